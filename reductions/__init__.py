@@ -1,0 +1,1 @@
+"""Formulas, DIMACS files, the reductions to stationarity problems, and their validation."""

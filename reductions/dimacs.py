@@ -1,0 +1,145 @@
+"""DIMACS CNF files, as people really save them. `docs/formats.md` gives the rules."""
+
+import re
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+
+from reductions.cnf import Cnf
+from solvers import limits
+from solvers.errors import InputError, located
+from solvers.rational import brief
+from stationarity import files
+from stationarity.files import PathLike
+
+# Blanks other than the space: ASCII controls, then Unicode spaces and marks in UTF-8.
+_PLAIN_BLANKS = bytes.maketrans(b"\r\t\v\f\x1a", b"\n    ")
+_WIDE_BLANKS = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\xbb\xbf")
+_COMMENT = re.compile(rb"c(?:(?<=\nc)|(?<= c)(?![^ \n]))[^\n]*")
+_INDENT = re.compile(rb"\n +(?=[cp%])")
+_HEADER = re.compile(rb"\np[^\n]*")
+_BAD_TOKEN = re.compile(rb"[^-+0-9 \n]|[-+](?:(?![0-9])|(?<=[^ \n].))|[1-9][0-9]{17}")
+_NOT_CNF = {
+    rb"<": "this is an HTML or XML page, not CNF",
+    rb"version https://git-lfs": "this is a Git LFS pointer, not CNF; run `git lfs pull`",
+    rb"p +wcnf\b|h ": "this is WCNF (weighted MaxSAT), not CNF",
+    rb"[aer] +[-0-9]": "this is a QDIMACS quantifier line; only plain CNF is read",
+    rb"x *[-0-9]": "this is an XOR line; only plain CNF is read",
+    rb"PK\x03\x04": "this is a zip archive; unpack it first",
+}
+
+
+def read_dimacs(path: PathLike, *, ignore_header: bool = False) -> Cnf:
+    """Read a file, compressed or not, or standard input for "-".
+
+    What had to be assumed is in the formula's `warnings`. A file with fewer clauses than its
+    header declares is refused, unless `ignore_header` is set.
+    """
+    with located(path):
+        return parse_dimacs(files.read_bytes(path), ignore_header=ignore_header)
+
+
+def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
+    if data[257:262] == b"ustar":
+        raise InputError("this is a tar archive; unpack it first")
+    # A leading line end lets every line be found the same way, and numbers the lines from 1.
+    text = b"\n" + files.as_utf8(data).replace(b"\r\n", b"\n").translate(_PLAIN_BLANKS)
+    if not text.isascii():
+        text = _WIDE_BLANKS.sub(b" ", text)
+    text = _COMMENT.sub(b"", _INDENT.sub(b"\n", text))
+    if text.isspace():
+        raise InputError("the file is empty" + (", apart from comments" if data.strip() else ""))
+    header, text = _take_header(text)
+    numbers = _numbers(_without_trailer(text))
+
+    ends = [position for position, number in enumerate(numbers) if not number]
+    clauses = [numbers[a + 1 : b] for a, b in zip([-1, *ends], ends, strict=False)]
+    warnings = []
+    if numbers and numbers[-1]:
+        clauses.append(numbers[ends[-1] + 1 if ends else 0 :])
+        warnings.append("the last clause has no final 0")
+    used = max(map(abs, numbers), default=0)
+    if header is None:
+        return Cnf(clauses, used, ["there is no 'p cnf' header", *warnings])
+
+    line, variables, declared = header
+    if len(clauses) == declared + 1 and not clauses[-1]:
+        clauses.pop()
+        warnings.append("a surplus 0 after the last declared clause was dropped")
+    if len(clauses) != declared:
+        mismatch = f"the header declares {declared} clauses, but there are {len(clauses)}"
+        if len(clauses) < declared and not ignore_header:
+            raise InputError(
+                f"line {line}: {mismatch}: fewer clauses than declared, so the file may be "
+                "truncated or lack terminating zeros (--ignore-header reads it as it is)"
+            )
+        warnings.append(mismatch)
+    if used > variables:
+        warnings.append(f"the header declares {variables} variables, but variable {used} occurs")
+    return Cnf(clauses, max(used, variables), warnings)
+
+
+def _take_header(text: bytes) -> tuple[tuple[int, int, int] | None, bytes]:
+    """The header's line, variables and clauses; and the text without it."""
+    found = _HEADER.search(text)
+    if found is None:
+        return None, text
+    start = found.start() + 1
+    if not text[:start].isspace():
+        _numbers(text[:start])
+        _refuse(text, start, "the header comes after the first clause")
+    counts = re.fullmatch(rb"\np +(?i:cnf) +([0-9]{1,18}) +([0-9]{1,18}) *", found[0])
+    if counts is None:
+        _refuse(text, start, "expected the header 'p cnf VARIABLES CLAUSES'")
+    if second := _HEADER.search(text, found.end()):
+        _refuse(text, second.start() + 1, "a second header; were two files joined?")
+    line = text.count(b"\n", 0, start)
+    with located(f"line {line}"):
+        limits.require_within(int(counts[1]), limits.VARIABLES, "variables")
+    return (line, int(counts[1]), int(counts[2])), text[:start] + text[found.end() :]
+
+
+def _without_trailer(text: bytes) -> bytes:
+    """SATLIB files end in a line "%" and a line "0"."""
+    body, _, trailer = text.partition(b"\n%")
+    if trailer.strip() not in (b"", b"0"):
+        _numbers(body)
+        _refuse(text, len(body) + 1, "there is more text after the '%' that ends the formula")
+    return body
+
+
+def _numbers(text: bytes) -> list[int]:
+    tokens = 0
+    for start in range(0, len(text), 1 << 22):
+        blank = np.frombuffer(text[start : start + (1 << 22) + 1], np.uint8) <= ord(" ")
+        tokens += int(np.count_nonzero(blank[:-1] > blank[1:]))
+    limits.require_within(tokens, limits.LITERALS, "literals and zeros")
+    if bad := _BAD_TOKEN.search(text):
+        start = max(text.rfind(blank, 0, bad.start()) for blank in (b" ", b"\n")) + 1
+        token = text[start : start + 60].split()[0]
+        shown = brief(token.decode(errors="replace"))
+        too_long = re.fullmatch(rb"[-+]?[0-9]+", token)
+        _refuse(text, start, f"{shown} is {'too large' if too_long else 'not an integer'}")
+    numbers: list[int] = np.fromstring(text, np.int64, sep=" ").tolist() if tokens else []
+    return numbers
+
+
+def _refuse(text: bytes, position: int, cause: str) -> NoReturn:
+    start = text.rfind(b"\n", 0, position) + 1
+    line = text[start : start + 200].lstrip(b" ")
+    cause = next((why for pattern, why in _NOT_CNF.items() if re.match(pattern, line)), cause)
+    number = text.count(b"\n", 0, position)
+    raise InputError(f"line {number}: {cause}")
+
+
+def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> str:
+    lines = [f"c {line}" for comment in comments for line in comment.splitlines()]
+    lines.append(f"p cnf {cnf.variables} {len(cnf.clauses)}")
+    lines.extend(" ".join(map(str, (*clause, 0))) for clause in cnf.clauses)
+    return "\n".join(lines) + "\n"
+
+
+def write_dimacs(cnf: Cnf, path: PathLike, *, comments: Iterable[str] = ()) -> None:
+    """Write a formula, compressed if the name ends in .gz, .xz or .bz2."""
+    files.write_text(path, dimacs_text(cnf, comments))

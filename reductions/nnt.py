@@ -1,0 +1,22 @@
+"""f(u, w) = max over clauses of the sum of u_j relu(y_j.w), tested at (u, w) = (-1, 0).
+
+Its directional derivative there is the PLT function of the step in w.
+"""
+
+from reductions.plt import stacked
+from reductions.reduction import Reduction
+from reductions.scramble import Layout
+from solvers.rational import ONE, ZERO, Q
+from stationarity.problems import Nnt
+
+
+def build_nnt(layout: Layout) -> Nnt:
+    rows, groups = stacked(layout.clause_vectors(), layout.variables)
+    return Nnt(rows, groups, [-ONE] * len(rows), [ZERO] * layout.variables)
+
+
+def _step_in_u(layout: Layout) -> list[Q]:
+    return [ZERO] * sum(map(len, layout.clauses))
+
+
+NNT = Reduction("nnt", build_nnt, before=_step_in_u)

@@ -1,0 +1,99 @@
+"""A reduction is three maps: formula to problem, assignment to witness, witness to assignment."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from reductions.cnf import Assignment, Cnf, Rewriting
+from reductions.scramble import Layout
+from solvers.errors import InputError
+from solvers.forms import sparse
+from solvers.model import Model
+from solvers.rational import ONE, ZERO, Q, brief, fraction, spell
+from stationarity.arrays import Vector, vector
+from stationarity.notions import Notion, Verdict
+from stationarity.problems.base import Problem
+
+
+def descends(model: Model, witness: Vector) -> str | None:
+    """Why a vector is no descent direction; None if it is one."""
+    slope = model(sparse(witness))
+    return None if slope < 0 else f"not a descent direction: its slope is {brief(spell(slope))}"
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """How one reduction builds its problem, and where its witnesses keep the formula's d.
+
+    A witness is `before(layout)`, then d, then `after`. A variable is true where d is positive.
+    """
+
+    name: str
+    build: Callable[[Layout], Problem]
+    before: Callable[[Layout], Sequence[Q]] = lambda _: ()
+    after: Sequence[Q] = ()
+    objection: Callable[[Model, Vector], str | None] = descends
+    notion: Notion = Notion.FRECHET
+    eps: Q = ZERO
+    satisfiable: Verdict = Verdict.NOT_STATIONARY
+    splits_clauses: bool = False
+    tidies_clauses: bool = False
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A formula, the problem it reduces to, and the maps between their witnesses.
+
+    The formula is satisfiable exactly when testing `problem` for `notion` at `eps` gives the
+    verdict `satisfiable`.
+    """
+
+    formula: Cnf
+    problem: Problem
+    _reduction: Reduction = field(repr=False)
+    _rewriting: Rewriting = field(repr=False)
+    _layout: Layout = field(repr=False)
+
+    @property
+    def reduction(self) -> str:
+        return self._reduction.name
+
+    @property
+    def notion(self) -> Notion:
+        return self._reduction.notion
+
+    @property
+    def eps(self) -> Fraction:
+        return fraction(self._reduction.eps)
+
+    @property
+    def satisfiable(self) -> Verdict:
+        return self._reduction.satisfiable
+
+    def encode(self, assignment: Iterable[int]) -> tuple[Fraction, ...]:
+        """The witness of a satisfying assignment, given as DIMACS literals."""
+        literals = self._rewriting.extend(set(assignment))
+        if (violated := self.formula.first_violated(literals)) is not None:
+            raise InputError(f"the assignment violates clause {violated + 1}")
+        signs = self._layout.to_problem([ONE if literal > 0 else -ONE for literal in literals])
+        witness = (*self._reduction.before(self._layout), *signs, *self._reduction.after)
+        return tuple(map(fraction, witness))
+
+    def decode(self, witness: object) -> Assignment:
+        """The satisfying assignment behind any valid witness. Both are checked exactly."""
+        values = vector(witness, "direction", self.problem.dimension)
+        if (objection := self._reduction.objection(self.problem.local_model(), values)) is not None:
+            raise InvalidWitness(objection)
+        start = len(self._reduction.before(self._layout))
+        signs = self._layout.to_formula(values[start : start + self._layout.variables])
+        assignment = tuple(
+            variable if value > 0 else -variable
+            for variable, value in enumerate(signs[: self.formula.variables], 1)
+        )
+        if (violated := self.formula.first_violated(assignment)) is not None:
+            raise InvalidWitness(f"the decoded assignment violates clause {violated + 1}")
+        return assignment
+
+
+class InvalidWitness(InputError):
+    """A vector of the right shape does not show that the formula is satisfiable."""

@@ -1,0 +1,70 @@
+"""The reductions by name. A new one is a module and one entry here."""
+
+from collections.abc import Iterable
+
+from reductions import anft, max_min, nnt, plt
+from reductions.cnf import Cnf, rewrite
+from reductions.reduction import Instance, Reduction
+from reductions.scramble import lay_out
+from solvers.errors import InputError, located
+from solvers.memory import lazy_collection
+from solvers.rational import brief
+from stationarity.files import suggestion
+
+REDUCTIONS = {
+    reduction.name: reduction
+    for reduction in (plt.PLT, max_min.MAX_MIN, nnt.NNT, anft.ANFT, anft.ANFT_CHAIN)
+}
+
+
+def reduction_named(name: str) -> Reduction:
+    if name not in REDUCTIONS:
+        raise InputError(f"unknown reduction {brief(name)}{suggestion(name, REDUCTIONS)}")
+    return REDUCTIONS[name]
+
+
+def reduction_names(names: str | Iterable[str]) -> list[str]:
+    """Checked names from a list, from "plt,nnt" or from "all"."""
+    listed = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+    if "all" in listed:
+        return list(REDUCTIONS)
+    return [reduction_named(name).name for name in dict.fromkeys(listed)]
+
+
+@lazy_collection()
+def reduce(
+    formula: Cnf,
+    to: str = "plt",
+    *,
+    three_sat: bool = False,
+    scramble: int | None = None,
+    dense: bool = False,
+) -> Instance:
+    """Turn a formula into a stationarity problem.
+
+    `three_sat` first gives every clause exactly three literals. `scramble` seeds a change of
+    variables that hides the clauses from generic solvers: a sparse one, unless `dense` is set.
+    """
+    reduction = reduction_named(to)
+    if dense and scramble is None:
+        raise InputError("a dense change of variables needs a scramble seed")
+    with located(to):
+        rewriting = rewrite(
+            formula,
+            split=three_sat or reduction.splits_clauses,
+            pad=three_sat and not reduction.tidies_clauses,
+            tidy=reduction.tidies_clauses,
+        )
+        layout = lay_out(rewriting.formula, scramble, dense=dense)
+        problem = reduction.build(layout)
+    problem.provenance = {
+        "reduction": to,
+        "variables": formula.variables,
+        "clauses": len(formula.clauses),
+        "three_sat": three_sat,
+        "scramble": scramble,
+        "dense": dense,
+        "notion": reduction.notion.value,
+        "eps": str(reduction.eps),
+    }
+    return Instance(formula, problem, reduction, rewriting, layout)

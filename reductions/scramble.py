@@ -1,0 +1,103 @@
+"""The vectors that stand for literals: plain, or under a seeded change of variables."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reductions.cnf import Cnf
+from solvers import limits
+from solvers.forms import Form, dot, negated, scaled, sparse
+from solvers.linalg import rank, solve
+from solvers.rational import ONE, ZERO, Q
+
+_OFF_DIAGONAL = 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A formula's clauses in some order, with d = M d' for its variables.
+
+    `mixing` holds the rows of M; None is the identity. `scales` holds a positive factor for
+    each literal of each clause; None is all ones.
+    """
+
+    variables: int
+    clauses: Sequence[Sequence[int]]
+    mixing: Sequence[Form] | None = None
+    scales: Sequence[Sequence[int]] | None = None
+
+    def vector(self, literal: int) -> Form:
+        """The form y.d of a literal, in the problem's coordinates."""
+        if self.mixing is None:
+            return {abs(literal) - 1: ONE if literal > 0 else -ONE}
+        row = self.mixing[abs(literal) - 1]
+        return row if literal > 0 else negated(row)
+
+    def clause_vectors(self) -> list[list[Form]]:
+        """The scaled vector of every literal, clause by clause."""
+        limits.require_within(self.nonzeros(), limits.NONZEROS, "nonzeros would be created")
+        known: dict[tuple[int, int], Form] = {}
+
+        def shared(literal: int, scale: int = 1) -> Form:
+            if (literal, scale) not in known:
+                known[literal, scale] = scaled(Q(scale), self.vector(literal))
+            return known[literal, scale]
+
+        if self.scales is None:
+            return [list(map(shared, clause)) for clause in self.clauses]
+        return [list(map(shared, *pair)) for pair in zip(self.clauses, self.scales, strict=True)]
+
+    def nonzeros(self) -> int:
+        if self.mixing is None:
+            return sum(map(len, self.clauses))
+        return sum(len(self.mixing[abs(x) - 1]) for clause in self.clauses for x in clause)
+
+    def to_formula(self, values: Sequence[Q]) -> Sequence[Q]:
+        """d from d'."""
+        if self.mixing is None:
+            return values
+        point = sparse(values)
+        return [dot(row, point) for row in self.mixing]
+
+    def to_problem(self, values: Sequence[Q]) -> Sequence[Q]:
+        """d' from d."""
+        if self.mixing is None:
+            return values
+        point = solve(self.mixing, values)
+        assert point is not None
+        return [point.get(index, ZERO) for index in range(self.variables)]
+
+
+def lay_out(cnf: Cnf, seed: int | None, *, dense: bool = False) -> Layout:
+    """Without a seed, the formula as it is. With one, shuffled, scaled and mixed."""
+    if seed is None:
+        return Layout(cnf.variables, cnf.clauses)
+    per_row = cnf.variables if dense else _OFF_DIAGONAL + 1
+    limits.require_within(per_row * cnf.variables, limits.NONZEROS, "nonzeros would be created")
+    generator = random.Random(f"scramble {seed}")
+    clauses = [generator.sample(clause, len(clause)) for clause in cnf.clauses]
+    generator.shuffle(clauses)
+    scales = [[generator.randint(1, 3) for _ in clause] for clause in clauses]
+    mixing = (_dense_mixing if dense else _unimodular_mixing)(cnf.variables, generator)
+    return Layout(cnf.variables, clauses, mixing, scales)
+
+
+def _unimodular_mixing(size: int, generator: random.Random) -> list[Form]:
+    """A triangular matrix of signs, with its rows and columns shuffled."""
+    columns = generator.sample(range(size), size)
+    signs = (ONE, -ONE)
+    rows = []
+    for diagonal in range(size):
+        places = [diagonal, *generator.sample(range(diagonal), min(diagonal, _OFF_DIAGONAL))]
+        rows.append({columns[place]: generator.choice(signs) for place in places})
+    generator.shuffle(rows)
+    return rows
+
+
+def _dense_mixing(size: int, generator: random.Random) -> list[Form]:
+    """An invertible matrix with entries from -3 to 3."""
+    entries = [Q(value) for value in range(-3, 4)]
+    while True:
+        rows = [sparse(generator.choice(entries) for _ in range(size)) for _ in range(size)]
+        if rank(rows) == size:
+            return rows

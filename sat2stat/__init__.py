@@ -1,0 +1,43 @@
+"""Exact, certified stationarity tests for nonsmooth functions, and their reductions from SAT.
+
+The names in `__all__` are the public API. Each loads on first use, so importing is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from sat2stat._shadowing import refuse_shadowed_packages
+
+__version__ = "0.1.0"
+
+refuse_shadowed_packages()
+
+__all__ = ['AbsLinear', 'Certificate', 'Check', 'Cnf', 'InputError', 'Instance', 'MaxMin', 'Nnt', 'Notion', 'Plt', 'Problem', 'Result', 'Sat2StatError', 'Validation', 'Verdict', 'check_certificate', 'load_certificate', 'load_problem', 'read_dimacs', 'reduce', 'save_certificate', 'save_problem', 'test', 'validate', 'write_dimacs']
+
+_HOMES = {'reductions.cnf': ['Cnf'], 'reductions.dimacs': ['read_dimacs', 'write_dimacs'], 'reductions.reduction': ['Instance'], 'reductions.registry': ['reduce'], 'reductions.validation': ['Validation', 'validate'], 'sat2stat.api': ['check_certificate', 'test'], 'solvers.errors': ['InputError', 'Sat2StatError'], 'stationarity.certificate': ['Certificate'], 'stationarity.certificate_file': ['load_certificate', 'save_certificate'], 'stationarity.checker': ['Check'], 'stationarity.notions': ['Notion', 'Verdict'], 'stationarity.problem_file': ['load_problem', 'save_problem'], 'stationarity.problems': ['AbsLinear', 'MaxMin', 'Nnt', 'Plt', 'Problem'], 'stationarity.result': ['Result']}
+
+if TYPE_CHECKING:
+    from reductions.cnf import Cnf
+    from reductions.dimacs import read_dimacs, write_dimacs
+    from reductions.reduction import Instance
+    from reductions.registry import reduce
+    from reductions.validation import Validation, validate
+    from sat2stat.api import check_certificate, test
+    from solvers.errors import InputError, Sat2StatError
+    from stationarity.certificate import Certificate
+    from stationarity.certificate_file import load_certificate, save_certificate
+    from stationarity.checker import Check
+    from stationarity.notions import Notion, Verdict
+    from stationarity.problem_file import load_problem, save_problem
+    from stationarity.problems import AbsLinear, MaxMin, Nnt, Plt, Problem
+    from stationarity.result import Result
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module 'sat2stat' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,4 @@
+from sat2stat.cli import main
+
+if __name__ == "__main__":
+    main()

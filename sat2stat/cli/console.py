@@ -1,0 +1,133 @@
+"""What every command shares: output, warnings, progress, inputs and exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from solvers.errors import InputError
+
+DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+Engine = Annotated[str, typer.Option(metavar="E", help="search, enumerate or milp.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="S", help="Give up with 'unknown' after S seconds.")
+]
+ThreeSat = Annotated[
+    bool, typer.Option("--three-sat", help="First give every clause exactly three literals.")
+]
+Scramble = Annotated[
+    int | None, typer.Option(metavar="SEED", help="Hide the clauses by a change of variables.")
+]
+IgnoreHeader = Annotated[
+    bool, typer.Option("--ignore-header", help="Read a file with fewer clauses than it declares.")
+]
+Floats = Annotated[
+    str,
+    typer.Option(
+        metavar="decimal|binary", help="Whether 0.1 in a file is 1/10 or the nearest double."
+    ),
+]
+
+
+def printable(text: str) -> str:
+    """Text in which nothing can steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def write(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(PIPE_CLOSED) from None
+
+
+def say(line: str = "") -> None:
+    write(printable(line) + "\n")
+
+
+def say_json(document: dict[str, Any]) -> None:
+    write(json.dumps(document) + "\n")
+
+
+def warn(message: str) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    print(printable(f"error: {message}"), file=sys.stderr)
+
+
+@contextmanager
+def working_on(what: str) -> Iterator[None]:
+    """A spinner on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(printable(what))):
+        yield
+
+
+class Batch:
+    """Tracks a run over several inputs, in which one bad file does not stop the rest."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._codes: set[int] = set()
+
+    def note(self, code: int) -> None:
+        self._codes.add(code)
+
+    def refuse(self, file: str, error: Exception) -> None:
+        message = f"{file}: out of memory" if isinstance(error, MemoryError) else str(error)
+        self.note(BAD_INPUT)
+        complain(message)
+        if self._as_json:
+            say_json({"file": file, "error": message})
+
+    def expand(self, inputs: Iterable[str], suffixes: Sequence[str]) -> list[str]:
+        """The inputs, with each folder replaced by the matching files below it."""
+        endings = tuple(s + packed for s in suffixes for packed in ("", ".gz", ".xz", ".bz2"))
+        found = []
+        for name in inputs:
+            if name == "-" or not os.path.isdir(name):
+                found.append(name)
+                continue
+            inside = sorted(
+                str(path)
+                for path in Path(name).rglob("*")
+                # macOS leaves a binary "._name" beside each file on foreign disks.
+                if path.name.lower().endswith(endings)
+                and not path.name.startswith("._")
+                and not path.is_dir()
+            )
+            if not inside:
+                wanted = " or ".join(f"*{suffix}" for suffix in suffixes)
+                self.refuse(name, InputError(f"{name}: the folder holds no {wanted} file"))
+            found += inside
+        return found
+
+    def finish(self) -> NoReturn:
+        raise typer.Exit(min(self._codes, default=0))
+
+
+def require_output(output: str | Path, *inputs: str | Path | None) -> None:
+    """Refuse, before any work is done, an output that is an input or cannot be written."""
+    if os.path.isdir(output):
+        raise InputError(f"{output}: is a folder; name a file")
+    if not os.path.isdir(os.path.dirname(output) or "."):
+        raise InputError(f"{output}: its folder does not exist")
+    for source in filter(None, inputs):
+        if os.path.exists(source) and os.path.isfile(output) and os.path.samefile(source, output):
+            raise InputError(f"{output}: is also an input, and inputs are never overwritten")

@@ -1,0 +1,95 @@
+"""The `reduce` and `decode` commands."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sat2stat.cli import console
+from solvers.errors import InputError, located
+
+if TYPE_CHECKING:
+    from reductions.reduction import Instance
+
+Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -.")]
+Kind = Annotated[
+    str,
+    typer.Option(metavar="KIND", help="plt, max-min, nnt, anft or anft-chain."),
+]
+Dense = Annotated[bool, typer.Option("--dense", help="Make the scrambling matrix dense.")]
+
+
+def reduce(
+    cnf: Formula,
+    to: Kind,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")
+    ] = "-",
+    three_sat: console.ThreeSat = False,
+    scramble: console.Scramble = None,
+    dense: Dense = False,
+    ignore_header: console.IgnoreHeader = False,
+) -> None:
+    """Write the stationarity problem of a formula."""
+    from stationarity.problem_file import problem_text, save_problem
+
+    if output != "-":
+        console.require_output(output, cnf)
+    problem = _instance(cnf, to, three_sat, scramble, dense, ignore_header).problem
+    problem.provenance = {"source": os.path.basename(cnf), **problem.provenance}
+    if output == "-":
+        console.write(problem_text(problem))
+    else:
+        save_problem(problem, output)
+
+
+def decode(
+    cnf: Formula,
+    direction: Annotated[
+        str,
+        typer.Argument(
+            metavar="DIRECTION",
+            help="A file of numbers, JSON or `test --json` output; -; or numbers such as 1,-1,1/2.",
+        ),
+    ],
+    to: Kind,
+    three_sat: console.ThreeSat = False,
+    scramble: console.Scramble = None,
+    dense: Dense = False,
+    ignore_header: console.IgnoreHeader = False,
+    floats: console.Floats = "decimal",
+    as_json: console.Json = False,
+) -> None:
+    """Turn any tester's descent direction into a checked assignment."""
+    from reductions.reduction import InvalidWitness
+    from stationarity.direction_file import read_direction
+
+    if cnf == direction == "-":
+        raise InputError("only one input can be standard input")
+    instance = _instance(cnf, to, three_sat, scramble, dense, ignore_header)
+    try:
+        with located(direction[:200]):
+            witness = read_direction(direction, instance.problem.dimension, floats=floats)
+            assignment = instance.decode(witness)
+    except InvalidWitness as error:
+        console.complain(str(error))
+        raise typer.Exit(console.DISAGREEMENT) from None
+    if as_json:
+        console.say_json({"file": cnf, "reduction": to, "assignment": assignment})
+    else:
+        console.say("s SATISFIABLE")
+        console.say(" ".join(map(str, ("v", *assignment, 0))))
+
+
+def _instance(
+    cnf: str, to: str, three_sat: bool, scramble: int | None, dense: bool, ignore_header: bool
+) -> "Instance":
+    from reductions import registry
+    from reductions.dimacs import read_dimacs
+
+    registry.reduction_named(to)
+    formula = read_dimacs(cnf, ignore_header=ignore_header)
+    for warning in formula.warnings:
+        console.warn(f"{cnf}: {warning}")
+    with located(cnf):
+        return registry.reduce(formula, to, three_sat=three_sat, scramble=scramble, dense=dense)

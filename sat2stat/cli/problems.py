@@ -1,0 +1,112 @@
+"""The `test` and `check-certificate` commands."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sat2stat.cli import console
+from sat2stat.cli.console import Batch, say
+from solvers.errors import InputError, located
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from fractions import Fraction
+
+    from stationarity.result import Result
+
+_SHOWN_ENTRIES = 24
+
+
+def test(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="PROBLEM...", help="Problem files, folders, or -.")
+    ],
+    engine: console.Engine = "search",
+    timeout: console.Timeout = None,
+    certificate: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Save the proof of the answer.")
+    ] = None,
+    floats: console.Floats = "decimal",
+    as_json: console.Json = False,
+) -> None:
+    """Decide whether each problem's point is stationary."""
+    from solvers.deadline import Deadline
+    from solvers.engines import load_engine
+    from stationarity.certificate_file import save_certificate
+    from stationarity.decide import decide
+    from stationarity.problem_file import load_problem
+
+    load_engine(engine)
+    Deadline(timeout)
+    batch = Batch(as_json)
+    paths = batch.expand(inputs, (".json",))
+    if certificate is not None:
+        if len(paths) > 1:
+            raise InputError("--certificate takes one problem at a time")
+        console.require_output(certificate, *paths)
+    for number, path in enumerate(paths, 1):
+        try:
+            with console.working_on(f"[{number}/{len(paths)}] {path}"):
+                problem = load_problem(path, floats=floats)
+                with located(path):
+                    result = decide(
+                        problem, engine=engine, timeout=timeout, certificate=certificate is not None
+                    )
+        except (InputError, MemoryError) as error:
+            batch.refuse(path, error)
+            continue
+        console.say_json({"file": path, **result.to_json()}) if as_json else _describe(path, result)
+        for note in result.notes:
+            console.warn(f"{path}: {note}")
+        if result.verdict == "unknown":
+            batch.note(console.UNDECIDED)
+        if certificate is not None and result.certificate is not None:
+            save_certificate(result.certificate, certificate)
+        elif certificate is not None:
+            console.warn(f"{path}: there is no certificate, so {certificate} was not written")
+    batch.finish()
+
+
+def _describe(path: str, result: "Result") -> None:
+    label = "" if result.exact else ", uncertified"
+    question = f"{result.notion.label}, eps = {result.eps}{label}, {result.seconds:.3f} s"
+    say(f"{path}: {result.verdict} ({question})")
+    if result.direction is not None:
+        say(f"  descent direction: {_abridged(result.direction)}")
+    if result.engine == "enumerate" and "signature" in result.details:
+        say(f"  signature: {_abridged(result.details['signature'])}")
+
+
+def _abridged(values: "Sequence[Fraction]") -> str:
+    from solvers.rational import spell
+
+    shown = " ".join(map(spell, values[:_SHOWN_ENTRIES]))
+    rest = f" ... ({len(values)} entries; --json gives all)"
+    return shown + (rest if len(values) > _SHOWN_ENTRIES else "")
+
+
+def check_certificate(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
+    floats: console.Floats = "decimal",
+    as_json: console.Json = False,
+) -> None:
+    """Re-check a result in exact arithmetic, without any solver."""
+    from solvers.memory import lazy_collection
+    from stationarity.certificate_file import load_certificate
+    from stationarity.checker import check
+    from stationarity.problem_file import load_problem
+
+    try:
+        with console.working_on(certificate), lazy_collection():
+            outcome = check(load_problem(problem, floats=floats), load_certificate(certificate))
+    except InputError as error:
+        batch = Batch(as_json)
+        batch.refuse(problem if str(error).startswith(f"{problem}:") else certificate, error)
+        batch.finish()
+    status = "valid" if outcome else "invalid"
+    if as_json:
+        console.say_json({"file": certificate, "certificate": status, "reason": outcome.reason})
+    else:
+        say(f"{status}: {outcome.reason}")
+    raise typer.Exit(0 if outcome else console.DISAGREEMENT)

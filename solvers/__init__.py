@@ -1,0 +1,1 @@
+"""The piecewise-linear model, proof steps, exact algebra and the descent engines."""

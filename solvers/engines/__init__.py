@@ -1,0 +1,49 @@
+"""The descent engines. Each answers one question about a local model: is it anywhere negative?"""
+
+import importlib
+from dataclasses import dataclass
+from typing import Protocol
+
+from solvers.deadline import Deadline
+from solvers.errors import InputError
+from solvers.forms import Form
+from solvers.model import Model
+from solvers.proof import Proof
+
+ENGINES = {
+    "search": "solvers.engines.search",
+    "enumerate": "solvers.engines.enumeration",
+    "milp": "solvers.engines.milp",
+}
+"""Each module defines `find_descent`, and is imported on first use."""
+
+
+@dataclass(frozen=True)
+class Descent:
+    """A direction where the model is negative."""
+
+    direction: Form
+
+
+@dataclass(frozen=True)
+class NoDescent:
+    """The model is nowhere negative. `exact` is false for a floating-point claim."""
+
+    proof: Proof | None = None
+    exact: bool = True
+
+
+class Undecided(Exception):
+    """An incomplete engine gives up; the message says why."""
+
+
+class Engine(Protocol):
+    def __call__(self, model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
+        """Decide, or raise OutOfTime or Undecided. `prove` asks for a proof of no descent."""
+
+
+def load_engine(name: str) -> Engine:
+    if name not in ENGINES:
+        raise InputError(f"unknown engine {name!r}; choose from {', '.join(ENGINES)}")
+    engine: Engine = importlib.import_module(ENGINES[name]).find_descent
+    return engine

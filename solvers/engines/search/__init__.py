@@ -1,0 +1,35 @@
+"""The fast exact engine. It picks its route, block by block, from the function's structure."""
+
+from solvers.deadline import Deadline
+from solvers.engines import Descent, NoDescent
+from solvers.engines.search.cdcl import decide_by_clauses
+from solvers.engines.search.likq import decide_under_likq
+from solvers.engines.search.peel import peel
+from solvers.engines.search.zonotope import decide_containment, is_containment
+from solvers.ledger import Ledger
+from solvers.model import Model
+from solvers.normalise import blocks, normalise
+from solvers.proof import Proof
+
+
+def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
+    model, merges = normalise(model, deadline)
+    parts = []
+    for block in blocks(model):
+        ledger = Ledger(block)
+        outcome = _decide_block(ledger, deadline, prove)
+        if isinstance(outcome, Descent):
+            return outcome
+        if prove:
+            assert outcome is not None
+            parts.append(ledger.refutation(outcome))
+    return NoDescent(Proof(merges, tuple(parts)) if prove else None)
+
+
+def _decide_block(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | int | None:
+    """A direction, or the empty clause in the ledger; without `prove` that may be None."""
+    if (outcome := decide_under_likq(ledger, deadline)) is not None:
+        return outcome
+    if is_containment(ledger.model):
+        return decide_containment(ledger, deadline, prove)
+    return decide_by_clauses(ledger, peel(ledger.model, deadline), deadline, prove)

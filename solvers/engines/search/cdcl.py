@@ -1,0 +1,113 @@
+"""CDCL proposes signs; exact solves and LPs either realise them or teach it a lemma."""
+
+from collections.abc import Sequence
+
+from solvers.deadline import Deadline
+from solvers.engines import Descent
+from solvers.engines.search.encoding import Encoding
+from solvers.engines.search.peel import Goal
+from solvers.engines.search.theory import Theory
+from solvers.forms import Form
+from solvers.ledger import Ledger
+from solvers.linalg import solve
+from solvers.lrat import ProvingSolver
+from solvers.rational import ONE, Q
+from solvers.sat import SatSolver
+
+
+def decide_by_clauses(
+    ledger: Ledger, goals: list[Goal], deadline: Deadline, prove: bool
+) -> Descent | int | None:
+    encoding = Encoding(ledger, goals, deadline)
+    theory: Theory | None = None
+    with ProvingSolver() if prove else SatSolver() as solver:
+        feed = _Feed(ledger, solver)
+        while True:
+            feed.catch_up(deadline)
+            if feed.empty is not None:
+                return feed.empty
+            model = solver.solve(deadline)
+            if model is None:
+                return feed.copy_proof(deadline)
+            true = {literal for literal in model if -literal not in ledger.facts}
+            true.update(ledger.facts)
+            leaves = _needed_leaves(encoding, true)
+            if theory is None:
+                direction = _realise_signs(ledger, leaves, true, deadline)
+                if direction is not None and ledger.model(direction) < 0:
+                    return Descent(direction)
+                theory = Theory(ledger, encoding, deadline)
+            elif (direction := theory.check(leaves, true)) is not None:
+                return Descent(direction)
+
+
+class _Feed:
+    """Hands the ledger's lemmas to the SAT solver, and the solver's proof to the ledger."""
+
+    def __init__(self, ledger: Ledger, solver: SatSolver) -> None:
+        self.empty: int | None = None
+        self._ledger = ledger
+        self._solver = solver
+        self._seen = 0
+        self._sent: list[int] = []
+        self._mentioned: set[int] = set()
+
+    def catch_up(self, deadline: Deadline) -> None:
+        fresh = range(self._seen, len(self._ledger.lemmas))
+        self._seen = fresh.stop
+        clauses = [self._ledger.lemmas[index].clause for index in fresh]
+        self._mentioned.update(abs(x) for clause in clauses if len(clause) > 1 for x in clause)
+        for index, clause in zip(fresh, clauses, strict=True):
+            deadline.check()
+            if not clause:
+                self.empty = index
+            # Later lemmas leave facts out, so the solver needs only those it has met.
+            elif abs(clause[0]) in self._mentioned:
+                self._solver.add(clause)
+                self._sent.append(index)
+
+    def copy_proof(self, deadline: Deadline) -> int | None:
+        if not isinstance(self._solver, ProvingSolver):
+            return None
+        self._ledger.steps = self._solver.steps(self._sent, deadline)
+        return ~(len(self._ledger.steps) - 1)
+
+
+def _needed_leaves(encoding: Encoding, true: set[int]) -> list[Goal]:
+    """Leaves that are true in the assignment and together imply the root."""
+    reached = {encoding.root}
+    pending = [encoding.root]
+    leaves = []
+    for goal in pending:
+        if goal.node is None:
+            leaves.append(goal)
+            continue
+        options = encoding.options[goal]
+        if not goal.needs_all:
+            options = [next(child for child in options if encoding.literals[child] in true)]
+        for child in options:
+            if child not in reached:
+                reached.add(child)
+                pending.append(child)
+    return leaves
+
+
+def _realise_signs(
+    ledger: Ledger, leaves: Sequence[Goal], true: set[int], deadline: Deadline
+) -> Form | None:
+    """Put every hyperplane of the leaves at +1 or -1. Independent ones always allow it."""
+    model = ledger.model
+    forms: list[Form] = []
+    targets: list[Q] = []
+    switches: set[int] = set()
+    for leaf in leaves:
+        if max(leaf.form, default=0) < model.dimension:
+            forms.append(leaf.form)
+            targets.append(-ONE)
+        switches.update(leaf.form.keys() & ledger.switches.keys())
+    for node in sorted(switches):
+        forms.append(model.nodes[node][0])
+        targets.append(ONE if ledger.switches[node] in true else -ONE)
+    if len(forms) > len(set[int]().union(*forms)):
+        return None
+    return solve(forms, targets, deadline)

@@ -1,0 +1,63 @@
+"""The polynomial first-order test of Griewank and Walther, for independent switches.
+
+With switches z = Z d + L abs(z) and independent rows of Z, every z is reached. The function is
+nowhere negative exactly when a = Z'm for some multipliers m (tangential stationarity) and
+b - L'm >= abs(m) in every entry (normal growth).
+"""
+
+from solvers.deadline import Deadline
+from solvers.engines import Descent
+from solvers.forms import Form, add_into, dot, negated
+from solvers.ledger import Ledger, term_rows
+from solvers.linalg import express, rank, solve
+from solvers.model import Model
+from solvers.proof import GOAL
+from solvers.rational import ONE, ZERO
+
+
+def satisfies_likq(model: Model, deadline: Deadline) -> bool:
+    """Whether a local abs-normal form meets the linear independence kink qualification."""
+    if len(model.nodes) > model.dimension or any(len(n) > 1 for n in model.nodes.values()):
+        return False
+    rows = _jacobian(model)
+    return len(rows) <= len(set[int]().union(*rows)) and rank(rows, deadline) == len(rows)
+
+
+def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | None:
+    """A direction or the empty clause; None if the switches are not independent."""
+    model = ledger.model
+    if not satisfies_likq(model, deadline):
+        return None
+    rows = _jacobian(model)
+    linear = _linear_part(model, model.output)
+    multipliers = express(linear, rows, deadline)
+    if multipliers is None:
+        return _descent([*rows, negated(linear)], {len(rows): ONE}, deadline)
+    growth = dict(model.output)
+    switches = list(model.nodes)
+    for index, multiplier in multipliers.items():
+        add_into(growth, -multiplier, model.nodes[switches[index]][0])
+    weights = {GOAL: ONE}
+    for index, node in enumerate(switches):
+        slope, weight = multipliers.get(index, ZERO), growth.get(node, ZERO)
+        if weight < abs(slope):
+            # Move this switch alone, against its slope, and hold the others at zero.
+            targets = {k: -dot(model.nodes[s][0], {node: ONE}) for k, s in enumerate(switches)}
+            targets[index] = -ONE if slope > 0 else ONE
+            return _descent(rows, targets, deadline)
+        weights |= term_rows(node, slope, weight)
+    return ledger.prove(weights)
+
+
+def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
+    direction = solve(rows, [targets.get(index, ZERO) for index in range(len(rows))], deadline)
+    assert direction is not None
+    return Descent(direction)
+
+
+def _jacobian(model: Model) -> list[Form]:
+    return [_linear_part(model, node[0]) for node in model.nodes.values()]
+
+
+def _linear_part(model: Model, form: Form) -> Form:
+    return {symbol: value for symbol, value in form.items() if symbol < model.dimension}

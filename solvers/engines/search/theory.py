@@ -1,0 +1,59 @@
+"""The linear side of the search: does an assignment of the Booleans hold a descent direction?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from solvers.deadline import Deadline
+from solvers.engines.search.encoding import Encoding
+from solvers.engines.search.peel import Goal
+from solvers.engines.search.triangles import dependent_triples, prove_triangle
+from solvers.farkas import RowSystem
+from solvers.forms import Form
+from solvers.ledger import Ledger
+
+
+class Theory:
+    """Only concave nodes get Booleans; a convex one is bounded by its epigraph rows alone."""
+
+    def __init__(self, ledger: Ledger, encoding: Encoding, deadline: Deadline) -> None:
+        self._ledger = ledger
+        self._encoding = encoding
+        self._concave_under: dict[Goal, list[int]] = {}
+        model = ledger.model
+        forms = [leaf.form for leaf in encoding.leaves]
+        nodes, concave = model.support(forms), model.concave_nodes(forms)
+        rows = [*map(encoding.premise, encoding.leaves), *ledger.floors(nodes)]
+        for node in concave:
+            if len(model.nodes[node]) <= 2:
+                rows += [("ceiling", node, 0), ("ceiling", node, 1), ("sign", node, 0)]
+            else:
+                rows += [("atom", -atom, 0) for atom in ledger.arm_atoms(node)]
+                ledger.some_arm(node)
+        for node, parts in dependent_triples(model, concave, nodes, deadline):
+            rows.append(prove_triangle(ledger, node, parts))
+        self._system = RowSystem(ledger, rows, deadline)
+
+    def check(self, leaves: Sequence[Goal], true: set[int]) -> Form | None:
+        """A descent direction; or None, with a lemma that the assignment violates."""
+        ledger = self._ledger
+        literals = [0, *(self._encoding.literals[leaf] for leaf in leaves)]
+        for node in set[int]().union(*map(self._concave, leaves)):
+            if node in ledger.switches:
+                switch = ledger.switches[node]
+                literals.append(switch if switch in true else -switch)
+            else:
+                literals.append(next(-atom for atom in ledger.arm_atoms(node) if -atom in true))
+        holds = np.zeros(2 * len(ledger.booleans) + 1, bool)
+        holds[literals] = True
+        weights, direction = self._system.decide(holds[self._system.conditions])
+        if weights is None:
+            return direction
+        ledger.prove(weights)
+        return None
+
+    def _concave(self, leaf: Goal) -> list[int]:
+        if leaf not in self._concave_under:
+            below = self._ledger.model.with_output(leaf.form)
+            self._concave_under[leaf] = below.concave_nodes([leaf.form])
+        return self._concave_under[leaf]

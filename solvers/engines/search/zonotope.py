@@ -1,0 +1,272 @@
+"""Dense one-layer functions a.d + sum abs(p.d) - sum abs(q.d): zonotope containment.
+
+The search branches on the signs of the q.d, many nodes at a time. Each undecided q is written
+as P'G, which spends r = sum abs(G) of the weight of the p. A node closes when some u has
+P'u = (sum of the decided +-q) - a and abs(u) <= 1 - r.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.deadline import Deadline
+from solvers.engines import Descent
+from solvers.engines.search.representation import Representation
+from solvers.engines.search.triangles import dependent_triples, prove_triangle
+from solvers.farkas import RowSystem, rounded_descent
+from solvers.forms import Form, combination, negated, scaled
+from solvers.ledger import Ledger, term_rows
+from solvers.linalg import rank, solve
+from solvers.lp import Floats
+from solvers.model import Model
+from solvers.proof import GOAL, Row, Weights
+from solvers.rational import ONE, ZERO, Q
+
+_LARGEST_SIDE = 400
+_BATCH = 2048
+_ROOM = 1e-6  # left free in floating point, so that the exact u still fits
+
+
+def is_containment(model: Model) -> bool:
+    """Whether a block is one dense layer with little exact dependence for lemmas to exploit."""
+    concave = [node for node in model.nodes if model.output.get(node, ZERO) < 0]
+    if not 4 <= len(concave) < len(model.nodes) <= 2 * _LARGEST_SIDE:
+        return False
+    if not all(map(model.is_flat, model.nodes)):
+        return False
+    variables = len(model.variables())
+    if variables < 4 or model.nonzeros() < 0.4 * variables * len(model.nodes):
+        return False
+    if not all(1e-60 < abs(value) < 1e60 for form in model.forms() for value in form.values()):
+        return False
+    tied = {node for node, _ in dependent_triples(model, concave, list(model.nodes))}
+    return 2 * len(tied) < len(concave)
+
+
+def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | int | None:
+    model = ledger.model
+    convex = [node for node in model.nodes if model.output[node] > 0]
+    concave = [node for node in model.nodes if model.output[node] < 0]
+    outer, inner = (
+        [scaled(abs(model.output[node]), model.nodes[node][0]) for node in side]
+        for side in (convex, concave)
+    )
+    linear = {s: value for s, value in model.output.items() if s < model.dimension}
+    if (direction := _unopposed(model, outer, [linear, *inner], deadline)) is not None:
+        return Descent(direction)
+    table = Representation(outer, [negated(linear), *inner])
+    for guess in _local_search(table):
+        if (direction := rounded_descent(model, table.variables, guess)) is not None:
+            return Descent(direction)
+    return _Tree(ledger, table, convex, concave, deadline, prove).search()
+
+
+def _unopposed(
+    model: Model, outer: list[Form], others: list[Form], deadline: Deadline
+) -> Form | None:
+    """A descent direction along which every convex switch stays zero, if there is one."""
+    if rank(outer + others, deadline) > rank(outer, deadline):
+        for form in others:
+            line = solve([*outer, form], [*[ZERO] * len(outer), ONE], deadline)
+            if line is not None:
+                return min(line, negated(line), key=model)
+    return None
+
+
+def _local_search(table: Representation, starts: int = 24, rounds: int = 20) -> Iterator[Floats]:
+    """Alternate between the signs of Qd and a reweighted least-squares step towards the LP."""
+    outer, shift, inner = table.outer, table.targets[0], table.targets[1:]
+    points = np.random.default_rng(0).normal(size=(starts, outer.shape[1]))
+    sizes = np.ones((starts, len(outer)))
+    for _ in range(rounds):
+        pulls = np.sign(points @ inner.T) @ inner + shift
+        grams = (outer.T / sizes[:, None, :]) @ outer
+        points = np.linalg.solve(grams, pulls[:, :, None])[:, :, 0]
+        sizes = np.abs(points @ outer.T)
+        totals = sizes.sum(axis=1, keepdims=True) + 1e-300
+        points, sizes = points / totals, sizes / totals + 1e-6
+    gains = np.abs(points @ inner.T).sum(axis=1) + points @ shift
+    if gains.max() > 1:
+        yield table.direction(points[gains.argmax()])
+
+
+@dataclass
+class _Level:
+    """What the nodes of one depth share."""
+
+    shares: list[list[Q]]  # for each undecided q, its G
+    room: list[Q]  # 1 - r
+    limits: Floats = field(init=False)
+    row: Row | None = None  # the goal with the undecided q bounded, once a proof needs it
+
+    def __post_init__(self) -> None:
+        self.limits = np.array([float(value) for value in self.room]) - _ROOM
+
+
+class _Tree:
+    def __init__(
+        self,
+        ledger: Ledger,
+        table: Representation,
+        convex: list[int],
+        concave: list[int],
+        deadline: Deadline,
+        prove: bool,
+    ) -> None:
+        self._ledger, self._table, self._deadline, self._prove = ledger, table, deadline, prove
+        self._convex = convex
+        self._order = _branching_order(table.targets[1:])
+        self._concave = [concave[index] for index in self._order]
+        self._inner = table.targets[1:][self._order]
+        self._levels: dict[int, _Level | None] = {}
+        self._closed: dict[tuple[int, ...], int] = {}
+        self._system: RowSystem | None = None
+
+    def search(self) -> Descent | int | None:
+        stack = [np.zeros((1, 0), np.int8)]
+        while stack:
+            self._deadline.check()
+            signs = stack.pop()
+            signs = signs[~self._close_batch(signs)]
+            if signs.shape[1] == len(self._concave):
+                for pattern in signs.tolist():
+                    if (descent := self._decide_pattern(pattern)) is not None:
+                        return descent
+            elif len(signs):
+                # The node whose centre lies farthest out is the likeliest to hold descent.
+                signs = signs[np.argsort(np.linalg.norm(self._centres(signs), axis=1))]
+                choice = np.tile(np.array([[1], [-1]], np.int8), (len(signs), 1))
+                children = np.hstack([np.repeat(signs, 2, axis=0), choice])
+                stack.extend(np.array_split(children, -(-len(children) // _BATCH)))
+        return self._closed.get(())
+
+    def _centres(self, signs: NDArray[np.int8]) -> Floats:
+        centres: Floats = signs @ self._inner[: signs.shape[1]] + self._table.targets[0]
+        return centres
+
+    def _level(self, depth: int) -> _Level | None:
+        if depth not in self._levels:
+            free = self._order[depth:]
+            guess = _balanced_shares(self._table.outer, self._inner[depth:])
+            self._levels[depth] = None
+            if np.abs(guess).sum(axis=0).max(initial=0) < 1:
+                picks = np.eye(len(self._order) + 1, dtype=np.int64)[[index + 1 for index in free]]
+                shares = self._table.exact(picks, guess)
+                room = [ONE - sum(abs(g[j]) for g in shares) for j in range(len(self._convex))]
+                self._levels[depth] = _Level(shares, room) if min(room) > 2 * _ROOM else None
+        return self._levels[depth]
+
+    def _close_batch(self, signs: NDArray[np.int8]) -> NDArray[np.bool_]:
+        """Which of these nodes close, in exact arithmetic."""
+        closed = np.zeros(len(signs), bool)
+        depth = signs.shape[1]
+        level = self._level(depth)
+        if level is None:
+            return closed
+        rounds = 200 if depth == len(self._concave) else 12
+        found, guesses = _fit_in_box(self._table.outer, self._centres(signs), level.limits, rounds)
+        picks = np.zeros((len(found), len(self._order) + 1), np.int64)
+        picks[:, 0] = 1
+        picks[:, [index + 1 for index in self._order[:depth]]] = signs[found]
+        fits = self._table.fits(picks, guesses, level.room)
+        closed[found[fits]] = True
+        if self._prove:
+            exact = self._table.exact(picks[fits], guesses[fits])
+            for pattern, shares in zip(signs[found[fits]].tolist(), exact, strict=True):
+                self._deadline.check()
+                self._record(pattern, self._node_rows(level, pattern, shares))
+        return closed
+
+    def _node_rows(self, level: _Level, pattern: list[int], shares: list[Q]) -> Weights:
+        output = self._ledger.model.output
+        rows = {self._level_row(level, len(pattern)): ONE}
+        for node, sign in zip(self._concave, pattern, strict=False):
+            rows["ceiling", node, int(sign < 0)] = -output[node]
+        for node, share, room in zip(self._convex, shares, level.room, strict=True):
+            rows |= term_rows(node, -share * output[node], room * output[node])
+        return rows
+
+    def _level_row(self, level: _Level, depth: int) -> Row:
+        if level.row is None:
+            ledger, output = self._ledger, self._ledger.model.output
+            rows = {GOAL: ONE}
+            for node, shares in zip(self._concave[depth:], level.shares, strict=True):
+                pairs = zip(self._convex, shares, strict=True)
+                parts = {p: share * output[p] / -output[node] for p, share in pairs if share}
+                rows[prove_triangle(ledger, node, parts)] = -output[node]
+            atom = ledger.atom(combination((w, ledger.inequality(r)[0]) for r, w in rows.items()))
+            ledger.prove({**rows, ("atom", -atom, 0): ONE})
+            level.row = ("atom", atom, 0)
+        return level.row
+
+    def _decide_pattern(self, pattern: list[int]) -> Descent | None:
+        """With every sign fixed, one exact LP settles what the projections could not."""
+        ledger = self._ledger
+        if self._system is None:
+            rows = [GOAL, *ledger.floors(ledger.model.nodes)]
+            rows += [("ceiling", node, arm) for node in self._concave for arm in (0, 1)]
+            self._system = RowSystem(ledger, rows, self._deadline)
+        pairs = zip(self._concave, pattern, strict=True)
+        literals = [0, *(sign * ledger.switch(node) for node, sign in pairs)]
+        weights, direction = self._system.decide(np.isin(self._system.conditions, literals))
+        if weights is None:
+            return Descent(direction)
+        if self._prove:
+            self._record(pattern, weights)
+        return None
+
+    def _record(self, pattern: list[int], rows: Weights) -> None:
+        """Close a node, and with it every ancestor whose other child is closed."""
+        reason, path = self._ledger.prove(rows), tuple(pattern)
+        while path and (sibling := (*path[:-1], -path[-1])) in self._closed:
+            switch = self._ledger.switch(self._concave[len(path) - 1])
+            reason = self._ledger.resolve(self._closed.pop(sibling), reason, switch)
+            path = path[:-1]
+        self._closed[path] = reason
+
+
+def _branching_order(inner: Floats) -> list[int]:
+    """Long vectors first: they cost the most while undecided."""
+    order: list[int] = np.argsort(-np.linalg.norm(inner, axis=1), kind="stable").tolist()
+    return order
+
+
+def _balanced_shares(outer: Floats, free: Floats, rounds: int = 8) -> Floats:
+    """Rows G with G P = q for each free q, and with small, even column sums of abs(G)."""
+    shares = free @ outer.T
+    prices = np.ones(len(outer))
+    for _ in range(rounds if len(free) else 0):
+        spent = np.abs(shares).sum(axis=0)
+        prices *= (spent / spent.max() + 1e-3) ** 0.5
+        prices = np.maximum(prices / prices.max(), 1e-3)
+        ease = (np.abs(shares) + 1e-3 * np.abs(shares).max(axis=1, keepdims=True)) / prices
+        duals = np.linalg.solve((outer.T * ease[:, None, :]) @ outer, free[:, :, None])[:, :, 0]
+        shares = ease * (duals @ outer.T)
+    return shares
+
+
+def _fit_in_box(
+    outer: Floats, centres: Floats, limits: Floats, rounds: int
+) -> tuple[NDArray[np.intp], Floats]:
+    """Alternating projections: the centres that equal u P for a u within the limits, and the u."""
+    stretched = outer * limits[:, None]
+    inverse = np.linalg.pinv(stretched)
+    points = centres @ inverse
+    solved = np.zeros(len(centres), bool)
+    live = np.arange(len(centres))
+    for _ in range(rounds):
+        inside = np.abs(points[live]).max(axis=1, initial=0) <= 1
+        solved[live[inside]] = True
+        live = live[~inside]
+        # Reflecting through a slightly smaller box lands inside in finitely many steps.
+        moved = 2 * np.clip(points[live], -0.995, 0.995) - points[live]
+        step = (centres[live] - moved @ stretched) @ inverse
+        points[live] = moved + step
+        # The step is normal to the affine set; it may prove that the box is out of reach.
+        live = live[(step * points[live]).sum(axis=1) <= np.abs(step).sum(axis=1)]
+        if not len(live):
+            break
+    found = np.flatnonzero(solved)
+    return found, points[found] * limits

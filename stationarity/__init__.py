@@ -1,0 +1,1 @@
+"""Problems and their files, the notions of stationarity, certificates and their checker."""

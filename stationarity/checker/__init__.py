@@ -1,0 +1,126 @@
+"""The certificate checker: exact arithmetic on the problem's own data, and no solver."""
+
+import math
+from dataclasses import dataclass
+
+from solvers.deadline import NEVER, Deadline
+from solvers.forms import Form, combination, dot
+from solvers.model import Model
+from solvers.rational import ONE, ZERO, Q, spell
+from solvers.secant import secant_model
+from stationarity.certificate import Certificate, Claim, Hull, Lower, Secants, Slopes, Upper
+from stationarity.checker.refutation import Invalid, apply_merges, check_proof, require
+from stationarity.notions import Notion, Verdict
+from stationarity.problems.base import Problem
+
+
+@dataclass(frozen=True)
+class Check:
+    """Whether a certificate is valid. `reason` says what it proves, or where it fails."""
+
+    valid: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+
+def check(problem: Problem, certificate: Certificate, deadline: Deadline = NEVER) -> Check:
+    claim = certificate.claim
+    try:
+        require(
+            certificate.dimension == problem.dimension,
+            f"it is for {certificate.dimension} variables, and the problem has {problem.dimension}",
+        )
+        require(claim.notion in problem.notions, f"{problem.kind} has no {claim.notion.label} test")
+        require(claim.eps >= 0, "eps is negative")
+        require(bool(certificate.lower or certificate.upper), "it holds no evidence")
+        model = problem.local_model(deadline)
+        lower = _lower_sq(model, claim.notion, certificate.lower, deadline)
+        require(claim.lower_sq <= lower, "the evidence does not reach the claimed lower bound")
+        upper = _upper_sq(model, claim.notion, certificate.upper, deadline)
+        require(claim.upper_sq >= upper, "the evidence does not reach the claimed upper bound")
+        follows = Verdict.from_bounds(claim.lower_sq, claim.upper_sq, claim.eps)
+        require(claim.verdict == follows, f"the verdict {claim.verdict} does not follow")
+    except Invalid as error:
+        return Check(False, str(error))
+    return Check(True, describe(claim))
+
+
+def describe(claim: Claim) -> str:
+    low, high = spell(claim.lower_sq), spell(claim.upper_sq)
+    distance = f"squared {claim.notion.label} distance"
+    if low == high:
+        bounds = f"{distance} = {low}"
+    elif high == "inf":
+        bounds = f"{distance} >= {low}"
+    else:
+        bounds = f"{low} <= {distance} <= {high}"
+    verdict = "no verdict" if claim.verdict == Verdict.UNKNOWN else claim.verdict.value
+    return f"{verdict} at eps = {claim.eps} ({bounds})"
+
+
+def _lower_sq(model: Model, notion: Notion, evidence: Lower | None, deadline: Deadline) -> Q | float:
+    if evidence is None:
+        return ZERO
+    if isinstance(evidence, Slopes):
+        require(notion == Notion.FRECHET, "directions bound only the Fréchet distance")
+        _require_vectors(model, *evidence.directions)
+        gain = ZERO
+        for direction in evidence.directions:
+            deadline.check()
+            gain -= model(direction)
+        require(gain > 0, "the directions do not descend")
+        total = combination((ONE, direction) for direction in evidence.directions)
+    else:
+        gain, total = _certified_rate(model, evidence, deadline), evidence.direction
+    return gain * gain / dot(total, total) if total else math.inf
+
+
+def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
+    _require_vectors(model, evidence.direction)
+    merged = apply_merges(model, evidence.merges, deadline)
+    whole = combination((ONE, part.goal) for part in evidence.parts)
+    require(whole == merged.output, "the summands do not add up to the function")
+    for part in evidence.parts:
+        known = all(0 <= s < model.dimension or s in merged.nodes for s in part.goal)
+        require(known, "a summand uses an unknown symbol")
+        secant = secant_model(merged.with_output(part.goal), evidence.direction, part.rate)
+        check_proof(secant, part.proof, deadline)
+    rate = sum((part.rate for part in evidence.parts), ZERO)
+    require(rate > 0, "the rates are not positive in total")
+    return rate
+
+
+def _upper_sq(model: Model, notion: Notion, evidence: Upper | None, deadline: Deadline) -> Q | float:
+    if evidence is None:
+        return math.inf
+    if isinstance(evidence, Hull):
+        require(notion == Notion.CLARKE, "a hull of gradients bounds only the Clarke distance")
+        vector = _mean_gradient(model, evidence, deadline)
+    else:
+        vector = evidence.vector
+        _require_vectors(model, vector, evidence.face)
+        require(notion != Notion.FRECHET or not evidence.face, "a Fréchet subgradient has no face")
+        tilted = model.localised(evidence.face, deadline).tilted(vector)
+        check_proof(tilted, evidence.proof, deadline)
+    return dot(vector, vector)
+
+
+def _mean_gradient(model: Model, hull: Hull, deadline: Deadline) -> Form:
+    require(len(hull.points) == len(hull.weights), "points and weights differ in number")
+    require(sum(hull.weights) == 1 and min(hull.weights) >= 0, "the weights are not convex")
+    _require_vectors(model, *hull.points)
+    terms = []
+    for position, (weight, point) in enumerate(zip(hull.weights, hull.points, strict=True)):
+        deadline.check()
+        if (gradient := model.gradient(point)) is None:
+            raise Invalid(f"point {position} lies on a kink, not inside a piece")
+        terms.append((weight, gradient))
+    return combination(terms)
+
+
+def _require_vectors(model: Model, *vectors: Form) -> None:
+    for vector in vectors:
+        fits = all(0 <= index < model.dimension and value for index, value in vector.items())
+        require(fits, "a vector has an entry outside the problem's variables")

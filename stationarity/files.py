@@ -1,0 +1,174 @@
+"""Reading users' files within limits, and writing files whole or not at all."""
+
+import bz2
+import difflib
+import gzip
+import io
+import json
+import lzma
+import os
+import secrets
+import sys
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from solvers import limits
+from solvers.errors import InputError, LimitError
+from solvers.rational import brief, rational
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_CODECS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_MAGIC = {b"\x1f\x8b": ".gz", b"\xfd7zXZ\x00": ".xz", b"BZh": ".bz2"}
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """A file's content, or standard input's for "-". Compression is recognised by content."""
+    limit = limit or limits.FILE_BYTES
+    try:
+        if os.fspath(path) == "-":
+            data = _read_within(sys.stdin.buffer, limit)
+        else:
+            with open(path, "rb") as stream:
+                data = _read_within(stream, limit)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    for magic, suffix in _MAGIC.items():
+        if data.startswith(magic):
+            try:
+                with _CODECS[suffix](io.BytesIO(data)) as stream:
+                    return _read_within(stream, limit)
+            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                raise InputError(f"damaged or truncated {suffix} archive ({error})") from None
+    return data
+
+
+def _read_within(stream: IO[bytes], limit: int) -> bytes:
+    content = io.BytesIO()
+    while chunk := stream.read(1 << 22):
+        content.write(chunk)
+        if content.tell() > limit:
+            raise LimitError(f"holds more than the limit of {limit:,} bytes")
+    return content.getvalue()
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text without its byte-order mark. PowerShell and Notepad save UTF-16."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace").encode()
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def wants_binary_floats(floats: str) -> bool:
+    if floats not in ("decimal", "binary"):
+        raise InputError(f"floats must be 'decimal' or 'binary', not {brief(floats)}")
+    return floats == "binary"
+
+
+def parse_json(data: bytes, *, binary_floats: bool = False) -> Any:
+    """JSON in which a decimal stays the text that it spells, unless `binary_floats` is set."""
+    text = as_utf8(data).decode(errors="replace")
+    if not text.strip():
+        raise InputError("the file is empty")
+    options: dict[str, Any] = {
+        "parse_float": float if binary_floats else str,
+        "object_pairs_hook": _without_repeats,
+    }
+    try:
+        try:
+            return json.loads(text, **options)
+        except (json.JSONDecodeError, InputError):
+            raise
+        except ValueError:  # Python's own parser stops at 4,300 digits
+            return json.loads(text, parse_int=lambda digits: int(rational(digits)), **options)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{place}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise InputError("not usable JSON: it is nested too deeply") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise InputError(f"the key {brief(key)} appears twice")
+            seen.add(key)
+    return document
+
+
+def require_keys(
+    document: object, required: Collection[str], optional: Collection[str] = ()
+) -> dict[str, Any]:
+    """A JSON object with the required keys and no unknown one, which may be a typo."""
+    if not isinstance(document, dict):
+        raise InputError(f"expected an object, found {brief(document)}")
+    for key in document:
+        if key not in required and key not in optional:
+            raise InputError(f"unknown key {brief(key)}{suggestion(key, [*required, *optional])}")
+    for key in required:
+        if key not in document:
+            raise InputError(f"the key {key!r} is missing")
+    return document
+
+
+def suggestion(word: object, known: Collection[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(str(word)[:40].lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else f"; use {', '.join(known)}"
+
+
+def require_version(version: object, newest: int, what: str) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f"version: expected a positive integer, found {brief(version)}")
+    if version > newest:
+        raise InputError(
+            f"this is {what} version {brief(version)}, and this sat2stat reads up to "
+            f"version {newest}; upgrade sat2stat"
+        )
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
+    """A stream whose content appears at `path` only if the block ends without an error."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with open(partial, "xb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text, compressed if the name ends in .gz, .xz or .bz2."""
+    packers: dict[str, Callable[[bytes], bytes]] = {
+        ".gz": lambda data: gzip.compress(data, 6, mtime=0),
+        ".xz": lzma.compress,
+        ".bz2": bz2.compress,
+    }
+    with whole_file(path) as stream:
+        stream.write(packers.get(Path(path).suffix, bytes)(text.encode(errors="replace")))
+
+
+def json_text(document: dict[str, Any]) -> str:
+    """JSON with one top-level key a line."""
+    lines = (f" {json.dumps(k)}: {json.dumps(v, separators=(',', ':'))}" for k, v in document.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -1,0 +1,88 @@
+"""Griewank's abs-linear form."""
+
+from typing import Any, Self
+
+from solvers.deadline import NEVER, Deadline
+from solvers.errors import InputError
+from solvers.forms import Form, dense, dot, sparse
+from solvers.model import CONSTANT, Model, Node, abs_normal
+from solvers.rational import ZERO
+from stationarity.arrays import Matrix, matrix, matrix_json, vector, vector_json
+from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
+
+
+class AbsLinear(PiecewiseLinear):
+    """f(x) = a.x + b.abs(z), where z = c + Z x + L abs(z) and L is strictly lower triangular."""
+
+    kind = "abs-linear"
+
+    def __init__(
+        self,
+        a: object,
+        b: object,
+        Z: object,
+        L: object = None,
+        c: object = None,
+        point: object = None,
+    ) -> None:
+        self.a = vector(a, "a")
+        self.b = vector(b, "b")
+        switches = len(self.b)
+        self.Z = matrix(Z, "Z", switches, len(self.a))
+        self.L = matrix(Matrix([{}] * switches, switches) if L is None else L, "L", switches, switches)
+        self.c = vector(c, "c", switches)
+        self.point = vector(point, "point", len(self.a))
+        for i, row in enumerate(self.L.rows):
+            if row and max(row) >= i:
+                raise InputError(f"L[{i}][{max(row)}]: L must be strictly lower triangular")
+
+    @classmethod
+    def from_model(cls, model: Model, point: object = None) -> Self:
+        """The abs-linear form of a model, less any constant in its output."""
+        model = abs_normal(model)
+        size, switches = model.dimension, len(model.nodes)
+
+        def direct(form: Form) -> Form:
+            return {symbol: value for symbol, value in form.items() if 0 <= symbol < size}
+
+        def nested(form: Form) -> Form:
+            return {symbol - size: value for symbol, value in form.items() if symbol >= size}
+
+        forms = [node[0] for node in model.nodes.values()]
+        return cls(
+            dense(direct(model.output), size),
+            dense(nested(model.output), switches),
+            Matrix([direct(form) for form in forms], size),
+            Matrix([nested(form) for form in forms], switches),
+            [form.get(CONSTANT, ZERO) for form in forms],
+            point,
+        )
+
+    def model(self, deadline: Deadline = NEVER) -> Model:
+        size = self.dimension
+        nodes: dict[int, Node] = {}
+        for direct, nested, constant in zip(self.Z.rows, self.L.rows, self.c, strict=True):
+            deadline.check()
+            form = direct | {size + k: value for k, value in nested.items()}
+            nodes[size + len(nodes)] = (affine(form, constant),)
+        return Model(size, nodes, sparse(self.a + self.b))
+
+    def signature(self, direction: Form) -> tuple[int, ...]:
+        """The signs of the switches just off the point in a direction; a zero counts as +1.
+
+        For a descent direction at the origin, this answers Problem 36 of Tian and So.
+        """
+        model = self.model()
+        values, slopes = model.values(sparse(self.point)), dict(direction)
+        signs = []
+        for symbol, (form,) in model.nodes.items():
+            slope = dot(form, slopes)
+            signs.append(-1 if (dot(form, values) or slope) < 0 else 1)
+            slopes[symbol] = signs[-1] * slope
+        return tuple(signs)
+
+    def fields(self) -> dict[str, Any]:
+        fields = {"a": vector_json(self.a), "b": vector_json(self.b), "Z": matrix_json(self.Z)}
+        if any(self.L.rows):
+            fields["L"] = matrix_json(self.L)
+        return fields | unless_zero(c=self.c, point=self.point)

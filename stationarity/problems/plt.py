@@ -1,0 +1,37 @@
+"""The function of Tian and So's piecewise-linear test."""
+
+from typing import Any
+
+from solvers.deadline import NEVER, Deadline
+from solvers.forms import Form, combination
+from solvers.model import Model, ModelBuilder
+from solvers.rational import ONE
+from stationarity import arrays
+from stationarity.problems.base import PiecewiseLinear, unless_zero
+
+
+class Plt(PiecewiseLinear):
+    """f(x) = max over groups of -sum of relu(Y[j].x), for j in the group."""
+
+    kind = "plt"
+
+    def __init__(self, Y: object, groups: object, point: object = None) -> None:
+        self.Y = arrays.matrix(Y, "Y")
+        self.groups = arrays.groups(groups, len(self.Y), allow_empty=True)
+        self.point = arrays.vector(point, "point", self.Y.width)
+
+    def model(self, deadline: Deadline = NEVER) -> Model:
+        builder = ModelBuilder(self.dimension)
+        return builder.model(builder.maximum(self.group_forms(builder, deadline)))
+
+    def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
+        """The terms under the maximum, with their switches added to a builder."""
+        minus_one = -ONE
+        forms = []
+        for group in self.groups:
+            deadline.check()
+            forms.append(combination((minus_one, builder.relu(self.Y.rows[j])) for j in group))
+        return forms
+
+    def fields(self) -> dict[str, Any]:
+        return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(point=self.point)

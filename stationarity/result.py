@@ -1,0 +1,72 @@
+"""What a stationarity test returns."""
+
+import math
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from solvers.forms import Form
+from solvers.rational import Q, fraction, spell
+from stationarity.certificate import Certificate
+from stationarity.notions import Notion, Verdict
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer to "is dist(0, subdifferential) <= eps?". Numbers are exact, or math.inf."""
+
+    verdict: Verdict
+    notion: Notion
+    eps: Fraction
+    engine: str
+    exact: bool
+    """False only where a floating-point engine claims that there is no descent."""
+    lower_sq: Fraction | float
+    upper_sq: Fraction | float
+    direction: tuple[Fraction, ...] | None = field(repr=False)
+    """A direction with a negative directional derivative, if one was found."""
+    subgradient: tuple[Fraction, ...] | None = field(repr=False)
+    """The nearest subgradient found; its squared norm is `upper_sq`."""
+    certificate: Certificate | None = field(repr=False)
+    seconds: float
+    notes: tuple[str, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Facts particular to the kind of problem, such as `signature`, `likq` or `sq`."""
+
+    @property
+    def distance_sq(self) -> Fraction | float | None:
+        """The squared distance, where the bounds have met."""
+        return self.lower_sq if self.lower_sq == self.upper_sq else None
+
+    def to_json(self) -> dict[str, Any]:
+        def numbers(values: tuple[Fraction, ...] | None) -> list[str] | None:
+            return None if values is None else [spell(v) if v else "0" for v in values]
+
+        return {
+            "notion": self.notion.value,
+            "eps": spell(self.eps),
+            "engine": self.engine,
+            "verdict": self.verdict.value,
+            "certified": self.exact and self.verdict != Verdict.UNKNOWN,
+            "distance_sq": None if self.distance_sq is None else spell(self.distance_sq),
+            "lower_sq": spell(self.lower_sq),
+            "upper_sq": spell(self.upper_sq),
+            "direction": numbers(self.direction),
+            "subgradient": numbers(self.subgradient),
+            **self.details,
+            "notes": list(self.notes),
+            "seconds": round(self.seconds, 6),
+        }
+
+
+def public_number(value: Q | float) -> Fraction | float:
+    return math.inf if isinstance(value, float) else fraction(value)
+
+
+def public_vector(form: Form | None, length: int) -> tuple[Fraction, ...] | None:
+    if form is None:
+        return None
+    values = [Fraction(0)] * length
+    for index, value in form.items():
+        values[index] = fraction(value)
+    return tuple(values)
