@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 from reductions.cnf import Assignment, Cnf, Rewriting
 from reductions.scramble import Layout
@@ -70,6 +71,10 @@ class Instance:
     def satisfiable(self) -> Verdict:
         return self._reduction.satisfiable
 
+    @cached_property
+    def _local_model(self) -> Model:
+        return self.problem.local_model()
+
     def encode(self, assignment: Iterable[int]) -> tuple[Fraction, ...]:
         """The witness of a satisfying assignment, given as DIMACS literals."""
         literals = self._rewriting.extend(set(assignment))
@@ -82,7 +87,7 @@ class Instance:
     def decode(self, witness: object) -> Assignment:
         """The satisfying assignment behind any valid witness. Both are checked exactly."""
         values = vector(witness, "direction", self.problem.dimension)
-        if (objection := self._reduction.objection(self.problem.local_model(), values)) is not None:
+        if (objection := self._reduction.objection(self._local_model, values)) is not None:
             raise InvalidWitness(objection)
         start = len(self._reduction.before(self._layout))
         signs = self._layout.to_formula(values[start : start + self._layout.variables])

@@ -182,7 +182,9 @@ class Job:
         if not faults or self._reproducers is None:
             return row
         try:
-            return replace(row, reproducer=self._save(Path(self._reproducers), instance, result, row))
+            return replace(
+                row, reproducer=self._save(Path(self._reproducers), instance, result, row)
+            )
         except (OSError, InputError) as error:
             return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
 
@@ -210,7 +212,9 @@ def _compare(
     assignment, faults = None, []
     claims_sat = result.verdict == instance.satisfiable
     if sat is not None and result.verdict != Verdict.UNKNOWN and claims_sat != sat:
-        faults.append(f"PySAT says {'SAT' if sat else 'UNSAT'}, but the verdict is {result.verdict}")
+        faults.append(
+            f"PySAT says {'SAT' if sat else 'UNSAT'}, but the verdict is {result.verdict}"
+        )
     if claims_sat:
         try:
             assignment = instance.decode(result.direction)

@@ -12,9 +12,50 @@ __version__ = "0.1.0"
 
 refuse_shadowed_packages()
 
-__all__ = ['AbsLinear', 'Certificate', 'Check', 'Cnf', 'InputError', 'Instance', 'MaxMin', 'Nnt', 'Notion', 'Plt', 'Problem', 'Result', 'Sat2StatError', 'Validation', 'Verdict', 'check_certificate', 'load_certificate', 'load_problem', 'read_dimacs', 'reduce', 'save_certificate', 'save_problem', 'test', 'validate', 'write_dimacs']
+__all__ = [
+    "AbsLinear",
+    "Certificate",
+    "Check",
+    "Cnf",
+    "InputError",
+    "Instance",
+    "MaxMin",
+    "Nnt",
+    "Notion",
+    "Plt",
+    "Problem",
+    "Result",
+    "Sat2StatError",
+    "Validation",
+    "Verdict",
+    "check_certificate",
+    "load_certificate",
+    "load_problem",
+    "read_dimacs",
+    "reduce",
+    "save_certificate",
+    "save_problem",
+    "test",
+    "validate",
+    "write_dimacs",
+]
 
-_HOMES = {'reductions.cnf': ['Cnf'], 'reductions.dimacs': ['read_dimacs', 'write_dimacs'], 'reductions.reduction': ['Instance'], 'reductions.registry': ['reduce'], 'reductions.validation': ['Validation', 'validate'], 'sat2stat.api': ['check_certificate', 'test'], 'solvers.errors': ['InputError', 'Sat2StatError'], 'stationarity.certificate': ['Certificate'], 'stationarity.certificate_file': ['load_certificate', 'save_certificate'], 'stationarity.checker': ['Check'], 'stationarity.notions': ['Notion', 'Verdict'], 'stationarity.problem_file': ['load_problem', 'save_problem'], 'stationarity.problems': ['AbsLinear', 'MaxMin', 'Nnt', 'Plt', 'Problem'], 'stationarity.result': ['Result']}
+_HOMES = {
+    "reductions.cnf": ["Cnf"],
+    "reductions.dimacs": ["read_dimacs", "write_dimacs"],
+    "reductions.reduction": ["Instance"],
+    "reductions.registry": ["reduce"],
+    "reductions.validation": ["Validation", "validate"],
+    "sat2stat.api": ["check_certificate", "test"],
+    "solvers.errors": ["InputError", "Sat2StatError"],
+    "stationarity.certificate": ["Certificate"],
+    "stationarity.certificate_file": ["load_certificate", "save_certificate"],
+    "stationarity.checker": ["Check"],
+    "stationarity.notions": ["Notion", "Verdict"],
+    "stationarity.problem_file": ["load_problem", "save_problem"],
+    "stationarity.problems": ["AbsLinear", "MaxMin", "Nnt", "Plt", "Problem"],
+    "stationarity.result": ["Result"],
+}
 
 if TYPE_CHECKING:
     from reductions.cnf import Cnf

@@ -25,7 +25,14 @@ def test(
     certificate: bool = False,
 ) -> Result:
     """Decide whether the problem's point is stationary."""
-    return decide(as_problem(problem), notion=notion, eps=eps, engine=engine, timeout=timeout, certificate=certificate)
+    return decide(
+        as_problem(problem),
+        notion=notion,
+        eps=eps,
+        engine=engine,
+        timeout=timeout,
+        certificate=certificate,
+    )
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from users' files

@@ -15,9 +15,9 @@ def add_into(target: Form, factor: Q, form: Form) -> None:
     if not factor:
         return
     for symbol, coefficient in form.items():
-        if symbol not in target:
+        if (present := target.get(symbol)) is None:
             target[symbol] = factor * coefficient
-        elif total := target[symbol] + factor * coefficient:
+        elif total := present + factor * coefficient:
             target[symbol] = total
         else:
             del target[symbol]
@@ -57,10 +57,9 @@ def substituted(form: Form, replacements: Mapping[int, Form]) -> Form:
     """The form with some symbols replaced, all at once, by other forms."""
     if not replacements or replacements.keys().isdisjoint(form.keys()):
         return form
-    result = {symbol: value for symbol, value in form.items() if symbol not in replacements}
-    for symbol, value in form.items():
-        if symbol in replacements:
-            add_into(result, value, replacements[symbol])
+    result = dict(form)
+    for symbol, value in [(s, result.pop(s)) for s in form if s in replacements]:
+        add_into(result, value, replacements[symbol])
     return result
 
 
@@ -74,10 +73,34 @@ def primitive(form: Form) -> Form:
     return scaled(primitive_factor(form), form)
 
 
-def line_key(form: Form) -> frozenset[tuple[int, Q]]:
-    """Equal for two nonzero forms exactly when one is a multiple of the other."""
-    lead = form[min(form)]
-    return frozenset(form.items() if lead == 1 else [(s, v / lead) for s, v in form.items()])
+class Lines:
+    """Groups nonzero forms that are multiples of one another."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[object, Form] = {}
+        self._by_support: dict[int, Form | None] = {}
+
+    def first(self, form: Form) -> Form:
+        """The first form seen on this form's line."""
+        if len(form) > 4:
+            # Long forms mostly differ in their symbols, which are far cheaper to hash.
+            support = hash(frozenset(form))
+            earlier = self._by_support.setdefault(support, form)
+            if earlier is form:
+                return form
+            if earlier is not None:
+                self._by_key[self._key(earlier)] = earlier
+                self._by_support[support] = None
+        return self._by_key.setdefault(self._key(form), form)
+
+    @staticmethod
+    def _key(form: Form) -> object:
+        if len(form) == 1:
+            return next(iter(form))
+        lead = form[min(form)]
+        # Doubling keeps -1 and -2 apart, which Python hashes alike.
+        factor = 2 / lead
+        return frozenset([(symbol, value * factor) for symbol, value in form.items()])
 
 
 def ratio(form: Form, parallel: Form) -> Q:

@@ -48,11 +48,11 @@ class Ledger:
 
     def some_arm(self, node: int) -> int:
         """Prove that not every arm of a wide maximum is below it."""
-        cases = enumerate(self.arm_atoms(node))
-        return self.prove(
-            *({("atom", atom, 0): ONE, ("ceiling", node, arm): ONE} for arm, atom in cases),
-            split=node,
-        )
+        cases: list[Weights] = [
+            {("atom", atom, 0): ONE, ("ceiling", node, arm): ONE}
+            for arm, atom in enumerate(self.arm_atoms(node))
+        ]
+        return self.prove(*cases, split=node)
 
     def inequality(self, row: Row) -> tuple[Form, bool]:
         """The row's form, which is at most zero, and whether it is strictly below."""

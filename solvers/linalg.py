@@ -35,9 +35,7 @@ def integer_matrix(forms: Sequence[Form], symbols: Sequence[int]) -> flint.fmpz_
     return flint.fmpz_mat(len(forms), width, cells)
 
 
-def solve(
-    forms: Sequence[Form], targets: Sequence[Q], deadline: Deadline = NEVER
-) -> Form | None:
+def solve(forms: Sequence[Form], targets: Sequence[Q], deadline: Deadline = NEVER) -> Form | None:
     """Some x with form . x = target for every pair, or None if there is none."""
     equations = [
         {**form, CONSTANT: -target} if target else dict(form)

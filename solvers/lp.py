@@ -1,7 +1,7 @@
 """The HiGHS adapter: one warm linear program whose columns are switched on and off."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import highspy
 import numpy as np
@@ -22,7 +22,7 @@ class ConeProgram:
     def __init__(
         self, columns: Sequence[dict[int, float]], costs: Sequence[float], target: Floats
     ) -> None:
-        self._highs = highspy.Highs()
+        self._highs: Any = highspy.Highs()
         self._highs.setOptionValue("output_flag", False)
         self._highs.setOptionValue("presolve", "off")
         self._highs.setOptionValue("simplex_iteration_limit", _ITERATIONS_PER_SLICE)

@@ -91,7 +91,9 @@ def _varints(log: bytes, deadline: Deadline) -> NDArray[np.int32]:
     return np.concatenate(chunks)
 
 
-def _needed_steps(numbers: NDArray[np.int32], names: Sequence[int], deadline: Deadline) -> list[Step]:
+def _needed_steps(
+    numbers: NDArray[np.int32], names: Sequence[int], deadline: Deadline
+) -> list[Step]:
     """Read records "a id literals 0 hints 0" and "d ids 0"; keep what the empty clause needs."""
     view = memoryview(numbers.data)
     zeros = iter(np.flatnonzero(numbers == 0).tolist())

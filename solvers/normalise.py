@@ -1,7 +1,7 @@
 """Merge parallel switches, and split a model into blocks that share no variable."""
 
 from solvers.deadline import Deadline
-from solvers.forms import Form, line_key, ratio, substituted
+from solvers.forms import Form, Lines, ratio, substituted
 from solvers.model import Model, Node
 from solvers.proof import Merge
 from solvers.rational import ZERO
@@ -12,7 +12,8 @@ def normalise(model: Model, deadline: Deadline) -> tuple[Model, tuple[Merge, ...
     nodes: dict[int, Node] = {}
     merges: list[Merge] = []
     merged: dict[int, Form] = {}
-    first_on_line: dict[object, int] = {}
+    lines = Lines()
+    owners: dict[int, int] = {}  # by the identity of a line's first form
     for symbol, original in model.nodes.items():
         deadline.check()
         node = tuple([substituted(form, merged) for form in original])
@@ -21,7 +22,7 @@ def normalise(model: Model, deadline: Deadline) -> tuple[Model, tuple[Merge, ...
         elif not node[0]:
             merges.append(Merge(symbol, symbol, ZERO))
             merged[symbol] = {}
-        elif (into := first_on_line.setdefault(line_key(node[0]), symbol)) == symbol:
+        elif (into := owners.setdefault(id(lines.first(node[0])), symbol)) == symbol:
             nodes[symbol] = node
         else:
             factor = ratio(node[0], nodes[into][0])
@@ -42,8 +43,9 @@ def blocks(model: Model) -> list[Model]:
         return symbol
 
     for symbol, node in model.nodes.items():
-        for used in set[int]().union(*node):
-            parent[root(used)] = symbol
+        # Most symbols of a long form already hang under the same few nodes.
+        for above in {parent.get(used, used) for form in node for used in form}:
+            parent[root(above)] = symbol
     outputs: dict[int, Form] = {}
     for symbol, coefficient in model.output.items():
         label = root(symbol)

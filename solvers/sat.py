@@ -54,9 +54,7 @@ class SatSolver:
                 conflicts = max(100, conflicts // 2)
 
 
-def find_model(
-    clauses: Iterable[Sequence[int]], name: str, deadline: Deadline
-) -> list[int] | None:
+def find_model(clauses: Iterable[Sequence[int]], name: str, deadline: Deadline) -> list[int] | None:
     with SatSolver(name) as solver:
         for clause in clauses:
             deadline.check()

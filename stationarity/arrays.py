@@ -133,7 +133,5 @@ def matrix_json(value: Matrix) -> object:
     cells = len(value) * value.width
     if 0 < cells <= max(400, 3 * sum(map(len, value.rows))):
         return [vector_json(dense(row, value.width)) for row in value.rows]
-    entries = [
-        (i, j, number_json(row[j])) for i, row in enumerate(value.rows) for j in sorted(row)
-    ]
+    entries = [(i, j, number_json(row[j])) for i, row in enumerate(value.rows) for j in sorted(row)]
     return {"shape": [len(value), value.width], "entries": entries}

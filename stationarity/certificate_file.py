@@ -158,7 +158,9 @@ def _upper(document: Any) -> Upper:
         require_keys(document, ["type", "points", "weights"])
         return Hull(_each(document, "points", _form), vector(document["weights"], "weights"))
     require_keys(document, ["type", "vector", "face", "proof"])
-    return Subgradient(_form(document["vector"]), _proof(document["proof"]), _form(document["face"]))
+    return Subgradient(
+        _form(document["vector"]), _proof(document["proof"]), _form(document["face"])
+    )
 
 
 def _type(document: Any, *allowed: str) -> object:

@@ -1,46 +1,85 @@
-"""The stationarity test."""
+"""The stationarity test: from a problem and a question to a result and its certificate."""
 
 import math
 import time
 
 from solvers.deadline import Deadline, OutOfTime
-from solvers.engines import Descent, Undecided, load_engine
-from solvers.forms import dot, primitive
+from solvers.engines import Undecided, load_engine
+from solvers.errors import InputError, located
 from solvers.memory import lazy_collection
-from solvers.rational import ZERO, fraction
-from stationarity.certificate import Certificate, Claim, Slopes, Subgradient
+from solvers.rational import Q, fraction, rational
+from stationarity.certificate import Certificate, Claim
+from stationarity.distances import frechet
+from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.notions import Notion, Verdict
-from stationarity.problems import AbsLinear
-from stationarity.problems.base import Problem
+from stationarity.problems import AbsLinear, Problem
 from stationarity.result import Result, public_number, public_vector
 
 
+def tolerance(eps: object) -> Q:
+    with located("eps"):
+        if (value := rational(eps)) < 0:
+            raise InputError("must not be negative")
+    return value
+
+
 @lazy_collection()
-def decide(problem, *, notion="frechet", eps=0, engine="search", timeout=None, certificate=False):
+def decide(
+    problem: Problem,
+    *,
+    notion: str = "frechet",
+    eps: object = 0,
+    distance: bool = False,
+    engine: str = "search",
+    timeout: float | None = None,
+    certificate: bool = False,
+) -> Result:
+    wanted, threshold = Notion.named(notion), tolerance(eps)
+    if wanted not in problem.notions:
+        raise InputError(
+            f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
+        )
     find_descent = load_engine(engine)
-    started, deadline = time.perf_counter(), Deadline(timeout)
-    lower_sq, upper_sq, direction, subgradient, lower, upper = ZERO, math.inf, None, None, None, None
-    notes, details, exact = [], {}, True
+    started = time.perf_counter()
+    inquiry = Inquiry(find_descent, Deadline(timeout), certificate, None if distance else threshold)
+    bounds = Bounds()
+    notes = []
     try:
-        model = problem.local_model(deadline)
-        outcome = find_descent(model, deadline, prove=certificate)
-        if isinstance(outcome, Descent):
-            direction = primitive(outcome.direction)
-            slope = model(direction)
-            assert slope < 0
-            lower_sq, lower = slope * slope / dot(direction, direction), Slopes((direction,))
-            if isinstance(problem, AbsLinear):
-                details["signature"] = list(problem.signature(direction))
-        else:
-            upper_sq, subgradient, exact = ZERO, {}, outcome.exact
-            upper = outcome.proof and Subgradient({}, outcome.proof)
+        _bound(problem, wanted, inquiry, bounds)
     except OutOfTime:
         notes.append(f"the time limit of {timeout:g} s was reached")
     except Undecided as reason:
         notes.append(str(reason))
-    verdict = Verdict.from_bounds(lower_sq, upper_sq, ZERO)
-    claim = Claim(Notion.FRECHET, ZERO, verdict, lower_sq, upper_sq)
-    proof = Certificate(claim, problem.dimension, lower, upper) if certificate and (lower or upper) else None
-    return Result(verdict, Notion.FRECHET, fraction(ZERO), engine, exact, public_number(lower_sq), public_number(upper_sq),
-        public_vector(direction, problem.dimension), public_vector(subgradient, problem.dimension), proof,
-        time.perf_counter() - started, tuple(notes), details)
+    if not inquiry.exact:
+        notes.append("uncertified: this rests on a floating-point claim that there is no descent")
+    if isinstance(problem, AbsLinear) and bounds.direction is not None:
+        bounds.details["signature"] = list(problem.signature(bounds.direction))
+    return Result(
+        verdict=Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold),
+        notion=wanted,
+        eps=fraction(threshold),
+        engine=engine,
+        exact=inquiry.exact,
+        lower_sq=public_number(bounds.lower_sq),
+        upper_sq=public_number(bounds.upper_sq),
+        direction=public_vector(bounds.direction, problem.dimension),
+        subgradient=public_vector(bounds.subgradient, problem.dimension),
+        certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
+        seconds=time.perf_counter() - started,
+        notes=tuple(notes),
+        details=bounds.details,
+    )
+
+
+def _bound(problem: Problem, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> None:
+    frechet.zero_test(problem.local_model(inquiry.deadline), inquiry, bounds)
+
+
+def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:
+    """A certificate claims what its evidence proves, which may be less than the result."""
+    if bounds.lower is None and bounds.upper is None:
+        return None
+    lower_sq = bounds.certified_lower_sq
+    upper_sq = math.inf if bounds.upper is None else bounds.upper_sq
+    claim = Claim(notion, eps, Verdict.from_bounds(lower_sq, upper_sq, eps), lower_sq, upper_sq)
+    return Certificate(claim, problem.dimension, bounds.lower, bounds.upper)

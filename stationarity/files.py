@@ -170,5 +170,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 def json_text(document: dict[str, Any]) -> str:
     """JSON with one top-level key a line."""
-    lines = (f" {json.dumps(k)}: {json.dumps(v, separators=(',', ':'))}" for k, v in document.items())
+    lines = (
+        f" {json.dumps(k)}: {json.dumps(v, separators=(',', ':'))}" for k, v in document.items()
+    )
     return "{\n" + ",\n".join(lines) + "\n}\n"

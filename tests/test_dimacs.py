@@ -11,7 +11,17 @@ from tests.support import DATA, formulas, models_of
 
 QUIRKS = DATA / "dimacs-quirks"
 EXPECTED = json.loads((QUIRKS / "expected.json").read_text())
-CAUSES = ("fewer clauses", "WCNF", "QDIMACS", "XOR", "HTML", "Git LFS", "empty", "truncated", "integer")
+CAUSES = (
+    "fewer clauses",
+    "WCNF",
+    "QDIMACS",
+    "XOR",
+    "HTML",
+    "Git LFS",
+    "empty",
+    "truncated",
+    "integer",
+)
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -72,7 +72,9 @@ def test_scales_beyond_doubles(engine):
         fields, rng = random_abs_linear(seed), random.Random(seed)
         expected = z3_finds_descent(fields)
         scales = [Fraction(10) ** rng.choice([-400, -20, 0, 20, 400]) for _ in fields["a"]]
-        rows = [[v * s for v, s in zip(r, scales, strict=True)] for r in [fields["a"], *fields["Z"]]]
+        rows = [
+            [v * s for v, s in zip(r, scales, strict=True)] for r in [fields["a"], *fields["Z"]]
+        ]
         problem = sat2stat.AbsLinear(rows[0], fields["b"], rows[1:], fields["L"])
         assert (certified(problem, engine=engine).verdict == "not-stationary") == expected
 

@@ -38,7 +38,11 @@ Floats = Annotated[
 
 def printable(text: str) -> str:
     """Text in which nothing can steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )
 
 
 def write(text: str) -> None:

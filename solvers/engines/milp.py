@@ -50,7 +50,7 @@ def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
     program, unknowns = big_m_program(model, deadline)
 
     class Interruptible(pulp.HiGHS):  # type: ignore[misc]
-        def callSolver(self, lp: Any, **_: Any) -> None:  # noqa: N802
+        def callSolver(self, lp: Any, **_: Any) -> None:
             _run(lp.solverModel, deadline)
 
     program.solve(Interruptible(msg=False, gapAbs=NEGATIVE / 10, objective_target=-NEGATIVE))

@@ -60,7 +60,9 @@ def describe(claim: Claim) -> str:
     return f"{verdict} at eps = {claim.eps} ({bounds})"
 
 
-def _lower_sq(model: Model, notion: Notion, evidence: Lower | None, deadline: Deadline) -> Q | float:
+def _lower_sq(
+    model: Model, notion: Notion, evidence: Lower | None, deadline: Deadline
+) -> Q | float:
     if evidence is None:
         return ZERO
     if isinstance(evidence, Slopes):
@@ -92,7 +94,9 @@ def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
     return rate
 
 
-def _upper_sq(model: Model, notion: Notion, evidence: Upper | None, deadline: Deadline) -> Q | float:
+def _upper_sq(
+    model: Model, notion: Notion, evidence: Upper | None, deadline: Deadline
+) -> Q | float:
     if evidence is None:
         return math.inf
     if isinstance(evidence, Hull):

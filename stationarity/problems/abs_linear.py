@@ -29,7 +29,9 @@ class AbsLinear(PiecewiseLinear):
         self.b = vector(b, "b")
         switches = len(self.b)
         self.Z = matrix(Z, "Z", switches, len(self.a))
-        self.L = matrix(Matrix([{}] * switches, switches) if L is None else L, "L", switches, switches)
+        self.L = matrix(
+            Matrix([{}] * switches, switches) if L is None else L, "L", switches, switches
+        )
         self.c = vector(c, "c", switches)
         self.point = vector(point, "point", len(self.a))
         for i, row in enumerate(self.L.rows):

@@ -3,9 +3,9 @@
 from typing import Any
 
 from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, combination
+from solvers.forms import Form, add_into
 from solvers.model import Model, ModelBuilder
-from solvers.rational import ONE
+from solvers.rational import HALF
 from stationarity import arrays
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 
@@ -26,12 +26,18 @@ class Plt(PiecewiseLinear):
 
     def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
         """The terms under the maximum, with their switches added to a builder."""
-        minus_one = -ONE
         forms = []
+        minus_half = -HALF
         for group in self.groups:
             deadline.check()
-            forms.append(combination((minus_one, builder.relu(self.Y.rows[j])) for j in group))
+            total: Form = {}
+            for j in group:
+                add_into(total, minus_half, self.Y.rows[j])
+                total |= dict.fromkeys(builder.abs(self.Y.rows[j]), minus_half)
+            forms.append(total)
         return forms
 
     def fields(self) -> dict[str, Any]:
-        return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(point=self.point)
+        return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(
+            point=self.point
+        )

@@ -2,7 +2,7 @@
 
 from solvers.deadline import Deadline
 from solvers.engines.search.peel import Goal
-from solvers.forms import Form, line_key, ratio
+from solvers.forms import Form, Lines, ratio
 from solvers.ledger import Ledger, term_rows
 from solvers.linalg import Span, express
 from solvers.proof import GOAL, Row, Weights
@@ -128,10 +128,11 @@ class Encoding:
         self._ledger.prove(rows)
 
     def _exclude_opposites(self) -> None:
-        first_on_line: dict[object, Goal] = {}
+        lines = Lines()
+        owners: dict[int, Goal] = {}
         for leaf in self.leaves:
             if leaf.form and max(leaf.form) < self._model.dimension:
-                other = first_on_line.setdefault(line_key(leaf.form), leaf)
+                other = owners.setdefault(id(lines.first(leaf.form)), leaf)
                 if (factor := ratio(leaf.form, other.form)) < 0:
                     self._ledger.prove({self.premise(leaf): ONE, self.premise(other): -factor})
 

@@ -7,8 +7,8 @@ and for b < 0 when it holds for one.
 from dataclasses import dataclass, field
 
 from solvers.deadline import Deadline
-from solvers.forms import Form, plus, primitive_factor, scaled
-from solvers.model import Model, arms
+from solvers.forms import Form, Lines, plus, ratio
+from solvers.model import Model
 from solvers.rational import ONE, Q
 
 _FEW_NODES = 3  # this many may be peeled although nothing cancels
@@ -31,10 +31,11 @@ class Goal:
 
 
 def peel(model: Model, deadline: Deadline) -> list[Goal]:
-    """All goals, depth first from the root. Equal goals are one object."""
+    """All goals, depth first from the root. Goals equal up to scale are one object."""
     nested = {symbol for symbol in model.nodes if not model.is_flat(symbol)}
     budget = _GROWTH * model.nonzeros()
-    known: dict[int, Goal] = {}
+    lines = Lines()
+    known: dict[tuple[int, bool], Goal] = {}  # by a line's first form, and the side of it
     goals: list[Goal] = []
     pending = [Goal(model.output)]
     while pending:
@@ -50,12 +51,15 @@ def peel(model: Model, deadline: Deadline) -> list[Goal]:
             if not 0 < len(candidates) <= _FEW_NODES:
                 continue
         node = max(candidates)
-        choices = arms(model.nodes[node])
-        if len(choices) * (len(form) - 1) + sum(map(len, choices)) > budget:
+        choices = model.nodes[node]
+        if max(2, len(choices)) * (len(form) - 1) + sum(map(len, choices)) > budget:
             continue
         rest = dict(form)
         weight = rest.pop(node)
-        forms = [plus(rest, weight, arm) if rest or weight != 1 else arm for arm in choices]
+        if len(choices) == 1:
+            forms = [plus(rest, weight, choices[0]), plus(rest, -weight, choices[0])]
+        else:
+            forms = [plus(rest, weight, arm) if rest or weight != 1 else arm for arm in choices]
         if len(candidates) > _FEW_NODES and not _terms_cancel(rest, forms, nested):
             continue
         budget -= sum(map(len, forms))
@@ -63,22 +67,15 @@ def peel(model: Model, deadline: Deadline) -> list[Goal]:
         fresh = []
         for child_form in forms:
             deadline.check()
-            is_linear = child_form and max(child_form) < model.dimension
-            factor = primitive_factor(child_form) if is_linear else ONE
-            child = Goal(scaled(factor, child_form) if is_linear else child_form)
-            twin = known.setdefault(_fingerprint(child.form), child)
-            if twin is child or twin.form != child.form:
+            first = lines.first(child_form) if child_form else None
+            side = first is None or first is child_form or ratio(child_form, first) > 0
+            if (child := known.get((id(first), side))) is None:
+                child = known[id(first), side] = Goal(child_form)
                 fresh.append(child)
-            else:
-                child = twin
-            goal.children.append((1 / factor if is_linear else ONE, child))
+            is_same = child.form is child_form or not child_form
+            goal.children.append((ONE if is_same else ratio(child_form, child.form), child))
         pending.extend(reversed(fresh))
     return goals
-
-
-def _fingerprint(form: Form) -> int:
-    # hash(-1) == hash(-2) in Python, which would confuse many small forms.
-    return hash(frozenset([(symbol, hash(value), value < -1) for symbol, value in form.items()]))
 
 
 def _terms_cancel(rest: Form, children: list[Form], nested: set[int]) -> bool:

@@ -36,7 +36,9 @@ class Representation:
         self._rest = sorted(set(range(len(outer))) - set(self._basis))
         sources = [*targets, *(scaled(Q(-1, _GRID), outer[index]) for index in self._rest)]
         basis = _exact_matrix([outer[index] for index in self._basis], self.variables)
-        self._map, denominator = (_exact_matrix(sources, self.variables) * basis.inv()).numer_denom()
+        self._map, denominator = (
+            _exact_matrix(sources, self.variables) * basis.inv()
+        ).numer_denom()
         self._denominator = int(denominator)
 
     def direction(self, point: Floats) -> Floats:

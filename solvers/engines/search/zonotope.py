@@ -99,7 +99,7 @@ class _Level:
     shares: list[list[Q]]  # for each undecided q, its G
     room: list[Q]  # 1 - r
     limits: Floats = field(init=False)
-    row: Row | None = None  # the goal with the undecided q bounded, once a proof needs it
+    atom: int = 0  # the goal with the undecided q bounded, once a proof needs it
 
     def __post_init__(self) -> None:
         self.limits = np.array([float(value) for value in self.room]) - _ROOM
@@ -189,7 +189,7 @@ class _Tree:
         return rows
 
     def _level_row(self, level: _Level, depth: int) -> Row:
-        if level.row is None:
+        if not level.atom:
             ledger, output = self._ledger, self._ledger.model.output
             rows = {GOAL: ONE}
             for node, shares in zip(self._concave[depth:], level.shares, strict=True):
@@ -198,8 +198,8 @@ class _Tree:
                 rows[prove_triangle(ledger, node, parts)] = -output[node]
             atom = ledger.atom(combination((w, ledger.inequality(r)[0]) for r, w in rows.items()))
             ledger.prove({**rows, ("atom", -atom, 0): ONE})
-            level.row = ("atom", atom, 0)
-        return level.row
+            level.atom = atom
+        return ("atom", level.atom, 0)
 
     def _decide_pattern(self, pattern: list[int]) -> Descent | None:
         """With every sign fixed, one exact LP settles what the projections could not."""

@@ -1,0 +1,1 @@
+"""Distances from the origin to the three subdifferentials of a local model."""
