@@ -11,7 +11,7 @@ from solvers.errors import InputError
 from solvers.forms import sparse
 from solvers.model import Model
 from solvers.rational import ONE, ZERO, Q, brief, fraction, spell
-from stationarity.arrays import Vector, vector
+from stationarity.arrays import Vector, as_list, vector
 from stationarity.notions import Notion, Verdict
 from stationarity.problems.base import Problem
 
@@ -85,9 +85,17 @@ class Instance:
         return tuple(map(fraction, witness))
 
     def decode(self, witness: object) -> Assignment:
-        """The satisfying assignment behind any valid witness. Both are checked exactly."""
-        values = vector(witness, "direction", self.problem.dimension)
-        if (objection := self._reduction.objection(self._local_model, values)) is not None:
+        """The satisfying assignment behind any valid witness. Both are checked exactly.
+
+        A witness is a vector. Of several, such as the points of a Clarke result, one must do.
+        """
+        entries = as_list(witness, "direction")
+        several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
+        for candidate in entries if several else [entries]:
+            values = vector(candidate, "direction", self.problem.dimension)
+            if (objection := self._reduction.objection(self._local_model, values)) is None:
+                break
+        else:
             raise InvalidWitness(objection)
         start = len(self._reduction.before(self._layout))
         signs = self._layout.to_formula(values[start : start + self._layout.variables])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reductions import anft, max_min, nnt, plt
+from reductions import anft, clarke, gap, max_min, nnt, plt, two_layer
 from reductions.cnf import Cnf, rewrite
 from reductions.reduction import Instance, Reduction
 from reductions.scramble import lay_out
@@ -13,7 +13,16 @@ from stationarity.files import suggestion
 
 REDUCTIONS = {
     reduction.name: reduction
-    for reduction in (plt.PLT, max_min.MAX_MIN, nnt.NNT, anft.ANFT, anft.ANFT_CHAIN)
+    for reduction in (
+        plt.PLT,
+        max_min.MAX_MIN,
+        nnt.NNT,
+        anft.ANFT,
+        anft.ANFT_CHAIN,
+        gap.GAP,
+        clarke.CLARKE,
+        two_layer.TWO_LAYER,
+    )
 }
 
 

@@ -217,7 +217,7 @@ def _compare(
         )
     if claims_sat:
         try:
-            assignment = instance.decode(result.direction)
+            assignment = instance.decode(result.direction or [point for _, point in result.pieces])
         except InputError as error:
             faults.append(f"the engine's witness does not decode: {error}")
     if model is not None:

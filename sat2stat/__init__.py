@@ -14,9 +14,12 @@ refuse_shadowed_packages()
 
 __all__ = [
     "AbsLinear",
+    "AbsNormal",
     "Certificate",
     "Check",
     "Cnf",
+    "Expression",
+    "Graph",
     "InputError",
     "Instance",
     "MaxMin",
@@ -26,17 +29,22 @@ __all__ = [
     "Problem",
     "Result",
     "Sat2StatError",
+    "TwoLayer",
     "Validation",
     "Verdict",
     "check_certificate",
     "load_certificate",
     "load_problem",
+    "maximum",
+    "minimum",
     "read_dimacs",
     "reduce",
+    "relu",
     "save_certificate",
     "save_problem",
     "test",
     "validate",
+    "variables",
     "write_dimacs",
 ]
 
@@ -51,9 +59,19 @@ _HOMES = {
     "stationarity.certificate": ["Certificate"],
     "stationarity.certificate_file": ["load_certificate", "save_certificate"],
     "stationarity.checker": ["Check"],
+    "stationarity.expression": ["Expression", "maximum", "minimum", "relu", "variables"],
     "stationarity.notions": ["Notion", "Verdict"],
     "stationarity.problem_file": ["load_problem", "save_problem"],
-    "stationarity.problems": ["AbsLinear", "MaxMin", "Nnt", "Plt", "Problem"],
+    "stationarity.problems": [
+        "AbsLinear",
+        "AbsNormal",
+        "Graph",
+        "MaxMin",
+        "Nnt",
+        "Plt",
+        "Problem",
+        "TwoLayer",
+    ],
     "stationarity.result": ["Result"],
 }
 
@@ -68,9 +86,19 @@ if TYPE_CHECKING:
     from stationarity.certificate import Certificate
     from stationarity.certificate_file import load_certificate, save_certificate
     from stationarity.checker import Check
+    from stationarity.expression import Expression, maximum, minimum, relu, variables
     from stationarity.notions import Notion, Verdict
     from stationarity.problem_file import load_problem, save_problem
-    from stationarity.problems import AbsLinear, MaxMin, Nnt, Plt, Problem
+    from stationarity.problems import (
+        AbsLinear,
+        AbsNormal,
+        Graph,
+        MaxMin,
+        Nnt,
+        Plt,
+        Problem,
+        TwoLayer,
+    )
     from stationarity.result import Result
 else:
 

@@ -20,15 +20,25 @@ def test(
     *,
     notion: str = "frechet",
     eps: object = 0,
+    distance: bool = False,
     engine: str = "search",
     timeout: float | None = None,
     certificate: bool = False,
 ) -> Result:
-    """Decide whether the problem's point is stationary."""
+    """Decide whether dist(0, subdifferential) <= eps at the problem's point.
+
+    `notion` is "frechet", "clarke" or "limiting". With `distance`, the search goes on until the
+    distance itself is known. After `timeout` seconds the result holds the bounds reached.
+
+    >>> from sat2stat import AbsLinear
+    >>> test(AbsLinear(a=[2], b=[1], Z=[[1]]), distance=True).distance_sq
+    Fraction(1, 1)
+    """
     return decide(
         as_problem(problem),
         notion=notion,
         eps=eps,
+        distance=distance,
         engine=engine,
         timeout=timeout,
         certificate=certificate,

@@ -1,12 +1,12 @@
 """The one model of a piecewise-linear function that engines, checker and exporters share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, add_into, dot, negated, plus, scaled, substituted
-from solvers.rational import HALF, ONE, ZERO, Q
+from solvers.forms import Form, dot, negated, plus, scaled, substituted
+from solvers.rational import HALF, ONE, Q
 
 CONSTANT = -1
 """The symbol of the number 1. A local model never holds it."""
@@ -56,6 +56,9 @@ class Model:
     def variables(self) -> list[int]:
         """The variables that occur."""
         return sorted(s for s in set[int]().union(*self.forms()) if 0 <= s < self.dimension)
+
+    def linear_part(self, form: Form) -> Form:
+        return {symbol: value for symbol, value in form.items() if 0 <= symbol < self.dimension}
 
     def is_flat(self, symbol: int) -> bool:
         """Whether a node is the absolute value of a form in the variables alone."""
@@ -136,13 +139,6 @@ class Model:
                 return None
             linear[symbol] = tied[0]
         return substituted(self.output, linear)
-
-    def on_piece(self, form: Form, choices: Mapping[int, Form]) -> Form:
-        """A form in the variables alone, once each node is replaced by its chosen arm."""
-        result = dict(form)
-        for symbol in reversed(self.nodes):
-            add_into(result, result.pop(symbol, ZERO), choices[symbol])
-        return result
 
 
 class ModelBuilder:

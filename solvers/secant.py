@@ -1,8 +1,34 @@
-"""The model that turns a question about every gradient into a question about descent."""
+"""Two ways to bound the slope of every piece of a model along one direction."""
 
 from solvers.forms import Form, dot, plus, substituted
-from solvers.model import Model, ModelBuilder
-from solvers.rational import ONE, Q
+from solvers.model import Model, ModelBuilder, arms
+from solvers.rational import ONE, ZERO, Q
+
+
+class SlopeRanges:
+    """Interval arithmetic: each node's slope lies between its arms' least and greatest.
+
+    The bound is exact for a convex model, and for one layer of independent switches.
+    """
+
+    def __init__(self, model: Model, direction: Form) -> None:
+        self._ends = {symbol: (slope, slope) for symbol, slope in direction.items()}
+        self.extreme_arms: dict[int, tuple[Form, Form]] = {}
+        for symbol, node in model.nodes.items():
+            choices = arms(node)
+            lows, highs = zip(*map(self.of, choices), strict=True)
+            low, high = self._ends[symbol] = min(lows), max(highs)
+            self.extreme_arms[symbol] = choices[lows.index(low)], choices[highs.index(high)]
+        self.least = self.of(model.output)[0]
+
+    def of(self, form: Form) -> tuple[Q, Q]:
+        low = high = ZERO
+        for symbol, coefficient in form.items():
+            if symbol in self._ends:
+                first, second = self._ends[symbol]
+                low += coefficient * (first if coefficient > 0 else second)
+                high += coefficient * (second if coefficient > 0 else first)
+        return low, high
 
 
 def secant_model(model: Model, direction: Form, rate: Q) -> Model:

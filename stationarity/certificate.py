@@ -40,11 +40,14 @@ class Slopes:
 
 
 class Ascent(NamedTuple):
-    """The summand `goal` of f rises at `rate` or faster along a direction, from every point."""
+    """The summand `goal` of f rises at `rate` or faster along a direction, from every point.
+
+    The proof is for the secant model. Without one, interval arithmetic must show it.
+    """
 
     goal: Form
     rate: Q
-    proof: Proof
+    proof: Proof | None
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,11 @@ def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
                 "direction": _form_json(direction),
                 "merges": _merges_json(merges),
                 "parts": [
-                    {"goal": _form_json(goal), "rate": str(rate), "proof": _proof_json(proof)}
+                    {
+                        "goal": _form_json(goal),
+                        "rate": str(rate),
+                        "proof": proof and _proof_json(proof),
+                    }
                     for goal, rate, proof in parts
                 ],
             }
@@ -171,7 +175,8 @@ def _type(document: Any, *allowed: str) -> object:
 
 def _ascent(document: Any) -> Ascent:
     require_keys(document, ["goal", "rate", "proof"])
-    return Ascent(_form(document["goal"]), rational(document["rate"]), _proof(document["proof"]))
+    proof = None if document["proof"] is None else _proof(document["proof"])
+    return Ascent(_form(document["goal"]), rational(document["rate"]), proof)
 
 
 def _proof(document: Any) -> Proof:

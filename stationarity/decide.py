@@ -7,12 +7,14 @@ from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import Undecided, load_engine
 from solvers.errors import InputError, located
 from solvers.memory import lazy_collection
+from solvers.model import abs_normal
+from solvers.qualification import satisfies_likq
 from solvers.rational import Q, fraction, rational
 from stationarity.certificate import Certificate, Claim
-from stationarity.distances import frechet
 from stationarity.distances.inquiry import Bounds, Inquiry
+from stationarity.distances.whole import bound_distance
 from stationarity.notions import Notion, Verdict
-from stationarity.problems import AbsLinear, Problem
+from stationarity.problems import AbsLinear, Graph, Problem
 from stationarity.result import Result, public_number, public_vector
 
 
@@ -43,7 +45,7 @@ def decide(
     started = time.perf_counter()
     inquiry = Inquiry(find_descent, Deadline(timeout), certificate, None if distance else threshold)
     bounds = Bounds()
-    notes = []
+    notes = list(problem.warnings)
     try:
         _bound(problem, wanted, inquiry, bounds)
     except OutOfTime:
@@ -54,8 +56,14 @@ def decide(
         notes.append("uncertified: this rests on a floating-point claim that there is no descent")
     if isinstance(problem, AbsLinear) and bounds.direction is not None:
         bounds.details["signature"] = list(problem.signature(bounds.direction))
+    provable = inquiry.exact and inquiry.settles(bounds.certified_lower_sq, bounds.upper_sq)
+    if inquiry.exact and not provable and inquiry.settles(bounds.lower_sq, bounds.upper_sq):
+        notes.append(
+            "the lower bound is exact but has no certificate: it comes from a search of all faces"
+        )
     return Result(
         verdict=Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold),
+        certified=provable,
         notion=wanted,
         eps=fraction(threshold),
         engine=engine,
@@ -64,6 +72,10 @@ def decide(
         upper_sq=public_number(bounds.upper_sq),
         direction=public_vector(bounds.direction, problem.dimension),
         subgradient=public_vector(bounds.subgradient, problem.dimension),
+        pieces=tuple(
+            (fraction(weight), public_vector(point, problem.dimension) or ())
+            for weight, point in bounds.pieces
+        ),
         certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
         seconds=time.perf_counter() - started,
         notes=tuple(notes),
@@ -72,7 +84,12 @@ def decide(
 
 
 def _bound(problem: Problem, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> None:
-    frechet.zero_test(problem.local_model(inquiry.deadline), inquiry, bounds)
+    model = problem.local_model(inquiry.deadline)
+    if isinstance(problem, AbsLinear | Graph):
+        switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
+        few = switches <= model.dimension
+        bounds.details["likq"] = few and satisfies_likq(abs_normal(model), inquiry.deadline)
+    bound_distance(model, notion, inquiry, bounds)
 
 
 def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:

@@ -6,16 +6,19 @@ import re
 from solvers.errors import InputError
 from solvers.forms import dense
 from stationarity import files
-from stationarity.arrays import Vector, vector
-from stationarity.certificate import Slopes
+from stationarity.arrays import Vector, as_list, vector
+from stationarity.certificate import Hull, Slopes
 from stationarity.certificate_file import FORMAT, certificate_from_document
 
 _INLINE = re.compile(r'[-+.\d\s,/eE\[\]"]*\d[-+.\d\s,/eE\[\]"]*')
 _DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
 
 
-def read_direction(source: str, dimension: int, *, floats: str = "decimal") -> Vector:
-    """A direction from a file, from "-", or spelled out in `source` itself."""
+def read_direction(source: str, dimension: int, *, floats: str = "decimal") -> object:
+    """A direction from a file, from "-", or spelled out in `source` itself.
+
+    A result or certificate that holds several directions or points gives them all.
+    """
     inline = not os.path.exists(source) and _INLINE.fullmatch(source)
     data = files.as_utf8(source.encode() if inline else files.read_bytes(source))
     binary = files.wants_binary_floats(floats)
@@ -24,12 +27,16 @@ def read_direction(source: str, dimension: int, *, floats: str = "decimal") -> V
     document = files.parse_json(data, binary_floats=binary)
     if document.get("format") == FORMAT:
         certificate = certificate_from_document(document)
-        if isinstance(certificate.lower, Slopes) and len(certificate.lower.directions) == 1:
-            (direction,) = certificate.lower.directions
-            if max(direction, default=0) < certificate.dimension == dimension:
-                return tuple(dense(direction, dimension))
+        found = certificate.lower.directions if isinstance(certificate.lower, Slopes) else ()
+        found += certificate.upper.points if isinstance(certificate.upper, Hull) else ()
+        fits = all(max(form, default=0) < certificate.dimension == dimension for form in found)
+        if found and fits:
+            return [dense(form, dimension) for form in found]
     elif document.get("direction") is not None:
-        return vector(document["direction"], "direction", dimension)
+        return document["direction"]
+    elif document.get("pieces"):
+        pieces = as_list(document["pieces"], "pieces")
+        return [files.require_keys(piece, ["point"], ["weight"])["point"] for piece in pieces]
     raise InputError(f"holds no direction of {dimension} entries")
 
 

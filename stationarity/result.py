@@ -21,12 +21,17 @@ class Result:
     engine: str
     exact: bool
     """False only where a floating-point engine claims that there is no descent."""
+    certified: bool
+    """Whether the answer is one that a certificate proves in full. `notes` says why if not."""
     lower_sq: Fraction | float
     upper_sq: Fraction | float
     direction: tuple[Fraction, ...] | None = field(repr=False)
     """A direction with a negative directional derivative, if one was found."""
     subgradient: tuple[Fraction, ...] | None = field(repr=False)
     """The nearest subgradient found; its squared norm is `upper_sq`."""
+    pieces: tuple[tuple[Fraction, tuple[Fraction, ...]], ...] = field(repr=False)
+    """For Clarke and limiting: convex weights, and the directions in which the (sub)gradients
+    that they combine into `subgradient` are found."""
     certificate: Certificate | None = field(repr=False)
     seconds: float
     notes: tuple[str, ...] = ()
@@ -47,12 +52,14 @@ class Result:
             "eps": spell(self.eps),
             "engine": self.engine,
             "verdict": self.verdict.value,
-            "certified": self.exact and self.verdict != Verdict.UNKNOWN,
+            "certified": self.certified,
+            "exact": self.exact,
             "distance_sq": None if self.distance_sq is None else spell(self.distance_sq),
             "lower_sq": spell(self.lower_sq),
             "upper_sq": spell(self.upper_sq),
             "direction": numbers(self.direction),
             "subgradient": numbers(self.subgradient),
+            "pieces": [{"weight": spell(w), "point": numbers(point)} for w, point in self.pieces],
             **self.details,
             "notes": list(self.notes),
             "seconds": round(self.seconds, 6),

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -.")]
 Kind = Annotated[
     str,
-    typer.Option(metavar="KIND", help="plt, max-min, nnt, anft or anft-chain."),
+    typer.Option(
+        metavar="KIND", help="plt, max-min, nnt, anft, anft-chain, gap, clarke or two-layer."
+    ),
 ]
 Dense = Annotated[bool, typer.Option("--dense", help="Make the scrambling matrix dense.")]
 

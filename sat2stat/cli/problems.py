@@ -21,6 +21,13 @@ def test(
     inputs: Annotated[
         list[str], typer.Argument(metavar="PROBLEM...", help="Problem files, folders, or -.")
     ],
+    notion: Annotated[
+        str, typer.Option(metavar="frechet|clarke|limiting", help="The subdifferential.")
+    ] = "frechet",
+    eps: Annotated[
+        str, typer.Option(metavar="E", help="The tolerance, such as 1e-6 or 1/3.")
+    ] = "0",
+    distance: Annotated[bool, typer.Option("--distance", help="Compute the distance.")] = False,
     engine: console.Engine = "search",
     timeout: console.Timeout = None,
     certificate: Annotated[
@@ -29,13 +36,16 @@ def test(
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
-    """Decide whether each problem's point is stationary."""
+    """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
     from solvers.deadline import Deadline
     from solvers.engines import load_engine
     from stationarity.certificate_file import save_certificate
-    from stationarity.decide import decide
+    from stationarity.decide import decide, tolerance
+    from stationarity.notions import Notion
     from stationarity.problem_file import load_problem
 
+    Notion.named(notion)
+    tolerance(eps)
     load_engine(engine)
     Deadline(timeout)
     batch = Batch(as_json)
@@ -50,15 +60,24 @@ def test(
                 problem = load_problem(path, floats=floats)
                 with located(path):
                     result = decide(
-                        problem, engine=engine, timeout=timeout, certificate=certificate is not None
+                        problem,
+                        notion=notion,
+                        eps=eps,
+                        distance=distance,
+                        engine=engine,
+                        timeout=timeout,
+                        certificate=certificate is not None,
                     )
         except (InputError, MemoryError) as error:
             batch.refuse(path, error)
             continue
-        console.say_json({"file": path, **result.to_json()}) if as_json else _describe(path, result)
+        if as_json:
+            console.say_json({"file": path, **result.to_json()})
+        else:
+            _describe(path, result, asked_more=distance or result.eps > 0)
         for note in result.notes:
             console.warn(f"{path}: {note}")
-        if result.verdict == "unknown":
+        if result.verdict == "unknown" or (distance and result.distance_sq is None):
             batch.note(console.UNDECIDED)
         if certificate is not None and result.certificate is not None:
             save_certificate(result.certificate, certificate)
@@ -67,14 +86,31 @@ def test(
     batch.finish()
 
 
-def _describe(path: str, result: "Result") -> None:
-    label = "" if result.exact else ", uncertified"
+def _describe(path: str, result: "Result", asked_more: bool) -> None:
+    label = "" if result.certified or result.verdict == "unknown" else ", uncertified"
     question = f"{result.notion.label}, eps = {result.eps}{label}, {result.seconds:.3f} s"
     say(f"{path}: {result.verdict} ({question})")
+    if result.distance_sq is not None:
+        say(f"  squared distance: {_number(result.distance_sq)}")
+    elif result.subgradient is not None or (asked_more and result.lower_sq):
+        say(f"  squared distance: from {_number(result.lower_sq)} to {_number(result.upper_sq)}")
+    if result.subgradient is not None and any(result.subgradient):
+        nearest = "nearest subgradient" if result.distance_sq is not None else "a subgradient"
+        say(f"  {nearest}: {_abridged(result.subgradient)}")
     if result.direction is not None:
         say(f"  descent direction: {_abridged(result.direction)}")
     if result.engine == "enumerate" and "signature" in result.details:
         say(f"  signature: {_abridged(result.details['signature'])}")
+    for name in ("likq",):
+        if name in result.details:
+            say(f"  {name.upper()}: {'holds' if result.details[name] else 'fails'}")
+
+
+def _number(value: "Fraction | float") -> str:
+    from solvers.rational import approximate, spell
+
+    text = spell(value)
+    return text if len(text) < 8 else f"{text} (about {approximate(value):.6g})"
 
 
 def _abridged(values: "Sequence[Fraction]") -> str:

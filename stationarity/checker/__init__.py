@@ -7,7 +7,7 @@ from solvers.deadline import NEVER, Deadline
 from solvers.forms import Form, combination, dot
 from solvers.model import Model
 from solvers.rational import ONE, ZERO, Q, spell
-from solvers.secant import secant_model
+from solvers.secant import SlopeRanges, secant_model
 from stationarity.certificate import Certificate, Claim, Hull, Lower, Secants, Slopes, Upper
 from stationarity.checker.refutation import Invalid, apply_merges, check_proof, require
 from stationarity.notions import Notion, Verdict
@@ -87,8 +87,13 @@ def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
     for part in evidence.parts:
         known = all(0 <= s < model.dimension or s in merged.nodes for s in part.goal)
         require(known, "a summand uses an unknown symbol")
-        secant = secant_model(merged.with_output(part.goal), evidence.direction, part.rate)
-        check_proof(secant, part.proof, deadline)
+        deadline.check()
+        summand = merged.with_output(part.goal)
+        if part.proof is None:
+            least = SlopeRanges(summand, evidence.direction).least
+            require(least >= part.rate, "interval arithmetic does not show a claimed rate")
+        else:
+            check_proof(secant_model(summand, evidence.direction, part.rate), part.proof, deadline)
     rate = sum((part.rate for part in evidence.parts), ZERO)
     require(rate > 0, "the rates are not positive in total")
     return rate

@@ -1,8 +1,9 @@
 """What is asked about a distance, and what is known so far."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from solvers.deadline import Deadline
 from solvers.engines import Descent, Engine, NoDescent
@@ -10,6 +11,9 @@ from solvers.forms import Form, dot
 from solvers.model import Model
 from solvers.rational import ZERO, Q
 from stationarity.certificate import Lower, Upper
+
+Refiner: TypeAlias = Callable[[Model, "Inquiry", "Bounds"], Iterator[None]]
+"""Tightens the bounds of one block until they meet, and yields after each step."""
 
 
 @dataclass
@@ -24,6 +28,8 @@ class Bounds:
     upper: Upper | None = None
     certified_lower_sq: Q | float = ZERO
     """What the evidence `lower` proves; `lower_sq` may be larger."""
+    pieces: tuple[tuple[Q, Form], ...] = ()
+    """Weights, and the points off the origin whose subgradients they combine."""
     details: dict[str, Any] = field(default_factory=dict)
 
     def raise_lower(self, lower_sq: Q | float, evidence: Lower | None = None) -> None:
@@ -31,9 +37,15 @@ class Bounds:
         if evidence is not None and lower_sq > self.certified_lower_sq:
             self.lower, self.certified_lower_sq = evidence, lower_sq
 
-    def offer(self, subgradient: Form, evidence: Upper | None = None) -> None:
+    def offer(
+        self,
+        subgradient: Form,
+        evidence: Upper | None = None,
+        pieces: tuple[tuple[Q, Form], ...] = (),
+    ) -> None:
         if (length := dot(subgradient, subgradient)) < self.upper_sq:
             self.upper_sq, self.subgradient, self.upper = length, subgradient, evidence
+            self.pieces = pieces
 
 
 @dataclass
@@ -51,10 +63,35 @@ class Inquiry:
             return lower_sq >= upper_sq
         return upper_sq <= self.eps**2 or lower_sq > self.eps**2
 
-    def search(self, model: Model) -> Descent | NoDescent:
-        outcome = self.engine(model, self.deadline, prove=self.prove)
+    def search(self, model: Model, *, keep_proof: bool = True) -> Descent | NoDescent:
+        outcome = self.engine(model, self.deadline, prove=self.prove and keep_proof)
         if isinstance(outcome, NoDescent):
             self.exact = self.exact and outcome.exact
         elif model(outcome.direction) >= 0:
             raise AssertionError("an engine returned a direction that does not descend")
         return outcome
+
+
+def refine_together(
+    parts: Sequence[tuple[Model, Bounds]],
+    refiner: Refiner,
+    inquiry: Inquiry,
+    enough: Callable[[Q | float, Q | float], bool],
+) -> None:
+    """Refine the blocks in turn until their summed bounds are enough, or have met.
+
+    Each subdifferential of a separable sum is the product of its blocks', so squares add.
+    """
+    running = [refiner(block, inquiry, bounds) for block, bounds in parts]
+    while running:
+        lower = total(bounds.lower_sq for _, bounds in parts)
+        upper = total(bounds.upper_sq for _, bounds in parts)
+        if lower >= upper or enough(lower, upper):
+            return
+        inquiry.deadline.check()
+        running = [steps for steps in running if next(steps, True) is None]
+
+
+def total(squares: Iterable[Q | float]) -> Q | float:
+    listed = list(squares)
+    return math.inf if math.inf in listed else sum(listed, ZERO)

@@ -1,11 +1,26 @@
 """The kinds of problem. A new kind is one module and one entry in `KINDS`."""
 
 from stationarity.problems.abs_linear import AbsLinear
+from stationarity.problems.abs_normal import AbsNormal
 from stationarity.problems.base import Problem
+from stationarity.problems.graph import Graph
 from stationarity.problems.max_min import MaxMin
 from stationarity.problems.nnt import Nnt
 from stationarity.problems.plt import Plt
+from stationarity.problems.two_layer import TwoLayer
 
-__all__ = ["KINDS", "AbsLinear", "MaxMin", "Nnt", "Plt", "Problem"]
+__all__ = [
+    "KINDS",
+    "AbsLinear",
+    "AbsNormal",
+    "Graph",
+    "MaxMin",
+    "Nnt",
+    "Plt",
+    "Problem",
+    "TwoLayer",
+]
 
-KINDS: dict[str, type[Problem]] = {cls.kind: cls for cls in (AbsLinear, Plt, MaxMin, Nnt)}
+KINDS: dict[str, type[Problem]] = {
+    cls.kind: cls for cls in (AbsLinear, AbsNormal, Graph, MaxMin, Nnt, Plt, TwoLayer)
+}

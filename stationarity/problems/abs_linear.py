@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from solvers.deadline import NEVER, Deadline
 from solvers.errors import InputError
-from solvers.forms import Form, dense, dot, sparse
+from solvers.forms import Form, dense, dot, plus, sparse
 from solvers.model import CONSTANT, Model, Node, abs_normal
-from solvers.rational import ZERO
+from solvers.rational import ONE, ZERO
 from stationarity.arrays import Matrix, matrix, matrix_json, vector, vector_json
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
@@ -40,12 +40,13 @@ class AbsLinear(PiecewiseLinear):
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
-        """The abs-linear form of a model, less any constant in its output."""
+        """The abs-linear form of a model. A constant term costs one switch that never turns."""
         model = abs_normal(model)
-        size, switches = model.dimension, len(model.nodes)
-
-        def direct(form: Form) -> Form:
-            return {symbol: value for symbol, value in form.items() if 0 <= symbol < size}
+        if constant := model.output.get(CONSTANT):
+            extra = model.dimension + len(model.nodes)
+            output = plus(model.output, constant, {extra: ONE, CONSTANT: -ONE})
+            model = Model(model.dimension, {**model.nodes, extra: ({CONSTANT: ONE},)}, output)
+        size, switches, direct = model.dimension, len(model.nodes), model.linear_part
 
         def nested(form: Form) -> Form:
             return {symbol - size: value for symbol, value in form.items() if symbol >= size}

@@ -22,6 +22,7 @@ class Problem(ABC):
     point: Vector
     provenance: Mapping[str, Any] = MappingProxyType({})
     """Where the problem came from. It is stored in the file, and no engine sees it."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def dimension(self) -> int:

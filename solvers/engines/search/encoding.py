@@ -115,7 +115,7 @@ class Encoding:
         """Write a flat goal as a sum of terms c z + b abs(z); one of them must be negative."""
         dimension, nodes = self._model.dimension, self._model.nodes
         switches = [symbol for symbol in goal.form if symbol >= dimension]
-        linear = {symbol: value for symbol, value in goal.form.items() if symbol < dimension}
+        linear = self._model.linear_part(goal.form)
         slopes = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
         if slopes is None:
             return

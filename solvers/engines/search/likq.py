@@ -9,18 +9,10 @@ from solvers.deadline import Deadline
 from solvers.engines import Descent
 from solvers.forms import Form, add_into, dot, negated
 from solvers.ledger import Ledger, term_rows
-from solvers.linalg import express, rank, solve
-from solvers.model import Model
+from solvers.linalg import express, solve
 from solvers.proof import GOAL
+from solvers.qualification import satisfies_likq, switch_jacobian
 from solvers.rational import ONE, ZERO
-
-
-def satisfies_likq(model: Model, deadline: Deadline) -> bool:
-    """Whether a local abs-normal form meets the linear independence kink qualification."""
-    if len(model.nodes) > model.dimension or any(len(n) > 1 for n in model.nodes.values()):
-        return False
-    rows = _jacobian(model)
-    return len(rows) <= len(set[int]().union(*rows)) and rank(rows, deadline) == len(rows)
 
 
 def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | None:
@@ -28,8 +20,8 @@ def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | Non
     model = ledger.model
     if not satisfies_likq(model, deadline):
         return None
-    rows = _jacobian(model)
-    linear = _linear_part(model, model.output)
+    rows = switch_jacobian(model)
+    linear = model.linear_part(model.output)
     multipliers = express(linear, rows, deadline)
     if multipliers is None:
         return _descent([*rows, negated(linear)], {len(rows): ONE}, deadline)
@@ -53,11 +45,3 @@ def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     direction = solve(rows, [targets.get(index, ZERO) for index in range(len(rows))], deadline)
     assert direction is not None
     return Descent(direction)
-
-
-def _jacobian(model: Model) -> list[Form]:
-    return [_linear_part(model, node[0]) for node in model.nodes.values()]
-
-
-def _linear_part(model: Model, form: Form) -> Form:
-    return {symbol: value for symbol, value in form.items() if symbol < model.dimension}

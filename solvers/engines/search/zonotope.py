@@ -53,7 +53,7 @@ def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Desce
         [scaled(abs(model.output[node]), model.nodes[node][0]) for node in side]
         for side in (convex, concave)
     )
-    linear = {s: value for s, value in model.output.items() if s < model.dimension}
+    linear = model.linear_part(model.output)
     if (direction := _unopposed(model, outer, [linear, *inner], deadline)) is not None:
         return Descent(direction)
     table = Representation(outer, [negated(linear), *inner])

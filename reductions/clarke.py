@@ -1,0 +1,35 @@
+"""t + max(f(d), -abs(t)), for the PLT function f: hardness for Clarke stationarity.
+
+If the formula is unsatisfiable, f is zero and the function is t: the distance is 1. Otherwise
+it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point of that piece.
+"""
+
+from reductions.gap import floored_plt
+from reductions.reduction import Reduction
+from reductions.scramble import Layout
+from solvers.forms import plus, sparse
+from solvers.model import Model
+from solvers.rational import HALF, ONE
+from stationarity.arrays import Vector
+from stationarity.notions import Notion, Verdict
+from stationarity.problems import Graph
+
+
+def build_clarke(layout: Layout) -> Graph:
+    builder, t, _, floored = floored_plt(layout)
+    return Graph.from_model(builder.model(plus(t, ONE, floored)))
+
+
+def _is_flat_in_t(model: Model, witness: Vector) -> str | None:
+    slope = model.localised(sparse(witness))({model.dimension - 1: ONE})
+    return None if slope < 1 else f"not a point of a flat piece: its slope in t is {slope}"
+
+
+CLARKE = Reduction(
+    "clarke",
+    build_clarke,
+    after=(HALF,),
+    objection=_is_flat_in_t,
+    notion=Notion.CLARKE,
+    satisfiable=Verdict.STATIONARY,
+)

@@ -1,0 +1,29 @@
+"""t + abs(t) + max(f(d), -abs(t)), for the PLT function f: the variant in which eps matters.
+
+Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it is satisfiable.
+"""
+
+from reductions.plt import build_plt
+from reductions.reduction import Reduction
+from reductions.scramble import Layout
+from solvers.forms import Form, combination, negated
+from solvers.model import ModelBuilder
+from solvers.rational import HALF, ONE
+from stationarity.problems import Graph
+
+
+def floored_plt(layout: Layout) -> tuple[ModelBuilder, Form, Form, Form]:
+    """A builder over (d, t), and the forms of t, abs(t) and max(f(d), -abs(t))."""
+    builder = ModelBuilder(layout.variables + 1)
+    formula = builder.maximum(build_plt(layout).group_forms(builder))
+    t = {layout.variables: ONE}
+    size = builder.abs(t)
+    return builder, t, size, builder.maximum([formula, negated(size)])
+
+
+def build_gap(layout: Layout) -> Graph:
+    builder, *terms = floored_plt(layout)
+    return Graph.from_model(builder.model(combination((ONE, term) for term in terms)))
+
+
+GAP = Reduction("gap", build_gap, after=(-ONE,), eps=HALF)

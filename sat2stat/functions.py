@@ -1,0 +1,64 @@
+"""Seeded families of functions that come from no formula."""
+
+import math
+import random
+from fractions import Fraction
+
+from stationarity.decide import decide
+from stationarity.expression import Expression, variables
+from stationarity.problems import AbsLinear
+
+_STEPS = 1000  # the threshold is found to one part in this many, or finer
+
+
+def zonotope(dimension: int, seed: int, vectors: int = 0, margin: float = 0.02) -> AbsLinear:
+    """sum abs(p.d) - w sum abs(q.d), with `vectors` (default twice the dimension) on each side.
+
+    It has no descent exactly when w times the zonotope of the q lies in that of the p. The weight
+    w is the fraction `margin` below that threshold; a negative margin gives descent.
+    """
+    generator, d = random.Random(f"zonotope {seed}"), variables(dimension)
+    outer, inner = (_rows(generator, vectors or 2 * dimension, dimension) for _ in range(2))
+    return _near_threshold(abs(outer @ d).sum(), abs(inner @ d).sum(), margin)
+
+
+def dense_layers(dimension: int, seed: int, width: int = 0, margin: float = 0.02) -> AbsLinear:
+    """Two dense layers h = abs(A d) and k = abs(B h + C d), of `width` (default dimension + 2).
+
+    The function is sum(h) + sum(first half of k) - w sum(second half of k), with w the fraction
+    `margin` below the threshold of descent.
+    """
+    generator, d = random.Random(f"dense layers {seed}"), variables(dimension)
+    width = width or dimension + 2
+    first = abs(_rows(generator, width, dimension) @ d)
+    mixing, skip = _rows(generator, width, width), _rows(generator, width, dimension)
+    second = abs(mixing @ first + skip @ d)
+    half = width // 2
+    return _near_threshold(first.sum() + second[:half].sum(), second[half:].sum(), margin)
+
+
+def _rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
+    """Entries from -9 to 9. The top square is triangular modulo 2, so the rank is full."""
+
+    def entry(row: int, column: int) -> int:
+        if row == column:
+            return generator.randrange(-9, 10, 2)
+        return generator.randrange(-8, 9, 2) if row < column else generator.randint(-9, 9)
+
+    return [[entry(row, column) for column in range(width)] for row in range(height)]
+
+
+def _near_threshold(gain: Expression, loss: Expression, margin: float) -> AbsLinear:
+    """gain - w loss. Dinkelbach's iteration finds the largest w on a grid that has no descent.
+
+    That w does not depend on the directions met on the way, so the family is reproducible.
+    """
+    top, bottom = gain.at(), loss.at()
+    weight = Fraction(10**6)
+    while (direction := decide((gain - weight * loss).at()).direction) is not None:
+        ratio = top.value(direction) / bottom.value(direction)
+        step = Fraction(1, _STEPS)
+        while 0 < ratio < step * _STEPS:
+            step /= 2
+        weight = math.floor(ratio / step) * step
+    return (gain - weight * (1 - Fraction(str(margin))) * loss).at().abs_linear()

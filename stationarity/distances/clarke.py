@@ -1,0 +1,137 @@
+"""The Clarke subdifferential: the convex hull of the gradients of full-dimensional pieces."""
+
+import random
+from collections.abc import Iterator
+
+from solvers.deadline import Deadline
+from solvers.engines import Descent
+from solvers.forms import Form, dot, negated, plus, primitive, scaled, sparse
+from solvers.linalg import solve
+from solvers.model import Model, arms
+from solvers.nearest import NearestInHull
+from solvers.rational import HALF, ONE, ZERO, Q
+from solvers.secant import SlopeRanges, secant_model
+from stationarity.certificate import Ascent, Secants
+from stationarity.distances.inquiry import Bounds, Inquiry
+from stationarity.distances.relaxation import supported
+
+_RANDOM_TRIES = 4
+
+
+def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+    """Wolfe's method: take the shortest g in the hull so far, and seek a gradient h.g < g.g."""
+    sampler = _Sampler(block, inquiry.deadline)
+    hull = NearestInHull(inquiry.deadline)
+    points: list[Form] = []
+    piece: tuple[Form, Form] | None = sampler.near({})
+    while True:
+        if piece is not None:
+            points.append(piece[0])
+            hull.add(piece[1])
+            pieces = tuple((weight, points[index]) for index, weight in hull.weights.items())
+            bounds.offer(hull.point, None, pieces)
+            ranges = SlopeRanges(block, hull.point)
+            raise_by_intervals(block, supported(hull.point, ranges.least), bounds)
+        yield
+        if bounds.lower_sq >= bounds.upper_sq:
+            return
+        if piece is not None and (piece := sampler.likely_lower(hull.point, ranges)) is not None:
+            continue
+        # Half the step is easier to prove, and already shows that the distance is not zero.
+        direction = hull.point if bounds.lower_sq else scaled(HALF, hull.point)
+        rate = dot(direction, direction)
+        outcome = inquiry.search(secant_model(block, direction, rate))
+        if isinstance(outcome, Descent):
+            piece = sampler.along_secant(outcome.direction, direction, rate)
+        else:
+            ascent = Ascent(block.output, rate, outcome.proof)
+            provable = outcome.exact and (outcome.proof is not None or not inquiry.prove)
+            bounds.raise_lower(rate, Secants(direction, (), (ascent,)) if provable else None)
+
+
+def raise_by_intervals(block: Model, direction: Form, bounds: Bounds) -> None:
+    """Record the bound of a vector v for which interval arithmetic shows g . v >= v . v."""
+    rate = dot(direction, direction)
+    bounds.raise_lower(rate, Secants(direction, (), (Ascent(block.output, rate, None),)))
+
+
+def generic_point_near(model: Model, point: Form, deadline: Deadline) -> Form:
+    """The point, or one so close that it changes no strict choice and lies on no kink."""
+    if model.gradient(point) is not None:
+        return point
+    values = model.values(point)
+    sampler = _Sampler(model, deadline)
+    for moved in sampler.perturbations(point):
+        after = model.values(moved)
+        keeps_choices = all(
+            any(dot(arm, values) == values[s] and dot(arm, after) == after[s] for arm in arms(node))
+            for s, node in model.nodes.items()
+        )
+        if keeps_choices and model.gradient(moved) is not None:
+            return moved
+    raise AssertionError("perturbations never end")
+
+
+class _Sampler:
+    """Finds points inside pieces, with their gradients. Chance only guides; each is checked."""
+
+    def __init__(self, model: Model, deadline: Deadline) -> None:
+        self._model = model
+        self._deadline = deadline
+        self._variables = model.variables()
+        self._random = random.Random(0)
+
+    def _noise(self, size: int) -> Form:
+        draws = sparse(Q(self._random.randint(-size, size)) for _ in self._variables)
+        return {self._variables[index]: value for index, value in draws.items()}
+
+    def perturbations(self, point: Form) -> Iterator[Form]:
+        """Ever smaller random moves of a point, scaled up to integers."""
+        base, size = primitive(point), 32
+        while True:
+            self._deadline.check()
+            yield plus(self._noise(size), Q(size) ** 2, base)
+            size *= size if size < 2**64 else 2**64
+
+    def near(self, point: Form) -> tuple[Form, Form]:
+        gradients = ((moved, self._model.gradient(moved)) for moved in self.perturbations(point))
+        return next((moved, gradient) for moved, gradient in gradients if gradient is not None)
+
+    def likely_lower(self, guess: Form, ranges: SlopeRanges) -> tuple[Form, Form] | None:
+        """A piece whose gradient has h . guess < guess . guess, if a cheap try finds one."""
+        length = dot(guess, guess)
+        for point in self._trials(guess, ranges):
+            piece = self.near(point)
+            if dot(piece[1], guess) < length:
+                return piece
+        return None
+
+    def _trials(self, guess: Form, ranges: SlopeRanges) -> Iterator[Form]:
+        model = self._model
+        if len(model.nodes) <= len(self._variables) and all(map(model.is_flat, model.nodes)):
+            wanted = [ranges.extreme_arms[node][model.output[node] < 0] for node in model.nodes]
+            if (point := solve(wanted, [ONE] * len(wanted), self._deadline)) is not None:
+                yield point
+        yield from (negated(guess), guess)
+        yield from [{}] * _RANDOM_TRIES
+
+    def along_secant(self, descent: Form, direction: Form, rate: Q) -> tuple[Form, Form]:
+        """From a secant whose slope is below the rate, a piece whose slope is, by bisection."""
+        model, length = self._model, abs(descent.get(self._model.dimension, ZERO))
+        start = scaled(1 / length, model.linear_part(descent))
+        size = 32
+        while True:
+            left, step = plus(start, Q(1, size * size), self._noise(size)), ONE
+            height = model(left)
+            slow = model(plus(left, step, direction)) - height < rate
+            for _ in range(4 * size.bit_length() if slow else 0):
+                self._deadline.check()
+                step /= 2
+                middle = plus(left, step, direction)
+                gradient = model.gradient(middle)
+                if gradient is not None and dot(gradient, direction) < rate:
+                    return primitive(middle), gradient
+                if (reached := model(middle)) - height >= rate * step:
+                    left, height = middle, reached
+            self._deadline.check()
+            size *= size if size < 2**64 else 2**64

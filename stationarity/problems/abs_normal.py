@@ -1,0 +1,108 @@
+"""Abs-normal forms from algorithmic differentiation tools, which swap the letters J and Y."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from solvers.errors import InputError
+from solvers.forms import dot, sparse
+from solvers.rational import ZERO, Q, brief
+from stationarity.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
+from stationarity.problems.abs_linear import AbsLinear
+from stationarity.problems.base import unless_zero
+
+_OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
+_ROUNDING = Q(1, 10**13)
+
+
+class AbsNormal(AbsLinear):
+    """The piecewise-linear model that CppAD or ADOL-C gives at a point.
+
+        cppad:  z = c + Z x + L abs(z),     y = b + J x + Y abs(z),     at x = point
+        adolc:  z = cz + Z dx + L abs(z),   y = cy + Y dx + J abs(z),   at dx = 0
+
+    The constants are rounded, which can move a switch off its kink. Pass the switch values `z`
+    that the tool reports, and the constants are recomputed so that they hold exactly.
+    The output's constant plays no part in stationarity, and `value` leaves it out.
+    """
+
+    kind = "abs-normal"
+
+    def __init__(
+        self,
+        dialect: str,
+        J: object,
+        Y: object,
+        Z: object,
+        L: object = None,
+        b: object = None,
+        c: object = None,
+        cy: object = None,
+        cz: object = None,
+        z: object = None,
+        point: object = None,
+    ) -> None:
+        self.dialect = str(dialect).lower().replace("-", "")
+        if self.dialect not in _OWN_FIELDS:
+            raise InputError(f"dialect: expected 'cppad' or 'adolc', found {brief(dialect)}")
+        for name, value in {"b": b, "c": c, "point": point, "cy": cy, "cz": cz}.items():
+            if value is not None and name not in _OWN_FIELDS[self.dialect]:
+                raise InputError(f"{name}: is not part of the {self.dialect} dialect")
+        rows = _single_row(J, "J"), _single_row(Y, "Y")
+        linear, kinked = rows if self.dialect == "cppad" else rows[::-1]
+        switches = len(kinked)
+        nested = None if L is None else matrix(_rows(L, "L", switches, switches), "L")
+        constants = vector(c, "c", switches) if cz is None else vector(cz, "cz", switches)
+        super().__init__(
+            linear, kinked, _rows(Z, "Z", switches, len(linear)), nested, constants, point
+        )
+        if z is not None:
+            self.c = self._constants_for(vector(z, "z", switches))
+        else:
+            self.warnings = tuple(self._near_kinks())
+
+    def _constants_for(self, switches: Vector) -> Vector:
+        point, magnitudes = sparse(self.point), sparse(map(abs, switches))
+        rows = zip(switches, self.Z.rows, self.L.rows, strict=True)
+        return tuple(z - dot(direct, point) - dot(nested, magnitudes) for z, direct, nested in rows)
+
+    def _near_kinks(self) -> list[str]:
+        model = self.model()
+        values = model.values(sparse(self.point))
+        return [
+            f"switch {symbol - self.dimension} is within rounding of zero but is not zero, so it "
+            "counts as smooth; pass the tool's switch values as z"
+            for symbol, (form,) in model.nodes.items()
+            if 0
+            < values[symbol]
+            < _ROUNDING * sum(abs(v * values.get(s, ZERO)) for s, v in form.items())
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        linear, kinked = vector_json(self.a), vector_json(self.b)
+        shared = {"dialect": self.dialect, "Z": matrix_json(self.Z), "L": matrix_json(self.L)}
+        if self.dialect == "cppad":
+            return shared | {"J": linear, "Y": kinked} | unless_zero(c=self.c, point=self.point)
+        return shared | {"Y": linear, "J": kinked} | unless_zero(cz=self.c)
+
+
+def _is_flat(entries: Sequence[Any]) -> bool:
+    return not entries or not (
+        isinstance(entries[0], list | tuple) or getattr(entries[0], "shape", None)
+    )
+
+
+def _single_row(value: object, name: str) -> Vector:
+    if not isinstance(value, dict) and _is_flat(as_list(value, name)):
+        return vector(value, name)
+    rows = matrix(value, name)
+    if len(rows) != 1:
+        raise InputError(f"{name}: has {len(rows)} rows, but stationarity needs a single output")
+    return tuple(rows.rows[0].get(column, ZERO) for column in range(rows.width))
+
+
+def _rows(value: object, name: str, height: int, width: int) -> object:
+    """CppAD keeps a matrix as one vector, row after row."""
+    if isinstance(value, dict) or hasattr(value, "tocoo") or not _is_flat(as_list(value, name)):
+        return value
+    entries = vector(value, name, height * width)
+    return [entries[row * width : (row + 1) * width] for row in range(height)]
