@@ -1,7 +1,6 @@
 """Outside the SAT search, the main job's cost is near linear in the formula."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -11,16 +10,19 @@ import sat2stat
 from benchmarks.support import once, timed
 from reductions.formulas import random_ksat
 
+# A forked child starts with its parent's peak memory, so a small launcher goes between.
+LAUNCHER = """import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "sat2stat", *sys.argv[1:]])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
 
 def validate_in_a_process(path):
     """Seconds inside the job, wall seconds, and the process's peak megabytes."""
-    command = [sys.executable, "-m", "sat2stat", "validate", path, "--to", "plt", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        wall, output = timed(process.stdout.read)
-        _, _, usage = os.wait4(process.pid, 0)
-    row = json.loads(output)
+    command = [sys.executable, "-c", LAUNCHER, "validate", path, "--to", "plt", "--json"]
+    wall, output = timed(subprocess.check_output, command)
+    row, kilobytes = map(json.loads, output.splitlines())
     assert (row["agree"], row["certificate"]) == (True, "valid")
-    return sum(row["seconds"].values()), wall, usage.ru_maxrss / 1024
+    return sum(row["seconds"].values()), wall, kilobytes / 1024
 
 
 @pytest.mark.parametrize("answer", ["sat", "unsat"])

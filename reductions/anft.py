@@ -7,11 +7,12 @@ number of nonzeros and coefficients down to 2^-n.
 
 from functools import reduce
 
-from reductions.plt import build_plt
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from solvers import limits
+from solvers.forms import Form, combination
 from solvers.model import ModelBuilder
+from solvers.rational import ONE
 from stationarity.problems import AbsLinear
 
 
@@ -20,7 +21,7 @@ def build_tree(layout: Layout) -> AbsLinear:
     levels = len(layout.clauses).bit_length() + 1
     limits.require_within(per_level * levels, limits.NONZEROS, "nonzeros would be created")
     builder = ModelBuilder(layout.variables, abs_only=True)
-    output = builder.maximum(build_plt(layout).group_forms(builder))
+    output = builder.maximum(_clause_forms(layout, builder))
     return AbsLinear.from_model(builder.model(output))
 
 
@@ -31,8 +32,15 @@ def build_chain(layout: Layout) -> AbsLinear:
     weighted = clauses * last_row // 2 * (1000 + clauses) // 1000
     limits.require_within(weighted, limits.NONZEROS, "nonzeros would be created")
     builder = ModelBuilder(layout.variables)
-    output = reduce(builder.larger, build_plt(layout).group_forms(builder))
+    output = reduce(builder.larger, _clause_forms(layout, builder))
     return AbsLinear.from_model(builder.model(output))
+
+
+def _clause_forms(layout: Layout, builder: ModelBuilder) -> list[Form]:
+    return [
+        combination((-ONE, builder.relu(vector)) for vector in vectors)
+        for vectors in layout.clause_vectors()
+    ]
 
 
 ANFT = Reduction("anft", build_tree)

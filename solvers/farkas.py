@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+import flint
 import numpy as np
 
 from solvers.deadline import Deadline
-from solvers.forms import Form, combination, primitive
+from solvers.forms import Form, combination, dense, primitive, primitive_factor
 from solvers.ledger import Ledger
 from solvers.linalg import express
 from solvers.lp import ConeProgram, Floats, Mask
@@ -15,6 +16,7 @@ from solvers.rational import ONE, Q
 from solvers.simplex import cone_membership
 
 _GRID = 720720  # every denominator up to 16 divides it
+_SMALL = 48  # symbols, up to which dense integer algebra is the faster
 
 
 class RowSystem:
@@ -53,6 +55,14 @@ class RowSystem:
         )
         self._support: list[int] = []
         self._grid_score = 4
+        self._table: list[list[int]] | None = None
+        if len(self._place) <= _SMALL:
+            factors = [primitive_factor(column) for column in self._columns]
+            self._table_scales = [f * s for f, s in zip(factors, self._scales, strict=True)]
+            self._table = [
+                [int(value * factor) for value in dense(column, len(target))]
+                for column, factor in zip(self._columns, factors, strict=True)
+            ]
 
     def refute(self, active: Mask) -> Weights | None:
         """Exact multipliers that contradict the active rows, if floating point leads to any."""
@@ -61,6 +71,8 @@ class RowSystem:
         if guess is None:
             return None
         self._support = np.flatnonzero(active & (guess > 1e-11)).tolist()
+        if self._table is not None:
+            return self._from_kernel(self._table)
         weights = self._on_grid(guess[self._support]) or self._on_support()
         return None if weights is None else self._named(weights)
 
@@ -75,10 +87,13 @@ class RowSystem:
 
     def decide(self, active: Mask) -> tuple[Weights | None, Form]:
         """Multipliers, or else a direction: one of descent, or one that meets the rows."""
-        if (weights := self.refute(active)) is not None:
-            return weights, {}
-        if (direction := self.descent()) is not None:
-            return None, direction
+        for is_retry in (False, True):
+            if is_retry:
+                self._program.start_afresh()
+            if (weights := self.refute(active)) is not None:
+                return weights, {}
+            if (direction := self.descent()) is not None:
+                return None, direction
         chosen = np.flatnonzero(active).tolist()
         support = set(self._support)
         found, separator = cone_membership(
@@ -92,6 +107,21 @@ class RowSystem:
         assert separator is not None
         variables = ((s, row) for s, row in self._place.items() if s < self._model.dimension)
         return None, {symbol: separator[row] for symbol, row in variables if row in separator}
+
+    def _from_kernel(self, table: list[list[int]]) -> Weights | None:
+        """The columns of a basic solution have one dependence, which FLINT finds at once."""
+        if not self._support:
+            return None
+        kernel, nullity = (
+            flint.fmpz_mat([table[i][1:] for i in self._support]).transpose().nullspace()
+        )
+        if nullity != 1:
+            return None
+        found = {index: int(kernel[place, 0]) for place, index in enumerate(self._support)}
+        strictness = sum(weight * table[index][0] for index, weight in found.items())
+        if not strictness or any(weight * strictness < 0 for weight in found.values()):
+            return None
+        return {self.rows[i]: abs(w) * self._table_scales[i] for i, w in found.items() if w}
 
     def _on_grid(self, guess: Floats) -> Form | None:
         """Multipliers on sparse rows are nearly always small fractions of one another."""

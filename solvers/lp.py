@@ -57,6 +57,11 @@ class ConeProgram:
                 break
         return None
 
+    def start_afresh(self) -> None:
+        """Drop the basis and its accumulated error, and tighten the tolerances."""
+        self._highs.clearSolver()
+        self._highs.setOptionValue("primal_feasibility_tolerance", 1e-10)
+
     def separator(self) -> Floats | None:
         """After a failed solve: y with y . target > 0 and y . column <= 0 on active columns."""
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kInfeasible:

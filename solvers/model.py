@@ -148,6 +148,7 @@ class ModelBuilder:
         self.dimension = dimension
         self.nodes: dict[int, Node] = {}
         self._abs_only = abs_only
+        self._known: dict[object, int] = {}
 
     def _node(self, node: Node) -> int:
         symbol = self.dimension + len(self.nodes)
@@ -156,6 +157,13 @@ class ModelBuilder:
 
     def abs(self, form: Form) -> Form:
         return {self._node((form,)): ONE}
+
+    def shared_abs(self, form: Form) -> int:
+        """The symbol of abs(form); equal forms get one node."""
+        key = next(iter(form.items())) if len(form) == 1 else frozenset(form.items())
+        if (symbol := self._known.get(key)) is None:
+            symbol = self._known[key] = self._node((form,))
+        return symbol
 
     def relu(self, form: Form) -> Form:
         result = scaled(HALF, form)

@@ -33,7 +33,9 @@ def smtlib_query(model: Model, *, disjunctions: bool = False, strict: bool = Tru
         if symbol in concave and len(choices) == 2 and not disjunctions:
             first, second = choices
             other = "0" if len(model.nodes[symbol]) == 1 else second
-            lines.append(f"(define-fun {value} () Real (ite (>= {first} {other}) {first} {second}))")
+            lines.append(
+                f"(define-fun {value} () Real (ite (>= {first} {other}) {first} {second}))"
+            )
             continue
         lines.append(f"(declare-fun {value} () Real)")
         lines += [f"(assert (>= {value} {arm}))" for arm in choices]

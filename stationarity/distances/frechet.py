@@ -21,8 +21,8 @@ _FREE_ROUNDS = 2  # directions taken as the engine gives them, before only verti
 def zero_test(model: Model, inquiry: Inquiry, bounds: Bounds) -> None:
     outcome = inquiry.search(model)
     if isinstance(outcome, Descent):
-        bounds.direction = direction = primitive(outcome.direction)
-        bounds.raise_lower(model(direction) ** 2 / dot(direction, direction), Slopes((direction,)))
+        bounds.direction = direction = outcome.direction
+        bounds.raise_lower(outcome.slope**2 / dot(direction, direction), Slopes((direction,)))
     else:
         bounds.offer({}, None if outcome.proof is None else Subgradient({}, outcome.proof))
 

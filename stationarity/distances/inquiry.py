@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from solvers.deadline import Deadline
 from solvers.engines import Descent, Engine, NoDescent
-from solvers.forms import Form, dot
+from solvers.forms import Form, dot, primitive
 from solvers.model import Model
 from solvers.rational import ZERO, Q
 from stationarity.certificate import Lower, Upper
@@ -48,6 +48,11 @@ class Bounds:
             self.pieces = pieces
 
 
+@dataclass(frozen=True)
+class CheckedDescent(Descent):
+    slope: Q
+
+
 @dataclass
 class Inquiry:
     engine: Engine
@@ -63,13 +68,15 @@ class Inquiry:
             return lower_sq >= upper_sq
         return upper_sq <= self.eps**2 or lower_sq > self.eps**2
 
-    def search(self, model: Model, *, keep_proof: bool = True) -> Descent | NoDescent:
+    def search(self, model: Model, *, keep_proof: bool = True) -> CheckedDescent | NoDescent:
         outcome = self.engine(model, self.deadline, prove=self.prove and keep_proof)
         if isinstance(outcome, NoDescent):
             self.exact = self.exact and outcome.exact
-        elif model(outcome.direction) >= 0:
+            return outcome
+        direction = primitive(outcome.direction)
+        if (slope := model(direction)) >= 0:
             raise AssertionError("an engine returned a direction that does not descend")
-        return outcome
+        return CheckedDescent(direction, slope)
 
 
 def refine_together(

@@ -3,9 +3,9 @@
 from typing import Any
 
 from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, add_into
+from solvers.forms import Form, add_into, scaled
 from solvers.model import Model, ModelBuilder
-from solvers.rational import HALF
+from solvers.rational import HALF, ONE
 from stationarity import arrays
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 
@@ -26,14 +26,19 @@ class Plt(PiecewiseLinear):
 
     def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
         """The terms under the maximum, with their switches added to a builder."""
+        terms: dict[int, Form] = {}  # -relu(row), by its switch
         forms = []
-        minus_half = -HALF
         for group in self.groups:
             deadline.check()
             total: Form = {}
             for j in group:
-                add_into(total, minus_half, self.Y.rows[j])
-                total |= dict.fromkeys(builder.abs(self.Y.rows[j]), minus_half)
+                row = self.Y.rows[j]
+                if (switch := builder.shared_abs(row)) not in terms:
+                    terms[switch] = scaled(-HALF, {**row, switch: ONE})
+                if total.keys().isdisjoint(terms[switch]):
+                    total |= terms[switch]
+                else:
+                    add_into(total, ONE, terms[switch])
             forms.append(total)
         return forms
 

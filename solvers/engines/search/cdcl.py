@@ -12,6 +12,7 @@ from solvers.ledger import Ledger
 from solvers.linalg import solve
 from solvers.lrat import ProvingSolver
 from solvers.rational import ONE, Q
+from solvers.sampling import sampled_descent
 from solvers.sat import SatSolver
 
 
@@ -35,6 +36,8 @@ def decide_by_clauses(
             if theory is None:
                 direction = _realise_signs(ledger, leaves, true, deadline)
                 if direction is not None and ledger.model(direction) < 0:
+                    return Descent(direction)
+                if (direction := sampled_descent(ledger.model)) is not None:
                     return Descent(direction)
                 theory = Theory(ledger, encoding, deadline)
             elif (direction := theory.check(leaves, true)) is not None:

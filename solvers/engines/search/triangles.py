@@ -15,7 +15,7 @@ from solvers.proof import Row, Weights
 from solvers.rational import ONE
 
 _PRIME = 2**31 - 1
-_MOST_PER_SWITCH = 400
+_MOST_PER_SWITCH = 12  # on average, so that the LP stays linear in the model
 _MOST_PER_PLANE = 6
 
 
@@ -56,8 +56,9 @@ def dependent_triples(
     )
     points %= _PRIME
     position = {node: index for index, node in enumerate(switches)}
+    budget = _MOST_PER_SWITCH * len(switches)
     for node in targets:
-        if node not in position:
+        if node not in position or not budget:
             continue
         deadline.check()
         lines = np.cross(points, points[position[node]]) % _PRIME
@@ -69,7 +70,8 @@ def dependent_triples(
             for value in values[counts > 1]
             for pair in islice(combinations(np.flatnonzero(slopes == value), 2), _MOST_PER_PLANE)
         )
-        for pair in islice(pairs, _MOST_PER_SWITCH):
+        for pair in islice(pairs, budget):
+            budget -= 1
             shares = Span(forms[index] for index in pair).express(model.nodes[node][0])
             if shares is not None:
                 yield node, {switches[pair[index]]: share for index, share in shares.items()}

@@ -165,7 +165,7 @@ class _Tree:
         level = self._level(depth)
         if level is None:
             return closed
-        rounds = 200 if depth == len(self._concave) else 12
+        rounds = 300 if depth == len(self._concave) else 30
         found, guesses = _fit_in_box(self._table.outer, self._centres(signs), level.limits, rounds)
         picks = np.zeros((len(found), len(self._order) + 1), np.int64)
         picks[:, 0] = 1
@@ -236,12 +236,10 @@ def _branching_order(inner: Floats) -> list[int]:
 def _balanced_shares(outer: Floats, free: Floats, rounds: int = 8) -> Floats:
     """Rows G with G P = q for each free q, and with small, even column sums of abs(G)."""
     shares = free @ outer.T
-    prices = np.ones(len(outer))
     for _ in range(rounds if len(free) else 0):
         spent = np.abs(shares).sum(axis=0)
-        prices *= (spent / spent.max() + 1e-3) ** 0.5
-        prices = np.maximum(prices / prices.max(), 1e-3)
-        ease = (np.abs(shares) + 1e-3 * np.abs(shares).max(axis=1, keepdims=True)) / prices
+        prices = spent / spent.max() + 0.05
+        ease = (np.abs(shares) + 0.01 * np.abs(shares).max(axis=1, keepdims=True)) / prices
         duals = np.linalg.solve((outer.T * ease[:, None, :]) @ outer, free[:, :, None])[:, :, 0]
         shares = ease * (duals @ outer.T)
     return shares
@@ -250,23 +248,32 @@ def _balanced_shares(outer: Floats, free: Floats, rounds: int = 8) -> Floats:
 def _fit_in_box(
     outer: Floats, centres: Floats, limits: Floats, rounds: int
 ) -> tuple[NDArray[np.intp], Floats]:
-    """Alternating projections: the centres that equal u P for a u within the limits, and the u."""
+    """The centres that equal u P for some u within the limits, and those u.
+
+    Accelerated projected gradient on the distance to a slightly smaller box, so that the
+    iterates enter the true box after finitely many steps.
+    """
     stretched = outer * limits[:, None]
     inverse = np.linalg.pinv(stretched)
+    along = np.eye(len(outer)) - stretched @ inverse
     points = centres @ inverse
     solved = np.zeros(len(centres), bool)
     live = np.arange(len(centres))
-    for _ in range(rounds):
-        inside = np.abs(points[live]).max(axis=1, initial=0) <= 1
-        solved[live[inside]] = True
-        live = live[~inside]
-        # Reflecting through a slightly smaller box lands inside in finitely many steps.
-        moved = 2 * np.clip(points[live], -0.995, 0.995) - points[live]
-        step = (centres[live] - moved @ stretched) @ inverse
-        points[live] = moved + step
-        # The step is normal to the affine set; it may prove that the box is out of reach.
-        live = live[(step * points[live]).sum(axis=1) <= np.abs(step).sum(axis=1)]
-        if not len(live):
-            break
+    current = previous = points.copy()
+    inner_box = 0.98 if rounds < 100 else 0.999
+    for round_number in range(rounds):
+        ahead = current + 0.85 * (current - previous)
+        excess = ahead - np.minimum(np.maximum(ahead, -inner_box), inner_box)
+        tangent = excess @ along
+        previous, current = current, ahead - 1.3 * tangent
+        if round_number % 3 == 2:
+            inside = np.abs(current).max(axis=1, initial=0) <= 1
+            solved[live[inside]], points[live[inside]] = True, current[inside]
+            # The rest of the excess is normal to the affine set, and may separate it from the box.
+            normal = excess - tangent
+            keep = ~inside & ((normal * current).sum(axis=1) <= np.abs(normal).sum(axis=1))
+            live, current, previous = live[keep], current[keep], previous[keep]
+            if not len(live):
+                break
     found = np.flatnonzero(solved)
     return found, points[found] * limits
