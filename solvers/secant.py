@@ -1,5 +1,7 @@
 """Two ways to bound the slope of every piece of a model along one direction."""
 
+from collections.abc import Mapping
+
 from solvers.forms import Form, dot, plus, substituted
 from solvers.model import Model, ModelBuilder, arms
 from solvers.rational import ONE, ZERO, Q
@@ -9,13 +11,16 @@ class SlopeRanges:
     """Interval arithmetic: each node's slope lies between its arms' least and greatest.
 
     The bound is exact for a convex model, and for one layer of independent switches.
+    A switch listed in `signs` keeps that sign.
     """
 
-    def __init__(self, model: Model, direction: Form) -> None:
+    def __init__(
+        self, model: Model, direction: Form, signs: Mapping[int, int] | None = None
+    ) -> None:
         self._ends = {symbol: (slope, slope) for symbol, slope in direction.items()}
         self.extreme_arms: dict[int, tuple[Form, Form]] = {}
         for symbol, node in model.nodes.items():
-            choices = arms(node)
+            choices = (arms(node)[signs[symbol] < 0],) if signs and symbol in signs else arms(node)
             lows, highs = zip(*map(self.of, choices), strict=True)
             low, high = self._ends[symbol] = min(lows), max(highs)
             self.extreme_arms[symbol] = choices[lows.index(low)], choices[highs.index(high)]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from solvers.deadline import Deadline
-from solvers.forms import Form, add_into, scaled, sparse, transposed
+from solvers.forms import Form, add_into, negated, scaled, sparse, transposed
 from solvers.rational import ONE, ZERO, Q
 
 _STALLS_BEFORE_BLAND = 30
+_STRICT = -2  # the coordinate that sums the weights of strict inequalities
 
 
 class Membership(NamedTuple):
@@ -74,6 +75,15 @@ def cone_membership(
         add_into(costs, -costs[entering], pivot)
         rows[leaving], levels[leaving], basis[leaving] = pivot, step, entering
     return Membership({c: level for c, level in zip(basis, levels, strict=True) if level}, None)
+
+
+def open_cone(walls: Sequence[Form], deadline: Deadline) -> Membership:
+    """Gordan's alternative: weights that sum the walls to zero, or a point where all are > 0."""
+    generators = [{**negated(wall), _STRICT: ONE} for wall in walls]
+    weights, separator = cone_membership(generators, {_STRICT: ONE}, deadline)
+    if separator is not None:
+        del separator[_STRICT]
+    return Membership(weights, separator)
 
 
 def _leaving_order(column: int, generators: int) -> tuple[bool, int]:

@@ -39,15 +39,27 @@ class Slopes:
     directions: tuple[Form, ...]
 
 
+@dataclass(frozen=True)
+class Cases:
+    """A tree over the signs of the switches, in preorder.
+
+    An integer splits on that switch, its own sign first. None closes a case by interval
+    arithmetic, and weights close one by summing its signed switches to zero.
+    """
+
+    entries: tuple[int | Form | None, ...]
+
+
 class Ascent(NamedTuple):
     """The summand `goal` of f rises at `rate` or faster along a direction, from every point.
 
-    The proof is for the secant model. Without one, interval arithmetic must show it.
+    The proof refutes descent in the secant model, or goes by cases. Without one, interval
+    arithmetic must show it.
     """
 
     goal: Form
     rate: Q
-    proof: Proof | None
+    proof: Proof | Cases | None
 
 
 @dataclass(frozen=True)

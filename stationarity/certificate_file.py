@@ -14,6 +14,7 @@ from stationarity import files
 from stationarity.arrays import as_list, vector
 from stationarity.certificate import (
     Ascent,
+    Cases,
     Certificate,
     Claim,
     Hull,
@@ -78,11 +79,17 @@ def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
                     {
                         "goal": _form_json(goal),
                         "rate": str(rate),
-                        "proof": proof and _proof_json(proof),
+                        "proof": _ascent_json(proof),
                     }
                     for goal, rate, proof in parts
                 ],
             }
+
+
+def _ascent_json(proof: Proof | Cases | None) -> object:
+    if isinstance(proof, Cases):
+        return [_form_json(entry) if isinstance(entry, dict) else entry for entry in proof.entries]
+    return None if proof is None else _proof_json(proof)
 
 
 def _form_json(form: Form) -> dict[str, str]:
@@ -175,7 +182,11 @@ def _type(document: Any, *allowed: str) -> object:
 
 def _ascent(document: Any) -> Ascent:
     require_keys(document, ["goal", "rate", "proof"])
-    proof = None if document["proof"] is None else _proof(document["proof"])
+    proof: Proof | Cases | None = None
+    if isinstance(document["proof"], list):
+        proof = Cases(_each(document, "proof", lambda e: None if e is None else _boolean(e)))
+    elif document["proof"] is not None:
+        proof = _proof(document["proof"])
     return Ascent(_form(document["goal"]), rational(document["rate"]), proof)
 
 

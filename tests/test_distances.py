@@ -168,3 +168,18 @@ def test_tampered_distance_certificates(notion, change):
 def test_nnt_answers_frechet_questions_only():
     with pytest.raises(sat2stat.InputError, match="Fréchet questions only"):
         sat2stat.test(sat2stat.Nnt([[1]], [[0]], [1], [0]), notion="clarke")
+
+
+def test_every_damaged_case_analysis_is_rejected():
+    x, y = sat2stat.variables(2)
+    problem = (9 * x + 5 * y + abs(x) + abs(y) - abs(x + y) + abs(x + 3 * y) / 2).at()
+    certified(problem, notion="clarke", distance=True)
+    document = json.loads(Path("certificate.json").read_text())
+    (part,) = document["lower"]["parts"]
+    entries = part["proof"]
+    assert any(isinstance(entry, dict) for entry in entries)
+    for position, entry in enumerate(entries):
+        changes = [[], [{}], [{"2": "1"}]] + ([] if entry is None else [[None]])
+        for change in changes:
+            part["proof"] = [*entries[:position], *change, *entries[position + 1 :]]
+            assert not sat2stat.check_certificate(problem, certificate_from_document(document))

@@ -8,7 +8,8 @@ from solvers.forms import Form, combination, dot
 from solvers.model import Model
 from solvers.rational import ONE, ZERO, Q, spell
 from solvers.secant import SlopeRanges, secant_model
-from stationarity.certificate import Certificate, Claim, Hull, Lower, Secants, Slopes, Upper
+from stationarity.certificate import Cases, Certificate, Claim, Hull, Lower, Secants, Slopes, Upper
+from stationarity.checker.cases import check_cases
 from stationarity.checker.refutation import Invalid, apply_merges, check_proof, require
 from stationarity.notions import Notion, Verdict
 from stationarity.problems.base import Problem
@@ -92,6 +93,8 @@ def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
         if part.proof is None:
             least = SlopeRanges(summand, evidence.direction).least
             require(least >= part.rate, "interval arithmetic does not show a claimed rate")
+        elif isinstance(part.proof, Cases):
+            check_cases(summand, evidence.direction, part.rate, part.proof, deadline)
         else:
             check_proof(secant_model(summand, evidence.direction, part.rate), part.proof, deadline)
     rate = sum((part.rate for part in evidence.parts), ZERO)

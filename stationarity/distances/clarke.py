@@ -11,8 +11,9 @@ from solvers.model import Model, arms
 from solvers.nearest import NearestInHull
 from solvers.rational import HALF, ONE, ZERO, Q
 from solvers.secant import SlopeRanges, secant_model
-from stationarity.certificate import Ascent, Secants
+from stationarity.certificate import Ascent, Cases, Secants
 from stationarity.distances.inquiry import Bounds, Inquiry
+from stationarity.distances.pieces import slow_piece
 from stationarity.distances.relaxation import supported
 
 _RANDOM_TRIES = 4
@@ -40,7 +41,20 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         # Half the step is easier to prove, and already shows that the distance is not zero.
         direction = hull.point if bounds.lower_sq else scaled(HALF, hull.point)
         rate = dot(direction, direction)
-        outcome = inquiry.search(secant_model(block, direction, rate))
+        secant = secant_model(block, direction, rate)
+        # The secant model pays where its two copies share most nodes; else it doubles the search.
+        if len(secant.nodes) > 1.5 * len(block.nodes):
+            found = slow_piece(block, direction, rate, inquiry.deadline)
+            if isinstance(found, Cases):
+                piece = None
+                bounds.raise_lower(
+                    rate, Secants(direction, (), (Ascent(block.output, rate, found),))
+                )
+            else:
+                point = generic_point_near(block, found, inquiry.deadline)
+                piece = point, block.gradient(point) or {}
+            continue
+        outcome = inquiry.search(secant)
         if isinstance(outcome, Descent):
             piece = sampler.along_secant(outcome.direction, direction, rate)
         else:

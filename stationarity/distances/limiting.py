@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from solvers.deadline import Deadline
-from solvers.forms import Form, combination, dot, negated, plus, primitive, scaled, substituted
+from solvers.forms import Form, combination, dot, plus, primitive, scaled, substituted
 from solvers.linalg import Span
 from solvers.model import Model, Node, abs_normal
 from solvers.normalise import blocks, normalise
 from solvers.rational import ONE, Q
-from solvers.simplex import cone_membership
+from solvers.simplex import open_cone
 from stationarity.distances import clarke, frechet
 from stationarity.distances.inquiry import Bounds, Inquiry, refine_together, total
 from stationarity.distances.relaxation import relaxed_nearest
-
-_STRICT = -2  # the coordinate that sums the multipliers of strict inequalities
 
 
 def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
@@ -149,11 +147,10 @@ class _Faces:
             return {sign: plus(face.point, sign * size, step) for sign in (-1, 0, 1)}
         sign = 1 if level > 0 else -1
         walls = [*face.positive, scaled(Q(-sign), form)]
-        generators = [{**negated(wall), _STRICT: ONE} for wall in walls]
-        _, separator = cone_membership(generators, {_STRICT: ONE}, self._deadline)
+        _, separator = open_cone(walls, self._deadline)
         if separator is None:
             return {sign: face.point}
-        other = _completed(self._model.linear_part(separator), face.solved)
+        other = _completed(separator, face.solved)
         between = plus(scaled(abs(dot(form, other)), face.point), abs(level), other)
         return {sign: face.point, -sign: other, 0: between}
 

@@ -1,0 +1,36 @@
+"""Check a case analysis which shows that every piece rises along a direction."""
+
+from solvers.deadline import Deadline
+from solvers.forms import Form, combination, scaled, substituted
+from solvers.model import Model, abs_normal
+from solvers.rational import Q
+from solvers.secant import SlopeRanges
+from stationarity.certificate import Cases
+from stationarity.checker.refutation import require
+
+
+def check_cases(model: Model, direction: Form, rate: Q, cases: Cases, deadline: Deadline) -> None:
+    model = abs_normal(model)
+    open_cases: list[tuple[dict[int, int], dict[int, Form]]] = [({}, {})]
+    for entry in cases.entries:
+        deadline.check()
+        require(bool(open_cases), "the case analysis has too many entries")
+        signs, magnitudes = open_cases.pop()
+        if entry is None:
+            require(SlopeRanges(model, direction, signs).least >= rate, "a case is too slow")
+        elif isinstance(entry, dict):
+            # Inside a piece, each magnitude that is not the zero form is strictly positive.
+            usable = all(weight > 0 and magnitudes.get(node) for node, weight in entry.items())
+            require(bool(entry) and usable, "a case uses a switch that it may not")
+            total = combination((weight, magnitudes[node]) for node, weight in entry.items())
+            require(not total, "a case is not shown to be empty")
+        else:
+            node, first = abs(entry), 1 if entry > 0 else -1
+            require(node in model.nodes and node not in signs, "a case splits on no open switch")
+            linear = substituted(model.nodes[node][0], magnitudes)
+            require(linear == model.linear_part(linear), "a case splits on a switch too early")
+            for sign in (-first, first):
+                open_cases.append(
+                    ({**signs, node: sign}, {**magnitudes, node: scaled(Q(sign), linear)})
+                )
+    require(not open_cases, "the case analysis leaves a case open")

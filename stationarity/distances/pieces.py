@@ -1,0 +1,52 @@
+"""Branch and bound over the pieces of a model, for one that is slow along a direction."""
+
+from solvers.deadline import Deadline
+from solvers.forms import Form, dot, primitive, scaled, substituted
+from solvers.model import Model, abs_normal
+from solvers.rational import ONE, Q
+from solvers.secant import SlopeRanges
+from solvers.simplex import open_cone
+from stationarity.certificate import Cases
+
+
+def slow_piece(model: Model, direction: Form, rate: Q, deadline: Deadline) -> Form | Cases:
+    """A point inside a piece with gradient . direction < rate, or the cases that rule one out.
+
+    A switch that is zero all over a piece is not constrained there; any other must be strict.
+    """
+    model = abs_normal(model)
+    ranges = SlopeRanges(model, direction)
+
+    def stake(node: int) -> tuple[bool, Q]:
+        low, high = ranges.of({node: model.output.get(node, ONE)})
+        return (False, low - high) if model.is_flat(node) else (True, Q(node))
+
+    order = sorted(model.nodes, key=stake)
+    entries: list[int | Form | None] = []
+    stack: list[tuple[dict[int, int], dict[int, Form], Form]] = [({}, {}, {})]
+    while stack:
+        deadline.check()
+        signs, magnitudes, point = stack.pop()
+        if SlopeRanges(model, direction, signs).least >= rate:
+            entries.append(None)
+            continue
+        walls = {node: form for node, form in magnitudes.items() if form}
+        if any(dot(wall, point) <= 0 for wall in walls.values()):
+            weights, inside = open_cone(list(walls.values()), deadline)
+            if weights is not None:
+                entries.append({list(walls)[index]: weight for index, weight in weights.items()})
+                continue
+            point = primitive(inside or {})
+        if len(signs) == len(order):
+            return point
+        node = order[len(signs)]
+        (form,) = model.nodes[node]
+        # The side that lowers the slope goes first; a negative entry says that it is z < 0.
+        first = -1 if sum(ranges.of(form)) * model.output.get(node, ONE) > 0 else 1
+        entries.append(first * node)
+        linear = substituted(form, magnitudes)
+        for sign in (-first, first):
+            stack.append(
+                ({**signs, node: sign}, {**magnitudes, node: scaled(Q(sign), linear)}, point)
+            )
+    return Cases(tuple(entries))
