@@ -31,13 +31,16 @@ FAMILIES = {
 
 
 def race(problem, stop_at):
-    """Our seconds, and each solver's best ratio to them; a peer is stopped at `stop_at`."""
+    """Our seconds, and each solver's best ratio to them; a peer is stopped at `stop_at`.
+
+    SMT solvers are listed twice: with concave kinks as `ite`, and as disjunctions (`_or`).
+    """
     runs = [timed(sat2stat.test, problem) for _ in range(3)]
     assert {result.verdict for _, result in runs} == {"stationary"}
     ours = median(seconds for seconds, _ in runs)
-    ratios = dict.fromkeys(("yices", "z3", "highs"), float(stop_at))
+    ratios = dict.fromkeys(("yices", "z3", "highs", "yices_or", "z3_or"), float(stop_at))
     for name in PEERS:
-        solver = name.partition("-")[0]
+        solver = name.partition("-")[0] + ("_or" if "-or" in name else "")
         seconds, verdict = timed(run_peer, name, problem, ours * ratios[solver])
         if verdict == "stationary":
             ratios[solver] = min(ratios[solver], seconds / ours)
@@ -49,6 +52,7 @@ def races(benchmark, report, build, size, stop_at):
     problems = [build(size, seed) for seed in range(SEEDS)]
     ours, ratios = zip(*once(benchmark, lambda: [race(p, stop_at) for p in problems]), strict=True)
     medians = {solver: median(row[solver] for row in ratios) for solver in ratios[0]}
+    medians["best_ite"] = median(min(row["yices"], row["z3"], row["highs"]) for row in ratios)
     medians["best"] = median(min(row.values()) for row in ratios)
     report(size=size, seconds=median(ours), stopped_at=stop_at, **medians)
     return medians
@@ -59,7 +63,8 @@ def test_target_size(benchmark, report, family):
     build, _, size, target, _ = FAMILIES[family]
     ratios = races(benchmark, report, build, size, max(10, 1.1 * target))
     if family == "dense-layers":
-        assert min(ratios["yices"], ratios["z3"], 3 * ratios["highs"]) > 1
+        assert min(ratios[solver] for solver in ("yices", "z3", "yices_or", "z3_or")) > 1
+        assert ratios["highs"] > 1 / 3
     else:
         assert ratios["best"] >= target
 

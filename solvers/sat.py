@@ -1,5 +1,6 @@
 """The PySAT adapter: solving under a deadline, with Ctrl-C and optional proofs."""
 
+import math
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ from pysat.solvers import Solver
 from solvers.deadline import Deadline
 
 SEARCH_SOLVER = "cadical195"
+_SMALL_FORMULA = range(400, 2000)  # clauses
+_OPENING_CONFLICTS = 300_000
 
 
 class SatSolver:
@@ -40,18 +43,53 @@ class SatSolver:
 
     def solve(self, deadline: Deadline) -> list[int] | None:
         """A model, as literals of the variables seen so far; None if there is none."""
+        return self.model() if self.search(deadline, math.inf) else None
+
+    def model(self) -> list[int]:
+        return list(self.backend.get_model() or ())
+
+    def search(self, deadline: Deadline, budget: float) -> bool | None:
+        """Whether there is a model; None after about `budget` conflicts."""
         if self._refuted:
-            return None
+            return False
         conflicts = max(500, min(20_000, 40_000_000 // (self._clauses + 1)))
-        while True:
+        while budget > 0:
             deadline.check()
             started = time.monotonic()
             self.backend.conf_budget(conflicts)
-            satisfiable = self._worker.submit(self.backend.solve_limited).result()
+            satisfiable: bool | None = self._worker.submit(self.backend.solve_limited).result()
             if satisfiable is not None:
-                return list(self.backend.get_model() or ()) if satisfiable else None
+                return satisfiable
+            budget -= conflicts
             if time.monotonic() - started > 0.7:
                 conflicts = max(100, conflicts // 2)
+        return None
+
+
+class QuickSolver(SatSolver):
+    """CaDiCaL, with MiniSat going first on a small formula, where it is often twice as fast.
+
+    MiniSat logs no proof, so this serves only when no certificate is wanted.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._opening: list[Sequence[int]] | None = []
+
+    def add(self, clause: Sequence[int]) -> None:
+        super().add(clause)
+        if self._opening is not None:
+            self._opening.append(clause)
+
+    def solve(self, deadline: Deadline) -> list[int] | None:
+        clauses, self._opening = self._opening or [], None
+        if len(clauses) in _SMALL_FORMULA:
+            with SatSolver("minisat22") as opener:
+                for clause in clauses:
+                    opener.add(clause)
+                if (satisfiable := opener.search(deadline, _OPENING_CONFLICTS)) is not None:
+                    return opener.model() if satisfiable else None
+        return super().solve(deadline)
 
 
 def find_model(clauses: Iterable[Sequence[int]], name: str, deadline: Deadline) -> list[int] | None:

@@ -70,3 +70,12 @@ def test_peers_encodings_are_right(peer):
         problems.append(sat2stat.reduce(random_ksat(3, seed, ratio=3, width=2), reduction).problem)
     for problem in problems:
         assert run_peer(peer, problem) == sat2stat.test(problem).verdict
+
+
+@pytest.mark.parametrize("budget", [0, 10**6])
+def test_verdict_is_the_same_whichever_sat_solver_ends_the_search(budget, monkeypatch):
+    monkeypatch.setattr("solvers.sat._OPENING_CONFLICTS", budget)
+    problems = [sat2stat.reduce(random_ksat(100, seed)).problem for seed in range(6)]
+    verdicts = [sat2stat.test(problem).verdict for problem in problems]
+    assert verdicts == [certified(problem).verdict for problem in problems]
+    assert len(set(verdicts)) == 2

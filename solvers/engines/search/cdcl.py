@@ -13,7 +13,7 @@ from solvers.linalg import solve
 from solvers.lrat import ProvingSolver
 from solvers.rational import ONE, Q
 from solvers.sampling import sampled_descent
-from solvers.sat import SatSolver
+from solvers.sat import QuickSolver, SatSolver
 
 
 def decide_by_clauses(
@@ -21,7 +21,7 @@ def decide_by_clauses(
 ) -> Descent | int | None:
     encoding = Encoding(ledger, goals, deadline)
     theory: Theory | None = None
-    with ProvingSolver() if prove else SatSolver() as solver:
+    with ProvingSolver() if prove else QuickSolver() as solver:
         feed = _Feed(ledger, solver)
         while True:
             feed.catch_up(deadline)
