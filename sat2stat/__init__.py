@@ -23,20 +23,26 @@ __all__ = [
     "InputError",
     "Instance",
     "MaxMin",
+    "Network",
+    "NetworkResult",
     "Nnt",
     "Notion",
     "Plt",
     "Problem",
     "Result",
     "Sat2StatError",
+    "StoppingRule",
     "TwoLayer",
     "Validation",
     "Verdict",
+    "Witness",
+    "certify_network",
     "check_certificate",
     "load_certificate",
     "load_problem",
     "maximum",
     "minimum",
+    "paper",
     "read_dimacs",
     "reduce",
     "relu",
@@ -54,12 +60,15 @@ _HOMES = {
     "reductions.reduction": ["Instance"],
     "reductions.registry": ["reduce"],
     "reductions.validation": ["Validation", "validate"],
-    "sat2stat.api": ["check_certificate", "test"],
+    "sat2stat.api": ["check_certificate", "load_certificate", "save_certificate", "test"],
+    "sat2stat.networks": ["StoppingRule", "certify_network"],
     "solvers.errors": ["InputError", "Sat2StatError"],
     "stationarity.certificate": ["Certificate"],
-    "stationarity.certificate_file": ["load_certificate", "save_certificate"],
     "stationarity.checker": ["Check"],
     "stationarity.expression": ["Expression", "maximum", "minimum", "relu", "variables"],
+    "stationarity.networks.certify": ["NetworkResult"],
+    "stationarity.networks.model": ["Network"],
+    "stationarity.networks.witness": ["Witness"],
     "stationarity.notions": ["Notion", "Verdict"],
     "stationarity.problem_file": ["load_problem", "save_problem"],
     "stationarity.problems": [
@@ -81,12 +90,16 @@ if TYPE_CHECKING:
     from reductions.reduction import Instance
     from reductions.registry import reduce
     from reductions.validation import Validation, validate
-    from sat2stat.api import check_certificate, test
+    from sat2stat import paper
+    from sat2stat.api import check_certificate, load_certificate, save_certificate, test
+    from sat2stat.networks import StoppingRule, certify_network
     from solvers.errors import InputError, Sat2StatError
     from stationarity.certificate import Certificate
-    from stationarity.certificate_file import load_certificate, save_certificate
     from stationarity.checker import Check
     from stationarity.expression import Expression, maximum, minimum, relu, variables
+    from stationarity.networks.certify import NetworkResult
+    from stationarity.networks.model import Network
+    from stationarity.networks.witness import Witness
     from stationarity.notions import Notion, Verdict
     from stationarity.problem_file import load_problem, save_problem
     from stationarity.problems import (
@@ -103,6 +116,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "paper":
+            return importlib.import_module("sat2stat.paper")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(importlib.import_module(module), name)

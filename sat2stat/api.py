@@ -1,15 +1,19 @@
 """The functions that take a problem or the path of its file."""
 
 import os
+from typing import Any
 
+from sat2stat.witnesses import check_network_witness
 from solvers.errors import InputError
 from solvers.memory import lazy_collection
 from solvers.rational import brief
+from stationarity import certificate_file
 from stationarity.certificate import Certificate
-from stationarity.certificate_file import load_certificate
 from stationarity.checker import Check, check
 from stationarity.decide import decide
 from stationarity.files import PathLike
+from stationarity.networks.archive import is_archive
+from stationarity.networks.witness import Witness, load_witness, save_witness
 from stationarity.problem_file import load_problem
 from stationarity.problems import Problem
 from stationarity.result import Result
@@ -49,16 +53,41 @@ test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect i
 
 
 @lazy_collection()
-def check_certificate(problem: Problem | PathLike, certificate: Certificate | PathLike) -> Check:
-    """Verify a certificate against a problem, in exact arithmetic and without any solver."""
+def check_certificate(
+    problem: Any, certificate: Certificate | Witness | PathLike, X: Any = None, y: Any = None
+) -> Check:
+    """Verify a certificate in exact arithmetic, or a network's witness in balls. No solver runs.
+
+    For a witness, `problem` is the model. The witness stores its training data, and must agree
+    with any that the model's file or `X` and `y` give.
+    """
     if isinstance(certificate, str | os.PathLike):
         certificate = load_certificate(certificate)
-    if not isinstance(certificate, Certificate):
+    if isinstance(evidence := _evidence(certificate), Certificate):
+        return check(as_problem(problem), evidence)
+    return check_network_witness(problem, evidence, X, y)
+
+
+def load_certificate(path: PathLike) -> Certificate | Witness:
+    """Read a certificate or a witness. Whether it is valid is for `check_certificate` to say."""
+    return load_witness(path) if is_archive(path) else certificate_file.load_certificate(path)
+
+
+def save_certificate(certificate: Certificate | Witness, path: PathLike) -> None:
+    """Write a certificate as JSON, compressed if the name says so, or a witness as .npz."""
+    if isinstance(evidence := _evidence(certificate), Certificate):
+        certificate_file.save_certificate(evidence, path)
+    else:
+        save_witness(evidence, path)
+
+
+def _evidence(value: object) -> Certificate | Witness:
+    if not isinstance(value, Certificate | Witness):
         raise InputError(
-            f"expected a certificate, found {brief(certificate)}; "
-            "ask for one with test(..., certificate=True)"
+            f"expected a certificate or a witness, found {brief(value)}; test returns a "
+            "certificate only with certificate=True, and only for what it could prove"
         )
-    return check(as_problem(problem), certificate)
+    return value
 
 
 def as_problem(problem: object) -> Problem:

@@ -4,9 +4,12 @@ import math
 import random
 from fractions import Fraction
 
+import numpy as np
+
+from solvers.errors import InputError
 from stationarity.decide import decide
 from stationarity.expression import Expression, variables
-from stationarity.problems import AbsLinear
+from stationarity.problems import AbsLinear, TwoLayer
 
 _STEPS = 1000  # the threshold is found to one part in this many, or finer
 
@@ -62,3 +65,37 @@ def _near_threshold(gain: Expression, loss: Expression, margin: float) -> AbsLin
             step /= 2
         weight = math.floor(ratio / step) * step
     return (gain - weight * (1 - Fraction(str(margin))) * loss).at().abs_linear()
+
+
+def planted_network(
+    dimension: int, seed: int, kinks: int = 0, sq: bool = True, stationary: bool = True
+) -> TwoLayer:
+    """A two-neuron network on integer data, with `kinks` (default dimension // 2) a neuron.
+
+    The point is a Fréchet stationary one unless `stationary` is false. Without `sq`, each neuron
+    also has a concave kink in the span of its convex ones, weak enough to leave it stationary.
+    """
+    kinks = kinks or dimension // 2
+    if not 0 < kinks < dimension or (kinks < 2 and not sq):
+        raise InputError("a neuron needs fewer kinks than dimensions, and two or more without SQ")
+    generator = random.Random(f"planted network {seed}")
+    first = np.array([generator.randint(1, 3) for _ in range(dimension)], object)
+    # The neurons are opposite, so each sample is active in one of them or a kink of both.
+    rows = np.array(_rows(generator, kinks, dimension - 1), object)
+    rows = np.column_stack([rows * first[-1], -rows @ first[:-1]])
+    X, residuals = list(rows), [Fraction(8)] * kinks
+    if not sq:
+        X.append(rows[0] + rows[1])
+        residuals.append(Fraction(-1))
+    for side in (1, -1):
+        drawn = np.array(_rows(generator, 2 * dimension, dimension), object)
+        active = [row if side * (row @ first) > 0 else -row for row in drawn if row @ first]
+        own = [Fraction(generator.randint(1, 3)) for _ in active]
+        # One more sample brings the neuron's smooth part to minus a mix of its kinks.
+        mix = np.array([generator.randint(3, 5) for _ in rows], object) @ rows
+        X += [*active, np.array(own, object) @ np.array(active) + mix]
+        residuals += [*own, Fraction(-1)]
+    if not stationary:
+        residuals[-1] += Fraction(1, 1000)
+    labels = [abs(row @ first) - residual for row, residual in zip(X, residuals, strict=True)]
+    return TwoLayer(X, labels, [1, 1], [first, -first])

@@ -1,23 +1,31 @@
 """Sparse rational linear forms. A form holds no zero, and is never changed once shared."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import sub
 from typing import TypeAlias
 
-from solvers.rational import ZERO, Q
+from solvers.rational import ONE, ZERO, Q
 
 Form: TypeAlias = dict[int, Q]
 """Coefficients by symbol. Sparse vectors, such as directions, have the same type."""
+
+_SKETCH = 8
 
 
 def add_into(target: Form, factor: Q, form: Form) -> None:
     """target += factor * form."""
     if not factor:
         return
-    for symbol, coefficient in form.items():
+    terms = form if factor == ONE else {symbol: factor * value for symbol, value in form.items()}
+    if not target:
+        target.update(terms)
+        return
+    for symbol, term in terms.items():
         if (present := target.get(symbol)) is None:
-            target[symbol] = factor * coefficient
-        elif total := present + factor * coefficient:
+            target[symbol] = term
+        elif total := present + term:
             target[symbol] = total
         else:
             del target[symbol]
@@ -35,6 +43,15 @@ def combination(terms: Iterable[tuple[Q, Form]]) -> Form:
     for factor, form in terms:
         add_into(total, factor, form)
     return total
+
+
+def is_combination(target: Form, terms: Sequence[tuple[Q, Form]]) -> bool:
+    """Whether `combination(terms) == target`; for dense forms, at half the cost."""
+    symbols = list(set(target).union(*(form for _, form in terms)))
+    rest: Iterator[Q] = map(target.get, symbols, repeat(ZERO))
+    for factor, form in terms:
+        rest = map(sub, rest, map(factor.__mul__, map(form.get, symbols, repeat(ZERO))))
+    return not any(rest)
 
 
 def scaled(factor: Q, form: Form) -> Form:
@@ -77,30 +94,30 @@ class Lines:
     """Groups nonzero forms that are multiples of one another."""
 
     def __init__(self) -> None:
+        self._by_sketch: dict[object, Form] = {}
         self._by_key: dict[object, Form] = {}
-        self._by_support: dict[int, Form | None] = {}
 
     def first(self, form: Form) -> Form:
         """The first form seen on this form's line."""
-        if len(form) > 4:
-            # Long forms mostly differ in their symbols, which are far cheaper to hash.
-            support = hash(frozenset(form))
-            earlier = self._by_support.setdefault(support, form)
-            if earlier is form:
-                return form
-            if earlier is not None:
-                self._by_key[self._key(earlier)] = earlier
-                self._by_support[support] = None
-        return self._by_key.setdefault(self._key(form), form)
-
-    @staticmethod
-    def _key(form: Form) -> object:
         if len(form) == 1:
-            return next(iter(form))
-        lead = form[min(form)]
-        # Doubling keeps -1 and -2 apart, which Python hashes alike.
-        factor = 2 / lead
-        return frozenset([(symbol, value * factor) for symbol, value in form.items()])
+            return self._by_key.setdefault(next(iter(form)), form)
+        symbols = sorted(form)
+        if len(form) > _SKETCH:
+            # Hashing every coefficient of a long form costs far more than a few of them.
+            sketch = hash(tuple(symbols)), _line_key(form, symbols[:: len(form) // _SKETCH + 1])
+            earlier = self._by_sketch.setdefault(sketch, form)
+            if earlier is form or (
+                earlier.keys() == form.keys()
+                and is_combination(form, [(ratio(form, earlier), earlier)])
+            ):
+                return earlier
+        return self._by_key.setdefault(_line_key(form, symbols), form)
+
+
+def _line_key(form: Form, symbols: list[int]) -> object:
+    # Doubling keeps -1 and -2 apart, which Python hashes alike.
+    factor = 2 / form[symbols[0]]
+    return tuple(symbols), tuple([form[symbol] * factor for symbol in symbols])
 
 
 def ratio(form: Form, parallel: Form) -> Q:

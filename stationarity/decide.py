@@ -9,12 +9,14 @@ from solvers.errors import InputError, located
 from solvers.memory import lazy_collection
 from solvers.model import abs_normal
 from solvers.qualification import satisfies_likq
-from solvers.rational import Q, fraction, rational
+from solvers.rational import Q, fraction, rational, spell
 from stationarity.certificate import Certificate, Claim
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.whole import bound_distance
 from stationarity.notions import Notion, Verdict
-from stationarity.problems import AbsLinear, Graph, Problem
+from stationarity.paper.kinks import neurons
+from stationarity.paper.regularity import regularity_of
+from stationarity.problems import AbsLinear, Graph, Problem, TwoLayer
 from stationarity.result import Result, public_number, public_vector
 
 
@@ -44,7 +46,7 @@ def decide(
     find_descent = load_engine(engine)
     started = time.perf_counter()
     inquiry = Inquiry(find_descent, Deadline(timeout), certificate, None if distance else threshold)
-    bounds = Bounds()
+    bounds = Bounds(details=dict.fromkeys(("sq", "liad")) if isinstance(problem, TwoLayer) else {})
     notes = list(problem.warnings)
     try:
         _bound(problem, wanted, inquiry, bounds)
@@ -56,13 +58,17 @@ def decide(
         notes.append("uncertified: this rests on a floating-point claim that there is no descent")
     if isinstance(problem, AbsLinear) and bounds.direction is not None:
         bounds.details["signature"] = list(problem.signature(bounds.direction))
+    verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)
+    if bounds.is_positive and not threshold:
+        verdict = Verdict.NOT_STATIONARY
     provable = inquiry.exact and inquiry.settles(bounds.certified_lower_sq, bounds.upper_sq)
-    if inquiry.exact and not provable and inquiry.settles(bounds.lower_sq, bounds.upper_sq):
+    is_answered = bounds.lower_sq == bounds.upper_sq if distance else verdict != Verdict.UNKNOWN
+    if inquiry.exact and is_answered and not provable:
         notes.append(
-            "the lower bound is exact but has no certificate: it comes from a search of all faces"
+            "the lower bound is exact, but above the Clarke distance it has no certificate"
         )
     return Result(
-        verdict=Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold),
+        verdict=verdict,
         certified=provable,
         notion=wanted,
         eps=fraction(threshold),
@@ -89,6 +95,17 @@ def _bound(problem: Problem, notion: Notion, inquiry: Inquiry, bounds: Bounds) -
         switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
         few = switches <= model.dimension
         bounds.details["likq"] = few and satisfies_likq(abs_normal(model), inquiry.deadline)
+    elif isinstance(problem, TwoLayer):
+        report = regularity_of(problem, neurons(problem, inquiry.deadline), 0, inquiry.deadline)
+        bounds.details |= {
+            "sq": report.sq,
+            "sq_as_printed": report.sq_as_printed,
+            "liad": report.liad,
+            "sq_failures": [
+                {"neuron": failure.neuron, "vector": [spell(entry) for entry in failure.vector]}
+                for failure in report.failures
+            ],
+        }
     bound_distance(model, notion, inquiry, bounds)
 
 

@@ -46,6 +46,17 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
     return data
 
 
+def leading_bytes(path: PathLike, count: int = 16) -> bytes:
+    """The start of a regular file, to tell its format; nothing for a pipe or a missing file."""
+    try:
+        if not os.path.isfile(path):
+            return b""
+        with open(path, "rb") as stream:
+            return stream.read(count)
+    except OSError:
+        return b""
+
+
 def _read_within(stream: IO[bytes], limit: int) -> bytes:
     content = io.BytesIO()
     while chunk := stream.read(1 << 22):

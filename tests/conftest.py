@@ -1,3 +1,8 @@
+import os
+
+# Small matrices gain nothing from threads, and parallel test workers lose a lot to them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 

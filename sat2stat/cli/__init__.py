@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sat2stat import __version__
-from sat2stat.cli import formulas, problems, validate
+from sat2stat.cli import formulas, network, problems, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
 from solvers.errors import Sat2StatError
 
@@ -24,6 +24,7 @@ app.command()(formulas.reduce)
 app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
 app.command()(problems.test)
 app.command()(problems.check_certificate)
+app.command()(network.network)
 
 
 def _print_version(wanted: bool) -> None:

@@ -28,6 +28,10 @@ Scramble = Annotated[
 IgnoreHeader = Annotated[
     bool, typer.Option("--ignore-header", help="Read a file with fewer clauses than it declares.")
 ]
+Data = Annotated[str | None, typer.Option(metavar="FILE", help="Training data: CSV or .npz.")]
+Target = Annotated[
+    str | None, typer.Option(metavar="COLUMNS", help="The CSV's target columns, by name or from 0.")
+]
 Floats = Annotated[
     str,
     typer.Option(

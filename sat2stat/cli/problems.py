@@ -1,6 +1,6 @@
 """The `test` and `check-certificate` commands."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -101,9 +101,11 @@ def _describe(path: str, result: "Result", asked_more: bool) -> None:
         say(f"  descent direction: {_abridged(result.direction)}")
     if result.engine == "enumerate" and "signature" in result.details:
         say(f"  signature: {_abridged(result.details['signature'])}")
-    for name in ("likq",):
-        if name in result.details:
+    for name in ("likq", "sq", "liad"):
+        if result.details.get(name) is not None:
             say(f"  {name.upper()}: {'holds' if result.details[name] else 'fails'}")
+    for failure in result.details.get("sq_failures", [])[:3]:
+        say(f"  both spans of neuron {failure['neuron']} hold: {_abridged(failure['vector'])}")
 
 
 def _number(value: "Fraction | float") -> str:
@@ -113,7 +115,7 @@ def _number(value: "Fraction | float") -> str:
     return text if len(text) < 8 else f"{text} (about {approximate(value):.6g})"
 
 
-def _abridged(values: "Sequence[Fraction]") -> str:
+def _abridged(values: "Sequence[Any]") -> str:
     from solvers.rational import spell
 
     shown = " ".join(map(spell, values[:_SHOWN_ENTRIES]))
@@ -124,18 +126,27 @@ def _abridged(values: "Sequence[Fraction]") -> str:
 def check_certificate(
     problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
     certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
+    data: console.Data = None,
+    target: console.Target = None,
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
-    """Re-check a result in exact arithmetic, without any solver."""
-    from solvers.memory import lazy_collection
-    from stationarity.certificate_file import load_certificate
-    from stationarity.checker import check
+    """Re-check a certificate, or a network's witness, without any solver."""
+    from sat2stat import api
+    from sat2stat.loaders.tables import load_data
+    from stationarity.networks.witness import Witness
     from stationarity.problem_file import load_problem
 
     try:
-        with console.working_on(certificate), lazy_collection():
-            outcome = check(load_problem(problem, floats=floats), load_certificate(certificate))
+        with console.working_on(certificate):
+            evidence = api.load_certificate(certificate)
+            if not isinstance(evidence, Witness):
+                outcome = api.check_certificate(load_problem(problem, floats=floats), evidence)
+            elif data is None:
+                outcome = api.check_certificate(problem, evidence)
+            else:
+                arrays = load_data(data, target=target, features=evidence.near.W.shape[1])
+                outcome = api.check_certificate(problem, evidence, arrays["X"], arrays["y"])
     except InputError as error:
         batch = Batch(as_json)
         batch.refuse(problem if str(error).startswith(f"{problem}:") else certificate, error)

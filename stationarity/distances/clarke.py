@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from itertools import chain
 
 from solvers.deadline import Deadline
 from solvers.engines import Descent
@@ -36,7 +37,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         yield
         if bounds.lower_sq >= bounds.upper_sq:
             return
-        if piece is not None and (piece := sampler.likely_lower(hull.point, ranges)) is not None:
+        if piece is not None and (piece := sampler.likely_lower(hull.point)) is not None:
             continue
         # Half the step is easier to prove, and already shows that the distance is not zero.
         direction = hull.point if bounds.lower_sq else scaled(HALF, hull.point)
@@ -108,24 +109,29 @@ class _Sampler:
             size *= size if size < 2**64 else 2**64
 
     def near(self, point: Form) -> tuple[Form, Form]:
-        gradients = ((moved, self._model.gradient(moved)) for moved in self.perturbations(point))
+        points = chain([point], self.perturbations(point))
+        gradients = ((moved, self._model.gradient(moved)) for moved in points)
         return next((moved, gradient) for moved, gradient in gradients if gradient is not None)
 
-    def likely_lower(self, guess: Form, ranges: SlopeRanges) -> tuple[Form, Form] | None:
+    def likely_lower(self, guess: Form) -> tuple[Form, Form] | None:
         """A piece whose gradient has h . guess < guess . guess, if a cheap try finds one."""
         length = dot(guess, guess)
-        for point in self._trials(guess, ranges):
+        for point in self._trials(guess):
             piece = self.near(point)
             if dot(piece[1], guess) < length:
                 return piece
         return None
 
-    def _trials(self, guess: Form, ranges: SlopeRanges) -> Iterator[Form]:
+    def _trials(self, guess: Form) -> Iterator[Form]:
         model = self._model
-        if len(model.nodes) <= len(self._variables) and all(map(model.is_flat, model.nodes)):
-            wanted = [ranges.extreme_arms[node][model.output[node] < 0] for node in model.nodes]
-            if (point := solve(wanted, [ONE] * len(wanted), self._deadline)) is not None:
-                yield point
+        if all(map(model.is_flat, model.nodes)):
+            # Convex switches move against the guess and concave ones with it. Under the span
+            # qualification that is always possible, and gives the lowest gradient of all.
+            forms = [form for (form,) in model.nodes.values()]
+            sides = [-1 if model.output[node] > 0 else 1 for node in model.nodes]
+            targets = [side * dot(form, guess) for side, form in zip(sides, forms, strict=True)]
+            if (point := solve(forms, targets, self._deadline)) is not None:
+                yield generic_point_near(model, point, self._deadline)
         yield from (negated(guess), guess)
         yield from [{}] * _RANDOM_TRIES
 

@@ -28,6 +28,8 @@ class Bounds:
     upper: Upper | None = None
     certified_lower_sq: Q | float = ZERO
     """What the evidence `lower` proves; `lower_sq` may be larger."""
+    is_positive: bool = False
+    """The distance is known not to be zero, although `lower_sq` may be."""
     pieces: tuple[tuple[Q, Form], ...] = ()
     """Weights, and the points off the origin whose subgradients they combine."""
     details: dict[str, Any] = field(default_factory=dict)
@@ -94,6 +96,8 @@ def refine_together(
         lower = total(bounds.lower_sq for _, bounds in parts)
         upper = total(bounds.upper_sq for _, bounds in parts)
         if lower >= upper or enough(lower, upper):
+            return
+        if inquiry.eps == 0 and any(bounds.is_positive for _, bounds in parts):
             return
         inquiry.deadline.check()
         running = [steps for steps in running if next(steps, True) is None]

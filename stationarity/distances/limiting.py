@@ -6,11 +6,12 @@ from itertools import islice
 
 from solvers.deadline import Deadline
 from solvers.forms import Form, combination, dot, plus, primitive, scaled, substituted
-from solvers.linalg import Span
+from solvers.linalg import Span, solve
 from solvers.model import Model, Node, abs_normal
 from solvers.normalise import blocks, normalise
-from solvers.rational import ONE, Q
+from solvers.rational import ONE, ZERO, Q
 from solvers.simplex import open_cone
+from solvers.spans import sides, spans_are_apart
 from stationarity.distances import clarke, frechet
 from stationarity.distances.inquiry import Bounds, Inquiry, refine_together, total
 from stationarity.distances.relaxation import relaxed_nearest
@@ -37,12 +38,41 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         yield
         if bounds.lower_sq >= bounds.upper_sq:
             return
+    if (split := sides(block)) is not None and spans_are_apart(*split, inquiry.deadline):
+        _try_clarkes_point(block, *split, floor, inquiry, bounds)
+        yield
+        if bounds.lower_sq >= bounds.upper_sq:
+            return
     for point in _Faces(block, bounds, inquiry.deadline).promising():
         _try_face(block, point, inquiry, bounds)
         yield
         if bounds.lower_sq >= bounds.upper_sq:
             return
     bounds.raise_lower(bounds.upper_sq)
+
+
+def _try_clarkes_point(
+    block: Model,
+    convex: list[Form],
+    concave: list[Form],
+    floor: Bounds,
+    inquiry: Inquiry,
+    bounds: Bounds,
+) -> None:
+    """The polynomial test under the span qualification.
+
+    The concave kinks' share of Clarke's nearest point is then unique, and the point is a limiting
+    subgradient exactly when that share is a vertex: when all its pieces agree on their signs.
+    """
+    points = [point for _, point in floor.pieces]
+    if len({tuple(dot(form, point) > 0 for form in concave) for point in points}) > 1:
+        bounds.is_positive = True
+        return
+    targets = [*[ZERO] * len(convex), *(dot(form, points[0]) for form in concave)]
+    face = solve(convex + concave, targets, inquiry.deadline)
+    assert face is not None
+    assert floor.subgradient is not None
+    bounds.offer(floor.subgradient, None, ((ONE, primitive(face)),))
 
 
 def _try_face(block: Model, point: Form, inquiry: Inquiry, bounds: Bounds) -> None:

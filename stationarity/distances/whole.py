@@ -47,6 +47,7 @@ def _join_lower(
 ) -> None:
     """Each block's evidence is scaled so that its vector's squared norm is its bound."""
     whole.raise_lower(total(part.lower_sq for _, part in parts))
+    whole.is_positive = any(part.is_positive for _, part in parts)
     certified = total(part.certified_lower_sq for _, part in parts)
     if certified == math.inf:
         parts = [next(pair for pair in parts if pair[1].certified_lower_sq == math.inf)]

@@ -10,6 +10,7 @@ from solvers.ledger import Ledger
 from solvers.model import Model
 from solvers.normalise import blocks, normalise
 from solvers.proof import Proof
+from solvers.spans import unopposed_descent
 
 
 def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
@@ -30,6 +31,8 @@ def _decide_block(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | 
     """A direction, or the empty clause in the ledger; without `prove` that may be None."""
     if (outcome := decide_under_likq(ledger, deadline)) is not None:
         return outcome
+    if (direction := unopposed_descent(ledger.model, deadline)) is not None:
+        return Descent(direction)
     if is_containment(ledger.model):
         return decide_containment(ledger, deadline, prove)
     return decide_by_clauses(ledger, peel(ledger.model, deadline), deadline, prove)

@@ -2,7 +2,7 @@
 
 from solvers.deadline import Deadline
 from solvers.engines.search.peel import Goal
-from solvers.forms import Form, Lines, ratio
+from solvers.forms import Form, Lines, is_combination, ratio
 from solvers.ledger import Ledger, term_rows
 from solvers.linalg import Span, express
 from solvers.proof import GOAL, Row, Weights
@@ -148,4 +148,12 @@ def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | No
         return slopes if len(slopes) == len(linear) else None
     if len(switches) > _WIDEST_DENSE_CLAUSE:
         return express(linear, switches, deadline)
+    if len(linear) > 8 * len(switches):
+        # A few coordinates nearly always fix the slopes; one pass over all then confirms them.
+        few = list(linear)[: len(switches) + 2]
+        sketch, *parts = ({s: form[s] for s in few if s in form} for form in (linear, *switches))
+        if (guess := Span(parts).express(sketch)) is None:
+            return None
+        if is_combination(linear, [(slope, switches[index]) for index, slope in guess.items()]):
+            return guess
     return Span(switches).express(linear)

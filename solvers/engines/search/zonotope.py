@@ -16,9 +16,8 @@ from solvers.engines import Descent
 from solvers.engines.search.representation import Representation
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.farkas import RowSystem, rounded_descent
-from solvers.forms import Form, combination, negated, scaled
+from solvers.forms import combination, negated, scaled
 from solvers.ledger import Ledger, term_rows
-from solvers.linalg import rank, solve
 from solvers.lp import Floats
 from solvers.model import Model
 from solvers.proof import GOAL, Row, Weights
@@ -46,6 +45,7 @@ def is_containment(model: Model) -> bool:
 
 
 def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | int | None:
+    """The convex switches must span the concave ones and the linear term."""
     model = ledger.model
     convex = [node for node in model.nodes if model.output[node] > 0]
     concave = [node for node in model.nodes if model.output[node] < 0]
@@ -54,25 +54,11 @@ def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Desce
         for side in (convex, concave)
     )
     linear = model.linear_part(model.output)
-    if (direction := _unopposed(model, outer, [linear, *inner], deadline)) is not None:
-        return Descent(direction)
     table = Representation(outer, [negated(linear), *inner])
     for guess in _local_search(table):
         if (direction := rounded_descent(model, table.variables, guess)) is not None:
             return Descent(direction)
     return _Tree(ledger, table, convex, concave, deadline, prove).search()
-
-
-def _unopposed(
-    model: Model, outer: list[Form], others: list[Form], deadline: Deadline
-) -> Form | None:
-    """A descent direction along which every convex switch stays zero, if there is one."""
-    if rank(outer + others, deadline) > rank(outer, deadline):
-        for form in others:
-            line = solve([*outer, form], [*[ZERO] * len(outer), ONE], deadline)
-            if line is not None:
-                return min(line, negated(line), key=model)
-    return None
 
 
 def _local_search(table: Representation, starts: int = 24, rounds: int = 20) -> Iterator[Floats]:

@@ -1,0 +1,137 @@
+"""The `network` command."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sat2stat.cli import console
+from sat2stat.cli.console import Batch, say
+from solvers.errors import InputError, import_extra, located
+
+if TYPE_CHECKING:
+    from stationarity.networks.certify import NetworkResult
+
+_SHOWN_POINTS, _SHOWN_NEURONS = 8, 5
+
+
+def network(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=".npz, safetensors or ONNX.")],
+    loss: Annotated[
+        str,
+        typer.Option(
+            metavar="L", help="squared, mse, logistic, softmax, or a formula in out and y."
+        ),
+    ],
+    loss_reduction: Annotated[str, typer.Option(metavar="mean|sum", help="Over the samples.")],
+    weight_decay: Annotated[
+        float,
+        typer.Option(metavar="LAMBDA", help="The penalty is LAMBDA/2 times the squared norm."),
+    ],
+    data: console.Data = None,
+    target: console.Target = None,
+    sample_weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The CSV column of sample weights.")
+    ] = None,
+    decay_biases: Annotated[
+        bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
+    ] = False,
+    leak: Annotated[float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU.")] = None,
+    delta: Annotated[float, typer.Option(metavar="D", help="How far to look.")] = 0.03,
+    eps: Annotated[
+        float | None, typer.Option(metavar="E", help="Stop at this epsilon; exit with 3 above it.")
+    ] = None,
+    notion: Annotated[
+        str, typer.Option(metavar="clarke|frechet", help="The least to prove.")
+    ] = "clarke",
+    method: Annotated[
+        str, typer.Option(metavar="polish|round|paper", help="The search.")
+    ] = "polish",
+    timeout: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds for the search.")
+    ] = None,
+    witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
+    plot: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Plot epsilon against delta (.png, .pdf, .svg)."),
+    ] = None,
+    as_json: console.Json = False,
+) -> None:
+    """Certify that a trained two-layer ReLU network is near a stationary point."""
+    from sat2stat.loaders.tables import load_data
+    from sat2stat.loaders.weights import load_weights
+    from sat2stat.networks import certify_network
+    from stationarity.networks.witness import save_witness
+
+    for output in filter(None, (witness, plot)):
+        console.require_output(output, model, data)
+    if plot is not None:
+        import_extra("matplotlib", "bench")
+        from sat2stat import plots
+
+        plots.format_of(plot)
+    batch = Batch(as_json)
+    try:
+        stored = load_weights(model, leak)
+        arrays = stored.data
+        if data is not None:
+            features = stored.network.W.shape[1]
+            arrays = load_data(data, target=target, weight=sample_weight, features=features)
+        elif target is not None or sample_weight is not None:
+            raise InputError("--target and --sample-weight name columns of --data")
+        with console.working_on(model), located(model if data is None else f"{model} with {data}"):
+            result = certify_network(
+                stored.network,
+                **arrays,
+                loss=loss,
+                loss_reduction=loss_reduction,
+                weight_decay=weight_decay,
+                decay_biases=decay_biases,
+                leak=leak,
+                delta=delta,
+                eps=eps,
+                notion=notion,
+                method=method,
+                timeout=timeout,
+            )
+    except InputError as error:
+        batch.refuse(model, error)
+        batch.finish()
+    console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result, delta)
+    for note in result.notes:
+        console.warn(note)
+    if witness is not None and result.witness is not None:
+        save_witness(result.witness, witness)
+    elif witness is not None:
+        console.warn(f"nothing was verified, so {witness} was not written")
+    if plot is not None:
+        plots.save(plots.robustness_curve(result), plot)
+    if not result.verified or (eps is not None and result.epsilon > eps):
+        batch.note(console.UNDECIDED)
+    batch.finish()
+
+
+def _describe(result: "NetworkResult", radius: float) -> None:
+    from stationarity.checker.witness import rounded_up
+
+    epsilon, delta = rounded_up(result.epsilon), rounded_up(result.delta)
+    status = "verified" if result.verified else "NOT verified"
+    say(f"objective      {result.objective}")
+    say(f"gradient norm  {result.gradient_norm:.2e}")
+    say(
+        f"{status:<14} epsilon = {epsilon} at delta = {delta} "
+        f"({result.notion.label}, {result.kinks} kinks, {result.seconds:.2f} s)"
+    )
+    if result.epsilon > max(1e-3 * result.gradient_norm, 1e-9):
+        say(f"               No stationary point was found within {radius:g}; one may still exist.")
+    say()
+    say("   delta   epsilon  kinks  found by")
+    last = len(result.curve) - 1
+    for index in sorted({round(i * last / (_SHOWN_POINTS - 1)) for i in range(_SHOWN_POINTS)}):
+        if result.curve:
+            point = result.curve[index]
+            say(f"{point.delta:8.1e}  {point.epsilon:8.1e}  {point.kinks:5}  {point.method}")
+    say()
+    say("  neuron  residual  kinks")
+    ranked = sorted(enumerate(result.neuron_residuals), key=lambda pair: -pair[1])
+    for neuron, residual in ranked[:_SHOWN_NEURONS]:
+        say(f"{neuron:8}  {residual:8.1e}  {result.neuron_kinks[neuron]:5}")

@@ -1,0 +1,1 @@
+"""Networks and data, from the objects and files that people have."""

@@ -1,0 +1,96 @@
+"""A fitted scikit-learn MLP, and the objective that scikit-learn minimised for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from solvers.errors import InputError
+from stationarity.networks.model import Floats, Network
+
+_LOSSES = {
+    "identity": "squared",
+    "logistic": "logistic",
+    "softmax": "softmax",
+    "exp": "exp(out) - y * out",
+}
+
+
+def is_sklearn_model(model: object) -> bool:
+    return any(cls.__module__.startswith("sklearn.") for cls in type(model).__mro__)
+
+
+@dataclass(frozen=True)
+class SklearnModel:
+    mlp: Any
+    transformers: tuple[Any, ...]
+
+    @classmethod
+    def unwrap(cls, model: Any) -> "SklearnModel":
+        transformers: list[Any] = []
+        while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
+            steps = [step for _, step in getattr(model, "steps", ())] or [model.best_estimator_]
+            transformers += [step for step in steps[:-1] if step not in (None, "passthrough")]
+            model = steps[-1]
+        if not hasattr(model, "hidden_layer_sizes"):
+            raise InputError(
+                f"expected an MLPClassifier or MLPRegressor, not {type(model).__name__}"
+            )
+        if not hasattr(model, "coefs_"):
+            raise InputError("the model is not fitted")
+        if len(model.coefs_) != 2:
+            raise InputError(
+                f"the model has {len(model.coefs_) - 1} hidden layers; only one is supported"
+            )
+        if model.activation != "relu":
+            raise InputError(
+                f"the activation is {model.activation}; only relu has kinks to certify"
+            )
+        return cls(model, tuple(transformers))
+
+    @property
+    def network(self) -> Network:
+        return Network(self.mlp.coefs_[0].T, self.mlp.coefs_[1].T, *self.mlp.intercepts_)
+
+    @property
+    def loss(self) -> str:
+        """With several outputs scikit-learn reports their mean loss, but descends their sum."""
+        return _LOSSES[self.mlp.out_activation_]
+
+    def features(self, X: Any) -> Any:
+        try:
+            for transformer in self.transformers:
+                X = transformer.transform(X)
+        except ValueError as error:
+            raise InputError(f"X: the pipeline refuses it: {error}") from None
+        return X
+
+    def targets(self, y: Any) -> Any:
+        labels = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+        if not hasattr(self.mlp, "classes_") or labels.shape[1:] not in ((), (1,)):
+            return labels
+        matches = labels.reshape(-1, 1) == self.mlp.classes_
+        if not matches.any(axis=1).all():
+            row = int(matches.any(axis=1).argmin())
+            raise InputError(f"y[{row}]: the model was not trained on the label {labels[row]!s}")
+        return matches[:, -self.mlp.n_outputs_ :]
+
+    def weight_decay(self, weights: Floats) -> float:
+        """alpha is divided by the weight of each batch, and for lbfgs the batch is everything."""
+        count = len(weights)
+        size = 200 if self.mlp.batch_size == "auto" else self.mlp.batch_size
+        if self.mlp.solver == "lbfgs" or size >= count:
+            return float(self.mlp.alpha / weights.sum())
+        batches = np.diff([*range(0, count, size), count])
+        return float(self.mlp.alpha * np.mean(1 / batches) / weights.mean())
+
+    def notes(self) -> list[str]:
+        if self.mlp.solver == "lbfgs":
+            return []
+        notes = [f"{self.mlp.solver} divides alpha by the batch size; the decay is its mean effect"]
+        if self.mlp.early_stopping:
+            notes.append(
+                "early_stopping held out a random part of the data, so the model was trained "
+                "on a different objective unless X and y are the training part alone"
+            )
+        return notes

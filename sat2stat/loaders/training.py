@@ -1,0 +1,123 @@
+"""Put a model, its data and the options together into a network and an objective."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
+from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
+from sat2stat.loaders.weights import Stored, from_arrays, load_weights
+from solvers.errors import InputError
+from stationarity.networks.losses import loss_from
+from stationarity.networks.model import Floats, Network, Objective, finite_array
+
+
+@dataclass(frozen=True)
+class Training:
+    network: Network
+    objective: Objective
+    notes: list[str]
+
+
+def stored_from(model: Any, leak: float | None = None) -> Stored:
+    """The network of a file, a fitted scikit-learn model, a torch module or named arrays."""
+    if isinstance(model, str | os.PathLike):
+        stored = load_weights(model, leak)
+    elif isinstance(model, Network):
+        stored = Stored(model)
+    elif isinstance(model, Mapping):
+        stored = from_arrays(model, leak)
+    elif is_torch_module(model):
+        stored = Stored(network_from_torch(model))
+    elif is_sklearn_model(model):
+        stored = Stored(SklearnModel.unwrap(model).network)
+    else:
+        raise InputError(
+            "expected a weights file, a Network, a fitted scikit-learn MLP or a torch module, "
+            f"not {type(model).__name__}"
+        )
+    if leak not in (None, stored.network.leak):
+        raise InputError(f"leak is {leak}, but the model's own is {stored.network.leak}")
+    return stored
+
+
+def training_from(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: object = None,
+    loss_reduction: str | None = None,
+    weight_decay: float | None = None,
+    decay_biases: bool = False,
+    sample_weight: Any = None,
+    leak: float | None = None,
+) -> Training:
+    stored, notes = stored_from(model, leak), list[str]()
+    if X is None and y is None:
+        X, y = stored.data.get("X"), stored.data.get("y")
+        sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
+    if X is None or y is None:
+        raise InputError("the training data X and y are needed (--data), as the model holds none")
+    weights = None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1)
+    if is_sklearn_model(model):
+        fitted = SklearnModel.unwrap(model)
+        X, y, notes = fitted.features(X), fitted.targets(y), fitted.notes()
+        loss, loss_reduction = loss or fitted.loss, loss_reduction or "mean"
+        if weight_decay is None and len(y):
+            weight_decay = fitted.weight_decay(np.ones(len(y)) if weights is None else weights)
+    if loss is None or loss_reduction is None or weight_decay is None:
+        raise InputError(
+            "weights do not say what they were trained on, so give the loss, the loss reduction "
+            "(mean or sum) and the weight decay (0 for none)"
+        )
+    chosen = loss_from(loss)
+    features = finite_array(X, "X")
+    objective = Objective(
+        features.reshape(len(features), -1)
+        if features.ndim and features.size
+        else np.zeros((0, 0)),
+        _targets(y, chosen.name, len(stored.network.U), notes),
+        chosen,
+        loss_reduction,
+        float(weight_decay),
+        decay_biases,
+        weights,
+    )
+    objective.require_fit(stored.network)
+    return Training(stored.network, objective, notes)
+
+
+def _targets(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
+    """One column for each output. Class labels become indicators."""
+    values = np.asarray(finite_array(y, "y") if hasattr(y, "detach") else y)
+    if values.ndim not in (1, 2) or not values.size:
+        raise InputError(
+            f"y: expected one value or one row for each sample, not shape {values.shape}"
+        )
+    values = values.reshape(len(values), -1)
+    if loss not in ("logistic", "softmax"):
+        return finite_array(values, "y")
+    if loss == "softmax" and outputs < 2:
+        raise InputError("softmax needs two outputs or more; for a single logit use logistic")
+    is_text = values.dtype.kind in "USO" and isinstance(values.flat[0], str | bytes)
+    numbers = None if is_text else finite_array(values, "y")
+    if numbers is not None and numbers.shape[1] == outputs and (np.abs(numbers - 0.5) <= 0.5).all():
+        return numbers
+    if values.shape[1] > 1 or (loss == "logistic" and outputs > 1):
+        raise InputError(f"y: the {loss} loss needs {outputs} columns with values from 0 to 1")
+    count = max(2, outputs)
+    if numbers is not None and np.isin(numbers, np.arange(count)).all():
+        return np.eye(count)[numbers[:, 0].astype(int)]
+    classes, codes = np.unique(
+        values.astype(str) if numbers is None else numbers, return_inverse=True
+    )
+    if len(classes) != count:
+        raise InputError(
+            f"y: has {len(classes)} different labels, but the network tells {count} apart"
+        )
+    notes.append(f"the labels {', '.join(map(str, classes[:12]))} are read as classes 0, 1, ...")
+    return np.asarray(np.eye(count)[codes.ravel(), -outputs:])

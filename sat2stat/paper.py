@@ -1,0 +1,27 @@
+"""Tian and So's own method for `TwoLayer` problems, in exact arithmetic, as a baseline.
+
+>>> from sat2stat import TwoLayer
+>>> exact_test(TwoLayer(X=[[1]], y=[1], u=[1], W=[[0]]), "frechet")
+inf
+"""
+
+from stationarity.paper.algorithms import (
+    constants,
+    exact_test,
+    line_search,
+    neural_rounding,
+    robust_test,
+)
+from stationarity.paper.kinks import gradient_sets, kink_sets
+from stationarity.paper.regularity import regularity
+
+__all__ = [
+    "constants",
+    "exact_test",
+    "gradient_sets",
+    "kink_sets",
+    "line_search",
+    "neural_rounding",
+    "regularity",
+    "robust_test",
+]

@@ -1,0 +1,50 @@
+"""Figures. This module needs matplotlib, and never touches pyplot's global state."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from solvers.errors import InputError
+from stationarity import files
+from stationarity.files import PathLike
+
+if TYPE_CHECKING:
+    from stationarity.networks.certify import NetworkResult
+
+
+def format_of(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()[1:]) not in ("png", "pdf", "svg"):
+        raise InputError(f"{path}: a plot's name must end in .png, .pdf or .svg")
+    return suffix
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    with files.whole_file(path) as stream:
+        figure.savefig(stream, format=format_of(path), dpi=130)
+
+
+def new_axes(xlabel: str, ylabel: str, size: tuple[float, float] = (6.4, 4)) -> Any:
+    axes = Figure(figsize=size, layout="constrained").subplots()
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def robustness_curve(result: "NetworkResult") -> Any:
+    """The best epsilon found within each delta, beside the gradient norm."""
+    axes = new_axes("δ: distance from the trained weights", "ε: distance to the subdifferential")
+    least = min((point.delta for point in result.curve if point.delta), default=1e-8) / 10
+    deltas = [max(point.delta, least) for point in result.curve]
+    epsilons = [max(point.epsilon, 1e-18) for point in result.curve]
+    axes.axhline(
+        max(result.gradient_norm, 1e-18), color="grey", linestyle="--", label="gradient norm"
+    )
+    axes.step(deltas, epsilons, ".-", where="post", label="found in floating point")
+    if result.verified:
+        place = max(result.delta, least), max(result.epsilon, 1e-18)
+        axes.plot(*place, "*", markersize=13, label="verified")
+    axes.set(xscale="log", yscale="log")
+    axes.legend(loc="lower left")
+    return axes.figure

@@ -1,0 +1,218 @@
+"""Check a network witness in ball arithmetic, with exact ranks for its kinks."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+from typing import Any
+
+import flint
+import numpy as np
+
+from solvers.deadline import NEVER, Deadline
+from solvers.errors import InputError
+from stationarity.checker import Check
+from stationarity.checker.refutation import Invalid, require
+from stationarity.networks.model import Floats, Network, Objective
+from stationarity.networks.witness import Witness
+from stationarity.notions import Notion
+
+Balls = Any  # a NumPy array of flint.arb
+_BITS = 128
+_CHUNK_CELLS = 400_000
+_balls = np.frompyfunc(flint.arb, 1, 1)
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    """What a witness proves: upper bounds, and the strongest notion that they hold for."""
+
+    epsilon: float
+    delta: float
+    notion: Notion
+
+
+def check_witness(network: Network, witness: Witness, deadline: Deadline = NEVER) -> Check:
+    try:
+        found = enclose(network, witness, deadline)
+        require(
+            found.epsilon <= witness.epsilon, f"epsilon is {found.epsilon:.6g}, above the claim"
+        )
+        require(found.delta <= witness.delta, f"delta is {found.delta:.6g}, above the claim")
+        stronger = witness.notion != Notion.CLARKE and found.notion == Notion.CLARKE
+        require(not stronger, "a kink is not shown to be convex, so only Clarke's notion holds")
+    except (Invalid, InputError) as error:
+        return Check(False, str(error))
+    return Check(
+        True,
+        f"within delta = {rounded_up(witness.delta)} lies a point of {witness.notion.label} "
+        f"distance at most epsilon = {rounded_up(witness.epsilon)}, for the {witness.objective}",
+    )
+
+
+def rounded_up(bound: float) -> str:
+    """Three digits of an upper bound that are still an upper bound."""
+    return f"{float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(bound)):.2e}"
+
+
+def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> Enclosure:
+    """Bound the witness's distance from the network, and the norm of one of its subgradients."""
+    near, objective = witness.near, witness.objective
+    shapes = [{name: a.shape for name, a in n.arrays().items()} for n in (network, near)]
+    require(shapes[0] == shapes[1] and network.leak == near.leak, "it is for another architecture")
+    objective.require_fit(near)
+    inside = (witness.kinks >= 0) & (witness.kinks < (len(near.W), len(objective.X)))
+    require(bool(inside.all()), "a kink names no neuron or no sample")
+    require(bool(((witness.slopes >= 0) & (witness.slopes <= 1)).all()), "a slope is not in [0, 1]")
+    rows = near.inputs(objective.X)
+    # Equal rows are one kink. Adding 0.0 makes -0.0 equal to 0.0 as bytes.
+    kinks: list[dict[bytes, float]] = [{} for _ in near.W]
+    for (neuron, sample), slope in zip(
+        witness.kinks.tolist(), witness.slopes.tolist(), strict=True
+    ):
+        kinks[neuron][(rows[sample] + 0.0).tobytes()] = slope
+    with _precision():
+        inner = np.array(
+            [_project(a, _table(own)) for a, own in zip(near.inner(), kinks, strict=True)]
+        )
+        gradient, coefficients = _subgradient(inner, near, objective, kinks, deadline)
+        moves = [inner - network.inner(), _balls(near.U) - network.U]
+        if near.c is not None:
+            moves.append(_balls(near.c) - network.c)
+        notions = [_notion(neuron, own) for neuron, own in enumerate(coefficients)]
+        notion = Notion.CLARKE if Notion.CLARKE in notions else Notion.FRECHET
+        return Enclosure(_norm_bound(gradient), _norm_bound(moves), notion)
+
+
+@contextmanager
+def _precision() -> Iterator[None]:
+    before, flint.ctx.prec = flint.ctx.prec, _BITS
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        flint.ctx.prec = before
+
+
+def _table(rows: Any) -> list[Floats]:
+    return [np.frombuffer(row) for row in rows]
+
+
+def _exact(rows: list[Floats]) -> Any:
+    return flint.fmpq_mat(
+        [[flint.fmpq(*x.as_integer_ratio()) for x in row.tolist()] for row in rows]
+    )
+
+
+def _rank(rows: list[Floats]) -> int:
+    return int(_exact(rows).rank()) if rows else 0
+
+
+def _product(left: Any, right: Any) -> Balls:
+    first, second = (m if isinstance(m, flint.arb_mat) else _matrix(m) for m in (left, right))
+    return np.array((first * second).entries(), object).reshape(first.nrows(), second.ncols())
+
+
+def _matrix(array: Any) -> Any:
+    return flint.arb_mat(*array.shape, array.ravel().tolist())
+
+
+def _project(weights: Floats, rows: list[Floats]) -> Balls:
+    """The nearest weights that are orthogonal to the rows."""
+    if (rank := _rank(rows)) == 0:
+        return _balls(weights)
+    if rank == len(weights):
+        return _balls(np.zeros(rank))
+    if rank < len(rows):
+        echelon, _ = _exact(rows).transpose().rref()
+        rows = [rows[next(j for j in range(len(rows)) if echelon[i, j])] for i in range(rank)]
+    basis = _matrix(np.array(rows))
+    try:
+        shares = (basis * basis.transpose()).solve(basis * _matrix(weights[:, None]))
+    except ZeroDivisionError:
+        raise Invalid("the kink rows are too close to dependent") from None
+    return _balls(weights) - _product(basis.transpose(), shares)[:, 0]
+
+
+def _subgradient(
+    inner: Balls,
+    near: Network,
+    objective: Objective,
+    kinks: list[dict[bytes, float]],
+    deadline: Deadline,
+) -> tuple[list[Balls], list[dict[bytes, Any]]]:
+    """The chain rule with the witness's slopes, and each kink's coefficient."""
+    zero, one, leak = flint.arb(0), flint.arb(1), flint.arb(near.leak)
+    weights = _balls(objective.weights)
+    weights = weights / weights.sum() if objective.reduction == "mean" else weights
+    outer, by_row = _balls(near.U), dict[bytes, list[int]]()
+    for neuron, own in enumerate(kinks):
+        for key in own:
+            by_row.setdefault(key, []).append(neuron)
+    inner_decay = np.full(inner.shape[1], objective.weight_decay)
+    bias_decay = objective.weight_decay if objective.decay_biases else 0.0
+    inner_decay[near.W.shape[1] :] = bias_decay
+    gradient = [inner * inner_decay, outer * objective.weight_decay]
+    if near.c is not None:
+        gradient.append(_balls(near.c) * bias_decay)
+    coefficients: list[dict[bytes, Any]] = [dict.fromkeys(own, zero) for own in kinks]
+    # A neuron without outgoing weights has zero coefficients, so its kinks need not be listed.
+    silent = ~near.U.any(axis=0) & np.array([all(w == 0 for w in row) for row in inner])
+    size, transposed = max(1, _CHUNK_CELLS // max(inner.shape)), _matrix(inner.T)
+    for start in range(0, len(objective.X), size):
+        deadline.check()
+        part = slice(start, start + size)
+        rows = near.inputs(objective.X[part]) + 0.0
+        table = _matrix(rows)
+        levels = _product(table, transposed)
+        above = levels > zero
+        settled = above | (levels < zero) | silent | ~rows.any(axis=1, keepdims=True)
+        slopes = np.where(above, one, leak)
+        keys = [row.tobytes() for row in rows]
+        listed = [(i, k) for i, key in enumerate(keys) for k in by_row.get(key, ())]
+        for i, k in listed:
+            levels[i, k], settled[i, k] = zero, True
+            slopes[i, k] = leak + (1 - leak) * kinks[k][keys[i]]
+        if not settled.all():
+            i, k = np.argwhere(~settled)[0]
+            raise Invalid(f"sample {start + i} may be a kink of neuron {k}, but is not listed")
+        hidden = levels * slopes
+        out = _product(hidden, outer.T)
+        out = out if near.c is None else out + near.c
+        errors = (
+            objective.loss.slope(out, _balls(objective.y[part]), flint.arb) * weights[part, None]
+        )
+        pulls = _product(errors, outer)
+        for i, k in listed:
+            coefficients[k][keys[i]] += pulls[i, k]
+        gradient[0] += _product((pulls * slopes).T, table)
+        gradient[1] += _product(errors.T, hidden)
+        if near.c is not None:
+            gradient[2] += errors.sum(axis=0)
+    return gradient, coefficients
+
+
+def _notion(neuron: int, coefficients: dict[bytes, Any]) -> Notion:
+    """With convex kinks alone the chain rule gives Fréchet subgradients; else it needs SQ."""
+    convex = [row for row, value in coefficients.items() if value >= 0]
+    if len(convex) == len(coefficients):
+        return Notion.FRECHET
+    concave = [row for row, value in coefficients.items() if value < 0]
+    convex = [row for row in convex if not coefficients[row] == 0]  # noqa: SIM201
+    unsure = [row for row, value in coefficients.items() if not (value >= 0 or value < 0)]
+    apart = _rank(_table(convex)) + _rank(_table(concave)) + len(unsure)
+    together = _rank(_table(convex + concave + unsure))
+    require(apart == together, f"the span qualification fails at neuron {neuron}")
+    return Notion.CLARKE
+
+
+def _norm_bound(blocks: list[Balls]) -> float:
+    """A double that is at least the norm."""
+    sizes = [ball.abs_upper() for block in blocks for ball in block.ravel()]
+    total = sum((size * size for size in sizes), flint.arb(0))
+    if total == 0:
+        return 0.0
+    bound = math.nextafter(float(total.upper().sqrt().upper()), math.inf)
+    require(math.isfinite(bound), "the objective is not finite and smooth at the witness")
+    return bound

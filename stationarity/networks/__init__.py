@@ -1,0 +1,1 @@
+"""Robust stationarity of trained two-layer networks: floating point finds, balls prove."""

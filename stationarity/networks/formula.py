@@ -1,0 +1,165 @@
+"""A user's loss as a formula, which can be stored, differentiated and evaluated in balls."""
+
+import ast
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from solvers.errors import InputError
+from solvers.rational import brief
+
+Jet: TypeAlias = tuple[Any, Any, Any]
+"""A value, and its first and second derivative in `out`."""
+
+_LONGEST = 2000  # characters
+
+
+def _sigmoid(x: Any) -> Any:
+    return (1 + np.tanh(x / 2)) / 2
+
+
+def _softplus(x: Any) -> Any:
+    return np.log1p(np.exp(x)) if np.asarray(x).dtype == object else np.logaddexp(0, x)
+
+
+_FUNCTIONS: dict[str, Callable[[Any], Jet]] = {
+    "exp": lambda x: (np.exp(x),) * 3,
+    "log": lambda x: (np.log(x), 1 / x, -1 / (x * x)),
+    "log1p": lambda x: (np.log1p(x), 1 / (1 + x), -1 / ((1 + x) * (1 + x))),
+    "sqrt": lambda x: (root := np.sqrt(x), 1 / (2 * root), -1 / (4 * root * x)),
+    "tanh": lambda x: (t := np.tanh(x), 1 - t * t, -2 * t * (1 - t * t)),
+    "cosh": lambda x: (np.cosh(x), np.sinh(x), np.cosh(x)),
+    "sinh": lambda x: (np.sinh(x), np.cosh(x), np.sinh(x)),
+    "sin": lambda x: (np.sin(x), np.cos(x), -np.sin(x)),
+    "cos": lambda x: (np.cos(x), -np.sin(x), -np.cos(x)),
+    "softplus": lambda x: (_softplus(x), s := _sigmoid(x), s * (1 - s)),
+}
+
+
+class Formula:
+    """Arithmetic and smooth functions of `out` and `y`. The text is parsed, never run."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        try:
+            if len(text) > _LONGEST:
+                raise ValueError(f"it is longer than {_LONGEST} characters")
+            self._tree = ast.parse(text.replace("^", "**").strip(), mode="eval").body
+            self.jet(np.ones(1), np.ones(1), np.float64, 2)
+        except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
+            raise InputError(f"the loss {brief(text)} cannot be used: {error}") from None
+
+    def jet(self, out: Any, y: Any, number: Callable[[float], Any], order: int) -> Jet:
+        """Forward-mode differentiation. Entries beyond `order` are not meaningful."""
+        zero, one = number(0), number(1)
+
+        def chain(outer: Jet, inner: Jet) -> Jet:
+            first = outer[1] * inner[1]
+            second = outer[2] * inner[1] * inner[1] + outer[1] * inner[2] if order > 1 else zero
+            return outer[0], first, second
+
+        def product(a: Jet, b: Jet) -> Jet:
+            second = a[2] * b[0] + 2 * a[1] * b[1] + a[0] * b[2] if order > 1 else zero
+            return a[0] * b[0], a[1] * b[0] + a[0] * b[1], second
+
+        def power(base: Jet, exponent: int) -> Jet:
+            result: Jet = (one, zero, zero)
+            for _ in range(exponent):
+                result = product(result, base)
+            return result
+
+        def walk(node: ast.expr) -> Jet:
+            match node:
+                case ast.Name("out"):
+                    return out, one, zero
+                case ast.Name("y"):
+                    return y, zero, zero
+                case ast.Constant(int() | float() as value) if math.isfinite(value):
+                    return number(value), zero, zero
+                case ast.UnaryOp(ast.USub(), operand):
+                    return product((-one, zero, zero), walk(operand))
+                case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+                    inner = walk(argument)
+                    return chain(_FUNCTIONS[name](inner[0]), inner)
+                case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n)) if n in range(
+                    33
+                ):
+                    return power(walk(left), int(n))
+                case ast.BinOp(left, ast.Pow(), right):
+                    base = walk(left)
+                    exponent = product(walk(right), chain(_FUNCTIONS["log"](base[0]), base))
+                    return chain(_FUNCTIONS["exp"](exponent[0]), exponent)
+                case ast.BinOp(left, ast.Add() | ast.Sub() as operation, right):
+                    a, b, sign = (
+                        walk(left),
+                        walk(right),
+                        1 if isinstance(operation, ast.Add) else -1,
+                    )
+                    return a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2]
+                case ast.BinOp(left, ast.Mult(), right):
+                    return product(walk(left), walk(right))
+                case ast.BinOp(left, ast.Div(), right):
+                    b = walk(right)
+                    r = one / b[0]
+                    return product(walk(left), chain((r, -r * r, 2 * r * r * r), b))
+            raise ValueError(
+                f"{brief(ast.unparse(node))} is not out, y, a number, + - * / **, "
+                f"or one of the smooth functions {', '.join(_FUNCTIONS)}"
+            )
+
+        with np.errstate(all="ignore"):
+            value, first, second = walk(self._tree)
+            # A derivative exists only where the value does; log(-1) must not have one.
+            return value, first if order == 0 else _undefined_with(value, first, number), second
+
+
+def _undefined_with(value: Any, derivative: Any, number: Callable[[float], Any]) -> Any:
+    is_finite = (
+        np.isfinite if number is np.float64 else np.frompyfunc(lambda b: b.is_finite(), 1, 1)
+    )
+    return np.where(np.asarray(is_finite(value), bool), derivative, number(math.nan))
+
+
+def traced(function: Callable[..., object]) -> str:
+    """The formula that a function of (out, y), written with NumPy, computes entry by entry."""
+    try:
+        return _text(function(_Symbol("out"), _Symbol("y")))
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            "a loss function takes (out, y) and works entry by entry, with arithmetic and "
+            f"NumPy's smooth functions ({error})"
+        ) from None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, _Symbol):
+        return value.text
+    if isinstance(value, numbers.Real):
+        return f"({float(value)!r})" if value < 0 else repr(float(value)).removesuffix(".0")
+    raise TypeError(f"{type(value).__name__} is not a number")
+
+
+class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **_: object) -> "_Symbol":
+        templates = {name: name + "({})" for name in _FUNCTIONS} | {
+            "add": "({} + {})",
+            "subtract": "({} - {})",
+            "multiply": "({} * {})",
+            "divide": "({} / {})",
+            "power": "({}**{})",
+            "negative": "(-{})",
+            "square": "({}**2)",
+            "logaddexp": "({0} + softplus({1} - {0}))",
+        }
+        if method != "__call__" or ufunc.__name__ not in templates:
+            raise TypeError(f"{ufunc.__name__} is not one of them")
+        return _Symbol(templates[ufunc.__name__].format(*map(_text, inputs)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("it must not branch")

@@ -1,0 +1,152 @@
+"""The objective in floating point, as a function of one flat vector of parameters."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from stationarity.networks.model import Floats, Indices, Network, Objective
+
+Kinks: TypeAlias = list[Indices]
+"""For each neuron, rows of `Landscape.rows`. After a projection few are exactly zero in
+doubles, so kinks are carried as index sets and never found by comparing with zero."""
+
+_TOUCHING = 1e-13  # a relative distance from a kink that rounding alone can explain
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward and backward pass. A kink counts with the slope below it."""
+
+    point: Floats
+    kinks: Kinks
+    levels: Floats
+    slopes: Floats
+    hidden: Floats
+    out: Floats
+    errors: Floats
+    pulls: Floats
+    """The derivative of the loss in each hidden value."""
+    gradient: Floats
+
+
+class Landscape:
+    """Parameters are each neuron's weights and bias, then U, then c. Equal rows are merged."""
+
+    def __init__(self, network: Network, objective: Objective) -> None:
+        objective.require_fit(network)
+        self.network, self.objective = network, objective
+        rows = network.inputs(objective.X)
+        self.samples, self._row_of = _distinct_rows(rows)
+        self.rows = rows if self._row_of is None else rows[self.samples]
+        self.lengths = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
+        self.lengths[self.lengths == 0] = 1
+        self._blank = ~self.rows.any(axis=1)
+        self.neurons, self.width = len(network.W), rows.shape[1]
+        self.bend = 1 - network.leak
+        weights = objective.weights
+        self.weights = weights / weights.sum() if objective.reduction == "mean" else weights
+        bias = np.zeros(0) if network.c is None else network.c
+        self.start = np.concatenate([network.inner().ravel(), network.U.ravel(), bias])
+        self.decay = np.full(len(self.start), objective.weight_decay)
+        if not objective.decay_biases:
+            inner, _, outer_bias = self.split(self.decay)
+            inner[:, network.W.shape[1] :] = outer_bias[:] = 0
+
+    def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """Views of the inner weights, of U and of c, which is empty if there is none."""
+        first = self.neurons * self.width
+        second = first + self.network.U.size
+        inner, outer = point[:first], point[first:second]
+        return inner.reshape(self.neurons, -1), outer.reshape(-1, self.neurons), point[second:]
+
+    def network_at(self, point: Floats) -> Network:
+        inner, outer, bias = self.split(point)
+        features = self.network.W.shape[1]
+        b = None if self.network.b is None else inner[:, features]
+        return Network(
+            inner[:, :features], outer, b, bias if len(bias) else None, self.network.leak
+        )
+
+    def no_kinks(self) -> Kinks:
+        return [np.zeros(0, np.intp)] * self.neurons
+
+    def evaluate(self, point: Floats, kinks: Kinks | None = None) -> Pass:
+        inner, outer, bias = self.split(point)
+        kinks = kinks or self.no_kinks()
+        levels = self.rows @ inner.T
+        for neuron, own in enumerate(kinks):
+            levels[own, neuron] = 0
+        slopes = (levels > 0).astype(float)
+        if self.network.leak:
+            slopes = self.network.leak + self.bend * slopes
+        hidden = levels * slopes
+        out = hidden @ outer.T + (bias if len(bias) else 0)
+        by_sample = self.objective.loss.slope(self._by_sample(out), self.objective.y)
+        errors = self._by_row(by_sample * self.weights[:, None])
+        pulls = errors @ outer
+        gradient = self.joined(
+            (pulls * slopes).T @ self.rows, errors.T @ hidden, errors.sum(axis=0)
+        )
+        gradient += self.decay * point
+        return Pass(point, kinks, levels, slopes, hidden, out, errors, pulls, gradient)
+
+    def joined(self, inner: Floats, outer: Floats, bias: Floats) -> Floats:
+        return np.concatenate(
+            [inner.ravel(), outer.ravel(), [] if self.network.c is None else bias]
+        )
+
+    def value(self, state: Pass) -> float:
+        losses = self.objective.loss.value(self._by_sample(state.out), self.objective.y)
+        return float(self.weights @ losses + self.decay @ state.point**2 / 2)
+
+    def curvature(self, state: Pass) -> Floats:
+        """For each row, the loss's Hessian in the outputs."""
+        by_sample = self.objective.loss.curvature(self._by_sample(state.out), self.objective.y)
+        return self._by_row(by_sample * self.weights[:, None, None])
+
+    def touched(self, state: Pass) -> Kinks:
+        """The state's kinks, and every other row that rounding cannot tell from one."""
+        inner, outer, _ = self.split(state.point)
+        sizes = np.abs(inner).max(axis=1)
+        close = np.abs(state.levels) <= np.outer(self.lengths, _TOUCHING * sizes)
+        close[self._blank] = False
+        close[:, (sizes == 0) & ~outer.any(axis=0)] = False
+        rows, neurons = np.divmod(np.flatnonzero(close), self.neurons)
+        return [rows[neurons == neuron] for neuron in range(self.neurons)]
+
+    def onto_kinks(self, weights: Floats, own: Indices) -> Floats:
+        """One neuron's weights, projected onto its kinks."""
+        if not len(own):
+            return weights
+        normals = self.rows[own] / self.lengths[own, None]
+        move, _, rank, _ = np.linalg.lstsq(normals, normals @ weights, rcond=1e-11)
+        return np.zeros_like(weights) if rank == self.width else weights - move
+
+    def projected(self, point: Floats, kinks: Kinks) -> Floats:
+        moved = point.copy()
+        inner = self.split(moved)[0]
+        for neuron, own in enumerate(kinks):
+            inner[neuron] = self.onto_kinks(inner[neuron], own)
+        return moved
+
+    def _by_sample(self, values: Floats) -> Floats:
+        return values if self._row_of is None else values[self._row_of]
+
+    def _by_row(self, values: Floats) -> Floats:
+        if self._row_of is None:
+            return values
+        totals = np.zeros((len(self.rows), *values.shape[1:]))
+        np.add.at(totals, self._row_of, values)
+        return totals
+
+
+def _distinct_rows(rows: Floats) -> tuple[Indices, Indices | None]:
+    """The first sample of each distinct row; and each sample's row, if some are equal.
+
+    Opposite residuals on equal rows would break the span qualification for no reason.
+    """
+    if len(np.unique(rows[:, :8].sum(axis=1))) == len(rows):
+        return np.arange(len(rows)), None
+    _, first, row_of = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True)
+    return first, row_of.ravel()

@@ -1,0 +1,92 @@
+"""A witness: a nearby point, and what is needed to bound its distance to stationarity."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.errors import InputError, located
+from stationarity import files
+from stationarity.files import PathLike
+from stationarity.networks.archive import read_arrays, write_arrays
+from stationarity.networks.losses import loss_from
+from stationarity.networks.model import Floats, Indices, Network, Objective, finite_array
+from stationarity.notions import Notion
+
+FORMAT = "sat2stat-witness"
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
+
+    The point is `near` with each neuron projected exactly onto its kinks. `kinks` has one row
+    (neuron, sample) for each, and `slopes` the relu's slope there, from 0 to 1.
+    """
+
+    near: Network
+    kinks: Indices
+    slopes: Floats
+    objective: Objective
+    notion: Notion
+    epsilon: float
+    delta: float
+
+
+def save_witness(witness: Witness, path: PathLike) -> None:
+    objective = witness.objective
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "notion": witness.notion,
+        "epsilon": witness.epsilon,
+        "delta": witness.delta,
+        "loss": objective.loss.name,
+        "loss_reduction": objective.reduction,
+        "weight_decay": objective.weight_decay,
+        "decay_biases": objective.decay_biases,
+    }
+    arrays = {"X": objective.X, "y": objective.y, "kinks": witness.kinks, "slopes": witness.slopes}
+    if objective.sample_weight is not None:
+        arrays["sample_weight"] = objective.sample_weight
+    extras = {"leak": np.array(witness.near.leak), "header": np.array(json.dumps(header))}
+    write_arrays(path, {**witness.near.arrays(), **arrays, **extras})
+
+
+def load_witness(path: PathLike) -> Witness:
+    with located(path):
+        arrays = read_arrays(path)
+        if "header" not in arrays:
+            raise InputError("not a witness: it has no header")
+        header = files.parse_json(
+            str(arrays["header"]).encode(errors="replace"), binary_floats=True
+        )
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise InputError(f"not a witness: its format is not {FORMAT!r}")
+        files.require_version(header.get("version"), VERSION, "witness format")
+        claim = ["notion", "epsilon", "delta"]
+        settings = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
+        files.require_keys(header, ["format", "version", *claim, *settings])
+        required = ["header", "W", "U", "leak", "X", "y", "kinks", "slopes"]
+        files.require_keys(arrays, required, ["b", "c", "sample_weight"])
+        epsilon, delta, decay = (
+            float(finite_array(header[key], key, 0)) for key in ("epsilon", "delta", "weight_decay")
+        )
+        weights = arrays.get("sample_weight")
+        objective = Objective(
+            finite_array(arrays["X"], "X", 2),
+            finite_array(arrays["y"], "y", 2),
+            loss_from(header["loss"]),
+            header["loss_reduction"],
+            decay,
+            bool(header["decay_biases"]),
+            None if weights is None else finite_array(weights, "sample_weight", 1),
+        )
+        leak = float(finite_array(arrays["leak"], "leak", 0))
+        near = Network(arrays["W"], arrays["U"], arrays.get("b"), arrays.get("c"), leak)
+        kinks, slopes = arrays["kinks"], finite_array(arrays["slopes"], "slopes", 1)
+        if kinks.dtype.kind not in "iu" or kinks.shape != (len(slopes), 2):
+            raise InputError("kinks: expected one pair of integers for each slope")
+        notion = Notion.named(header["notion"])
+        return Witness(near, kinks.astype(np.intp), slopes, objective, notion, epsilon, delta)

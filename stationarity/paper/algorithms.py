@@ -1,0 +1,150 @@
+"""Algorithms 1 to 5, the line search of Remark 29, and the constants of Theorems 28 and 32."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from solvers.deadline import NEVER
+from solvers.errors import InputError
+from solvers.exact_box import nearest_in_zonotope
+from solvers.forms import Form, combination, dense, dot, plus, sparse
+from solvers.linalg import Span, solve
+from solvers.rational import ONE, ZERO, Q, approximate, rational
+from stationarity.arrays import Matrix
+from stationarity.networks import neural_rounding as floating
+from stationarity.networks.landscape import Landscape
+from stationarity.networks.losses import LOSSES
+from stationarity.networks.model import Network, Objective, finite_array
+from stationarity.notions import Notion
+from stationarity.paper.kinks import neurons, zonotopes
+from stationarity.paper.regularity import regularity_of
+from stationarity.problems import TwoLayer
+from stationarity.result import public_number
+
+
+@dataclass(frozen=True)
+class RobustResult:
+    """`point` lies within `delta` of the tested one, and has the squared distance `distance_sq`.
+
+    If the test fails, `distance_sq` is inf and `point` is None: not certified, which does not
+    mean not stationary.
+    """
+
+    distance_sq: Fraction | float
+    delta: float
+    point: TwoLayer | None
+
+
+@dataclass(frozen=True)
+class Constants:
+    separation: float
+    """C_tau, if the problem's point is the stationary one: the theorems need delta <= this."""
+    curvature: float
+    """C_mu, if the problem's point is the tested one: rounding adds at most this times delta."""
+    coefficient_rate: float
+    """C_u, the rate that Algorithm 5 uses."""
+
+
+def exact_test(problem: TwoLayer, notion: str = "clarke") -> Fraction | float | None:
+    """Algorithms 1 and 2, and the same for G^L: the squared distance, or None if SQ fails."""
+    found = neurons(problem)
+    if not regularity_of(problem, found, 0, NEVER).sq:
+        return None
+    total = ZERO
+    for neuron in found:
+        pieces = zonotopes(neuron, Notion.named(notion), NEVER)
+        if not pieces:
+            return math.inf
+        total += neuron.outer_slope**2 + min(_distance_sq(*piece) for piece in pieces)
+    return public_number(total)
+
+
+def _distance_sq(offset: Form, generators: list[Form]) -> Q:
+    shares = nearest_in_zonotope(offset, generators, NEVER)
+    point = plus(offset, ONE, combination(zip(shares, generators, strict=True)))
+    return dot(point, point)
+
+
+def neural_rounding(problem: TwoLayer, delta: float, notion: str = "clarke") -> TwoLayer | None:
+    """Algorithm 3, or for Fréchet Algorithm 5; None if its QP is infeasible.
+
+    The QP is solved in floating point, and its answer is then put on its kinks exactly.
+    """
+    return next(_roundings(problem, delta, Notion.named(notion)), None)
+
+
+def robust_test(problem: TwoLayer, delta: float, notion: str = "clarke") -> RobustResult:
+    """Algorithm 4: round, and test exactly if the point moved by at most delta."""
+    best = RobustResult(math.inf, delta, None)
+    for rounded in _roundings(problem, delta, Notion.named(notion)):
+        moved_sq = sum((a - b) ** 2 for a, b in zip(rounded.point, problem.point, strict=True))
+        distance_sq = exact_test(rounded, notion) if moved_sq <= rational(delta) ** 2 else None
+        if distance_sq is not None and distance_sq < best.distance_sq:
+            best = RobustResult(distance_sq, delta, rounded)
+    return best
+
+
+def line_search(
+    problem: TwoLayer, notion: str = "clarke", largest: float | None = None
+) -> list[RobustResult]:
+    """Algorithm 4 at halving radii, and last the exact test of the unrounded point at delta 0.
+
+    The first radius is by default large enough to put every sample on a kink, and at least 1.
+    """
+    landscape = _landscape(problem)
+    start = largest or max(1.0, float(np.linalg.norm(landscape.start)))
+    results = [robust_test(problem, delta, notion) for delta in floating.radii(landscape, start)]
+    unrounded = exact_test(problem, notion)
+    if unrounded is None or unrounded == math.inf:
+        return [*results, RobustResult(math.inf, 0, None)]
+    return [*results, RobustResult(unrounded, 0, problem)]
+
+
+def constants(problem: TwoLayer, delta: float, notion: str = "clarke") -> Constants:
+    """The separation and curvature constants, in floating point; `docs/mathematics.md` has them."""
+    rates = floating.curvature(_landscape(problem), delta)
+    levels, residuals = problem.forward()
+    gaps = [abs(level) for own in levels for level in own if level]
+    separation = approximate(min(gaps)) / (4 * rates.data_radius) if gaps else math.inf
+    if Notion.named(notion) == Notion.FRECHET:
+        pairs = zip(problem.u, neurons(problem), strict=True)
+        weakest = min((u * residuals[i] for u, n in pairs for i in n.kinks.convex), default=None)
+        if weakest is not None:
+            separation = min(separation, approximate(weakest) / (4 * rates.coefficient_rate))
+    return Constants(separation, rates.distance_rate, rates.coefficient_rate)
+
+
+def _landscape(problem: TwoLayer) -> Landscape:
+    X, W = (
+        finite_array([dense(row, m.width) for row in m.rows], "data")
+        for m in (problem.X, problem.W)
+    )
+    labels = finite_array(problem.y, "y")[:, None]
+    return Landscape(Network(W, problem.u), Objective(X, labels, LOSSES["squared"], "sum", 0))
+
+
+def _roundings(problem: TwoLayer, delta: float, notion: Notion) -> Iterator[TwoLayer]:
+    if not 0 < delta < math.inf:
+        raise InputError(f"delta must be positive, not {delta}")
+    landscape = _landscape(problem)
+    before = landscape.split(landscape.start)[0]
+    for point, kinks in floating.neural_rounding(landscape, float(delta), notion):
+        inner, outer, _ = landscape.split(point)
+        rows = []
+        for neuron, own in enumerate(kinks):
+            # Add the move to the exact weights, so that an unmoved neuron stays as it was.
+            move = sparse(map(rational, inner[neuron] - before[neuron]))
+            normals = [problem.X.rows[sample] for sample in landscape.samples[own]]
+            rows.append(_projected(plus(problem.W.rows[neuron], ONE, move), normals))
+        u = [exact if kept else ZERO for exact, kept in zip(problem.u, outer[0], strict=True)]
+        yield TwoLayer(problem.X, problem.y, u, Matrix(rows, problem.X.width))
+
+
+def _projected(weights: Form, normals: list[Form]) -> Form:
+    basis = list(filter(Span().add, normals))
+    gram = [sparse(dot(row, other) for other in basis) for row in basis]
+    shares = solve(gram, [dot(row, weights) for row in basis]) or {}
+    return plus(weights, -ONE, combination((share, basis[j]) for j, share in shares.items()))

@@ -1,0 +1,93 @@
+"""Section 4.3: the span qualification (SQ), and the stronger conditions that imply it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations, islice
+
+from solvers.deadline import NEVER, Deadline
+from solvers.forms import Form, combination, primitive
+from solvers.linalg import Span, rank
+from solvers.spans import spans_are_apart
+from stationarity.paper.kinks import Neuron, neurons
+from stationarity.problems import TwoLayer
+from stationarity.result import public_vector
+
+
+@dataclass(frozen=True)
+class SqFailure:
+    neuron: int
+    vector: tuple[Fraction, ...]
+    """Not zero, and in the span of the convex kinks as well as that of the concave ones."""
+
+
+@dataclass(frozen=True)
+class Regularity:
+    sq: bool
+    """SQ without the neutral kinks: necessary and sufficient for the chain rule."""
+    sq_as_printed: bool
+    """SQ with the neutral kinks counted as convex, as in the paper: only sufficient."""
+    liad: bool
+    """Each neuron's kink rows are independent. For these networks that is LIKQ."""
+    general_position: bool | None
+    """Every min(N, d) rows are independent; None if the budget ran out."""
+    clarke_regular: bool | None
+    """Under SQ, whether no kink is concave; None without SQ."""
+    failures: tuple[SqFailure, ...]
+
+
+def regularity(problem: TwoLayer, *, budget: int = 10_000) -> Regularity:
+    """Which conditions hold. General position is exponential, and gets `budget` rank tests."""
+    return regularity_of(problem, neurons(problem), budget, NEVER)
+
+
+def regularity_of(
+    problem: TwoLayer, found: Sequence[Neuron], budget: int, deadline: Deadline
+) -> Regularity:
+    printed = liad = True
+    failures = []
+    for index, neuron in enumerate(found):
+        kinks = neuron.kinks
+        convex, concave, neutral = (
+            [problem.X.rows[i] for i in side]
+            for side in (kinks.convex, kinks.concave, kinks.neutral)
+        )
+        rows = convex + concave + neutral
+        liad = liad and len(rows) <= problem.X.width and rank(rows, deadline) == len(rows)
+        printed = printed and spans_are_apart(convex + neutral, concave, deadline)
+        if not spans_are_apart(convex, concave, deadline):
+            shared = public_vector(_shared_vector(convex, concave, deadline), problem.X.width)
+            failures.append(SqFailure(index, shared or ()))
+    return Regularity(
+        sq=not failures,
+        sq_as_printed=printed,
+        liad=liad,
+        general_position=_general_position(problem, budget, deadline),
+        clarke_regular=None if failures else not any(neuron.kinks.concave for neuron in found),
+        failures=tuple(failures),
+    )
+
+
+def _shared_vector(convex: list[Form], concave: list[Form], deadline: Deadline) -> Form:
+    """Add independent concave rows to the convex span until one depends on the rest."""
+    together, own = Span(), Span()
+    for row in convex:
+        deadline.check()
+        together.add(row)
+    for row in filter(own.add, concave):
+        deadline.check()
+        if (recipe := together.express(row)) is not None:
+            return primitive(
+                combination((w, convex[i]) for i, w in recipe.items() if i < len(convex))
+            )
+        together.add(row)
+    raise AssertionError("the spans meet, so some row depends on the others")
+
+
+def _general_position(problem: TwoLayer, budget: int, deadline: Deadline) -> bool | None:
+    size = min(len(problem.X), problem.X.width)
+    for rows in islice(combinations(problem.X.rows, size), budget):
+        if rank(rows, deadline) < size:
+            return False
+    return True if budget and math.comb(len(problem.X), size) <= budget else None

@@ -1,0 +1,239 @@
+"""Models and data as people have them."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+from safetensors.numpy import save_file
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.neural_network._multilayer_perceptron import BaseMultilayerPerceptron
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sat2stat
+from sat2stat.loaders.tables import load_data
+from sat2stat.loaders.training import stored_from, training_from
+from stationarity.networks.landscape import Landscape
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+IRIS, SPECIES = load_iris(return_X_y=True)
+NAMES = np.array(["setosa", "versicolor", "virginica"])[SPECIES]
+RNG = np.random.default_rng(0)
+W, B, U, C = (RNG.normal(size=shape).astype("f4") for shape in [(5, 4), 5, (2, 5), 2])
+
+
+def our_gradient(model, X, y, **options):
+    training = training_from(model, X, y, **options)
+    landscape = Landscape(training.network, training.objective)
+    return landscape.split(landscape.evaluate(landscape.start).gradient)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "y"),
+    [
+        (MLPClassifier, NAMES),
+        (MLPClassifier, np.where(SPECIES == 1, "yes", "no")),
+        (MLPClassifier, np.column_stack([SPECIES > 0, SPECIES == 1]).astype(int)),
+        (MLPRegressor, IRIS[:, 0] ** 2),
+        (MLPRegressor, IRIS[:, :2] ** 2),
+        (lambda *sizes, **options: MLPRegressor("poisson", *sizes, **options), SPECIES),
+    ],
+)
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd"])
+def test_gradient_is_scikit_learns_own(estimator, y, weighted, solver, monkeypatch):
+    """Record what scikit-learn's own backpropagation gives, over one epoch that stands still."""
+    seen, original = [], BaseMultilayerPerceptron._backprop
+
+    def spy(self, features, *arguments):
+        loss, weights, biases = original(self, features, *arguments)
+        inner = np.column_stack([weights[0].T, biases[0]])
+        seen.append(np.concatenate([inner.ravel(), weights[1].T.ravel(), biases[1]]))
+        return loss, weights, biases
+
+    monkeypatch.setattr(BaseMultilayerPerceptron, "_backprop", spy)
+    mlp = estimator(hidden_layer_sizes=4, alpha=0.7, solver=solver, max_iter=15, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), mlp.set_params(batch_size=50, shuffle=False))
+    weights = 1.0 + np.arange(150) % 5 if weighted else None
+    options = {f"{pipeline.steps[-1][0]}__sample_weight": weights}
+    pipeline.fit(IRIS, y, **options)
+    ours = np.concatenate(
+        [g.ravel() for g in our_gradient(pipeline, IRIS, y, sample_weight=weights)]
+    )
+    seen.clear()
+    mlp.set_params(warm_start=True, max_iter=1, learning_rate_init=1e-300, momentum=0)
+    pipeline.fit(IRIS, y, **options)
+    assert ours == pytest.approx(seen[0] if solver == "lbfgs" else np.mean(seen, axis=0), abs=1e-12)
+
+
+def test_real_fit_is_certified_and_uneven_batches_are_averaged():
+    X, y = load_diabetes(return_X_y=True)
+    mlp = MLPRegressor(hidden_layer_sizes=2, alpha=10, solver="lbfgs", tol=1e-10, max_iter=3000)
+    model = make_pipeline(StandardScaler(), mlp.set_params(random_state=0)).fit(X, y / y.std())
+    result = sat2stat.certify_network(model, X, y / y.std(), delta=0.5)
+    assert result.verified
+    assert result.epsilon < 1e-10
+    assert sat2stat.check_certificate(model, result.witness, X, y / y.std())
+    mlp.set_params(solver="adam")
+    assert training_from(model, X, y).objective.weight_decay == pytest.approx(
+        10 * (2 / 200 + 1 / 42) / 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "y", "message"),
+    [
+        (MLPClassifier((3, 3), max_iter=1), IRIS, SPECIES, "2 hidden layers"),
+        (MLPClassifier(3, "tanh", max_iter=1), IRIS, SPECIES, "activation is tanh"),
+        (MLPClassifier(3, max_iter=1), IRIS[:, :3], SPECIES, "X has 3 columns"),
+        (MLPClassifier(3, max_iter=1), IRIS, SPECIES[:-1], "150 rows and y has 149"),
+        (MLPClassifier(3, max_iter=1), IRIS, SPECIES + 1, r"y\[100\]: .* label 3"),
+        (MLPClassifier(3, max_iter=1), np.where(IRIS == 3.5, np.nan, IRIS), SPECIES, r"X\[0, 1\]"),
+    ],
+)
+def test_unusable_models_and_data(model, X, y, message):
+    with pytest.raises(sat2stat.InputError, match=message):
+        sat2stat.certify_network(model.fit(IRIS, SPECIES), X, y)
+
+
+def test_torch_modules():
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+
+    class Functional(nn.Module):
+        def __init__(self, activation):
+            super().__init__()
+            self.last, self.first, self.activation = nn.Linear(4, 4), nn.Linear(4, 4), activation
+
+        def forward(self, x):
+            return self.last(self.activation(self.first(x)))
+
+    torch.manual_seed(0)
+    stack = nn.Sequential(nn.Linear(4, 5), nn.LeakyReLU(0.2), nn.Linear(5, 4, bias=False)).double()
+    for module in (stack, Functional(torch.relu).double()):
+        options = {
+            "loss": "mse",
+            "loss_reduction": "mean",
+            "weight_decay": 0.3,
+            "decay_biases": True,
+        }
+        data = torch.from_numpy(IRIS)
+        ours = np.concatenate([g.ravel() for g in our_gradient(module, data, data, **options)])
+        before = nn.utils.parameters_to_vector(module.parameters()).detach()
+        nn.MSELoss()(module(data), data).backward()
+        torch.optim.SGD(module.parameters(), lr=1, weight_decay=0.3).step()
+        theirs = before - nn.utils.parameters_to_vector(module.parameters()).detach()
+        assert np.sort(ours) == pytest.approx(np.sort(theirs.numpy()))
+    for wrong in (
+        Functional(torch.tanh),
+        Functional(nn.ReLU6()),
+        nn.Sequential(stack, stack[0], nn.Linear(5, 1)),
+    ):
+        with pytest.raises(sat2stat.InputError, match="linear"):
+            stored_from(wrong)
+
+
+def onnx_file(*nodes):
+    constants = {"W": W, "B": B, "Ut": U.T, "C": C, "S": np.eye(2, dtype="f4")}
+    graph = helper.make_graph(
+        [
+            helper.make_node(kind, inputs, [name], **options)
+            for name, kind, inputs, options in nodes
+        ],
+        "network",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [None, 4])],
+        [helper.make_tensor_value_info(nodes[-1][0], onnx.TensorProto.FLOAT, [None, 2])],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", 17)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), "model.onnx")
+    return "model.onnx"
+
+
+LAYERS = [
+    ("z", "Gemm", ["x", "W", "B"], {"transB": 1, "beta": 2.0}),
+    ("h", "LeakyRelu", ["z"], {"alpha": 0.25}),
+    ("o", "MatMul", ["h", "Ut"], {}),
+    ("out", "Add", ["C", "o"], {}),
+]
+
+
+def test_onnx():
+    session = onnxruntime.InferenceSession(onnx_file(*LAYERS))
+    (expected,) = session.run(None, {"x": IRIS.astype("f4")})
+    path = onnx_file(*LAYERS, ("p", "Softmax", ["out"], {}))
+    assert stored_from(path).network(IRIS) == pytest.approx(expected, abs=1e-4)
+    for extra, message in (
+        ([("r", "Relu", ["out"], {}), ("deep", "MatMul", ["r", "S"], {})], "3 linear layers"),
+        ([("skip", "Add", ["out", "o"], {})], "branches"),
+        ([("t", "Tanh", ["out"], {})], "Tanh"),
+    ):
+        with pytest.raises(sat2stat.InputError, match=f"model.onnx: .*{message}"):
+            stored_from(onnx_file(*LAYERS, *extra))
+
+
+def test_safetensors_and_npz():
+    tensors = {"net.10.weight": U, "net.10.bias": C, "net.2.weight": W, "net.2.bias": B}
+    save_file(tensors, "model.safetensors")
+    np.savez_compressed("model.npz", W=W, b=B, U=U, c=C)
+    for path in ("model.safetensors", "model.npz"):
+        assert stored_from(path).network(IRIS) == pytest.approx(
+            np.maximum(IRIS @ W.T + B, 0) @ U.T + C
+        )
+    save_file({**tensors, "net.12.weight": U}, "deep.safetensors")
+    np.savez("objects.npz", W=np.array([{}]), U=U)
+    np.savez("typo.npz", W=W, U=U, B=B)
+    Path("model.pkl").write_bytes(pickle.dumps(W))
+    Path("cut.npz").write_bytes(Path("model.npz").read_bytes()[:200])
+    for path, message in {
+        "deep.safetensors": "has 3 layers",
+        "objects.npz": "never unpickled",
+        "typo.npz": "did you mean 'b'",
+        "model.pkl": "never loaded",
+        "cut.npz": "damaged",
+        "missing.npz": "cannot be read",
+    }.items():
+        with pytest.raises(sat2stat.InputError, match=f"^{path}: .*{message}"):
+            stored_from(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"1.5,-2,0\n3,4e-1,1\n",
+        b"  1.5  -2 0\n  3.0 0.4 1",
+        b"\xef\xbb\xbfa;b;out\r\n1,5;-2;0\r\n;;\r\n3;0,4;1\r\n",
+        "Gr\u00f6\u00dfe\tb\tout\n1.5\t\u22122\t0\n3\t0.4\t1\n".encode("utf-16"),
+        b'Export of 3 May,,\n\n"a, in cm",b,out\n"1.5", -2,False\n3,0.4,True\n',
+        b"name,a,b,target,remark\nx,1.5,-2,0,\ny,3,0.4,1,checked\n",
+        b",a,b,out\n0,1.5,-2,0\n1,3,0.4,1\n",
+        b"# a comment\nlabel,a,b,\n0,1.5,-2,\n1,3,0.4,\n",
+    ],
+)
+def test_csv_as_people_save_it(content):
+    Path("data.csv").write_bytes(content)
+    data = load_data("data.csv", features=2)
+    assert (data["X"].tolist(), data["y"].ravel().tolist()) == ([[1.5, -2], [3, 0.4]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,c\n1,,0\n1,2,0\n", r"line 2, column 2 \('b'\): .* missing"),
+        ("1,NA,0\n1,2,0\n", "line 1, column 2: .* missing"),
+        ("1,2,0\n1,2\n1,2,0\n", "line 2: has 2 fields"),
+        ("a;b;c\n1.234;2,5;0\n", "line 2, column 1 .* decimal comma"),
+        ("1,2,3,4\n", "has 4 columns|y has"),
+        ("a,b,c\n#DIV/0!,2,0\n1,2,0\n", "line 2, column 1"),
+        ("a,b,c\n", "no rows"),
+    ],
+)
+def test_csv_refusals(text, message):
+    Path("data.csv").write_text(text)
+    with pytest.raises(sat2stat.InputError, match=f"^data.csv: .*({message})"):
+        load_data("data.csv", features=2, target="-1")

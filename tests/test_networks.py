@@ -1,0 +1,197 @@
+"""Certifying trained networks."""
+
+import dataclasses
+import json
+import math
+import runpy
+from fractions import Fraction
+from pathlib import Path
+
+import flint
+import numpy as np
+import pytest
+
+import sat2stat
+from sat2stat.functions import planted_network
+from sat2stat.loaders.training import training_from
+from stationarity.networks import polishing
+from stationarity.networks.landscape import Landscape
+from stationarity.networks.losses import loss_from
+from tests.support import ROOT, reference_cases, run
+
+SUM = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+
+
+def as_arrays(problem):
+    fields = problem.fields()
+    return [np.array(np.vectorize(lambda v: float(Fraction(str(v))))(fields[k])) for k in "WuXy"]
+
+
+def trained(loss="squared", outputs=1, leak=0.0, steps=4000, **options):
+    """A small network after subgradient descent, with the arguments that certify it."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 2))
+    X[-5:] = X[:5]
+    y = np.abs(X @ rng.normal(size=(2, outputs))) + 0.4 * rng.normal(size=(60, outputs))
+    y = y.argmax(axis=1) if loss == "softmax" else y > 0.6 if loss == "logistic" else y
+    shapes = [(2, 2), (outputs, 2), 2, outputs]
+    network = sat2stat.Network(*(rng.normal(size=shape) for shape in shapes), leak=leak)
+    arguments = {"loss": loss, "loss_reduction": "mean", "weight_decay": 0.02, **options}
+    landscape = Landscape(network, training_from(network, X, y, **arguments).objective)
+    point = landscape.start
+    for step in range(steps):
+        point = point - 0.2 / (1 + step / 1000) * landscape.evaluate(point).gradient
+    return landscape.network_at(point), {"X": X, "y": y, **arguments}
+
+
+@pytest.mark.parametrize(
+    ("name", "loss", "bound"),
+    [
+        ("diabetes_subgrad", "squared", 1e-10),
+        ("diabetes_sklearn_lbfgs", "squared", 1e-10),
+        ("iris_softmax_subgrad", "softmax", 1e-10),
+        ("cancer_dead_neurons", "logistic", 3e-4),
+    ],
+)
+def test_public_networks(public_data, name, loss, bound):
+    path = public_data / "networks" / f"{name}.npz"
+    result = sat2stat.certify_network(path, loss=loss, loss_reduction="mean", weight_decay=0.01)
+    assert (result.verified, result.epsilon <= bound, result.delta <= 0.03) == (True,) * 3
+    assert sat2stat.check_certificate(path, result.witness)
+
+
+@pytest.mark.parametrize("dense_limit", [0, 800])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"outputs": 2, "leak": 0.1},
+        {"loss": "mse", "outputs": 2, "decay_biases": True},
+        {"loss": "logistic", "sample_weight": np.arange(60) % 4},
+        {"loss": "softmax", "outputs": 3},
+        {"loss": lambda out, y: np.log(np.cosh(out - y))},
+    ],
+)
+def test_trained_networks_are_certified(options, dense_limit, monkeypatch):
+    monkeypatch.setattr(polishing, "DENSE_PARAMETERS", dense_limit)
+    network, arguments = trained(**options)
+    result = sat2stat.certify_network(network, **arguments, delta=0.2)
+    assert result.verified
+    assert result.epsilon < 1e-10 < result.gradient_norm
+    sat2stat.save_certificate(result.witness, "witness.npz")
+    assert sat2stat.check_certificate(network, "witness.npz", arguments["X"], arguments["y"])
+
+
+@pytest.mark.parametrize("method", ["polish", "round", "paper"])
+@pytest.mark.parametrize("seed", range(6))
+def test_planted_kinks_are_found(seed, method):
+    W, u, X, y = as_arrays(planted_network(5, seed))
+    network = sat2stat.Network(W + 1e-10 * np.random.default_rng(seed).normal(size=W.shape), u)
+    result = sat2stat.certify_network(network, X, y, **SUM, delta=1e-8, method=method)
+    assert (result.verified, result.kinks, result.notion) == (True, 4, "frechet")
+    assert result.epsilon < 1e-4 * result.gradient_norm
+
+
+@pytest.mark.parametrize("notion", ["clarke", "frechet"])
+def test_no_false_certificate_on_the_reference(notion):
+    """At delta = 0 the exact distance is known, SQ or not."""
+    verified = 0
+    for case in reference_cases("two_layer"):
+        problem = sat2stat.TwoLayer(case["X"], case["y"], case["u"], case["W"])
+        W, u, X, y = as_arrays(problem)
+        result = sat2stat.certify_network(
+            sat2stat.Network(W, u), X, y, **SUM, delta=0, notion=notion
+        )
+        if result.verified:
+            verified += 1
+            rounded = sat2stat.TwoLayer(X, y, u, W)
+            truth = sat2stat.test(rounded, notion=result.notion, distance=True).distance_sq
+            assert truth <= Fraction(result.epsilon) ** 2
+            assert result.epsilon <= math.sqrt(truth) * (1 + 1e-6) + 1e-9
+    assert 10 < verified < 54
+
+
+def test_a_forged_witness_cannot_use_the_chain_rule_without_sq():
+    """relu(x) - relu(-x) is x, yet the chain rule would offer it the subgradient 0."""
+    network = sat2stat.Network([[0.0]], [1.0])
+    objective = training_from(network, [[1.0], [-1.0]], [-1.0, 1.0], **SUM).objective
+    kinks = np.array([[0, 0], [0, 1]])
+    forged = sat2stat.Witness(
+        network, kinks, np.zeros(2), objective, sat2stat.Notion.CLARKE, 0.1, 0
+    )
+    assert "span qualification" in sat2stat.check_certificate(network, forged).reason
+    unlisted = dataclasses.replace(forged, kinks=kinks[:1], slopes=np.zeros(1))
+    assert "not listed" in sat2stat.check_certificate(network, unlisted).reason
+
+
+def test_every_change_to_a_witness_is_rejected():
+    network, arguments = trained(leak=0.1)
+    witness = sat2stat.certify_network(network, **arguments, delta=0.2).witness
+    assert len(witness.kinks)
+    single = sat2stat.Network(
+        **{k: v.astype("f4") for k, v in witness.near.arrays().items()}, leak=0.1
+    )
+    for change in (
+        {"epsilon": witness.epsilon / 2},
+        {"delta": witness.delta / 2},
+        {"slopes": witness.slopes / 2},
+        {"slopes": witness.slopes + 1},
+        {"kinks": witness.kinks[:0], "slopes": witness.slopes[:0]},
+        {"kinks": witness.kinks - 60},
+        {"near": single},
+        {"objective": dataclasses.replace(witness.objective, weight_decay=0.0200001)},
+        {"objective": dataclasses.replace(witness.objective, reduction="sum")},
+    ):
+        assert not sat2stat.check_certificate(network, dataclasses.replace(witness, **change))
+    assert not sat2stat.check_certificate(network, witness, arguments["X"] + 1e-9, arguments["y"])
+    moved = sat2stat.Network(network.W + 0.1, network.U, network.b, network.c, 0.1)
+    assert not sat2stat.check_certificate(moved, witness)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["log(cosh(out - y))", "sqrt(1 + (out - y)^2)", "-y / (2 + sin(out))", "(3 + tanh(out))**1.5"],
+)
+def test_formula_derivatives(text):
+    loss, y, step = loss_from(text), np.array([[0.3], [-1.0]]), 1e-5
+    out = np.array([[0.7], [2.0]])
+    slope = (loss.value(out + step, y) - loss.value(out - step, y)) / (2 * step)
+    bend = (loss.slope(out + step, y) - loss.slope(out - step, y)) / (2 * step)
+    assert loss.slope(out, y)[:, 0] == pytest.approx(slope)
+    assert loss.curvature(out, y)[:, 0] == pytest.approx(bend)
+    balls = np.frompyfunc(flint.arb, 1, 1)
+    assert loss.slope(balls(out), balls(y), flint.arb).astype(float)[:, 0] == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("text", ["sqrt(out * out)", "log(out - 1)", "0 * (1 / out) + out"])
+def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
+    zero = np.array([[flint.arb(0)]])
+    assert not loss_from(text).slope(zero, zero, flint.arb)[0, 0].is_finite()
+
+
+@pytest.mark.parametrize("loss", ["abs(out - y)", "open('out')", "hinge", lambda out, y: abs(out)])
+def test_other_losses_are_refused(loss):
+    with pytest.raises(sat2stat.InputError, match="loss"):
+        loss_from(loss)
+
+
+def test_command():
+    network, arguments = trained()
+    np.savez("model.npz", **network.arrays())
+    np.savetxt("data.csv", np.hstack([arguments["X"], arguments["y"]]), delimiter=",")
+    command = ["network", "model.npz", "--data", "data.csv", "--loss", "squared", "--delta", 0.2]
+    command += ["--loss-reduction", "mean", "--weight-decay", 0.02]
+    done = run(*command, "--witness", "w.npz", "--plot", "curve.png", "--json")
+    row = json.loads(done.stdout)
+    assert (done.returncode, row["verified"], row["epsilon"] < 1e-10) == (0, True, True)
+    assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+    checked = run("check-certificate", "model.npz", "w.npz", "--data", "data.csv")
+    assert checked.stdout.startswith("valid: within delta")
+    missed = run(*command[:-1], 0.5, "--eps", 1e-9, "--delta", 1e-3)
+    assert missed.returncode == 3
+    assert "No stationary point was found" in missed.stdout
+
+
+def test_stopping_rule_example(capsys):
+    rule = runpy.run_path(ROOT / "examples" / "stopping_rule.py")["has_converged"]
+    assert rule.result.epsilon < 1e-8 < 1e-4 < rule.result.gradient_norm
+    assert "stopped at step" in capsys.readouterr().out
