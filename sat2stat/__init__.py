@@ -38,6 +38,8 @@ __all__ = [
     "Witness",
     "certify_network",
     "check_certificate",
+    "export",
+    "generate",
     "load_certificate",
     "load_problem",
     "maximum",
@@ -46,12 +48,14 @@ __all__ = [
     "read_dimacs",
     "reduce",
     "relu",
+    "run_campaign",
     "save_certificate",
     "save_problem",
     "test",
     "validate",
     "variables",
     "write_dimacs",
+    "write_report",
 ]
 
 _HOMES = {
@@ -61,6 +65,10 @@ _HOMES = {
     "reductions.registry": ["reduce"],
     "reductions.validation": ["Validation", "validate"],
     "sat2stat.api": ["check_certificate", "load_certificate", "save_certificate", "test"],
+    "sat2stat.bench.campaign": ["run_campaign"],
+    "sat2stat.bench.report": ["write_report"],
+    "sat2stat.exporters": ["export"],
+    "sat2stat.generation": ["generate"],
     "sat2stat.networks": ["StoppingRule", "certify_network"],
     "solvers.errors": ["InputError", "Sat2StatError"],
     "stationarity.certificate": ["Certificate"],
@@ -92,6 +100,10 @@ if TYPE_CHECKING:
     from reductions.validation import Validation, validate
     from sat2stat import paper
     from sat2stat.api import check_certificate, load_certificate, save_certificate, test
+    from sat2stat.bench.campaign import run_campaign
+    from sat2stat.bench.report import write_report
+    from sat2stat.exporters import export
+    from sat2stat.generation import generate
     from sat2stat.networks import StoppingRule, certify_network
     from solvers.errors import InputError, Sat2StatError
     from stationarity.certificate import Certificate

@@ -99,3 +99,32 @@ def planted_network(
         residuals[-1] += Fraction(1, 1000)
     labels = [abs(row @ first) - residual for row, residual in zip(X, residuals, strict=True)]
     return TwoLayer(X, labels, [1, 1], [first, -first])
+
+
+def nesterov(dimension: int, seed: int) -> AbsLinear:
+    """Nesterov's Chebyshev-Rosenbrock function abs(x_1 - 1)/4 + sum abs(x_(i+1) - 2 abs(x_i) + 1).
+
+    An even seed tests its only local minimiser (1, ..., 1). An odd seed tests one of its many
+    other Clarke stationary points, where the descent is exponentially shallow.
+    """
+    generator, x = random.Random(f"nesterov {seed}"), variables(dimension)
+    point = [Fraction(1)] * dimension
+    if seed % 2:
+        zero = generator.randrange(dimension - 1) if dimension > 1 else 0
+        point[zero] = Fraction(0)
+        for index in range(zero + 1, dimension):
+            point[index] = 2 * abs(point[index - 1]) - 1
+        for index in reversed(range(zero)):
+            point[index] = generator.choice((1, -1)) * (point[index + 1] + 1) / 2
+    return (abs(x[0] - 1) / 4 + abs(x[1:] - 2 * abs(x[:-1]) + 1).sum()).at(point).abs_linear()
+
+
+def near_tie(dimension: int, seed: int) -> AbsLinear:
+    """sum abs(z) - (1 + e) abs(sum z), for z = A d and an e that doubles cannot add to 1.
+
+    e is negative for an even seed, which leaves no descent, and positive for an odd one.
+    """
+    generator = random.Random(f"near tie {seed}")
+    z = _rows(generator, dimension, dimension) @ variables(dimension)
+    excess = Fraction(1 if seed % 2 else -1, 10 ** generator.randint(18, 40))
+    return (abs(z).sum() - (1 + excess) * abs(z.sum())).at().abs_linear()

@@ -27,6 +27,10 @@ def save(figure: Figure, path: PathLike) -> None:
 def new_axes(xlabel: str, ylabel: str, size: tuple[float, float] = (6.4, 4)) -> Any:
     axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set(xlabel=xlabel, ylabel=ylabel)
+    return tidy(axes)
+
+
+def tidy(axes: Any) -> Any:
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     return axes

@@ -1,5 +1,6 @@
 """The big-M program of a model on the box [-1, 1]^n, in PuLP."""
 
+import math
 from typing import Any
 
 import pulp
@@ -27,16 +28,23 @@ def form_range(form: Form, ranges: dict[int, tuple[Q, Q]]) -> tuple[Q, Q]:
     return low, high
 
 
-def big_m_program(model: Model, deadline: Deadline = NEVER) -> tuple[Any, dict[int, Any]]:
+def big_m_program(
+    model: Model, deadline: Deadline = NEVER, *, whole_bounds: bool = False
+) -> tuple[Any, dict[int, Any]]:
     """A program that minimises the model, and its variables by symbol.
 
-    A node that occurs only convexly gets an epigraph and no binary.
+    A node that occurs only convexly gets an epigraph and no binary. `whole_bounds` rounds bounds
+    and big-M constants outward to integers, which a text file holds exactly.
     """
     program = pulp.LpProblem("descent", pulp.LpMinimize)
     ranges = value_ranges(model)
+
+    def up(bound: Q) -> float:
+        return approximate(Q(math.ceil(bound)) if whole_bounds else bound)
+
     unknowns = {symbol: program.add_variable(f"d{symbol}", -1, 1) for symbol in model.variables()}
     for symbol, (low, high) in ranges.items():
-        unknowns[symbol] = program.add_variable(f"t{symbol}", approximate(low), approximate(high))
+        unknowns[symbol] = program.add_variable(f"t{symbol}", -up(-low), up(high))
 
     def linear(form: Form) -> Any:
         deadline.check()
@@ -59,6 +67,6 @@ def big_m_program(model: Model, deadline: Deadline = NEVER) -> tuple[Any, dict[i
         else:
             program += pulp.lpSum(picks) == 1
         for arm, pick in zip(choices, picks, strict=True):
-            slack = approximate(ranges[symbol][1] - form_range(arm, ranges)[0])
+            slack = up(ranges[symbol][1] - form_range(arm, ranges)[0])
             program += unknowns[symbol] <= linear(arm) + slack * (1 - pick)
     return program, unknowns

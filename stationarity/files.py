@@ -10,7 +10,7 @@ import os
 import secrets
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -44,6 +44,26 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
             except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
                 raise InputError(f"damaged or truncated {suffix} archive ({error})") from None
     return data
+
+
+def files_in(path: PathLike, suffixes: Sequence[str]) -> list[str]:
+    """The matching files below a folder, compressed or not; or the path itself if it is none."""
+    if os.fspath(path) == "-" or not os.path.isdir(path):
+        return [os.fspath(path)]
+    endings = tuple(suffix + packed for suffix in suffixes for packed in ("", *_CODECS))
+    found = sorted(
+        str(entry)
+        for entry in Path(path).rglob("*")
+        # macOS leaves a binary "._name" beside each file on foreign disks.
+        if entry.name.lower().endswith(endings)
+        and not entry.name.startswith("._")
+        and not entry.is_dir()
+    )
+    if not found:
+        raise InputError(
+            f"{path}: the folder holds no {' or '.join('*' + s for s in suffixes)} file"
+        )
+    return found
 
 
 def leading_bytes(path: PathLike, count: int = 16) -> bytes:

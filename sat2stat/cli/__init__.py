@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sat2stat import __version__
-from sat2stat.cli import formulas, network, problems, validate
+from sat2stat.cli import formulas, network, problems, suites, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
 from solvers.errors import Sat2StatError
 
@@ -25,6 +25,8 @@ app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
 app.command()(problems.test)
 app.command()(problems.check_certificate)
 app.command()(network.network)
+for command in (suites.generate, suites.export, suites.bench, suites.report, suites.campaign):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -75,16 +75,16 @@ def complain(message: str) -> None:
 
 
 @contextmanager
-def working_on(what: str) -> Iterator[None]:
-    """A spinner on standard error, if that is a terminal."""
+def working_on(what: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on standard error, if that is a terminal. Yields a function to change its text."""
     if not sys.stderr.isatty():
-        yield
+        yield lambda _: None
         return
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status(Text(printable(what))):
-        yield
+    with Console(stderr=True).status(Text(printable(what))) as status:
+        yield lambda text: status.update(Text(printable(text)))
 
 
 class Batch:
@@ -106,24 +106,14 @@ class Batch:
 
     def expand(self, inputs: Iterable[str], suffixes: Sequence[str]) -> list[str]:
         """The inputs, with each folder replaced by the matching files below it."""
-        endings = tuple(s + packed for s in suffixes for packed in ("", ".gz", ".xz", ".bz2"))
+        from stationarity.files import files_in
+
         found = []
         for name in inputs:
-            if name == "-" or not os.path.isdir(name):
-                found.append(name)
-                continue
-            inside = sorted(
-                str(path)
-                for path in Path(name).rglob("*")
-                # macOS leaves a binary "._name" beside each file on foreign disks.
-                if path.name.lower().endswith(endings)
-                and not path.name.startswith("._")
-                and not path.is_dir()
-            )
-            if not inside:
-                wanted = " or ".join(f"*{suffix}" for suffix in suffixes)
-                self.refuse(name, InputError(f"{name}: the folder holds no {wanted} file"))
-            found += inside
+            try:
+                found += files_in(name, suffixes)
+            except InputError as error:
+                self.refuse(name, error)
         return found
 
     def finish(self) -> NoReturn:

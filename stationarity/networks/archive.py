@@ -1,5 +1,6 @@
 """NumPy archives, read without unpickling and written reproducibly."""
 
+import io
 import math
 import zipfile
 import zlib
@@ -63,8 +64,15 @@ def read_arrays(path: PathLike) -> dict[str, NDArray[Any]]:
     return arrays
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, NDArray[Any]]) -> None:
-    with files.whole_file(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+def archive_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
                 npy.write_array(entry, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+def write_arrays(path: PathLike, arrays: Mapping[str, NDArray[Any]]) -> None:
+    with files.whole_file(path) as stream:
+        stream.write(archive_bytes(arrays))

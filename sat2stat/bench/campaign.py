@@ -1,0 +1,114 @@
+"""Run every tester on every instance of a suite, here or on a Dask cluster."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from sat2stat.bench.results import Journal, Limits, Run
+from sat2stat.bench.runs import Job, Supervisors, execute, lost_run
+from sat2stat.bench.testers import testers_from
+from sat2stat.suite import read_manifest
+from solvers.errors import InputError, Sat2StatError, import_extra
+from stationarity.files import PathLike
+
+
+def run_campaign(
+    suite: PathLike,
+    testers: Any,
+    results: PathLike,
+    *,
+    timeout: float = 60,
+    memory_mb: float = 4096,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[Run, int, int], None] | None = None,
+) -> dict[str, int]:
+    """Append the runs that `results` lacks, and return how many of them had each outcome.
+
+    `testers` lists built-in names, TOML files and functions, or maps names to them. A function
+    takes a problem, and returns a verdict, a descent direction or a `Result`.
+    """
+    if not (0 < timeout < math.inf and 0 < memory_mb < math.inf and (jobs is None or jobs > 0)):
+        raise InputError("the time limit, the memory limit and the number of jobs must be positive")
+    entries, chosen = read_manifest(suite), testers_from(testers)
+    definitions = {tester.name: tester.definition() for tester in chosen}
+    chosen = chosen if scheduler is None else [tester.packed() for tester in chosen]
+    counts: Counter[str] = Counter()
+    with Journal(results, Limits(timeout, memory_mb)) as journal:
+        for name, definition in definitions.items():
+            if journal.definitions.get(name, definition) != definition:
+                raise InputError(
+                    f"{results}: holds runs of an earlier {name}; rename it or use another file"
+                )
+
+        def missing() -> Iterator[tuple[Any, Any]]:
+            pairs = ((entry, tester) for entry in entries for tester in chosen)
+            return ((e, t) for e, t in pairs if e.name not in journal.done.get(t.name, ()))
+
+        total = sum(1 for _ in missing())
+        waiting = (
+            Job(e, e.content(suite), t, definitions[t.name], timeout, memory_mb)
+            for e, t in missing()
+        )
+        runs = (
+            _here(waiting, jobs or _cores())
+            if scheduler is None
+            else _on_dask(waiting, scheduler, jobs)
+        )
+        with closing(runs):
+            for run in runs:
+                journal.append(run)
+                counts[run.outcome.value] += 1
+                if progress is not None:
+                    progress(run, counts.total(), total)
+    return dict(counts)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _here(waiting: Iterator[Job], workers: int) -> Generator[Run, None, None]:
+    running: set[Future[Run]] = set()
+    with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
+        while True:
+            running |= {
+                pool.submit(execute, job, supervisors)
+                for job in islice(waiting, workers - len(running))
+            }
+            if not running:
+                return
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in finished)
+
+
+def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generator[Run, None, None]:
+    """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
+    distributed = import_extra("distributed", "bench")
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
+    with client:
+        running: dict[Any, Job] = {}
+        while True:
+            window = jobs or max(1, sum(client.nthreads().values()))
+            for job in islice(waiting, max(0, window - len(running))):
+                running[client.submit(execute, job, pure=False)] = job
+            if not running:
+                return
+            for future in next(distributed.as_completed(running, loop=client.loop).batches()):
+                job = running.pop(future)
+                try:
+                    yield future.result()
+                except distributed.KilledWorker:
+                    yield lost_run(job, "every worker that ran it died")
+                except (CancelledError, OSError, ImportError) as error:
+                    raise Sat2StatError(
+                        f"{address}: the cluster failed ({error}); the same command resumes"
+                    ) from None

@@ -1,0 +1,64 @@
+"""Runs a Python tester on one problem, and prints its answer as any other tester would.
+
+Usage: python -m sat2stat.bench.child TESTER PROBLEM NOTION EPS
+"""
+
+import importlib
+import inspect
+import pickle
+import runpy
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from solvers.engines import ENGINES, load_engine
+from solvers.rational import rational
+from stationarity.notions import Verdict
+from stationarity.problem_file import load_problem
+
+PICKLED = "tester.pickle"
+
+
+def _load(reference: str) -> Callable[..., Any]:
+    function: Callable[..., Any]
+    place, _, name = reference.rpartition(":")
+    if reference == PICKLED:  # the caller's own function, which the campaign wrote here
+        function = pickle.loads(Path(PICKLED).read_bytes())
+    elif place.endswith(".py"):
+        sys.path.insert(0, str(Path(place).parent))
+        function = runpy.run_path(place)[name]
+    elif place:
+        function = getattr(importlib.import_module(place), name)
+    else:
+        function = importlib.import_module("sat2stat.bench.builtin").BUILTIN[name]
+        if name in ENGINES:
+            load_engine(name)
+    return function
+
+
+def main(reference: str, path: str, notion: str, eps: str) -> None:
+    with redirect_stdout(sys.stderr):
+        function = _load(reference)
+        started = time.perf_counter()
+        answer: Any = Verdict.UNKNOWN
+        if "notion" in inspect.signature(function).parameters:
+            answer = function(load_problem(path), notion=notion, eps=Fraction(eps))
+        elif (notion, eps) == ("frechet", "0"):
+            answer = function(load_problem(path))
+        seconds = time.perf_counter() - started
+    direction = getattr(answer, "direction", None)
+    verdict = getattr(answer, "verdict", Verdict.UNKNOWN if answer is None else answer)
+    if not isinstance(verdict, str):
+        verdict, direction = Verdict.NOT_STATIONARY, list(answer)
+    print("c seconds", seconds)
+    print("s", Verdict(verdict).upper())
+    if direction is not None:
+        print("v", *map(rational, direction))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""A small process that runs one command at a time within limits, and leaves no child behind.
+
+It reads requests on standard input and answers on standard output, one JSON line each. When its
+input closes, because the campaign was stopped or killed, it kills the run and ends. On Linux it
+adopts orphans, so a tester cannot escape by forking twice.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from typing import Any
+
+import psutil
+
+_SET_CHILD_SUBREAPER = 36
+_POLL_SECONDS = 0.02
+OUTPUT_BYTES = 256 * 2**20
+
+
+def supervise(command: list[str], folder: str, seconds: float, memory: int) -> dict[str, Any]:
+    outputs = [os.path.join(folder, name) for name in (".stdout", ".stderr")]
+    with open(outputs[0], "wb") as stdout, open(outputs[1], "wb") as stderr:
+        started = time.perf_counter()
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                process_group=0,
+            )
+        except (OSError, ValueError) as error:
+            return {"stop": f"cannot start: {error}", "code": None, "seconds": 0.0, "bytes": 0}
+    stop, peak, pause = None, 0, 0.001
+    next_look = started + _POLL_SECONDS
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        if select.select([sys.stdin], [], [], pause)[0]:
+            _kill_all(process.pid)
+            shutil.rmtree(folder, ignore_errors=True)
+            sys.exit()
+        now = time.perf_counter()
+        pause = min(_POLL_SECONDS, max(pause, (now - started) / 50))
+        if now >= next_look:
+            peak, next_look = max(peak, _tree_bytes()), now + _POLL_SECONDS
+            if peak > memory:
+                stop = "memory"
+            elif sum(_size(path) for path in outputs) > OUTPUT_BYTES:
+                stop = "it printed without end"
+        stop = stop or ("time" if now - started > seconds else None)
+        if stop:
+            break
+    elapsed = time.perf_counter() - started
+    _kill_all(process.pid)
+    process.returncode = os.waitstatus_to_exitcode(ended[1]) if ended[0] else -signal.SIGKILL
+    peak = max(
+        peak, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024) if ended[0] else 0
+    )
+    stop = stop or ("memory" if peak > memory else None)
+    return {"stop": stop, "code": process.returncode, "seconds": elapsed, "bytes": peak}
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def _tree_bytes() -> int:
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            total += child.memory_info().rss
+    return total
+
+
+def _kill_all(group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+    while True:
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+        except ChildProcessError:
+            return
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        time.sleep(0.001)
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with contextlib.suppress(BrokenPipeError):
+        for line in sys.stdin:
+            os.write(1, json.dumps(supervise(**json.loads(line))).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""Who takes part: built-in testers, Python functions, and commands named in a TOML file."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from pickle import PicklingError
+from typing import Any
+
+from sat2stat.bench.builtin import BUILTIN
+from sat2stat.bench.child import PICKLED
+from sat2stat.exporters import FORMATS
+from sat2stat.peers import PEERS, find_program
+from solvers.errors import InputError, import_extra, located
+from stationarity import files
+from stationarity.arrays import as_list
+
+_CHILD = ("{python}", "-m", "sat2stat.bench.child")
+
+
+@dataclass(frozen=True)
+class Tester:
+    """A command in which {problem}, {notion}, {eps}, {timeout}, {python} and {here} are filled in.
+
+    {here} is the folder of the files that the tester needs: `home` on this machine, and on
+    another the run's own folder, into which `attachments` are written.
+    """
+
+    name: str
+    command: tuple[str, ...]
+    format: str = "json"
+    home: str | None = None
+    needs: tuple[str, ...] = ()
+    attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_python(self) -> bool:
+        return self.command[: len(_CHILD)] == _CHILD
+
+    def definition(self) -> str:
+        """A digest that changes when the command or one of its files does."""
+        digest = hashlib.sha256(repr((self.command, self.format)).encode())
+        for name in self.needs:
+            digest.update(Path(self.home or ".", name).read_bytes())
+        return digest.hexdigest()[:12]
+
+    def packed(self) -> "Tester":
+        """The same tester, for a machine that does not see our files."""
+        contents = {name: Path(self.home or ".", name).read_bytes() for name in self.needs}
+        return replace(self, home=None, attachments=self.attachments | contents)
+
+
+def testers_from(requests: Iterable[Any] | Mapping[str, Any] | str) -> list[Tester]:
+    """Each request is a built-in name, a TOML file, "file.py:function", or a function."""
+    listed = requests.split(",") if isinstance(requests, str) else requests
+    pairs = listed.items() if isinstance(listed, Mapping) else ((None, item) for item in listed)
+    testers = [tester for name, request in pairs for tester in _resolve(name, request)]
+    names = [tester.name for tester in testers]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"expected testers with different names, found {names}")
+    return testers
+
+
+def _resolve(name: str | None, request: Any) -> list[Tester]:
+    if callable(request):
+        return [_pickled(name or getattr(request, "__name__", "callable"), request)]
+    text = os.fspath(request).strip()
+    if text in BUILTIN:
+        if text in PEERS and text != "highs":
+            find_program("z3" if text.startswith("z3") else "yices-smt2")
+        return [_python(name or text, text, Path())]
+    if text.endswith(".toml"):
+        with located(text):
+            return _from_toml(Path(text))
+    if ":" in text:
+        return [_python(name or text.rpartition(":")[2], text, Path())]
+    raise InputError(f"unknown tester {text!r}{files.suggestion(text, BUILTIN)}")
+
+
+def _python(name: str, reference: str, home: Path) -> Tester:
+    place, _, function = reference.rpartition(":")
+    if place and not place.endswith(".py") and (home / f"{place}.py").is_file():
+        place += ".py"
+    arguments = ("{problem}", "{notion}", "{eps}")
+    if not place.endswith(".py"):
+        return Tester(name, (*_CHILD, reference, *arguments))
+    if not (script := home / place).is_file():
+        raise InputError(f"{script}: there is no such file")
+    command = (*_CHILD, f"{{here}}/{script.name}:{function}", *arguments)
+    return Tester(name, command, home=str(script.resolve().parent), needs=(script.name,))
+
+
+def _pickled(name: str, function: Callable[..., Any]) -> Tester:
+    cloudpickle = import_extra("cloudpickle", "bench")
+    # A run starts in an empty folder, where the user's own module could not be imported.
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    is_users = module is not None and "site-packages" not in str(getattr(module, "__file__", ""))
+    if is_users:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        content = cloudpickle.dumps(function)
+    except (TypeError, PicklingError) as error:
+        raise InputError(f"the tester {name} cannot be sent to its own process: {error}") from None
+    finally:
+        if is_users:
+            cloudpickle.unregister_pickle_by_value(module)
+    return replace(_python(name, PICKLED, Path()), attachments={PICKLED: content})
+
+
+def _from_toml(path: Path) -> list[Tester]:
+    try:
+        document = tomllib.loads(files.as_utf8(files.read_bytes(path)).decode(errors="replace"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
+    files.require_version(document.get("version", 1), 1, "tester format")
+    tables = files.require_keys(document, ["testers"], ["version"])["testers"]
+    if not isinstance(tables, dict):
+        raise InputError("expected tables such as [testers.mine]")
+    testers = []
+    for name, table in tables.items():
+        with located(f"testers.{name}"):
+            testers.append(_from_table(name, table, path.resolve().parent))
+    return testers
+
+
+def _from_table(name: str, table: Any, home: Path) -> Tester:
+    files.require_keys(table, [], ["command", "callable", "format", "files"])
+    if ("command" in table) == ("callable" in table):
+        raise InputError("expected either a command or a callable")
+    extra = tuple(map(str, as_list(table.get("files", []), "files")))
+    for item in extra:
+        if not (home / item).is_file() or not _stays_inside(item):
+            raise InputError(f"files: {item} is not a file in or below {home}")
+    if "callable" in table:
+        tester = _python(name, str(table["callable"]), home)
+        root = Path(tester.home or home)
+        return replace(
+            tester,
+            home=str(root),
+            needs=(*tester.needs, *(os.path.relpath(home / f, root) for f in extra)),
+        )
+    if (suffix := table.get("format", "json")) not in ("json", *FORMATS):
+        raise InputError(f"format: expected json or one of {', '.join(FORMATS)}")
+    try:
+        words = (
+            shlex.split(table["command"]) if isinstance(table["command"], str) else table["command"]
+        )
+    except ValueError as error:
+        raise InputError(f"command: {error}") from None
+    words = [str(word).removeprefix("{here}/") for word in as_list(words, "command")]
+    local = [word for word in words if os.path.isfile(home / word) and not os.path.isabs(word)]
+    if not words or not (words[0] in ("{python}", *local) or shutil.which(words[0])):
+        raise InputError(f"command: the program {words[0] if words else ''!r} was not found")
+    command = [f"{{here}}/{word}" if word in local else word for word in words]
+    command += [] if any("{problem}" in word for word in words) else ["{problem}"]
+    return Tester(name, tuple(command), suffix, str(home), (*filter(_stays_inside, local), *extra))
+
+
+def _stays_inside(name: str) -> bool:
+    return not os.path.isabs(name) and ".." not in Path(name).parts

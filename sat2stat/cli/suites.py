@@ -1,0 +1,217 @@
+"""The `generate`, `export`, `bench`, `report` and `campaign` commands."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sat2stat.cli import console
+from sat2stat.cli.console import say
+from solvers.errors import InputError, import_extra, located
+
+if TYPE_CHECKING:
+    from sat2stat.bench.scores import Scores
+
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
+]
+_SHOWN_WRONG = 10
+
+
+def generate(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="ksat, planted, pigeonhole, tseitin, xor, ordering, colouring, zonotope, "
+            "dense-layers, nesterov, near-tie, network-sq, network-no-sq; graded, for a mix of "
+            "them all; or DIMACS files and folders.",
+        ),
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="SUITE", help="A new or old suite.")
+    ],
+    sizes: Annotated[
+        str | None, typer.Option(metavar="N,N,...", help="By default, three small ones.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**6, help="Instances of each size.")
+    ] = 2,
+    first_seed: Annotated[int, typer.Option(metavar="SEED", min=0)] = 0,
+    to: Annotated[
+        str, typer.Option(metavar="KINDS", help="Reductions for formulas; or all.")
+    ] = "plt",
+    ratio: Annotated[
+        float | None, typer.Option(metavar="R", help="Constraints per variable.")
+    ] = None,
+    width: Annotated[
+        int | None, typer.Option(metavar="K", help="Clause width, or colours.")
+    ] = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="M", help="Distance from the threshold.")
+    ] = None,
+    three_sat: console.ThreeSat = False,
+    scramble: Annotated[
+        bool, typer.Option("--scramble", help="Change variables sparsely.")
+    ] = False,
+    dense: Annotated[bool, typer.Option("--dense", help="Change variables densely.")] = False,
+    timeout: Annotated[
+        float, typer.Option(metavar="S", help="Seconds to find each unknown answer; 0 skips.")
+    ] = 60,
+) -> None:
+    """Generate a suite of instances with a manifest of their answers."""
+    from sat2stat import generation
+
+    try:
+        numbers = None if sizes is None else [int(size) for size in sizes.split(",")]
+    except ValueError:
+        raise InputError(f"--sizes: expected integers with commas between, not {sizes!r}") from None
+    with console.working_on("generating") as show:
+        entries = generation.generate(
+            sources,
+            output,
+            sizes=numbers,
+            seeds=range(first_seed, first_seed + seeds),
+            to=to,
+            ratio=ratio,
+            width=width,
+            margin=margin,
+            three_sat=three_sat,
+            scramble=scramble,
+            dense=dense,
+            timeout=timeout,
+            progress=lambda entry: show(f"{entry.family}, size {entry.size}"),
+        )
+    for entry in entries:
+        for warning in entry.options.get("warnings", ()):
+            console.warn(f"{entry.options['source']}: {warning}")
+    answers = Counter(entry.answer for entry in entries)
+    say(
+        f"{output}: {len(entries)} instances ({', '.join(f'{n} {a}' for a, n in sorted(answers.items()))})"
+    )
+
+
+def export(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".smt2, .mps, .lp, .npz, .mat or .onnx"
+        ),
+    ],
+    force: Annotated[bool, typer.Option("--force", help="Round numbers that do not fit.")] = False,
+    convolution: Annotated[
+        bool, typer.Option("--convolution", help="Write nnt as the paper's network (.onnx).")
+    ] = False,
+    floats: console.Floats = "decimal",
+) -> None:
+    """Write a problem's descent question for another solver."""
+    from sat2stat import exporters
+    from stationarity.problem_file import load_problem
+
+    console.require_output(output, problem)
+    console.require_output(Path(output).with_suffix(".vnnlib"), problem)
+    loaded = load_problem(problem, floats=floats)
+    with located(problem):
+        for path in exporters.export(loaded, output, force=force, convolution=convolution):
+            say(str(path))
+
+
+def bench(
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="RESULTS", help="A .jsonl file; resumed if it exists."
+        ),
+    ],
+    testers: Annotated[
+        str,
+        typer.Option(
+            metavar="T,T,...",
+            help="search, enumerate, milp, yices, yices-or, yices-unit, z3, z3-simplex, z3-or, "
+            "highs, gradient-norm, gradient-sampling; a TOML file; or file.py:function.",
+        ),
+    ] = "search",
+    timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
+    memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,
+    jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Run testers on a suite. The same command resumes after any interruption."""
+    from sat2stat.bench.campaign import run_campaign
+
+    console.require_output(output)
+    with console.working_on("starting") as show:
+        counts = run_campaign(
+            suite,
+            testers,
+            output,
+            timeout=timeout,
+            memory_mb=memory,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=lambda run, done, total: show(f"[{done}/{total}] {run.tester}: {run.outcome}"),
+        )
+    outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
+    say(f"{output}: {sum(counts.values())} new runs{outcomes}")
+
+
+def report(
+    results: Annotated[list[str], typer.Argument(metavar="RESULTS...")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV and PDF.")
+    ] = None,
+) -> None:
+    """Compare the testers of a campaign. Wrong answers come first."""
+    from sat2stat.bench.report import write_report
+
+    with console.working_on("drawing"):
+        scores = write_report(results, output)
+    _print_scores(scores)
+    if output is not None:
+        say()
+        say(f"{Path(output, 'index.html')} has the plots; the CSV and PDF files are beside it")
+
+
+def _print_scores(scores: "Scores") -> None:
+    from sat2stat.bench.scores import COLUMNS
+
+    wrong = scores.wrong
+    say(
+        f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
+    )
+    for run in wrong[:_SHOWN_WRONG]:
+        say(
+            f"  {run.tester}: {run.verdict} on {run.instance} ({run.family}, {run.size}): {run.detail}"
+        )
+    if len(wrong) > _SHOWN_WRONG:
+        say(f"  and {len(wrong) - _SHOWN_WRONG} more")
+    say()
+    rows = [COLUMNS, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in scores.table)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+
+
+def campaign(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FOLDER")],
+    per_ratio: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**4, help="Formulas at each of 21 ratios.")
+    ] = 100,
+    variables: Annotated[int, typer.Option(metavar="N", min=3, max=250)] = 15,
+    jobs: Jobs = None,
+) -> None:
+    """Validate the reductions on all two-variable formulas and across the phase transition."""
+    import_extra("matplotlib", "bench")
+    from sat2stat.validation_campaign import run_validation_campaign
+
+    with console.working_on("starting") as show:
+        made, failed = run_validation_campaign(
+            Path(output), per_ratio, variables, jobs, lambda done, total: show(f"[{done}/{total}]")
+        )
+    say(f"{made} validations, {failed} failed; the plot is {Path(output, 'transition.png')}")
+    raise typer.Exit(console.DISAGREEMENT if failed else 0)

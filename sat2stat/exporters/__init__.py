@@ -1,0 +1,119 @@
+"""Write a problem's descent question for other tools. The file's suffix picks the format."""
+
+import io
+import math
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from sat2stat.api import as_problem
+from sat2stat.exporters import onnx_networks
+from solvers import limits
+from solvers.bigm import big_m_program, value_ranges
+from solvers.deadline import NEVER
+from solvers.errors import InputError
+from solvers.model import Model, abs_normal
+from solvers.normalise import normalise
+from solvers.rational import Q, approximate, brief, rational
+from solvers.smtlib import smtlib_query
+from stationarity import files
+from stationarity.arrays import Matrix
+from stationarity.files import PathLike
+from stationarity.networks.archive import archive_bytes
+from stationarity.problems import AbsLinear, Nnt, Problem
+
+FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
+
+
+def export(
+    problem: Problem | PathLike, path: PathLike, *, force: bool = False, convolution: bool = False
+) -> list[Path]:
+    """Write the directional derivative at the problem's point, and return the files written.
+
+    An .onnx file comes with a .vnnlib property. With `convolution`, an `nnt` problem is written
+    as the paper's network instead. Numbers that the format would round are refused, unless
+    `force` is set.
+    """
+    target = Path(path)
+    contents = exported(as_problem(problem), target.suffix.lower()[1:], force, convolution)
+    paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
+    with ExitStack() as stack:
+        for name, content in zip(paths, contents.values(), strict=True):
+            stack.enter_context(files.whole_file(name)).write(content)
+    return paths
+
+
+def exported(
+    problem: Problem, suffix: str, force: bool = False, convolution: bool = False
+) -> dict[str, bytes]:
+    """File contents by suffix, the main one first."""
+    if suffix not in FORMATS:
+        raise InputError(f"the output's name must end in one of .{', .'.join(FORMATS)}")
+
+    def require_exact(values: Iterable[Q], holder: str, stored: Callable[[float], float]) -> None:
+        for value in set(values):
+            with np.errstate(over="ignore"):
+                held = stored(approximate(value))
+            if not math.isfinite(held):
+                raise InputError(f"{brief(str(value))} is too large for {holder}")
+            if not force and rational(held) != value:
+                raise InputError(
+                    f"{holder} cannot hold {brief(str(value))} exactly, and rounding may change "
+                    "the answer; .smt2 is exact, and --force rounds"
+                )
+
+    if convolution:
+        if suffix != "onnx" or not isinstance(problem, Nnt):
+            raise InputError("only an nnt problem has a convolutional network, and only as .onnx")
+        entries = (value for row in problem.Y.rows for value in row.values())
+        require_exact(entries, "float32", lambda x: float(np.float32(x)))
+        return {suffix: onnx_networks.convolutional(problem)}
+    model = normalise(problem.local_model(), NEVER)[0]
+    if suffix == "smt2":
+        return {suffix: smtlib_query(model).encode()}
+    if suffix in ("mps", "lp"):
+        bounds = [Q(math.ceil(abs(end))) for ends in value_ranges(model).values() for end in ends]
+        digits = "the 12 digits that PuLP writes"
+        require_exact([*_coefficients(model), *bounds], digits, lambda x: float(f"{x:.12g}"))
+        return {suffix: _program(model, suffix)}
+    model = abs_normal(model)
+    require_exact(_coefficients(model), "a double", float)
+    if suffix == "onnx":
+        return {suffix: onnx_networks.relu_network(model), "vnnlib": onnx_networks.vnnlib(model)}
+    return {suffix: _matrices(AbsLinear.from_model(model), suffix)}
+
+
+def _coefficients(model: Model) -> list[Q]:
+    return [value for form in model.forms() for value in form.values()]
+
+
+def _program(model: Model, suffix: str) -> bytes:
+    program, _ = big_m_program(model, whole_bounds=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"descent.{suffix}")
+        (program.writeMPS if suffix == "mps" else program.writeLP)(str(path))
+        return path.read_bytes()
+
+
+def _matrices(form: AbsLinear, suffix: str) -> bytes:
+    def sparse(matrix: Matrix) -> "scipy.sparse.csr_matrix":
+        starts = np.cumsum([0, *map(len, matrix.rows)])
+        columns = np.array([column for row in matrix.rows for column in row], np.int64)
+        values = np.array([value for row in matrix.rows for value in row.values()], float)
+        return scipy.sparse.csr_matrix((values, columns, starts), (len(matrix), matrix.width))
+
+    arrays = {"version": np.array(1), "a": np.array(form.a, float), "b": np.array(form.b, float)}
+    if suffix == "npz":
+        cells = len(form.b) * (len(form.a) + len(form.b))
+        limits.require_within(cells, limits.DENSE_CELLS, "dense entries (.mat is sparse)")
+        return archive_bytes(
+            arrays | {"Z": sparse(form.Z).toarray(), "L": sparse(form.L).toarray()}
+        )
+    stream = io.BytesIO()
+    scipy.io.savemat(stream, arrays | {"Z": sparse(form.Z), "L": sparse(form.L)}, oned_as="column")
+    return stream.getvalue()

@@ -1,0 +1,89 @@
+"""Suites: a folder of problems under neutral names, and a manifest that knows the rest."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from solvers.errors import InputError, located
+from solvers.rational import brief, rational
+from stationarity import files
+from stationarity.arrays import as_list
+from stationarity.files import PathLike
+from stationarity.notions import Notion, Verdict
+
+FORMAT = "sat2stat-suite"
+VERSION = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One instance. Its question is whether dist(0, subdifferential) <= eps for `notion`."""
+
+    name: str
+    sha256: str
+    family: str
+    size: int
+    seed: int | None
+    reduction: str | None
+    options: dict[str, Any]
+    notion: str
+    eps: str
+    answer: str
+    known_by: str
+    """One of construction, certificate and not-yet."""
+
+    @property
+    def file(self) -> str:
+        return f"problems/{self.name}.json"
+
+    def content(self, folder: PathLike) -> bytes:
+        path = Path(folder, self.file)
+        with located(path):
+            content = files.read_bytes(path)
+            # Git on Windows may have changed the line ends.
+            if hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest() != self.sha256:
+                raise InputError("has changed since the manifest was written")
+        return content
+
+
+def read_manifest(folder: PathLike) -> list[Entry]:
+    path = Path(folder, MANIFEST)
+    with located(path):
+        document = files.parse_json(files.read_bytes(path), binary_floats=True)
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise InputError("not a suite's manifest")
+        files.require_version(document.get("version"), VERSION, "suite format")
+        files.require_keys(document, ["format", "version", "instances"])
+        entries = []
+        for position, item in enumerate(as_list(document["instances"], "instances")):
+            with located(f"instances[{position}]"):
+                entries.append(_entry(item))
+        if len({entry.name for entry in entries}) < len(entries):
+            raise InputError("two instances have the same name")
+        return entries
+
+
+def _entry(item: Any) -> Entry:
+    files.require_keys(item, [field.name for field in fields(Entry)], ["file"])
+    entry = Entry(**{key: value for key, value in item.items() if key != "file"})
+    if not isinstance(entry.name, str) or not re.fullmatch(r"[\w-]+", entry.name):
+        raise InputError(f"name: {brief(entry.name)} is not a plain file name")
+    is_typed = type(entry.size) is int and isinstance(entry.options, dict)
+    if not (is_typed and isinstance(entry.family, str) and isinstance(entry.reduction, str | None)):
+        raise InputError("size, options, family or reduction has the wrong type")
+    if entry.answer not in list(Verdict) or entry.notion not in list(Notion):
+        raise InputError(f"unknown answer {brief(entry.answer)} or notion {brief(entry.notion)}")
+    if not isinstance(entry.eps, str) or rational(entry.eps) < 0:
+        raise InputError('eps: expected a string such as "0" or "1/2"')
+    return entry
+
+
+def write_manifest(folder: PathLike, entries: Iterable[Entry]) -> None:
+    lines = ",\n".join(json.dumps({"file": entry.file, **asdict(entry)}) for entry in entries)
+    head = f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": [\n'
+    files.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n")

@@ -1,0 +1,85 @@
+"""Validate every reduction exhaustively on two variables, and across the phase transition."""
+
+import itertools
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reductions.cnf import Cnf
+from reductions.formulas import random_ksat
+from reductions.registry import REDUCTIONS
+from reductions.validation import Validation, validate
+from sat2stat import plots
+from sat2stat.bench.scores import csv_text
+from stationarity import files
+from stationarity.notions import Notion, Verdict
+
+RATIOS = [2.5 + step / 4 for step in range(21)]
+FRECHET = [name for name, reduction in REDUCTIONS.items() if reduction.notion == Notion.FRECHET]
+
+
+@dataclass(frozen=True)
+class Case:
+    formula: Cnf
+    ratio: float | None
+    reproducers: Path
+
+
+def two_variable_formulas() -> Iterator[Cnf]:
+    """All 512 sets of the nine clauses over two variables that are no tautology."""
+    clauses = [[x for x in pair if x] for pair in itertools.product((0, 1, -1), (0, 2, -2))]
+    for chosen in itertools.product((False, True), repeat=len(clauses)):
+        yield Cnf(itertools.compress(clauses, chosen), 2)
+
+
+def _validate(case: Case) -> tuple[float | None, list[Validation]]:
+    names = "all" if case.ratio is None else FRECHET
+    return case.ratio, validate(case.formula, names, reproducers=case.reproducers)
+
+
+def run_validation_campaign(
+    folder: Path,
+    per_ratio: int,
+    variables: int,
+    jobs: int | None,
+    progress: Callable[[int, int], None],
+) -> tuple[int, int]:
+    """Write transition.csv and its plots; return the validations made and how many failed."""
+    saved = folder / "disagreements"
+    cases = [Case(formula, None, saved) for formula in two_variable_formulas()]
+    for seed, ratio in enumerate(RATIOS * per_ratio):
+        cases.append(Case(random_ksat(variables, seed, ratio), ratio, saved))
+    folder.mkdir(parents=True, exist_ok=True)
+    counts = {ratio: dict.fromkeys(["PySAT", *FRECHET], 0) for ratio in RATIOS}
+    made = failed = 0
+    ignore_interrupts = (signal.SIGINT, signal.SIG_IGN)
+    with multiprocessing.get_context("spawn").Pool(jobs, signal.signal, ignore_interrupts) as pool:
+        for done, (where, rows) in enumerate(pool.imap_unordered(_validate, cases, 4), 1):
+            made += len(rows)
+            failed += sum(not (row.agree and row.certified) for row in rows)
+            if where is not None:
+                counts[where]["PySAT"] += rows[0].sat is False
+                for row in rows:
+                    counts[where][row.reduction] += row.verdict == Verdict.STATIONARY
+            progress(done, len(cases))
+    shares = [[ratio, *(count / per_ratio for count in counts[ratio].values())] for ratio in RATIOS]
+    files.write_text(folder / "transition.csv", csv_text(["ratio", "PySAT", *FRECHET], shares))
+    figure = _plot(shares, f"Random 3-SAT, {variables} variables, {per_ratio} formulas a ratio")
+    for suffix in ("png", "pdf"):
+        plots.save(figure, folder / f"transition.{suffix}")
+    return made, failed
+
+
+def _plot(shares: list[list[float]], title: str) -> Any:
+    ratios, unsatisfiable, *stationary = zip(*shares, strict=True)
+    axes = plots.new_axes("clauses per variable", "fraction of the formulas")
+    axes.plot(ratios, unsatisfiable, color="lightgrey", linewidth=7, label="UNSAT (PySAT)")
+    for index, (name, own) in enumerate(zip(FRECHET, stationary, strict=True)):
+        style = {"markersize": 14 - 1.8 * index, "fillstyle": "none"}
+        axes.plot(ratios, own, "o", label=f"stationary ({name})", **style)
+    axes.set_title(title, fontsize=10)
+    axes.legend(fontsize=9, labelspacing=0.8)
+    return axes.figure
