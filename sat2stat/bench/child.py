@@ -9,7 +9,6 @@ import pickle
 import runpy
 import sys
 import time
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from fractions import Fraction
 from pathlib import Path
@@ -23,8 +22,7 @@ from stationarity.problem_file import load_problem
 PICKLED = "tester.pickle"
 
 
-def _load(reference: str) -> Callable[..., Any]:
-    function: Callable[..., Any]
+def _load(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     if reference == PICKLED:  # the caller's own function, which the campaign wrote here
         function = pickle.loads(Path(PICKLED).read_bytes())

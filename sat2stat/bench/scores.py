@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sat2stat.bench.results import Outcome, Run, read_results
 from solvers.errors import InputError
@@ -58,7 +59,7 @@ def score(paths: Sequence[PathLike]) -> Scores:
     descending = {run.instance for run in runs if run.proved}
     runs = [_in_hindsight(run) if run.instance in descending else run for run in runs]
     instances = len({run.instance for run in runs})
-    table = []
+    table: list[tuple[bool, float, tuple[Any, ...]]] = []
     for tester in sorted({run.tester for run in runs}):
         own = [run for run in runs if run.tester == tester]
         times = [run.seconds for run in own if run.outcome == Outcome.CORRECT]

@@ -87,9 +87,8 @@ def generate(
         for warning in entry.options.get("warnings", ()):
             console.warn(f"{entry.options['source']}: {warning}")
     answers = Counter(entry.answer for entry in entries)
-    say(
-        f"{output}: {len(entries)} instances ({', '.join(f'{n} {a}' for a, n in sorted(answers.items()))})"
-    )
+    counts = ", ".join(f"{count} {answer}" for answer, count in sorted(answers.items()))
+    say(f"{output}: {len(entries)} instances ({counts})")
 
 
 def export(
@@ -185,9 +184,7 @@ def _print_scores(scores: "Scores") -> None:
         f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
     )
     for run in wrong[:_SHOWN_WRONG]:
-        say(
-            f"  {run.tester}: {run.verdict} on {run.instance} ({run.family}, {run.size}): {run.detail}"
-        )
+        say(f"  {run.tester} on {run.instance} ({run.family}, {run.size}): {run.detail}")
     if len(wrong) > _SHOWN_WRONG:
         say(f"  and {len(wrong) - _SHOWN_WRONG} more")
     say()

@@ -111,7 +111,7 @@ def _targets(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
         raise InputError(f"y: the {loss} loss needs {outputs} columns with values from 0 to 1")
     count = max(2, outputs)
     if numbers is not None and np.isin(numbers, np.arange(count)).all():
-        return np.eye(count)[numbers[:, 0].astype(int)]
+        return np.asarray(np.eye(count)[numbers[:, 0].astype(int)])
     classes, codes = np.unique(
         values.astype(str) if numbers is None else numbers, return_inverse=True
     )
