@@ -18,6 +18,7 @@ __all__ = [
     "Certificate",
     "Check",
     "Cnf",
+    "ConvexTwoLayerClassifier",
     "Expression",
     "Graph",
     "InputError",
@@ -38,6 +39,7 @@ __all__ = [
     "Witness",
     "certify_network",
     "check_certificate",
+    "convex",
     "export",
     "generate",
     "load_certificate",
@@ -67,6 +69,7 @@ _HOMES = {
     "sat2stat.api": ["check_certificate", "load_certificate", "save_certificate", "test"],
     "sat2stat.bench.campaign": ["run_campaign"],
     "sat2stat.bench.report": ["write_report"],
+    "sat2stat.classifier": ["ConvexTwoLayerClassifier"],
     "sat2stat.exporters": ["export"],
     "sat2stat.generation": ["generate"],
     "sat2stat.networks": ["StoppingRule", "certify_network"],
@@ -98,10 +101,11 @@ if TYPE_CHECKING:
     from reductions.reduction import Instance
     from reductions.registry import reduce
     from reductions.validation import Validation, validate
-    from sat2stat import paper
+    from sat2stat import convex, paper
     from sat2stat.api import check_certificate, load_certificate, save_certificate, test
     from sat2stat.bench.campaign import run_campaign
     from sat2stat.bench.report import write_report
+    from sat2stat.classifier import ConvexTwoLayerClassifier
     from sat2stat.exporters import export
     from sat2stat.generation import generate
     from sat2stat.networks import StoppingRule, certify_network
@@ -128,8 +132,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "paper":
-            return importlib.import_module("sat2stat.paper")
+        if name in ("convex", "paper"):
+            return importlib.import_module(f"sat2stat.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(importlib.import_module(module), name)

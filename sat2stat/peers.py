@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from solvers.deadline import Deadline, OutOfTime
-from solvers.engines import Undecided, milp
+from solvers.engines import Undecided
 from solvers.errors import MissingExtraError
 from solvers.model import Model
 from solvers.normalise import normalise
@@ -54,6 +54,8 @@ def _smt(command: list[str], model: Model, deadline: Deadline, **encoding: bool)
 
 def _highs(model: Model, deadline: Deadline) -> Verdict:
     """Floating point alone, as people use it: nothing is checked."""
+    from solvers.engines import milp
+
     least = milp.minimise(model, deadline)[0] if model.output else 0
     return Verdict.NOT_STATIONARY if least < -milp.NEGATIVE else Verdict.STATIONARY
 

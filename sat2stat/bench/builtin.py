@@ -1,29 +1,43 @@
 """The testers that come with sat2stat. A new one is a function and one entry in `BUILTIN`."""
 
+import importlib
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from sat2stat.bench import heuristics
 from sat2stat.peers import PEERS, run_peer
-from solvers.engines import ENGINES
-from stationarity.decide import decide
-from stationarity.notions import Verdict
+from solvers.engines import ENGINES, load_engine
 from stationarity.problems import Problem
 
-
-def _engine(name: str, problem: Problem, notion: str, eps: Fraction) -> Any:
-    return decide(problem, notion=notion, eps=eps, engine=name)
+Tester = Callable[..., Any]
 
 
-def _peer(name: str, problem: Problem) -> Verdict:
-    return run_peer(name, problem)
+def _engine(name: str) -> Tester:
+    from stationarity.decide import decide
+
+    def test(problem: Problem, notion: str, eps: Fraction) -> Any:
+        return decide(problem, notion=notion, eps=eps, engine=name)
+
+    load_engine(name)
+    return test
 
 
-BUILTIN: dict[str, Callable[..., Any]] = {
+def _peer(name: str) -> Tester:
+    if name == "highs":
+        load_engine("milp")
+    return partial(run_peer, name)
+
+
+def _heuristic(name: str) -> Tester:
+    function: Tester = getattr(importlib.import_module("sat2stat.bench.heuristics"), name)
+    return function
+
+
+BUILTIN: dict[str, Callable[[], Tester]] = {
     **{name: partial(_engine, name) for name in ENGINES},
     **{name: partial(_peer, name) for name in PEERS},
-    "gradient-norm": heuristics.gradient_norm,
-    "gradient-sampling": heuristics.gradient_sampling,
+    "gradient-norm": partial(_heuristic, "gradient_norm"),
+    "gradient-sampling": partial(_heuristic, "gradient_sampling"),
 }
+"""Each entry loads what its tester needs, before the clock starts, and returns the tester."""

@@ -14,7 +14,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from solvers.engines import ENGINES, load_engine
 from solvers.rational import rational
 from stationarity.notions import Verdict
 from stationarity.problem_file import load_problem
@@ -32,9 +31,7 @@ def _load(reference: str) -> Any:
     elif place:
         function = getattr(importlib.import_module(place), name)
     else:
-        function = importlib.import_module("sat2stat.bench.builtin").BUILTIN[name]
-        if name in ENGINES:
-            load_engine(name)
+        function = importlib.import_module("sat2stat.bench.builtin").BUILTIN[name]()
     return function
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sat2stat import __version__
-from sat2stat.cli import formulas, network, problems, suites, validate
+from sat2stat.cli import convex, formulas, network, problems, suites, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
 from solvers.errors import Sat2StatError
 
@@ -27,6 +27,7 @@ app.command()(problems.check_certificate)
 app.command()(network.network)
 for command in (suites.generate, suites.export, suites.bench, suites.report, suites.campaign):
     app.command()(command)
+app.command()(convex.convex)
 
 
 def _print_version(wanted: bool) -> None:

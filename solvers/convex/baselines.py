@@ -1,0 +1,78 @@
+"""The two local baselines: LOCAL minimises J itself, and FFNN is an ordinary network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.convex.training import Readout, Task, descend
+from solvers.convex.transfers import Transfer
+from solvers.lp import Floats
+
+
+@dataclass(frozen=True)
+class Feedforward:
+    """x -> U f(W x) + b, and the objective that its training reached."""
+
+    inner: Floats
+    readout: Readout
+    transfer: Transfer
+    objective: float
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return self.readout.weights @ self.transfer.apply(self.inner @ inputs) + self.readout.bias
+
+
+def _random_start(task: Task, seed: int) -> Floats:
+    return np.random.default_rng(seed).normal(size=(task.width, len(task.inputs)))
+
+
+def train_local(task: Task, seed: int = 0, restarts: int = 3) -> Feedforward:
+    """Alternate over Phi (projected gradient), U and b (ridge), and W (L-BFGS)."""
+    runs = (_alternate(task, _random_start(task, seed + run)) for run in range(restarts))
+    return min(runs, key=lambda run: run.objective)
+
+
+def _alternate(task: Task, inner: Floats) -> Feedforward:
+    inputs, transfer = task.inputs, task.transfer
+    hidden, value = transfer.apply(inner @ inputs), np.inf
+
+    def in_inner(weights: Floats) -> tuple[float, Floats]:
+        levels = weights @ inputs
+        cost = (
+            transfer.potential(levels)
+            - np.vdot(hidden, levels)
+            + task.alpha * np.vdot(weights, weights) / 2
+        )
+        return float(cost), (transfer.apply(levels) - hidden) @ inputs.T + task.alpha * weights
+
+    for _ in range(500):
+        outer, bias, _, _ = task.readout(hidden)
+        levels, step = inner @ inputs, 1 / (1 + np.linalg.norm(outer, 2) ** 2)
+        for _ in range(10):
+            pull = hidden - levels + outer.T @ (outer @ hidden + bias - task.targets)
+            hidden = transfer.apply(hidden - step * pull)
+        inner = descend(in_inner, inner, 15)
+        before, value = value, task.objective(inner, hidden)
+        if before - value < 1e-5 * value:
+            break
+    return Feedforward(inner, task.readout(hidden), transfer, value)
+
+
+def train_ffnn(task: Task, seed: int = 0, restarts: int = 3) -> Feedforward:
+    runs = (fine_tune(task, _random_start(task, seed + run)) for run in range(restarts))
+    return min(runs, key=lambda run: run.objective)
+
+
+def fine_tune(task: Task, inner: Floats) -> Feedforward:
+    """Backpropagation from given inner weights, with the readout solved at every step."""
+
+    def cost(weights: Floats) -> tuple[float, Floats]:
+        hidden = task.transfer.apply(weights @ task.inputs)
+        readout = task.readout(hidden)
+        pull = task.transfer.pull_back(hidden, readout.weights.T @ readout.residuals)
+        decay = task.alpha * weights
+        return readout.cost + float(np.vdot(decay, weights)) / 2, pull @ task.inputs.T + decay
+
+    inner = descend(cost, inner, 1000)
+    readout = task.readout(task.transfer.apply(inner @ task.inputs))
+    return Feedforward(inner, readout, task.transfer, cost(inner)[0])

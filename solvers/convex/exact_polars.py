@@ -1,0 +1,130 @@
+"""Polar operators by enumeration, for small symmetric matrices of exact rationals."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import flint
+import numpy as np
+
+from solvers import limits
+from solvers.convex.polars import Polar
+from solvers.errors import InputError
+from solvers.linalg import from_flint, to_flint
+from solvers.rational import Q, rational
+
+Rationals = Any  # a NumPy array of Q
+MOST_CASES = 2**18
+MOST_SUPPORTS = 2**15
+
+
+def _subsets(items: Sequence[int]) -> Iterator[list[int]]:
+    for size in range(len(items) + 1):
+        yield from map(list, itertools.combinations(items, size))
+
+
+def _block(matrix: Rationals, rows: list[int], columns: list[int]) -> Any:
+    return flint.fmpq_mat(
+        len(rows), len(columns), list(map(to_flint, matrix[np.ix_(rows, columns)].flat))
+    )
+
+
+def _table(matrix: Any) -> Any:
+    return np.array(matrix.entries(), object).reshape(matrix.nrows(), matrix.ncols())
+
+
+def _rounded_up(value: Q) -> float:
+    return (
+        float(value) if rational(float(value)) >= value else math.nextafter(float(value), math.inf)
+    )
+
+
+def is_copositive(matrix: Rationals) -> bool:
+    """A least principal block that fails has a nonpositive inverse (Cottle, Habetler, Lemke)."""
+    for support in itertools.islice(_subsets(range(len(matrix))), 1, None):
+        try:
+            point = _block(matrix, support, support).solve(flint.fmpq_mat([[-1]] * len(support)))
+        except ZeroDivisionError:
+            continue
+        if min(point.entries()) >= 0:
+            return False
+    return True
+
+
+def exact_relu_polar(matrix: Rationals) -> Polar:
+    """The maximiser is the top eigenvector of its own support. The value is irrational in general,
+    so `upper` lies a hair above it, and is proved by an exact test of copositivity."""
+    size, floats = len(matrix), matrix.astype(float)
+    limits.require_within(2**size, MOST_SUPPORTS, "supports to enumerate")
+    value, point = -math.inf, np.zeros(size)
+    for support in itertools.islice(_subsets(range(size)), 1, None):
+        block = floats[np.ix_(support, support)]
+        vector = np.abs(np.linalg.eigh(block)[1][:, -1])
+        if (reached := float(vector @ block @ vector)) > value:
+            value, point = reached, np.zeros(size)
+            point[support] = vector
+    margin = 1e-14 * size * np.abs(floats).max()
+    while not is_copositive(np.eye(size, dtype=object) * rational(value + margin) - matrix):
+        margin = 100 * margin + 1e-300
+    return Polar(value, float(value + margin), point)
+
+
+def exact_box(matrix: Rationals) -> tuple[Q, list[Q]]:
+    """Each coordinate is -1, 1 or free. One with a diagonal entry of 0 or more need not be free."""
+    size = len(matrix)
+    concave = [index for index in range(size) if matrix[index, index] < 0]
+    cases = 3 ** len(concave) * 2 ** (size - len(concave))
+    limits.require_within(cases, MOST_CASES, "faces to enumerate")
+    best, point = Q(0), [Q(0)] * size
+    for free in _subsets(concave):
+        fixed = [index for index in range(size) if index not in free]
+        if not fixed:
+            continue
+        try:
+            response = -_block(matrix, free, free).solve(_block(matrix, free, fixed))
+        except ZeroDivisionError:
+            continue
+        reduced = _block(matrix, fixed, fixed) + _block(matrix, fixed, free) * response
+        signs = np.array([(1, *rest) for rest in itertools.product((1, -1), repeat=len(fixed) - 1)])
+        exact_signs = flint.fmpq_mat(flint.fmpz_mat(signs.tolist()))
+        inner = _table(exact_signs * response.transpose())
+        values = (_table(exact_signs * reduced) * signs.astype(object)).sum(axis=1)
+        feasible = np.flatnonzero((np.abs(inner) <= 1).all(axis=1))
+        if (
+            len(feasible)
+            and from_flint(values[top := max(feasible, key=values.__getitem__)]) > best
+        ):
+            best = from_flint(values[top])
+            placed = dict(
+                zip(
+                    fixed + free,
+                    [*map(Q, signs[top].tolist()), *map(from_flint, inner[top])],
+                    strict=True,
+                )
+            )
+            point = [placed[index] for index in range(size)]
+    return best, point
+
+
+def exact_box_polar(matrix: Rationals) -> Polar:
+    value, point = exact_box(matrix)
+    return Polar(float(value), _rounded_up(value), np.array(point, float))
+
+
+def exact_simplex_polar(matrix: Rationals, width: int) -> Polar:
+    size = len(matrix)
+    if width == 2:
+        boxed, signs = exact_box(matrix)
+        value = (matrix.sum() + boxed) / 2
+        halves = np.array(signs, float) / 2
+        return Polar(float(value), _rounded_up(value), np.array([0.5 + halves, 0.5 - halves]))
+    if min(matrix.diagonal()) < 0:
+        raise InputError("above width 2, the exact sparsemax polar needs a nonnegative diagonal")
+    limits.require_within(width ** min(size - 1, 64), MOST_CASES, "labellings to enumerate")
+    labels = np.array([(0, *rest) for rest in itertools.product(range(width), repeat=size - 1)])
+    values = np.full(len(labels), matrix.trace(), object)
+    for first, second in itertools.combinations(range(size), 2):
+        values[labels[:, first] == labels[:, second]] += 2 * matrix[first, second]
+    top = values.argmax()
+    return Polar(float(values[top]), _rounded_up(values[top]), np.eye(width)[:, labels[top]])

@@ -1,0 +1,143 @@
+"""Approximate polar operators: a feasible point, and an upper bound proved in ball arithmetic."""
+
+from dataclasses import dataclass, field
+
+import flint
+import numpy as np
+
+from solvers.convex.balls import BallMatrix, enclosure, largest_eigenvalue_bound, upper_float
+from solvers.convex.transfers import onto_simplex
+from solvers.lp import Floats
+
+
+@dataclass(frozen=True)
+class Polar:
+    """`point` is feasible and reaches `value`, up to rounding. Nothing exceeds `upper`."""
+
+    value: float
+    upper: float
+    point: Floats = field(repr=False)
+
+
+def relu_point(matrix: Floats, generator: np.random.Generator, rounds: int = 60) -> Floats:
+    """A nonnegative unit vector. For a PSD matrix it reaches half the largest eigenvalue."""
+    values, vectors = np.linalg.eigh(matrix)
+    top = vectors[:, -3:]
+    points = np.hstack([top, -top, generator.normal(size=(len(matrix), 10))])
+    # A shift to PSD changes no maximiser, and makes every polishing step an ascent.
+    shifted = matrix + (1e-9 * np.abs(values).max() + 1e-300 - values[0]) * np.eye(len(matrix))
+    shifted /= np.abs(shifted).max()
+    points = np.hstack([points, np.eye(len(matrix))[:, [np.diag(matrix).argmax()]]])
+    for _ in range(rounds):
+        points = np.maximum(points, 0)
+        points = points[:, points.any(axis=0)]
+        feasible = points / np.linalg.norm(points, axis=0)
+        points = shifted @ feasible
+    return np.asarray(feasible[:, (feasible * points).sum(axis=0).argmax()])
+
+
+class NonnegativeShift:
+    """ADMM for a symmetric N >= 0 that makes the largest eigenvalue of G + N small."""
+
+    def __init__(self, size: int) -> None:
+        self._slack, self._multiplier = np.zeros((2, size, size))
+
+    def improve(self, matrix: Floats, target: float, iterations: int) -> tuple[float, Floats]:
+        """Seek target * I - G = PSD + N, from the last call's state. Returns the best found."""
+        best = float(np.linalg.eigvalsh(matrix)[-1]), np.zeros_like(matrix)
+        wanted = target * np.eye(len(matrix)) - matrix
+        for iteration in range(1, iterations + 1):
+            mixed = wanted - self._slack - self._multiplier
+            values, vectors = np.linalg.eigh(mixed)
+            below = vectors[:, values < 0]
+            psd = mixed - (below * values[values < 0]) @ below.T
+            psd = 1.7 * psd - 0.7 * (wanted - self._slack)
+            free = wanted - psd - self._multiplier
+            self._slack, self._multiplier = np.maximum(free, 0), np.maximum(-free, 0)
+            if iteration % 10 == 0 or iteration == iterations:
+                shift = np.maximum(self._slack, self._slack.T)
+                best = min(
+                    best, (float(np.linalg.eigvalsh(matrix + shift)[-1]), shift), key=lambda b: b[0]
+                )
+                if best[0] <= target:
+                    break
+        return best
+
+
+def relu_polar(matrix: Floats, generator: np.random.Generator) -> Polar:
+    """The largest x'Gx over nonnegative unit vectors."""
+    point = relu_point(matrix, generator, 300)
+    value = float(point @ matrix @ point)
+    _, shift = NonnegativeShift(len(matrix)).improve(
+        matrix, value, 300 if len(matrix) <= 300 else 50
+    )
+    return Polar(value, largest_eigenvalue_bound(enclosure(matrix) + enclosure(shift)), point)
+
+
+def sdp_factor(matrix: Floats, generator: np.random.Generator, rounds: int = 400) -> Floats:
+    """Rows of norm at most 1 that nearly maximise <Q, VV'>, by accelerated projected gradient."""
+    step = 1 / (np.linalg.norm(matrix, 2) or 1)
+    rank = 2 + int(np.sqrt(2 * len(matrix)))
+    rows = previous = generator.normal(size=(len(matrix), rank)) / rank
+    for _ in range(rounds):
+        ahead = rows + 0.8 * (rows - previous)
+        ahead += step * (matrix @ ahead)
+        previous, rows = rows, ahead / np.maximum(1, np.linalg.norm(ahead, axis=1, keepdims=True))
+    return rows
+
+
+def sdp_prices(matrix: Floats, factor: Floats) -> Floats:
+    """A guess at the dual e >= 0 with diag(e) - Q PSD."""
+    return np.asarray(np.maximum(((matrix @ factor) * factor).sum(axis=1), 0))
+
+
+def sdp_bound(matrix: BallMatrix, prices: Floats) -> flint.arb:
+    """An upper bound on sdp(Q): shift the prices uniformly until they are feasible."""
+    shift = largest_eigenvalue_bound(matrix - enclosure(np.diag(prices)))
+    return sum(map(flint.arb, prices.tolist()), flint.arb(max(shift, 0)) * len(prices))
+
+
+def box_point(matrix: Floats, factor: Floats, generator: np.random.Generator) -> Floats:
+    """The best of many Gaussian roundings. For PSD Q each reaches 2/pi of sdp(Q) on average."""
+    lengths = np.linalg.norm(factor, axis=1, keepdims=True)
+    points = lengths * np.where(factor @ generator.normal(size=(factor.shape[1], 128)) < 0, -1, 1)
+    step = 1 / (np.linalg.norm(matrix, 2) or 1)
+    for _ in range(60):
+        points = np.clip(points + step * (matrix @ points), -1, 1)
+    return np.asarray(points[:, (points * (matrix @ points)).sum(axis=0).argmax()])
+
+
+def box_polar(matrix: Floats, generator: np.random.Generator, exact: BallMatrix = None) -> Polar:
+    """The largest s'Qs over [-1, 1]^t. `exact` encloses Q, where `matrix` is only near it."""
+    factor = sdp_factor(matrix, generator)
+    point = box_point(matrix, factor, generator)
+    bound = sdp_bound(enclosure(matrix) if exact is None else exact, sdp_prices(matrix, factor))
+    return Polar(float(point @ matrix @ point), upper_float(bound), point)
+
+
+def simplex_point(
+    matrix: Floats, signs: Floats, width: int, generator: np.random.Generator
+) -> Floats:
+    """Simplex columns, polished from a split into two classes and from random starts."""
+    split = np.zeros((width, len(matrix)))
+    split[:2] = (1 + signs) / 2, (1 - signs) / 2
+    step = 1 / (np.linalg.norm(matrix, 2) or 1)
+    found = []
+    for start in (split, *generator.dirichlet(np.ones(width), (3, len(matrix))).transpose(0, 2, 1)):
+        point = start
+        for _ in range(60):
+            point = onto_simplex(point + step * (point @ matrix))
+        found.append(point)
+    return max(found, key=lambda point: np.vdot(point @ matrix, point))
+
+
+def simplex_bound(matrix: BallMatrix, prices: Floats, width: int) -> flint.arb:
+    return (sum(matrix.entries(), flint.arb(0)) + (width - 1) * sdp_bound(matrix, prices)) / width
+
+
+def simplex_polar(matrix: Floats, width: int, generator: np.random.Generator) -> Polar:
+    """The largest tr(Phi Q Phi') over matrices of `width` rows whose columns are in the simplex."""
+    factor = sdp_factor(matrix, generator)
+    point = simplex_point(matrix, box_point(matrix, factor, generator), width, generator)
+    bound = simplex_bound(enclosure(matrix), sdp_prices(matrix, factor), width)
+    return Polar(float(np.vdot(point @ matrix, point)), upper_float(bound), point)

@@ -1,0 +1,148 @@
+"""Train the relaxation by generalised conditional gradient, and predict with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.optimize import nnls
+
+from solvers import limits
+from solvers.convex.atoms import ReluAtoms, ScaledAtoms
+from solvers.convex.training import Readout, Task, descend
+from solvers.convex.transfers import RELU
+from solvers.lp import Floats
+
+ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Dual:
+    """The mixing matrix A and the residuals R."""
+
+    mixing: Floats
+    residuals: Floats
+
+    def gains(self, task: Task) -> Floats:
+        """G = [AA' + (I - A)K(I - A)'/alpha + R'R/beta] / 2, with K = X'X."""
+        missed = task.inputs.T - self.mixing @ task.inputs.T
+        parts = self.mixing @ self.mixing.T + missed @ missed.T / task.alpha
+        return np.asarray(parts + self.residuals.T @ self.residuals / task.beta) / 2
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    task: Task
+    hidden: Floats = field(repr=False)
+    inner: Floats = field(repr=False)
+    readout: Readout = field(repr=False)
+    upper: float
+    """The relaxation's objective here, in floating point. It need not lie below J."""
+    dual: Dual = field(repr=False)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        """U P(W x) + b. The ordinary network U f(W x) + b is no safe substitute."""
+        hidden = _nearest_mixtures(self.task, self.hidden, self.inner @ inputs)
+        return self.readout.weights @ hidden + self.readout.bias
+
+
+def train_relaxation(
+    task: Task,
+    *,
+    rounds: int = ROUNDS,
+    iterations: int = 100,
+    closing: int = 500,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Relaxation:
+    samples = task.inputs.shape[1]
+    limits.require_within(
+        samples, limits.CONVEX_SAMPLES, "training points, and the method is quadratic in memory"
+    )
+    generator = np.random.default_rng(seed)
+    atoms = ReluAtoms(task) if task.transfer.name == RELU.name else ScaledAtoms(task)
+    left, singular, right = np.linalg.svd(task.inputs, full_matrices=False)
+    to_inner = right.T * (singular / (singular**2 + task.alpha)) @ left.T
+    smoother = right * (singular / np.sqrt(singular**2 + task.alpha))[:, None]  # H = its Gram
+    start = singular[0] ** 2 / (singular[0] ** 2 + task.alpha)
+    dual = Dual(start * np.eye(samples), task.targets.mean(axis=1, keepdims=True) - task.targets)
+    slack = np.zeros((0, samples))
+    for done in range(1, rounds + 1):
+        atoms.grow(dual.gains(task), generator)
+        fresh = np.zeros((len(atoms.values) * atoms.rows_per_atom - len(slack), samples))
+        # The last rounds smooth more and solve closely, which is what the lower bound needs.
+        is_late = done > 0.8 * rounds
+        smoothing = 1.0 if is_late else 0.1
+        step = _ProximalStep(task, atoms, smoother, dual.mixing, smoothing)
+        slack = step.minimise(np.vstack([slack, fresh]), closing if is_late else iterations)
+        hidden = atoms.factor(atoms.values)[0]
+        dual = Dual(step.mixing(hidden, slack), task.readout(hidden).residuals)
+        kept = atoms.survivors()
+        atoms.values, slack = atoms.values[kept], slack[np.repeat(kept, atoms.rows_per_atom)]
+        if progress is not None:
+            progress(done, rounds)
+    hidden = atoms.factor(atoms.values)[0]
+    inner, readout = (hidden + slack) @ to_inner, task.readout(hidden)
+    levels = inner @ task.inputs
+    mixed = _nearest_mixtures(task, hidden, levels)
+    matching = np.vdot(hidden, hidden / 2 - levels) + np.vdot(mixed, levels - mixed / 2)
+    upper = float(matching + task.alpha * np.vdot(inner, inner) / 2 + readout.cost)
+    return Relaxation(task, hidden, inner, readout, upper, dual)
+
+
+@dataclass(frozen=True)
+class _ProximalStep:
+    """One round's inner problem: the objective, its maximum over A smoothed around a centre."""
+
+    task: Task
+    atoms: ReluAtoms
+    smoother: Floats
+    centre: Floats
+    smoothing: float
+
+    def mixing(self, hidden: Floats, slack: Floats) -> Floats:
+        moved = hidden.T @ (slack / self.smoothing)
+        moved += self.centre
+        return self.task.transfer.onto_domain(moved)
+
+    def minimise(self, slack: Floats, iterations: int) -> Floats:
+        """Move the atoms and Z together; reweighting fixed atoms converges far too slowly."""
+        shape, count = self.atoms.values.shape, self.atoms.values.size
+
+        def cost(flat: Floats) -> tuple[float, Floats]:
+            hidden, pull_back = self.atoms.factor(flat[:count].reshape(shape))
+            free = flat[count:].reshape(slack.shape)
+            reduced = (hidden + free) @ self.smoother.T
+            smoothed = reduced @ self.smoother
+            mixing, readout = self.mixing(hidden, free), self.task.readout(hidden)
+            mixed = hidden @ mixing
+            by_hidden = hidden - smoothed + free @ mixing.T + readout.weights.T @ readout.residuals
+            mixing -= self.centre
+            squares = np.vdot(hidden, hidden) + np.vdot(free, free) - np.vdot(reduced, reduced)
+            value = (squares - self.smoothing * np.vdot(mixing, mixing)) / 2 + np.vdot(mixed, free)
+            gradient = np.concatenate(
+                [pull_back(by_hidden).ravel(), (free - smoothed + mixed).ravel()]
+            )
+            return float(value + readout.cost), gradient
+
+        low, high = self.atoms.bounds()
+        open_ended = np.full(slack.size, np.inf)
+        box = np.append(low, -open_ended), np.append(high, open_ended)
+        found = descend(cost, np.append(self.atoms.values, slack), iterations, box)
+        self.atoms.values = found[:count].reshape(shape)
+        return found[count:].reshape(slack.shape)
+
+
+def _nearest_mixtures(task: Task, hidden: Floats, levels: Floats) -> Floats:
+    """P: project each column onto the admissible mixtures of the training points' hidden values."""
+    steps = 30 * hidden.shape[1] + 100
+    if task.transfer.name == RELU.name:
+        columns = [hidden @ nnls(hidden, level, maxiter=steps)[0] for level in levels.T]
+    else:
+        corners = hidden if task.transfer.name == "sparsemax" else np.hstack([hidden, -hidden])
+        target, columns = np.eye(len(hidden) + 1)[-1], []
+        for level in levels.T:
+            offsets = corners - level[:, None]
+            system = np.vstack([offsets / (np.abs(offsets).max() or 1), np.ones(corners.shape[1])])
+            weights = nnls(system, target, maxiter=steps)[0]
+            columns.append(corners @ weights / weights.sum())
+    return np.array(columns).reshape(-1, len(hidden)).T

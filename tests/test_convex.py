@@ -1,0 +1,84 @@
+"""Training through the convex relaxation."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris, make_moons
+from sklearn.utils.estimator_checks import check_estimator
+
+import sat2stat
+from sat2stat import ConvexTwoLayerClassifier
+from tests.support import run
+
+
+def xor(count, seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.choice([-1, 1], (count, 2))
+    return corners + 0.35 * rng.normal(size=corners.shape), corners.prod(axis=1)
+
+
+def test_xor_with_a_small_certified_gap():
+    classifier = ConvexTwoLayerClassifier(alpha=1).fit(*xor(100, 0))
+    assert classifier.predictor_ == "projection"
+    assert classifier.score(*xor(2000, 1)) >= 0.98
+    assert 0 <= classifier.bounds().gap <= 0.05
+
+
+@pytest.mark.parametrize("transfer", ["relu", "hard-tanh", "sparsemax"])
+@pytest.mark.parametrize(("alpha", "rounds"), [(1, 8), (0.1, 5), (3, 1)])
+def test_lower_bound_is_below_local(transfer, alpha, rounds):
+    X, y = load_iris(return_X_y=True)
+    classifier = ConvexTwoLayerClassifier(transfer, alpha, width=3, rounds=rounds).fit(
+        X[::4], y[::4]
+    )
+    lower, upper = classifier.bounds()
+    assert lower <= min(upper, classifier.baseline("local", restarts=1).objective)
+    if rounds == 8:
+        assert lower > 0.3 * upper
+        assert classifier.score(X, y) > 0.75
+        assert (classifier.baseline("ffnn").predict(X) == y).mean() > 0.75
+
+
+def test_defaults_follow_a_curved_boundary():
+    classifier = ConvexTwoLayerClassifier().fit(*make_moons(100, noise=0.12, random_state=0))
+    assert classifier.alpha_ < 1
+    assert classifier.score(*make_moons(1000, noise=0.12, random_state=1)) > 0.97
+
+
+def test_estimator_checks():
+    check_estimator(ConvexTwoLayerClassifier(alpha=1, rounds=3), on_skip=None)
+
+
+def test_too_many_points():
+    with pytest.raises(sat2stat.InputError, match="quadratic in memory"):
+        ConvexTwoLayerClassifier().fit(*xor(50_000, 0))
+
+
+def test_command_saves_a_network_that_can_be_certified():
+    X, y = xor(120, 0)
+    X = X * [100, 0.01] + 7
+    with open("xor.csv", "w") as stream:
+        stream.write("kind;a;b\n")
+        stream.writelines(
+            f"{'same' if s > 0 else 'other'};{a};{b}\n" for (a, b), s in zip(X, y, strict=True)
+        )
+    options = ["--target", "kind", "--alpha", 1, "--train-size", 60, "--save", "net.npz"]
+    row = json.loads(run("convex", "xor.csv", *options, "--json").stdout)
+    assert max(row["errors"].values()) <= 0.05
+    assert 0 < row["lower"] <= min(row["upper"], row["local_objective"])
+    saved = np.load("net.npz")
+    outputs = np.maximum(X @ saved["W"].T + saved["b"], 0) @ saved["U"].T + saved["c"]
+    assert (np.sign(outputs[:, 0]) == y).mean() >= 0.95
+    done = run(
+        "network",
+        "net.npz",
+        "--loss",
+        "squared",
+        "--loss-reduction",
+        "sum",
+        "--weight-decay",
+        0,
+        "--json",
+    )
+    assert json.loads(done.stdout)["verified"]
