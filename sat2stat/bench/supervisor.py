@@ -49,7 +49,8 @@ def supervise(command: list[str], folder: str, seconds: float, memory: int) -> d
         now = time.perf_counter()
         pause = min(_POLL_SECONDS, max(pause, (now - started) / 50))
         if now >= next_look:
-            peak, next_look = max(peak, _tree_bytes()), now + _POLL_SECONDS
+            peak = max(peak, _tree_bytes())
+            next_look = now + max(_POLL_SECONDS, 20 * (time.perf_counter() - now))  # 5% of a core
             if peak > memory:
                 stop = "memory"
             elif sum(_size(path) for path in outputs) > OUTPUT_BYTES:
