@@ -44,7 +44,9 @@ def formula_case(rng):
 def random_recipe(rng):
     """Operations on earlier values, with ties, repeats, zeros and wild scales."""
     size = rng.randint(1, 4)
-    scales = rng.choice([[1], [1], [1, 1, 1 + Fraction(1, 10**30)], [1, 1, 10**25, Fraction(1, 10**25)]])
+    scales = rng.choice(
+        [[1], [1], [1, 1, 1 + Fraction(1, 10**30)], [1, 1, 10**25, Fraction(1, 10**25)]]
+    )
 
     def mix(count, density):
         numbers = [rng.randint(-2, 2) * rng.choice(scales) for _ in range(count)]
@@ -55,7 +57,10 @@ def random_recipe(rng):
         operation = rng.choice(["abs", "abs", "relu", "max", "min"])
         count = 1 if operation in ("abs", "relu") else rng.randint(2, 3)
         steps.append((operation, [mix(size, 0.7) + mix(position, 0.3) for _ in range(count)]))
-    weights = [rng.choice([-1, 1, 1, 2, 3]) * (-1 if op == "min" else 1) * rng.choice(scales) for op, _ in steps]
+    weights = [
+        rng.choice([-1, 1, 1, 2, 3]) * (-1 if op == "min" else 1) * rng.choice(scales)
+        for op, _ in steps
+    ]
     return size, steps, mix(size, rng.choice([0, 0, 1])) + weights
 
 
@@ -73,7 +78,9 @@ def follow(steps, output, values, larger):
 
 def z3_finds_descent(size, steps, output, gradient=()):
     point = [z3.Real(f"x{index}") for index in range(size)]
-    value = follow(steps, output, point, lambda *forms: reduce(lambda a, b: z3.If(a >= b, a, b), forms))
+    value = follow(
+        steps, output, point, lambda *forms: reduce(lambda a, b: z3.If(a >= b, a, b), forms)
+    )
     solver = z3.SolverFor("QF_LRA")
     solver.add(value < sum(g * x for g, x in zip(gradient, point, strict=False)))
     answer = solver.check()

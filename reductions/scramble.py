@@ -73,7 +73,8 @@ def lay_out(cnf: Cnf, seed: int | None, *, dense: bool = False) -> Layout:
     if seed is None:
         return Layout(cnf.variables, cnf.clauses)
     per_row = cnf.variables if dense else _OFF_DIAGONAL + 1
-    limits.require_within(per_row * cnf.variables, limits.NONZEROS, "nonzeros would be created")
+    rows = max(cnf.variables, cnf.literals)
+    limits.require_within(per_row * rows, limits.NONZEROS, "nonzeros would be created")
     generator = random.Random(f"scramble {seed}")
     clauses = [generator.sample(clause, len(clause)) for clause in cnf.clauses]
     generator.shuffle(clauses)

@@ -136,8 +136,22 @@ else:
             return importlib.import_module(f"sat2stat.{name}")
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(importlib.import_module(module), name)
+                return _load(module, name)
         raise AttributeError(f"module 'sat2stat' has no attribute {name!r}")
+
+    def _load(module: str, name: str) -> object:
+        from solvers.errors import MissingExtraError
+
+        try:
+            return getattr(importlib.import_module(module), name)
+        except MissingExtraError as error:
+            message = str(error)
+
+        # So that `from sat2stat import *` works without the extra, the error waits for first use.
+        def missing(*_: object, **__: object) -> None:
+            raise MissingExtraError(message)
+
+        return missing
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

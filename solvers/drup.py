@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from solvers.deadline import Deadline
-from solvers.errors import Sat2StatError
 from solvers.proof import Clause, Step
 from solvers.sat import SatSolver
 
@@ -86,4 +85,4 @@ class _Propagator:
                 else:
                     reasons[literals[0]] = reference
                     trail.append(literals[0])
-        raise Sat2StatError("the SAT solver's proof does not follow by unit propagation")
+        raise ValueError("the SAT solver's proof does not follow by unit propagation")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from solvers.deadline import NEVER, Deadline
 from solvers.drup import refute_through_drup
+from solvers.engines import Undecided
 from solvers.proof import Clause, Step
 from solvers.sat import SatSolver
 
@@ -47,9 +48,14 @@ class ProvingSolver(SatSolver):
 
         Hints refer to input i as names[i], and to step i as ~i.
         """
-        if lrat_is_available():
-            return self.logged_steps(names, deadline)
-        return refute_through_drup(dict(zip(names, self._inputs, strict=True)), deadline)
+        try:
+            if lrat_is_available():
+                return self.logged_steps(names, deadline)
+            return refute_through_drup(dict(zip(names, self._inputs, strict=True)), deadline)
+        except (ValueError, StopIteration, OSError):
+            raise Undecided(
+                "the SAT solver's proof was cut short; is the temporary folder full?"
+            ) from None
 
     def logged_steps(self, names: Sequence[int], deadline: Deadline) -> list[Step]:
         pysolvers.flushpr(self.backend.solver.prfp)
@@ -68,7 +74,7 @@ def lrat_is_available() -> bool:
                 solver.add(clause)
             solver.solve(NEVER)
             steps = solver.logged_steps(range(4), NEVER)
-    except (AttributeError, TypeError, IndexError, KeyError, ValueError):
+    except (AttributeError, TypeError, IndexError, KeyError, ValueError, StopIteration):
         return False
     return not steps[-1].clause and {h for s in steps for h in s.hints if h >= 0} == {0, 1, 2, 3}
 
@@ -107,6 +113,8 @@ def _needed_steps(
             if middle == start + 2:
                 break
         start = stop + 1
+    else:
+        raise ValueError("the log holds no empty clause")
 
     magnitudes = numbers >> 1
     needed = np.zeros(last + len(names) + 1, bool)

@@ -81,6 +81,12 @@ def exported(
         digits = "the 12 digits that PuLP writes"
         require_exact([*_coefficients(model), *bounds], digits, lambda x: float(f"{x:.12g}"))
         return {suffix: _program(model, suffix)}
+    if suffix != "mat":
+        switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
+        cells = (1 + switches) * (model.dimension + switches)
+        limits.require_within(
+            cells, limits.DENSE_CELLS, "dense entries (.mat and .smt2 are sparse)"
+        )
     model = abs_normal(model)
     require_exact(_coefficients(model), "a double", float)
     if suffix == "onnx":
@@ -109,8 +115,6 @@ def _matrices(form: AbsLinear, suffix: str) -> bytes:
 
     arrays = {"version": np.array(1), "a": np.array(form.a, float), "b": np.array(form.b, float)}
     if suffix == "npz":
-        cells = len(form.b) * (len(form.a) + len(form.b))
-        limits.require_within(cells, limits.DENSE_CELLS, "dense entries (.mat is sparse)")
         return archive_bytes(
             arrays | {"Z": sparse(form.Z).toarray(), "L": sparse(form.L).toarray()}
         )

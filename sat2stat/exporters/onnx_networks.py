@@ -53,8 +53,6 @@ def relu_network(model: Model) -> bytes:
     for symbol, (form,) in model.nodes.items():
         depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
         layers.setdefault(depths[symbol], []).append(symbol)
-    cells = 2 * len(depths) * (model.dimension + 2 * len(depths))
-    limits.require_within(cells, limits.DENSE_CELLS, "dense weights")
     graph, state, width = _Graph(), "X", model.dimension
     places = {symbol: [symbol] for symbol in range(width)}
 

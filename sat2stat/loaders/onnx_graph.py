@@ -42,7 +42,10 @@ def network_from_onnx(path: PathLike) -> Network:
     sources = [value.name for value in graph.input if value.name not in constants]
     if len(sources) != 1:
         raise InputError(f"expected a graph with one input, found {len(sources)}")
-    return _follow(sources[0], nodes, constants)
+    try:
+        return _follow(sources[0], nodes, constants)
+    except (TypeError, IndexError) as error:
+        raise InputError(f"a node has malformed inputs or attributes ({error})") from None
 
 
 def _follow(

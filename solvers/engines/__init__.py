@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from solvers.deadline import Deadline
-from solvers.errors import InputError
+from solvers.errors import InputError, Sat2StatError
 from solvers.forms import Form
 from solvers.model import Model
 from solvers.proof import Proof
@@ -33,8 +33,8 @@ class NoDescent:
     exact: bool = True
 
 
-class Undecided(Exception):
-    """An incomplete engine gives up; the message says why."""
+class Undecided(Sat2StatError):
+    """An engine gives up; the message says why."""
 
 
 class Engine(Protocol):

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from solvers.deadline import Deadline
+from solvers.errors import Sat2StatError
 from solvers.forms import Form, add_into, combination, scaled, substituted
 from solvers.model import Model, Node
 from solvers.proof import Clause, Lemma, Merge, Proof, Refutation, Step, Weights
 from solvers.rational import ONE, Q
 
 
-class Invalid(Exception):
+class Invalid(Sat2StatError):
     """The certificate fails; the message says where."""
 
 
