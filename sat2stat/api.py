@@ -54,18 +54,41 @@ test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect i
 
 @lazy_collection()
 def check_certificate(
-    problem: Any, certificate: Certificate | Witness | PathLike, X: Any = None, y: Any = None
+    problem: Any,
+    certificate: Certificate | Witness | PathLike,
+    X: Any = None,
+    y: Any = None,
+    *,
+    loss: object = None,
+    loss_reduction: str | None = None,
+    weight_decay: float | None = None,
+    decay_biases: bool = False,
+    sample_weight: Any = None,
+    leak: float | None = None,
 ) -> Check:
     """Verify a certificate in exact arithmetic, or a network's witness in balls. No solver runs.
 
-    For a witness, `problem` is the model. The witness stores its training data, and must agree
-    with any that the model's file or `X` and `y` give.
+    For a witness, `problem` is the model, and the other arguments are those of `certify_network`.
+    The witness stores its data and objective, and must agree with all that they or the model say.
     """
     if isinstance(certificate, str | os.PathLike):
         certificate = load_certificate(certificate)
-    if isinstance(evidence := _evidence(certificate), Certificate):
-        return check(as_problem(problem), evidence)
-    return check_network_witness(problem, evidence, X, y)
+    stated = {
+        "X": X,
+        "y": y,
+        "loss": loss,
+        "loss_reduction": loss_reduction,
+        "weight_decay": weight_decay,
+        "decay_biases": decay_biases or None,
+        "sample_weight": sample_weight,
+        "leak": leak,
+    }
+    stated = {name: value for name, value in stated.items() if value is not None}
+    if isinstance(evidence := _evidence(certificate), Witness):
+        return check_network_witness(problem, evidence, **stated)
+    if stated:
+        raise InputError(f"only a network's witness takes {', '.join(stated)}")
+    return check(as_problem(problem), evidence)
 
 
 def load_certificate(path: PathLike) -> Certificate | Witness:

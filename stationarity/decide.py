@@ -67,6 +67,10 @@ def decide(
         notes.append(
             "the lower bound is exact, but above the Clarke distance it has no certificate"
         )
+    lacks_upper = certificate and bounds.upper is None
+    if provable and lacks_upper and not inquiry.settles(bounds.certified_lower_sq, math.inf):
+        provable = False
+        notes.append("the upper bound is exact, but time ran out before its certificate was made")
     return Result(
         verdict=verdict,
         certified=provable,

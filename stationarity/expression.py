@@ -1,5 +1,6 @@
 """Build piecewise-linear functions with NumPy's notation, in exact arithmetic."""
 
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,13 @@ from solvers.rational import ONE, ZERO, Q, rational
 from stationarity.problems import Graph
 
 Cells: TypeAlias = NDArray[np.object_]
+_AMBIGUOUS = "* is ambiguous with a matrix class; use @, or a plain array"
+
+
+class _Unknowns(ModelBuilder):
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__(math.prod(shape))
+        self.shape = shape
 
 
 def variables(*shape: int) -> "Expression":
@@ -30,7 +38,7 @@ def variables(*shape: int) -> "Expression":
         raise InputError("variables takes sizes, as in variables(3) or variables(2, 4)")
     count = math.prod(shape)
     limits.require_within(count, limits.VARIABLES, "variables")
-    return Expression(ModelBuilder(count), _cells([{i: ONE} for i in range(count)], shape))
+    return Expression(_Unknowns(shape), _cells([{i: ONE} for i in range(count)], shape))
 
 
 def relu(values: "Expression") -> "Expression":
@@ -58,7 +66,7 @@ class Expression:
     `mean`, `max`, `min`, `reshape` and `T`, and NumPy's functions for these.
     """
 
-    def __init__(self, builder: ModelBuilder, cells: Cells) -> None:
+    def __init__(self, builder: _Unknowns, cells: Cells) -> None:
         self._builder = builder
         self._cells = cells
 
@@ -66,12 +74,20 @@ class Expression:
         """The problem of testing this scalar function at a point, by default the origin."""
         if self._cells.size != 1:
             raise InputError(f"a function needs one value, not shape {self.shape}; try .sum()")
-        flat = None if point is None else np.asarray(point, object).ravel()
+        values = None if point is None else np.asarray(point, object)
+        shape = self._builder.shape
+        if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
+            raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
+        flat = None if values is None else values.ravel()
         return Graph.from_model(self._builder.model(self._cells.item()), flat)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._cells.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._cells.ndim
 
     @property
     def T(self) -> "Expression":
@@ -123,6 +139,8 @@ class Expression:
         return -self + other
 
     def __mul__(self, other: object) -> "Expression":
+        if isinstance(other, np.matrix) or hasattr(other, "getformat"):
+            raise InputError(_AMBIGUOUS)
         return self._zip(_product, self, other)
 
     __rmul__ = __mul__
@@ -156,16 +174,24 @@ class Expression:
             raise InputError(
                 f"numpy.{ufunc.__name__} is not a supported piecewise-linear operation"
             )
+        if ufunc is np.multiply and any(isinstance(value, np.matrix) for value in inputs):
+            raise InputError(_AMBIGUOUS)
         return _UFUNCS[ufunc](*(self._like(self._lift(value)) for value in inputs))
 
     def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
         if function in (np.concatenate, np.stack, np.hstack, np.vstack):
             parts = [self._lift(part) for part in arguments[0]]
             return self._like(function(parts, *arguments[1:], **options))
+        if function is np.ravel:  # SciPy calls it in sparse @ expression, and cannot go on
+            raise InputError("use .reshape(-1) for ravel, and A.toarray() @ x for a sparse A")
         if function not in _FUNCTIONS:
             raise InputError(
                 f"numpy.{function.__name__} is not a supported piecewise-linear operation"
             )
+        try:
+            inspect.signature(_FUNCTIONS[function]).bind(*arguments, **options)
+        except TypeError as error:
+            raise InputError(f"numpy.{function.__name__} of an expression: {error}") from None
         return _FUNCTIONS[function](self._like(self._lift(arguments[0])), *arguments[1:], **options)
 
     def _like(self, cells: Cells) -> "Expression":
@@ -241,13 +267,28 @@ def _first_expression(values: Sequence[object]) -> Expression:
     for value in values:
         if isinstance(value, Expression):
             return value
-    raise InputError("expected an expression among the arguments; start from variables()")
+    raise InputError(
+        "expected an expression among the arguments, as in maximum(a, b) or maximum(*terms); "
+        "start from variables()"
+    )
 
 
-def _norm(values: Expression, ord: float | None = None) -> Expression:
-    if len(values.shape) != 1 or ord not in (1, math.inf):
-        raise InputError("only the 1-norm and the inf-norm of a vector are piecewise linear")
-    return abs(values).sum() if ord == 1 else abs(values).max()
+def _norm(values: Expression, ord: float | None = None, axis: int | None = None) -> Expression:
+    if not (values.ndim == 1 or isinstance(axis, int)) or ord not in (1, math.inf):
+        raise InputError("only the 1-norm and the inf-norm of vectors are supported")
+    return abs(values).sum(axis) if ord == 1 else abs(values).max(axis)
+
+
+def _diff(values: Expression, n: int = 1, axis: int = -1) -> Expression:
+    before = (slice(None),) * range(values.ndim)[axis]
+    for _ in range(n):
+        values = values[*before, 1:] - values[*before, :-1]
+    return values
+
+
+def _clip(values: Expression, a_min: object = None, a_max: object = None) -> Expression:
+    values = values if a_min is None else maximum(values, a_min)
+    return values if a_max is None else minimum(values, a_max)
 
 
 _UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
@@ -271,7 +312,7 @@ _FUNCTIONS: dict[object, Callable[..., Expression]] = {
     np.amin: Expression.min,
     np.reshape: Expression.reshape,
     np.dot: operator.matmul,
-    np.diff: lambda values: values[..., 1:] - values[..., :-1],
-    np.clip: lambda values, low, high: minimum(maximum(values, low), high),
+    np.diff: _diff,
+    np.clip: _clip,
     np.linalg.norm: _norm,
 }

@@ -134,8 +134,22 @@ def test_bounds_hold_wherever_time_runs_out(notion, monkeypatch):
         result = sat2stat.test(f.at(), notion=notion, distance=True, timeout=900, certificate=True)
         assert result.lower_sq <= truth <= result.upper_sq
         assert result.certificate is None or sat2stat.check_certificate(f.at(), result.certificate)
+        if result.certified:
+            assert result.certificate.claim.lower_sq == result.certificate.claim.upper_sq == truth
         partial += 0 < result.lower_sq < result.upper_sq
     assert partial
+
+
+@pytest.mark.parametrize("notion", ["clarke", "limiting"])
+def test_an_answer_whose_proof_came_too_late_is_not_called_certified(notion, monkeypatch):
+    def expire(_):
+        raise OutOfTime
+
+    monkeypatch.setattr("stationarity.distances.whole.Deadline", expire)
+    x = sat2stat.variables(1)
+    result = sat2stat.test(abs(x).at(), notion=notion, certificate=True)
+    assert (result.verdict, result.certified, result.certificate) == ("stationary", False, None)
+    assert "before its certificate" in result.notes[0]
 
 
 def tampered(problem, notion, change):

@@ -79,6 +79,9 @@ def test_real_fit_is_certified_and_uneven_batches_are_averaged():
     assert result.verified
     assert result.epsilon < 1e-10
     assert sat2stat.check_certificate(model, result.witness, X, y / y.std())
+    flat = sat2stat.certify_network(model, X, y / y.std(), loss="0 * out", weight_decay=0).witness
+    assert "loss is 0 * out" in sat2stat.check_certificate(model, flat).reason
+    assert sat2stat.check_certificate(model, flat, loss="0 * out", weight_decay=0)
     mlp.set_params(solver="adam")
     assert training_from(model, X, y).objective.weight_decay == pytest.approx(
         10 * (2 / 200 + 1 / 42) / 3

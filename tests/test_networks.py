@@ -78,7 +78,7 @@ def test_trained_networks_are_certified(options, dense_limit, monkeypatch):
     assert result.verified
     assert result.epsilon < 1e-10 < result.gradient_norm
     sat2stat.save_certificate(result.witness, "witness.npz")
-    assert sat2stat.check_certificate(network, "witness.npz", arguments["X"], arguments["y"])
+    assert sat2stat.check_certificate(network, "witness.npz", **arguments)
 
 
 @pytest.mark.parametrize("method", ["polish", "round", "paper"])
@@ -147,6 +147,43 @@ def test_every_change_to_a_witness_is_rejected():
     assert not sat2stat.check_certificate(moved, witness)
 
 
+def test_a_witness_does_not_choose_the_leak():
+    network, arguments = trained(leak=0.1, steps=50)
+    witness = sat2stat.certify_network(network, **arguments).witness
+    np.savez("bare.npz", **network.arrays())
+    np.savez("other.npz", **network.arrays(), leak=0.2)
+    assert "the model's is 0.0" in sat2stat.check_certificate("bare.npz", witness).reason
+    assert "the leak 0.1" in sat2stat.check_certificate("bare.npz", witness, leak=0.1).reason
+    assert sat2stat.check_certificate("bare.npz", witness, leak=0.1)
+    assert not sat2stat.check_certificate("other.npz", witness)
+    with pytest.raises(sat2stat.InputError, match="the model's own is"):
+        sat2stat.check_certificate("other.npz", witness, leak=0.1)
+
+
+def test_a_witness_does_not_choose_the_samples_or_a_stated_objective():
+    weights = np.arange(60.0) % 2
+    network, arguments = trained(steps=50, sample_weight=weights)
+    witness = sat2stat.certify_network(network, **arguments).witness
+    assert sat2stat.check_certificate(network, witness, **arguments)
+    for change in (
+        {"sample_weight": None},
+        {"sample_weight": 1 - weights},
+        {"loss": "mse"},
+        {"loss_reduction": "sum"},
+        {"weight_decay": 0},
+        {"decay_biases": True},
+    ):
+        assert not sat2stat.check_certificate(network, witness, **arguments | change), change
+    data = {"X": arguments["X"], "y": arguments["y"]}
+    assert not sat2stat.check_certificate(network.arrays() | data, witness)
+    weighted = network.arrays() | data | {"sample_weight": weights}
+    assert sat2stat.check_certificate(weighted, witness)
+    assert "not used" in sat2stat.certify_network(weighted, **data, **SUM).notes[0]
+    for part in ({"y": data["y"]}, {"X": data["X"]}, {"sample_weight": weights}):
+        with pytest.raises(sat2stat.InputError, match="X and y"):
+            sat2stat.check_certificate(network, witness, **part)
+
+
 @pytest.mark.parametrize(
     "text",
     ["log(cosh(out - y))", "sqrt(1 + (out - y)^2)", "-y / (2 + sin(out))", "(3 + tanh(out))**1.5"],
@@ -168,7 +205,10 @@ def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
     assert not loss_from(text).slope(zero, zero, flint.arb)[0, 0].is_finite()
 
 
-@pytest.mark.parametrize("loss", ["abs(out - y)", "open('out')", "hinge", lambda out, y: abs(out)])
+@pytest.mark.parametrize(
+    "loss",
+    ["abs(out - y)", "open('out')", "hinge", "0 * out # (out - y)**2", lambda out, y: abs(out)],
+)
 def test_other_losses_are_refused(loss):
     with pytest.raises(sat2stat.InputError, match="loss"):
         loss_from(loss)
@@ -186,6 +226,7 @@ def test_command():
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
     checked = run("check-certificate", "model.npz", "w.npz", "--data", "data.csv")
     assert checked.stdout.startswith("valid: within delta")
+    assert run("check-certificate", "model.npz", "w.npz", "--weight-decay", 0).returncode == 1
     missed = run(*command[:-1], 0.5, "--eps", 1e-9, "--delta", 1e-3)
     assert missed.returncode == 3
     assert "No stationary point was found" in missed.stdout

@@ -32,6 +32,15 @@ Data = Annotated[str | None, typer.Option(metavar="FILE", help="Training data: C
 Target = Annotated[
     str | None, typer.Option(metavar="COLUMNS", help="The CSV's target columns, by name or from 0.")
 ]
+SampleWeight = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The CSV column of sample weights.")
+]
+DecayBiases = Annotated[
+    bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
+]
+Leak = Annotated[
+    float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")
+]
 Floats = Annotated[
     str,
     typer.Option(

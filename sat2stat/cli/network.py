@@ -1,6 +1,6 @@
 """The `network` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -29,13 +29,9 @@ def network(
     ],
     data: console.Data = None,
     target: console.Target = None,
-    sample_weight: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The CSV column of sample weights.")
-    ] = None,
-    decay_biases: Annotated[
-        bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
-    ] = False,
-    leak: Annotated[float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU.")] = None,
+    sample_weight: console.SampleWeight = None,
+    decay_biases: console.DecayBiases = False,
+    leak: console.Leak = None,
     delta: Annotated[float, typer.Option(metavar="D", help="How far to look.")] = 0.03,
     eps: Annotated[
         float | None, typer.Option(metavar="E", help="Stop at this epsilon; exit with 3 above it.")
@@ -57,8 +53,7 @@ def network(
     as_json: console.Json = False,
 ) -> None:
     """Certify that a trained two-layer ReLU network is near a stationary point."""
-    from sat2stat.loaders.tables import load_data
-    from sat2stat.loaders.weights import load_weights
+    from sat2stat.loaders.training import stored_from
     from sat2stat.networks import certify_network
     from stationarity.networks.witness import save_witness
 
@@ -71,22 +66,16 @@ def network(
         plots.format_of(plot)
     batch = Batch(as_json)
     try:
-        stored = load_weights(model, leak)
-        arrays = stored.data
-        if data is not None:
-            features = stored.network.W.shape[1]
-            arrays = load_data(data, target=target, weight=sample_weight, features=features)
-        elif target is not None or sample_weight is not None:
-            raise InputError("--target and --sample-weight name columns of --data")
+        stored = stored_from(model, leak)
+        arrays = training_data(data, target, sample_weight, stored.network.W.shape[1])
         with console.working_on(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(
-                stored.network,
+                stored,
                 **arrays,
                 loss=loss,
                 loss_reduction=loss_reduction,
                 weight_decay=weight_decay,
                 decay_biases=decay_biases,
-                leak=leak,
                 delta=delta,
                 eps=eps,
                 notion=notion,
@@ -108,6 +97,18 @@ def network(
     if not result.verified or (eps is not None and result.epsilon > eps):
         batch.note(console.UNDECIDED)
     batch.finish()
+
+
+def training_data(
+    data: str | None, target: str | None, weight: str | None, features: int | None
+) -> dict[str, Any]:
+    from sat2stat.loaders.tables import load_data
+
+    if data is not None:
+        return load_data(data, target=target, weight=weight, features=features)
+    if target is not None or weight is not None:
+        raise InputError("--target and --sample-weight name columns of --data")
+    return {}
 
 
 def _describe(result: "NetworkResult", radius: float) -> None:

@@ -6,6 +6,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
+from sat2stat.cli.network import training_data
 from solvers.errors import InputError, located
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from stationarity.result import Result
 
 _SHOWN_ENTRIES = 24
+_MUST_MATCH = "If given, a witness must have been made with it."
 
 
 def test(
@@ -128,25 +130,36 @@ def check_certificate(
     certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
     data: console.Data = None,
     target: console.Target = None,
+    sample_weight: console.SampleWeight = None,
+    loss: Annotated[str | None, typer.Option(metavar="L", help=_MUST_MATCH)] = None,
+    loss_reduction: Annotated[
+        str | None, typer.Option(metavar="mean|sum", help=_MUST_MATCH)
+    ] = None,
+    weight_decay: Annotated[float | None, typer.Option(metavar="LAMBDA", help=_MUST_MATCH)] = None,
+    decay_biases: console.DecayBiases = False,
+    leak: console.Leak = None,
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
     """Re-check a certificate, or a network's witness, without any solver."""
     from sat2stat import api
-    from sat2stat.loaders.tables import load_data
     from stationarity.networks.witness import Witness
     from stationarity.problem_file import load_problem
 
     try:
         with console.working_on(certificate):
             evidence = api.load_certificate(certificate)
-            if not isinstance(evidence, Witness):
-                outcome = api.check_certificate(load_problem(problem, floats=floats), evidence)
-            elif data is None:
-                outcome = api.check_certificate(problem, evidence)
-            else:
-                arrays = load_data(data, target=target, features=evidence.near.W.shape[1])
-                outcome = api.check_certificate(problem, evidence, arrays["X"], arrays["y"])
+            features = evidence.near.W.shape[1] if isinstance(evidence, Witness) else None
+            outcome = api.check_certificate(
+                load_problem(problem, floats=floats) if features is None else problem,
+                evidence,
+                **training_data(data, target, sample_weight, features),
+                loss=loss,
+                loss_reduction=loss_reduction,
+                weight_decay=weight_decay,
+                decay_biases=decay_biases,
+                leak=leak,
+            )
     except InputError as error:
         batch = Batch(as_json)
         batch.refuse(problem if str(error).startswith(f"{problem}:") else certificate, error)

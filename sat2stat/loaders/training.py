@@ -26,6 +26,8 @@ def stored_from(model: Any, leak: float | None = None) -> Stored:
     """The network of a file, a fitted scikit-learn model, a torch module or named arrays."""
     if isinstance(model, str | os.PathLike):
         stored = load_weights(model, leak)
+    elif isinstance(model, Stored):
+        stored = model
     elif isinstance(model, Network):
         stored = Stored(model)
     elif isinstance(model, Mapping):
@@ -60,8 +62,10 @@ def training_from(
     if X is None and y is None:
         X, y = stored.data.get("X"), stored.data.get("y")
         sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
+    elif sample_weight is None and "sample_weight" in stored.data:
+        notes.append("the model's sample weights are not used, as other data is given")
     if X is None or y is None:
-        raise InputError("the training data X and y are needed (--data), as the model holds none")
+        raise InputError("the training data is needed, both X and y (--data)")
     weights = None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1)
     if is_sklearn_model(model):
         fitted = SklearnModel.unwrap(model)

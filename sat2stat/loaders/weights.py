@@ -55,12 +55,11 @@ def save_network(network: Network, path: PathLike, **data: Any) -> None:
 
 
 def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> Stored:
-    """Arrays named W, U, b and c, or a state dictionary of two linear layers."""
+    """Arrays named W, U, b and c, or a state dictionary. `leak` serves if they hold none."""
     data = {name: arrays[name] for name in _DATA if name in arrays}
     if "version" in arrays:
         files.require_version(np.asarray(arrays["version"]).tolist(), VERSION, "network format")
-    if leak is None:
-        leak = float(finite_array(arrays.get("leak", 0), "leak", 0))
+    leak = float(finite_array(arrays.get("leak", leak or 0), "leak", 0))
     weights = {k: v for k, v in arrays.items() if k not in (*_DATA, "version", "leak", "comment")}
     layers = sorted((name for name in weights if name.endswith("weight")), key=_natural_order)
     if not layers:

@@ -47,7 +47,8 @@ def check_witness(network: Network, witness: Witness, deadline: Deadline = NEVER
     return Check(
         True,
         f"within delta = {rounded_up(witness.delta)} lies a point of {witness.notion.label} "
-        f"distance at most epsilon = {rounded_up(witness.epsilon)}, for the {witness.objective}",
+        f"distance at most epsilon = {rounded_up(witness.epsilon)}, for the {witness.objective}"
+        + (f", with the leak {network.leak}" if network.leak else ""),
     )
 
 

@@ -47,6 +47,8 @@ class Formula:
         try:
             if len(text) > _LONGEST:
                 raise ValueError(f"it is longer than {_LONGEST} characters")
+            if "#" in text or not (text.isascii() and text.isprintable()):
+                raise ValueError("it must be one line of ASCII, without a comment")
             self._tree = ast.parse(text.replace("^", "**").strip(), mode="eval").body
             self.jet(np.ones(1), np.ones(1), np.float64, 2)
         except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
