@@ -74,7 +74,7 @@ def _resolve(name: str | None, request: Any) -> list[Tester]:
         if text in PEERS and text != "highs":
             find_program("z3" if text.startswith("z3") else "yices-smt2")
         return [_python(name or text, text, Path())]
-    if text.endswith(".toml"):
+    if text.lower().endswith(".toml"):
         with located(text):
             return _from_toml(Path(text))
     if ":" in text:
@@ -144,7 +144,7 @@ def _from_table(name: str, table: Any, home: Path) -> Tester:
             home=str(root),
             needs=(*tester.needs, *(os.path.relpath(home / f, root) for f in extra)),
         )
-    if (suffix := table.get("format", "json")) not in ("json", *FORMATS):
+    if (suffix := str(table.get("format", "json")).lower().lstrip(".")) not in ("json", *FORMATS):
         raise InputError(f"format: expected json or one of {', '.join(FORMATS)}")
     try:
         words = (
