@@ -1,9 +1,8 @@
 """The PySAT adapter: solving under a deadline, with Ctrl-C and optional proofs."""
 
-import math
 import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 from pysat.solvers import Solver
@@ -12,7 +11,8 @@ from solvers.deadline import Deadline
 
 SEARCH_SOLVER = "cadical195"
 _SMALL_FORMULA = range(400, 2000)  # clauses
-_OPENING_CONFLICTS = 300_000
+_OPENING_CONFLICTS = 1_500_000
+_POLL_SECONDS = 0.05
 
 
 class SatSolver:
@@ -43,27 +43,18 @@ class SatSolver:
 
     def solve(self, deadline: Deadline) -> list[int] | None:
         """A model, as literals of the variables seen so far; None if there is none."""
-        return self.model() if self.search(deadline, math.inf) else None
-
-    def model(self) -> list[int]:
-        return list(self.backend.get_model() or ())
-
-    def search(self, deadline: Deadline, budget: float) -> bool | None:
-        """Whether there is a model; None after about `budget` conflicts."""
         if self._refuted:
-            return False
+            return None
         conflicts = max(500, min(20_000, 40_000_000 // (self._clauses + 1)))
-        while budget > 0:
+        while True:
             deadline.check()
             started = time.monotonic()
             self.backend.conf_budget(conflicts)
-            satisfiable: bool | None = self._worker.submit(self.backend.solve_limited).result()
+            satisfiable = self._worker.submit(self.backend.solve_limited).result()
             if satisfiable is not None:
-                return satisfiable
-            budget -= conflicts
+                return list(self.backend.get_model() or ()) if satisfiable else None
             if time.monotonic() - started > 0.7:
                 conflicts = max(100, conflicts // 2)
-        return None
 
 
 class QuickSolver(SatSolver):
@@ -84,12 +75,22 @@ class QuickSolver(SatSolver):
     def solve(self, deadline: Deadline) -> list[int] | None:
         clauses, self._opening = self._opening or [], None
         if len(clauses) in _SMALL_FORMULA:
-            with SatSolver("minisat22") as opener:
-                for clause in clauses:
-                    opener.add(clause)
-                if (satisfiable := opener.search(deadline, _OPENING_CONFLICTS)) is not None:
-                    return opener.model() if satisfiable else None
+            with Solver(name="minisat22", bootstrap_with=clauses) as opener:
+                opener.conf_budget(_OPENING_CONFLICTS)
+                if (satisfiable := self._run_whole(opener, deadline)) is not None:
+                    return list(opener.get_model()) if satisfiable else None
         return super().solve(deadline)
+
+    def _run_whole(self, opener: Any, deadline: Deadline) -> bool | None:
+        """Slices would reset MiniSat's restarts and slow it severalfold, so it is interrupted."""
+        running: Future[bool | None] = self._worker.submit(opener.solve_limited, [], True)
+        try:
+            while not wait([running], _POLL_SECONDS).done:
+                deadline.check()
+        finally:
+            opener.interrupt()
+            wait([running])
+        return running.result()
 
 
 def find_model(clauses: Iterable[Sequence[int]], name: str, deadline: Deadline) -> list[int] | None:

@@ -121,6 +121,11 @@ def test_time_limit(engine):
     assert (result.verdict, result.certificate) == ("unknown", None)
 
 
+def test_time_limit_interrupts_minisat():
+    problem = sat2stat.reduce(random_ksat(450, 0, ratio=4.4)).problem
+    assert sat2stat.test(problem, timeout=1).verdict == "unknown"
+
+
 def test_pysat_still_logs_lrat_and_the_environment_is_restored(monkeypatch):
     monkeypatch.setenv("CADICAL_FACTOR", "1")
     lrat.lrat_is_available.cache_clear()
