@@ -11,7 +11,7 @@ from solvers.deadline import NEVER
 from solvers.engines.search import cdcl
 from solvers.engines.search import zonotope as containment
 from solvers.normalise import normalise
-from tests.support import certified, random_abs_linear, z3_finds_descent
+from tests.support import ROOT, certified, random_abs_linear, z3_finds_descent
 
 
 @pytest.mark.parametrize("family", [zonotope, dense_layers])
@@ -70,6 +70,11 @@ def test_peers_encodings_are_right(peer):
         problems.append(sat2stat.reduce(random_ksat(3, seed, ratio=3, width=2), reduction).problem)
     for problem in problems:
         assert run_peer(peer, problem) == sat2stat.test(problem).verdict
+
+
+def test_highs_is_not_made_wrong_by_its_own_tolerance():
+    problem = sat2stat.load_problem(ROOT / "instances/problems/3c694f38bc20a4b0.json")
+    assert run_peer("highs", problem) == certified(problem).verdict == "stationary"
 
 
 @pytest.mark.parametrize("budget", [0, 10**6])

@@ -26,6 +26,7 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto
        color: #1b1b1b; background: #fff }
 div { overflow: auto; max-height: 26rem } table { border-collapse: collapse; width: 100% }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left }
+td:not(:last-child) { white-space: nowrap }
 th { position: sticky; top: 0; background: #f3f3f3 } img { max-width: 100% }
 .number { text-align: right; font-variant-numeric: tabular-nums } .wrong { color: #b00020 }
 """

@@ -18,8 +18,8 @@ from solvers.model import Model
 from solvers.normalise import normalise
 from solvers.rational import ONE
 
-NEGATIVE = 1e-6
-"""An incumbent below minus this ends the search."""
+NEGATIVE = 1e-5
+"""An incumbent below minus this ends the search. HiGHS's own tolerance gives ones of -1e-6."""
 
 _RESOLUTION = 10**5
 _LARGEST = 10**12
@@ -53,7 +53,7 @@ def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
         def callSolver(self, lp: Any, **_: Any) -> None:
             _run(lp.solverModel, deadline)
 
-    program.solve(Interruptible(msg=False, gapAbs=NEGATIVE / 10, objective_target=-NEGATIVE))
+    program.solve(Interruptible(msg=False, gapAbs=NEGATIVE / 100, objective_target=-NEGATIVE))
     status = program.solverModel.getModelStatus()
     if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kObjectiveTarget):
         raise Undecided(f"the MILP solver stopped with the status {status.name}")
