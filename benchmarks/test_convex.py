@@ -32,6 +32,9 @@ DATA = {
     "shells": lambda seed: datasets.make_gaussian_quantiles(
         n_samples=2200, n_features=3, random_state=seed
     ),
+    "ball": lambda seed: datasets.make_gaussian_quantiles(
+        n_samples=2200, n_features=5, n_classes=2, random_state=seed
+    ),
     "digits": lambda _: datasets.load_digits(return_X_y=True),
 }
 
@@ -73,7 +76,7 @@ def test_other_transfers(benchmark, report, transfer):
     assert bounds.lower <= classifier.baseline("local").objective
 
 
-@pytest.mark.parametrize("name", ["moons", "band", "shells", "digits"])
+@pytest.mark.parametrize("name", ["moons", "band", "shells", "ball", "digits"])
 def test_defaults_against_scikit_learn(benchmark, report, name):
     def measure(seed):
         train, test = split(name, 200, seed)

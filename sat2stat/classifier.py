@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from solvers import limits
-from solvers.convex.baselines import fine_tune, train_ffnn, train_local
+from solvers.convex.baselines import train_ffnn, train_local
+from solvers.convex.decision import fine_tuned, log_probabilities, unmasked
 from solvers.convex.lower_bound import lower_bound
 from solvers.convex.relaxation import train_relaxation
 from solvers.convex.training import Task
@@ -30,7 +31,7 @@ from threadpoolctl import threadpool_limits
 
 _ALPHAS = (1.0, 0.1, 0.01)
 _FOLDS, _SELECTION_SAMPLES = 3, 300
-_CLEARLY_BETTER = 0.85
+_CLEARLY_BETTER = 0.85  # the projection varies more, so it must win by this factor
 
 
 class Bounds(NamedTuple):
@@ -60,7 +61,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     width : the hidden width for hard tanh, sparsemax and the baselines
     rounds : rounds of conditional gradient; each adds at most one atom
     predictor : "projection" predicts through the relaxation; "network" through an ordinary
-        network fine-tuned from it; "auto" takes the network only if alpha is "auto" too and
+        network fine-tuned from it; "auto" takes the projection if alpha is given, or if
         cross-validation finds it clearly better
     """
 
@@ -70,7 +71,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         alpha: float | str = "auto",
         beta: float = 1.0,
         width: int = 10,
-        rounds: int = 20,
+        rounds: int = 22,
         predictor: str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
@@ -111,13 +112,14 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         with threadpool_limits(1), _bar(self.verbose) as show:
             if self.alpha == "auto":
                 task = self._select(task, codes, lambda *step: show("choosing alpha", *step))
-            self._relaxation = train_relaxation(
+            relaxation = train_relaxation(
                 task,
                 rounds=self.rounds,
                 seed=self._seed,
                 progress=lambda *step: show("training", *step),
             )
-            self._network = fine_tune(task, self._relaxation.inner)
+            self._relaxation = unmasked(relaxation, task)
+            self._network = fine_tuned(relaxation, self._seed)
         self.alpha_ = task.alpha
         return self
 
@@ -137,12 +139,16 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                 relaxation = train_relaxation(
                     part, rounds=rounds, iterations=50, closing=50, seed=self._seed
                 )
-                models: list[Any] = [relaxation, fine_tune(part, relaxation.inner)]
-                for row, model in enumerate(models):
-                    margins = task.targets[:, held] * model(task.inputs[:, held])
+                projected = unmasked(relaxation, part)(task.inputs[:, held])
+                estimates = [
+                    projected if len(projected) == 1 else _expected_targets(projected),
+                    _expected_targets(fine_tuned(relaxation, self._seed)(task.inputs[:, held])),
+                ]
+                for row, estimate in enumerate(estimates):
+                    margins = task.targets[:, held] * estimate
                     losses[row, index] += (np.clip(0.5 - margins, 0, 1) ** 2).sum()
                 progress(fold * len(_ALPHAS) + index + 1, _FOLDS * len(_ALPHAS))
-        if self.predictor == "auto" and losses[1].min() < _CLEARLY_BETTER * losses[0].min():
+        if self.predictor == "auto" and _CLEARLY_BETTER * losses[1].min() < losses[0].min():
             self.predictor_ = "network"
         return replace(task, alpha=_ALPHAS[losses[int(self.predictor_ == "network")].argmin()])
 
@@ -174,14 +180,16 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     def baseline(self, name: str, restarts: int = 3) -> Baseline:
         """Train "local" or "ffnn" on the same data with the same alpha, beta and width.
 
-        "projection" and "network" give this classifier's own two predictors.
+        "projection" and "network" give this classifier's own two predictors. The network's
+        objective is a cross-entropy, so it does not compare with the others.
         """
         check_is_fitted(self)
         trainers = {"local": train_local, "ffnn": train_ffnn}
         model: Any = {"projection": self._relaxation, "network": self._network}.get(name)
         if name in trainers:
             with threadpool_limits(1):
-                model = trainers[name](self._relaxation.task, self._seed, restarts)
+                task = self._relaxation.task
+                model = unmasked(trainers[name](task, self._seed, restarts), task)
         if model is None:
             raise InputError(f"unknown baseline {name!r}; use local, ffnn, projection or network")
         objective = model.upper if name == "projection" else model.objective
@@ -195,6 +203,10 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         inner, readout = self._network.inner, self._network.readout
         weights = inner[:, :-1] / self.scale_
         return Network(weights, readout.weights, inner[:, -1] - weights @ self.mean_, readout.bias)
+
+
+def _expected_targets(logits: Floats) -> Floats:
+    return np.asarray(2 * np.exp(log_probabilities(logits))[-len(logits) :] - 1)
 
 
 @contextmanager

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris, make_moons
+from sklearn.datasets import load_iris, make_gaussian_quantiles, make_moons
 from sklearn.utils.estimator_checks import check_estimator
 
 import sat2stat
 from sat2stat import ConvexTwoLayerClassifier
+from sat2stat.loaders.training import training_from
 from tests.support import run
 
 
@@ -44,6 +45,26 @@ def test_defaults_follow_a_curved_boundary():
     classifier = ConvexTwoLayerClassifier().fit(*make_moons(100, noise=0.12, random_state=0))
     assert classifier.alpha_ < 1
     assert classifier.score(*make_moons(1000, noise=0.12, random_state=1)) > 0.97
+
+
+def test_a_class_between_two_others_is_predicted():
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 3
+    X = y[:, None] + 0.15 * rng.normal(size=(600, 2))
+    classifier = ConvexTwoLayerClassifier(alpha=30, rounds=4).fit(X[:45], y[:45])
+    for name in ("projection", "local"):
+        assert (classifier.baseline(name).predict(X) == y).mean() > 0.9
+
+
+def test_fine_tuned_network_separates_shells():
+    X, y = make_gaussian_quantiles(n_samples=1000, random_state=0)
+    classifier = ConvexTwoLayerClassifier(alpha=0.1, predictor="network").fit(X[:120], y[:120])
+    assert classifier.score(X, y) > 0.9
+    network = classifier.to_network()
+    assert (network(X).argmax(axis=1) == classifier.predict(X)).all()
+    objective = {"loss": "softmax", "loss_reduction": "sum", "weight_decay": 0}
+    signs, labels = (training_from(network, X, t, **objective) for t in (2 * np.eye(3)[y] - 1, y))
+    assert (signs.objective.y == labels.objective.y).all()
 
 
 def test_estimator_checks():

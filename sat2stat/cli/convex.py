@@ -37,7 +37,7 @@ def convex(
     ] = None,
     beta: Annotated[float, typer.Option(metavar="B")] = 1.0,
     width: Annotated[int, typer.Option(metavar="H", help="Not used by the ReLU relaxation.")] = 10,
-    rounds: Annotated[int, typer.Option(metavar="N", min=1)] = 20,
+    rounds: Annotated[int, typer.Option(metavar="N", min=1)] = 22,
     seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**31)] = 0,
     save: Annotated[
         str | None, typer.Option(metavar="FILE", help="Save a ReLU network as .npz.")

@@ -109,6 +109,8 @@ def _targets(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
         raise InputError("softmax needs two outputs or more; for a single logit use logistic")
     is_text = values.dtype.kind in "USO" and isinstance(values.flat[0], str | bytes)
     numbers = None if is_text else finite_array(values, "y")
+    if numbers is not None and numbers.shape[1] == outputs > 1 and numbers.min() == -1:
+        numbers = (numbers + 1) / 2 if (np.abs(numbers) == 1).all() else numbers
     if numbers is not None and numbers.shape[1] == outputs and (np.abs(numbers - 0.5) <= 0.5).all():
         return numbers
     if values.shape[1] > 1 or (loss == "logistic" and outputs > 1):

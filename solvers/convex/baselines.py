@@ -59,11 +59,11 @@ def _alternate(task: Task, inner: Floats) -> Feedforward:
 
 
 def train_ffnn(task: Task, seed: int = 0, restarts: int = 3) -> Feedforward:
-    runs = (fine_tune(task, _random_start(task, seed + run)) for run in range(restarts))
+    runs = (_backpropagate(task, _random_start(task, seed + run)) for run in range(restarts))
     return min(runs, key=lambda run: run.objective)
 
 
-def fine_tune(task: Task, inner: Floats) -> Feedforward:
+def _backpropagate(task: Task, inner: Floats) -> Feedforward:
     """Backpropagation from given inner weights, with the readout solved at every step."""
 
     def cost(weights: Floats) -> tuple[float, Floats]:

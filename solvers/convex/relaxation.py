@@ -12,7 +12,7 @@ from solvers.convex.training import Readout, Task, descend
 from solvers.convex.transfers import RELU
 from solvers.lp import Floats
 
-ROUNDS = 20
+ROUNDS = 22
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,10 @@ def train_relaxation(
     for done in range(1, rounds + 1):
         atoms.grow(dual.gains(task), generator)
         fresh = np.zeros((len(atoms.values) * atoms.rows_per_atom - len(slack), samples))
-        # The last rounds smooth more and solve closely, which is what the lower bound needs.
-        is_late = done > 0.8 * rounds
-        smoothing = 1.0 if is_late else 0.1
+        # The last quarter smooths ever more and solves closely, as the lower bound needs.
+        lateness = 4 * done / rounds - 3
+        is_late = lateness > 0
+        smoothing = 0.5 * 10**lateness if is_late else 0.1
         step = _ProximalStep(task, atoms, smoother, dual.mixing, smoothing)
         slack = step.minimise(np.vstack([slack, fresh]), closing if is_late else iterations)
         hidden = atoms.factor(atoms.values)[0]
