@@ -49,6 +49,7 @@ def robustness_curve(result: "NetworkResult") -> Any:
     if result.verified:
         place = max(result.delta, least), max(result.epsilon, 1e-18)
         axes.plot(*place, "*", markersize=13, label="verified")
-    axes.set(xscale="log", yscale="log")
+    # Over less than two decades, matplotlib labels the minor ticks, and they collide.
+    axes.set(xscale="log", yscale="log", xlim=(least / 2, 10 * max(deltas, default=least * 10)))
     axes.legend(loc="lower left")
     return axes.figure
