@@ -30,7 +30,7 @@ def build_chain(layout: Layout) -> AbsLinear:
     last_row = min(layout.nonzeros(), layout.variables) + sum(map(len, layout.clauses)) + clauses
     # A coefficient of n bits takes the memory of about n / 1000 more nonzeros.
     weighted = clauses * last_row // 2 * (1000 + clauses) // 1000
-    limits.require_within(weighted, limits.NONZEROS, "nonzeros would be created")
+    limits.require_within(weighted, limits.CHAIN_NONZEROS, "nonzeros would be chained; use anft")
     builder = ModelBuilder(layout.variables)
     output = reduce(builder.larger, _clause_forms(layout, builder))
     return AbsLinear.from_model(builder.model(output))

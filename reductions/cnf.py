@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import TypeAlias
 
@@ -12,6 +13,8 @@ from solvers.errors import InputError
 Clause: TypeAlias = tuple[int, ...]
 Assignment: TypeAlias = tuple[int, ...]
 """One DIMACS literal for each variable, in order."""
+
+_MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried with them
 
 
 @dataclass(frozen=True, init=False)
@@ -61,6 +64,34 @@ class Cnf:
 
     def satisfied_by(self, assignment: Iterable[int]) -> bool:
         return self.first_violated(assignment) is None
+
+
+class Compaction:
+    """A formula renumbered without its unused variables, if they far outnumber its literals."""
+
+    def __init__(self, original: Cnf) -> None:
+        self.formula = self._original = original
+        self._used: list[int] = []
+        if original.variables > _MOST_UNUSED + original.literals:
+            self._used = sorted(set(map(abs, chain.from_iterable(original.clauses))))
+            number = {s * old: s * new for new, old in enumerate(self._used, 1) for s in (1, -1)}
+            self.formula = Cnf(
+                ([number[literal] for literal in clause] for clause in original.clauses),
+                len(self._used),
+                original.warnings,
+            )
+
+    @cached_property
+    def _all_false(self) -> list[int]:
+        return list(range(-1, -self._original.variables - 1, -1))
+
+    def expand(self, assignment: Assignment) -> Assignment:
+        """An assignment of the original formula, in which the unused variables are false."""
+        if self.formula is self._original:
+            return assignment
+        for variable, literal in zip(self._used, assignment, strict=True):
+            self._all_false[variable - 1] = variable if literal > 0 else -variable
+        return tuple(self._all_false)
 
 
 @dataclass(frozen=True)

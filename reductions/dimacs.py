@@ -1,8 +1,9 @@
 """DIMACS CNF files, as people really save them. `docs/formats.md` gives the rules."""
 
+import os
 import re
 from collections.abc import Iterable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -38,6 +39,17 @@ def read_dimacs(path: PathLike, *, ignore_header: bool = False) -> Cnf:
     """
     with located(path):
         return parse_dimacs(files.read_bytes(path), ignore_header=ignore_header)
+
+
+def as_cnf(formula: Any) -> Cnf:
+    """The formula of a `Cnf`, a DIMACS file, a list of clauses or a PySAT `CNF`."""
+    if isinstance(formula, Cnf):
+        return formula
+    if isinstance(formula, str | os.PathLike):
+        return read_dimacs(formula)
+    if hasattr(formula, "soft") or getattr(formula, "atmosts", None):
+        raise InputError("weights and cardinality constraints are not read; pass plain clauses")
+    return Cnf(getattr(formula, "clauses", formula), getattr(formula, "nv", None))
 
 
 def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
@@ -142,4 +154,4 @@ def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> str:
 
 def write_dimacs(cnf: Cnf, path: PathLike, *, comments: Iterable[str] = ()) -> None:
     """Write a formula, compressed if the name ends in .gz, .xz or .bz2."""
-    files.write_text(path, dimacs_text(cnf, comments))
+    files.write_text(path, dimacs_text(as_cnf(cnf), comments))

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 from reductions import anft, clarke, gap, max_min, nnt, plt, two_layer
 from reductions.cnf import Cnf, rewrite
+from reductions.dimacs import as_cnf
 from reductions.reduction import Instance, Reduction
 from reductions.scramble import lay_out
 from solvers.errors import InputError, located
 from solvers.memory import lazy_collection
 from solvers.rational import brief
-from stationarity.files import suggestion
+from stationarity.files import PathLike, suggestion
 
 REDUCTIONS = {
     reduction.name: reduction
@@ -42,7 +43,7 @@ def reduction_names(names: str | Iterable[str]) -> list[str]:
 
 @lazy_collection()
 def reduce(
-    formula: Cnf,
+    formula: Cnf | PathLike | Iterable[Iterable[int]],
     to: str = "plt",
     *,
     three_sat: bool = False,
@@ -51,12 +52,14 @@ def reduce(
 ) -> Instance:
     """Turn a formula into a stationarity problem.
 
+    The formula is a `Cnf`, a DIMACS file, a list of clauses or a PySAT `CNF`.
     `three_sat` first gives every clause exactly three literals. `scramble` seeds a change of
     variables that hides the clauses from generic solvers: a sparse one, unless `dense` is set.
     """
     reduction = reduction_named(to)
     if dense and scramble is None:
         raise InputError("a dense change of variables needs a scramble seed")
+    formula = as_cnf(formula)
     with located(to):
         rewriting = rewrite(
             formula,

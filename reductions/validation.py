@@ -6,20 +6,21 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from reductions.cnf import Assignment, Cnf
-from reductions.dimacs import dimacs_text, read_dimacs, write_dimacs
+from reductions.cnf import Assignment, Cnf, Compaction
+from reductions.dimacs import as_cnf, dimacs_text, write_dimacs
 from reductions.reduction import Instance
+from reductions.referee import Answer, Referee
 from reductions.registry import reduce, reduction_names
 from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import load_engine
 from solvers.errors import InputError, LimitError, located
 from solvers.memory import lazy_collection
-from solvers.sat import find_model
+from solvers.watchdog import enforce
 from stationarity import files
 from stationarity.certificate_file import save_certificate
 from stationarity.checker import check
@@ -28,9 +29,6 @@ from stationarity.files import PathLike
 from stationarity.notions import Verdict
 from stationarity.problem_file import save_problem
 from stationarity.result import Result
-
-REFEREE = "glucose4"
-"""Not the solver inside `search`, so that one solver's fault cannot confirm itself."""
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
 
@@ -57,11 +55,11 @@ class Validation:
     """The folder with the files that reproduce a fault."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
 
 def validate(
-    formula: Cnf | PathLike,
+    formula: Cnf | PathLike | Iterable[Iterable[int]],
     to: str | Iterable[str] = DEFAULT_REDUCTIONS,
     *,
     engine: str = "search",
@@ -77,10 +75,8 @@ def validate(
     size limit is left out.
     """
     job = Job(to, engine, timeout, three_sat, scramble, reproducers)
-    if isinstance(formula, Cnf):
-        rows = job.run(formula, None)
-    else:
-        rows = job.run(read_dimacs(formula), os.fspath(formula))
+    file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
+    rows = job.run(as_cnf(formula), file)
     results = []
     for row in rows:
         if isinstance(row, Validation):
@@ -112,69 +108,64 @@ class Job:
 
     def run(self, formula: Cnf, file: str | None) -> Iterator[Validation | LimitError]:
         """Each reduction's result as it finishes, or the limit that stopped it."""
-        seconds: dict[str, float] = {}
-        sat, model = None, None
-        with _timed(seconds, "sat"), suppress(OutOfTime):
-            model = find_model(formula.clauses, REFEREE, Deadline(self._timeout))
-            sat = model is not None
-        for name in self.reductions:
-            try:
-                with located(file or "formula"):
-                    row = self._one(formula, file, name, sat, model, seconds["sat"])
-            except LimitError as error:
-                yield error
-            else:
-                yield row
+        compaction = Compaction(formula)
+        with closing(Referee(compaction.formula, self._timeout)) as referee:
+            for name in self.reductions:
+                try:
+                    with located(file or "formula"):
+                        row = self._one(formula, compaction, file, name, referee)
+                except LimitError as error:
+                    yield error
+                else:
+                    yield row
 
     @lazy_collection()
     def _one(
-        self,
-        formula: Cnf,
-        file: str | None,
-        name: str,
-        sat: bool | None,
-        model: list[int] | None,
-        sat_seconds: float,
+        self, formula: Cnf, compaction: Compaction, file: str | None, name: str, referee: Referee
     ) -> Validation:
-        seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0, "sat": sat_seconds}
-        with _timed(seconds, "reduce"):
-            instance = reduce(formula, name, three_sat=self._three_sat, scramble=self._scramble)
-        with _timed(seconds, "test"):
-            result = decide(
-                instance.problem,
-                notion=instance.notion,
-                eps=instance.eps,
-                engine=self._engine,
-                timeout=self._timeout,
-                certificate=True,
-            )
-        warnings = [*formula.warnings, *result.notes]
-        if sat is None:
-            warnings.append("PySAT reached the time limit")
-        assignment, faults = _compare(instance, result, sat, model)
-        decided = sat is not None and result.verdict != Verdict.UNKNOWN
-        agree = not faults if decided else None
-
+        seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0}
+        warnings, faults = list(formula.warnings), list[str]()
+        deadline = Deadline(self._timeout)  # for reducing and testing; the check gets its own
+        verdict, assignment, agree = Verdict.UNKNOWN, None, None
         status: Literal["valid", "invalid", "none"] = "none"
-        if result.certificate is not None and result.verdict != Verdict.UNKNOWN:
-            try:
+        stage = "the reduction"
+        try:
+            with _timed(seconds, "reduce"):
+                options: dict[str, Any] = {"three_sat": self._three_sat, "scramble": self._scramble}
+                instance = enforce(lambda: reduce(compaction.formula, name, **options), deadline)
+            with _timed(seconds, "test"):
+                result = self._test(instance, deadline)
+            verdict = result.verdict
+            warnings += result.notes
+            stage = "decoding"
+            answer = referee.answer()
+            deadline = Deadline(self._timeout) if verdict != Verdict.UNKNOWN else deadline
+            assignment, faults = enforce(lambda: _compare(instance, result, answer), deadline)
+            agree = None if answer.sat is None or verdict == Verdict.UNKNOWN else not faults
+            if (certificate := result.certificate) is not None and verdict != Verdict.UNKNOWN:
+                stage = "the certificate check"
                 with _timed(seconds, "check"):
-                    outcome = check(instance.problem, result.certificate, Deadline(self._timeout))
+                    outcome = enforce(
+                        lambda: check(instance.problem, certificate, deadline), deadline
+                    )
                 status = "valid" if outcome else "invalid"
                 faults += [] if outcome else [f"the certificate is invalid: {outcome.reason}"]
-            except OutOfTime:
-                warnings.append("the certificate check reached the time limit")
+        except OutOfTime:
+            warnings.append(f"{stage} reached the time limit")
+        sat, _, seconds["sat"] = referee.answer()
+        if sat is None:
+            warnings.append("PySAT reached the time limit")
         row = Validation(
             file=file,
             reduction=name,
             variables=formula.variables,
             clauses=len(formula.clauses),
             sat=sat,
-            verdict=result.verdict,
+            verdict=verdict,
             agree=agree,
             certificate=status,
             certified=status == "valid",
-            assignment=assignment,
+            assignment=None if assignment is None else compaction.expand(assignment),
             warnings=tuple(warnings),
             faults=tuple(faults),
             seconds=seconds,
@@ -187,6 +178,17 @@ class Job:
             )
         except (OSError, InputError) as error:
             return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
+
+    def _test(self, instance: Instance, deadline: Deadline) -> Result:
+        return decide(
+            instance.problem,
+            notion=instance.notion,
+            eps=instance.eps,
+            engine=self._engine,
+            timeout=self._timeout,
+            certificate=True,
+            deadline=deadline,
+        )
 
     def _save(self, parent: Path, instance: Instance, result: Result, row: Validation) -> str:
         command = f"sat2stat validate formula.cnf --to {row.reduction} --engine {self._engine}"
@@ -206,10 +208,11 @@ class Job:
 
 
 def _compare(
-    instance: Instance, result: Result, sat: bool | None, model: list[int] | None
+    instance: Instance, result: Result, answer: Answer
 ) -> tuple[Assignment | None, list[str]]:
     """The decoded assignment, and every way in which the reduction's three maps fail."""
     assignment, faults = None, []
+    sat, model, _ = answer
     claims_sat = result.verdict == instance.satisfiable
     if sat is not None and result.verdict != Verdict.UNKNOWN and claims_sat != sat:
         faults.append(

@@ -21,7 +21,15 @@ class Deadline:
             raise OutOfTime
 
     def remaining(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, -self.overdue())
+
+    def overdue(self) -> float:
+        """The seconds since the deadline; negative before it."""
+        return time.monotonic() - self._end
+
+    def expire(self) -> None:
+        """Stop whoever works under this deadline, at their next check."""
+        self._end = min(self._end, time.monotonic())
 
 
 NEVER = Deadline()

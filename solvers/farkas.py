@@ -8,7 +8,7 @@ import numpy as np
 from solvers.deadline import Deadline
 from solvers.forms import Form, combination, dense, primitive, primitive_factor
 from solvers.ledger import Ledger
-from solvers.linalg import express
+from solvers.linalg import elimination_work, express
 from solvers.lp import ConeProgram, Floats, Mask
 from solvers.model import Model
 from solvers.proof import Row, Weights
@@ -17,6 +17,7 @@ from solvers.simplex import cone_membership
 
 _GRID = 720720  # every denominator up to 16 divides it
 _SMALL = 48  # symbols, up to which dense integer algebra is the faster
+_SMALL_WORK = 2e6  # for each column; beyond it, a kernel could outlast the deadline
 
 
 class RowSystem:
@@ -56,7 +57,9 @@ class RowSystem:
         self._support: list[int] = []
         self._grid_score = 4
         self._table: list[list[int]] | None = None
-        if len(self._place) <= _SMALL:
+        if len(self._place) <= _SMALL and (
+            elimination_work(self._columns, len(target)) < _SMALL_WORK * len(self._columns)
+        ):
             factors = [primitive_factor(column) for column in self._columns]
             self._table_scales = [f * s for f, s in zip(factors, self._scales, strict=True)]
             self._table = [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from operator import sub
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ Form: TypeAlias = dict[int, Q]
 """Coefficients by symbol. Sparse vectors, such as directions, have the same type."""
 
 _SKETCH = 8
+_ZEROS = (ZERO,) * 4096
 
 
 def add_into(target: Form, factor: Q, form: Form) -> None:
@@ -127,7 +128,25 @@ def ratio(form: Form, parallel: Form) -> Q:
 
 
 def sparse(values: Iterable[Q]) -> Form:
-    return {index: value for index, value in enumerate(values) if value}
+    return {
+        index: value
+        for start, chunk in chunks_in_use(values)
+        for index, value in enumerate(chunk, start)
+        if value
+    }
+
+
+def chunks_in_use(values: Iterable[Q]) -> Iterator[tuple[int, tuple[Q, ...]]]:
+    """Pieces of a vector and where they start, without long runs of zeros.
+
+    Comparing tuples skips identical objects at the speed of memory, so that a vector of millions
+    of shared zeros costs next to nothing.
+    """
+    remaining, start = iter(values), 0
+    while chunk := tuple(islice(remaining, len(_ZEROS))):
+        if chunk != _ZEROS:
+            yield start, chunk
+        start += len(chunk)
 
 
 def dense(form: Form, length: int) -> list[Q]:

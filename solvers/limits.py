@@ -13,6 +13,8 @@ DENSE_CELLS = 100_000_000
 CONVEX_SAMPLES = 1_000
 DIGITS = 100_000
 EXPONENT = 1_000
+NESTED_DIGITS = 1_000_000
+CHAIN_NONZEROS = 6_000_000
 
 
 def require_within(amount: int, limit: int, what: str) -> None:

@@ -1,7 +1,8 @@
 """Exact linear systems: sparse elimination for as long as it stays sparse, then FLINT."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import flint
@@ -9,10 +10,13 @@ import flint
 from solvers.deadline import NEVER, Deadline
 from solvers.forms import Form, add_into, dot, negated, primitive_factor, transposed
 from solvers.model import CONSTANT
+from solvers.native import interruptible
 from solvers.rational import ONE, ZERO, Q
 
 _DENSE_FROM = 9  # entries in the shortest row
-_DENSE_CELLS = 250_000  # FLINT cannot be interrupted, so it gets no more than this
+_DENSE_CELLS = 250_000  # a table this small is cheap however few entries it holds
+_DENSE_SHARE = 0.1  # a larger one goes to FLINT once its shortest row is this full
+_PRIME = 2**61 - 1
 
 
 def from_flint(value: Any) -> Q:
@@ -42,7 +46,7 @@ def solve(forms: Sequence[Form], targets: Sequence[Q], deadline: Deadline = NEVE
         for form, target in zip(forms, targets, strict=True)
     ]
     pivots, rest = _eliminate(equations, deadline)
-    solution = _solve_dense(rest)
+    solution = _solve_dense(rest, deadline)
     if solution is None:
         return None
     solution[CONSTANT] = ONE
@@ -93,7 +97,42 @@ class Span:
 
 def rank(forms: Sequence[Form], deadline: Deadline = NEVER) -> int:
     pivots, rest = _eliminate([dict(form) for form in forms], deadline)
-    return len(pivots) + int(integer_matrix(rest, sorted(set[int]().union(*rest))).rank())
+    return len(pivots) + len(pivot_symbols(rest, deadline))
+
+
+def pivot_symbols(forms: Sequence[Form], deadline: Deadline) -> list[int]:
+    """As many symbols as the forms' rank, on which the forms have that rank; early ones first."""
+    if not (symbols := sorted(set[int]().union(*forms))):
+        return []
+    table = integer_matrix(forms, symbols)
+
+    def find() -> list[int]:
+        # A rank can only fall modulo a prime, so a full one there is the true one.
+        echelon, height = flint.nmod_mat(table, _PRIME).rref()
+        if height < min(len(forms), len(symbols)):
+            echelon, _, height = table.rref()
+        return [symbols[column] for column in _leading_columns(echelon, height)]
+
+    return interruptible(find, elimination_work(forms, len(symbols)), deadline)
+
+
+def elimination_work(forms: Sequence[Form], width: int) -> float:
+    """About how many word operations exact elimination takes: minors grow with their order."""
+    order = min(len(forms), width)
+    words = 1 + order * max(map(_integer_bits, forms), default=0) / 64
+    return len(forms) * width * order * math.pow(words, 1.5)
+
+
+def _integer_bits(form: Form) -> int:
+    return int(max(map(abs, form.values()), default=ZERO) * primitive_factor(form)).bit_length()
+
+
+def _leading_columns(echelon: Any, height: int) -> Iterator[int]:
+    column = 0
+    for row in range(height):
+        while echelon[row, column] == 0:
+            column += 1
+        yield column
 
 
 def _eliminate(rows: list[Form], deadline: Deadline) -> tuple[list[tuple[int, Form]], list[Form]]:
@@ -119,7 +158,9 @@ def _eliminate(rows: list[Form], deadline: Deadline) -> tuple[list[tuple[int, Fo
             length, index = heapq.heappop(shortest)
             if index not in live or length != len(rows[index]) or rows[index].keys() <= {CONSTANT}:
                 continue
-            if length >= _DENSE_FROM and len(live) * (len(holders) - len(pivots)) <= _DENSE_CELLS:
+            width = len(holders) - len(pivots)
+            suits_flint = len(live) * width <= _DENSE_CELLS or length >= _DENSE_SHARE * width
+            if length >= _DENSE_FROM and suits_flint:
                 break
             symbol = min(rows[index].keys() - {CONSTANT}, key=lambda s: len(holders[s]))
         pivot = rows[index]
@@ -139,18 +180,19 @@ def _eliminate(rows: list[Form], deadline: Deadline) -> tuple[list[tuple[int, Fo
     return pivots, [rows[index] for index in sorted(live) if rows[index]]
 
 
-def _solve_dense(equations: list[Form]) -> Form | None:
+def _solve_dense(equations: list[Form], deadline: Deadline) -> Form | None:
     if not equations:
         return {}
     symbols = sorted(set[int]().union(*equations) - {CONSTANT})
-    echelon, denominator, height = integer_matrix(equations, [*symbols, CONSTANT]).rref()
-    solution: Form = {}
-    column = 0
-    for row in range(height):
-        while not echelon[row, column]:
-            column += 1
-        if column == len(symbols):
-            return None
-        if constant := int(echelon[row, len(symbols)]):
-            solution[symbols[column]] = Q(-constant, int(denominator))
-    return solution
+
+    def find() -> Form | None:
+        echelon, denominator, height = integer_matrix(equations, [*symbols, CONSTANT]).rref()
+        solution: Form = {}
+        for row, column in enumerate(_leading_columns(echelon, height)):
+            if column == len(symbols):
+                return None
+            if constant := int(echelon[row, len(symbols)]):
+                solution[symbols[column]] = Q(-constant, int(denominator))
+        return solution
+
+    return interruptible(find, elimination_work(equations, len(symbols) + 1), deadline)

@@ -14,6 +14,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 _ITERATIONS_PER_SLICE = 1000
 _SLICES = 200
+_LARGE = 20_000  # nonzeros, from which a slice of iterations may take long
+_SLICE_SECONDS = 0.5
+_PAUSED = (highspy.HighsModelStatus.kIterationLimit, highspy.HighsModelStatus.kTimeLimit)
 
 
 class ConeProgram:
@@ -30,6 +33,7 @@ class ConeProgram:
         nothing = np.zeros(0, np.int32)
         self._highs.addRows(len(target), target, target, 0, nothing, nothing, np.zeros(0))
         starts = np.cumsum([0, *map(len, columns)], dtype=np.int32)
+        self._is_large = starts[-1] > _LARGE
         self._highs.addCols(
             len(columns),
             np.array(costs, float),
@@ -49,11 +53,13 @@ class ConeProgram:
         self._active = active.copy()
         for _ in range(_SLICES):
             deadline.check()
+            if self._is_large:  # HiGHS counts its time limit over all runs
+                self._highs.setOptionValue("time_limit", self._highs.getRunTime() + _SLICE_SECONDS)
             self._highs.run()
             status = self._highs.getModelStatus()
             if status == highspy.HighsModelStatus.kOptimal:
                 return np.array(self._highs.getSolution().col_value)
-            if status != highspy.HighsModelStatus.kIterationLimit:
+            if status not in _PAUSED:
                 break
         return None
 

@@ -1,12 +1,14 @@
 """The one model of a piecewise-linear function that engines, checker and exporters share."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from solvers import limits
 from solvers.deadline import NEVER, Deadline
 from solvers.forms import Form, dot, negated, plus, scaled, substituted
-from solvers.rational import HALF, ONE, Q
+from solvers.rational import HALF, ONE, Q, bit_size
 
 CONSTANT = -1
 """The symbol of the number 1. A local model never holds it."""
@@ -52,6 +54,16 @@ class Model:
 
     def nonzeros(self) -> int:
         return sum(map(len, self.forms()))
+
+    def require_bounded_growth(self) -> None:
+        """Refuse nested coefficients whose product, and so a value, would have too many digits."""
+        bits: dict[int, int] = {}
+        for symbol, node in self.nodes.items():
+            nested = [(s, form[s]) for form in node for s in form if s >= self.dimension]
+            bits[symbol] = max([bits[s] + bit_size(value) for s, value in nested], default=0)
+        digits = int(max(bits.values(), default=0) * math.log10(2))
+        what = "digits in a product of nested coefficients"
+        limits.require_within(digits, limits.NESTED_DIGITS, what)
 
     def variables(self) -> list[int]:
         """The variables that occur."""
@@ -193,10 +205,13 @@ class ModelBuilder:
         return Model(self.dimension, self.nodes, output)
 
 
-def abs_normal(model: Model) -> Model:
+def abs_normal(model: Model, most_nonzeros: int = limits.NONZEROS) -> Model:
     """The same function with absolute values only, numbered without gaps."""
     builder = ModelBuilder(model.dimension, abs_only=True)
     renamed: dict[int, Form] = {}
+    nonzeros = 0
     for symbol, node in model.nodes.items():
         renamed[symbol] = builder.apply(tuple(substituted(form, renamed) for form in node))
+        nonzeros += len(renamed[symbol])  # each maximum carries all the terms of those below it
+        limits.require_within(nonzeros, most_nonzeros, "nonzeros in the abs-normal form")
     return builder.model(substituted(model.output, renamed))

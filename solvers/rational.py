@@ -66,6 +66,11 @@ def brief(value: object) -> str:
     return text if len(text) <= 40 else text[:37] + "..."
 
 
+def bit_size(value: Q) -> int:
+    """About the bits that multiplying by a value adds to a fraction; 0 for 1 and -1."""
+    return value.numerator.bit_length() + value.denominator.bit_length() - 2
+
+
 def fraction(value: Q) -> Fraction:
     return Fraction(int(value.numerator), int(value.denominator))
 

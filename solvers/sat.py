@@ -1,7 +1,9 @@
 """The PySAT adapter: solving under a deadline, with Ctrl-C and optional proofs."""
 
+import ctypes
+import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
@@ -26,6 +28,8 @@ class SatSolver:
     def __init__(self, name: str = SEARCH_SOLVER, *, with_proof: bool = False) -> None:
         self.backend: Any = Solver(name=name, with_proof=with_proof)
         self._worker = ThreadPoolExecutor(max_workers=1)
+        self._has_proof = with_proof
+        self._name = name
         self._clauses = 0
         self._refuted = False
 
@@ -34,6 +38,10 @@ class SatSolver:
 
     def __exit__(self, *_: object) -> None:
         self._worker.shutdown()
+        if self._has_proof:
+            # PySAT closes the proof's file but not its C buffer, which C would write out at exit,
+            # into whatever file then has the same descriptor.
+            ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
         self.backend.delete()
 
     def add(self, clause: Sequence[int]) -> None:
@@ -45,6 +53,9 @@ class SatSolver:
         """A model, as literals of the variables seen so far; None if there is none."""
         if self._refuted:
             return None
+        if self._name != SEARCH_SOLVER:
+            satisfiable = self._run_whole(self.backend, deadline)
+            return list(self.backend.get_model() or ()) if satisfiable else None
         conflicts = max(500, min(20_000, 40_000_000 // (self._clauses + 1)))
         while True:
             deadline.check()
@@ -55,6 +66,18 @@ class SatSolver:
                 return list(self.backend.get_model() or ()) if satisfiable else None
             if time.monotonic() - started > 0.7:
                 conflicts = max(100, conflicts // 2)
+
+    def _run_whole(self, solver: Any, deadline: Deadline) -> bool | None:
+        """MiniSat and Glucose are interrupted: slices slow one, and the other overruns them."""
+        running: Future[bool | None] = self._worker.submit(solver.solve_limited, [], True)
+        try:
+            while not wait([running], _POLL_SECONDS).done:
+                deadline.check()
+        finally:
+            if not running.done():
+                solver.interrupt()
+                wait([running])
+        return running.result()
 
 
 class QuickSolver(SatSolver):
@@ -80,22 +103,3 @@ class QuickSolver(SatSolver):
                 if (satisfiable := self._run_whole(opener, deadline)) is not None:
                     return list(opener.get_model()) if satisfiable else None
         return super().solve(deadline)
-
-    def _run_whole(self, opener: Any, deadline: Deadline) -> bool | None:
-        """Slices would reset MiniSat's restarts and slow it severalfold, so it is interrupted."""
-        running: Future[bool | None] = self._worker.submit(opener.solve_limited, [], True)
-        try:
-            while not wait([running], _POLL_SECONDS).done:
-                deadline.check()
-        finally:
-            opener.interrupt()
-            wait([running])
-        return running.result()
-
-
-def find_model(clauses: Iterable[Sequence[int]], name: str, deadline: Deadline) -> list[int] | None:
-    with SatSolver(name) as solver:
-        for clause in clauses:
-            deadline.check()
-            solver.add(clause)
-        return solver.solve(deadline)

@@ -37,6 +37,8 @@ def vector(value: object, name: str, length: int | None = None) -> Vector:
     entries = as_list(value, name)
     if length is not None and len(entries) != length:
         raise InputError(f"{name}: expected {length} entries, found {len(entries)}")
+    if entries and entries[-1] is ZERO and entries.count(ZERO) == len(entries):
+        return (ZERO,) * len(entries)  # a declared size costs no work
     try:
         return tuple([ZERO if type(e) is int and not e else rational(e) for e in entries])
     except InputError:

@@ -2,22 +2,25 @@
 
 import math
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import Undecided, load_engine
-from solvers.errors import InputError, located
+from solvers.errors import InputError, LimitError, located
 from solvers.memory import lazy_collection
-from solvers.model import abs_normal
-from solvers.qualification import satisfies_likq
-from solvers.rational import Q, fraction, rational, spell
+from solvers.rational import Q, fraction, rational
+from solvers.watchdog import enforce
 from stationarity.certificate import Certificate, Claim
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.whole import bound_distance
 from stationarity.notions import Notion, Verdict
-from stationarity.paper.kinks import neurons
-from stationarity.paper.regularity import regularity_of
-from stationarity.problems import AbsLinear, Graph, Problem, TwoLayer
+from stationarity.problems import Problem
+from stationarity.reports import REPORTS
 from stationarity.result import Result, public_number, public_vector
+
+_REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
 
 
 def tolerance(eps: object) -> Q:
@@ -37,27 +40,36 @@ def decide(
     engine: str = "search",
     timeout: float | None = None,
     certificate: bool = False,
+    deadline: Deadline | None = None,
 ) -> Result:
+    """`deadline` is for a caller whose `timeout` has been running since before this call."""
     wanted, threshold = Notion.named(notion), tolerance(eps)
     if wanted not in problem.notions:
         raise InputError(
             f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
         )
     find_descent = load_engine(engine)
-    started = time.perf_counter()
-    inquiry = Inquiry(find_descent, Deadline(timeout), certificate, None if distance else threshold)
-    bounds = Bounds(details=dict.fromkeys(("sq", "liad")) if isinstance(problem, TwoLayer) else {})
-    notes = list(problem.warnings)
-    try:
-        _bound(problem, wanted, inquiry, bounds)
-    except OutOfTime:
-        notes.append(f"the time limit of {timeout:g} s was reached")
-    except Undecided as reason:
-        notes.append(str(reason))
+    started, deadline = time.perf_counter(), deadline or Deadline(timeout)
+    inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
+    bounds = Bounds()
+    notes = [*problem.warnings, *_other_question(problem, wanted, threshold, distance)]
+
+    details: dict[str, Any] = {}
+
+    def answer() -> None:
+        bound_distance(problem.local_model(inquiry.deadline), wanted, inquiry, bounds)
+
+    if (reason := _attempt(answer, inquiry.deadline, timeout)) is not None:
+        notes.append(reason)
+    late = Deadline(deadline.remaining() + _REPORT_SECONDS)
+    for report in REPORTS:
+        if isinstance(problem, report.kinds):
+            details |= dict.fromkeys(report.fields)
+            fill = partial(report.fill, details, problem, bounds.direction, late)
+            if (reason := _attempt(fill, late, timeout)) is not None:
+                notes.append(f"{report.name} was skipped: {reason}")
     if not inquiry.exact:
         notes.append("uncertified: this rests on a floating-point claim that there is no descent")
-    if isinstance(problem, AbsLinear) and bounds.direction is not None:
-        bounds.details["signature"] = list(problem.signature(bounds.direction))
     verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)
     if bounds.is_positive and not threshold:
         verdict = Verdict.NOT_STATIONARY
@@ -89,28 +101,32 @@ def decide(
         certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
         seconds=time.perf_counter() - started,
         notes=tuple(notes),
-        details=bounds.details,
+        details=details,
     )
 
 
-def _bound(problem: Problem, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> None:
-    model = problem.local_model(inquiry.deadline)
-    if isinstance(problem, AbsLinear | Graph):
-        switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
-        few = switches <= model.dimension
-        bounds.details["likq"] = few and satisfies_likq(abs_normal(model), inquiry.deadline)
-    elif isinstance(problem, TwoLayer):
-        report = regularity_of(problem, neurons(problem, inquiry.deadline), 0, inquiry.deadline)
-        bounds.details |= {
-            "sq": report.sq,
-            "sq_as_printed": report.sq_as_printed,
-            "liad": report.liad,
-            "sq_failures": [
-                {"neuron": failure.neuron, "vector": [spell(entry) for entry in failure.vector]}
-                for failure in report.failures
-            ],
-        }
-    bound_distance(model, notion, inquiry, bounds)
+def _attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:
+    """Why a step could not finish; None if it did."""
+    try:
+        deadline.check()
+        enforce(step, deadline)
+    except OutOfTime:
+        return f"the time limit of {timeout:g} s was reached"
+    except MemoryError:
+        return "memory ran out"
+    except (Undecided, LimitError) as reason:
+        return str(reason)
+    return None
+
+
+def _other_question(problem: Problem, notion: Notion, eps: Q, distance: bool) -> list[str]:
+    """A note, if the problem's reduction encodes its formula in another question than this."""
+    meant = problem.provenance.get("notion", "frechet"), str(problem.provenance.get("eps", 0))
+    if meant in (("frechet", "0"), (notion, str(eps))) or (distance and meant[0] == notion):
+        return []
+    flags = [f"--notion {meant[0]}"] if meant[0] != "frechet" else []
+    flags += [f"--eps {meant[1]}"] if meant[1] != "0" else []
+    return [f"this problem's reduction asks another question; for that, use {' '.join(flags)}"]
 
 
 def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:

@@ -14,6 +14,7 @@ from solvers.errors import InputError
 from solvers.forms import Form, combination, negated, plus, scaled
 from solvers.model import CONSTANT, ModelBuilder
 from solvers.rational import ONE, ZERO, Q, rational
+from stationarity.arrays import matrix
 from stationarity.problems import Graph
 
 Cells: TypeAlias = NDArray[np.object_]
@@ -154,15 +155,22 @@ class Expression:
         return self._zip(divide, self, other)
 
     def __matmul__(self, other: object) -> "Expression":
+        if hasattr(other, "tocoo"):
+            return self._sparse_matmul(other)
         return self._matmul(self._cells, self._lift(other))
 
     def __rmatmul__(self, other: object) -> "Expression":
+        if hasattr(other, "tocoo"):
+            return self.T._sparse_matmul(other.T).T  # type: ignore[attr-defined]
         return self._matmul(self._lift(other), self._cells)
 
     def _no_order(self, *_: object) -> NoReturn:
-        raise InputError("an expression has no truth value or order; use maximum or minimum")
+        raise InputError(
+            "an expression has no truth value, order or equality; use maximum or minimum"
+        )
 
-    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _no_order
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _no_order
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"<expression of shape {self.shape} in {self._builder.dimension} variables>"
@@ -205,7 +213,9 @@ class Expression:
                     "a function takes its unknowns from one call of variables(); slice it"
                 )
             return value._cells
-        value = value.toarray() if hasattr(value, "toarray") else value
+        if hasattr(value, "toarray"):
+            limits.require_within(math.prod(value.shape), limits.NONZEROS, "dense entries")
+            value = value.toarray()
         value = value.tolist() if hasattr(value, "tolist") else value
         if not isinstance(value, list | tuple | range):
             number = rational(value)
@@ -245,6 +255,17 @@ class Expression:
             for column in np.atleast_2d(right.T)
         ]
         return self._like(_cells(forms, left.shape[:-1] + right.shape[1:]))
+
+    def _sparse_matmul(self, other: Any) -> "Expression":
+        if self.ndim not in (1, 2) or self.shape[-1] != other.shape[0]:
+            raise InputError(f"the shapes {self.shape} and {other.shape} cannot be multiplied")
+        columns = matrix(other.reshape(other.shape[0], -1).T, "the matrix").rows
+        forms = [
+            combination((value, row[index]) for index, value in column.items())
+            for row in np.atleast_2d(self._cells)
+            for column in columns
+        ]
+        return self._like(_cells(forms, self.shape[:-1] + other.shape[1:]))
 
 
 def _cells(forms: Sequence[Form], shape: Sequence[int]) -> Cells:

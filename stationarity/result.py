@@ -1,6 +1,7 @@
 """What a stationarity test returns."""
 
 import math
+import warnings
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -9,6 +10,8 @@ from solvers.forms import Form
 from solvers.rational import Q, fraction, spell
 from stationarity.certificate import Certificate
 from stationarity.notions import Notion, Verdict
+
+_ZERO = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,19 @@ class Result:
         """The squared distance, where the bounds have met."""
         return self.lower_sq if self.lower_sq == self.upper_sq else None
 
+    def __bool__(self) -> bool:
+        """Always true, as for any object; `if result:` does not ask for the verdict."""
+        if self.verdict != Verdict.STATIONARY:
+            warnings.warn(
+                f"a result is always true, although this verdict is {self.verdict}; "
+                'ask for result.verdict == "stationary"',
+                stacklevel=2,
+            )
+        return True
+
     def to_json(self) -> dict[str, Any]:
         def numbers(values: tuple[Fraction, ...] | None) -> list[str] | None:
-            return None if values is None else [spell(v) if v else "0" for v in values]
+            return None if values is None else ["0" if v is _ZERO else spell(v) for v in values]
 
         return {
             "notion": self.notion.value,
@@ -73,7 +86,7 @@ def public_number(value: Q | float) -> Fraction | float:
 def public_vector(form: Form | None, length: int) -> tuple[Fraction, ...] | None:
     if form is None:
         return None
-    values = [Fraction(0)] * length
+    values = [_ZERO] * length
     for index, value in form.items():
         values[index] = fraction(value)
     return tuple(values)

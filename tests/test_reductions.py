@@ -138,7 +138,7 @@ def test_command_exits_with_1_on_a_broken_reduction(monkeypatch):
 
 
 def test_oversized_reductions(monkeypatch):
-    monkeypatch.setattr(limits, "NONZEROS", 3000)
+    monkeypatch.setattr(limits, "CHAIN_NONZEROS", 3000)
     cnf = random_ksat(12, 0)
     with pytest.raises(sat2stat.InputError, match=r"anft-chain: .* nonzeros"):
         sat2stat.validate(cnf, "anft-chain")

@@ -42,7 +42,7 @@ def test_containment_with_linear_terms_and_low_rank(handicap, monkeypatch):
         rows = rng.integers(-9, 10, (13, 4)) @ rng.integers(-3, 4, (4, 5))
         rows[-1, 0] += seed % 8 == 0
         problem = sat2stat.AbsLinear(rows[0] * (seed % 2), [4] * 7 + [-1] * 5, rows[1:])
-        routed += containment.is_containment(normalise(problem.local_model(), NEVER)[0])
+        routed += containment.is_containment(normalise(problem.local_model(), NEVER)[0], NEVER)
         verdicts.append(certified(problem).verdict)
         assert verdicts[-1] == sat2stat.test(problem, engine="enumerate").verdict
     assert routed > 12

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from solvers.deadline import Deadline
 from solvers.engines import Descent, Engine, NoDescent
@@ -32,7 +32,6 @@ class Bounds:
     """The distance is known not to be zero, although `lower_sq` may be."""
     pieces: tuple[tuple[Q, Form], ...] = ()
     """Weights, and the points off the origin whose subgradients they combine."""
-    details: dict[str, Any] = field(default_factory=dict)
 
     def raise_lower(self, lower_sq: Q | float, evidence: Lower | None = None) -> None:
         self.lower_sq = max(self.lower_sq, lower_sq)

@@ -37,6 +37,8 @@ class AbsLinear(PiecewiseLinear):
         for i, row in enumerate(self.L.rows):
             if row and max(row) >= i:
                 raise InputError(f"L[{i}][{max(row)}]: L must be strictly lower triangular")
+        nested: dict[int, Node] = {i: (row,) for i, row in enumerate(self.L.rows)}
+        Model(0, nested, {}).require_bounded_growth()
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
@@ -68,7 +70,7 @@ class AbsLinear(PiecewiseLinear):
             deadline.check()
             form = direct | {size + k: value for k, value in nested.items()}
             nodes[size + len(nodes)] = (affine(form, constant),)
-        return Model(size, nodes, sparse(self.a + self.b))
+        return Model(size, nodes, sparse(self.a) | {size + k: v for k, v in sparse(self.b).items()})
 
     def signature(self, direction: Form) -> tuple[int, ...]:
         """The signs of the switches just off the point in a direction; a zero counts as +1.

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from solvers.errors import InputError
-from solvers.forms import dot, sparse
-from solvers.rational import ZERO, Q, brief
+from solvers.forms import sparse
+from solvers.rational import ZERO, Q, approximate, brief
 from stationarity.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import unless_zero
 
 _OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
-_ROUNDING = Q(1, 10**13)
+_ROUNDING = Q(1, 10**13)  # of the terms of a sum: a few hundred roundings of a double
 
 
 class AbsNormal(AbsLinear):
@@ -21,7 +21,8 @@ class AbsNormal(AbsLinear):
         adolc:  z = cz + Z dx + L abs(z),   y = cy + Y dx + J abs(z),   at dx = 0
 
     The constants are rounded, which can move a switch off its kink. Pass the switch values `z`
-    that the tool reports, and the constants are recomputed so that they hold exactly.
+    that the tool reports, and the constants are recomputed so that they hold exactly. Values
+    that contradict the constants by more than rounding are refused.
     The output's constant plays no part in stationarity, and `value` leaves it out.
     """
 
@@ -56,14 +57,27 @@ class AbsNormal(AbsLinear):
             linear, kinked, _rows(Z, "Z", switches, len(linear)), nested, constants, point
         )
         if z is not None:
-            self.c = self._constants_for(vector(z, "z", switches))
+            is_stated = c is not None or cz is not None
+            self.c = self._constants_for(vector(z, "z", switches), is_stated)
         else:
             self.warnings = tuple(self._near_kinks())
 
-    def _constants_for(self, switches: Vector) -> Vector:
+    def _constants_for(self, switches: Vector, is_stated: bool) -> Vector:
         point, magnitudes = sparse(self.point), sparse(map(abs, switches))
-        rows = zip(switches, self.Z.rows, self.L.rows, strict=True)
-        return tuple(z - dot(direct, point) - dot(nested, magnitudes) for z, direct, nested in rows)
+        constants = []
+        for i, z in enumerate(switches):
+            terms = [value * point.get(j, ZERO) for j, value in self.Z.rows[i].items()]
+            terms += [value * magnitudes.get(j, ZERO) for j, value in self.L.rows[i].items()]
+            implied = sum(terms, self.c[i])
+            is_far = abs(z - implied) > _ROUNDING * sum(map(abs, terms), abs(self.c[i]) + abs(z))
+            if is_far and is_stated:
+                raise InputError(
+                    f"z[{i}]: is {approximate(z):.17g}, but the constants make this switch "
+                    f"{approximate(implied):.17g}, which is more than rounding; give all 17 "
+                    "digits of each number, or leave the constants out to have z decide"
+                )
+            constants.append(self.c[i] + z - implied)
+        return tuple(constants)
 
     def _near_kinks(self) -> list[str]:
         model = self.model()

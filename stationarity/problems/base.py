@@ -70,4 +70,4 @@ def affine(form: Form, constant: Q) -> Form:
 
 
 def unless_zero(**vectors: Vector) -> dict[str, Any]:
-    return {name: vector_json(values) for name, values in vectors.items() if any(values)}
+    return {name: vector_json(values) for name, values in vectors.items() if sparse(values)}

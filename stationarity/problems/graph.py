@@ -1,5 +1,6 @@
 """Any expression of linear maps, abs, relu, max and min."""
 
+import math
 import re
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from solvers.deadline import NEVER, Deadline
 from solvers.errors import InputError, located
 from solvers.forms import Form, add_into
 from solvers.model import CONSTANT, Model, ModelBuilder
-from solvers.rational import ONE, brief, rational
+from solvers.rational import ONE, bit_size, brief, rational
 from stationarity.arrays import as_list, number_json, vector
 from stationarity.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
@@ -74,6 +75,7 @@ class Graph(PiecewiseLinear):
 def _compact(model: Model) -> Model:
     """Only the nodes in use, numbered without gaps, so that saving keeps certificates valid."""
     used = model.with_output(model.output)
+    used.require_bounded_growth()
     number = {symbol: model.dimension + rank for rank, symbol in enumerate(used.nodes)}
 
     def renamed(form: Form) -> Form:
@@ -123,6 +125,8 @@ class _Reader:
             result = self.form(fields[operation])
             if operation != "linear":
                 result = (self.builder.abs if operation == "abs" else self.builder.relu)(result)
+        digits = int(max(map(bit_size, result.values()), default=0) * math.log10(2))
+        limits.require_within(digits, limits.DIGITS, "digits in a coefficient")
         self._forms[self._unused(fields["name"])] = result
 
     def form(self, terms: object) -> Form:

@@ -33,6 +33,6 @@ def _decide_block(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | 
         return outcome
     if (direction := unopposed_descent(ledger.model, deadline)) is not None:
         return Descent(direction)
-    if is_containment(ledger.model):
+    if is_containment(ledger.model, deadline):
         return decide_containment(ledger, deadline, prove)
     return decide_by_clauses(ledger, peel(ledger.model, deadline), deadline, prove)

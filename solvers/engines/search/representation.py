@@ -1,14 +1,17 @@
 """Turn approximate solutions of u P = c into exact ones, many at a time."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import flint
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.forms import Form, scaled
-from solvers.linalg import to_flint
+from solvers.deadline import Deadline
+from solvers.forms import Form, scaled, transposed
+from solvers.linalg import elimination_work, pivot_symbols, to_flint
 from solvers.lp import Floats
+from solvers.native import interruptible
 from solvers.rational import ZERO, Q
 
 _GRID = 2**32
@@ -21,25 +24,35 @@ class Representation:
     `outer` and `targets` are floating-point copies in coordinates that make P orthonormal.
     """
 
-    def __init__(self, outer: Sequence[Form], targets: Sequence[Form]) -> None:
-        symbols = sorted(set[int]().union(*outer))
-        whole = _exact_matrix(outer, symbols)
-        self.variables = [symbols[column] for column in _pivot_columns(whole)]
+    def __init__(self, outer: Sequence[Form], targets: Sequence[Form], deadline: Deadline) -> None:
+        self._forms, self._deadline = (outer, targets), deadline
+        self.variables = pivot_symbols(outer, deadline)
         rows, wanted = (_float_matrix(forms, self.variables) for forms in (outer, targets))
         self.outer, triangle = np.linalg.qr(rows)
         self._back = np.linalg.pinv(triangle)
         self.targets: Floats = wanted @ self._back
 
         ranked = _best_conditioned_first(self.outer)
-        in_rank_order = _exact_matrix([outer[index] for index in ranked], self.variables)
-        self._basis = [ranked[column] for column in _pivot_columns(in_rank_order.transpose())]
+        columns = transposed([outer[index] for index in ranked])
+        positions = pivot_symbols([columns[symbol] for symbol in self.variables], deadline)
+        self._basis = [ranked[position] for position in positions]
         self._rest = sorted(set(range(len(outer))) - set(self._basis))
+
+    @cached_property
+    def _map(self) -> tuple[flint.fmpz_mat, int]:
+        """From picks and grid values to u on the basis: numerators, and their denominator."""
+        outer, targets = self._forms
         sources = [*targets, *(scaled(Q(-1, _GRID), outer[index]) for index in self._rest)]
-        basis = _exact_matrix([outer[index] for index in self._basis], self.variables)
-        self._map, denominator = (
-            _exact_matrix(sources, self.variables) * basis.inv()
-        ).numer_denom()
-        self._denominator = int(denominator)
+        basis = [outer[index] for index in self._basis]
+
+        def invert() -> tuple[list[int], int]:
+            inverse = _exact_matrix(basis, self.variables).inv()
+            table, denominator = (_exact_matrix(sources, self.variables) * inverse).numer_denom()
+            return list(map(int, table.entries())), int(denominator)
+
+        work = elimination_work([*basis, *sources], len(basis))
+        cells, denominator = interruptible(invert, work, self._deadline)
+        return flint.fmpz_mat(len(sources), len(basis), cells), denominator
 
     def direction(self, point: Floats) -> Floats:
         """From the orthonormal coordinates back to `variables`."""
@@ -50,7 +63,7 @@ class Representation:
         on_grid, on_basis = self._numerators(picks, guesses)
         result = np.empty(guesses.shape, object)
         result[:, self._rest] = on_grid.astype(object) * Q(1, _GRID)
-        result[:, self._basis] = on_basis * Q(1, self._denominator)
+        result[:, self._basis] = on_basis * Q(1, self._map[1])
         rows: list[list[Q]] = result.tolist()
         return rows
 
@@ -58,7 +71,7 @@ class Representation:
         """Whether abs(u) <= room for each u that `exact` would return, in integers alone."""
         on_grid, on_basis = self._numerators(picks, guesses)
         grid_limits = np.array([int(room[index] * _GRID) for index in self._rest], np.int64)
-        basis_limits = np.array([int(room[i] * self._denominator) for i in self._basis], object)
+        basis_limits = np.array([int(room[i] * self._map[1]) for i in self._basis], object)
         within = np.hstack([np.abs(on_grid) <= grid_limits, np.abs(on_basis) <= basis_limits])
         return np.asarray(within.all(axis=1), bool)
 
@@ -67,8 +80,14 @@ class Representation:
     ) -> tuple[NDArray[np.int64], NDArray[np.object_]]:
         on_grid = np.round(guesses[:, self._rest] * _GRID).astype(np.int64)
         inputs = np.hstack([picks, on_grid])
-        product = flint.fmpz_mat(*inputs.shape, inputs.ravel().tolist()) * self._map
-        on_basis = np.array(list(map(int, product.entries())), object)
+        table, denominator = self._map
+
+        def multiply() -> list[int]:
+            product = flint.fmpz_mat(*inputs.shape, inputs.ravel().tolist()) * table
+            return list(map(int, product.entries()))
+
+        work = inputs.size * len(self._basis) * (1 + denominator.bit_length() / 64)
+        on_basis = np.array(interruptible(multiply, work, self._deadline), object)
         return on_grid, on_basis.reshape(len(picks), len(self._basis))
 
 
@@ -79,11 +98,6 @@ def _exact_matrix(forms: Sequence[Form], symbols: Sequence[int]) -> flint.fmpq_m
 
 def _float_matrix(forms: Sequence[Form], symbols: Sequence[int]) -> Floats:
     return np.array([[float(form.get(symbol, ZERO)) for symbol in symbols] for form in forms])
-
-
-def _pivot_columns(matrix: flint.fmpq_mat) -> list[int]:
-    echelon, height = matrix.rref()
-    return [next(c for c in range(matrix.ncols()) if echelon[row, c]) for row in range(height)]
 
 
 def _best_conditioned_first(rows: Floats) -> list[int]:

@@ -6,7 +6,7 @@ from itertools import combinations, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.deadline import NEVER, Deadline
+from solvers.deadline import Deadline
 from solvers.forms import Form, primitive
 from solvers.ledger import Ledger, term_rows
 from solvers.linalg import Span
@@ -34,7 +34,7 @@ def prove_triangle(ledger: Ledger, node: int, parts: Form) -> Row:
 
 
 def dependent_triples(
-    model: Model, targets: Sequence[int], others: Sequence[int], deadline: Deadline = NEVER
+    model: Model, targets: Sequence[int], others: Sequence[int], deadline: Deadline
 ) -> Iterator[tuple[int, Form]]:
     """Each target switch with the ways to write it through two other switches.
 
@@ -71,6 +71,7 @@ def dependent_triples(
             for pair in islice(combinations(np.flatnonzero(slopes == value), 2), _MOST_PER_PLANE)
         )
         for pair in islice(pairs, budget):
+            deadline.check()
             budget -= 1
             shares = Span(forms[index] for index in pair).express(model.nodes[node][0])
             if shares is not None:

@@ -28,7 +28,7 @@ _BATCH = 2048
 _ROOM = 1e-6  # left free in floating point, so that the exact u still fits
 
 
-def is_containment(model: Model) -> bool:
+def is_containment(model: Model, deadline: Deadline) -> bool:
     """Whether a block is one dense layer with little exact dependence for lemmas to exploit."""
     concave = [node for node in model.nodes if model.output.get(node, ZERO) < 0]
     if not 4 <= len(concave) < len(model.nodes) <= 2 * _LARGEST_SIDE:
@@ -40,7 +40,7 @@ def is_containment(model: Model) -> bool:
         return False
     if not all(1e-60 < abs(value) < 1e60 for form in model.forms() for value in form.values()):
         return False
-    tied = {node for node, _ in dependent_triples(model, concave, list(model.nodes))}
+    tied = {node for node, _ in dependent_triples(model, concave, list(model.nodes), deadline)}
     return 2 * len(tied) < len(concave)
 
 
@@ -54,7 +54,7 @@ def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Desce
         for side in (convex, concave)
     )
     linear = model.linear_part(model.output)
-    table = Representation(outer, [negated(linear), *inner])
+    table = Representation(outer, [negated(linear), *inner], deadline)
     for guess in _local_search(table):
         if (direction := rounded_descent(model, table.variables, guess)) is not None:
             return Descent(direction)

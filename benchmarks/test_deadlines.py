@@ -1,0 +1,188 @@
+"""Every command that takes --timeout ends within 2 s of it, or of Ctrl-C, under a 2 GB cap.
+
+The clock starts once the input is read: the time to read it is measured apart, and subtracted.
+"""
+
+import functools
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import sat2stat
+from benchmarks.support import once, timed
+from reductions.formulas import pigeonhole, random_ksat
+
+LIMIT, SLACK, CAP = 2, 2, 2 * 10**9
+RANDOM = np.random.default_rng(0)
+
+
+def gaussian(switches, variables):
+    weights = np.where(np.arange(switches) % 3, 1, -1)
+    return sat2stat.AbsLinear([0] * variables, weights, RANDOM.normal(size=(switches, variables)))
+
+
+def dense_network(width=60, depth=4):
+    x = hidden = sat2stat.variables(width)
+    for _ in range(depth):
+        hidden = abs(RANDOM.normal(size=(width, width)) @ hidden)
+    return (RANDOM.normal(size=width) @ hidden + 10**5 * abs(x).sum()).at()
+
+
+def nested(depth, factor):
+    entries = [[i + 1, i, factor] for i in range(depth - 1)]
+    inputs = [[i, i % 2, 1] for i in range(depth)]
+    return sat2stat.AbsLinear(
+        [0, 0],
+        [(-1) ** i for i in range(depth)],
+        {"shape": [depth, 2], "entries": inputs},
+        {"shape": [depth, depth], "entries": entries},
+    )
+
+
+def kinked_two_layer(samples=500, features=250):
+    X = RANDOM.normal(size=(samples, features))
+    return sat2stat.TwoLayer(X, RANDOM.normal(size=samples), [1], np.zeros((1, features)))
+
+
+PROBLEMS = {
+    "large": lambda: sat2stat.reduce(random_ksat(25_000, 0)).problem,
+    "large-anft": lambda: sat2stat.reduce(random_ksat(3_000, 0), "anft").problem,
+    "hard": lambda: sat2stat.reduce(pigeonhole(13)).problem,
+    "dense-200": lambda: gaussian(200, 100),
+    "dense-600": lambda: gaussian(600, 300),
+    "dense-wide": lambda: gaussian(300, 600),
+    "dense-layers": dense_network,
+    "dense-two-layer": kinked_two_layer,
+    "deep-maximum": lambda: functools.reduce(sat2stat.maximum, sat2stat.variables(3000)).at(),
+    "deep": lambda: nested(30_000, 3),
+    "deep-digits": lambda: nested(900, "1e1000"),
+    "sparse": lambda: sat2stat.Plt({"shape": [1, 3 * 10**7], "entries": [[0, 7, 1]]}, [[0]]),
+}
+QUESTIONS = {
+    "zero": ["--certificate", "proof.json"],
+    "distance": ["--distance"],
+    "clarke": ["--notion", "clarke"],
+    "limiting": ["--notion", "limiting", "--distance"],
+    "enumerate": ["--engine", "enumerate"],
+    "milp": ["--engine", "milp"],
+}
+FORMULAS = {
+    "large": lambda: random_ksat(50_000, 0),
+    "hard": lambda: pigeonhole(13),
+    "wide": lambda: sat2stat.Cnf(
+        RANDOM.integers(1, 3000, (300, 2000)) * RANDOM.choice([-1, 1], 2000)
+    ),
+    "sparse": lambda: sat2stat.Cnf([[1, -(10**7)]]),
+}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The path of an input, and the seconds that a process takes to start and to read it."""
+    folder = tmp_path_factory.mktemp("inputs")
+
+    @functools.cache
+    def save(kind, name):
+        path = folder / f"{name}.{kind}"
+        if kind == "cnf":
+            sat2stat.write_dimacs(FORMULAS[name](), path)
+        else:
+            sat2stat.save_problem(PROBLEMS[name](), path)
+        reader = "read_dimacs" if kind == "cnf" else "load_problem"
+        return path, starting(f"sat2stat.{reader}({str(path)!r})")
+
+    return save
+
+
+def starting(reading=""):
+    script = f"import sat2stat.cli, solvers.engines.search; sat2stat.validate; {reading}"
+    return timed(subprocess.run, [sys.executable, "-c", script], check=True)[0]
+
+
+def overrun(folder, reading, *arguments, interrupt=False, runs=1):
+    """The seconds that a command runs past its limit, or past a Ctrl-C sent at that moment."""
+    limit = ["--timeout", str(1000 if interrupt else LIMIT)]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "sat2stat", *map(str, arguments), *limit],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),  # noqa: PLW1509
+    )
+    due = time.perf_counter() + reading + runs * LIMIT
+    try:
+        errors = process.communicate(timeout=reading + LIMIT if interrupt else 60)[1]
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGINT if interrupt else signal.SIGKILL)
+        errors = process.communicate(timeout=60)[1]
+    assert "Traceback" not in errors
+    assert process.returncode in (0, 3, 130) or "limit" in errors, errors
+    return time.perf_counter() - due
+
+
+@pytest.fixture
+def keeps_its_limit(benchmark, report, tmp_path):
+    def measure(*arguments, **options):
+        seconds = once(benchmark, lambda: overrun(tmp_path, *arguments, **options))
+        report(overrun=seconds)
+        assert seconds < SLACK
+
+    return measure
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_test(keeps_its_limit, saved, name, question):
+    path, reading = saved("json", name)
+    keeps_its_limit(reading, "test", path, *QUESTIONS[question])
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_interrupted_test(keeps_its_limit, saved, name):
+    path, reading = saved("json", name)
+    keeps_its_limit(reading, "test", path, "--distance", interrupt=True)
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize("to", ["plt", "nnt", "anft", "two-layer", "clarke"])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_validate(keeps_its_limit, saved, name, to, interrupt):
+    path, reading = saved("cnf", name)
+    keeps_its_limit(reading, "validate", path, "--to", to, interrupt=interrupt)
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize(
+    ("family", "size"), [("zonotope", 30), ("zonotope", 300), ("dense-layers", 40), ("ksat", 5000)]
+)
+def test_generate(keeps_its_limit, family, size, interrupt):
+    arguments = ["generate", family, "--sizes", size, "--seeds", 1, "-o", "suite"]
+    keeps_its_limit(starting(), *arguments, interrupt=interrupt)
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize("tester", ["search", "highs", "z3"])
+def test_bench(keeps_its_limit, tmp_path, tester, interrupt):
+    sat2stat.generate("pigeonhole", tmp_path / "suite", sizes=[14])
+    arguments = ["bench", "suite", "--testers", tester, "-o", "results.jsonl"]
+    keeps_its_limit(2 * starting(), *arguments, interrupt=interrupt)  # the tester starts too
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize("method", ["polish", "paper"])
+@pytest.mark.parametrize("shape", [(20_000, 200, 64), (300, 1000, 500), (200_000, 5, 20)])
+def test_network(keeps_its_limit, tmp_path, shape, method, interrupt):
+    samples, features, neurons = shape
+    sizes = {"X": (samples, features), "y": samples, "W": (neurons, features), "U": neurons}
+    np.savez(tmp_path / "net.npz", **{k: RANDOM.normal(size=size) for k, size in sizes.items()})
+    objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
+    arguments = ["network", "net.npz", *objective, "--method", method]
+    keeps_its_limit(starting(), *arguments, interrupt=interrupt)

@@ -1,0 +1,50 @@
+"""The second opinion in a validation: a SAT solver on the formula itself."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from reductions.cnf import Cnf
+from solvers.deadline import Deadline, OutOfTime
+from solvers.sat import SatSolver
+
+SOLVER = "glucose4"
+"""Not the solver inside `search`, so that one solver's fault cannot confirm itself."""
+
+
+class Answer(NamedTuple):
+    """`sat` is None if time ran out."""
+
+    sat: bool | None
+    model: list[int] | None
+    seconds: float
+
+
+class Referee:
+    """Solves in the background, so that its time limit runs beside that of the first test."""
+
+    def __init__(self, formula: Cnf, timeout: float | None) -> None:
+        self._deadline = Deadline(timeout)
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._running = self._thread.submit(self._solve, formula)
+
+    def answer(self) -> Answer:
+        return self._running.result()
+
+    def close(self) -> None:
+        self._deadline.expire()
+        self._thread.shutdown()
+
+    def _solve(self, formula: Cnf) -> Answer:
+        started = time.perf_counter()
+        sat, model = None, None
+        try:
+            with SatSolver(SOLVER) as solver:
+                for clause in formula.clauses:
+                    self._deadline.check()
+                    solver.add(clause)
+                model = solver.solve(self._deadline)
+                sat = model is not None
+        except OutOfTime:
+            pass
+        return Answer(sat, model, round(time.perf_counter() - started, 6))
