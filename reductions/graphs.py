@@ -1,5 +1,7 @@
 """MAX-CUT and stable set as polar operators, and DIMACS edge files."""
 
+import math
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +14,8 @@ from solvers.errors import InputError, located
 from solvers.rational import approximate, brief, rational
 from stationarity import files
 from stationarity.files import PathLike
+
+_LARGEST_OFFSET = 1e12  # beyond it, doubles blur the optimum that is added to the offset
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class GraphInstance:
 def reduce_max_cut(graph: Any) -> GraphInstance:
     """box(Laplacian) = 4 maxcut. Edges may have a nonnegative `weight`."""
     graph = _checked(graph)
+    if (_node_weights(graph) != 1).any():
+        warnings.warn("a cut weighs edges, so the node weights are not used", stacklevel=2)
     weights = nx.to_numpy_array(graph)
     np.fill_diagonal(weights, 0)
     if not (np.isfinite(weights).all() and weights.min() >= 0):
@@ -58,12 +64,32 @@ def reduce_max_cut(graph: Any) -> GraphInstance:
 
 
 def reduce_stable_set(graph: Any) -> GraphInstance:
-    """By Motzkin-Straus, the ReLU polar of 11' - t Adjacency + t^2 I is t^2 + stability."""
+    """The ReLU polar of ss' - t Adjacency + tn I is tn + the weight of the best stable set.
+
+    Nodes may have a nonnegative `weight`; s holds the square roots, and t is at least the total.
+    A maximiser is a top eigenvector on its support. An edge there would lift that eigenvalue to
+    tn + t, which no nonnegative vector on it reaches. So the support is stable.
+    """
     graph = _checked(graph)
     if nx.number_of_selfloops(graph):
         raise InputError("the graph has a loop")
-    size, adjacent = len(graph), nx.to_numpy_array(graph, weight=None) > 0
-    return GraphInstance(graph, "relu", 1 - size * adjacent + size**2 * np.eye(size), 1, size**2)
+    if any(weight != 1 for *_, weight in graph.edges(data="weight", default=1)):
+        warnings.warn("a stable set weighs nodes, so the edge weights are not used", stacklevel=2)
+    size, weights = len(graph), _node_weights(graph)
+    if not (weights.min() >= 0 and size * weights.sum() <= _LARGEST_OFFSET):
+        raise InputError(
+            f"node weights must not be negative, nor add up to over {_LARGEST_OFFSET / size:.3g}"
+        )
+    penalty, adjacent = math.ceil(weights.sum()), nx.to_numpy_array(graph, weight=None) > 0
+    matrix = np.sqrt(np.outer(weights, weights)) - penalty * adjacent
+    return GraphInstance(graph, "relu", matrix + penalty * size * np.eye(size), 1, penalty * size)
+
+
+def _node_weights(graph: Any) -> Any:
+    try:
+        return np.array([float(weight) for _, weight in graph.nodes(data="weight", default=1)])
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("node weights must be numbers") from None
 
 
 def _checked(graph: Any) -> Any:
@@ -75,7 +101,7 @@ def _checked(graph: Any) -> Any:
 
 
 def read_graph(path: PathLike) -> Any:
-    """A DIMACS edge file: "p edge NODES EDGES", then lines "e U V" or "e U V WEIGHT"."""
+    """A DIMACS edge file: "p edge NODES EDGES", then "e U V", "e U V WEIGHT" or "n U WEIGHT"."""
     with located(path):
         text = (
             files.as_utf8(files.read_bytes(path)).replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
@@ -83,7 +109,7 @@ def read_graph(path: PathLike) -> Any:
         graph, declared, seen = None, 0, 0
         for number, line in enumerate(text.splitlines(), 1):
             words = line.decode("ascii", "replace").split(None, 5)
-            if not words or words[0].startswith("c") or words[0] == "n":
+            if not words or words[0].startswith("c"):
                 continue
             with located(f"line {number}"):
                 if (
@@ -96,15 +122,14 @@ def read_graph(path: PathLike) -> Any:
                     limits.require_within(size, limits.CONVEX_SAMPLES, "nodes")
                     graph = nx.empty_graph(range(1, size + 1))
                 elif graph is not None and words[0] == "e" and len(words) in (3, 4):
-                    ends = list(map(_count, words[1:3]))
-                    if not all(end in graph for end in ends):
-                        raise InputError(f"nodes are numbered from 1 to {len(graph)}")
-                    graph.add_edge(
-                        *ends, weight=approximate(rational(words[3])) if words[3:] else 1
-                    )
+                    ends = [_node(word, graph) for word in words[1:3]]
+                    graph.add_edge(*ends)
+                    _weigh(graph.edges[ends], words[3] if words[3:] else "1", "edge")
                     seen += 1
+                elif graph is not None and words[0] == "n" and len(words) == 3:
+                    _weigh(graph.nodes[_node(words[1], graph)], words[2], "node")
                 else:
-                    wanted = "p edge NODES EDGES" if graph is None else "e U V"
+                    wanted = "p edge NODES EDGES" if graph is None else "e U V' or 'n U WEIGHT"
                     raise InputError(f"expected '{wanted}', found {brief(' '.join(words))}")
         if graph is None:
             raise InputError("the file is empty, apart from any comments")
@@ -112,6 +137,18 @@ def read_graph(path: PathLike) -> Any:
         if seen < declared != 2 * seen:
             raise InputError(f"the header declares {declared} edges, but there are {seen}")
         return graph
+
+
+def _node(word: str, graph: Any) -> int:
+    if (node := _count(word)) not in graph:
+        raise InputError(f"nodes are numbered from 1 to {len(graph)}")
+    return node
+
+
+def _weigh(attributes: dict[str, float], word: str, what: str) -> None:
+    weight = approximate(rational(word))
+    if attributes.setdefault("weight", weight) != weight:
+        raise InputError(f"this {what} already has the weight {attributes['weight']:g}")
 
 
 def _count(word: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from reductions import formulas
 from reductions.cnf import Cnf
 from sat2stat import functions
+from solvers.deadline import NEVER, Deadline
 from stationarity.problems import Problem
 
 
@@ -15,7 +16,8 @@ class Family:
     """`build(size, seed, **options)` gives a formula or a problem.
 
     `has_solution(seed)` says, where the construction shows it, whether the formula is satisfiable
-    or the problem has descent. `numbers(size, **options)` bounds how much would be built.
+    or the problem has descent. `numbers(size, **options)` bounds how much would be built. If it
+    `searches`, `build` also takes a `deadline`.
     """
 
     build: Callable[..., Cnf | Problem]
@@ -24,15 +26,20 @@ class Family:
     options: tuple[str, ...] = ()
     has_solution: Callable[[int], bool | None] = lambda seed: None
     is_seeded: bool = True
+    searches: bool = False
 
 
 def _is_odd(seed: int) -> bool:
     return seed % 2 == 1
 
 
-def _both_sides(build: Callable[..., Problem]) -> Callable[..., Problem]:
+def _both_sides(function: Callable[..., Problem], sizes: tuple[int, ...]) -> Family:
     """Even seeds lie below the threshold of descent, and odd ones above it."""
-    return lambda size, seed, margin=0.02: build(size, seed, margin=-margin if seed % 2 else margin)
+
+    def build(size: int, seed: int, margin: float = 0.02, deadline: Deadline = NEVER) -> Problem:
+        return function(size, seed, margin=-margin if seed % 2 else margin, deadline=deadline)
+
+    return Family(build, sizes, _dense, ("margin",), searches=True)
 
 
 def _network(*, sq: bool) -> Family:
@@ -78,8 +85,8 @@ FAMILIES = {
         False,
     ),
     "colouring": Family(formulas.colouring, (10, 20, 40), _clauses, _SHAPE),
-    "zonotope": Family(_both_sides(functions.zonotope), (4, 6, 8), _dense, ("margin",)),
-    "dense-layers": Family(_both_sides(functions.dense_layers), (3, 5, 7), _dense, ("margin",)),
+    "zonotope": _both_sides(functions.zonotope, (4, 6, 8)),
+    "dense-layers": _both_sides(functions.dense_layers, (3, 5, 7)),
     "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, (), _is_odd),
     "near-tie": Family(functions.near_tie, (2, 5, 10), _dense, (), _is_odd),
     "network-sq": _network(sq=True),

@@ -6,15 +6,19 @@ from fractions import Fraction
 
 import numpy as np
 
+from solvers.deadline import NEVER, Deadline, OutOfTime
 from solvers.errors import InputError
 from stationarity.decide import decide
 from stationarity.expression import Expression, variables
+from stationarity.notions import Verdict
 from stationarity.problems import AbsLinear, TwoLayer
 
 _STEPS = 1000  # the threshold is found to one part in this many, or finer
 
 
-def zonotope(dimension: int, seed: int, vectors: int = 0, margin: float = 0.02) -> AbsLinear:
+def zonotope(
+    dimension: int, seed: int, vectors: int = 0, margin: float = 0.02, deadline: Deadline = NEVER
+) -> AbsLinear:
     """sum abs(p.d) - w sum abs(q.d), with `vectors` (default twice the dimension) on each side.
 
     It has no descent exactly when w times the zonotope of the q lies in that of the p. The weight
@@ -22,10 +26,12 @@ def zonotope(dimension: int, seed: int, vectors: int = 0, margin: float = 0.02) 
     """
     generator, d = random.Random(f"zonotope {seed}"), variables(dimension)
     outer, inner = (_rows(generator, vectors or 2 * dimension, dimension) for _ in range(2))
-    return _near_threshold(abs(outer @ d).sum(), abs(inner @ d).sum(), margin)
+    return _near_threshold(abs(outer @ d).sum(), abs(inner @ d).sum(), margin, deadline)
 
 
-def dense_layers(dimension: int, seed: int, width: int = 0, margin: float = 0.02) -> AbsLinear:
+def dense_layers(
+    dimension: int, seed: int, width: int = 0, margin: float = 0.02, deadline: Deadline = NEVER
+) -> AbsLinear:
     """Two dense layers h = abs(A d) and k = abs(B h + C d), of `width` (default dimension + 2).
 
     The function is sum(h) + sum(first half of k) - w sum(second half of k), with w the fraction
@@ -37,7 +43,7 @@ def dense_layers(dimension: int, seed: int, width: int = 0, margin: float = 0.02
     mixing, skip = _rows(generator, width, width), _rows(generator, width, dimension)
     second = abs(mixing @ first + skip @ d)
     half = width // 2
-    return _near_threshold(first.sum() + second[:half].sum(), second[half:].sum(), margin)
+    return _near_threshold(first.sum() + second[:half].sum(), second[half:].sum(), margin, deadline)
 
 
 def _rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
@@ -51,20 +57,36 @@ def _rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
     return [[entry(row, column) for column in range(width)] for row in range(height)]
 
 
-def _near_threshold(gain: Expression, loss: Expression, margin: float) -> AbsLinear:
+def _near_threshold(
+    gain: Expression, loss: Expression, margin: float, deadline: Deadline
+) -> AbsLinear:
     """gain - w loss. Dinkelbach's iteration finds the largest w on a grid that has no descent.
 
     That w does not depend on the directions met on the way, so the family is reproducible.
     """
     top, bottom = gain.at(), loss.at()
     weight = Fraction(10**6)
-    while (direction := decide((gain - weight * loss).at()).direction) is not None:
+    while (direction := _descent(gain - weight * loss, deadline)) is not None:
         ratio = top.value(direction) / bottom.value(direction)
         step = Fraction(1, _STEPS)
         while 0 < ratio < step * _STEPS:
             step /= 2
         weight = math.floor(ratio / step) * step
     return (gain - weight * (1 - Fraction(str(margin))) * loss).at().abs_linear()
+
+
+def seconds_left(deadline: Deadline) -> float | None:
+    """The rest of a deadline as the `timeout` of a test."""
+    if not (seconds := deadline.remaining()):
+        raise OutOfTime
+    return seconds if math.isfinite(seconds) else None
+
+
+def _descent(function: Expression, deadline: Deadline) -> tuple[Fraction, ...] | None:
+    result = decide(function.at(), timeout=seconds_left(deadline))
+    if result.verdict == Verdict.UNKNOWN:
+        raise OutOfTime
+    return result.direction
 
 
 def planted_network(

@@ -12,6 +12,9 @@ from stationarity.files import PathLike
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult
 
+MARK = b"Matplotlib"
+"""Every plot that `save` writes names its maker."""
+
 
 def format_of(path: PathLike) -> str:
     if (suffix := Path(path).suffix.lower()[1:]) not in ("png", "pdf", "svg"):

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ from stationarity.notions import Notion, Verdict
 FORMAT = "sat2stat-suite"
 VERSION = 1
 MANIFEST = "manifest.json"
+PROGRESS = "manifest.progress.jsonl"
+"""What an unfinished `generate` has added: a header, then a line for each entry as it changes."""
+PROGRESS_FORMAT = "sat2stat-suite-progress"
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,41 @@ class Entry:
         return content
 
 
+def is_manifest(path: PathLike) -> bool:
+    if Path(path).name != MANIFEST:
+        return False
+    with located(path):
+        return f'"{FORMAT}"'.encode() in files.as_utf8(files.read_bytes(path))
+
+
 def read_manifest(folder: PathLike) -> list[Entry]:
+    """The suite's entries, with those that an unfinished `generate` has added."""
+    recent = [entry for entry, _ in read_progress(folder)]
+    return list({entry.name: entry for entry in [*_listed(folder), *recent]}.values())
+
+
+def read_progress(folder: PathLike) -> list[tuple[Entry, float]]:
+    """Entries, each with the seconds for which its answer was sought in vain."""
+    path = Path(folder, PROGRESS)
+    with located(path):
+        try:
+            content = files.read_bytes(path)
+        except InputError:
+            if os.path.lexists(path):
+                raise
+            return []
+        # What follows the last line end was cut short by a kill.
+        lines = [files.parse_json(line, binary_floats=True) for line in content.split(b"\n")[:-1]]
+        if not lines or not isinstance(lines[0], dict) or lines[0].get("format") != PROGRESS_FORMAT:
+            raise InputError("not a progress file of sat2stat generate")
+        files.require_version(lines[0].get("version"), VERSION, "suite format")
+        records = [files.require_keys(line, ["entry", "sought"]) for line in lines[1:]]
+        if not all(isinstance(record["sought"], int | float) for record in records):
+            raise InputError("sought: expected a number of seconds")
+        return [(_entry(record["entry"]), record["sought"]) for record in records]
+
+
+def _listed(folder: PathLike) -> list[Entry]:
     path = Path(folder, MANIFEST)
     with located(path):
         document = files.parse_json(files.read_bytes(path), binary_floats=True)
@@ -84,6 +122,6 @@ def _entry(item: Any) -> Entry:
 
 
 def write_manifest(folder: PathLike, entries: Iterable[Entry]) -> None:
-    lines = ",\n".join(json.dumps({"file": entry.file, **asdict(entry)}) for entry in entries)
+    lines = ",\n".join(json.dumps({"file": entry.file, **vars(entry)}) for entry in entries)
     head = f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": [\n'
-    files.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n")
+    files.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n", follow_link=False)

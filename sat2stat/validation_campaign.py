@@ -17,6 +17,7 @@ from sat2stat.bench.scores import csv_text
 from stationarity import files
 from stationarity.notions import Notion, Verdict
 
+_PLOT_FORMATS = ("png", "pdf")
 RATIOS = [2.5 + step / 4 for step in range(21)]
 FRECHET = [name for name, reduction in REDUCTIONS.items() if reduction.notion == Notion.FRECHET]
 
@@ -48,6 +49,9 @@ def run_validation_campaign(
     progress: Callable[[int, int], None],
 ) -> tuple[int, int]:
     """Write transition.csv and its plots; return the validations made and how many failed."""
+    files.require_side_file(folder / "transition.csv", b"ratio,PySAT,")
+    for suffix in _PLOT_FORMATS:
+        files.require_side_file(folder / f"transition.{suffix}", plots.MARK)
     saved = folder / "disagreements"
     cases = [Case(formula, None, saved) for formula in two_variable_formulas()]
     for seed, ratio in enumerate(RATIOS * per_ratio):
@@ -68,7 +72,7 @@ def run_validation_campaign(
     shares = [[ratio, *(count / per_ratio for count in counts[ratio].values())] for ratio in RATIOS]
     files.write_text(folder / "transition.csv", csv_text(["ratio", "PySAT", *FRECHET], shares))
     figure = _plot(shares, f"Random 3-SAT, {variables} variables, {per_ratio} formulas a ratio")
-    for suffix in ("png", "pdf"):
+    for suffix in _PLOT_FORMATS:
         plots.save(figure, folder / f"transition.{suffix}")
     return made, failed
 

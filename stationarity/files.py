@@ -7,11 +7,13 @@ import io
 import json
 import lzma
 import os
+import re
 import secrets
+import stat
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -23,6 +25,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _CODECS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _MAGIC = {b"\x1f\x8b": ".gz", b"\xfd7zXZ\x00": ".xz", b"BZh": ".bz2"}
+_MOST_LINKS = 40  # as many as Linux follows
+_NAME_IN_PARTIAL = 40  # characters; the whole name must stay within 255 bytes
 
 
 def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
@@ -164,39 +168,121 @@ def require_version(version: object, newest: int, what: str) -> None:
         )
 
 
+def is_compressed_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _CODECS
+
+
+def descriptor_named(path: PathLike) -> int | None:
+    """The open descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    name = os.fspath(path)
+    for _ in range(_MOST_LINKS):
+        folder, last = os.path.split(name)
+        name = os.path.join(os.path.realpath(folder), last)
+        if found := re.fullmatch(
+            rf"/(?:dev|proc/{os.getpid()}(?:/task/\d+)?)/fd/(\d{{1,9}})", name
+        ):
+            return int(found[1])
+        if not os.path.islink(name):
+            break
+        name = os.path.join(os.path.dirname(name), os.readlink(name))
+    return None
+
+
+def require_not_input(output: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse an output that is an input under any name, or the file behind standard input."""
+    if not os.path.isfile(output):
+        return
+    for source in filter(None, inputs):
+        try:
+            status = os.stat(sys.stdin.fileno() if os.fspath(source) == "-" else source)
+        except OSError:
+            continue
+        if os.path.samestat(status, os.stat(output)):
+            raise InputError(f"{output}: is also an input, and inputs are never overwritten")
+
+
+def require_side_file(path: PathLike, mark: bytes) -> None:
+    """Refuse to replace a file whose name we chose, unless the pattern `mark` shows it is ours."""
+    if not os.path.lexists(path):
+        return
+    if os.path.isfile(path) and not os.path.islink(path):
+        with suppress(InputError):
+            if not (content := read_bytes(path)) or re.search(mark, content):
+                return
+    what = "a link" if os.path.islink(path) else "not an earlier output of this command"
+    raise InputError(f"{path}: would be overwritten, but is {what}; move it or choose another name")
+
+
 @contextmanager
-def whole_file(path: PathLike) -> Iterator[IO[bytes]]:
-    """A stream whose content appears at `path` only if the block ends without an error."""
+def whole_file(path: PathLike, *, follow_link: bool = True) -> Iterator[IO[bytes]]:
+    """A stream whose content appears at `path` only if the block ends without an error.
+
+    Without `follow_link`, a symbolic link is itself replaced, and its target is left alone.
+    """
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if follow_link and (descriptor := descriptor_named(path)) is not None:
+            # Opening the name again would empty a file that the shell opened for appending.
+            content = io.BytesIO()
+            yield content
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(content.getbuffer())
+        elif follow_link and os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
                 yield stream
-            return
-        target = Path(os.path.realpath(path))
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            with open(partial, "xb") as stream:
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            os.replace(partial, target)
-        finally:
-            partial.unlink(missing_ok=True)
+        else:
+            with _replacing(Path(os.path.realpath(path) if follow_link else path)) as replacement:
+                yield replacement
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
-def write_text(path: PathLike, text: str) -> None:
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    old = target.stat() if target.is_file() and not target.is_symlink() else None
+    if old is not None and not os.access(target, os.W_OK):
+        raise PermissionError("it is read-only")
+    partial = target.with_name(f".{target.name[:_NAME_IN_PARTIAL]}.{secrets.token_hex(8)}.partial")
+    mode = 0o666 if old is None else 0o600
+    stream = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    try:
+        with stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if old is not None:
+            _copy_permissions(old, partial)
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, path: Path) -> None:
+    """As far as we may: only root gives files away, and some file systems have no modes."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    with suppress(OSError):
+        path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def remove_partials(folder: PathLike, names: str) -> None:
+    """Remove what a killed `whole_file` left of the files that match the pattern `names`."""
+    for partial in Path(folder).glob(f".{names}.{'[0-9a-f]' * 16}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str, *, follow_link: bool = True) -> None:
     """Write UTF-8 text, compressed if the name ends in .gz, .xz or .bz2."""
     packers: dict[str, Callable[[bytes], bytes]] = {
         ".gz": lambda data: gzip.compress(data, 6, mtime=0),
         ".xz": lzma.compress,
         ".bz2": bz2.compress,
     }
-    with whole_file(path) as stream:
-        stream.write(packers.get(Path(path).suffix, bytes)(text.encode(errors="replace")))
+    with whole_file(path, follow_link=follow_link) as stream:
+        stream.write(packers.get(Path(path).suffix.lower(), bytes)(text.encode(errors="replace")))
 
 
 def json_text(document: dict[str, Any]) -> str:

@@ -34,16 +34,26 @@ th { position: sticky; top: 0; background: #f3f3f3 } img { max-width: 100% }
 
 def write_report(results: PathLike | Sequence[PathLike], folder: PathLike | None = None) -> Scores:
     """Score one or more results files; with a folder, write the report's files into it."""
-    scores = score([results] if isinstance(results, str | os.PathLike) else results)
+    inputs = [results] if isinstance(results, str | os.PathLike) else list(results)
+    scores = score(inputs)
     if folder is None:
         return scores
     import_extra("matplotlib", "bench")
     from sat2stat import plots
     from sat2stat.bench import figures
 
+    header = [field.name for field in fields(Run)]
+    marks = {
+        "summary.csv": ",".join(COLUMNS[:3]).encode(),
+        "runs.csv": ",".join(header[:3]).encode(),
+        "index.html": b"<title>Stationarity testers compared</title>",
+        **{f"{name}.pdf": plots.MARK for name in _CAPTIONS},
+    }
+    for name, mark in marks.items():
+        files.require_not_input(Path(folder, name), *inputs)
+        files.require_side_file(Path(folder, name), mark)
     Path(folder).mkdir(parents=True, exist_ok=True)
     files.write_text(Path(folder, "summary.csv"), csv_text(COLUMNS, scores.table))
-    header = [field.name for field in fields(Run)]
     files.write_text(Path(folder, "runs.csv"), csv_text(header, map(astuple, scores.runs)))
     drawn = {name: getattr(figures, name)(scores) for name in _CAPTIONS}
     drawn = {name: figure for name, figure in drawn.items() if figure is not None}

@@ -1,6 +1,7 @@
 """The results file: a header line, then one JSON line for each run, appended as it finishes."""
 
 import fcntl
+import io
 import json
 import math
 import os
@@ -18,6 +19,7 @@ from stationarity.notions import Verdict
 FORMAT = "sat2stat-results"
 VERSION = 1
 _LONGEST_LINE = 2**20
+_MOST_BYTES = 2**31  # some five million runs
 
 
 class Outcome(StrEnum):
@@ -53,16 +55,16 @@ class Limits:
 
 def read_results(path: PathLike) -> tuple[Limits, list[Run]]:
     with located(path):
-        try:
-            with open(path, "rb") as stream:
-                return _header(stream), list(_runs(stream))
-        except OSError as error:
-            raise InputError(f"cannot be read: {error.strerror}") from None
+        stream = io.BytesIO(files.read_bytes(path, _MOST_BYTES))
+        return _header(stream), list(_runs(stream))
 
 
 def _header(stream: IO[bytes]) -> Limits:
+    """Leaves the stream after the closing brace, since the line's end may be missing."""
+    text = b"".join(stream.readline(_LONGEST_LINE).partition(b"}")[:2])
+    stream.seek(len(text))
     try:
-        header = files.parse_json(stream.readline(_LONGEST_LINE), binary_floats=True)
+        header = files.parse_json(text, binary_floats=True)
     except InputError:
         header = None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
@@ -75,15 +77,19 @@ def _header(stream: IO[bytes]) -> Limits:
 
 
 def _runs(stream: IO[bytes]) -> Iterator[Run]:
-    """Leaves the stream after the last whole line; one that a kill cut short is no run."""
-    for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 2):
-        if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
-            stream.seek(-len(line), os.SEEK_CUR)
-            return
-        if line.strip():
+    """Leaves the stream after the last whole run; a line that a kill cut short is none."""
+    for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
+        if not line.strip():
+            continue
+        try:
             with located(f"line {number}"):
                 run = _run(files.parse_json(line, binary_floats=True))
-            yield run
+        except InputError:
+            if line.endswith(b"\n") or len(line) == _LONGEST_LINE:
+                raise
+            stream.seek(-len(line), os.SEEK_CUR)
+            return
+        yield run
 
 
 def _run(document: Any) -> Run:
@@ -103,12 +109,26 @@ def _is_amount(value: object) -> bool:
     return isinstance(value, int | float) and 0 <= value < 1e15 and math.isfinite(value)
 
 
+def _require_appendable(path: PathLike) -> None:
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    if is_special or files.descriptor_named(path) is not None:
+        raise InputError("results are read back to resume, so they need a regular file")
+    # A plain file that already has such a name can still be resumed.
+    if files.is_compressed_name(path) and not files.leading_bytes(path).startswith(b"{"):
+        raise InputError(
+            "results are appended run by run, so they cannot be compressed; name a .jsonl file, "
+            "which report also reads if you compress it afterwards"
+        )
+
+
 class Journal:
     """A results file, open for appending and locked against a second campaign."""
 
     def __init__(self, path: PathLike, limits: Limits) -> None:
         self.done: dict[str, set[str]] = {}
         self.definitions: dict[str, str] = {}
+        with located(path):
+            _require_appendable(path)
         self._stream = open(path, "a+b")  # noqa: SIM115
         try:
             with located(path):
@@ -122,8 +142,11 @@ class Journal:
             fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError("another campaign is writing to it") from None
-        if not self._stream.seek(0, os.SEEK_END):
-            self._write({"format": FORMAT, "version": VERSION, **asdict(limits)})
+        header = {"format": FORMAT, "version": VERSION, **asdict(limits)}
+        self._stream.seek(0)
+        if json.dumps(header).encode().startswith(self._stream.read(_LONGEST_LINE)):
+            self._stream.truncate(0)  # it is new, or a kill cut its header short
+            self._write(header)
         self._stream.seek(0)
         if (before := _header(self._stream)) != limits:
             raise InputError(
@@ -134,6 +157,10 @@ class Journal:
             self.done.setdefault(run.tester, set()).add(sys.intern(run.instance))
             self.definitions[run.tester] = run.definition
         self._stream.truncate()
+        self._stream.seek(-1, os.SEEK_END)
+        if self._stream.read(1) != b"\n":
+            self._stream.write(b"\n")
+            self._stream.flush()
 
     def append(self, run: Run) -> None:
         self._write(asdict(run))

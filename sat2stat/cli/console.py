@@ -35,6 +35,21 @@ Target = Annotated[
 SampleWeight = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The CSV column of sample weights.")
 ]
+Separator = Annotated[
+    str | None, typer.Option(metavar="C", help="The CSV's separator: a character, tab or space.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the CSV's first row names the columns."),
+]
+Drop = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMNS", help="CSV columns to leave out, by name or from 0."),
+]
+DecimalMark = Annotated[
+    str | None,
+    typer.Option(metavar="point|comma", help="The CSV's decimal mark; the other groups thousands."),
+]
 DecayBiases = Annotated[
     bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
 ]
@@ -131,10 +146,12 @@ class Batch:
 
 def require_output(output: str | Path, *inputs: str | Path | None) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
+    from stationarity.files import require_not_input
+
     if os.path.isdir(output):
         raise InputError(f"{output}: is a folder; name a file")
     if not os.path.isdir(os.path.dirname(output) or "."):
         raise InputError(f"{output}: its folder does not exist")
-    for source in filter(None, inputs):
-        if os.path.exists(source) and os.path.isfile(output) and os.path.samefile(source, output):
-            raise InputError(f"{output}: is also an input, and inputs are never overwritten")
+    if os.path.isfile(output) and not os.access(output, os.W_OK):
+        raise InputError(f"{output}: is read-only")
+    require_not_input(output, *inputs)

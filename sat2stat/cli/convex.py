@@ -42,6 +42,10 @@ def convex(
     save: Annotated[
         str | None, typer.Option(metavar="FILE", help="Save a ReLU network as .npz.")
     ] = None,
+    separator: console.Separator = None,
+    header: console.Header = None,
+    drop: console.Drop = None,
+    decimal: console.DecimalMark = None,
     as_json: console.Json = False,
 ) -> None:
     """Train a two-layer classifier through its convex relaxation, with a certified lower bound."""
@@ -54,14 +58,20 @@ def convex(
         console.require_output(save, data, test)
         if transfer != "relu":
             raise InputError("--save writes a ReLU network, so it needs --transfer relu")
-    X, y = _labelled(data, target)
+    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    X, y = _labelled(data, target, layout)
     size = train_size or (len(y) if test else round(0.7 * len(y)))
     if size > len(y) - (test is None):
         raise InputError(f"{data}: has {len(y)} rows, too few to train on {size} and test")
     order = np.random.default_rng(seed).permutation(len(y))
-    test_X, test_y = (X[order[size:]], y[order[size:]]) if test is None else _labelled(test, target)
+    test_X, test_y = (
+        (X[order[size:]], y[order[size:]]) if test is None else _labelled(test, target, layout)
+    )
     if test_X.shape[1] != X.shape[1]:
         raise InputError(f"{test}: has {test_X.shape[1]} features, but {data} has {X.shape[1]}")
+    if unseen := sorted(set(test_y.tolist()) - set(y.tolist())):
+        shown = ", ".join(map(ascii, unseen[:5]))
+        console.warn(f"{test}: the labels {shown} are not in {data}, so they count as errors")
     X, y, started = X[order[:size]], y[order[:size]], time.perf_counter()
     classifier = ConvexTwoLayerClassifier(
         transfer,
@@ -86,11 +96,11 @@ def convex(
         save_network(network, save, X=X, y=signs)
 
 
-def _labelled(path: str, target: str | None) -> tuple[Any, Any]:
+def _labelled(path: str, target: str | None, layout: dict[str, Any]) -> tuple[Any, Any]:
     from sat2stat.loaders.tables import load_data
     from stationarity.networks.model import finite_array
 
-    arrays = load_data(path, target=target)
+    arrays = load_data(path, target=target, warn=console.warn, **layout)
     with located(path):
         X, y = finite_array(arrays["X"], "X", 2), arrays["y"]
         if y.shape not in ((len(X),), (len(X), 1)) or not X.size:

@@ -1,5 +1,6 @@
 """The `network` command."""
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -50,6 +51,10 @@ def network(
         str | None,
         typer.Option(metavar="FILE", help="Plot epsilon against delta (.png, .pdf, .svg)."),
     ] = None,
+    separator: console.Separator = None,
+    header: console.Header = None,
+    drop: console.Drop = None,
+    decimal: console.DecimalMark = None,
     as_json: console.Json = False,
 ) -> None:
     """Certify that a trained two-layer ReLU network is near a stationary point."""
@@ -59,15 +64,18 @@ def network(
 
     for output in filter(None, (witness, plot)):
         console.require_output(output, model, data)
+    if witness and plot and os.path.realpath(witness) == os.path.realpath(plot):
+        raise InputError(f"{plot}: is named by both --witness and --plot")
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots
 
         plots.format_of(plot)
     batch = Batch(as_json)
+    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
     try:
         stored = stored_from(model, leak)
-        arrays = training_data(data, target, sample_weight, stored.network.W.shape[1])
+        arrays = training_data(data, target, sample_weight, stored.network.W.shape[1], layout)
         with console.working_on(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(
                 stored,
@@ -100,14 +108,23 @@ def network(
 
 
 def training_data(
-    data: str | None, target: str | None, weight: str | None, features: int | None
+    data: str | None,
+    target: str | None,
+    weight: str | None,
+    features: int | None,
+    layout: dict[str, Any],
 ) -> dict[str, Any]:
     from sat2stat.loaders.tables import load_data
 
     if data is not None:
-        return load_data(data, target=target, weight=weight, features=features)
+        return load_data(
+            data, target=target, weight=weight, features=features, warn=console.warn, **layout
+        )
     if target is not None or weight is not None:
         raise InputError("--target and --sample-weight name columns of --data")
+    for option, value in layout.items():
+        if value is not None:
+            raise InputError(f"--{option} describes the table of --data")
     return {}
 
 

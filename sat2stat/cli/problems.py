@@ -1,5 +1,6 @@
 """The `test` and `check-certificate` commands."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from fractions import Fraction
 
+    from sat2stat.suite import Entry
     from stationarity.result import Result
 
 _SHOWN_ENTRIES = 24
@@ -21,14 +23,22 @@ _MUST_MATCH = "If given, a witness must have been made with it."
 
 def test(
     inputs: Annotated[
-        list[str], typer.Argument(metavar="PROBLEM...", help="Problem files, folders, or -.")
+        list[str],
+        typer.Argument(metavar="PROBLEM...", help="Problem files, folders, suites, or -."),
     ],
     notion: Annotated[
-        str, typer.Option(metavar="frechet|clarke|limiting", help="The subdifferential.")
-    ] = "frechet",
+        str | None,
+        typer.Option(
+            metavar="frechet|clarke|limiting",
+            help="The subdifferential; by default frechet, or a suite's own.",
+        ),
+    ] = None,
     eps: Annotated[
-        str, typer.Option(metavar="E", help="The tolerance, such as 1e-6 or 1/3.")
-    ] = "0",
+        str | None,
+        typer.Option(
+            metavar="E", help="The tolerance, such as 1/3; by default 0, or a suite's own."
+        ),
+    ] = None,
     distance: Annotated[bool, typer.Option("--distance", help="Compute the distance.")] = False,
     engine: console.Engine = "search",
     timeout: console.Timeout = None,
@@ -46,25 +56,30 @@ def test(
     from stationarity.notions import Notion
     from stationarity.problem_file import load_problem
 
-    Notion.named(notion)
-    tolerance(eps)
+    if notion is not None:
+        Notion.named(notion)
+    if eps is not None:
+        tolerance(eps)
     load_engine(engine)
     Deadline(timeout)
     batch = Batch(as_json)
-    paths = batch.expand(inputs, (".json",))
+    found = batch.expand(inputs, (".json",))
+    paths = _with_suites(found, batch)
     if certificate is not None:
         if len(paths) > 1:
             raise InputError("--certificate takes one problem at a time")
-        console.require_output(certificate, *paths)
-    for number, path in enumerate(paths, 1):
+        console.require_output(certificate, *found, *(path for path, _ in paths))
+    for number, (path, entry) in enumerate(paths, 1):
         try:
             with console.working_on(f"[{number}/{len(paths)}] {path}"):
+                if entry is not None:
+                    entry.content(Path(path).parent.parent)
                 problem = load_problem(path, floats=floats)
                 with located(path):
                     result = decide(
                         problem,
-                        notion=notion,
-                        eps=eps,
+                        notion=notion or (entry.notion if entry else "frechet"),
+                        eps=eps or (entry.eps if entry else "0"),
                         distance=distance,
                         engine=engine,
                         timeout=timeout,
@@ -86,6 +101,25 @@ def test(
         elif certificate is not None:
             console.warn(f"{path}: there is no certificate, so {certificate} was not written")
     batch.finish()
+
+
+def _with_suites(found: list[str], batch: Batch) -> "list[tuple[str, Entry | None]]":
+    """Each suite's manifest gives way to its problems, which come with their entries."""
+    from sat2stat.suite import is_manifest, read_manifest
+
+    problems: list[tuple[str, Entry | None]] = []
+    for path in found:
+        try:
+            if not is_manifest(path):
+                problems.append((path, None))
+            elif entries := read_manifest(folder := Path(path).parent):
+                problems += [(str(folder / entry.file), entry) for entry in entries]
+            else:
+                raise InputError(f"{path}: the suite has no instances")
+        except InputError as error:
+            batch.refuse(path, error)
+    listed = {Path(path) for path, entry in problems if entry}
+    return [(path, entry) for path, entry in problems if entry or Path(path) not in listed]
 
 
 def _describe(path: str, result: "Result", asked_more: bool) -> None:
@@ -138,6 +172,10 @@ def check_certificate(
     weight_decay: Annotated[float | None, typer.Option(metavar="LAMBDA", help=_MUST_MATCH)] = None,
     decay_biases: console.DecayBiases = False,
     leak: console.Leak = None,
+    separator: console.Separator = None,
+    header: console.Header = None,
+    drop: console.Drop = None,
+    decimal: console.DecimalMark = None,
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
@@ -146,6 +184,7 @@ def check_certificate(
     from stationarity.networks.witness import Witness
     from stationarity.problem_file import load_problem
 
+    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
     try:
         with console.working_on(certificate):
             evidence = api.load_certificate(certificate)
@@ -153,7 +192,7 @@ def check_certificate(
             outcome = api.check_certificate(
                 load_problem(problem, floats=floats) if features is None else problem,
                 evidence,
-                **training_data(data, target, sample_weight, features),
+                **training_data(data, target, sample_weight, features, layout),
                 loss=loss,
                 loss_reduction=loss_reduction,
                 weight_decay=weight_decay,

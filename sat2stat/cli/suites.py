@@ -8,7 +8,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-from solvers.errors import InputError, import_extra, located
+from solvers.errors import InputError, Sat2StatError, import_extra, located
 
 if TYPE_CHECKING:
     from sat2stat.bench.scores import Scores
@@ -17,6 +17,12 @@ Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
 ]
 _SHOWN_WRONG = 10
+# The property that export writes: a box around the origin, and a bound on the one output.
+_PROPERTY_MARK = (
+    rb"\A(?:;.*\n)*+(?:\(declare-const \w+ Real\)\n)++"
+    rb"(?:\(assert \(>= X_\d+ -([^)]+)\)\)\n\(assert \(<= X_\d+ \1\)\)\n)*"
+    rb"\(assert \(<=? Y_0 (?:0\.0|-[^)]+)\)\)\n\Z"
+)
 
 
 def generate(
@@ -57,11 +63,22 @@ def generate(
     ] = False,
     dense: Annotated[bool, typer.Option("--dense", help="Change variables densely.")] = False,
     timeout: Annotated[
-        float, typer.Option(metavar="S", help="Seconds to find each unknown answer; 0 skips.")
+        float, typer.Option(metavar="S", help="Seconds to build and answer each; 0 only builds.")
     ] = 60,
 ) -> None:
-    """Generate a suite of instances with a manifest of their answers."""
+    """Generate a suite of instances with a manifest of their answers. The same command resumes."""
     from sat2stat import generation
+    from solvers.deadline import OutOfTime
+
+    batch = console.Batch(as_json=False)
+
+    def skipped(reason: Sat2StatError) -> None:
+        if isinstance(reason, InputError):
+            batch.refuse(output, reason)
+            return
+        console.warn(str(reason))
+        if isinstance(reason, OutOfTime):
+            batch.note(console.UNDECIDED)
 
     try:
         numbers = None if sizes is None else [int(size) for size in sizes.split(",")]
@@ -82,13 +99,15 @@ def generate(
             dense=dense,
             timeout=timeout,
             progress=lambda entry: show(f"{entry.family}, size {entry.size}"),
+            skipped=skipped,
         )
     for entry in entries:
         for warning in entry.options.get("warnings", ()):
             console.warn(f"{entry.options['source']}: {warning}")
     answers = Counter(entry.answer for entry in entries)
     counts = ", ".join(f"{count} {answer}" for answer, count in sorted(answers.items()))
-    say(f"{output}: {len(entries)} instances ({counts})")
+    say(f"{output}: {len(entries)} instances" + (f" ({counts})" if counts else ""))
+    batch.finish()
 
 
 def export(
@@ -107,10 +126,13 @@ def export(
 ) -> None:
     """Write a problem's descent question for another solver."""
     from sat2stat import exporters
+    from stationarity.files import require_side_file
     from stationarity.problem_file import load_problem
 
     console.require_output(output, problem)
-    console.require_output(Path(output).with_suffix(".vnnlib"), problem)
+    if Path(output).suffix.lower() == ".onnx" and not convolution:
+        console.require_output(beside := Path(output).with_suffix(".vnnlib"), problem)
+        require_side_file(beside, _PROPERTY_MARK)
     loaded = load_problem(problem, floats=floats)
     with located(problem):
         for path in exporters.export(loaded, output, force=force, convolution=convolution):
