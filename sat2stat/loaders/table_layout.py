@@ -102,7 +102,7 @@ def _split(text: str, separator: str) -> list[Line]:
     """The lines that hold something."""
     if separator == " ":
         text = text.replace("\t", " ")
-    lines = []
+    lines: list[Line] = []
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
         for raw in reader:
