@@ -30,8 +30,11 @@ def certify_network(
 
     `model` is a fitted scikit-learn MLP or Pipeline, whose objective is inferred; or a torch
     module, a `Network`, or a weights file, which need `loss`, `loss_reduction` and
-    `weight_decay`. With `eps`, the search stops at the first witness that good, and a worse one
-    is reported unverified. `method` is "polish", "round" or "paper".
+    `weight_decay`. `loss` is a name, a formula, a function, or one of torch's loss objects,
+    which brings its own reduction. With `eps`, the search stops at the first witness that good,
+    and a worse one is reported unverified. `method` is "polish", "round" or "paper". `timeout`
+    covers the search and the proof. Read the result's `notes`: they say where the objective may
+    differ from the one that was trained.
     """
     training = training_from(
         model,

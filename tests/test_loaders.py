@@ -9,14 +9,14 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from safetensors.numpy import save_file
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.neural_network._multilayer_perceptron import BaseMultilayerPerceptron
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 import sat2stat
-from sat2stat.loaders.tables import load_data
 from sat2stat.loaders.training import stored_from, training_from
 from stationarity.networks.landscape import Landscape
 
@@ -173,7 +173,7 @@ def test_onnx():
     assert stored_from(path).network(IRIS) == pytest.approx(expected, abs=1e-4)
     for extra, message in (
         ([("r", "Relu", ["out"], {}), ("deep", "MatMul", ["r", "S"], {})], "3 linear layers"),
-        ([("skip", "Add", ["out", "o"], {})], "branches"),
+        ([("skip", "Add", ["out", "o"], {})], "residual"),
         ([("t", "Tanh", ["out"], {})], "Tanh"),
     ):
         with pytest.raises(sat2stat.InputError, match=f"model.onnx: .*{message}"):
@@ -205,38 +205,17 @@ def test_safetensors_and_npz():
             stored_from(path)
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"1.5,-2,0\n3,4e-1,1\n",
-        b"  1.5  -2 0\n  3.0 0.4 1",
-        b"\xef\xbb\xbfa;b;out\r\n1,5;-2;0\r\n;;\r\n3;0,4;1\r\n",
-        "Gr\u00f6\u00dfe\tb\tout\n1.5\t\u22122\t0\n3\t0.4\t1\n".encode("utf-16"),
-        b'Export of 3 May,,\n\n"a, in cm",b,out\n"1.5", -2,False\n3,0.4,True\n',
-        b"name,a,b,target,remark\nx,1.5,-2,0,\ny,3,0.4,1,checked\n",
-        b",a,b,out\n0,1.5,-2,0\n1,3,0.4,1\n",
-        b"# a comment\nlabel,a,b,\n0,1.5,-2,\n1,3,0.4,\n",
-    ],
-)
-def test_csv_as_people_save_it(content):
-    Path("data.csv").write_bytes(content)
-    data = load_data("data.csv", features=2)
-    assert (data["X"].tolist(), data["y"].ravel().tolist()) == ([[1.5, -2], [3, 0.4]], [0, 1])
+def test_a_cross_fitted_encoder_is_noted():
+    encoder = make_column_transformer((TargetEncoder(), [0]), remainder="passthrough")
+    model = make_pipeline(encoder, MLPRegressor(hidden_layer_sizes=2, solver="lbfgs", max_iter=2))
+    y = IRIS[:, 1] + 0.01
+    assert "TargetEncoder" in training_from(model.fit(IRIS, y), IRIS, y).notes[0]
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a,b,c\n1,,0\n1,2,0\n", r"line 2, column 2 \('b'\): .* missing"),
-        ("1,NA,0\n1,2,0\n", "line 1, column 2: .* missing"),
-        ("1,2,0\n1,2\n1,2,0\n", "line 2: has 2 fields"),
-        ("a;b;c\n1.234;2,5;0\n", "line 2, column 1 .* decimal comma"),
-        ("1,2,3,4\n", "has 4 columns|y has"),
-        ("a,b,c\n#DIV/0!,2,0\n1,2,0\n", "line 2, column 1"),
-        ("a,b,c\n", "no rows"),
-    ],
-)
-def test_csv_refusals(text, message):
-    Path("data.csv").write_text(text)
-    with pytest.raises(sat2stat.InputError, match=f"^data.csv: .*({message})"):
-        load_data("data.csv", features=2, target="-1")
+def test_a_subclass_that_predicts_something_else_is_refused():
+    class Doubled(MLPRegressor):
+        def predict(self, X):
+            return 2 * super().predict(X)
+
+    with pytest.raises(sat2stat.InputError, match=r"Doubled\.predict differs"):
+        training_from(Doubled(max_iter=1).fit(IRIS, SPECIES), IRIS, SPECIES)

@@ -4,8 +4,12 @@ import dataclasses
 import json
 import math
 import runpy
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import flint
 import numpy as np
@@ -14,6 +18,7 @@ import pytest
 import sat2stat
 from sat2stat.functions import planted_network
 from sat2stat.loaders.training import training_from
+from stationarity.checker.witness import check_witness
 from stationarity.networks import polishing
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.losses import loss_from
@@ -236,3 +241,107 @@ def test_stopping_rule_example(capsys):
     rule = runpy.run_path(ROOT / "examples" / "stopping_rule.py")["has_converged"]
     assert rule.result.epsilon < 1e-8 < 1e-4 < rule.result.gradient_norm
     assert "stopped at step" in capsys.readouterr().out
+
+
+def with_header(witness, **changes):
+    """Save a witness with other entries in its header; None removes one."""
+    sat2stat.save_certificate(witness, "witness.npz")
+    arrays = dict(np.load("witness.npz"))
+    header = json.loads(str(arrays["header"])) | changes
+    kept = {key: value for key, value in header.items() if value is not None}
+    np.savez("witness.npz", **arrays | {"header": np.array(json.dumps(kept))})
+    return "witness.npz"
+
+
+ONE_UNIT = sat2stat.Network([[1.0]], [1.0])
+VERSION_1 = {"version": 1, "loss_outputs": None, "loss_decimals": None}
+
+
+def test_outputs_are_combined_as_printed_and_old_witnesses_keep_their_meaning():
+    network, arguments = trained("mse", outputs=3, steps=0, weight_decay=0)
+    mean = sat2stat.certify_network(network, **arguments, delta=0)
+    total = sat2stat.certify_network(network, **arguments | {"loss_reduction": "sum"}, delta=0)
+    assert total.epsilon == pytest.approx(180 * mean.epsilon)
+    assert "averaged over 3 outputs" in mean.objective
+    assert "summed over 3 outputs" in total.objective
+    third = total.epsilon / 2.99
+    assert not sat2stat.check_certificate(network, with_header(total.witness, epsilon=third))
+    old = with_header(total.witness, epsilon=third, **VERSION_1)
+    sat2stat.save_certificate(sat2stat.load_certificate(old), "again.npz")
+    for path in (old, "again.npz"):
+        checked = sat2stat.check_certificate(network, path)
+        assert checked
+        assert "averaged over 3 outputs" in checked.reason
+        assert not sat2stat.check_certificate(network, path, loss="mse", loss_reduction="sum")
+
+
+@pytest.mark.parametrize(
+    "loss", ["(1.00000000000000001-1)*1e30*out", "(0.1 + 0.2 - 0.30000000000000004)*2.5e29*out"]
+)
+def test_decimals_in_a_loss_are_exact(loss):
+    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM | {"loss": loss}, delta=0)
+    assert result.epsilon == pytest.approx(math.sqrt(2) * 1e13)
+    old = sat2stat.check_certificate(ONE_UNIT, with_header(result.witness, **VERSION_1))
+    assert "rounded to doubles" in old.reason
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["log(-out)**0", "out + sqrt(-out)**0", "(1 / (out - 1))**0", "(-out)**2.00000000000000001"],
+)
+def test_an_undefined_loss_has_no_witness(loss):
+    with pytest.raises(sat2stat.InputError, match="not finite"):
+        sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM | {"loss": loss})
+    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, delta=0).witness
+    assert not sat2stat.check_certificate(ONE_UNIT, with_header(witness, loss=loss, epsilon=1e9))
+
+
+@pytest.mark.parametrize("y", [[2**53 + 1, 0], [2**53 + 1, 0.5], np.array([-(2**53) - 1, 0])])
+def test_integers_are_not_rounded(y):
+    with pytest.raises(sat2stat.InputError, match=r"y\[0\]: .*9007199254740993"):
+        sat2stat.certify_network(ONE_UNIT, [[1], [2]], y, **SUM)
+    assert training_from(ONE_UNIT, [[1]], [2**60], **SUM).objective.y == 2**60
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"decay_biases": "false"}, {"epsilon": "9"}, {"weight_decay": False}, {"loss_outputs": "all"}],
+)
+def test_a_witness_header_is_not_coerced(change):
+    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM).witness
+    with pytest.raises(sat2stat.InputError, match=f"{next(iter(change))}: expected"):
+        sat2stat.load_certificate(with_header(witness, **change))
+
+
+def test_a_thread_that_finishes_first_leaves_the_precision_to_the_other():
+    network, arguments = trained()
+    witness = sat2stat.certify_network(network, **arguments, delta=0.2).witness
+    before, first_is_in, second_is_in = flint.ctx.prec, threading.Event(), threading.Event()
+
+    def pause(arrived, wait):
+        return SimpleNamespace(check=lambda: (arrived.set(), wait(10)))
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(check_witness, network, witness, pause(first_is_in, second_is_in.wait))
+        first_is_in.wait(10)
+        assert check_witness(network, witness, pause(second_is_in, first.result))
+    assert first.result()
+    assert flint.ctx.prec == before
+
+
+@pytest.mark.parametrize(
+    ("step", "note"),
+    [
+        ("certify.enclose", "the proof did not fit"),
+        ("search.roundings", "the search stopped"),
+        ("search.Landscape", "the search stopped"),
+    ],
+)
+def test_a_step_that_never_ends_is_given_up(step, note, monkeypatch):
+    monkeypatch.setattr(f"stationarity.networks.{step}", lambda *_: time.sleep(60))
+    monkeypatch.setattr("stationarity.networks.certify._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("stationarity.networks.certify._WORK_PER_PRODUCT", 1e12)
+    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, timeout=0.2)
+    assert not result.verified
+    assert any(note in text for text in result.notes)
+    json.dumps(result.to_json(), allow_nan=False)

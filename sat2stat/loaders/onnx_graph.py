@@ -1,95 +1,314 @@
-"""Recognise linear -> ReLU -> linear in an ONNX graph."""
+"""Networks from ONNX graphs. ONNX's reference evaluator gives the graph's own forward pass."""
 
+import importlib
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
+from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
+from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
+from sat2stat.loaders.stored import Stored
+from solvers import limits
 from solvers.errors import InputError, import_extra
 from stationarity.files import PathLike
-from stationarity.networks.model import Floats, Network, finite_array
 
-_NO_EFFECT = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "Dropout")
-_PART_OF_THE_LOSS = ("Softmax", "LogSoftmax", "Sigmoid")
-
-
-@dataclass
-class _Layer:
-    weights: Floats
-    bias: Floats | None = None
+_MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
+_MOVES |= {"Expand", "Dropout"}
+_SHAPES = {"Shape", "Size"}
+_CASTS = {"Cast", "CastLike"}
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
-def network_from_onnx(path: PathLike) -> Network:
-    onnx = import_extra("onnx", "ml")
-    try:
-        graph = onnx.load(os.fspath(path), format="protobuf").graph
-        constants = {
-            tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer
-        }
-        nodes = [
-            (node, {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute})
-            for node in graph.node
-        ]
-        for node, settings in nodes:
-            if node.op_type == "Constant" and "value" in settings:
-                constants[node.output[0]] = onnx.numpy_helper.to_array(settings["value"])
-            elif node.op_type == "Transpose" and node.input[0] in constants:
-                flips = list(settings.get("perm", [1, 0])) == [1, 0]
-                constants[node.output[0]] = (
-                    constants[node.input[0]].T if flips else constants[node.input[0]]
-                )
-    except Exception as error:  # onnx and protobuf share no exception type
-        raise InputError(f"damaged or not an ONNX file ({error})") from None
-    sources = [value.name for value in graph.input if value.name not in constants]
-    if len(sources) != 1:
-        raise InputError(f"expected a graph with one input, found {len(sources)}")
-    try:
-        return _follow(sources[0], nodes, constants)
-    except (TypeError, IndexError) as error:
-        raise InputError(f"a node has malformed inputs or attributes ({error})") from None
+def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
+    a, b = (_transposed(x) if at.get(flag) else x for x, flag in ((a, "transA"), (b, "transB")))
+    return do.gemm(a, b, c, at.get("alpha", 1), at.get("beta", 1))
 
 
-def _follow(
-    signal: str, nodes: list[tuple[Any, dict[str, Any]]], constants: dict[str, Any]
-) -> Network:
-    layers: list[_Layer] = []
-    leaks: list[float] = []
-    behind: set[str] = set()
-    for node, settings in nodes:
-        kind = node.op_type
-        if kind != "Shape" and not behind.isdisjoint(node.input):
-            raise InputError(f"the graph branches at a {kind} node; only a plain chain is read")
-        if kind == "Shape" or signal not in node.input:
-            continue
-        if kind in _PART_OF_THE_LOSS and len(layers) == 2:
-            if any(
-                later.op_type in ("Gemm", "MatMul")
-                for later, _ in nodes[nodes.index((node, settings)) :]
-            ):
-                raise InputError(
-                    f"has a hidden {kind} layer; only one hidden ReLU layer is supported"
-                )
-            break
-        others = [constants.get(name) for name in node.input if name and name != signal]
-        is_constant = bool(others) and all(other is not None for other in others)
-        awaits_layer = len(layers) == len(leaks)
-        if kind in ("Gemm", "MatMul") and is_constant and awaits_layer and node.input[0] == signal:
-            if settings.get("transA"):
-                raise InputError("a Gemm node transposes its input")
-            weights = finite_array(others[0], node.input[1], 2) * settings.get("alpha", 1)
-            layers.append(_Layer(weights if settings.get("transB") else weights.T))
-            if len(others) > 1:
-                layers[-1].bias = finite_array(others[1], node.input[2]) * settings.get("beta", 1)
-        elif kind == "Add" and is_constant and not awaits_layer and layers[-1].bias is None:
-            layers[-1].bias = finite_array(others[0], "bias")
-        elif kind in ("Relu", "LeakyRelu") and not awaits_layer:
-            leaks.append(settings.get("alpha", 0.01) if kind == "LeakyRelu" else 0)
-        elif kind not in _NO_EFFECT:
-            raise InputError(f"has a {kind} node; only linear, ReLU, linear can be certified")
-        behind.add(signal)
-        signal = node.output[0] if node.output else ""
-    if (len(layers), len(leaks)) != (2, 1):
-        raise InputError(
-            f"has {len(layers)} linear layers and {len(leaks)} ReLUs; only two linear layers "
-            "with one ReLU between them can be certified"
+def _transposed(x: Value) -> Value:
+    return x.moved(np.transpose) if isinstance(x, Signal) else replace(x, array=x.array.T)
+
+
+def _conv(do: Algebra, at: Any, x: Any, kernel: Any, bias: Any = None) -> Value:
+    is_plain = not any(at.get("pads", ())) and at.get("group", 1) == 1
+    return do.convolve(x, kernel, bias, is_plain and max(at.get("dilations", [1])) == 1)
+
+
+def _clip(do: Algebra, at: Any, x: Any, low: Any = None, high: Any = None) -> Value:
+    low = Constant(at["min"]) if "min" in at else low
+    return do.clip(x, low, Constant(at["max"]) if "max" in at else high)
+
+
+def _batch_norm(do: Algebra, at: Any, x: Any, *statistics: Any) -> Value:
+    stored = [None] * 4 if at.get("training_mode") else statistics
+    return do.normalise(x, stored, at.get("epsilon", float(np.float32(1e-5))))
+
+
+def _reduce_sum(do: Algebra, at: Any, x: Any, axes: Any = None) -> Value:
+    over = at.get("axes") if axes is None else axes.array.tolist()
+    return do.total(x, over, bool(at.get("keepdims", 1)))
+
+
+def _thresholded(do: Algebra, at: Any, x: Any) -> Value:
+    return do.where(do.compare(np.greater, x, Constant(at.get("alpha", 1))), x, ZERO)
+
+
+# Each rule takes the algebra, the node's attributes and its inputs.
+_RULES: dict[str, Callable[..., Value]] = {
+    "Gemm": _gemm,
+    "MatMul": lambda do, at, a, b: do.matmul(a, b),
+    "Einsum": lambda do, at, *xs: do.einsum(at["equation"].decode(), *xs),
+    "Conv": _conv,
+    "ReduceSum": _reduce_sum,
+    "Add": lambda do, at, a, b: do.add(a, b),
+    "Sum": lambda do, at, *xs: reduce(do.add, xs),
+    "Mean": lambda do, at, *xs: do.divide(reduce(do.add, xs), Constant(len(xs))),
+    "Sub": lambda do, at, a, b: do.subtract(a, b),
+    "Mul": lambda do, at, a, b: do.multiply(a, b),
+    "Div": lambda do, at, a, b: do.divide(a, b),
+    "Neg": lambda do, at, x: do.negate(x),
+    "BatchNormalization": _batch_norm,
+    "Scaler": lambda do, at, x: do.multiply(
+        do.subtract(x, Constant(at["offset"])), Constant(at["scale"])
+    ),
+    "Relu": lambda do, at, x: do.maximum(x, ZERO),
+    "LeakyRelu": lambda do, at, x: do.leaky(x, Constant(at.get("alpha", 0.01))),
+    "PRelu": lambda do, at, x, slope: do.leaky(x, slope),
+    "ThresholdedRelu": _thresholded,
+    "Max": lambda do, at, *xs: reduce(do.maximum, xs),
+    "Min": lambda do, at, *xs: reduce(do.minimum, xs),
+    "Clip": _clip,
+    "Abs": lambda do, at, x: do.absolute(x),
+    "Sign": lambda do, at, x: do.sign(x),
+    "Greater": lambda do, at, a, b: do.compare(np.greater, a, b),
+    "GreaterOrEqual": lambda do, at, a, b: do.compare(np.greater_equal, a, b),
+    "Less": lambda do, at, a, b: do.compare(np.less, a, b),
+    "LessOrEqual": lambda do, at, a, b: do.compare(np.less_equal, a, b),
+    "Not": lambda do, at, x: do.subtract(Constant(1.0), x),
+    "Where": lambda do, at, condition, a, b: do.where(condition, a, b),
+    "Sigmoid": lambda do, at, x: do.squash("sigmoid", x),
+    "Softmax": lambda do, at, x: do.squash("softmax", x, at.get("axis", -1)),
+    "LogSoftmax": lambda do, at, x: do.squash("log_softmax", x, at.get("axis", -1)),
+}
+
+
+@dataclass(frozen=True)
+class _Node:
+    kind: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    proto: Any
+
+
+def network_from_onnx(content: bytes, path: PathLike) -> Stored:
+    graph = _Graph(content, path)
+    outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
+    found, errors = [], []
+    for output in outputs:
+        try:
+            found.append((output, graph.read(output)))
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0] if errors else InputError("the graph declares no output")
+    output, stored = max(found, key=lambda pair: pair[1].squash is not None)
+    if len(outputs) == 1:
+        return stored
+    # Hidden values and logits may be declared beside the output; a second head may not.
+    behind = {name for node in graph.needed_for(output) for name in node.outputs}
+    if not behind.issuperset(outputs) or sum(other.squash is None for _, other in found) > 1:
+        raise InputError(f"has the outputs {', '.join(outputs)}; keep the one that was trained")
+    return replace(stored, notes=(*stored.notes, f"of the graph's outputs, {output} is read"))
+
+
+class _Graph:
+    def __init__(self, content: bytes, path: PathLike) -> None:
+        self._onnx = onnx = import_extra("onnx", "ml")
+        try:
+            model = onnx.load_model_from_string(content)
+            onnx.load_external_data_for_model(model, os.path.dirname(os.fspath(path)))
+            if model.functions:
+                model = importlib.import_module("onnx.inliner").inline_local_functions(model)
+            graph = model.graph
+            self._stored = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+            self._nodes = [self._node(proto) for proto in graph.node]
+            inputs = [value for value in graph.input if value.name not in self._stored]
+            types = [value.type.tensor_type for value in inputs]
+            dtypes = [onnx.helper.tensor_dtype_to_np_dtype(t.elem_type) for t in types]
+        except Exception as error:  # onnx and protobuf share no exception type
+            raise InputError(f"damaged or not an ONNX file ({error})") from None
+        if len(inputs) != 1:
+            raise InputError(f"expected a graph with one input, found {len(inputs)}")
+        self._input, self._dtype = inputs[0].name, dtypes[0]
+        self._declared = [max(0, axis.dim_value) for axis in types[0].shape.dim]
+        self._opsets = {o.domain: o.version for o in model.opset_import}
+        self._opsets.setdefault("", self._opsets.get("ai.onnx", 1))
+        self._makers = {name: node for node in self._nodes for name in node.outputs}
+        self.outputs = [str(value.name) for value in graph.output]
+
+    def _node(self, proto: Any) -> _Node:
+        is_standard = proto.domain in ("", "ai.onnx", "ai.onnx.ml")
+        kind = str(proto.op_type) if is_standard else f"{proto.domain}.{proto.op_type}"
+        attributes = {a.name: self._onnx.helper.get_attribute_value(a) for a in proto.attribute}
+        name = f"the {kind} node {proto.name or proto.output[0]!r}"
+        return _Node(kind, name, list(proto.input), list(proto.output), attributes, proto)
+
+    def scores_behind(self, name: str) -> str:
+        """Look past what a classifier adds: the winning label, and 1 - p beside p."""
+        found = name
+        for _ in self._nodes:
+            if (node := self._makers.get(name)) is None or not node.inputs:
+                break
+            name = node.inputs[-1 if node.kind in ("ArrayFeatureExtractor", "Concat") else 0]
+            if node.kind in ("ArgMax", "ZipMap") or self._pairs_probabilities(node):
+                found = name
+            elif node.kind == "Identity":
+                found = name if found in node.outputs else found
+            elif node.kind not in ("ArrayFeatureExtractor", "Cast", "Reshape"):
+                break
+        return found
+
+    def _pairs_probabilities(self, node: _Node) -> bool:
+        if node.kind != "Concat" or len(node.inputs) != 2:
+            return False
+        rest, share = (self._makers.get(name) for name in node.inputs)
+        return (
+            rest is not None
+            and share is not None
+            and (rest.kind, share.kind, rest.inputs[1:]) == ("Sub", "Sigmoid", share.outputs)
+            and bool(np.all(self._stored.get(rest.inputs[0], 0) == 1))
         )
-    return Network(layers[0].weights, layers[1].weights, layers[0].bias, layers[1].bias, leaks[0])
+
+    def needed_for(self, output: str) -> list[_Node]:
+        wanted, nodes = {output}, []
+        for node in reversed(self._nodes):
+            if not wanted.isdisjoint(node.outputs):
+                wanted.update(filter(None, node.inputs))
+                nodes.append(node)
+        return nodes[::-1]
+
+    def read(self, output: str) -> Stored:
+        errors = []
+        for shape, axis in self._layouts():
+            try:
+                return self._read(output, shape, axis)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0] if errors else InputError("the input's shape is not declared")
+
+    def _layouts(self) -> Iterator[tuple[tuple[int, ...], int | None]]:
+        """Shapes for the input, each with the axis that may count its samples."""
+        shape = self._declared or [0, 0]
+        free = [axis for axis, size in enumerate(shape) if not size]
+        if not free:
+            axes = (0, -1, None) if len(shape) > 1 else (None,)
+            yield from ((tuple(shape), axis) for axis in axes)
+        elif len(free) == 1 < len(shape):
+            yield tuple(size or 3 for size in shape), free[0]
+        else:
+            sizes = (n for array in self._stored.values() if array.ndim > 1 for n in array.shape)
+            for width in list(dict.fromkeys(sizes))[:8]:
+                rest = [size or width for size in shape]
+                yield ((rest[0],), None) if len(shape) == 1 else ((3, *rest[1:]), 0)
+
+    def _read(self, output: str, shape: tuple[int, ...], axis: int | None) -> Stored:
+        probe, other = Probe(shape, axis), Probe(shape, axis, spread=8)
+        if np.dtype(self._dtype).kind in "iu":
+            probe, other = probe.whole(), other.whole()
+        reading, nodes = Reading(probe), self.needed_for(output)
+        theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
+        ours: dict[str, Value] = {k: Constant(v, frozenset([k])) for k, v in self._stored.items()}
+        ours[self._input] = reading.input
+        for node in nodes:
+            with at_node(node.name):
+                inputs = [ours[name] if name else None for name in node.inputs]
+                is_fixed = node.kind in _SHAPES or not any(
+                    isinstance(x, Signal) for x in inputs[: 1 if node.kind in _CASTS else None]
+                )
+                self._require_known(node, is_fixed, theirs)
+                before = theirs[node.inputs[0]] if node.inputs else None
+                self._run(node, theirs)
+            result = theirs[node.outputs[0]]
+            if is_fixed:
+                ours |= {name: _constant(node, inputs, theirs[name]) for name in node.outputs}
+                continue
+            if node.kind == "Dropout":
+                reading.notes.append(f"{node.name} is ignored; training saw another objective")
+            reading.meet(str(result.dtype))
+            rule = partial(self._apply, node, inputs, before, result)
+            ours[node.outputs[0]] = reading.step(node.name, rule, result)
+        name = f"the output {output!r}"
+        stored = reading.network(name, ours.get(output, ZERO))
+        theirs[self._input] = other.tensor.astype(self._dtype)
+        for node in nodes:
+            with at_node(node.name):
+                self._run(node, theirs)
+        reading.confirm(name, stored, ours[output], other, theirs[output])
+        return stored
+
+    def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
+        is_training = node.kind == "Dropout" and any(theirs.get(x) for x in node.inputs[2:])
+        if is_training or node.kind.startswith(_RANDOM):
+            raise InputError("is random; export the model in evaluation mode")
+        if node.kind in ("If", "Loop", "Scan") or not (
+            is_fixed or node.kind in _RULES or node.kind in _MOVES | _CASTS
+        ):
+            raise unsupported(node.kind)
+        if node.kind in ("ConstantOfShape", "Expand", "Tile"):
+            size = np.prod(np.abs(theirs[node.inputs[-1]]), dtype=float)
+            limits.require_within(int(size), PROBE_CELLS, "entries")
+
+    def _run(self, node: _Node, values: dict[str, Any]) -> None:
+        feeds = {name: values[name] for name in node.inputs if name}
+        evaluator = importlib.import_module("onnx.reference").ReferenceEvaluator
+        helper = self._onnx.helper
+        ends = (feeds, filter(None, node.outputs))
+        graph = helper.make_graph(
+            [node.proto], "", *([helper.make_empty_tensor_value_info(x) for x in e] for e in ends)
+        )
+        opsets = self._opsets
+        if node.kind == "BatchNormalization":  # below 14 the evaluator uses the batch's statistics
+            opsets = opsets | {"": max(opsets[""], 14)}
+        try:
+            results = evaluator(graph, opsets=opsets).run(None, feeds)
+        except Exception as error:  # each operator raises what it likes
+            raise InputError(f"cannot be evaluated ({str(error)[:200]})") from None
+        values |= zip(filter(None, node.outputs), results, strict=False)
+
+    def _apply(
+        self, node: _Node, inputs: list[Any], before: Any, result: Any, do: Algebra
+    ) -> Value:
+        if node.kind in _CASTS:
+            return do.cast(inputs[0], str(before.dtype), str(result.dtype))
+        if node.kind in _RULES:
+            return _RULES[node.kind](do, node.attributes, *inputs)
+        if any(isinstance(x, Signal) for x in inputs[1:]):
+            raise unsupported(node.kind)
+
+        def move(places: Any) -> Any:
+            values = {k: x.array for k, x in zip(node.inputs[1:], inputs[1:], strict=True) if k}
+            values[node.inputs[0]] = places
+            self._run(node, values)
+            return values[node.outputs[0]]
+
+        signal: Signal = inputs[0]
+        return signal if node.kind == "Dropout" else signal.moved(move)
+
+
+def _constant(node: _Node, inputs: list[Any], array: Any) -> Constant:
+    if node.kind in _SHAPES or node.kind == "ConstantOfShape":
+        return Constant(array)
+    if node.kind == "Constant":
+        return Constant(array, frozenset(node.outputs))
+    if node.kind in _MOVES | _CASTS:
+        source: Constant = inputs[0]
+        if node.kind in ("Slice", "Gather") and source.stored_as:
+            return Constant(array, frozenset(node.outputs), source.computed_by)
+        return replace(source, array=array)
+    names = frozenset[str]().union(*(x.stored_as for x in inputs if x is not None))
+    return Constant(array, names, node.name)

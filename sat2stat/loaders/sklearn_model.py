@@ -1,9 +1,12 @@
 """A fitted scikit-learn MLP, and the objective that scikit-learn minimised for it."""
 
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from solvers.errors import InputError
 from stationarity.networks.model import Floats, Network
@@ -14,6 +17,14 @@ _LOSSES = {
     "softmax": "softmax",
     "exp": "exp(out) - y * out",
 }
+_ENDINGS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": lambda out: out,
+    "logistic": special.expit,
+    "softmax": lambda out: special.softmax(out, axis=1),
+    "exp": np.exp,
+}
+_COMPARED_ROWS = 64
+_CROSS_FITTING = ("TargetEncoder",)
 
 
 def is_sklearn_model(model: object) -> bool:
@@ -60,10 +71,32 @@ class SklearnModel:
     def features(self, X: Any) -> Any:
         try:
             for transformer in self.transformers:
+                if hasattr(transformer, "fit_resample"):
+                    raise InputError(
+                        f"{type(transformer).__name__} changed the samples for training; pass "
+                        "the MLP itself, with the resampled data"
+                    )
                 X = transformer.transform(X)
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(f"X: the pipeline refuses it: {error}") from None
         return X
+
+    def require_forward_pass(self, X: Floats) -> None:
+        """A subclass, or attributes changed after fitting, may compute something else."""
+        rows, is_classifier = X[:_COMPARED_ROWS], hasattr(self.mlp, "classes_")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the feature names that an array lacks
+            predict = self.mlp.predict_proba if is_classifier else self.mlp.predict
+            theirs = np.reshape(predict(rows), (len(rows), -1))[:, -self.mlp.n_outputs_ :]
+        with np.errstate(all="ignore"):
+            ours = _ENDINGS[self.mlp.out_activation_](self.network(rows))
+        if not np.allclose(ours, theirs, 1e-6, 1e-6 * np.abs(ours).max(), equal_nan=True):
+            raise InputError(
+                f"{type(self.mlp).__name__}.{predict.__name__} differs from the network that its "
+                "coefs_ and intercepts_ describe"
+            )
 
     def targets(self, y: Any) -> Any:
         labels = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
@@ -85,12 +118,28 @@ class SklearnModel:
         return float(self.mlp.alpha * np.mean(1 / batches) / weights.mean())
 
     def notes(self) -> list[str]:
+        notes = [
+            f"{type(step).__name__} gave training other features than it gives now, since its "
+            "fit_transform cross-fits; so the model was trained on a different objective"
+            for step in _within(self.transformers)
+            if any(cls.__name__ in _CROSS_FITTING for cls in type(step).__mro__)
+        ]
         if self.mlp.solver == "lbfgs":
-            return []
-        notes = [f"{self.mlp.solver} divides alpha by the batch size; the decay is its mean effect"]
+            return notes
+        notes += [
+            f"{self.mlp.solver} divides alpha by the batch size; the decay is its mean effect"
+        ]
         if self.mlp.early_stopping:
             notes.append(
                 "early_stopping held out a random part of the data, so the model was trained "
                 "on a different objective unless X and y are the training part alone"
             )
         return notes
+
+
+def _within(steps: Iterable[Any]) -> Iterator[Any]:
+    """The steps, and those inside their pipelines, unions and column transformers."""
+    for step in steps:
+        yield step
+        for attribute in ("steps", "transformers_", "transformer_list"):
+            yield from _within(entry[1] for entry in getattr(step, attribute, ()))

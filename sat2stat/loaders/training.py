@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sat2stat.loaders.criteria import criterion_from
 from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
+from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
-from sat2stat.loaders.weights import Stored, from_arrays, load_weights
+from sat2stat.loaders.weights import from_arrays, load_weights
 from solvers.errors import InputError
-from stationarity.networks.losses import loss_from
 from stationarity.networks.model import Floats, Network, Objective, finite_array
 
 
@@ -22,8 +23,11 @@ class Training:
     notes: list[str]
 
 
-def stored_from(model: Any, leak: float | None = None) -> Stored:
-    """The network of a file, a fitted scikit-learn model, a torch module or named arrays."""
+def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
+    """The network of a file, a fitted scikit-learn model, a torch module or named arrays.
+
+    A torch module does not declare its input, so the shape of the data `X` helps.
+    """
     if isinstance(model, str | os.PathLike):
         stored = load_weights(model, leak)
     elif isinstance(model, Stored):
@@ -33,7 +37,7 @@ def stored_from(model: Any, leak: float | None = None) -> Stored:
     elif isinstance(model, Mapping):
         stored = from_arrays(model, leak)
     elif is_torch_module(model):
-        stored = Stored(network_from_torch(model))
+        stored = network_from_torch(model, tuple(getattr(X, "shape", ()))[1:])
     elif is_sklearn_model(model):
         stored = Stored(SklearnModel.unwrap(model).network)
     else:
@@ -58,33 +62,36 @@ def training_from(
     sample_weight: Any = None,
     leak: float | None = None,
 ) -> Training:
-    stored, notes = stored_from(model, leak), list[str]()
-    if X is None and y is None:
-        X, y = stored.data.get("X"), stored.data.get("y")
-        sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
-    elif sample_weight is None and "sample_weight" in stored.data:
+    stored = stored_from(model, leak, X)
+    notes, fitted = (
+        list(stored.notes),
+        SklearnModel.unwrap(model) if is_sklearn_model(model) else None,
+    )
+    if X is not None and sample_weight is None and "sample_weight" in stored.data:
         notes.append("the model's sample weights are not used, as other data is given")
-    if X is None or y is None:
-        raise InputError("the training data is needed, both X and y (--data)")
-    weights = None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1)
-    if is_sklearn_model(model):
-        fitted = SklearnModel.unwrap(model)
-        X, y, notes = fitted.features(X), fitted.targets(y), fitted.notes()
-        loss, loss_reduction = loss or fitted.loss, loss_reduction or "mean"
+    X, y, weights = samples_from(stored, fitted, X, y, sample_weight)
+    if fitted is not None:
+        notes += fitted.notes()
+        loss = loss or fitted.loss
+        loss_reduction = loss_reduction or getattr(loss, "reduction", "mean")
         if weight_decay is None and len(y):
             weight_decay = fitted.weight_decay(np.ones(len(y)) if weights is None else weights)
+    if loss is not None:
+        chosen, loss_reduction, torch_loss = criterion_from(stored, loss, loss_reduction)
     if loss is None or loss_reduction is None or weight_decay is None:
         raise InputError(
             "weights do not say what they were trained on, so give the loss, the loss reduction "
             "(mean or sum) and the weight decay (0 for none)"
         )
-    chosen = loss_from(loss)
-    features = finite_array(X, "X")
+    if weight_decay and (folded := stored.in_weights or (decay_biases and stored.in_biases)):
+        raise InputError(
+            f"{folded[0]} stands between the stored weights and those of a plain linear layer, so "
+            "weight decay would penalise other numbers than in training; that is not supported"
+        )
+    targets = targets_from(y, chosen.name, len(stored.network.U), notes)
     objective = Objective(
-        features.reshape(len(features), -1)
-        if features.ndim and features.size
-        else np.zeros((0, 0)),
-        _targets(y, chosen.name, len(stored.network.U), notes),
+        X,
+        targets if torch_loss is None else torch_loss.targets(targets, y, weights),
         chosen,
         loss_reduction,
         float(weight_decay),
@@ -95,16 +102,40 @@ def training_from(
     return Training(stored.network, objective, notes)
 
 
-def _targets(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
+def samples_from(
+    stored: Stored, fitted: SklearnModel | None, X: Any, y: Any, sample_weight: Any
+) -> tuple[Floats, Any, Floats | None]:
+    """What the first linear layer sees, with the labels and the sample weights."""
+    if X is None and y is None:
+        X, y = stored.data.get("X"), stored.data.get("y")
+        sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
+    if X is None or y is None:
+        raise InputError("the training data is needed, both X and y (--data)")
+    if fitted is not None:
+        X, y = fitted.features(X), fitted.targets(y)
+    rows = finite_array(X, "X")
+    rows = rows.reshape(len(rows), -1) if rows.ndim and rows.size else np.zeros((0, 0))
+    rows = stored.features(rows)
+    if fitted is not None and len(rows):
+        fitted.require_forward_pass(rows)
+    return (
+        rows,
+        y,
+        None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1),
+    )
+
+
+def targets_from(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
     """One column for each output. Class labels become indicators."""
-    values = np.asarray(finite_array(y, "y") if hasattr(y, "detach") else y)
+    is_numeric = hasattr(y, "detach") or loss not in ("logistic", "softmax")
+    values = np.asarray(finite_array(y, "y") if is_numeric else y)
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(
             f"y: expected one value or one row for each sample, not shape {values.shape}"
         )
     values = values.reshape(len(values), -1)
     if loss not in ("logistic", "softmax"):
-        return finite_array(values, "y")
+        return values
     if loss == "softmax" and outputs < 2:
         raise InputError("softmax needs two outputs or more; for a single logit use logistic")
     is_text = values.dtype.kind in "USO" and isinstance(values.flat[0], str | bytes)

@@ -1,18 +1,20 @@
 """Networks from .npz, safetensors and ONNX files, and from named arrays."""
 
+import io
 import os
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sat2stat.loaders.onnx_graph import network_from_onnx
+from sat2stat.loaders.state_dict import from_state_dict
+from sat2stat.loaders.stored import Stored
 from solvers.errors import InputError, import_extra, located
 from stationarity import files
 from stationarity.files import PathLike
-from stationarity.networks.archive import read_arrays, write_arrays
+from stationarity.networks.archive import is_archive, read_arrays, write_arrays
 from stationarity.networks.model import Network, finite_array
 
 VERSION = 1
@@ -20,26 +22,20 @@ _DATA = ("X", "y", "sample_weight")
 _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
 
 
-@dataclass(frozen=True)
-class Stored:
-    """A network, and any of X, y and sample_weight that its file holds too."""
-
-    network: Network
-    data: dict[str, Any] = field(default_factory=dict)
-
-
 def load_weights(path: PathLike, leak: float | None = None) -> Stored:
     with located(path):
-        start = files.leading_bytes(path)
-        if start.startswith(b"PK"):
+        if is_archive(path):
             return from_arrays(read_arrays(path), leak)
-        if start[8:9] == b"{":
-            return from_arrays(_safetensors(files.read_bytes(path)), leak)
-        if start.startswith(b"\x08"):
-            return Stored(network_from_onnx(path))
-        if not start and not files.read_bytes(path):
+        content = files.read_bytes(path)
+        if content.startswith(b"PK"):
+            return from_arrays(read_arrays(io.BytesIO(content)), leak)
+        if content[8:9] == b"{":
+            return from_arrays(_safetensors(content), leak)
+        if content.startswith(b"\x08"):
+            return network_from_onnx(content, path)
+        if not content:
             raise InputError("the file is empty")
-        if start.startswith(b"\x80") or os.fspath(path).endswith(
+        if content.startswith(b"\x80") or os.fspath(path).endswith(
             (".pkl", ".joblib", ".pt", ".pth")
         ):
             raise InputError(
@@ -61,27 +57,10 @@ def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> Stored:
         files.require_version(np.asarray(arrays["version"]).tolist(), VERSION, "network format")
     leak = float(finite_array(arrays.get("leak", leak or 0), "leak", 0))
     weights = {k: v for k, v in arrays.items() if k not in (*_DATA, "version", "leak", "comment")}
-    layers = sorted((name for name in weights if name.endswith("weight")), key=_natural_order)
-    if not layers:
-        files.require_keys(weights, ["W", "U"], ["b", "c"])
-        return Stored(Network(**weights, leak=leak), data)
-    if len(layers) != 2:
-        raise InputError(
-            f"has {len(layers)} layers ({', '.join(layers[:6])}); "
-            "only two linear layers with one ReLU between them can be certified"
-        )
-    biases = [name.removesuffix("weight") + "bias" for name in layers]
-    files.require_keys(weights, layers, biases)
-    first, second = (finite_array(weights[name], name, 2) for name in layers)
-    if second.shape[1] != len(first) and first.shape[1] == len(second):
-        first, second, biases = second, first, biases[::-1]
-    return Stored(
-        Network(first, second, weights.get(biases[0]), weights.get(biases[1]), leak), data
-    )
-
-
-def _natural_order(name: str) -> list[str]:
-    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+    if any("weight" in name for name in weights):
+        return replace(from_state_dict(weights, leak), data=data)
+    files.require_keys(weights, ["W", "U"], ["b", "c"])
+    return Stored(Network(**weights, leak=leak), data)
 
 
 def _safetensors(content: bytes) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Check a network witness in ball arithmetic, with exact ranks for its kinks."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import threading
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from typing import Any
@@ -73,7 +73,7 @@ def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> E
         witness.kinks.tolist(), witness.slopes.tolist(), strict=True
     ):
         kinks[neuron][(rows[sample] + 0.0).tobytes()] = slope
-    with _precision():
+    with _PRECISION, np.errstate(all="ignore"):
         inner = np.array(
             [_project(a, _table(own)) for a, own in zip(near.inner(), kinks, strict=True)]
         )
@@ -86,14 +86,33 @@ def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> E
         return Enclosure(_norm_bound(gradient), _norm_bound(moves), notion)
 
 
-@contextmanager
-def _precision() -> Iterator[None]:
-    before, flint.ctx.prec = flint.ctx.prec, _BITS
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        flint.ctx.prec = before
+class _Precision:
+    """FLINT has one precision for the process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._users, self._before = 0, 0
+        self._new_lock()
+        if hasattr(os, "register_at_fork"):  # the thread that holds it is not in the child
+            os.register_at_fork(after_in_child=self._new_lock)
+
+    def _new_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = flint.ctx.prec
+            self._users += 1
+            flint.ctx.prec = _BITS
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                flint.ctx.prec = self._before
+
+
+_PRECISION = _Precision()
 
 
 def _table(rows: Any) -> list[Floats]:

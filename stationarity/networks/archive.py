@@ -31,10 +31,10 @@ def is_archive(path: PathLike) -> bool:
     return files.leading_bytes(path).startswith(b"PK")
 
 
-def read_arrays(path: PathLike) -> dict[str, NDArray[Any]]:
+def read_arrays(source: PathLike | io.BytesIO) -> dict[str, NDArray[Any]]:
     arrays = {}
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             unpacked = sum(entry.file_size for entry in archive.infolist())
             limits.require_within(unpacked, limits.ARRAY_BYTES, "bytes of arrays")
             for entry in archive.infolist():

@@ -2,28 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from solvers.deadline import Deadline, OutOfTime
 from solvers.errors import InputError
+from solvers.native import interruptible
 from stationarity.checker.refutation import Invalid
 from stationarity.checker.witness import enclose
-from stationarity.networks.landscape import Landscape
-from stationarity.networks.model import Floats, Network, Objective
-from stationarity.networks.neural_rounding import paper_candidates
-from stationarity.networks.polishing import polish
-from stationarity.networks.residual import Candidate, measure
-from stationarity.networks.rounding import roundings
+from stationarity.networks.model import Network, Objective
+from stationarity.networks.search import Findings, Goal, Proposal, search
 from stationarity.networks.witness import Witness
 from stationarity.notions import Notion
 
 METHODS = ("polish", "round", "paper")
-_DEAD = 1e-3  # neurons below this norm are also tried at zero
+_SEARCH_SHARE = 0.7  # of the time limit; the rest is kept for the proof
+_GRACE_SECONDS = 1.0  # past the limit, whatever still runs is stopped
+_WORK_PER_PRODUCT = 2000  # word operations that a weight and a sample may cost between two checks
+_MOST_POLISHED_TRIES = 4  # later ones lie on the same path, and would fail in the same way
 _PADDING = 1 + 1e-9  # another machine's balls may be a little wider
 
 
@@ -41,7 +42,7 @@ class NetworkResult:
     """Within `delta` of the network lies a point with dist(0, subdifferential) <= `epsilon`.
 
     That is proved only if `verified` is true. A large epsilon means "not certified", never
-    "not stationary".
+    "not stationary". `gradient_norm` is NaN if the time limit came before the first gradient.
     """
 
     objective: str
@@ -62,7 +63,9 @@ class NetworkResult:
     def to_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "witness"}
         epsilon = self.epsilon if math.isfinite(self.epsilon) else "inf"
-        return fields | {"epsilon": epsilon, "curve": [point._asdict() for point in self.curve]}
+        norm = None if math.isnan(self.gradient_norm) else self.gradient_norm
+        curve = [point._asdict() for point in self.curve]
+        return fields | {"gradient_norm": norm, "epsilon": epsilon, "curve": curve}
 
 
 def certify(
@@ -77,139 +80,99 @@ def certify(
     notes: Sequence[str] = (),
 ) -> NetworkResult:
     """With `eps`, stop at the first witness that good, and prove none that is worse."""
-    wanted, deadline, started = Notion.named(notion), Deadline(timeout), time.perf_counter()
+    wanted, clock, started = Notion.named(notion), _Clock(timeout), time.perf_counter()
     if not (math.isfinite(delta) and delta >= 0):
         raise InputError(f"delta must be 0 or more, not {delta}")
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}; use {', '.join(METHODS)}")
-    remarks, radius = list(notes), delta / _PADDING**2
-    with np.errstate(all="ignore"):
-        landscape = Landscape(network, objective)
-        state = landscape.evaluate(landscape.start)
-        gradient_norm = float(np.linalg.norm(state.gradient))
-        if not math.isfinite(gradient_norm):
-            raise InputError("the objective's gradient is not finite at these weights")
-        found = [measure(landscape, state, "unmoved")]
-        try:
-            for candidate in _candidates(landscape, found, radius, wanted, method, deadline):
-                found.append(candidate)
-                if (
-                    eps is not None
-                    and _fits(candidate, radius, wanted)
-                    and candidate.epsilon < eps / 2
-                ):
-                    break
-        except OutOfTime:
-            remarks.append(f"the search stopped at the time limit of {timeout:g} s")
-
-    usable = sorted(
-        (c for c in found if _fits(c, radius, wanted)), key=lambda c: (c.epsilon, c.delta)
-    )
-    if usable:  # a hair's gain in epsilon is not worth a longer way
-        good_enough = min(1.02 * usable[0].epsilon, max(usable[0].epsilon, eps or math.inf))
-        usable.sort(key=lambda c: (max(c.epsilon, good_enough), c.delta))
-    best, witness = usable[0] if usable else replace(found[0], epsilon=math.inf), None
-    for candidate in [*usable[:4], *(c for c in usable[4:] if c.method != "polishing")]:
-        if eps is not None and candidate.epsilon > eps:
+    remarks, goal = list(notes), Goal(delta / _PADDING**2, wanted, eps)
+    work = _WORK_PER_PRODUCT * len(objective.X) * (network.W.size + network.U.size)
+    findings = _findings(network, objective, goal, method, work, clock)
+    if not findings.is_complete:
+        remarks.append(f"the search stopped at its share of the time limit of {timeout:g} s")
+    usable = _ranked(list(filter(goal.admits, findings.proposals)), eps)
+    best, witness = (usable or findings.proposals)[0], None
+    for rank, proposal in enumerate(usable):
+        if eps is not None and proposal.epsilon > eps:
             break
+        if rank >= _MOST_POLISHED_TRIES and proposal.method == "polishing":
+            continue
+        claim = Witness(
+            proposal.near, proposal.kinks, proposal.slopes, objective, wanted, math.inf, delta
+        )
         try:
-            witness, best = _proved(landscape, candidate, delta, wanted), candidate
+            witness, best = _proved(network, claim, work, clock.end), proposal
             break
         except Invalid as error:
             remarks.append(
-                f"a candidate with epsilon {candidate.epsilon:.1e} failed its proof: {error}"
+                f"a candidate with epsilon {proposal.epsilon:.1e} failed its proof: {error}"
             )
-    if not usable:
+        except OutOfTime:
+            remarks.append(f"the proof did not fit in the time limit of {timeout:g} s")
+            break
+    if not usable and not math.isnan(findings.gradient_norm):
         remarks.append(
             f"no point found within delta has a {wanted.label} subgradient by the chain rule"
         )
-    inner, outer, _ = landscape.split(best.residual)
     return NetworkResult(
         objective=str(objective),
-        gradient_norm=gradient_norm,
-        epsilon=witness.epsilon if witness else best.epsilon,
+        gradient_norm=findings.gradient_norm,
+        epsilon=witness.epsilon if witness else best.epsilon if usable else math.inf,
         delta=witness.delta if witness else best.delta,
-        kinks=sum(map(len, best.kinks)),
+        kinks=len(best.kinks),
         notion=witness.notion if witness else Notion.FRECHET if best.is_convex else Notion.CLARKE,
         verified=witness is not None,
         seconds=round(time.perf_counter() - started, 6),
-        curve=_frontier([c for c in usable if c.epsilon >= best.epsilon]),
-        neuron_residuals=tuple(np.sqrt((inner**2).sum(axis=1) + (outer**2).sum(axis=0)).tolist()),
-        neuron_kinks=tuple(map(len, best.kinks)),
+        curve=_frontier([p for p in usable if p.epsilon >= best.epsilon]),
+        neuron_residuals=best.neuron_residuals,
+        neuron_kinks=tuple(np.bincount(best.kinks[:, 0], minlength=len(network.W)).tolist()),
         witness=witness,
         notes=tuple(remarks),
     )
 
 
-def _fits(candidate: Candidate, radius: float, notion: Notion) -> bool:
-    is_usable = candidate.is_convex or notion == Notion.CLARKE
-    return is_usable and candidate.delta <= radius and math.isfinite(candidate.epsilon)
+class _Clock:
+    def __init__(self, timeout: float | None) -> None:
+        self.is_limited = Deadline(timeout).remaining() < math.inf
+        self.search = Deadline(timeout and timeout * _SEARCH_SHARE)
+        self.end = Deadline(timeout and timeout + _GRACE_SECONDS)
 
 
-def _candidates(
-    landscape: Landscape,
-    found: list[Candidate],
-    radius: float,
-    notion: Notion,
-    method: str,
-    deadline: Deadline,
-) -> Iterator[Candidate]:
-    """The caller appends each candidate to `found`, which starts with the unmoved point."""
-    if method == "paper":
-        yield from paper_candidates(landscape, radius, notion, deadline)
-        return
-    starts: list[Candidate] = []
-    for point in _with_and_without_dead_neurons(landscape, radius):
-        first, state = len(found), landscape.evaluate(point)
-        yield measure(landscape, state, "snapping" if starts else "unmoved")
-        left = math.sqrt(max(0, radius**2 - found[-1].delta ** 2))
-        with suppress(np.linalg.LinAlgError):
-            yield from roundings(landscape, state, left, deadline)
-        starts.append(min(found[first:], key=lambda c: (c.delta > radius, c.epsilon)))
-    for start in reversed(starts) if method == "polish" else ():
-        if min(c.epsilon for c in found if c is found[0] or _fits(c, radius, notion)) > 1e-12:
-            with suppress(np.linalg.LinAlgError):
-                yield from polish(landscape, start, radius, deadline)
+def _findings(
+    network: Network, objective: Objective, goal: Goal, method: str, work: float, clock: _Clock
+) -> Findings:
+    """A search that has to be killed returns nothing, so the unmoved point is measured first."""
+    no_kinks = np.zeros((0, 2), np.intp)
+    unmeasured = Proposal(network, no_kinks, np.zeros(0), math.inf, 0.0, False, "unmoved", ())
+    findings = Findings(math.nan, [unmeasured], is_complete=False)
+    with suppress(OutOfTime):
+        for stage in (None, method) if clock.is_limited else (method,):
+            run = partial(search, network, objective, goal, stage, clock.search)
+            findings = interruptible(run, work, clock.end)
+            clock.search.check()
+    return findings
 
 
-def _with_and_without_dead_neurons(landscape: Landscape, radius: float) -> Iterator[Floats]:
-    yield landscape.start
-    point = landscape.start.copy()
-    inner, outer, _ = landscape.split(point)
-    squares = (inner**2).sum(axis=1) + (outer**2).sum(axis=0)
-    order = np.argsort(squares)
-    is_dead = (squares[order] < _DEAD**2) | ~inner[order].any(axis=1)
-    dead = order[is_dead][np.cumsum(squares[order][is_dead]) <= radius**2]
-    if squares[dead].any():
-        inner[dead] = outer[:, dead] = 0
-        yield point
+def _ranked(proposals: list[Proposal], eps: float | None) -> list[Proposal]:
+    """Best first. A hair's gain in epsilon is not worth a longer way."""
+    lowest = min((p.epsilon for p in proposals), default=0)
+    good_enough = min(1.02 * lowest, max(lowest, eps or math.inf))
+    return sorted(proposals, key=lambda p: (max(p.epsilon, good_enough), p.delta, p.epsilon))
 
 
-def _proved(landscape: Landscape, candidate: Candidate, delta: float, wanted: Notion) -> Witness:
-    pairs = [
-        (k, sample) for k, own in enumerate(candidate.kinks) for sample in landscape.samples[own]
-    ]
-    witness = Witness(
-        near=landscape.network_at(candidate.point),
-        kinks=np.array(pairs, np.intp).reshape(-1, 2),
-        slopes=np.concatenate(candidate.slopes),
-        objective=landscape.objective,
-        notion=wanted,
-        epsilon=math.inf,
-        delta=delta,
-    )
-    bounds = enclose(landscape.network, witness)
-    if bounds.delta > delta:
+def _proved(network: Network, claim: Witness, work: float, deadline: Deadline) -> Witness:
+    bounds = interruptible(partial(enclose, network, claim, deadline), work, deadline)
+    if bounds.delta > claim.delta:
         raise Invalid("its exact projection lies beyond delta")
-    if bounds.notion == Notion.CLARKE != wanted:
+    if bounds.notion == Notion.CLARKE != claim.notion:
         raise Invalid("one of its kinks is not shown to be convex")
-    claimed = min(delta, bounds.delta * _PADDING)
-    return replace(witness, notion=bounds.notion, epsilon=bounds.epsilon * _PADDING, delta=claimed)
+    delta = min(claim.delta, bounds.delta * _PADDING)
+    return replace(claim, notion=bounds.notion, epsilon=bounds.epsilon * _PADDING, delta=delta)
 
 
-def _frontier(candidates: list[Candidate]) -> tuple[CurvePoint, ...]:
+def _frontier(proposals: list[Proposal]) -> tuple[CurvePoint, ...]:
     curve: list[CurvePoint] = []
-    for c in sorted(candidates, key=lambda c: (c.delta, c.epsilon)):
-        if not curve or c.epsilon < curve[-1].epsilon:
-            curve.append(CurvePoint(c.delta, c.epsilon, sum(map(len, c.kinks)), c.method))
+    for p in sorted(proposals, key=lambda p: (p.delta, p.epsilon)):
+        if not curve or p.epsilon < curve[-1].epsilon:
+            curve.append(CurvePoint(p.delta, p.epsilon, len(p.kinks), p.method))
     return tuple(curve)

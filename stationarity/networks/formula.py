@@ -4,6 +4,7 @@ import ast
 import math
 import numbers
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ Jet: TypeAlias = tuple[Any, Any, Any]
 """A value, and its first and second derivative in `out`."""
 
 _LONGEST = 2000  # characters
+_SMALL_POWERS = range(33)  # these are multiplied out, so their base may be negative
+_PARTIAL = ("log", "log1p", "sqrt")
 
 
 def _sigmoid(x: Any) -> Any:
@@ -40,23 +43,55 @@ _FUNCTIONS: dict[str, Callable[[Any], Jet]] = {
 
 
 class Formula:
-    """Arithmetic and smooth functions of `out` and `y`. The text is parsed, never run."""
+    """Arithmetic and smooth functions of `out` and `y`. The text is parsed, never run.
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    A decimal stands for exactly what it spells, unless `exact` is false; then it is the nearest
+    double, as in witnesses of version 1.
+    """
+
+    exact = False  # for pickles from before there was a choice
+
+    def __init__(self, text: str, *, exact: bool = True) -> None:
+        self.text, self.exact = text, exact
         try:
             if len(text) > _LONGEST:
                 raise ValueError(f"it is longer than {_LONGEST} characters")
             if "#" in text or not (text.isascii() and text.isprintable()):
                 raise ValueError("it must be one line of ASCII, without a comment")
-            self._tree = ast.parse(text.replace("^", "**").strip(), mode="eval").body
+            self._tree = ast.parse(self._source, mode="eval").body
             self.jet(np.ones(1), np.ones(1), np.float64, 2)
-        except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
+        except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
             raise InputError(f"the loss {brief(text)} cannot be used: {error}") from None
 
-    def jet(self, out: Any, y: Any, number: Callable[[float], Any], order: int) -> Jet:
+    @property
+    def _source(self) -> str:
+        return self.text.replace("^", "**").strip()
+
+    def _spelled(self, node: ast.Constant) -> Decimal:
+        if isinstance(node.value, float) and self.exact:
+            return Decimal(self._source[node.col_offset : node.end_col_offset])
+        assert isinstance(node.value, int | float)
+        return Decimal(node.value)
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        """Whether some decimal is read as another number than it spells."""
+        return not self.exact and any(
+            Decimal(self._source[node.col_offset : node.end_col_offset]) != Decimal(node.value)
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Constant) and isinstance(node.value, float)
+        )
+
+    def jet(self, out: Any, y: Any, number: Callable[[Any], Any], order: int) -> Jet:
         """Forward-mode differentiation. Entries beyond `order` are not meaningful."""
         zero, one = number(0), number(1)
+        # A later step can hide that an earlier one was undefined, as in log(-1)**0.
+        must_be_finite: list[Any] = []
+
+        def call(name: str, inner: Jet) -> Jet:
+            outer = _FUNCTIONS[name](inner[0])
+            must_be_finite.extend(outer[:1] if name in _PARTIAL else ())
+            return chain(outer, inner)
 
         def chain(outer: Jet, inner: Jet) -> Jet:
             first = outer[1] * inner[1]
@@ -80,20 +115,18 @@ class Formula:
                 case ast.Name("y"):
                     return y, zero, zero
                 case ast.Constant(int() | float() as value) if math.isfinite(value):
-                    return number(value), zero, zero
+                    spelled = self._spelled(node)
+                    return number(value if spelled == Decimal(value) else str(spelled)), zero, zero
                 case ast.UnaryOp(ast.USub(), operand):
                     return product((-one, zero, zero), walk(operand))
                 case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
-                    inner = walk(argument)
-                    return chain(_FUNCTIONS[name](inner[0]), inner)
-                case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n)) if n in range(
-                    33
+                    return call(name, walk(argument))
+                case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n) as exponent) if (
+                    self._spelled(exponent) in _SMALL_POWERS
                 ):
                     return power(walk(left), int(n))
                 case ast.BinOp(left, ast.Pow(), right):
-                    base = walk(left)
-                    exponent = product(walk(right), chain(_FUNCTIONS["log"](base[0]), base))
-                    return chain(_FUNCTIONS["exp"](exponent[0]), exponent)
+                    return call("exp", product(walk(right), call("log", walk(left))))
                 case ast.BinOp(left, ast.Add() | ast.Sub() as operation, right):
                     a, b, sign = (
                         walk(left),
@@ -106,6 +139,7 @@ class Formula:
                 case ast.BinOp(left, ast.Div(), right):
                     b = walk(right)
                     r = one / b[0]
+                    must_be_finite.append(r)
                     return product(walk(left), chain((r, -r * r, 2 * r * r * r), b))
             raise ValueError(
                 f"{brief(ast.unparse(node))} is not out, y, a number, + - * / **, "
@@ -115,7 +149,9 @@ class Formula:
         with np.errstate(all="ignore"):
             value, first, second = walk(self._tree)
             # A derivative exists only where the value does; log(-1) must not have one.
-            return value, first if order == 0 else _undefined_with(value, first, number), second
+            for part in [value, *must_be_finite] if order else ():
+                first = _undefined_with(part, first, number)
+            return value, first, second
 
 
 def _undefined_with(value: Any, derivative: Any, number: Callable[[float], Any]) -> Any:
@@ -139,6 +175,9 @@ def traced(function: Callable[..., object]) -> str:
 def _text(value: object) -> str:
     if isinstance(value, _Symbol):
         return value.text
+    if isinstance(value, numbers.Rational):
+        text = f"{value.numerator}" + (f" / {value.denominator}" if value.denominator > 1 else "")
+        return text if text.isdigit() else f"({text})"
     if isinstance(value, numbers.Real):
         return f"({float(value)!r})" if value < 0 else repr(float(value)).removesuffix(".0")
     raise TypeError(f"{type(value).__name__} is not a number")

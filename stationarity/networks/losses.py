@@ -14,12 +14,33 @@ Number = Callable[[float], Any]
 
 
 class Loss:
-    """A formula in `out` and `y`, summed over the outputs."""
+    """A formula in `out` and `y`, summed or averaged over the outputs."""
 
-    def __init__(self, name: str, formula: str, *, averaged: bool = False) -> None:
+    def __init__(
+        self, name: str, formula: str, *, averaged: bool = False, exact: bool = True
+    ) -> None:
         self.name = name
-        self._formula = Formula(formula)
+        self._formula = Formula(formula, exact=exact)
         self._averaged = averaged
+
+    @property
+    def formula(self) -> str:
+        return self._formula.text
+
+    @property
+    def is_averaged(self) -> bool:
+        return self._averaged
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        return self._formula.has_rounded_constants
+
+    def combined(self, *, averaged: bool) -> "Loss":
+        return Loss(self.name, self.formula, averaged=averaged, exact=self._formula.exact)
+
+    def described(self, outputs: int) -> str:
+        how = "averaged" if self.is_averaged else "summed"
+        return f"{self} {how} over {outputs} outputs" if outputs > 1 else str(self)
 
     def _derivative(self, order: int, out: Array, y: Array, number: Number) -> Array:
         values = np.broadcast_to(self._formula.jet(out, y, number, order)[order], out.shape)
@@ -36,13 +57,23 @@ class Loss:
         return self._derivative(2, out, y, np.float64)[:, :, None] * np.eye(out.shape[1])
 
     def __str__(self) -> str:
-        text = self._formula.text + (" averaged over outputs" if self._averaged else "")
-        return text if self.name == text else f"{self.name} loss {text}"
+        text = self.formula if self.name == self.formula else f"{self.name} loss {self.formula}"
+        return text + (" with its decimals rounded to doubles" * self.has_rounded_constants)
 
 
 class _Softmax(Loss):
+    is_averaged = has_rounded_constants = False
+
     def __init__(self) -> None:
         self.name = "softmax"
+
+    def combined(self, *, averaged: bool) -> Loss:
+        if averaged:
+            raise InputError("the softmax loss is not averaged over outputs")
+        return self
+
+    def described(self, outputs: int) -> str:
+        return str(self)
 
     def _shares(self, out: Array) -> Array:
         # Any shift gives the same shares, so a rounded one is as rigorous as an exact one.
@@ -73,7 +104,7 @@ LOSSES = {
 CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 
 
-def loss_from(description: object) -> Loss:
+def loss_from(description: object, *, exact: bool = True) -> Loss:
     """A loss from its name, a formula in `out` and `y`, or a function of (out, y)."""
     text = traced(description) if callable(description) else description
     if not isinstance(text, str) or (text not in LOSSES and "out" not in text):
@@ -81,4 +112,4 @@ def loss_from(description: object) -> Loss:
             f"unknown loss {text!r}; use {', '.join(LOSSES)}, or a formula in out and y "
             "such as 'log(cosh(out - y))'"
         )
-    return LOSSES[text] if text in LOSSES else Loss(text, text)
+    return LOSSES[text] if text in LOSSES else Loss(text, text, exact=exact)

@@ -1,6 +1,7 @@
 """A two-layer network, and the objective that it was trained on."""
 
 import math
+import numbers
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -17,7 +18,8 @@ Indices: TypeAlias = NDArray[np.intp]
 def finite_array(value: Any, name: str, dimensions: int | None = None) -> Floats:
     """Doubles from an array, a sparse matrix, a data frame or a tensor."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu().double().numpy()
+        value = value.detach().cpu()
+        value = (value.double() if value.is_floating_point() else value).numpy()
     elif hasattr(value, "toarray"):
         value = value.toarray()
     try:
@@ -31,7 +33,21 @@ def finite_array(value: Any, name: str, dimensions: int | None = None) -> Floats
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InputError(f"{name}{place}: is {array[tuple(place)]}, not a finite number")
+    if array.size and max(array.max(), -array.min()) >= 2**53:
+        _require_exact_integers(value, array, name)
     return array
+
+
+def _require_exact_integers(value: Any, array: Floats, name: str) -> None:
+    if getattr(getattr(value, "dtype", None), "kind", "") == "f":
+        return
+    given = np.asarray(value.astype(object) if hasattr(value, "astype") else value, object)
+    for place in map(tuple, np.argwhere(np.abs(array) >= 2**53).tolist()):
+        if isinstance(given[place], numbers.Integral) and int(given[place]) != int(array[place]):
+            raise InputError(
+                f"{name}{list(place) or ''}: a double cannot hold the integer {given[place]}; "
+                "convert the array to floats if rounding is meant"
+            )
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -101,6 +117,8 @@ class Objective:
             raise InputError(f"the loss reduction must be mean or sum, not {self.reduction!r}")
         if not (math.isfinite(self.weight_decay) and self.weight_decay >= 0):
             raise InputError(f"the weight decay must be 0 or more, not {self.weight_decay}")
+        if self.decay_biases not in (True, False):
+            raise InputError(f"decay_biases must be true or false, not {self.decay_biases!r}")
         if not len(self.X) or len(self.X) != len(self.y):
             raise InputError(f"X has {len(self.X)} rows and y has {len(self.y)}")
         weights = self.weights
@@ -123,7 +141,8 @@ class Objective:
 
     def __str__(self) -> str:
         weighted = "" if self.sample_weight is None else "weighted "
-        text = f"{weighted}{self.reduction} over {len(self.X)} samples of {self.loss}"
+        loss = self.loss.described(self.y.shape[1])
+        text = f"{weighted}{self.reduction} over {len(self.X)} samples of {loss}"
         if not self.weight_decay:
             return f"{text}, without weight decay"
         norms = "|W|^2 + |U|^2" + (" + |biases|^2" if self.decay_biases else "")

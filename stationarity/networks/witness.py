@@ -2,19 +2,21 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from solvers.errors import InputError, located
+from solvers.rational import brief
 from stationarity import files
 from stationarity.files import PathLike
 from stationarity.networks.archive import read_arrays, write_arrays
-from stationarity.networks.losses import loss_from
+from stationarity.networks.losses import Loss, loss_from
 from stationarity.networks.model import Floats, Indices, Network, Objective, finite_array
 from stationarity.notions import Notion
 
 FORMAT = "sat2stat-witness"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,9 @@ def save_witness(witness: Witness, path: PathLike) -> None:
         "loss": objective.loss.name,
         "loss_reduction": objective.reduction,
         "weight_decay": objective.weight_decay,
-        "decay_biases": objective.decay_biases,
+        "decay_biases": bool(objective.decay_biases),
+        "loss_outputs": "mean" if objective.loss.is_averaged else "sum",
+        "loss_decimals": "rounded" if objective.loss.has_rounded_constants else "exact",
     }
     arrays = {"X": objective.X, "y": objective.y, "kinks": witness.kinks, "slopes": witness.slopes}
     if objective.sample_weight is not None:
@@ -64,23 +68,28 @@ def load_witness(path: PathLike) -> Witness:
         )
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise InputError(f"not a witness: its format is not {FORMAT!r}")
-        files.require_version(header.get("version"), VERSION, "witness format")
+        if header.get("version") == 1:
+            outputs = "mean" if header.get("loss") == "mse" else "sum"
+            header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
+        else:
+            files.require_version(header.get("version"), VERSION, "witness format")
         claim = ["notion", "epsilon", "delta"]
         settings = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
+        settings += ["loss_outputs", "loss_decimals"]
         files.require_keys(header, ["format", "version", *claim, *settings])
         required = ["header", "W", "U", "leak", "X", "y", "kinks", "slopes"]
         files.require_keys(arrays, required, ["b", "c", "sample_weight"])
         epsilon, delta, decay = (
-            float(finite_array(header[key], key, 0)) for key in ("epsilon", "delta", "weight_decay")
+            _number(header, key) for key in ("epsilon", "delta", "weight_decay")
         )
         weights = arrays.get("sample_weight")
         objective = Objective(
             finite_array(arrays["X"], "X", 2),
             finite_array(arrays["y"], "y", 2),
-            loss_from(header["loss"]),
+            _loss(header),
             header["loss_reduction"],
             decay,
-            bool(header["decay_biases"]),
+            bool(_choice(header, "decay_biases", True, False)),
             None if weights is None else finite_array(weights, "sample_weight", 1),
         )
         leak = float(finite_array(arrays["leak"], "leak", 0))
@@ -90,3 +99,22 @@ def load_witness(path: PathLike) -> Witness:
             raise InputError("kinks: expected one pair of integers for each slope")
         notion = Notion.named(header["notion"])
         return Witness(near, kinks.astype(np.intp), slopes, objective, notion, epsilon, delta)
+
+
+def _number(header: dict[str, Any], key: str) -> float:
+    if type(header[key]) not in (int, float):
+        raise InputError(f"{key}: expected a number, found {brief(header[key])}")
+    return float(finite_array(header[key], key, 0))
+
+
+def _choice(header: dict[str, Any], key: str, *allowed: object) -> object:
+    if header[key] not in allowed:
+        choices = " or ".join(map(json.dumps, allowed))
+        raise InputError(f"{key}: expected {choices}, found {brief(header[key])}")
+    return header[key]
+
+
+def _loss(header: dict[str, Any]) -> Loss:
+    is_exact = _choice(header, "loss_decimals", "exact", "rounded") == "exact"
+    is_averaged = _choice(header, "loss_outputs", "sum", "mean") == "mean"
+    return loss_from(header["loss"], exact=is_exact).combined(averaged=is_averaged)

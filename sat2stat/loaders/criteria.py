@@ -1,0 +1,43 @@
+"""The loss on a network's raw outputs, from what the user names and how the model ends."""
+
+import re
+
+from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.torch_losses import TorchLoss
+from sat2stat.loaders.torch_module import is_torch_module
+from solvers.errors import InputError
+from stationarity.networks.losses import Loss, loss_from
+
+
+def criterion_from(
+    stored: Stored, loss: object, reduction: str | None
+) -> tuple[Loss, str | None, TorchLoss | None]:
+    """The loss, the reduction over samples if it is known, and torch's loss if that was given."""
+    torch_loss = None
+    if is_torch_module(loss):
+        torch_loss = TorchLoss.read(loss, stored.squash.function if stored.squash else None)
+        if reduction not in (None, torch_loss.reduction):
+            raise InputError(
+                f"the loss reduction is {reduction}, but the loss's own is {torch_loss.reduction}"
+            )
+        loss, reduction = torch_loss.name, torch_loss.reduction
+    chosen = _after_squash(stored, loss_from(loss))
+    # torch reduces over the outputs as it does over the samples.
+    if chosen.name != "softmax" and (torch_loss or loss == "mse") and reduction is not None:
+        chosen = chosen.combined(averaged=reduction == "mean")
+    return chosen, reduction, torch_loss
+
+
+def _after_squash(stored: Stored, loss: Loss) -> Loss:
+    """The logistic and softmax losses include their own last step."""
+    if (squash := stored.squash) is None:
+        return loss
+    if loss.name == ("logistic" if squash.function == "sigmoid" else "softmax"):
+        return loss
+    if squash.function != "sigmoid" or loss.name == "softmax":
+        raise InputError(
+            f"the model ends in {squash.name}, which cannot be combined with the loss "
+            f"{loss.name}; use the loss that includes it, or remove it"
+        )
+    text = re.sub(r"\bout\b", "(1 / (1 + exp(-out)))", loss.formula)
+    return Loss(text, text)

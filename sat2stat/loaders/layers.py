@@ -1,0 +1,123 @@
+"""What a model computes for one sample, as a graph of layers of any depth.
+
+Each layer maps the vectors of its sources to a vector, and keeps the name of the node that it
+came from. Nothing is multiplied out here, so the stored weights stay as they were trained.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from stationarity.networks.model import Floats, Indices
+
+Squashing: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    width: int
+    sources: tuple["Layer", ...]
+
+    def apply(self, *inputs: Floats) -> Floats:
+        """One row for each sample, in and out."""
+        raise NotImplementedError
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        """A bound on the terms that are added up, which is what rounding errors scale with."""
+        return self.apply(*inputs)
+
+
+class Input(Layer):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Layer):
+    weights: Floats
+    stored_as: frozenset[str]
+    """The names of the arrays that the weights come from."""
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return inputs[0] @ self.weights.T
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        return inputs[0] @ np.abs(self.weights).T
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Layer):
+    factors: Floats
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return inputs[0] * self.factors
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        return inputs[0] * np.abs(self.factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Shift(Layer):
+    offsets: Floats
+    is_shared: bool
+    """Whether one stored number serves several entries."""
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return inputs[0] + self.offsets
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        return inputs[0] + np.abs(self.offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Layer):
+    entries: Indices
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return inputs[0][:, self.entries]
+
+
+@dataclass(frozen=True, eq=False)
+class Rectify(Layer):
+    leaks: Floats
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return np.where(inputs[0] > 0, inputs[0], self.leaks * inputs[0])
+
+
+class Sum(Layer):
+    def apply(self, *inputs: Floats) -> Floats:
+        return inputs[0] + inputs[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Squash(Layer):
+    function: Squashing
+
+    def apply(self, *inputs: Floats) -> Floats:
+        if self.function == "sigmoid":
+            return (1 + np.tanh(inputs[0] / 2)) / 2
+        logs: Floats = inputs[0] - np.logaddexp.reduce(inputs[0], axis=1, keepdims=True)
+        return logs if self.function == "log_softmax" else np.exp(logs)
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        return np.ones_like(inputs[0]) + 2 * inputs[0].max(axis=1, keepdims=True)
+
+
+class Evaluation:
+    """The values of layers on some samples, and their magnitudes. Each is computed once."""
+
+    def __init__(self, start: Layer, samples: Floats) -> None:
+        self._known = {start: (samples, np.abs(samples))}
+
+    def __getitem__(self, layer: Layer) -> tuple[Floats, Floats]:
+        waiting = [layer]
+        while layer not in self._known:
+            if missing := [s for s in waiting[-1].sources if s not in self._known]:
+                waiting += missing
+                continue
+            ready = waiting.pop()
+            values, sizes = zip(*(self._known[s] for s in ready.sources), strict=True)
+            self._known[ready] = ready.apply(*values), ready.magnitude(*sizes)
+        return self._known[layer]
