@@ -1,10 +1,9 @@
 """Every command that takes --timeout ends within 2 s of it, or of Ctrl-C, under a 2 GB cap.
 
-The clock starts once the input is read: the time to read it is measured apart, and subtracted.
+The clock starts once the input is read.
 """
 
 import functools
-import os
 import resource
 import signal
 import subprocess
@@ -15,7 +14,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from benchmarks.support import once, timed
+from benchmarks.support import once
 from reductions.formulas import pigeonhole, random_ksat
 
 LIMIT, SLACK, CAP = 2, 2, 2 * 10**9
@@ -82,9 +81,31 @@ FORMULAS = {
 }
 
 
+# Runs the command line, and says when the function that reads the input has returned.
+LAUNCHER = """import pkgutil, sys
+place, _, name = sys.argv.pop(1).rpartition(".")
+owner = pkgutil.resolve_name(place)
+reader = getattr(owner, name)
+def announce(*arguments, **options):
+    setattr(owner, name, reader)
+    try:
+        return reader(*arguments, **options)
+    finally:
+        print("read", file=sys.stderr, flush=True)
+setattr(owner, name, announce)
+from sat2stat.cli import main
+main()"""
+READERS = {
+    "test": "stationarity.problem_file.problem_from_document",
+    "validate": "reductions.dimacs.parse_dimacs",
+    "generate": "sat2stat.generation.reduction_names",
+    "bench": "sat2stat.bench.campaign.read_manifest",
+    "network": "sat2stat.loaders.training.stored_from",
+}
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    """The path of an input, and the seconds that a process takes to start and to read it."""
     folder = tmp_path_factory.mktemp("inputs")
 
     @functools.cache
@@ -94,32 +115,26 @@ def saved(tmp_path_factory):
             sat2stat.write_dimacs(FORMULAS[name](), path)
         else:
             sat2stat.save_problem(PROBLEMS[name](), path)
-        reader = "read_dimacs" if kind == "cnf" else "load_problem"
-        return path, starting(f"sat2stat.{reader}({str(path)!r})")
+        return path
 
     return save
 
 
-def starting(reading=""):
-    script = f"import sat2stat.cli, solvers.engines.search; sat2stat.validate; {reading}"
-    return timed(subprocess.run, [sys.executable, "-c", script], check=True)[0]
-
-
-def overrun(folder, reading, *arguments, interrupt=False, runs=1):
+def overrun(folder, *arguments, interrupt=False):
     """The seconds that a command runs past its limit, or past a Ctrl-C sent at that moment."""
-    limit = ["--timeout", str(1000 if interrupt else LIMIT)]
+    limit = ["--timeout", 1000 if interrupt else LIMIT]
     process = subprocess.Popen(
-        [sys.executable, "-m", "sat2stat", *map(str, arguments), *limit],
+        [sys.executable, "-c", LAUNCHER, READERS[arguments[0]], *map(str, (*arguments, *limit))],
         cwd=folder,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),  # noqa: PLW1509
     )
-    due = time.perf_counter() + reading + runs * LIMIT
+    assert process.stderr.readline() == "read\n"
+    due = time.perf_counter() + LIMIT
     try:
-        errors = process.communicate(timeout=reading + LIMIT if interrupt else 60)[1]
+        errors = process.communicate(timeout=LIMIT if interrupt else 60)[1]
     except subprocess.TimeoutExpired:
         process.send_signal(signal.SIGINT if interrupt else signal.SIGKILL)
         errors = process.communicate(timeout=60)[1]
@@ -141,22 +156,19 @@ def keeps_its_limit(benchmark, report, tmp_path):
 @pytest.mark.parametrize("question", QUESTIONS)
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_test(keeps_its_limit, saved, name, question):
-    path, reading = saved("json", name)
-    keeps_its_limit(reading, "test", path, *QUESTIONS[question])
+    keeps_its_limit("test", saved("json", name), *QUESTIONS[question])
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_interrupted_test(keeps_its_limit, saved, name):
-    path, reading = saved("json", name)
-    keeps_its_limit(reading, "test", path, "--distance", interrupt=True)
+    keeps_its_limit("test", saved("json", name), "--distance", interrupt=True)
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
 @pytest.mark.parametrize("to", ["plt", "nnt", "anft", "two-layer", "clarke"])
 @pytest.mark.parametrize("name", FORMULAS)
 def test_validate(keeps_its_limit, saved, name, to, interrupt):
-    path, reading = saved("cnf", name)
-    keeps_its_limit(reading, "validate", path, "--to", to, interrupt=interrupt)
+    keeps_its_limit("validate", saved("cnf", name), "--to", to, interrupt=interrupt)
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
@@ -165,7 +177,7 @@ def test_validate(keeps_its_limit, saved, name, to, interrupt):
 )
 def test_generate(keeps_its_limit, family, size, interrupt):
     arguments = ["generate", family, "--sizes", size, "--seeds", 1, "-o", "suite"]
-    keeps_its_limit(starting(), *arguments, interrupt=interrupt)
+    keeps_its_limit(*arguments, interrupt=interrupt)
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
@@ -173,7 +185,7 @@ def test_generate(keeps_its_limit, family, size, interrupt):
 def test_bench(keeps_its_limit, tmp_path, tester, interrupt):
     sat2stat.generate("pigeonhole", tmp_path / "suite", sizes=[14])
     arguments = ["bench", "suite", "--testers", tester, "-o", "results.jsonl"]
-    keeps_its_limit(2 * starting(), *arguments, interrupt=interrupt)  # the tester starts too
+    keeps_its_limit(*arguments, interrupt=interrupt)
 
 
 @pytest.mark.parametrize("interrupt", [False, True])
@@ -185,4 +197,4 @@ def test_network(keeps_its_limit, tmp_path, shape, method, interrupt):
     np.savez(tmp_path / "net.npz", **{k: RANDOM.normal(size=size) for k, size in sizes.items()})
     objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
     arguments = ["network", "net.npz", *objective, "--method", method]
-    keeps_its_limit(starting(), *arguments, interrupt=interrupt)
+    keeps_its_limit(*arguments, interrupt=interrupt)

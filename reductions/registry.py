@@ -8,8 +8,8 @@ from reductions.dimacs import as_cnf
 from reductions.reduction import Instance, Reduction
 from reductions.scramble import lay_out
 from solvers.errors import InputError, located
-from solvers.memory import lazy_collection
 from solvers.rational import brief
+from solvers.watchdog import within_memory
 from stationarity.files import PathLike, suggestion
 
 REDUCTIONS = {
@@ -41,7 +41,7 @@ def reduction_names(names: str | Iterable[str]) -> list[str]:
     return [reduction_named(name).name for name in dict.fromkeys(listed)]
 
 
-@lazy_collection()
+@within_memory
 def reduce(
     formula: Cnf | PathLike | Iterable[Iterable[int]],
     to: str = "plt",

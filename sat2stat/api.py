@@ -5,8 +5,8 @@ from typing import Any
 
 from sat2stat.witnesses import check_network_witness
 from solvers.errors import InputError
-from solvers.memory import lazy_collection
 from solvers.rational import brief
+from solvers.watchdog import within_memory
 from stationarity import certificate_file
 from stationarity.certificate import Certificate
 from stationarity.checker import Check, check
@@ -52,7 +52,7 @@ def test(
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from users' files
 
 
-@lazy_collection()
+@within_memory
 def check_certificate(
     problem: Any,
     certificate: Certificate | Witness | PathLike,

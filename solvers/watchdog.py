@@ -8,16 +8,17 @@ Native calls cannot be entered this way; the long ones go through `solvers.nativ
 """
 
 import ctypes
+import functools
 import math
 import threading
 from collections.abc import Callable
-from typing import TypeVar
-
-import psutil
+from typing import Any, ParamSpec, TypeVar
 
 from solvers.deadline import NEVER, Deadline, OutOfTime
+from solvers.memory import lazy_collection
 
 _Result = TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
 
 _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 0.6  # a search that notices its deadline gets this long to tidy up
@@ -45,6 +46,17 @@ def enforce(work: Callable[[], _Result], deadline: Deadline = NEVER) -> _Result:
         watch.wake.set()
 
 
+def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Decorate a job that may build millions of exact numbers."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        with lazy_collection():
+            return enforce(lambda: function(*arguments, **options))
+
+    return guarded
+
+
 class _Watch(threading.Thread):
     def __init__(self, deadline: Deadline, *, watches_memory: bool) -> None:
         super().__init__(daemon=True)
@@ -57,6 +69,8 @@ class _Watch(threading.Thread):
     def run(self) -> None:
         if self.wake.wait(_POLL_SECONDS):
             return
+        import psutil  # here, as quick work never needs it
+
         process = psutil.Process()
         size, patience = process.memory_info().vms, _PATIENCE_SECONDS
         while not self.wake.wait(_POLL_SECONDS) and not self.is_over:
@@ -79,7 +93,9 @@ class _Watch(threading.Thread):
             raise_in_thread(self._worker, exception)
 
 
-def _is_nearly_full(process: psutil.Process) -> bool:
+def _is_nearly_full(process: Any) -> bool:
+    import psutil
+
     used = process.memory_info()
     cap = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
     if cap > 0 and used.vms > cap - _HEADROOM_BYTES:

@@ -5,6 +5,7 @@ from typing import Any
 
 from solvers.errors import InputError, located
 from solvers.rational import brief
+from solvers.watchdog import within_memory
 from stationarity import files
 from stationarity.files import PathLike
 from stationarity.problems import KINDS
@@ -14,6 +15,7 @@ VERSION = 1
 _COMMON = ("kind", "version", "provenance", "comment")
 
 
+@within_memory
 def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     """Read a problem file. With `floats="binary"`, a decimal means the nearest double."""
     binary = files.wants_binary_floats(floats)

@@ -10,6 +10,7 @@ from sat2stat import __version__
 from sat2stat.cli import convex, formulas, network, problems, suites, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
 from solvers.errors import Sat2StatError
+from solvers.watchdog import enforce
 
 app = typer.Typer(
     add_completion=False,
@@ -54,7 +55,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="sat2stat")
+        enforce(lambda: app(prog_name="sat2stat"))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Sat2StatError as error:

@@ -130,7 +130,7 @@ def _describe(path: str, result: "Result", asked_more: bool) -> None:
         say(f"  squared distance: {_number(result.distance_sq)}")
     elif result.subgradient is not None or (asked_more and result.lower_sq):
         say(f"  squared distance: from {_number(result.lower_sq)} to {_number(result.upper_sq)}")
-    if result.subgradient is not None and any(result.subgradient):
+    if result.subgradient is not None and result.upper_sq:
         nearest = "nearest subgradient" if result.distance_sq is not None else "a subgradient"
         say(f"  {nearest}: {_abridged(result.subgradient)}")
     if result.direction is not None:
