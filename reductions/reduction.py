@@ -8,12 +8,13 @@ from functools import cached_property
 from reductions.cnf import Assignment, Cnf, Rewriting
 from reductions.scramble import Layout
 from solvers.errors import InputError
-from solvers.forms import sparse
+from solvers.forms import dense, sparse
 from solvers.model import Model
 from solvers.rational import ONE, ZERO, Q, brief, fraction, spell
 from stationarity.arrays import Vector, as_list, vector
 from stationarity.notions import Notion, Verdict
 from stationarity.problems.base import Problem
+from stationarity.solver_output import Answer
 
 
 def descends(model: Model, witness: Vector) -> str | None:
@@ -97,6 +98,36 @@ class Instance:
                 break
         else:
             raise InvalidWitness(objection)
+        return self._assignment_at(values)
+
+    def decode_answer(self, answer: Answer) -> Assignment | None:
+        """The checked assignment in a solver's answer to the formula or to an export.
+
+        None if the answer lists numbers that can only be a direction, or holds no model.
+        """
+        readings = [
+            dense(d, self.problem.dimension) for d in answer.directions(self.problem.dimension)
+        ]
+        if readings and self.notion == Notion.FRECHET:
+            return self.decode(readings)
+        if readings:  # an export asks for descent, which is no witness here; its signs may still do
+            return self._assignment_at(readings[0])
+        literals = answer.literals()
+        if literals is None:
+            return None
+        true = set(literals)
+        assignment = tuple(v if v in true else -v for v in range(1, self.formula.variables + 1))
+        violated = self.formula.first_violated(assignment)
+        is_foreign = max(map(abs, true), default=0) > self.formula.variables
+        if violated is None and not is_foreign:
+            return assignment
+        if self.problem.dimension in (len(literals), len(literals) + 1):
+            return None
+        if violated is None or is_foreign:
+            raise InputError(f"has more variables than the formula's {self.formula.variables}")
+        raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
+
+    def _assignment_at(self, values: Sequence[Q]) -> Assignment:
         start = len(self._reduction.before(self._layout))
         signs = self._layout.to_formula(values[start : start + self._layout.variables])
         assignment = tuple(

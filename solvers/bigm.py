@@ -11,10 +11,11 @@ from solvers.model import Model, arms
 from solvers.rational import ZERO, Q, approximate
 
 
-def value_ranges(model: Model) -> dict[int, tuple[Q, Q]]:
+def value_ranges(model: Model, deadline: Deadline = NEVER) -> dict[int, tuple[Q, Q]]:
     """Bounds on each node over the box, by interval arithmetic."""
     ranges: dict[int, tuple[Q, Q]] = {}
     for symbol, node in model.nodes.items():
+        deadline.check()
         lows, highs = zip(*(form_range(arm, ranges) for arm in arms(node)), strict=True)
         ranges[symbol] = (max(*lows, ZERO) if len(node) == 1 else max(lows), max(highs))
     return ranges
@@ -37,7 +38,7 @@ def big_m_program(
     and big-M constants outward to integers, which a text file holds exactly.
     """
     program = pulp.LpProblem("descent", pulp.LpMinimize)
-    ranges = value_ranges(model)
+    ranges = value_ranges(model, deadline)
 
     def up(bound: Q) -> float:
         return approximate(Q(math.ceil(bound)) if whole_bounds else bound)

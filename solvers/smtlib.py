@@ -4,6 +4,8 @@ from solvers.forms import Form
 from solvers.model import Model, arms
 from solvers.rational import Q
 
+_ALL_DECLARED = 10_000  # up to here a script may ask for any d by name, even an unused one
+
 
 def smtlib_query(model: Model, *, disjunctions: bool = False, strict: bool = True) -> str:
     """A QF_LRA script that is satisfiable exactly when the model has descent.
@@ -27,7 +29,8 @@ def smtlib_query(model: Model, *, disjunctions: bool = False, strict: bool = Tru
             goals = list(model.nodes[top])
     nodes, concave = model.support(goals), set(model.concave_nodes(goals))
     lines = ["(set-logic QF_LRA)"]
-    lines += [f"(declare-fun {name(symbol)} () Real)" for symbol in range(model.dimension)]
+    declared = range(model.dimension) if model.dimension <= _ALL_DECLARED else model.variables()
+    lines += [f"(declare-fun {name(symbol)} () Real)" for symbol in declared]
     for symbol in nodes:
         value, choices = name(symbol), [term(arm) for arm in arms(model.nodes[symbol])]
         if symbol in concave and len(choices) == 2 and not disjunctions:

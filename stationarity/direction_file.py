@@ -19,8 +19,15 @@ def read_direction(source: str, dimension: int, *, floats: str = "decimal") -> o
 
     A result or certificate that holds several directions or points gives them all.
     """
+    return direction_in(read_source(source), dimension, floats=floats)
+
+
+def read_source(source: str) -> bytes:
     inline = not os.path.exists(source) and _INLINE.fullmatch(source)
-    data = files.as_utf8(source.encode() if inline else files.read_bytes(source))
+    return files.as_utf8(source.encode() if inline else files.read_bytes(source))
+
+
+def direction_in(data: bytes, dimension: int, *, floats: str = "decimal") -> object:
     binary = files.wants_binary_floats(floats)
     if not data.lstrip().startswith(b"{"):
         return parse_direction(data.decode(errors="replace"), dimension, binary=binary)

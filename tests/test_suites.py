@@ -113,7 +113,9 @@ def test_arrays_and_networks_give_the_same_values(suffix):
         for point in rng.integers(-4, 5, (3, problem.dimension)).astype(float):
             if suffix == "onnx":
                 value = (
-                    onnxruntime.InferenceSession(paths[0]).run(None, {"X": point[None]})[0].item()
+                    onnxruntime.InferenceSession(paths[0])
+                    .run(None, {"X": point[None].astype(np.float32)})[0]
+                    .item()
                 )
             else:
                 arrays = (

@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -108,7 +108,13 @@ def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generato
                     yield future.result()
                 except distributed.KilledWorker:
                     yield lost_run(job, "every worker that ran it died")
-                except (CancelledError, OSError, ImportError) as error:
+                except Exception as error:  # Dask passes on any remote error
                     raise Sat2StatError(
-                        f"{address}: the cluster failed ({error}); the same command resumes"
+                        f"{address}: the cluster failed ({_cause(error)}). Its scheduler and "
+                        "workers all need sat2stat installed; the same command resumes"
                     ) from None
+
+
+def _cause(error: BaseException) -> str:
+    last_line = str(error.__cause__ or error).strip().rpartition("\n")[2]
+    return last_line[:200] or type(error).__name__

@@ -14,6 +14,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from solvers.engines import ENGINES, load_engine
 from solvers.rational import rational
 from stationarity.notions import Verdict
 from stationarity.problem_file import load_problem
@@ -32,7 +33,16 @@ def _load(reference: str) -> Any:
         function = getattr(importlib.import_module(place), name)
     else:
         function = importlib.import_module("sat2stat.bench.builtin").BUILTIN[name]()
+    if place or reference == PICKLED:
+        _warm_up()
     return function
+
+
+def _warm_up() -> None:
+    """Load what `sat2stat.test` would load on first use, as the built-in testers do."""
+    importlib.import_module("sat2stat.api")
+    for name in ENGINES:
+        load_engine(name)
 
 
 def main(reference: str, path: str, notion: str, eps: str) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,18 +23,13 @@ from stationarity import files
 from stationarity.direction_file import parse_direction
 from stationarity.notions import Verdict
 from stationarity.problem_file import problem_from_document
+from stationarity.solver_output import Answer, read_answer
 
 _STARTUP_SECONDS = 5  # Python testers are timed from after their imports
 _NO_MEMORY = re.compile(
     r"MemoryError|bad_alloc|out of memory|cannot allocate memory", re.IGNORECASE
 )
-_ANSWERS = {
-    "STATIONARY": Verdict.STATIONARY,
-    "UNSATISFIABLE": Verdict.STATIONARY,
-    "NOT-STATIONARY": Verdict.NOT_STATIONARY,
-    "SATISFIABLE": Verdict.NOT_STATIONARY,
-    "UNKNOWN": Verdict.UNKNOWN,
-}
+_SOLUTION = "solution.sol"
 
 
 @dataclass(frozen=True)
@@ -107,6 +103,7 @@ def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
             Path(folder, name).chmod(0o700)
         values = {
             "problem": os.path.join(folder, next(iter(written))),
+            "solution": os.path.join(folder, _SOLUTION),
             "notion": entry.notion,
             "eps": entry.eps,
             "timeout": f"{job.timeout:g}",
@@ -127,48 +124,52 @@ def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
 
 def _judge(job: Job, ended: dict[str, Any], folder: Path) -> Run:
     seconds, megabytes = ended["seconds"], ended["bytes"] / 2**20
-    if ended["stop"] is None and ended["code"] in (0, 10, 20):  # SAT solvers exit with 10 and 20
-        lines = _protocol_lines(folder / ".stdout")
+    output, complaint = _text(folder / ".stdout"), _cause(folder)
+    if "cvc5 interrupted by timeout" in complaint:  # it aborts at its own limit
+        return _run(job, Outcome.UNKNOWN, seconds=seconds, megabytes=megabytes, detail=complaint)
+    before_error, error, _ = output.partition("(error ")
+    # z3 exits with 1 when it has answered but has no model to give. SAT solvers use 10 and 20.
+    ended_well = bool(read_answer(before_error).claims) if error else True
+    if ended["stop"] is None and ended_well and ended["code"] in (0, 10, 20, 1 if error else 0):
         if job.tester.is_python:
-            timings = (re.fullmatch(r"c seconds (\d[\d.]*(e-\d+)?)", line) for line in lines)
-            seconds = next((float(match[1]) for match in timings if match), seconds)
+            timing = re.search(r"(?m)^c seconds (\d[\d.]*(e-\d+)?)$", output)
+            seconds = float(timing[1]) if timing else seconds
         if seconds <= job.timeout:
-            outcome, verdict, proved, detail = _judge_answer(job, lines)
+            answer = read_answer(f"{output}\n{_text(folder / _SOLUTION)}")
+            outcome, verdict, proved, detail = _judge_answer(job, answer)
+            if outcome == Outcome.CRASHED and complaint:
+                detail += f": {complaint}"
             return _run(job, outcome, verdict, proved, seconds, megabytes, detail)
         ended["stop"] = "time"
-    complaint = _last_line(folder / ".stderr")
     if ended["stop"] == "time":
         return _run(job, Outcome.TIMEOUT, seconds=job.timeout, megabytes=megabytes)
     if ended["stop"] == "memory" or (ended["stop"] is None and _NO_MEMORY.search(complaint)):
         return _run(job, Outcome.OUT_OF_MEMORY, seconds=seconds, megabytes=megabytes)
-    detail = ended["stop"] or f"exit code {ended['code']}: {complaint}"
+    code = ended["code"] or 0
+    ending = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+    detail = ended["stop"] or f"{ending}: {complaint}".removesuffix(": ")
     return _run(job, Outcome.CRASHED, seconds=seconds, megabytes=megabytes, detail=detail)
 
 
-def _judge_answer(job: Job, lines: list[str]) -> tuple[Outcome, Verdict, bool, str]:
+def _judge_answer(job: Job, answer: Answer) -> tuple[Outcome, Verdict, bool, str]:
     """The outcome, the verdict, whether a checked direction proves it, and any remark."""
     entry = job.entry
-    stated = {
-        _ANSWERS.get(re.sub("[ _]", "-", line[1:].strip().upper()))
-        for line in lines
-        if line[0] == "s"
-    }
-    if len(stated) != 1 or (verdict := stated.pop()) is None:
-        return Outcome.CRASHED, Verdict.UNKNOWN, False, "it printed no single valid 's' line"
-    if verdict == Verdict.UNKNOWN:
-        return Outcome.UNKNOWN, verdict, False, ""
-    proved = False
-    values = "\n".join(line for line in lines if line[0] == "v")
-    if values and verdict == Verdict.NOT_STATIONARY and entry.notion == "frechet":
-        model = _problem(job).local_model()
+    if (verdict := answer.verdict) is None:
+        return Outcome.CRASHED, Verdict.UNKNOWN, False, "it printed no single valid answer"
+    descends = None
+    # A MILP's solution counts whatever its status: the descent may be slight, or the time up.
+    if entry.notion == "frechet" and (verdict == Verdict.NOT_STATIONARY or answer.is_milp):
         try:
-            # Printed decimals may be meant as they are spelled, or as the doubles behind them.
-            readings = (parse_direction(values, model.dimension, binary=b) for b in (False, True))
-            if not any(model(sparse(direction)) < 0 for direction in readings):
-                return Outcome.WRONG, verdict, False, "its direction does not descend"
+            descends = _descends(job, answer)
         except InputError as error:
             return Outcome.WRONG, verdict, False, str(error)
-        proved = entry.eps == "0"
+    if descends:
+        verdict = Verdict.NOT_STATIONARY
+    elif descends is not None and verdict == Verdict.NOT_STATIONARY:
+        return Outcome.WRONG, verdict, False, "its direction does not descend"
+    if verdict == Verdict.UNKNOWN:
+        return Outcome.UNKNOWN, verdict, False, ""
+    proved = bool(descends) and entry.eps == "0"
     if entry.answer == Verdict.UNKNOWN and not proved:
         return Outcome.UNKNOWN, verdict, False, "the true answer is not known yet"
     if proved and entry.answer == Verdict.STATIONARY:
@@ -178,23 +179,37 @@ def _judge_answer(job: Job, lines: list[str]) -> tuple[Outcome, Verdict, bool, s
     return Outcome.WRONG, verdict, False, f"the answer is {entry.answer}, by {entry.known_by}"
 
 
+def _descends(job: Job, answer: Answer) -> bool | None:
+    """Whether the answer's direction descends, in exact arithmetic; None if it has none."""
+    problem = _problem(job)
+    if listed := answer.listed():
+        # Printed decimals may be meant as they are spelled, or as the doubles behind them.
+        size = problem.dimension
+        readings = [sparse(parse_direction(listed, size, binary=b)) for b in (False, True)]
+    elif not (readings := answer.directions(problem.dimension)):
+        return None
+    model = problem.local_model()
+    return any(model(direction) < 0 for direction in readings)
+
+
 def _problem(job: Job) -> Any:
     return problem_from_document(files.parse_json(job.content))
 
 
-def _protocol_lines(path: Path) -> list[str]:
-    content = path.read_bytes()[: supervisor.OUTPUT_BYTES] if path.exists() else b""
-    found = re.findall(rb"(?m)^(?:[sv][ \t]|c seconds |(?:un)?sat\r?$|unknown\r?$).*", content)
-    smt = {"sat": "s SATISFIABLE", "unsat": "s UNSATISFIABLE", "unknown": "s UNKNOWN"}
-    return [smt.get(line, line) for line in (raw.decode(errors="replace").strip() for raw in found)]
-
-
-def _last_line(path: Path) -> str:
-    if not path.exists():
+def _text(path: Path) -> str:
+    if not path.is_file():
         return ""
     with open(path, "rb") as stream:
-        stream.seek(max(0, path.stat().st_size - 2000))
-        return stream.read().decode(errors="replace").strip().rpartition("\n")[2][:200]
+        return stream.read(min(path.stat().st_size, supervisor.OUTPUT_BYTES)).decode(
+            errors="replace"
+        )
+
+
+def _cause(folder: Path) -> str:
+    """The line that best explains a failure. Many solvers complain on standard output."""
+    errors, output = (_text(folder / name).strip() for name in (".stderr", ".stdout"))
+    named = re.search(r"(?im)^.{0,200}?(error|unable to).*", output[:100_000])
+    return (errors or (named[0] if named else output)).rpartition("\n")[2][:200]
 
 
 def _run(

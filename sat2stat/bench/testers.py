@@ -27,6 +27,7 @@ _CHILD = ("{python}", "-m", "sat2stat.bench.child")
 class Tester:
     """A command in which {problem}, {notion}, {eps}, {timeout}, {python} and {here} are filled in.
 
+    {solution} is a file for the tester to write, which is read like its output.
     {here} is the folder of the files that the tester needs: `home` on this machine, and on
     another the run's own folder, into which `attachments` are written.
     """

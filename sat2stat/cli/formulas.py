@@ -51,7 +51,7 @@ def decode(
         str,
         typer.Argument(
             metavar="DIRECTION",
-            help="A file of numbers, JSON or `test --json` output; -; or numbers such as 1,-1,1/2.",
+            help="A solver's output, a file of numbers or JSON; -; or numbers such as 1,-1,1/2.",
         ),
     ],
     to: Kind,
@@ -62,17 +62,16 @@ def decode(
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
-    """Turn any tester's descent direction into a checked assignment."""
+    """Turn a solver's answer or a descent direction into a checked assignment."""
     from reductions.reduction import InvalidWitness
-    from stationarity.direction_file import read_direction
+    from stationarity.direction_file import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")
     instance = _instance(cnf, to, three_sat, scramble, dense, ignore_header)
     try:
         with located(direction[:200]):
-            witness = read_direction(direction, instance.problem.dimension, floats=floats)
-            assignment = instance.decode(witness)
+            assignment = _decoded(instance, read_source(direction), floats)
     except InvalidWitness as error:
         console.complain(str(error))
         raise typer.Exit(console.DISAGREEMENT) from None
@@ -81,6 +80,38 @@ def decode(
     else:
         console.say("s SATISFIABLE")
         console.say(" ".join(map(str, ("v", *assignment, 0))))
+
+
+def _decoded(instance: "Instance", data: bytes, floats: str) -> tuple[int, ...]:
+    from reductions.reduction import InvalidWitness
+    from stationarity.direction_file import direction_in
+    from stationarity.notions import Verdict
+    from stationarity.solver_output import read_answer
+
+    answer = read_answer("" if data.lstrip().startswith(b"{") else data.decode(errors="replace"))
+    try:
+        if (assignment := instance.decode_answer(answer)) is not None:
+            return assignment
+    except InvalidWitness:
+        if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN):
+            raise
+    listed = answer.listed().encode()
+    if not listed and answer.verdict == Verdict.UNKNOWN:
+        console.complain("the solver gave up, so there is no model to decode")
+        raise typer.Exit(console.UNDECIDED)
+    if not listed and answer.verdict == Verdict.STATIONARY:
+        raise InputError(
+            "the solver says unsatisfiable, or no descent; there is no model to decode"
+        )
+    try:
+        witness = direction_in(listed or data, instance.problem.dimension, floats=floats)
+    except InputError:
+        if listed or answer.verdict is None:
+            raise
+        raise InputError(
+            "says satisfiable, but holds no model; add (get-model), or give the solution file"
+        ) from None
+    return instance.decode(witness)
 
 
 def _instance(

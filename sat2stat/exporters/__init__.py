@@ -3,6 +3,7 @@
 import io
 import math
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +13,7 @@ import scipy.io
 import scipy.sparse
 
 from sat2stat.api import as_problem
-from sat2stat.exporters import onnx_networks
+from sat2stat.exporters import onnx_networks, vnnlib
 from solvers import limits
 from solvers.bigm import big_m_program, value_ranges
 from solvers.deadline import NEVER
@@ -28,6 +29,10 @@ from stationarity.networks.archive import archive_bytes
 from stationarity.problems import AbsLinear, Nnt, Problem
 
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
+UNUSED_VARIABLES = 100_000
+"""Arrays and networks keep a place for every variable, even one that the function ignores."""
+
+Storage = Callable[[float], float | str]
 
 
 def export(
@@ -37,31 +42,38 @@ def export(
 
     An .onnx file comes with a .vnnlib property. With `convolution`, an `nnt` problem is written
     as the paper's network instead. Numbers that the format would round are refused, unless
-    `force` is set.
+    `force` is set. A warning says where a verifier may not settle the question.
     """
     target = Path(path)
-    contents = exported(as_problem(problem), target.suffix.lower()[1:], force, convolution)
+    notes: list[str] = []
+    contents = exported(
+        as_problem(problem), target.suffix.lower()[1:], force, convolution, notes.append
+    )
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     with ExitStack() as stack:
         for name, content in zip(paths, contents.values(), strict=True):
             stack.enter_context(files.whole_file(name)).write(content)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     return paths
 
 
 def exported(
-    problem: Problem, suffix: str, force: bool = False, convolution: bool = False
+    problem: Problem,
+    suffix: str,
+    force: bool = False,
+    convolution: bool = False,
+    note: Callable[[str], None] = lambda _: None,
 ) -> dict[str, bytes]:
     """File contents by suffix, the main one first."""
     if suffix not in FORMATS:
         raise InputError(f"the output's name must end in one of .{', .'.join(FORMATS)}")
 
-    def require_exact(values: Iterable[Q], holder: str, stored: Callable[[float], float]) -> None:
+    def require_exact(values: Iterable[Q], holder: str, stored: Storage) -> None:
         for value in set(values):
-            with np.errstate(over="ignore"):
-                held = stored(approximate(value))
-            if not math.isfinite(held):
+            if (held := _held(value, stored)) is None:
                 raise InputError(f"{brief(str(value))} is too large for {holder}")
-            if not force and rational(held) != value:
+            if not force and held != value:
                 raise InputError(
                     f"{holder} cannot hold {brief(str(value))} exactly, and rounding may change "
                     "the answer; .smt2 is exact, and --force rounds"
@@ -71,27 +83,62 @@ def exported(
         if suffix != "onnx" or not isinstance(problem, Nnt):
             raise InputError("only an nnt problem has a convolutional network, and only as .onnx")
         entries = (value for row in problem.Y.rows for value in row.values())
-        require_exact(entries, "float32", lambda x: float(np.float32(x)))
+        require_exact(entries, "float32", _single)
         return {suffix: onnx_networks.convolutional(problem)}
-    model = normalise(problem.local_model(), NEVER)[0]
+    local = problem.local_model()
+    model = normalise(local, NEVER)[0]
     if suffix == "smt2":
         return {suffix: smtlib_query(model).encode()}
+    stored: Storage = {"mps": _text, "lp": _text, "onnx": _single}.get(suffix, float)
+    if not _fits(model, stored) and _fits(local, stored):
+        model = local.with_output(local.output)  # merging abs(3x) and abs(x) brought in a third
     if suffix in ("mps", "lp"):
         bounds = [Q(math.ceil(abs(end))) for ends in value_ranges(model).values() for end in ends]
-        digits = "the 12 digits that PuLP writes"
-        require_exact([*_coefficients(model), *bounds], digits, lambda x: float(f"{x:.12g}"))
+        require_exact([*_coefficients(model), *bounds], "the 12 digits that PuLP writes", _text)
         return {suffix: _program(model, suffix)}
+    unused = model.dimension - len(model.variables())
+    limits.require_within(
+        unused, UNUSED_VARIABLES, "unused variables (.smt2, .mps and .lp omit them)"
+    )
     if suffix != "mat":
         switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
         cells = (1 + switches) * (model.dimension + switches)
         limits.require_within(
             cells, limits.DENSE_CELLS, "dense entries (.mat and .smt2 are sparse)"
         )
-    model = abs_normal(model)
-    require_exact(_coefficients(model), "a double", float)
-    if suffix == "onnx":
-        return {suffix: onnx_networks.relu_network(model), "vnnlib": onnx_networks.vnnlib(model)}
-    return {suffix: _matrices(AbsLinear.from_model(model), suffix)}
+    switched = abs_normal(model)
+    require_exact(_coefficients(switched), "a double", float)
+    if suffix != "onnx":
+        return {suffix: _matrices(AbsLinear.from_model(switched), suffix)}
+    single = _fits(switched, _single)
+    box = vnnlib.sufficient_box(model) if single or _fits(switched, float) else None
+    if force and all(_held(value, _single) for value in set(_coefficients(switched))):
+        box, single = box if single else None, True
+    network = onnx_networks.relu_network(switched, single=single)
+    if not single:
+        note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
+    if box is None:
+        note(vnnlib.caveat())
+    return {suffix: network, "vnnlib": vnnlib.property_text(model.dimension, box)}
+
+
+def _single(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def _text(number: float) -> str:
+    return f"{number:.12g}"
+
+
+def _held(value: Q, stored: Storage) -> Q | None:
+    """What a file would hold in place of a number; None if it overflows."""
+    held = stored(approximate(value))
+    return rational(held) if math.isfinite(float(held)) else None
+
+
+def _fits(model: Model, stored: Storage) -> bool:
+    return all(_held(value, stored) == value for value in set(_coefficients(model)))
 
 
 def _coefficients(model: Model) -> list[Q]:

@@ -1,14 +1,14 @@
 """Problems as ONNX networks, for neural-network verifiers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from solvers import limits
 from solvers.errors import import_extra
-from solvers.forms import Form, dense
+from solvers.forms import Form, dense, negated
 from solvers.model import Model
+from solvers.rational import ONE
 from stationarity.problems import Nnt
 
 
@@ -46,39 +46,47 @@ class _Graph:
         )
 
 
-def relu_network(model: Model) -> bytes:
-    """An abs-normal model in doubles, a layer for each depth, with abs(z) = relu(z) + relu(-z)."""
+def relu_network(model: Model, *, single: bool) -> bytes:
+    """An abs-normal model as a chain of MatMul and Relu, which every verifier reads.
+
+    abs(z) is relu(z) + relu(-z). A value that a later layer needs is carried through the ReLUs.
+    """
     depths: dict[int, int] = {}
     layers: dict[int, list[int]] = {}
+    last_use: dict[int, int] = {}
     for symbol, (form,) in model.nodes.items():
-        depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
-        layers.setdefault(depths[symbol], []).append(symbol)
-    graph, state, width = _Graph(), "X", model.dimension
-    places = {symbol: [symbol] for symbol in range(width)}
+        depth = depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
+        layers.setdefault(depth, []).append(symbol)
+        last_use |= {used: max(depth, last_use.get(used, 0)) for used in form}
+    last_use |= dict.fromkeys(model.output, len(layers) + 1)
+    graph, state, width, cells = _Graph(), "X", model.dimension, 0
+    places = {symbol: [(symbol, 1)] for symbol in model.variables()}
 
-    def weights(forms: Sequence[Form]) -> Any:
-        table = np.zeros((width, len(forms)))
+    def product(forms: list[Form]) -> str:
+        nonlocal cells
+        cells += width * len(forms)
+        limits.require_within(cells, limits.DENSE_CELLS, "dense weights (.smt2 is sparse)")
+        table = np.zeros((width, len(forms)), np.float32 if single else np.float64)
         for column, form in enumerate(forms):
             for symbol, value in form.items():
-                table[places[symbol], column] = float(value)
-        return table
+                for row, sign in places[symbol]:
+                    table[row, column] = sign * float(value)
+        return graph.node("MatMul", state, graph.constant(table))
 
-    for _, layer in sorted(layers.items()):
-        table = weights([model.nodes[symbol][0] for symbol in layer])
-        levels = graph.node("MatMul", state, graph.constant(np.hstack([table, -table])))
-        state = graph.node("Concat", state, graph.node("Relu", levels), axis=1)
-        places |= {symbol: [width + i, width + len(layer) + i] for i, symbol in enumerate(layer)}
-        width += 2 * len(layer)
-    graph.node("MatMul", state, graph.constant(weights([model.output])))
-    return graph.finish({"X": [1, model.dimension]}, "DOUBLE")
-
-
-def vnnlib(model: Model) -> bytes:
-    """Satisfiable exactly when there is descent. The bound must be strict, as Y is 0 at 0."""
-    inputs = [f"X_{index}" for index in range(model.dimension)]
-    lines = [f"(declare-const {name} Real)" for name in (*inputs, "Y_0")]
-    lines += [f"(assert (>= {name} -1.0))\n(assert (<= {name} 1.0))" for name in inputs]
-    return "\n".join([*lines, "(assert (< Y_0 0.0))", ""]).encode()
+    for depth, layer in sorted(layers.items()):
+        units: list[Form] = []
+        after = {}
+        for symbol in [*(s for s in places if last_use.get(s, 0) > depth), *layer]:
+            form = {symbol: ONE} if symbol in places else model.nodes[symbol][0]
+            after[symbol] = [(len(units), 1)]
+            units.append(form)
+            if symbol < model.dimension or symbol not in places:
+                after[symbol].append((len(units), -1 if symbol < model.dimension else 1))
+                units.append(negated(form))
+        state = graph.node("Relu", product(units))
+        places, width = after, len(units)
+    product([model.output])
+    return graph.finish({"X": [1, model.dimension]}, "FLOAT" if single else "DOUBLE")
 
 
 def convolutional(problem: Nnt) -> bytes:

@@ -3,6 +3,13 @@
 A direction it finds is checked exactly. Its "no descent" is only a claim.
 """
 
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+import time
 from typing import Any
 
 import highspy
@@ -10,7 +17,7 @@ import numpy as np
 import pulp
 
 from solvers.bigm import big_m_program, value_ranges
-from solvers.deadline import Deadline
+from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import Descent, NoDescent, Undecided
 from solvers.farkas import rounded_descent
 from solvers.forms import primitive
@@ -23,22 +30,27 @@ NEGATIVE = 1e-5
 
 _RESOLUTION = 10**5
 _LARGEST = 10**12
+_NONZEROS_IN_PROCESS = 3000  # above this, steps of PuLP and HiGHS that cannot be stopped grow long
+_POLL_SECONDS = 0.05
 
 
 def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
     model, _ = normalise(model, deadline)
     if not model.output:
         return NoDescent(exact=False)
-    sizes = [abs(value) for form in model.forms() for value in form.values()]
-    sizes += [abs(end) for ends in value_ranges(model).values() for end in ends]
-    if max(sizes) > _LARGEST:
-        raise Undecided("the coefficients are too large for a floating-point MILP")
+    for sizes in (
+        *(form.values() for form in model.forms()),
+        *value_ranges(model, deadline).values(),
+    ):
+        deadline.check()
+        if max(map(abs, sizes), default=0) > _LARGEST:
+            raise Undecided("the coefficients are too large for a floating-point MILP")
     value, guess = minimise(model, deadline)
     if (direction := rounded_descent(model, model.variables(), np.array(guess))) is not None:
         return Descent(direction)
     if value < -NEGATIVE:
         raise Undecided("the MILP solver's descent direction fails the exact check")
-    if not _within_resolution(model):
+    if not _within_resolution(model, deadline):
         raise Undecided(
             "the MILP solver found no descent, but the data are finer than its tolerances"
         )
@@ -47,6 +59,63 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
 
 def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
     """The least value on the box, or the first negative one; and where it is taken."""
+    is_small = model.nonzeros() <= _NONZEROS_IN_PROCESS
+    return (_solve if is_small else _solve_apart)(model, deadline)
+
+
+def _solve_apart(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
+    """Solve in a process of its own, which can be killed at any step."""
+    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as reply:
+        pickle.dump((model.dimension, len(model.nodes), model.output), request)
+        for item in model.nodes.items():
+            deadline.check()
+            pickle.dump(item, request)
+        pickle.dump(deadline.remaining() + 1, request)
+        request.seek(0)
+        with subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as milp; milp._serve()"],
+            stdin=request,
+            stdout=reply,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        ) as process:
+            try:
+                while process.poll() is None:
+                    deadline.check()
+                    time.sleep(_POLL_SECONDS)
+            finally:
+                process.kill()
+        if process.returncode:
+            raise Undecided(f"the MILP solver ended with the exit code {process.returncode}")
+        reply.seek(0)
+        outcome: tuple[float, list[float]] | Exception = pickle.load(reply)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _serve() -> None:
+    """The other side of `_solve_apart`."""
+    parent = os.getppid()
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(_POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    request, reply = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing HiGHS prints lands in the reply
+    dimension, count, output = pickle.load(request)
+    model = Model(dimension, dict(pickle.load(request) for _ in range(count)), output)
+    with reply:
+        try:
+            pickle.dump(_solve(model, Deadline(pickle.load(request))), reply)
+        except (OutOfTime, Undecided) as error:
+            pickle.dump(error, reply)
+
+
+def _solve(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
     program, unknowns = big_m_program(model, deadline)
 
     class Interruptible(pulp.HiGHS):  # type: ignore[misc]
@@ -63,19 +132,27 @@ def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
 
 def _run(highs: Any, deadline: Deadline) -> None:
     """Solve on a thread, so that this one stays free for the deadline and for Ctrl-C."""
-    highs.HandleUserInterrupt = True
+    stop = threading.Event()
+    for callback in (highs.cbMipInterrupt, highs.cbSimplexInterrupt, highs.cbIpmInterrupt):
+        callback.subscribe(lambda event: event.interrupt(stop.is_set()))
     highs.setOptionValue("time_limit", deadline.remaining() + 0.1)
-    thread = highs.startSolve()
+    # HiGHS's own startSolve holds a lock that all its instances share.
+    thread = threading.Thread(target=highs.run)
+    thread.start()
     try:
-        while not highs.wait(0.05)[0]:
+        while thread.is_alive():
+            thread.join(_POLL_SECONDS)
             deadline.check()
     finally:
-        highs.cancelSolve()
+        stop.set()
         thread.join()
 
 
-def _within_resolution(model: Model) -> bool:
+def _within_resolution(model: Model, deadline: Deadline) -> bool:
     """Whether every form is a small multiple of small integers, so that ties are real ones."""
-    rows = [{**form, symbol: ONE} for symbol, node in model.nodes.items() for form in node]
-    rows.append({**model.output, -1: ONE})
-    return all(abs(value) <= _RESOLUTION for row in rows for value in primitive(row).values())
+    for symbol, node in (*model.nodes.items(), (-1, (model.output,))):
+        for form in node:
+            deadline.check()
+            if max(map(abs, primitive({**form, symbol: ONE}).values())) > _RESOLUTION:
+                return False
+    return True

@@ -1,0 +1,143 @@
+"""What SAT, SMT and MILP solvers print: a claim, and perhaps a model. Nothing here is believed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from solvers.errors import InputError
+from solvers.forms import Form
+from solvers.rational import Q, brief, fraction, rational
+from stationarity.notions import Verdict
+
+_NEGATIVE = -1e-5  # ten times a MILP solver's tolerance; an objective above it is noise around 0
+_DENOMINATORS = (1, 10**2, 10**4, 10**6)  # simple fractions that printed digits may stand for
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_WORDS = {
+    **dict.fromkeys(["STATIONARY", "UNSATISFIABLE", "UNSAT"], Verdict.STATIONARY),
+    **dict.fromkeys(["NOT-STATIONARY", "SATISFIABLE", "SAT"], Verdict.NOT_STATIONARY),
+    **dict.fromkeys(["UNKNOWN", "INDETERMINATE", "INDET", "TIMEOUT"], Verdict.UNKNOWN),
+}
+_STATUS = re.compile(
+    r"^s[ \t]+(.+)|^c (UNKNOWN)$|^cvc5 interrupted by (timeout)"
+    r"|^((?:un)?sat|unknown|[tT]imeout|(?:UN)?SAT(?:ISFIABLE)?|INDET(?:ERMINATE)?)$",
+    re.MULTILINE,
+)
+_MILP_STATUS = re.compile(
+    r"^([A-Z][^\n]{0,80}) - objective value"  # CBC's solution file
+    r"|^Result - (.+)|^(?:Problem is|Pre-processing says) (infeasible)"  # CBC's log
+    r"|^Model +status(?:\n| *: *)(.+)|^(?:  Status|Status:) +(.+)",  # HiGHS
+    re.MULTILINE,
+)
+_OBJECTIVE = re.compile(
+    rf"(?:- objective value|^Objective(?: value *:|: +\w+ =)?|^  Primal bound) +({_NUMBER})",
+    re.MULTILINE,
+)
+_COLUMNS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"^(?:\*\*)? *\d+ +d(?P<index>\d+) +(?:[*A-Z]+ +)?(?P<value>{_NUMBER})",  # CBC
+        rf"^d(?P<index>\d+) (?P<value>{_NUMBER})",  # HiGHS, raw or sparse
+        rf"^ +\d+ +(?:[A-Z]+ +)?\S+ +\S+ +(?P<value>{_NUMBER}) .{{0,60}} d(?P<index>\d+)$",
+    )
+]
+_VERIFIER_INPUT = re.compile(rf"^[ \t]*x(?P<index>\d+) = (?P<value>{_NUMBER})$", re.MULTILINE)
+_SMT_NAME = re.compile(r"\((?:define-fun\s+|=\s+)?\s*(?:d|X_)(\d+)\s+(?:\(\)\s+Real\s+)?")
+_SMT_TOKEN = re.compile(r"[()]|[^\s()]+")
+_SMT_DEPTH = 8  # (- (/ 1 4)) has depth 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    claims: frozenset[Verdict | None]
+    """What its status lines say. None stands for one that is not understood."""
+    text: str = field(repr=False)
+    is_milp: bool = False
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return next(iter(self.claims)) if len(self.claims) == 1 else None
+
+    def listed(self) -> str:
+        """The `v` lines, or as one such line the bare literals that follow MiniSat's SAT."""
+        bare = re.findall(r"(?m)^(?:SAT|sat)\n([-\d][-\d \n]*)$", self.text)
+        lines = re.findall(r"(?m)^v[ \t].*", self.text)
+        return "\n".join(lines or [f"v {' '.join(block.split())}" for block in bare[:1]])
+
+    def literals(self) -> list[int] | None:
+        """The listed numbers, if they are a DIMACS model: rising variables, and then 0."""
+        words = self.listed().replace("v", " ").split()
+        if words[-1:] != ["0"] or not all(re.fullmatch(r"-?[1-9]\d{0,8}", w) for w in words[:-1]):
+            return None
+        literals = list(map(int, words[:-1]))
+        return literals if list(map(abs, literals)) == sorted(set(map(abs, literals))) else None
+
+    def directions(self, dimension: int) -> list[Form]:
+        """Readings of the values that it gives by name. A variable that is left out is zero."""
+        primal = self.text.partition("# Dual solution values")[0]
+        printed = {
+            _index(match["index"], dimension): rational(match["value"])
+            for pattern in (_COLUMNS if self.is_milp else [_VERIFIER_INPUT])
+            for match in pattern.finditer(primal)
+        }
+        if printed:
+            simpler = (
+                {i: rational(fraction(v).limit_denominator(d)) for i, v in printed.items()}
+                for d in _DENOMINATORS
+            )
+            return [printed, *simpler]
+        exact = {
+            _index(match[1], dimension): _smt_value(
+                token[0] for token in _SMT_TOKEN.finditer(self.text, match.end())
+            )
+            for match in _SMT_NAME.finditer(self.text)
+        }
+        return [exact] if exact and not self.is_milp else []
+
+
+def read_answer(output: str) -> Answer:
+    text = "\n".join(line.rstrip() for line in output.splitlines())
+    words = ("".join(groups).strip().upper() for groups in _STATUS.findall(text))
+    claims = frozenset(_WORDS.get(re.sub("[ _]", "-", word)) for word in words)
+    statuses = ["".join(groups).lower() for groups in _MILP_STATUS.findall(text)]
+    if claims or not statuses:
+        return Answer(claims, text)
+    return Answer(frozenset([_milp_claim(statuses, text)]), text, is_milp=True)
+
+
+def _milp_claim(statuses: list[str], text: str) -> Verdict:
+    if "infeasible" in statuses[-1]:  # under a cutoff below 0
+        return Verdict.STATIONARY
+    objectives = _OBJECTIVE.findall(text)
+    lacks_incumbent = re.search(r"no integer solution|Primal solution values\n(None|Infeas)", text)
+    if not objectives or lacks_incumbent:
+        return Verdict.UNKNOWN
+    if float(objectives[-1]) < _NEGATIVE:
+        return Verdict.NOT_STATIONARY
+    return Verdict.STATIONARY if "optimal" in statuses[-1] else Verdict.UNKNOWN
+
+
+def _index(digits: str, dimension: int) -> int:
+    if len(digits) > 18 or int(digits) >= dimension:
+        raise InputError(f"names variable {digits[:20]}, but the problem has only {dimension}")
+    return int(digits)
+
+
+def _smt_value(tokens: Iterator[str]) -> Q:
+    """The constant term at the start of the tokens."""
+    stack: list[list[str | Q]] = [[]]
+    for token in tokens:
+        if token == "(" and len(stack) < _SMT_DEPTH:
+            stack.append([])
+        elif token == ")" and len(stack) > 1:
+            match stack.pop():
+                case ["-", value]:
+                    stack[-1].append(-rational(value))
+                case ["/", above, below] if rational(below):
+                    stack[-1].append(rational(above) / rational(below))
+                case other:
+                    raise InputError(f"the model holds {brief(other)}, which is no number")
+        else:
+            stack[-1].append(token)
+        if stack[0]:
+            return rational(stack[0][0])
+    raise InputError("the model is cut short")
