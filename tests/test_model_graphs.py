@@ -302,6 +302,11 @@ def test_torch_modules_as_people_keep_them(torch):
         assert note in " ".join(training.notes) if note else not training.notes
         theirs = module.eval()(rows).detach().numpy()
         assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
+    for module in (
+        torch.export.export(frozen, (rows,)).module(),
+        torch.jit.freeze(torch.jit.script(frozen)),
+    ):
+        assert stored_from(module, X=X)(X) == pytest.approx(stored_from(frozen)(X))
     assert stored_from(pruned.state_dict())(X) == pytest.approx(stored_from(pruned)(X))
 
 

@@ -97,12 +97,12 @@ class Squash(Layer):
 
     def apply(self, *inputs: Floats) -> Floats:
         if self.function == "sigmoid":
-            return (1 + np.tanh(inputs[0] / 2)) / 2
+            return np.asarray((1 + np.tanh(inputs[0] / 2)) / 2)
         logs: Floats = inputs[0] - np.logaddexp.reduce(inputs[0], axis=1, keepdims=True)
         return logs if self.function == "log_softmax" else np.exp(logs)
 
     def magnitude(self, *inputs: Floats) -> Floats:
-        return np.ones_like(inputs[0]) + 2 * inputs[0].max(axis=1, keepdims=True)
+        return np.broadcast_to(1 + 2 * inputs[0].max(axis=1, keepdims=True), inputs[0].shape)
 
 
 class Evaluation:

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -57,7 +57,7 @@ def _thresholded(do: Algebra, at: Any, x: Any) -> Value:
 
 
 # Each rule takes the algebra, the node's attributes and its inputs.
-_RULES: dict[str, Callable[..., Value]] = {
+_RULES: dict[str, Any] = {
     "Gemm": _gemm,
     "MatMul": lambda do, at, a, b: do.matmul(a, b),
     "Einsum": lambda do, at, *xs: do.einsum(at["equation"].decode(), *xs),
@@ -286,7 +286,8 @@ class _Graph:
         if node.kind in _CASTS:
             return do.cast(inputs[0], str(before.dtype), str(result.dtype))
         if node.kind in _RULES:
-            return _RULES[node.kind](do, node.attributes, *inputs)
+            value: Value = _RULES[node.kind](do, node.attributes, *inputs)
+            return value
         if any(isinstance(x, Signal) for x in inputs[1:]):
             raise unsupported(node.kind)
 

@@ -40,7 +40,7 @@ class Constant:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.array)
+        return tuple(np.shape(self.array))
 
     @property
     def numbers(self) -> Floats:
@@ -61,7 +61,8 @@ class Signal:
 
     @classmethod
     def of(cls, layer: Layer, cells: Indices) -> "Signal":
-        return cls(layer, cells, *(np.broadcast_to(z, cells.shape) for z in (1.0, -1.0)))
+        above, below = (np.broadcast_to(z, cells.shape) for z in (1.0, -1.0))
+        return cls(layer, cells, above, below)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,8 +70,8 @@ class Signal:
 
     def moved(self, move: Callable[[Any], Any]) -> "Signal":
         places = np.asarray(move(np.arange(self.cells.size).reshape(self.shape)), np.intp)
-        cells, above, below = (a.ravel()[places] for a in (self.cells, self.above, self.below))
-        return replace(self, cells=cells, above=above, below=below)
+        above, below = self.above.ravel()[places], self.below.ravel()[places]
+        return replace(self, cells=self.cells.ravel()[places], above=above, below=below)
 
     def evaluate(self, evaluation: Evaluation) -> tuple[Floats, Floats]:
         """The values, and the magnitudes that their rounding errors scale with."""
@@ -112,6 +113,8 @@ class Algebra:
         return self.add(first, self.negate(second))
 
     def negate(self, value: Value) -> Value:
+        if isinstance(value, Constant):
+            return replace(value, array=-value.numbers)
         return self.multiply(value, Constant(-1.0))
 
     def multiply(self, first: Value, second: Value) -> Value:

@@ -18,7 +18,7 @@ _NAMES = {
     "NLLLoss": "softmax",
 }
 # The last step that a model may have under each loss; any, if the loss is not listed.
-_ENDINGS = {
+_ENDINGS: dict[str, list[str | None]] = {
     "BCELoss": ["sigmoid"],
     "NLLLoss": ["log_softmax"],
     "CrossEntropyLoss": [None, "log_softmax"],

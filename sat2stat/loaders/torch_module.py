@@ -5,6 +5,7 @@ a step is a layer, a function call, a hook or TorchScript.
 """
 
 import importlib
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.reading import Probe, Reading, unsupported
+from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, unsupported
 from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
 from sat2stat.loaders.stored import Stored
 from solvers.errors import InputError
 
+_MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
 _MOVES = {"view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose", "permute", "flip"}
 _MOVES |= {"squeeze", "unsqueeze", "expand", "slice", "select", "index", "index_select"}
 _COPIES = {"clone", "alias", "detach", "lift_fresh", "_to_copy"}
@@ -108,14 +110,13 @@ def is_torch_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
-def network_from_torch(module: Any, sample_shape: tuple[int, ...] | None = None) -> Stored:
+def network_from_torch(module: Any, data_shape: tuple[int, ...] = ()) -> Stored:
     torch = sys.modules["torch"]
     named = dict(module.named_parameters()) | dict(module.named_buffers())
     reals = [tensor for tensor in named.values() if tensor.is_floating_point()]
-    if not reals:
-        raise InputError("the module has no weights, so no linear layers")
+    reals = reals or [torch.zeros(0)]  # a frozen script keeps its weights as constants
     with _evaluating(module), torch.no_grad(), torch.jit.optimized_execution(False):
-        probe, start, output, calls, functions = _first_run(module, reals, sample_shape)
+        probe, start, output, calls, functions = _first_run(module, reals, data_shape)
         reader = _Reader(Reading(probe), start, named)
         for number, call in enumerate(calls, 1):
             reader.follow(number, call)
@@ -124,7 +125,7 @@ def network_from_torch(module: Any, sample_shape: tuple[int, ...] | None = None)
         other = Probe((16, *start.shape[1:]), 0, spread=8)
         try:
             theirs = module(torch.tensor(other.tensor).to(start))
-        except RuntimeError:  # a traced module may know one batch size only
+        except (RuntimeError, AssertionError):  # it knows one batch size only
             other = Probe(tuple(start.shape), 0, spread=8)
             theirs = module(torch.tensor(other.tensor).to(start))
         reader.reading.confirm(name, stored, signal, other, _array(theirs))
@@ -144,18 +145,21 @@ def _evaluating(module: Any) -> Iterator[None]:
 
 
 def _first_run(
-    module: Any, weights: list[Any], sample_shape: tuple[int, ...] | None
+    module: Any, weights: list[Any], data_shape: tuple[int, ...]
 ) -> tuple[Probe, Any, Any, list[_Call], set[str]]:
     """A module does not declare its input, so shapes are tried: the data's, then the weights'."""
     torch = sys.modules["torch"]
-    shapes = [sample_shape] if sample_shape else []
+    shapes = [data_shape[1:]] if len(data_shape) > 1 else []
     shapes += [tuple(w.shape[1:]) for w in weights if w.ndim > 1]
     shapes += [(size,) for w in weights for size in w.shape[:2]]
     dtypes = dict.fromkeys([*(w.dtype for w in weights), torch.float32])
     errors = []
-    for shape in list(dict.fromkeys(shapes))[:12]:
+    batches = [(3, *shape) for shape in list(dict.fromkeys(shapes))[:_MOST_SHAPES]]
+    if len(data_shape) > 1 and 0 < math.prod(data_shape) <= PROBE_CELLS:
+        batches += [(1, *data_shape[1:]), data_shape]  # an exported module may know one size only
+    for shape in batches:
         for dtype in dtypes:
-            probe = Probe((3, *shape), 0)
+            probe = Probe(shape, 0)
             start = torch.tensor(probe.tensor, dtype=dtype, device=weights[0].device)
             try:
                 with _recording() as (calls, functions), torch.random.fork_rng(devices=[]):
@@ -167,8 +171,8 @@ def _first_run(
                 raise InputError(f"the module returns a {type(output).__name__}, not one tensor")
             return probe, start, output, calls, functions
     raise InputError(
-        "the module is not linear layers that take one batch; it fails on the shape "
-        + "".join(errors[:1])
+        "the module is not linear layers that take one batch"
+        + "".join(f"; it fails on the shape {error}" for error in errors[:1])
     )
 
 
@@ -244,6 +248,8 @@ class _Reader:
                 else:
                     stored_as = frozenset() if call.kind in _BLANKS else sources
                     self._values[id(tensor)] = Constant(array, stored_as, name)
+            return
+        if call.kind.startswith("_assert"):
             return
         if not call.results:
             raise InputError(f"{name}: forward branches on its input, so it is not linear layers")

@@ -22,7 +22,7 @@ from stationarity.notions import Notion
 
 METHODS = ("polish", "round", "paper")
 _SEARCH_SHARE = 0.7  # of the time limit; the rest is kept for the proof
-_GRACE_SECONDS = 1.0  # past the limit, whatever still runs is stopped
+_GRACE_SECONDS = 0.5  # past the limit, whatever still runs is stopped
 _WORK_PER_PRODUCT = 2000  # word operations that a weight and a sample may cost between two checks
 _MOST_POLISHED_TRIES = 4  # later ones lie on the same path, and would fail in the same way
 _PADDING = 1 + 1e-9  # another machine's balls may be a little wider
@@ -86,7 +86,9 @@ def certify(
     if method not in METHODS:
         raise InputError(f"unknown method {method!r}; use {', '.join(METHODS)}")
     remarks, goal = list(notes), Goal(delta / _PADDING**2, wanted, eps)
-    work = _WORK_PER_PRODUCT * len(objective.X) * (network.W.size + network.U.size)
+    # Only a time limit is worth a child process, which can be killed inside a native call.
+    products = len(objective.X) * (network.W.size + network.U.size)
+    work = _WORK_PER_PRODUCT * products if clock.is_limited else 0
     findings = _findings(network, objective, goal, method, work, clock)
     if not findings.is_complete:
         remarks.append(f"the search stopped at its share of the time limit of {timeout:g} s")

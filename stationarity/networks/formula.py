@@ -176,7 +176,7 @@ def _text(value: object) -> str:
     if isinstance(value, _Symbol):
         return value.text
     if isinstance(value, numbers.Rational):
-        text = f"{value.numerator}" + (f" / {value.denominator}" if value.denominator > 1 else "")
+        text = f"{value.numerator}" + (f" / {value.denominator}" if value.denominator != 1 else "")
         return text if text.isdigit() else f"({text})"
     if isinstance(value, numbers.Real):
         return f"({float(value)!r})" if value < 0 else repr(float(value)).removesuffix(".0")
