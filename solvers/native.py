@@ -5,6 +5,7 @@ it must stop. If the library aborts for lack of memory, only the child dies.
 """
 
 import ctypes
+import gc
 import os
 import pickle
 import select
@@ -49,6 +50,7 @@ def interruptible(call: Callable[[], _Result], work: float, deadline: Deadline) 
 
 def _answer(call: Callable[[], object], pipe: int) -> NoReturn:
     try:
+        gc.disable()  # collecting the parent's objects could wait for threads that the child lacks
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
         for stream_number in (1, 2):  # an aborting library prints, and the parent reports

@@ -44,7 +44,7 @@ def network(
         str, typer.Option(metavar="polish|round|paper", help="The search.")
     ] = "polish",
     timeout: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds for the search.")
+        float | None, typer.Option(metavar="S", help="Seconds for the search and the proof.")
     ] = None,
     witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
     plot: Annotated[
@@ -75,7 +75,7 @@ def network(
     layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
     try:
         stored = stored_from(model, leak)
-        arrays = training_data(data, target, sample_weight, stored.network.W.shape[1], layout)
+        arrays = training_data(data, target, sample_weight, stored.inputs, layout)
         with console.working_on(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(
                 stored,
