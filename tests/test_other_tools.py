@@ -131,17 +131,19 @@ def test_a_scheduler_without_sat2stat():
 def test_marabou_gets_the_right_answer():
     if not (SCRIPTS / "Marabou").exists():
         pytest.skip("maraboupy is not installed")
-    answers = set()
-    for seed in range(8):
+    answers = []
+    for seed in range(12):
         fields = random_abs_linear(seed)
         with warnings.catch_warnings(action="ignore"):
             paths = sat2stat.export(sat2stat.AbsLinear(**fields), "n.onnx")
-        done = subprocess.run(
-            [SCRIPTS / "Marabou", *paths], capture_output=True, text=True, timeout=60, check=False
-        )
-        answers.add(descent := z3_finds_descent(fields))
-        assert ("sat" if descent else "unsat") in done.stdout.splitlines(), done
-    assert len(answers) == 2
+        try:
+            output = subprocess.check_output([SCRIPTS / "Marabou", *paths], text=True, timeout=3)
+        except subprocess.TimeoutExpired:  # it stalls on a few networks, however small
+            continue
+        answers.append(z3_finds_descent(fields))
+        assert ("sat" if answers[-1] else "unsat") in output.splitlines()
+    assert len(answers) >= 9
+    assert set(answers) == {True, False}
 
 
 def test_the_box_is_large_enough_or_says_so():

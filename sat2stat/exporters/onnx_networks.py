@@ -1,14 +1,14 @@
 """Problems as ONNX networks, for neural-network verifiers."""
 
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from solvers import limits
 from solvers.errors import import_extra
-from solvers.forms import Form, dense, negated
+from solvers.forms import Form, dense
 from solvers.model import Model
-from solvers.rational import ONE
 from stationarity.problems import Nnt
 
 
@@ -47,45 +47,40 @@ class _Graph:
 
 
 def relu_network(model: Model, *, single: bool) -> bytes:
-    """An abs-normal model as a chain of MatMul and Relu, which every verifier reads.
+    """An abs-normal model in MatMul, Add and Relu, with abs(z) = 2 relu(z) - z.
 
-    abs(z) is relu(z) + relu(-z). A value that a later layer needs is carried through the ReLUs.
+    A layer adds up what it takes from each earlier one, as Marabou reads no Concat.
     """
     depths: dict[int, int] = {}
     layers: dict[int, list[int]] = {}
-    last_use: dict[int, int] = {}
     for symbol, (form,) in model.nodes.items():
-        depth = depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
-        layers.setdefault(depth, []).append(symbol)
-        last_use |= {used: max(depth, last_use.get(used, 0)) for used in form}
-    last_use |= dict.fromkeys(model.output, len(layers) + 1)
-    graph, state, width, cells = _Graph(), "X", model.dimension, 0
-    places = {symbol: [(symbol, 1)] for symbol in model.variables()}
+        depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
+        layers.setdefault(depths[symbol], []).append(symbol)
+    graph, element = _Graph(), np.float32 if single else np.float64
+    values, widths = ["X"], [model.dimension]
+    places = {symbol: symbol for symbol in model.variables()}
 
-    def product(forms: list[Form]) -> str:
-        nonlocal cells
-        cells += width * len(forms)
-        limits.require_within(cells, limits.DENSE_CELLS, "dense weights (.smt2 is sparse)")
-        table = np.zeros((width, len(forms)), np.float32 if single else np.float64)
+    def linear(forms: list[Form]) -> str:
+        sources = sorted({depths.get(symbol, 0) for form in forms for symbol in form}) or [0]
+        tables = {depth: np.zeros((widths[depth], len(forms)), element) for depth in sources}
         for column, form in enumerate(forms):
             for symbol, value in form.items():
-                for row, sign in places[symbol]:
-                    table[row, column] = sign * float(value)
-        return graph.node("MatMul", state, graph.constant(table))
+                tables[depths.get(symbol, 0)][places[symbol], column] = float(value)
+        terms = [graph.node("MatMul", values[d], graph.constant(tables[d])) for d in sources]
+        return reduce(partial(graph.node, "Add"), terms)
 
-    for depth, layer in sorted(layers.items()):
-        units: list[Form] = []
-        after = {}
-        for symbol in [*(s for s in places if last_use.get(s, 0) > depth), *layer]:
-            form = {symbol: ONE} if symbol in places else model.nodes[symbol][0]
-            after[symbol] = [(len(units), 1)]
-            units.append(form)
-            if symbol < model.dimension or symbol not in places:
-                after[symbol].append((len(units), -1 if symbol < model.dimension else 1))
-                units.append(negated(form))
-        state = graph.node("Relu", product(units))
-        places, width = after, len(units)
-    product([model.output])
+    for _, layer in sorted(layers.items()):
+        levels, identity = (
+            linear([model.nodes[s][0] for s in layer]),
+            np.eye(len(layer), dtype=element),
+        )
+        twice = graph.node("MatMul", graph.node("Relu", levels), graph.constant(2 * identity))
+        values.append(
+            graph.node("Add", twice, graph.node("MatMul", levels, graph.constant(-identity)))
+        )
+        widths.append(len(layer))
+        places |= {symbol: i for i, symbol in enumerate(layer)}
+    linear([model.output])
     return graph.finish({"X": [1, model.dimension]}, "FLOAT" if single else "DOUBLE")
 
 
