@@ -89,7 +89,8 @@ def exported(
     model = normalise(local, NEVER)[0]
     if suffix == "smt2":
         return {suffix: smtlib_query(model).encode()}
-    stored: Storage = {"mps": _text, "lp": _text, "onnx": _single}.get(suffix, float)
+    storages: dict[str, Storage] = {"mps": _text, "lp": _text, "onnx": _single}
+    stored = storages.get(suffix, float)
     if not _fits(model, stored) and _fits(local, stored):
         model = local.with_output(local.output)  # merging abs(3x) and abs(x) brought in a third
     if suffix in ("mps", "lp"):

@@ -56,7 +56,8 @@ def relu_network(model: Model, *, single: bool) -> bytes:
     for symbol, (form,) in model.nodes.items():
         depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
         layers.setdefault(depths[symbol], []).append(symbol)
-    graph, element = _Graph(), np.float32 if single else np.float64
+    graph = _Graph()
+    element: Any = np.float32 if single else np.float64
     values, widths = ["X"], [model.dimension]
     places = {symbol: symbol for symbol in model.variables()}
 
