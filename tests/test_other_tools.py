@@ -162,7 +162,7 @@ def test_a_tenth_is_written(suffix, text):
 
 
 def test_exports_cost_what_is_used():
-    problem = sat2stat.reduce(sat2stat.Cnf([[1]], 200_000)).problem
+    problem = sat2stat.reduce(sat2stat.Cnf([[1]], 2_000_000)).problem
     assert all(sat2stat.export(problem, f"p.{s}")[0].stat().st_size < 2000 for s in ("smt2", "lp"))
     with pytest.raises(sat2stat.InputError, match="unused variables"):
         sat2stat.export(problem, "p.mat")

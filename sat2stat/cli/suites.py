@@ -1,5 +1,6 @@
 """The `generate`, `export`, `bench`, `report` and `campaign` commands."""
 
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,12 +18,6 @@ Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
 ]
 _SHOWN_WRONG = 10
-# The property that export writes: a box around the origin, and a bound on the one output.
-_PROPERTY_MARK = (
-    rb"\A(?:;.*\n)*+(?:\(declare-const \w+ Real\)\n)++"
-    rb"(?:\(assert \(>= X_\d+ -([^)]+)\)\)\n\(assert \(<= X_\d+ \1\)\)\n)*"
-    rb"\(assert \(<=? Y_0 (?:0\.0|-[^)]+)\)\)\n\Z"
-)
 
 
 def generate(
@@ -126,17 +121,18 @@ def export(
 ) -> None:
     """Write a problem's descent question for another solver."""
     from sat2stat import exporters
-    from stationarity.files import require_side_file
     from stationarity.problem_file import load_problem
 
     console.require_output(output, problem)
     if Path(output).suffix.lower() == ".onnx" and not convolution:
-        console.require_output(beside := Path(output).with_suffix(".vnnlib"), problem)
-        require_side_file(beside, _PROPERTY_MARK)
+        console.require_output(Path(output).with_suffix(".vnnlib"), problem)
     loaded = load_problem(problem, floats=floats)
-    with located(problem):
+    with located(problem), warnings.catch_warnings(record=True, action="always") as remarks:
         for path in exporters.export(loaded, output, force=force, convolution=convolution):
             say(str(path))
+    for remark in remarks:
+        if remark.category is UserWarning:
+            console.warn(f"{problem}: {remark.message}")
 
 
 def bench(

@@ -29,7 +29,7 @@ from stationarity.networks.archive import archive_bytes
 from stationarity.problems import AbsLinear, Nnt, Problem
 
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
-UNUSED_VARIABLES = 100_000
+UNUSED_VARIABLES = 1_000_000
 """Arrays and networks keep a place for every variable, even one that the function ignores."""
 
 Storage = Callable[[float], float | str]
@@ -50,6 +50,8 @@ def export(
         as_problem(problem), target.suffix.lower()[1:], force, convolution, notes.append
     )
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
+    for beside in paths[1:]:
+        files.require_side_file(beside, vnnlib.MARK)
     with ExitStack() as stack:
         for name, content in zip(paths, contents.values(), strict=True):
             stack.enter_context(files.whole_file(name)).write(content)

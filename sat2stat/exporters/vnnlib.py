@@ -12,6 +12,13 @@ from solvers.rational import ONE, ZERO, Q
 
 LARGEST_BOX = 2**16  # beyond this, a verifier's tolerances come near the margin of 1
 
+# Recognises a property of ours: a box around the origin, and a bound on the one output.
+MARK = (
+    rb"\A(?:;.*\n)*+(?:\(declare-const \w+ Real\)\n)++"
+    rb"(?:\(assert \(>= X_\d+ -([^)]+)\)\)\n\(assert \(<= X_\d+ \1\)\)\n)*"
+    rb"\(assert \(<=? Y_0 (?:0\.0|-[^)]+)\)\)\n\Z"
+)
+
 
 def property_text(dimension: int, box: int | None) -> bytes:
     """The property on a box that is proved large enough; for None, on the largest, with a note."""
