@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from solvers.engines import ENGINES, load_engine
+from sat2stat.bench.supervisor import STARTED
 from solvers.rational import rational
 from stationarity.notions import Verdict
 from stationarity.problem_file import load_problem
@@ -48,6 +49,7 @@ def _warm_up() -> None:
 def main(reference: str, path: str, notion: str, eps: str) -> None:
     with redirect_stdout(sys.stderr):
         function = _load(reference)
+        Path(STARTED).touch()
         started = time.perf_counter()
         answer: Any = Verdict.UNKNOWN
         if "notion" in inspect.signature(function).parameters:

@@ -115,8 +115,8 @@ def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
                 re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), w) for w in tester.command
             ],
             folder=folder,
-            seconds=job.timeout
-            + (min(_STARTUP_SECONDS, 2 + job.timeout) if tester.is_python else 0),
+            seconds=job.timeout,
+            startup=_STARTUP_SECONDS if tester.is_python else 0,
             memory=int(job.memory_mb * 2**20),
         )
         return _judge(job, ended, Path(folder))

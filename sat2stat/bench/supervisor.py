@@ -21,10 +21,15 @@ import psutil
 
 _SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.02
+_ANSWER_SECONDS = 0.7  # to print the answer and exit, which is off the clock
+STARTED = ".started"
 OUTPUT_BYTES = 256 * 2**20
 
 
-def supervise(command: list[str], folder: str, seconds: float, memory: int) -> dict[str, Any]:
+def supervise(
+    command: list[str], folder: str, seconds: float, memory: int, startup: float
+) -> dict[str, Any]:
+    """`startup` seconds are granted on top, until the command creates the file STARTED."""
     outputs = [os.path.join(folder, name) for name in (".stdout", ".stderr")]
     with open(outputs[0], "wb") as stdout, open(outputs[1], "wb") as stderr:
         started = time.perf_counter()
@@ -40,7 +45,7 @@ def supervise(command: list[str], folder: str, seconds: float, memory: int) -> d
         except (OSError, ValueError) as error:
             return {"stop": f"cannot start: {error}", "code": None, "seconds": 0.0, "bytes": 0}
     stop, peak, pause = None, 0, 0.001
-    next_look = started + _POLL_SECONDS
+    next_look, due = started + _POLL_SECONDS, started + startup + seconds
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         if select.select([sys.stdin], [], [], pause)[0]:
             _kill_all(process.pid)
@@ -55,7 +60,9 @@ def supervise(command: list[str], folder: str, seconds: float, memory: int) -> d
                 stop = "memory"
             elif sum(_size(path) for path in outputs) > OUTPUT_BYTES:
                 stop = "it printed without end"
-        stop = stop or ("time" if now - started > seconds else None)
+        if startup and os.path.exists(os.path.join(folder, STARTED)):
+            startup, due = 0, min(due, now + seconds + _ANSWER_SECONDS)
+        stop = stop or ("time" if now > due else None)
         if stop:
             break
     elapsed = time.perf_counter() - started
