@@ -96,9 +96,9 @@ setattr(owner, name, announce)
 from sat2stat.cli import main
 main()"""
 READERS = {
-    "test": "stationarity.problem_file.problem_from_document",
+    "test": "stationarity.problems.problem_file.problem_from_document",
     "validate": "reductions.dimacs.parse_dimacs",
-    "generate": "sat2stat.generation.reduction_names",
+    "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
     "network": "sat2stat.loaders.training.stored_from",
 }

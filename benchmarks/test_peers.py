@@ -6,8 +6,8 @@ import pytest
 
 import sat2stat
 from benchmarks.support import once, timed, unsatisfiable
-from sat2stat.functions import dense_layers, zonotope
-from sat2stat.peers import PEERS, run_peer
+from sat2stat.bench.peers import PEERS, run_peer
+from sat2stat.suites.functions import dense_layers, zonotope
 
 SEEDS = 3
 

@@ -9,10 +9,10 @@ from functools import reduce
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers import limits
-from solvers.forms import Form, combination
-from solvers.model import ModelBuilder
-from solvers.rational import ONE
+from solvers.kernel import limits
+from solvers.kernel.forms import Form, combination
+from solvers.kernel.model import ModelBuilder
+from solvers.kernel.rational import ONE
 from stationarity.problems import AbsLinear
 
 

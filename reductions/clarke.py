@@ -7,12 +7,12 @@ it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point 
 from reductions.gap import floored_plt
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers.forms import plus, sparse
-from solvers.model import Model
-from solvers.rational import HALF, ONE
-from stationarity.arrays import Vector
-from stationarity.notions import Notion, Verdict
+from solvers.kernel.forms import plus, sparse
+from solvers.kernel.model import Model
+from solvers.kernel.rational import HALF, ONE
+from stationarity.io.arrays import Vector
 from stationarity.problems import Graph
+from stationarity.problems.notions import Notion, Verdict
 
 
 def build_clarke(layout: Layout) -> Graph:

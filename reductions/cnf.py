@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import chain
 from typing import TypeAlias
 
-from solvers import limits
-from solvers.errors import InputError
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError
 
 Clause: TypeAlias = tuple[int, ...]
 Assignment: TypeAlias = tuple[int, ...]

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from reductions.cnf import Cnf
-from solvers import limits
-from solvers.errors import InputError, located
-from solvers.rational import brief
-from stationarity import files
-from stationarity.files import PathLike
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
+from stationarity.io import files
+from stationarity.io.files import PathLike
 
 # Blanks other than the space: ASCII controls, then Unicode spaces and marks in UTF-8.
 _PLAIN_BLANKS = bytes.maketrans(b"\r\t\v\f\x1a", b"\n    ")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import networkx as nx
 
 from reductions.cnf import Cnf
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 
 
 def random_ksat(variables: int, seed: int, ratio: float = 4.26, width: int = 3) -> Cnf:

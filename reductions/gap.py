@@ -6,9 +6,9 @@ Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it 
 from reductions.plt import build_plt
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers.forms import Form, combination, negated
-from solvers.model import ModelBuilder
-from solvers.rational import HALF, ONE
+from solvers.kernel.forms import Form, combination, negated
+from solvers.kernel.model import ModelBuilder
+from solvers.kernel.rational import HALF, ONE
 from stationarity.problems import Graph
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from solvers import limits
-from solvers.errors import InputError, located
-from solvers.rational import approximate, brief, rational
-from stationarity import files
-from stationarity.files import PathLike
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import approximate, brief, rational
+from stationarity.io import files
+from stationarity.io.files import PathLike
 
 _LARGEST_OFFSET = 1e12  # beyond it, doubles blur the optimum that is added to the offset
 

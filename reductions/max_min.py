@@ -3,9 +3,9 @@
 from reductions.plt import stacked
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers import limits
-from solvers.forms import Form, plus
-from solvers.rational import ONE
+from solvers.kernel import limits
+from solvers.kernel.forms import Form, plus
+from solvers.kernel.rational import ONE
 from stationarity.problems import MaxMin
 
 

@@ -6,7 +6,7 @@ Its directional derivative there is the PLT function of the step in w.
 from reductions.plt import stacked
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers.rational import ONE, ZERO, Q
+from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.problems import Nnt
 
 

@@ -9,8 +9,8 @@ from itertools import accumulate, chain, pairwise
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers.forms import Form
-from stationarity.arrays import Matrix
+from solvers.kernel.forms import Form
+from stationarity.io.arrays import Matrix
 from stationarity.problems import Plt
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from reductions.cnf import Assignment, Cnf, Rewriting
 from reductions.scramble import Layout
-from solvers.errors import InputError
-from solvers.forms import dense, sparse
-from solvers.model import Model
-from solvers.rational import ONE, ZERO, Q, brief, fraction, spell
-from stationarity.arrays import Vector, as_list, vector
-from stationarity.notions import Notion, Verdict
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import dense, sparse
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE, ZERO, Q, brief, fraction, spell
+from stationarity.io.arrays import Vector, as_list, vector
 from stationarity.problems.base import Problem
+from stationarity.problems.notions import Notion, Verdict
 from stationarity.solver_output import Answer
 
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from reductions.cnf import Cnf
-from solvers.deadline import Deadline, OutOfTime
-from solvers.sat import SatSolver
+from solvers.backends.sat import SatSolver
+from solvers.kernel.deadline import Deadline, OutOfTime
 
 SOLVER = "glucose4"
 """Not the solver inside `search`, so that one solver's fault cannot confirm itself."""

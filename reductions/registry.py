@@ -7,10 +7,10 @@ from reductions.cnf import Cnf, rewrite
 from reductions.dimacs import as_cnf
 from reductions.reduction import Instance, Reduction
 from reductions.scramble import lay_out
-from solvers.errors import InputError, located
-from solvers.rational import brief
-from solvers.watchdog import within_memory
-from stationarity.files import PathLike, suggestion
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
+from solvers.kernel.watchdog import within_memory
+from stationarity.io.files import PathLike, suggestion
 
 REDUCTIONS = {
     reduction.name: reduction

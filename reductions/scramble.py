@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reductions.cnf import Cnf
-from solvers import limits
-from solvers.forms import Form, dot, negated, scaled, sparse
-from solvers.linalg import rank, solve
-from solvers.rational import ONE, ZERO, Q
+from solvers.exact.linalg import rank, solve
+from solvers.kernel import limits
+from solvers.kernel.forms import Form, dot, negated, scaled, sparse
+from solvers.kernel.rational import ONE, ZERO, Q
 
 _OFF_DIAGONAL = 3
 

@@ -9,10 +9,10 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
-from solvers import limits
-from solvers.forms import Form, combination, negated, plus
-from solvers.rational import ONE, ZERO, Q
-from stationarity.arrays import Matrix
+from solvers.kernel import limits
+from solvers.kernel.forms import Form, combination, negated, plus
+from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.io.arrays import Matrix
 from stationarity.problems import TwoLayer
 
 

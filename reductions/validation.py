@@ -16,18 +16,18 @@ from reductions.dimacs import as_cnf, dimacs_text, write_dimacs
 from reductions.reduction import Instance
 from reductions.referee import Answer, Referee
 from reductions.registry import reduce, reduction_names
-from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import load_engine
-from solvers.errors import InputError, LimitError, located
-from solvers.memory import lazy_collection
-from solvers.watchdog import enforce
-from stationarity import files
-from stationarity.certificate_file import save_certificate
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import InputError, LimitError, located
+from solvers.kernel.memory import lazy_collection
+from solvers.kernel.watchdog import enforce
 from stationarity.checker import check
+from stationarity.checker.certificate_file import save_certificate
 from stationarity.decide import decide
-from stationarity.files import PathLike
-from stationarity.notions import Verdict
-from stationarity.problem_file import save_problem
+from stationarity.io import files
+from stationarity.io.files import PathLike
+from stationarity.problems.notions import Verdict
+from stationarity.problems.problem_file import save_problem
 from stationarity.result import Result
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"

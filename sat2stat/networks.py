@@ -3,7 +3,7 @@
 from typing import Any
 
 from sat2stat.loaders.training import training_from
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 from stationarity.networks.certify import NetworkResult, certify
 
 DEFAULT_DELTA = 0.03

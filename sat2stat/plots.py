@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
-from solvers.errors import InputError
-from stationarity import files
-from stationarity.files import PathLike
+from solvers.kernel.errors import InputError
+from stationarity.io import files
+from stationarity.io.files import PathLike
 
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult

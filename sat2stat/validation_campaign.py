@@ -14,8 +14,8 @@ from reductions.registry import REDUCTIONS
 from reductions.validation import Validation, validate
 from sat2stat import plots
 from sat2stat.bench.scores import csv_text
-from stationarity import files
-from stationarity.notions import Notion, Verdict
+from stationarity.io import files
+from stationarity.problems.notions import Notion, Verdict
 
 _PLOT_FORMATS = ("png", "pdf")
 RATIOS = [2.5 + step / 4 for step in range(21)]

@@ -7,11 +7,11 @@ import numpy as np
 from sat2stat.loaders.criteria import criterion_from
 from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
 from sat2stat.loaders.training import samples_from, stored_from, targets_from
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 from stationarity.checker import Check
 from stationarity.checker.witness import check_witness
-from stationarity.networks.losses import Loss
-from stationarity.networks.witness import Witness
+from stationarity.checker.witness_file import Witness
+from stationarity.objectives.losses import Loss
 
 
 def check_network_witness(

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from solvers.deadline import Deadline, OutOfTime
-from solvers.engines import Undecided, load_engine
-from solvers.errors import InputError, LimitError, located
-from solvers.memory import lazy_collection
-from solvers.rational import Q, fraction, rational
-from solvers.watchdog import enforce
-from stationarity.certificate import Certificate, Claim
+from solvers.engines import load_engine
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import InputError, LimitError, Undecided, located
+from solvers.kernel.memory import lazy_collection
+from solvers.kernel.rational import Q, fraction, rational
+from solvers.kernel.watchdog import enforce
+from stationarity.checker.certificate import Certificate, Claim
+from stationarity.diagnostics import REPORTS
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.whole import bound_distance
-from stationarity.notions import Notion, Verdict
 from stationarity.problems import Problem
-from stationarity.reports import REPORTS
+from stationarity.problems.notions import Notion, Verdict
 from stationarity.result import Result, public_number, public_vector
 
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem

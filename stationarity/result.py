@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from solvers.forms import Form
-from solvers.rational import Q, fraction, spell
-from stationarity.certificate import Certificate
-from stationarity.notions import Notion, Verdict
+from solvers.kernel.forms import Form
+from solvers.kernel.rational import Q, fraction, spell
+from stationarity.checker.certificate import Certificate
+from stationarity.problems.notions import Notion, Verdict
 
 _ZERO = Fraction(0)
 

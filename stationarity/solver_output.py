@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from solvers.errors import InputError
-from solvers.forms import Form
-from solvers.rational import Q, brief, fraction, rational
-from stationarity.notions import Verdict
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form
+from solvers.kernel.rational import Q, brief, fraction, rational
+from stationarity.problems.notions import Verdict
 
 _NEGATIVE = -1e-5  # ten times a MILP solver's tolerance; an objective above it is noise around 0
 _DENOMINATORS = (1, 10**2, 10**4, 10**6)  # simple fractions that printed digits may stand for

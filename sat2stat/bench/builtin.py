@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from sat2stat.peers import PEERS, run_peer
+from sat2stat.bench.peers import PEERS, run_peer
 from solvers.engines import ENGINES, load_engine
 from stationarity.problems import Problem
 

@@ -12,9 +12,9 @@ from typing import Any
 from sat2stat.bench.results import Journal, Limits, Run
 from sat2stat.bench.runs import Job, Supervisors, execute, lost_run
 from sat2stat.bench.testers import testers_from
-from sat2stat.suite import read_manifest
-from solvers.errors import InputError, Sat2StatError, import_extra
-from stationarity.files import PathLike
+from sat2stat.suites.manifest import read_manifest
+from solvers.kernel.errors import InputError, Sat2StatError, import_extra
+from stationarity.io.files import PathLike
 
 
 def run_campaign(

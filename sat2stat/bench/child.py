@@ -14,11 +14,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from solvers.engines import ENGINES, load_engine
 from sat2stat.bench.supervisor import STARTED
-from solvers.rational import rational
-from stationarity.notions import Verdict
-from stationarity.problem_file import load_problem
+from solvers.engines import ENGINES, load_engine
+from solvers.kernel.rational import rational
+from stationarity.problems.notions import Verdict
+from stationarity.problems.problem_file import load_problem
 
 PICKLED = "tester.pickle"
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from solvers.lp import Floats
-from solvers.model import Model
-from solvers.rational import approximate
-from stationarity.notions import Verdict
+from solvers.backends.highs import Floats
+from solvers.kernel.model import Model
+from solvers.kernel.rational import approximate
 from stationarity.problems import Problem
+from stationarity.problems.notions import Verdict
 
 _TOLERANCE = 1e-6
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from sat2stat.bench.results import Run
 from sat2stat.bench.scores import COLUMNS, Scores, csv_text, score
-from solvers.errors import import_extra
-from stationarity import files
-from stationarity.files import PathLike
+from solvers.kernel.errors import import_extra
+from stationarity.io import files
+from stationarity.io.files import PathLike
 
 _SHOWN_RUNS = 200
 _CAPTIONS = {

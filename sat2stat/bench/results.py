@@ -11,10 +11,10 @@ from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from typing import IO, Any, Self
 
-from solvers.errors import InputError, located
-from stationarity import files
-from stationarity.files import PathLike
-from stationarity.notions import Verdict
+from solvers.kernel.errors import InputError, located
+from stationarity.io import files
+from stationarity.io.files import PathLike
+from stationarity.problems.notions import Verdict
 
 FORMAT = "sat2stat-results"
 VERSION = 1

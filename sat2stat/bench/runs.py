@@ -16,13 +16,13 @@ from sat2stat.bench import supervisor
 from sat2stat.bench.results import Outcome, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
-from sat2stat.suite import Entry
-from solvers.errors import InputError, Sat2StatError
-from solvers.forms import sparse
-from stationarity import files
-from stationarity.direction_file import parse_direction
-from stationarity.notions import Verdict
-from stationarity.problem_file import problem_from_document
+from sat2stat.loaders.direction_file import parse_direction
+from sat2stat.suites.manifest import Entry
+from solvers.kernel.errors import InputError, Sat2StatError
+from solvers.kernel.forms import sparse
+from stationarity.io import files
+from stationarity.problems.notions import Verdict
+from stationarity.problems.problem_file import problem_from_document
 from stationarity.solver_output import Answer, read_answer
 
 _STARTUP_SECONDS = 5  # Python testers are timed from after their imports

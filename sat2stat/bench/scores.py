@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sat2stat.bench.results import Outcome, Run, read_results
-from solvers.errors import InputError
-from stationarity.files import PathLike
-from stationarity.notions import Verdict
+from solvers.kernel.errors import InputError
+from stationarity.io.files import PathLike
+from stationarity.problems.notions import Verdict
 
 COLUMNS = (
     "tester",

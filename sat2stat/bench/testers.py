@@ -14,11 +14,11 @@ from typing import Any
 
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
+from sat2stat.bench.peers import PEERS, find_program
 from sat2stat.exporters import FORMATS
-from sat2stat.peers import PEERS, find_program
-from solvers.errors import InputError, import_extra, located
-from stationarity import files
-from stationarity.arrays import as_list
+from solvers.kernel.errors import InputError, import_extra, located
+from stationarity.io import files
+from stationarity.io.arrays import as_list
 
 _CHILD = ("{python}", "-m", "sat2stat.bench.child")
 

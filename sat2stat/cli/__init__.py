@@ -9,8 +9,8 @@ import typer
 from sat2stat import __version__
 from sat2stat.cli import convex, formulas, network, problems, suites, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
-from solvers.errors import Sat2StatError
-from solvers.watchdog import enforce
+from solvers.kernel.errors import Sat2StatError
+from solvers.kernel.watchdog import enforce
 
 app = typer.Typer(
     add_completion=False,

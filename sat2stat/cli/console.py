@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 
 DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -130,7 +130,7 @@ class Batch:
 
     def expand(self, inputs: Iterable[str], suffixes: Sequence[str]) -> list[str]:
         """The inputs, with each folder replaced by the matching files below it."""
-        from stationarity.files import files_in
+        from stationarity.io.files import files_in
 
         found = []
         for name in inputs:
@@ -146,7 +146,7 @@ class Batch:
 
 def require_output(output: str | Path, *inputs: str | Path | None) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
-    from stationarity.files import require_not_input
+    from stationarity.io.files import require_not_input
 
     if os.path.isdir(output):
         raise InputError(f"{output}: is a folder; name a file")

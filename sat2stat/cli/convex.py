@@ -9,10 +9,10 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-from solvers.errors import InputError, located
+from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
-    from sat2stat.classifier import ConvexTwoLayerClassifier
+    from sat2stat.convex.classifier import ConvexTwoLayerClassifier
 
 _MODELS = {
     "projection": "convex, through its projection",
@@ -51,7 +51,7 @@ def convex(
     """Train a two-layer classifier through its convex relaxation, with a certified lower bound."""
     import numpy as np
 
-    from sat2stat.classifier import ConvexTwoLayerClassifier
+    from sat2stat.convex.classifier import ConvexTwoLayerClassifier
     from sat2stat.loaders.weights import save_network
 
     if save is not None:
@@ -98,7 +98,7 @@ def convex(
 
 def _labelled(path: str, target: str | None, layout: dict[str, Any]) -> tuple[Any, Any]:
     from sat2stat.loaders.tables import load_data
-    from stationarity.networks.model import finite_array
+    from stationarity.objectives.network import finite_array
 
     arrays = load_data(path, target=target, warn=console.warn, **layout)
     with located(path):

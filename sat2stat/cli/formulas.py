@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sat2stat.cli import console
-from solvers.errors import InputError, located
+from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
     from reductions.reduction import Instance
@@ -33,7 +33,7 @@ def reduce(
     ignore_header: console.IgnoreHeader = False,
 ) -> None:
     """Write the stationarity problem of a formula."""
-    from stationarity.problem_file import problem_text, save_problem
+    from stationarity.problems.problem_file import problem_text, save_problem
 
     if output != "-":
         console.require_output(output, cnf)
@@ -64,7 +64,7 @@ def decode(
 ) -> None:
     """Turn a solver's answer or a descent direction into a checked assignment."""
     from reductions.reduction import InvalidWitness
-    from stationarity.direction_file import read_source
+    from sat2stat.loaders.direction_file import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")
@@ -84,8 +84,8 @@ def decode(
 
 def _decoded(instance: "Instance", data: bytes, floats: str) -> tuple[int, ...]:
     from reductions.reduction import InvalidWitness
-    from stationarity.direction_file import direction_in
-    from stationarity.notions import Verdict
+    from sat2stat.loaders.direction_file import direction_in
+    from stationarity.problems.notions import Verdict
     from stationarity.solver_output import read_answer
 
     answer = read_answer("" if data.lstrip().startswith(b"{") else data.decode(errors="replace"))

@@ -7,7 +7,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
-from solvers.errors import InputError, import_extra, located
+from solvers.kernel.errors import InputError, import_extra, located
 
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult
@@ -60,7 +60,7 @@ def network(
     """Certify that a trained two-layer ReLU network is near a stationary point."""
     from sat2stat.loaders.training import stored_from
     from sat2stat.networks import certify_network
-    from stationarity.networks.witness import save_witness
+    from stationarity.checker.witness_file import save_witness
 
     for output in filter(None, (witness, plot)):
         console.require_output(output, model, data)

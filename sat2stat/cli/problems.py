@@ -8,13 +8,13 @@ import typer
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
 from sat2stat.cli.network import training_data
-from solvers.errors import InputError, located
+from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from fractions import Fraction
 
-    from sat2stat.suite import Entry
+    from sat2stat.suites.manifest import Entry
     from stationarity.result import Result
 
 _SHOWN_ENTRIES = 24
@@ -49,12 +49,12 @@ def test(
     as_json: console.Json = False,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
-    from solvers.deadline import Deadline
     from solvers.engines import load_engine
-    from stationarity.certificate_file import save_certificate
+    from solvers.kernel.deadline import Deadline
+    from stationarity.checker.certificate_file import save_certificate
     from stationarity.decide import decide, tolerance
-    from stationarity.notions import Notion
-    from stationarity.problem_file import load_problem
+    from stationarity.problems.notions import Notion
+    from stationarity.problems.problem_file import load_problem
 
     if notion is not None:
         Notion.named(notion)
@@ -105,7 +105,7 @@ def test(
 
 def _with_suites(found: list[str], batch: Batch) -> "list[tuple[str, Entry | None]]":
     """Each suite's manifest gives way to its problems, which come with their entries."""
-    from sat2stat.suite import is_manifest, read_manifest
+    from sat2stat.suites.manifest import is_manifest, read_manifest
 
     problems: list[tuple[str, Entry | None]] = []
     for path in found:
@@ -145,14 +145,14 @@ def _describe(path: str, result: "Result", asked_more: bool) -> None:
 
 
 def _number(value: "Fraction | float") -> str:
-    from solvers.rational import approximate, spell
+    from solvers.kernel.rational import approximate, spell
 
     text = spell(value)
     return text if len(text) < 8 else f"{text} (about {approximate(value):.6g})"
 
 
 def _abridged(values: "Sequence[Any]") -> str:
-    from solvers.rational import spell
+    from solvers.kernel.rational import spell
 
     shown = " ".join(map(spell, values[:_SHOWN_ENTRIES]))
     rest = f" ... ({len(values)} entries; --json gives all)"
@@ -180,16 +180,16 @@ def check_certificate(
     as_json: console.Json = False,
 ) -> None:
     """Re-check a certificate, or a network's witness, without any solver."""
-    from sat2stat import api
-    from stationarity.networks.witness import Witness
-    from stationarity.problem_file import load_problem
+    from sat2stat import checking
+    from stationarity.checker.witness_file import Witness
+    from stationarity.problems.problem_file import load_problem
 
     layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
     try:
         with console.working_on(certificate):
-            evidence = api.load_certificate(certificate)
+            evidence = checking.load_certificate(certificate)
             features = evidence.near.W.shape[1] if isinstance(evidence, Witness) else None
-            outcome = api.check_certificate(
+            outcome = checking.check_certificate(
                 load_problem(problem, floats=floats) if features is None else problem,
                 evidence,
                 **training_data(data, target, sample_weight, features, layout),

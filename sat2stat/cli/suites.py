@@ -9,7 +9,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-from solvers.errors import InputError, Sat2StatError, import_extra, located
+from solvers.kernel.errors import InputError, Sat2StatError, import_extra, located
 
 if TYPE_CHECKING:
     from sat2stat.bench.scores import Scores
@@ -62,8 +62,8 @@ def generate(
     ] = 60,
 ) -> None:
     """Generate a suite of instances with a manifest of their answers. The same command resumes."""
-    from sat2stat import generation
-    from solvers.deadline import OutOfTime
+    from sat2stat.suites import generation
+    from solvers.kernel.deadline import OutOfTime
 
     batch = console.Batch(as_json=False)
 
@@ -121,7 +121,7 @@ def export(
 ) -> None:
     """Write a problem's descent question for another solver."""
     from sat2stat import exporters
-    from stationarity.problem_file import load_problem
+    from stationarity.problems.problem_file import load_problem
 
     console.require_output(output, problem)
     if Path(output).suffix.lower() == ".onnx" and not convolution:

@@ -8,7 +8,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 
 if TYPE_CHECKING:
     from reductions.validation import Validation

@@ -12,21 +12,21 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from sat2stat.api import as_problem
 from sat2stat.exporters import onnx_networks, vnnlib
-from solvers import limits
-from solvers.bigm import big_m_program, value_ranges
-from solvers.deadline import NEVER
-from solvers.errors import InputError
-from solvers.model import Model, abs_normal
-from solvers.normalise import normalise
-from solvers.rational import Q, approximate, brief, rational
-from solvers.smtlib import smtlib_query
-from stationarity import files
-from stationarity.arrays import Matrix
-from stationarity.files import PathLike
-from stationarity.networks.archive import archive_bytes
+from solvers.backends.bigm import big_m_program, value_ranges
+from solvers.backends.smtlib import smtlib_query
+from solvers.engines.normalise import normalise
+from solvers.kernel import limits
+from solvers.kernel.deadline import NEVER
+from solvers.kernel.errors import InputError
+from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.rational import Q, approximate, brief, rational
+from stationarity.io import files
+from stationarity.io.archive import archive_bytes
+from stationarity.io.arrays import Matrix
+from stationarity.io.files import PathLike
 from stationarity.problems import AbsLinear, Nnt, Problem
+from stationarity.problems.problem_file import as_problem
 
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
 UNUSED_VARIABLES = 1_000_000

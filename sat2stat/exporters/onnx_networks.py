@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from solvers import limits
-from solvers.errors import import_extra
-from solvers.forms import Form, dense
-from solvers.model import Model
+from solvers.kernel import limits
+from solvers.kernel.errors import import_extra
+from solvers.kernel.forms import Form, dense
+from solvers.kernel.model import Model
 from stationarity.problems import Nnt
 
 

@@ -6,9 +6,9 @@ Verifiers have no strict inequality. The function is positively homogeneous, so 
 
 import math
 
-from solvers.forms import Form, primitive
-from solvers.model import Model
-from solvers.rational import ONE, ZERO, Q
+from solvers.kernel.forms import Form, primitive
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE, ZERO, Q
 
 LARGEST_BOX = 2**16  # beyond this, a verifier's tolerances come near the margin of 1
 

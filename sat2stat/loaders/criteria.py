@@ -5,8 +5,8 @@ import re
 from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_losses import TorchLoss
 from sat2stat.loaders.torch_module import is_torch_module
-from solvers.errors import InputError
-from stationarity.networks.losses import Loss, loss_from
+from solvers.kernel.errors import InputError
+from stationarity.objectives.losses import Loss, loss_from
 
 
 def criterion_from(

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from stationarity.networks.model import Floats, Indices
+from stationarity.objectives.network import Floats, Indices
 
 Squashing: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
 

@@ -12,9 +12,9 @@ import numpy as np
 from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
 from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
 from sat2stat.loaders.stored import Stored
-from solvers import limits
-from solvers.errors import InputError, import_extra
-from stationarity.files import PathLike
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, import_extra
+from stationarity.io.files import PathLike
 
 _MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
 _MOVES |= {"Expand", "Dropout"}

@@ -10,9 +10,9 @@ import numpy as np
 from sat2stat.loaders.layers import Evaluation, Input
 from sat2stat.loaders.signals import Algebra, Signal, Value
 from sat2stat.loaders.stored import Stored, two_layers
-from solvers import limits
-from solvers.errors import InputError
-from stationarity.networks.model import Floats
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
 _ROUNDINGS = 64  # units in the last place of the terms' magnitude; long sums stay far below it

@@ -25,8 +25,8 @@ from sat2stat.loaders.layers import (
     Squashing,
     Sum,
 )
-from solvers.errors import InputError
-from stationarity.networks.model import Floats, Indices, finite_array
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats, Indices, finite_array
 
 
 @dataclass(frozen=True, eq=False)

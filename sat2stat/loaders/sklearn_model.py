@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from solvers.errors import InputError
-from stationarity.networks.model import Floats, Network
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats, Network
 
 _LOSSES = {
     "identity": "squared",

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sat2stat.loaders.stored import Stored
-from solvers.errors import InputError
-from stationarity import files
-from stationarity.networks.model import Network, finite_array
+from solvers.kernel.errors import InputError
+from stationarity.io import files
+from stationarity.objectives.network import Network, finite_array
 
 # Words that place a layer, from the input side to the output side.
 _PLACES = {

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from sat2stat.loaders.layers import Layer, Linear, Rectify, Scale, Select, Shift, Squash, Sum
-from solvers.errors import InputError
-from stationarity.networks.model import Floats, Network
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats, Network
 
 _SUPPORTED = "only two linear layers with one ReLU between them can be certified"
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeAlias
 
-from solvers.errors import InputError
-from solvers.rational import brief
-from stationarity import files
+from solvers.kernel.errors import InputError
+from solvers.kernel.rational import brief
+from stationarity.io import files
 
 Line: TypeAlias = tuple[int, list[str]]
 Warn: TypeAlias = Callable[[str], None]

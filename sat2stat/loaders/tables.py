@@ -14,11 +14,11 @@ import numpy as np
 
 from sat2stat.loaders import table_layout
 from sat2stat.loaders.table_layout import MISSING, NUMBER, Line, Warn, is_number
-from solvers.errors import InputError, located
-from solvers.rational import brief
-from stationarity import files
-from stationarity.files import PathLike
-from stationarity.networks.archive import is_archive, read_arrays
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
+from stationarity.io import files
+from stationarity.io.archive import is_archive, read_arrays
+from stationarity.io.files import PathLike
 
 _TARGET_NAMES = ("y", "target", "label", "class")
 _INDEX_NAMES = ("", "Unnamed: 0")

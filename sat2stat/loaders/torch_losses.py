@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.errors import InputError
-from stationarity.networks.model import Floats, finite_array
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats, finite_array
 
 _NAMES = {
     "MSELoss": "mse",

@@ -18,7 +18,7 @@ import numpy as np
 from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, unsupported
 from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
 from sat2stat.loaders.stored import Stored
-from solvers.errors import InputError
+from solvers.kernel.errors import InputError
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
 _MOVES = {"view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose", "permute", "flip"}

@@ -12,8 +12,8 @@ from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
 from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
 from sat2stat.loaders.weights import from_arrays, load_weights
-from solvers.errors import InputError
-from stationarity.networks.model import Floats, Network, Objective, finite_array
+from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Floats, Network, Objective, finite_array
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import numpy as np
 from sat2stat.loaders.onnx_graph import network_from_onnx
 from sat2stat.loaders.state_dict import from_state_dict
 from sat2stat.loaders.stored import Stored
-from solvers.errors import InputError, import_extra, located
-from stationarity import files
-from stationarity.files import PathLike
-from stationarity.networks.archive import is_archive, read_arrays, write_arrays
-from stationarity.networks.model import Network, finite_array
+from solvers.kernel.errors import InputError, import_extra, located
+from stationarity.io import files
+from stationarity.io.archive import is_archive, read_arrays, write_arrays
+from stationarity.io.files import PathLike
+from stationarity.objectives.network import Network, finite_array
 
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")

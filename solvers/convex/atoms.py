@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from solvers.backends.highs import Floats, Mask
 from solvers.convex import polars
-from solvers.convex.training import Task
-from solvers.lp import Floats, Mask
+from solvers.convex.task import Task
 
 _VANISHED = 1e-4
 _SMALL = 0.1

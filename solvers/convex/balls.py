@@ -6,7 +6,7 @@ from typing import Any
 import flint
 import numpy as np
 
-from solvers.lp import Floats
+from solvers.backends.highs import Floats
 
 Ball = Any
 BallMatrix = Any

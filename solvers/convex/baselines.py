@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.convex.training import Readout, Task, descend
+from solvers.backends.highs import Floats
+from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import Transfer
-from solvers.lp import Floats
 
 
 @dataclass(frozen=True)

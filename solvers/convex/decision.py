@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import log_softmax
 
+from solvers.backends.highs import Floats
 from solvers.convex.baselines import Feedforward
 from solvers.convex.relaxation import Relaxation
-from solvers.convex.training import Task, descend
-from solvers.lp import Floats
+from solvers.convex.task import Task, descend
 
 Predictor = TypeVar("Predictor", Relaxation, Feedforward)
 _MIXING_DECAY = 0.1

@@ -8,11 +8,11 @@ from typing import Any
 import flint
 import numpy as np
 
-from solvers import limits
 from solvers.convex.polars import Polar
-from solvers.errors import InputError
-from solvers.linalg import from_flint, to_flint
-from solvers.rational import Q, rational
+from solvers.exact.linalg import from_flint, to_flint
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError
+from solvers.kernel.rational import Q, rational
 
 Rationals = Any  # a NumPy array of Q
 MOST_CASES = 2**18

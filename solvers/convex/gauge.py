@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
+from solvers.backends.highs import Floats
 from solvers.convex.exact_polars import Rationals, exact_relu_polar
-from solvers.forms import sparse
-from solvers.linalg import rank
-from solvers.lp import Floats
-from solvers.rational import Q, rational
+from solvers.exact.linalg import rank
+from solvers.kernel.forms import sparse
+from solvers.kernel.rational import Q, rational
 
 _exact: Any = np.frompyfunc(rational, 1, 1)
 

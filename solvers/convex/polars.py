@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import flint
 import numpy as np
 
+from solvers.backends.highs import Floats
 from solvers.convex.balls import BallMatrix, enclosure, largest_eigenvalue_bound, upper_float
 from solvers.convex.transfers import onto_simplex
-from solvers.lp import Floats
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.optimize import nnls
 
-from solvers import limits
+from solvers.backends.highs import Floats
 from solvers.convex.atoms import ReluAtoms, ScaledAtoms
-from solvers.convex.training import Readout, Task, descend
+from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import RELU
-from solvers.lp import Floats
+from solvers.kernel import limits
 
 ROUNDS = 22
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.errors import InputError
-from solvers.lp import Floats
+from solvers.backends.highs import Floats
+from solvers.kernel.errors import InputError
 
 
 def onto_simplex(columns: Floats) -> Floats:

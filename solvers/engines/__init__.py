@@ -4,11 +4,11 @@ import importlib
 from dataclasses import dataclass
 from typing import Protocol
 
-from solvers.deadline import Deadline
-from solvers.errors import InputError, Sat2StatError
-from solvers.forms import Form
-from solvers.model import Model
-from solvers.proof import Proof
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Proof
 
 ENGINES = {
     "search": "solvers.engines.search",
@@ -31,10 +31,6 @@ class NoDescent:
 
     proof: Proof | None = None
     exact: bool = True
-
-
-class Undecided(Sat2StatError):
-    """An engine gives up; the message says why."""
 
 
 class Engine(Protocol):

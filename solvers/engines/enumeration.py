@@ -7,13 +7,13 @@ as a maximum at the top, is a conjunction of rows and needs no branch.
 
 import numpy as np
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent, NoDescent
-from solvers.farkas import RowSystem
-from solvers.ledger import Ledger
-from solvers.model import Model
-from solvers.normalise import normalise
-from solvers.proof import GOAL, Proof, Row
+from solvers.engines.farkas import RowSystem
+from solvers.engines.ledger import Ledger
+from solvers.engines.normalise import normalise
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.model import Model
+from solvers.kernel.proof import GOAL, Proof, Row
 
 
 def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:

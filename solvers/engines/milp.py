@@ -16,14 +16,15 @@ import highspy
 import numpy as np
 import pulp
 
-from solvers.bigm import big_m_program, value_ranges
-from solvers.deadline import Deadline, OutOfTime
-from solvers.engines import Descent, NoDescent, Undecided
-from solvers.farkas import rounded_descent
-from solvers.forms import primitive
-from solvers.model import Model
-from solvers.normalise import normalise
-from solvers.rational import ONE
+from solvers.backends.bigm import big_m_program, value_ranges
+from solvers.engines import Descent, NoDescent
+from solvers.engines.farkas import rounded_descent
+from solvers.engines.normalise import normalise
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import Undecided
+from solvers.kernel.forms import primitive
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE
 
 NEGATIVE = 1e-5
 """An incumbent below minus this ends the search. HiGHS's own tolerance gives ones of -1e-6."""

@@ -3,16 +3,25 @@
 import math
 from dataclasses import dataclass
 
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, combination, dot
-from solvers.model import Model
-from solvers.rational import ONE, ZERO, Q, spell
-from solvers.secant import SlopeRanges, secant_model
-from stationarity.certificate import Cases, Certificate, Claim, Hull, Lower, Secants, Slopes, Upper
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, combination, dot
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE, ZERO, Q, spell
+from solvers.kernel.secant import SlopeRanges, secant_model
 from stationarity.checker.cases import check_cases
+from stationarity.checker.certificate import (
+    Cases,
+    Certificate,
+    Claim,
+    Hull,
+    Lower,
+    Secants,
+    Slopes,
+    Upper,
+)
 from stationarity.checker.refutation import Invalid, apply_merges, check_proof, require
-from stationarity.notions import Notion, Verdict
 from stationarity.problems.base import Problem
+from stationarity.problems.notions import Notion, Verdict
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Check a case analysis which shows that every piece rises along a direction."""
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, combination, scaled, substituted
-from solvers.model import Model, abs_normal
-from solvers.rational import Q
-from solvers.secant import SlopeRanges
-from stationarity.certificate import Cases
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, combination, scaled, substituted
+from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.rational import Q
+from solvers.kernel.secant import SlopeRanges
+from stationarity.checker.certificate import Cases
 from stationarity.checker.refutation import require
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from solvers.deadline import Deadline
-from solvers.errors import Sat2StatError
-from solvers.forms import Form, add_into, combination, scaled, substituted
-from solvers.model import Model, Node
-from solvers.proof import Clause, Lemma, Merge, Proof, Refutation, Step, Weights
-from solvers.rational import ONE, Q
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import Sat2StatError
+from solvers.kernel.forms import Form, add_into, combination, scaled, substituted
+from solvers.kernel.model import Model, Node
+from solvers.kernel.proof import Clause, Lemma, Merge, Proof, Refutation, Step, Weights
+from solvers.kernel.rational import ONE, Q
 
 
 class Invalid(Sat2StatError):

@@ -10,13 +10,13 @@ from typing import Any
 import flint
 import numpy as np
 
-from solvers.deadline import NEVER, Deadline
-from solvers.errors import InputError
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.errors import InputError
 from stationarity.checker import Check
 from stationarity.checker.refutation import Invalid, require
-from stationarity.networks.model import Floats, Network, Objective
-from stationarity.networks.witness import Witness
-from stationarity.notions import Notion
+from stationarity.checker.witness_file import Witness
+from stationarity.objectives.network import Floats, Network, Objective
+from stationarity.problems.notions import Notion
 
 Balls = Any  # a NumPy array of flint.arb
 _BITS = 128

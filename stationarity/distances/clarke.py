@@ -4,18 +4,18 @@ import random
 from collections.abc import Iterator
 from itertools import chain
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent
-from solvers.forms import Form, dot, negated, plus, primitive, scaled, sparse
-from solvers.linalg import solve
-from solvers.model import Model, arms
-from solvers.nearest import NearestInHull
-from solvers.rational import HALF, ONE, ZERO, Q
-from solvers.secant import SlopeRanges, secant_model
-from stationarity.certificate import Ascent, Cases, Secants
+from solvers.exact.linalg import solve
+from solvers.exact.nearest import NearestInHull
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, dot, negated, plus, primitive, scaled, sparse
+from solvers.kernel.model import Model, arms
+from solvers.kernel.rational import HALF, ONE, ZERO, Q
+from solvers.kernel.secant import SlopeRanges, secant_model
+from stationarity.checker.certificate import Ascent, Cases, Secants
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.pieces import slow_piece
-from stationarity.distances.relaxation import supported
+from stationarity.distances.relaxed_gradients import supported
 
 _RANDOM_TRIES = 4
 

@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent
-from solvers.forms import Form, dot, negated, plus, primitive, scaled, substituted
-from solvers.model import Model, arms
-from solvers.nearest import NearestUnderCuts
-from solvers.rational import ONE, Q
-from solvers.simplex import cone_membership
-from stationarity.certificate import Slopes, Subgradient
+from solvers.exact.nearest import NearestUnderCuts
+from solvers.exact.simplex import cone_membership
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, dot, negated, plus, primitive, scaled, substituted
+from solvers.kernel.model import Model, arms
+from solvers.kernel.rational import ONE, Q
+from stationarity.checker.certificate import Slopes, Subgradient
 from stationarity.distances.inquiry import Bounds, Inquiry
-from stationarity.distances.relaxation import relaxed_nearest
+from stationarity.distances.relaxed_gradients import relaxed_nearest
 
 _FREE_ROUNDS = 2  # directions taken as the engine gives them, before only vertices are
 

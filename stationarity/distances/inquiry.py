@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent, Engine, NoDescent
-from solvers.forms import Form, dot, primitive
-from solvers.model import Model
-from solvers.rational import ZERO, Q
-from stationarity.certificate import Lower, Upper
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, dot, primitive
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ZERO, Q
+from stationarity.checker.certificate import Lower, Upper
 
 Refiner: TypeAlias = Callable[[Model, "Inquiry", "Bounds"], Iterator[None]]
 """Tightens the bounds of one block until they meet, and yields after each step."""

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, combination, dot, plus, primitive, scaled, substituted
-from solvers.linalg import Span, solve
-from solvers.model import Model, Node, abs_normal
-from solvers.normalise import blocks, normalise
-from solvers.rational import ONE, ZERO, Q
-from solvers.simplex import open_cone
-from solvers.spans import sides, spans_are_apart
+from solvers.engines.normalise import blocks, normalise
+from solvers.exact.linalg import Span, solve
+from solvers.exact.simplex import open_cone
+from solvers.exact.spans import sides, spans_are_apart
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, combination, dot, plus, primitive, scaled, substituted
+from solvers.kernel.model import Model, Node, abs_normal
+from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.distances import clarke, frechet
 from stationarity.distances.inquiry import Bounds, Inquiry, refine_together, total
-from stationarity.distances.relaxation import relaxed_nearest
+from stationarity.distances.relaxed_gradients import relaxed_nearest
 
 
 def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:

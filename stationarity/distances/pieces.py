@@ -1,12 +1,12 @@
 """Branch and bound over the pieces of a model, for one that is slow along a direction."""
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, dot, primitive, scaled, substituted
-from solvers.model import Model, abs_normal
-from solvers.rational import ONE, Q
-from solvers.secant import SlopeRanges
-from solvers.simplex import open_cone
-from stationarity.certificate import Cases
+from solvers.exact.simplex import open_cone
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, dot, primitive, scaled, substituted
+from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.rational import ONE, Q
+from solvers.kernel.secant import SlopeRanges
+from stationarity.checker.certificate import Cases
 
 
 def slow_piece(model: Model, direction: Form, rate: Q, deadline: Deadline) -> Form | Cases:

@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 
-from solvers.deadline import Deadline, OutOfTime
 from solvers.engines import NoDescent
-from solvers.forms import Form, combination, dot, primitive
-from solvers.model import Model
-from solvers.normalise import blocks, normalise
-from solvers.proof import Merge
-from solvers.rational import ONE, ZERO, Q
-from stationarity.certificate import Ascent, Hull, Secants, Slopes, Subgradient
+from solvers.engines.normalise import blocks, normalise
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.forms import Form, combination, dot, primitive
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Merge
+from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.checker.certificate import Ascent, Hull, Secants, Slopes, Subgradient
 from stationarity.distances import clarke, frechet, limiting
 from stationarity.distances.inquiry import Bounds, Inquiry, Refiner, refine_together, total
-from stationarity.notions import Notion
+from stationarity.problems.notions import Notion
 
 _REFINERS: dict[Notion, Refiner] = {
     Notion.FRECHET: frechet.refine,

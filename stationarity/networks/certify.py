@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from solvers.deadline import Deadline, OutOfTime
-from solvers.errors import InputError
-from solvers.native import interruptible
+from solvers.backends.native import interruptible
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import InputError
 from stationarity.checker.refutation import Invalid
 from stationarity.checker.witness import enclose
-from stationarity.networks.model import Network, Objective
-from stationarity.networks.search import Findings, Goal, Proposal, search
-from stationarity.networks.witness import Witness
-from stationarity.notions import Notion
+from stationarity.checker.witness_file import Witness
+from stationarity.networks.candidates import Findings, Goal, Proposal, search
+from stationarity.objectives.network import Network, Objective
+from stationarity.problems.notions import Notion
 
 METHODS = ("polish", "round", "paper")
 _SEARCH_SHARE = 0.7  # of the time limit; the rest is kept for the proof

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stationarity.networks.model import Floats, Indices, Network, Objective
+from stationarity.objectives.network import Floats, Indices, Network, Objective
 
 Kinks: TypeAlias = list[Indices]
 """For each neuron, rows of `Landscape.rows`. After a projection few are exactly zero in

@@ -8,13 +8,13 @@ import numpy as np
 import scipy.linalg
 from scipy.optimize import nnls
 
-from solvers.deadline import Deadline
-from solvers.errors import InputError
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import InputError
 from stationarity.networks.landscape import Kinks, Landscape
-from stationarity.networks.losses import CURVATURE_BOUNDS
-from stationarity.networks.model import Floats, Indices
 from stationarity.networks.residual import Candidate, measure
-from stationarity.notions import Notion
+from stationarity.objectives.losses import CURVATURE_BOUNDS
+from stationarity.objectives.network import Floats, Indices
+from stationarity.problems.notions import Notion
 
 
 @dataclass(frozen=True)

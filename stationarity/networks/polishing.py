@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import scipy.linalg
 
-from solvers.box_qp import box_qp
-from solvers.deadline import Deadline
+from solvers.backends.box_qp import box_qp
+from solvers.kernel.deadline import Deadline
 from stationarity.networks.landscape import Kinks, Landscape, Pass
-from stationarity.networks.model import Floats
 from stationarity.networks.residual import Candidate, measure
 from stationarity.networks.rounding import neighbourhoods
+from stationarity.objectives.network import Floats
 
 DENSE_PARAMETERS = 800
 _DENSE_WORK = 2e10  # multiplications for one Hessian

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.box_qp import box_least_squares
+from solvers.backends.box_qp import box_least_squares
 from stationarity.networks.landscape import Kinks, Landscape, Pass
-from stationarity.networks.model import Floats
+from stationarity.objectives.network import Floats
 
 
 @dataclass(frozen=True)

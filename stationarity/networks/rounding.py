@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.box_qp import box_qp
-from solvers.deadline import Deadline
+from solvers.backends.box_qp import box_qp
+from solvers.kernel.deadline import Deadline
 from stationarity.networks.landscape import Landscape, Pass
-from stationarity.networks.model import Floats, Indices
 from stationarity.networks.residual import Candidate, measure
+from stationarity.objectives.network import Floats, Indices
 
 _STEP_SIZES = 10.0 ** np.arange(-5, 2)
 _FRACTIONAL = 1e-7

@@ -7,21 +7,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from solvers.deadline import NEVER
-from solvers.errors import InputError
-from solvers.exact_box import nearest_in_zonotope
-from solvers.forms import Form, combination, dense, dot, plus, sparse
-from solvers.linalg import Span, solve
-from solvers.rational import ONE, ZERO, Q, approximate, rational
-from stationarity.arrays import Matrix
+from solvers.exact.box_least_squares import nearest_in_zonotope
+from solvers.exact.linalg import Span, solve
+from solvers.kernel.deadline import NEVER
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form, combination, dense, dot, plus, sparse
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, rational
+from stationarity.io.arrays import Matrix
 from stationarity.networks import neural_rounding as floating
 from stationarity.networks.landscape import Landscape
-from stationarity.networks.losses import LOSSES
-from stationarity.networks.model import Network, Objective, finite_array
-from stationarity.notions import Notion
+from stationarity.objectives.losses import LOSSES
+from stationarity.objectives.network import Network, Objective, finite_array
 from stationarity.paper.kinks import neurons, zonotopes
 from stationarity.paper.regularity import regularity_of
 from stationarity.problems import TwoLayer
+from stationarity.problems.notions import Notion
 from stationarity.result import public_number
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
 
-from solvers import limits
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, combination, scaled
-from solvers.rational import ONE, ZERO, Q
-from solvers.simplex import open_cone
-from stationarity.notions import Notion
+from solvers.exact.simplex import open_cone
+from solvers.kernel import limits
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, combination, scaled
+from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.problems import TwoLayer
+from stationarity.problems.notions import Notion
 from stationarity.result import public_vector
 
 _MOST_CONCAVE = 20

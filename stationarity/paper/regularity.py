@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, islice
 
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, combination, primitive
-from solvers.linalg import Span, rank
-from solvers.spans import spans_are_apart
+from solvers.exact.linalg import Span, rank
+from solvers.exact.spans import spans_are_apart
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, combination, primitive
 from stationarity.paper.kinks import Neuron, neurons
 from stationarity.problems import TwoLayer
 from stationarity.result import public_vector

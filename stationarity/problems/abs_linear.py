@@ -2,12 +2,12 @@
 
 from typing import Any, Self
 
-from solvers.deadline import NEVER, Deadline
-from solvers.errors import InputError
-from solvers.forms import Form, dense, dot, plus, sparse
-from solvers.model import CONSTANT, Model, Node, abs_normal
-from solvers.rational import ONE, ZERO
-from stationarity.arrays import Matrix, matrix, matrix_json, vector, vector_json
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form, dense, dot, plus, sparse
+from solvers.kernel.model import CONSTANT, Model, Node, abs_normal
+from solvers.kernel.rational import ONE, ZERO
+from stationarity.io.arrays import Matrix, matrix, matrix_json, vector, vector_json
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
 

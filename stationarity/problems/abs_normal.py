@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from solvers.errors import InputError
-from solvers.forms import sparse
-from solvers.rational import ZERO, Q, approximate, brief
-from stationarity.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import sparse
+from solvers.kernel.rational import ZERO, Q, approximate, brief
+from stationarity.io.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import unless_zero
 

@@ -6,12 +6,12 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, sparse
-from solvers.model import CONSTANT, Model
-from solvers.rational import Q, fraction
-from stationarity.arrays import Vector, vector, vector_json
-from stationarity.notions import Notion
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, sparse
+from solvers.kernel.model import CONSTANT, Model
+from solvers.kernel.rational import Q, fraction
+from stationarity.io.arrays import Vector, vector, vector_json
+from stationarity.problems.notions import Notion
 
 
 class Problem(ABC):

@@ -4,14 +4,14 @@ import math
 import re
 from typing import Any, Self
 
-from solvers import limits
-from solvers.deadline import NEVER, Deadline
-from solvers.errors import InputError, located
-from solvers.forms import Form, add_into
-from solvers.model import CONSTANT, Model, ModelBuilder
-from solvers.rational import ONE, bit_size, brief, rational
-from stationarity.arrays import as_list, number_json, vector
-from stationarity.files import require_keys, suggestion
+from solvers.kernel import limits
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.forms import Form, add_into
+from solvers.kernel.model import CONSTANT, Model, ModelBuilder
+from solvers.kernel.rational import ONE, bit_size, brief, rational
+from stationarity.io.arrays import as_list, number_json, vector
+from stationarity.io.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from solvers.deadline import NEVER, Deadline
-from solvers.model import Model, ModelBuilder
-from stationarity import arrays
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.model import Model, ModelBuilder
+from stationarity.io import arrays
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
 

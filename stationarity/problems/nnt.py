@@ -3,13 +3,13 @@
 from fractions import Fraction
 from typing import Any
 
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, add_into, dot, sparse
-from solvers.model import Model, ModelBuilder
-from solvers.rational import ZERO, Q, fraction
-from stationarity import arrays
-from stationarity.notions import Notion
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, add_into, dot, sparse
+from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.rational import ZERO, Q, fraction
+from stationarity.io import arrays
 from stationarity.problems.base import Problem, affine
+from stationarity.problems.notions import Notion
 
 
 class Nnt(Problem):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from solvers.deadline import NEVER, Deadline
-from solvers.forms import Form, add_into, scaled
-from solvers.model import Model, ModelBuilder
-from solvers.rational import HALF, ONE
-from stationarity import arrays
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, add_into, scaled
+from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.rational import HALF, ONE
+from stationarity.io import arrays
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 
 

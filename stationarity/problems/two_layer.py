@@ -3,13 +3,13 @@
 from fractions import Fraction
 from typing import Any
 
-from solvers import limits
-from solvers.deadline import NEVER, Deadline
-from solvers.errors import InputError
-from solvers.forms import Form, add_into, dense, dot, sparse
-from solvers.model import Model, ModelBuilder
-from solvers.rational import ZERO, Q, brief, fraction
-from stationarity import arrays
+from solvers.kernel import limits
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form, add_into, dense, dot, sparse
+from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.rational import ZERO, Q, brief, fraction
+from stationarity.io import arrays
 from stationarity.problems.base import Problem
 
 

@@ -65,6 +65,7 @@ def test_modules_that_scripts_name():
     for name in (STORED / "modules.txt").read_text().split():
         assert importlib.import_module(name)
     from sat2stat.suite import read_manifest
+
     from solvers import limits
 
     assert read_manifest(STORED / "suite")

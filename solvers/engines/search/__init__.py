@@ -1,16 +1,16 @@
 """The fast exact engine. It picks its route, block by block, from the function's structure."""
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent, NoDescent
+from solvers.engines.ledger import Ledger
+from solvers.engines.normalise import blocks, normalise
 from solvers.engines.search.cdcl import decide_by_clauses
 from solvers.engines.search.likq import decide_under_likq
 from solvers.engines.search.peel import peel
 from solvers.engines.search.zonotope import decide_containment, is_containment
-from solvers.ledger import Ledger
-from solvers.model import Model
-from solvers.normalise import blocks, normalise
-from solvers.proof import Proof
-from solvers.spans import unopposed_descent
+from solvers.exact.spans import unopposed_descent
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Proof
 
 
 def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from solvers.deadline import Deadline
+from solvers.backends.lrat import ProvingSolver
+from solvers.backends.sat import QuickSolver, SatSolver
 from solvers.engines import Descent
+from solvers.engines.ledger import Ledger
 from solvers.engines.search.encoding import Encoding
 from solvers.engines.search.peel import Goal
+from solvers.engines.search.sampling import sampled_descent
 from solvers.engines.search.theory import Theory
-from solvers.forms import Form
-from solvers.ledger import Ledger
-from solvers.linalg import solve
-from solvers.lrat import ProvingSolver
-from solvers.rational import ONE, Q
-from solvers.sampling import sampled_descent
-from solvers.sat import QuickSolver, SatSolver
+from solvers.exact.linalg import solve
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form
+from solvers.kernel.rational import ONE, Q
 
 
 def decide_by_clauses(

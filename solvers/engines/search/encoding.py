@@ -1,13 +1,13 @@
 """Turn peeled goals into proven clauses."""
 
-from solvers.deadline import Deadline
+from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.peel import Goal
-from solvers.forms import Form, Lines, is_combination, ratio
-from solvers.ledger import Ledger, term_rows
-from solvers.linalg import Span, express
-from solvers.proof import GOAL, Row, Weights
-from solvers.rational import ONE, ZERO, Q
-from solvers.simplex import cone_membership
+from solvers.exact.linalg import Span, express
+from solvers.exact.simplex import cone_membership
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, Lines, is_combination, ratio
+from solvers.kernel.proof import GOAL, Row, Weights
+from solvers.kernel.rational import ONE, ZERO, Q
 
 _WIDEST_ABSORPTION = 16
 _WIDEST_DENSE_CLAUSE = 64

@@ -5,14 +5,14 @@ nowhere negative exactly when a = Z'm for some multipliers m (tangential station
 b - L'm >= abs(m) in every entry (normal growth).
 """
 
-from solvers.deadline import Deadline
 from solvers.engines import Descent
-from solvers.forms import Form, add_into, dot, negated
-from solvers.ledger import Ledger, term_rows
-from solvers.linalg import express, solve
-from solvers.proof import GOAL
-from solvers.qualification import satisfies_likq, switch_jacobian
-from solvers.rational import ONE, ZERO
+from solvers.engines.ledger import Ledger, term_rows
+from solvers.exact.linalg import express, solve
+from solvers.exact.qualification import satisfies_likq, switch_jacobian
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, add_into, dot, negated
+from solvers.kernel.proof import GOAL
+from solvers.kernel.rational import ONE, ZERO
 
 
 def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | None:

@@ -6,10 +6,10 @@ and for b < 0 when it holds for one.
 
 from dataclasses import dataclass, field
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, Lines, plus, ratio
-from solvers.model import Model
-from solvers.rational import ONE, Q
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, Lines, plus, ratio
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE, Q
 
 _FEW_NODES = 3  # this many may be peeled although nothing cancels
 _GROWTH = 16  # all goals together hold at most this many times the model's nonzeros

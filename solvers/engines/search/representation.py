@@ -7,12 +7,12 @@ import flint
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, scaled, transposed
-from solvers.linalg import elimination_work, pivot_symbols, to_flint
-from solvers.lp import Floats
-from solvers.native import interruptible
-from solvers.rational import ZERO, Q
+from solvers.backends.highs import Floats
+from solvers.backends.native import interruptible
+from solvers.exact.linalg import elimination_work, pivot_symbols, to_flint
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, scaled, transposed
+from solvers.kernel.rational import ZERO, Q
 
 _GRID = 2**32
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from solvers.deadline import Deadline
+from solvers.engines.farkas import RowSystem
+from solvers.engines.ledger import Ledger
 from solvers.engines.search.encoding import Encoding
 from solvers.engines.search.peel import Goal
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
-from solvers.farkas import RowSystem
-from solvers.forms import Form
-from solvers.ledger import Ledger
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form
 
 
 class Theory:

@@ -6,13 +6,13 @@ from itertools import combinations, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.deadline import Deadline
-from solvers.forms import Form, primitive
-from solvers.ledger import Ledger, term_rows
-from solvers.linalg import Span
-from solvers.model import Model
-from solvers.proof import Row, Weights
-from solvers.rational import ONE
+from solvers.engines.ledger import Ledger, term_rows
+from solvers.exact.linalg import Span
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, primitive
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Row, Weights
+from solvers.kernel.rational import ONE
 
 _PRIME = 2**31 - 1
 _MOST_PER_SWITCH = 12  # on average, so that the LP stays linear in the model

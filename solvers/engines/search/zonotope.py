@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.deadline import Deadline
+from solvers.backends.highs import Floats
 from solvers.engines import Descent
+from solvers.engines.farkas import RowSystem, rounded_descent
+from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.representation import Representation
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
-from solvers.farkas import RowSystem, rounded_descent
-from solvers.forms import combination, negated, scaled
-from solvers.ledger import Ledger, term_rows
-from solvers.lp import Floats
-from solvers.model import Model
-from solvers.proof import GOAL, Row, Weights
-from solvers.rational import ONE, ZERO, Q
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import combination, negated, scaled
+from solvers.kernel.model import Model
+from solvers.kernel.proof import GOAL, Row, Weights
+from solvers.kernel.rational import ONE, ZERO, Q
 
 _LARGEST_SIDE = 400
 _BATCH = 2048

@@ -1,0 +1,49 @@
+"""The public API. This is its one list: type checkers read it, and so does `_exports.py`."""
+
+from reductions.cnf import Cnf as Cnf
+from reductions.dimacs import read_dimacs as read_dimacs
+from reductions.dimacs import write_dimacs as write_dimacs
+from reductions.reduction import Instance as Instance
+from reductions.registry import reduce as reduce
+from reductions.validation import Validation as Validation
+from reductions.validation import validate as validate
+from sat2stat import convex as convex
+from sat2stat import paper as paper
+from sat2stat.api import test as test
+from sat2stat.bench.campaign import run_campaign as run_campaign
+from sat2stat.bench.report import write_report as write_report
+from sat2stat.checking import check_certificate as check_certificate
+from sat2stat.checking import load_certificate as load_certificate
+from sat2stat.checking import save_certificate as save_certificate
+from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLayerClassifier
+from sat2stat.exporters import export as export
+from sat2stat.networks import StoppingRule as StoppingRule
+from sat2stat.networks import certify_network as certify_network
+from sat2stat.suites.generation import generate as generate
+from solvers.kernel.errors import InputError as InputError
+from solvers.kernel.errors import Sat2StatError as Sat2StatError
+from stationarity.checker import Check as Check
+from stationarity.checker.certificate import Certificate as Certificate
+from stationarity.checker.witness_file import Witness as Witness
+from stationarity.expressions.expression import Expression as Expression
+from stationarity.expressions.expression import maximum as maximum
+from stationarity.expressions.expression import minimum as minimum
+from stationarity.expressions.expression import relu as relu
+from stationarity.expressions.expression import variables as variables
+from stationarity.networks.certify import NetworkResult as NetworkResult
+from stationarity.objectives.network import Network as Network
+from stationarity.problems import AbsLinear as AbsLinear
+from stationarity.problems import AbsNormal as AbsNormal
+from stationarity.problems import Graph as Graph
+from stationarity.problems import MaxMin as MaxMin
+from stationarity.problems import Nnt as Nnt
+from stationarity.problems import Plt as Plt
+from stationarity.problems import Problem as Problem
+from stationarity.problems import TwoLayer as TwoLayer
+from stationarity.problems.notions import Notion as Notion
+from stationarity.problems.notions import Verdict as Verdict
+from stationarity.problems.problem_file import load_problem as load_problem
+from stationarity.problems.problem_file import save_problem as save_problem
+from stationarity.result import Result as Result
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Families of instances, and the suites that hold them with their answers."""

@@ -1,0 +1,105 @@
+"""The families that `generate` knows. A new one is a function and one entry in `FAMILIES`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from reductions import formulas
+from reductions.cnf import Cnf
+from sat2stat.suites import functions
+from solvers.kernel.deadline import NEVER, Deadline
+from stationarity.problems import Problem
+
+
+@dataclass(frozen=True)
+class Family:
+    """`build(size, seed, **options)` gives a formula or a problem.
+
+    `has_solution(seed)` says, where the construction shows it, whether the formula is satisfiable
+    or the problem has descent. `numbers(size, **options)` bounds how much would be built. If it
+    `searches`, `build` also takes a `deadline`.
+    """
+
+    build: Callable[..., Cnf | Problem]
+    sizes: tuple[int, ...]
+    numbers: Callable[..., float]
+    options: tuple[str, ...] = ()
+    has_solution: Callable[[int], bool | None] = lambda seed: None
+    is_seeded: bool = True
+    searches: bool = False
+
+
+def _is_odd(seed: int) -> bool:
+    return seed % 2 == 1
+
+
+def _both_sides(function: Callable[..., Problem], sizes: tuple[int, ...]) -> Family:
+    """Even seeds lie below the threshold of descent, and odd ones above it."""
+
+    def build(size: int, seed: int, margin: float = 0.02, deadline: Deadline = NEVER) -> Problem:
+        return function(size, seed, margin=-margin if seed % 2 else margin, deadline=deadline)
+
+    return Family(build, sizes, _dense, ("margin",), searches=True)
+
+
+def _network(*, sq: bool) -> Family:
+    def build(size: int, seed: int) -> Problem:
+        return functions.planted_network(size, seed, sq=sq, stationary=not _is_odd(seed))
+
+    return Family(build, (4, 8, 16), _dense, has_solution=_is_odd)
+
+
+def _dense(size: int, **_: Any) -> float:
+    return 50 * size**2
+
+
+def _clauses(size: int, ratio: float = 5, width: int = 3) -> float:
+    return 2 * size * (ratio + 1) * width
+
+
+def _parities(size: int, ratio: float = 1, width: int = 4) -> float:
+    return _clauses(size, ratio, width) * 2.0 ** min(width - 2, 99)
+
+
+_SHAPE = ("ratio", "width")
+
+FAMILIES = {
+    "ksat": Family(formulas.random_ksat, (20, 50, 100), _clauses, _SHAPE),
+    "planted": Family(formulas.planted, (20, 50, 100), _clauses, _SHAPE, lambda _: True),
+    "pigeonhole": Family(
+        lambda size, _: formulas.pigeonhole(size),
+        (4, 6, 8),
+        lambda n: n**3,
+        (),
+        lambda _: False,
+        False,
+    ),
+    "tseitin": Family(formulas.tseitin, (8, 16, 24), _parities, (), lambda _: False),
+    "xor": Family(formulas.xor, (20, 40, 80), _parities, _SHAPE),
+    "ordering": Family(
+        lambda size, _: formulas.ordering(size),
+        (4, 6, 8),
+        lambda n: 3 * n**3,
+        (),
+        lambda _: False,
+        False,
+    ),
+    "colouring": Family(formulas.colouring, (10, 20, 40), _clauses, _SHAPE),
+    "zonotope": _both_sides(functions.zonotope, (4, 6, 8)),
+    "dense-layers": _both_sides(functions.dense_layers, (3, 5, 7)),
+    "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, (), _is_odd),
+    "near-tie": Family(functions.near_tie, (2, 5, 10), _dense, (), _is_odd),
+    "network-sq": _network(sq=True),
+    "network-no-sq": _network(sq=False),
+}
+
+GRADED: list[dict[str, Any]] = [
+    {"sources": ["ksat"], "sizes": [10, 20, 50, 100, 150, 200], "to": "plt"},
+    {"sources": ["ksat"], "sizes": [10, 20, 40], "to": "nnt,max-min,anft,two-layer"},
+    {"sources": ["ksat"], "sizes": [5, 10], "to": "anft-chain"},
+    {"sources": ["ksat"], "sizes": [20, 50, 75], "to": "plt", "scramble": True},
+    {"sources": ["planted", "pigeonhole", "tseitin", "xor", "ordering", "colouring"]},
+    {"sources": ["zonotope"], "sizes": [4, 6, 8, 12]},
+    {"sources": ["dense-layers", "nesterov", "near-tie", "network-sq", "network-no-sq"]},
+]
+"""The recipe of the suite in `instances/`."""

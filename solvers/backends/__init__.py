@@ -1,0 +1,1 @@
+"""Thin adapters to other people's solvers, and the formats that those read."""

@@ -1,0 +1,105 @@
+"""The PySAT adapter: solving under a deadline, with Ctrl-C and optional proofs."""
+
+import ctypes
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Self
+
+from pysat.solvers import Solver
+
+from solvers.kernel.deadline import Deadline
+
+SEARCH_SOLVER = "cadical195"
+_SMALL_FORMULA = range(400, 2000)  # clauses
+_OPENING_CONFLICTS = 1_500_000
+_POLL_SECONDS = 0.05
+
+
+class SatSolver:
+    """An incremental solver; use it in a `with` block.
+
+    CaDiCaL cannot be interrupted, so the search runs in slices of conflicts. On the main
+    thread PySAT replaces the SIGINT handler by one that jumps out of the solver and leaves the
+    signal blocked; on a worker thread it does not, and Ctrl-C arrives at the end of the slice.
+    """
+
+    def __init__(self, name: str = SEARCH_SOLVER, *, with_proof: bool = False) -> None:
+        self.backend: Any = Solver(name=name, with_proof=with_proof)
+        self._worker = ThreadPoolExecutor(max_workers=1)
+        self._has_proof = with_proof
+        self._name = name
+        self._clauses = 0
+        self._refuted = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.shutdown()
+        if self._has_proof:
+            # PySAT closes the proof's file but not its C buffer, which C would write out at exit,
+            # into whatever file then has the same descriptor.
+            ctypes.CDLL(None if os.name == "posix" else "ucrtbase").fflush(None)
+        self.backend.delete()
+
+    def add(self, clause: Sequence[int]) -> None:
+        self._clauses += 1
+        self._refuted = self._refuted or not clause
+        self.backend.add_clause(clause)
+
+    def solve(self, deadline: Deadline) -> list[int] | None:
+        """A model, as literals of the variables seen so far; None if there is none."""
+        if self._refuted:
+            return None
+        if self._name != SEARCH_SOLVER:
+            satisfiable = self._run_whole(self.backend, deadline)
+            return list(self.backend.get_model() or ()) if satisfiable else None
+        conflicts = max(500, min(20_000, 40_000_000 // (self._clauses + 1)))
+        while True:
+            deadline.check()
+            started = time.monotonic()
+            self.backend.conf_budget(conflicts)
+            satisfiable = self._worker.submit(self.backend.solve_limited).result()
+            if satisfiable is not None:
+                return list(self.backend.get_model() or ()) if satisfiable else None
+            if time.monotonic() - started > 0.7:
+                conflicts = max(100, conflicts // 2)
+
+    def _run_whole(self, solver: Any, deadline: Deadline) -> bool | None:
+        """MiniSat and Glucose are interrupted: slices slow one, and the other overruns them."""
+        running: Future[bool | None] = self._worker.submit(solver.solve_limited, [], True)
+        try:
+            while not wait([running], _POLL_SECONDS).done:
+                deadline.check()
+        finally:
+            if not running.done():
+                solver.interrupt()
+                wait([running])
+        return running.result()
+
+
+class QuickSolver(SatSolver):
+    """CaDiCaL, with MiniSat going first on a small formula, where it is often twice as fast.
+
+    MiniSat logs no proof, so this serves only when no certificate is wanted.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._opening: list[Sequence[int]] | None = []
+
+    def add(self, clause: Sequence[int]) -> None:
+        super().add(clause)
+        if self._opening is not None:
+            self._opening.append(clause)
+
+    def solve(self, deadline: Deadline) -> list[int] | None:
+        clauses, self._opening = self._opening or [], None
+        if len(clauses) in _SMALL_FORMULA:
+            with Solver(name="minisat22", bootstrap_with=clauses) as opener:
+                opener.conf_budget(_OPENING_CONFLICTS)
+                if (satisfiable := self._run_whole(opener, deadline)) is not None:
+                    return list(opener.get_model()) if satisfiable else None
+        return super().solve(deadline)

@@ -1,0 +1,170 @@
+"""Decide systems of homogeneous inequalities exactly, with floating point as the guide."""
+
+from collections.abc import Iterator, Sequence
+
+import flint
+import numpy as np
+
+from solvers.backends.highs import ConeProgram, Floats, Mask
+from solvers.engines.ledger import Ledger
+from solvers.exact.linalg import elimination_work, express
+from solvers.exact.simplex import cone_membership
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, combination, dense, primitive, primitive_factor
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Row, Weights
+from solvers.kernel.rational import ONE, Q
+
+_GRID = 720720  # every denominator up to 16 divides it
+_SMALL = 48  # symbols, up to which dense integer algebra is the faster
+_SMALL_WORK = 2e6  # for each column; beyond it, a kernel could outlast the deadline
+
+
+class RowSystem:
+    """Rows that can be switched on and off between questions.
+
+    By Motzkin's theorem the active rows have no common solution exactly when nonnegative
+    multipliers, of total weight 1 on the strict rows, sum them to zero. The program looks for
+    such multipliers with the least weight on conditional rows, which keeps lemmas short.
+    """
+
+    def __init__(self, ledger: Ledger, rows: Sequence[Row], deadline: Deadline) -> None:
+        self.rows = rows
+        self._model = ledger.model
+        self._deadline = deadline
+        conditions = [ledger.condition(row) for row in rows]
+        self.conditions = np.array([0 if c in ledger.facts else c for c in conditions], np.int64)
+        self._place: dict[int, int] = {}  # row 0 of the program sums the strict multipliers
+        self._scales: list[Q] = []
+        self._columns: list[Form] = []
+        for row in rows:
+            deadline.check()
+            form, strict = ledger.inequality(row)
+            scale = _binary_scale(form)
+            column = {
+                self._place.setdefault(symbol, len(self._place) + 1): value * scale
+                for symbol, value in form.items()
+            }
+            self._scales.append(scale)
+            self._columns.append({**column, 0: ONE} if strict else column)
+        target = np.zeros(len(self._place) + 1)
+        target[0] = 1
+        self._program = ConeProgram(
+            [{row: float(value) for row, value in column.items()} for column in self._columns],
+            (self.conditions != 0).tolist(),
+            target,
+        )
+        self._support: list[int] = []
+        self._grid_score = 4
+        self._table: list[list[int]] | None = None
+        if len(self._place) <= _SMALL and (
+            elimination_work(self._columns, len(target)) < _SMALL_WORK * len(self._columns)
+        ):
+            factors = [primitive_factor(column) for column in self._columns]
+            self._table_scales = [f * s for f, s in zip(factors, self._scales, strict=True)]
+            self._table = [
+                [int(value * factor) for value in dense(column, len(target))]
+                for column, factor in zip(self._columns, factors, strict=True)
+            ]
+
+    def refute(self, active: Mask) -> Weights | None:
+        """Exact multipliers that contradict the active rows, if floating point leads to any."""
+        self._support = []
+        guess = self._program.solve(active, self._deadline)
+        if guess is None:
+            return None
+        self._support = np.flatnonzero(active & (guess > 1e-11)).tolist()
+        if self._table is not None:
+            return self._from_kernel(self._table)
+        weights = self._on_grid(guess[self._support]) or self._on_support()
+        return None if weights is None else self._named(weights)
+
+    def descent(self) -> Form | None:
+        """After `refute` fails: a checked descent direction, if floating point leads to one."""
+        ray = self._program.separator()
+        if ray is None:
+            return None
+        variables = [symbol for symbol in self._place if symbol < self._model.dimension]
+        guess = ray[[self._place[symbol] for symbol in variables]] * np.sign(ray[0])
+        return rounded_descent(self._model, variables, guess)
+
+    def decide(self, active: Mask) -> tuple[Weights | None, Form]:
+        """Multipliers, or else a direction: one of descent, or one that meets the rows."""
+        for is_retry in (False, True):
+            if is_retry:
+                self._program.start_afresh()
+            if (weights := self.refute(active)) is not None:
+                return weights, {}
+            if (direction := self.descent()) is not None:
+                return None, direction
+        chosen = np.flatnonzero(active).tolist()
+        support = set(self._support)
+        found, separator = cone_membership(
+            [self._columns[index] for index in chosen],
+            {0: ONE},
+            self._deadline,
+            prefer=[position for position, index in enumerate(chosen) if index in support],
+        )
+        if found is not None:
+            return self._named({chosen[position]: value for position, value in found.items()}), {}
+        assert separator is not None
+        variables = ((s, row) for s, row in self._place.items() if s < self._model.dimension)
+        return None, {symbol: separator[row] for symbol, row in variables if row in separator}
+
+    def _from_kernel(self, table: list[list[int]]) -> Weights | None:
+        """The columns of a basic solution have one dependence, which FLINT finds at once."""
+        if not self._support:
+            return None
+        kernel, nullity = (
+            flint.fmpz_mat([table[i][1:] for i in self._support]).transpose().nullspace()
+        )
+        if nullity != 1:
+            return None
+        found = {index: int(kernel[place, 0]) for place, index in enumerate(self._support)}
+        strictness = sum(weight * table[index][0] for index, weight in found.items())
+        if not strictness or any(weight * strictness < 0 for weight in found.values()):
+            return None
+        return {self.rows[i]: abs(w) * self._table_scales[i] for i, w in found.items() if w}
+
+    def _on_grid(self, guess: Floats) -> Form | None:
+        """Multipliers on sparse rows are nearly always small fractions of one another."""
+        if self._grid_score <= 0 or not len(guess):
+            return None
+        steps = guess / guess.min() * _GRID
+        whole = np.round(steps)
+        self._grid_score -= 1
+        if not np.abs(steps - whole).max() < 1e-2:
+            return None
+        weights = {i: Q(int(w), _GRID) for i, w in zip(self._support, whole.tolist(), strict=True)}
+        if combination((w, self._columns[index]) for index, w in weights.items()).keys() != {0}:
+            return None
+        self._grid_score += 3
+        return weights
+
+    def _on_support(self) -> Form | None:
+        found = express({0: ONE}, [self._columns[i] for i in self._support], self._deadline)
+        if found is None or min(found.values()) < 0:
+            return None
+        return {self._support[position]: value for position, value in found.items()}
+
+    def _named(self, weights: Form) -> Weights:
+        return {self.rows[index]: value * self._scales[index] for index, value in weights.items()}
+
+
+def _binary_scale(form: Form) -> Q:
+    """A power of two that brings the largest coefficient near 1."""
+    largest = max(map(abs, form.values()), default=ONE)
+    return Q(2) ** (largest.denominator.bit_length() - largest.numerator.bit_length())
+
+
+def rounded_descent(model: Model, variables: Sequence[int], guess: Floats) -> Form | None:
+    """The coarsest rounding of a floating-point direction that is exactly one of descent."""
+    return next((d for d in _roundings(variables, guess) if model(d) < 0), None)
+
+
+def _roundings(variables: Sequence[int], guess: Floats) -> Iterator[Form]:
+    largest = np.abs(guess).max(initial=0)
+    if 0 < largest < np.inf:
+        for scale in (1, 12, 840, 2**20, 2**50):
+            entries = zip(variables, np.round(guess / largest * scale).tolist(), strict=True)
+            yield primitive({symbol: Q(int(value)) for symbol, value in entries if value})

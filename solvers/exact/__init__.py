@@ -1,0 +1,1 @@
+"""Exact linear algebra and optimisation for the searches. No checker uses it."""

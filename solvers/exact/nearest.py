@@ -1,0 +1,94 @@
+"""Exact nearest points to the origin, in a growing hull and in a shrinking polyhedron.
+
+Both are nonnegative least-squares problems (Lawson and Hanson, 1974, chapter 23).
+"""
+
+from collections.abc import Iterable
+
+from solvers.exact.linalg import solve
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, add_into, combination, dot, negated
+from solvers.kernel.rational import ONE, ZERO, Q
+
+_EXTRA = -2  # the coordinate added to every vector
+
+
+class _LeastSquares:
+    """Nonnegative weights that bring the columns nearest to the unit vector along _EXTRA."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self.columns: list[Form] = []
+        self.weights: Form = {}
+        self._gram: dict[int, Form] = {}
+        self._deadline = deadline
+
+    def extend(self, columns: Iterable[Form]) -> None:
+        self.columns.extend(columns)
+        while True:
+            self._deadline.check()
+            residual = combination((-w, self.columns[i]) for i, w in self.weights.items())
+            add_into(residual, ONE, {_EXTRA: ONE})
+            idle = (i for i in range(len(self.columns)) if i not in self.weights)
+            gain, best = max(((dot(self.columns[i], residual), i) for i in idle), default=(ZERO, 0))
+            if gain <= 0:
+                return
+            self._admit(best)
+
+    def _admit(self, index: int) -> None:
+        weights = {**self.weights, index: ZERO}
+        self._gram[index] = {}
+        for other in weights:
+            if product := dot(self.columns[other], self.columns[index]):
+                self._gram[index][other] = self._gram[other][index] = product
+        while True:
+            rows = [{j: v for j, v in self._gram[i].items() if j in weights} for i in weights]
+            targets = [self.columns[i].get(_EXTRA, ZERO) for i in weights]
+            free = solve(rows, targets, self._deadline)
+            assert free is not None  # the columns in use are independent
+            blocking = [i for i in weights if free.get(i, ZERO) < 0]
+            if not blocking:
+                self.weights = free
+                return
+            step = min(weights[i] / (weights[i] - free[i]) for i in blocking)
+            moved = {i: w + step * (free.get(i, ZERO) - w) for i, w in weights.items()}
+            weights = {i: w for i, w in moved.items() if w}
+
+
+class NearestInHull:
+    """The shortest vector in the convex hull of the vectors added so far."""
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._squares = _LeastSquares(deadline)
+        self._vectors: list[Form] = []
+        self.weights: Form = {}
+        self.point: Form = {}
+
+    def add(self, vector: Form) -> None:
+        self._vectors.append(vector)
+        self._squares.extend([{**vector, _EXTRA: ONE}])
+        total = sum(self._squares.weights.values())
+        self.weights = {index: w / total for index, w in self._squares.weights.items()}
+        self.point = combination((w, self._vectors[i]) for i, w in self.weights.items())
+
+
+class NearestUnderCuts:
+    """The shortest g with g . direction <= bound for every cut added so far.
+
+    `point` is None once no g is left. `weights` prove optimality: the weighted directions sum
+    to -g and the weighted bounds to -|g|^2, or else to 0 and -1.
+    """
+
+    def __init__(self, deadline: Deadline) -> None:
+        self._squares = _LeastSquares(deadline)
+        self.cuts: list[tuple[Form, Q]] = []
+        self.weights: Form = {}
+        self.point: Form | None = {}
+
+    def add(self, cuts: list[tuple[Form, Q]]) -> None:
+        self.cuts += cuts
+        self._squares.extend(negated({**d, _EXTRA: bound} if bound else d) for d, bound in cuts)
+        weights = self._squares.weights
+        gap = ONE + sum(w * self.cuts[index][1] for index, w in weights.items())
+        self.weights = {index: w / (gap or ONE) for index, w in weights.items()}
+        mixed = combination((-w, self.cuts[index][0]) for index, w in self.weights.items())
+        self.point = mixed if gap else None

@@ -1,0 +1,35 @@
+"""Cooperative time limits."""
+
+import math
+import time
+
+from solvers.kernel.errors import InputError, Sat2StatError
+
+
+class OutOfTime(Sat2StatError):
+    """Unwinds a search; callers turn it into the verdict "unknown"."""
+
+
+class Deadline:
+    def __init__(self, seconds: float | None = None) -> None:
+        if seconds is not None and not seconds > 0:
+            raise InputError(f"the time limit must be a positive number of seconds, not {seconds}")
+        self._end = math.inf if seconds is None else time.monotonic() + seconds
+
+    def check(self) -> None:
+        if time.monotonic() > self._end:
+            raise OutOfTime
+
+    def remaining(self) -> float:
+        return max(0.0, -self.overdue())
+
+    def overdue(self) -> float:
+        """The seconds since the deadline; negative before it."""
+        return time.monotonic() - self._end
+
+    def expire(self) -> None:
+        """Stop whoever works under this deadline, at their next check."""
+        self._end = min(self._end, time.monotonic())
+
+
+NEVER = Deadline()

@@ -1,0 +1,165 @@
+"""Sparse rational linear forms. A form holds no zero, and is never changed once shared."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
+from operator import sub
+from typing import TypeAlias
+
+from solvers.kernel.rational import ONE, ZERO, Q
+
+Form: TypeAlias = dict[int, Q]
+"""Coefficients by symbol. Sparse vectors, such as directions, have the same type."""
+
+_SKETCH = 8
+_ZEROS = (ZERO,) * 4096
+
+
+def add_into(target: Form, factor: Q, form: Form) -> None:
+    """target += factor * form."""
+    if not factor:
+        return
+    terms = form if factor == ONE else {symbol: factor * value for symbol, value in form.items()}
+    if not target:
+        target.update(terms)
+        return
+    for symbol, term in terms.items():
+        if (present := target.get(symbol)) is None:
+            target[symbol] = term
+        elif total := present + term:
+            target[symbol] = total
+        else:
+            del target[symbol]
+
+
+def plus(base: Form, factor: Q, form: Form) -> Form:
+    """base + factor * form."""
+    total = dict(base)
+    add_into(total, factor, form)
+    return total
+
+
+def combination(terms: Iterable[tuple[Q, Form]]) -> Form:
+    total: Form = {}
+    for factor, form in terms:
+        add_into(total, factor, form)
+    return total
+
+
+def is_combination(target: Form, terms: Sequence[tuple[Q, Form]]) -> bool:
+    """Whether `combination(terms) == target`; for dense forms, at half the cost."""
+    symbols = list(set(target).union(*(form for _, form in terms)))
+    rest: Iterator[Q] = map(target.get, symbols, repeat(ZERO))
+    for factor, form in terms:
+        rest = map(sub, rest, map(factor.__mul__, map(form.get, symbols, repeat(ZERO))))
+    return not any(rest)
+
+
+def scaled(factor: Q, form: Form) -> Form:
+    return {symbol: factor * value for symbol, value in form.items()} if factor else {}
+
+
+def negated(form: Form) -> Form:
+    return {symbol: -value for symbol, value in form.items()}
+
+
+def dot(form: Form, values: Mapping[int, Q]) -> Q:
+    total = ZERO
+    for symbol, coefficient in form.items():
+        if symbol in values:
+            total += coefficient * values[symbol]
+    return total
+
+
+def substituted(form: Form, replacements: Mapping[int, Form]) -> Form:
+    """The form with some symbols replaced, all at once, by other forms."""
+    if not replacements or replacements.keys().isdisjoint(form.keys()):
+        return form
+    result = dict(form)
+    for symbol, value in [(s, result.pop(s)) for s in form if s in replacements]:
+        add_into(result, value, replacements[symbol])
+    return result
+
+
+def primitive_factor(form: Form) -> Q:
+    """The positive factor that turns the coefficients into coprime integers."""
+    denominator = math.lcm(*{value.denominator for value in form.values()})
+    return Q(denominator, math.gcd(*{value.numerator for value in form.values()}) or 1)
+
+
+def primitive(form: Form) -> Form:
+    return scaled(primitive_factor(form), form)
+
+
+class Lines:
+    """Groups nonzero forms that are multiples of one another."""
+
+    def __init__(self) -> None:
+        self._by_sketch: dict[object, Form] = {}
+        self._by_key: dict[object, Form] = {}
+
+    def first(self, form: Form) -> Form:
+        """The first form seen on this form's line."""
+        if len(form) == 1:
+            return self._by_key.setdefault(next(iter(form)), form)
+        symbols = sorted(form)
+        if len(form) > _SKETCH:
+            # Hashing every coefficient of a long form costs far more than a few of them.
+            sketch = hash(tuple(symbols)), _line_key(form, symbols[:: len(form) // _SKETCH + 1])
+            earlier = self._by_sketch.setdefault(sketch, form)
+            if earlier is form or (
+                earlier.keys() == form.keys()
+                and is_combination(form, [(ratio(form, earlier), earlier)])
+            ):
+                return earlier
+        return self._by_key.setdefault(_line_key(form, symbols), form)
+
+
+def _line_key(form: Form, symbols: list[int]) -> object:
+    # Doubling keeps -1 and -2 apart, which Python hashes alike.
+    factor = 2 / form[symbols[0]]
+    return tuple(symbols), tuple([form[symbol] * factor for symbol in symbols])
+
+
+def ratio(form: Form, parallel: Form) -> Q:
+    """The factor with form = factor * parallel."""
+    symbol = next(iter(parallel))
+    return form[symbol] / parallel[symbol]
+
+
+def sparse(values: Iterable[Q]) -> Form:
+    return {
+        index: value
+        for start, chunk in chunks_in_use(values)
+        for index, value in enumerate(chunk, start)
+        if value
+    }
+
+
+def chunks_in_use(values: Iterable[Q]) -> Iterator[tuple[int, tuple[Q, ...]]]:
+    """Pieces of a vector and where they start, without long runs of zeros.
+
+    Comparing tuples skips identical objects at the speed of memory, so that a vector of millions
+    of shared zeros costs next to nothing.
+    """
+    remaining, start = iter(values), 0
+    while chunk := tuple(islice(remaining, len(_ZEROS))):
+        if chunk != _ZEROS:
+            yield start, chunk
+        start += len(chunk)
+
+
+def dense(form: Form, length: int) -> list[Q]:
+    values = [ZERO] * length
+    for index, value in form.items():
+        values[index] = value
+    return values
+
+
+def transposed(forms: Sequence[Form]) -> dict[int, Form]:
+    """For each symbol, its coefficient in each form."""
+    columns: dict[int, Form] = {}
+    for index, form in enumerate(forms):
+        for symbol, value in form.items():
+            columns.setdefault(symbol, {})[index] = value
+    return columns

@@ -1,0 +1,96 @@
+"""A certificate: a claim about the distance from 0 to a subdifferential, and the evidence.
+
+All evidence speaks of the local model f, the directional derivative at the problem's point.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from solvers.kernel.forms import Form
+from solvers.kernel.proof import Merge, Proof
+from solvers.kernel.rational import Q
+from stationarity.problems.notions import Notion, Verdict
+
+
+@dataclass(frozen=True)
+class Subgradient:
+    """An upper bound: f, localised at `face`, is nowhere below the linear function `vector`.
+
+    With `face` at the origin the vector is a Fréchet subgradient, else a limiting one.
+    """
+
+    vector: Form
+    proof: Proof
+    face: Form = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hull:
+    """A Clarke upper bound: points inside pieces of f, and convex weights for their gradients."""
+
+    points: tuple[Form, ...]
+    weights: tuple[Q, ...]
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """A Fréchet lower bound: every subgradient g has g . sum(d) <= sum(f(d)) < 0."""
+
+    directions: tuple[Form, ...]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A tree over the signs of the switches, in preorder.
+
+    An integer splits on that switch, its own sign first. None closes a case by interval
+    arithmetic, and weights close one by summing its signed switches to zero.
+    """
+
+    entries: tuple[int | Form | None, ...]
+
+
+class Ascent(NamedTuple):
+    """The summand `goal` of f rises at `rate` or faster along a direction, from every point.
+
+    The proof refutes descent in the secant model, or goes by cases. Without one, interval
+    arithmetic must show it.
+    """
+
+    goal: Form
+    rate: Q
+    proof: Proof | Cases | None
+
+
+@dataclass(frozen=True)
+class Secants:
+    """A lower bound for all three notions: every gradient g has g . direction >= sum of rates."""
+
+    direction: Form
+    merges: tuple[Merge, ...]
+    parts: tuple[Ascent, ...]
+
+
+Upper: TypeAlias = Subgradient | Hull
+Lower: TypeAlias = Slopes | Secants
+
+
+@dataclass(frozen=True)
+class Claim:
+    """lower_sq <= distance ** 2 <= upper_sq, and the verdict on distance <= eps that follows."""
+
+    notion: Notion
+    eps: Q
+    verdict: Verdict
+    lower_sq: Q | float
+    upper_sq: Q | float
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Evidence that `check_certificate` verifies from the problem alone."""
+
+    claim: Claim
+    dimension: int
+    lower: Lower | None = field(default=None, repr=False)
+    upper: Upper | None = field(default=None, repr=False)

@@ -1,0 +1,120 @@
+"""A witness: a nearby point, and what is needed to bound its distance to stationarity."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
+from stationarity.io import files
+from stationarity.io.archive import read_arrays, write_arrays
+from stationarity.io.files import PathLike
+from stationarity.objectives.losses import Loss, loss_from
+from stationarity.objectives.network import Floats, Indices, Network, Objective, finite_array
+from stationarity.problems.notions import Notion
+
+FORMAT = "sat2stat-witness"
+VERSION = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
+
+    The point is `near` with each neuron projected exactly onto its kinks. `kinks` has one row
+    (neuron, sample) for each, and `slopes` the relu's slope there, from 0 to 1.
+    """
+
+    near: Network
+    kinks: Indices
+    slopes: Floats
+    objective: Objective
+    notion: Notion
+    epsilon: float
+    delta: float
+
+
+def save_witness(witness: Witness, path: PathLike) -> None:
+    objective = witness.objective
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "notion": witness.notion,
+        "epsilon": witness.epsilon,
+        "delta": witness.delta,
+        "loss": objective.loss.name,
+        "loss_reduction": objective.reduction,
+        "weight_decay": objective.weight_decay,
+        "decay_biases": bool(objective.decay_biases),
+        "loss_outputs": "mean" if objective.loss.is_averaged else "sum",
+        "loss_decimals": "rounded" if objective.loss.has_rounded_constants else "exact",
+    }
+    arrays = {"X": objective.X, "y": objective.y, "kinks": witness.kinks, "slopes": witness.slopes}
+    if objective.sample_weight is not None:
+        arrays["sample_weight"] = objective.sample_weight
+    extras = {"leak": np.array(witness.near.leak), "header": np.array(json.dumps(header))}
+    write_arrays(path, {**witness.near.arrays(), **arrays, **extras})
+
+
+def load_witness(path: PathLike) -> Witness:
+    with located(path):
+        arrays = read_arrays(path)
+        if "header" not in arrays:
+            raise InputError("not a witness: it has no header")
+        header = files.parse_json(
+            str(arrays["header"]).encode(errors="replace"), binary_floats=True
+        )
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise InputError(f"not a witness: its format is not {FORMAT!r}")
+        if header.get("version") == 1:
+            outputs = "mean" if header.get("loss") == "mse" else "sum"
+            header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
+        else:
+            files.require_version(header.get("version"), VERSION, "witness format")
+        claim = ["notion", "epsilon", "delta"]
+        settings = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
+        settings += ["loss_outputs", "loss_decimals"]
+        files.require_keys(header, ["format", "version", *claim, *settings])
+        required = ["header", "W", "U", "leak", "X", "y", "kinks", "slopes"]
+        files.require_keys(arrays, required, ["b", "c", "sample_weight"])
+        epsilon, delta, decay = (
+            _number(header, key) for key in ("epsilon", "delta", "weight_decay")
+        )
+        weights = arrays.get("sample_weight")
+        objective = Objective(
+            finite_array(arrays["X"], "X", 2),
+            finite_array(arrays["y"], "y", 2),
+            _loss(header),
+            header["loss_reduction"],
+            decay,
+            bool(_choice(header, "decay_biases", True, False)),
+            None if weights is None else finite_array(weights, "sample_weight", 1),
+        )
+        leak = float(finite_array(arrays["leak"], "leak", 0))
+        near = Network(arrays["W"], arrays["U"], arrays.get("b"), arrays.get("c"), leak)
+        kinks, slopes = arrays["kinks"], finite_array(arrays["slopes"], "slopes", 1)
+        if kinks.dtype.kind not in "iu" or kinks.shape != (len(slopes), 2):
+            raise InputError("kinks: expected one pair of integers for each slope")
+        notion = Notion.named(header["notion"])
+        return Witness(near, kinks.astype(np.intp), slopes, objective, notion, epsilon, delta)
+
+
+def _number(header: dict[str, Any], key: str) -> float:
+    if type(header[key]) not in (int, float):
+        raise InputError(f"{key}: expected a number, found {brief(header[key])}")
+    return float(finite_array(header[key], key, 0))
+
+
+def _choice(header: dict[str, Any], key: str, *allowed: object) -> object:
+    if header[key] not in allowed:
+        choices = " or ".join(map(json.dumps, allowed))
+        raise InputError(f"{key}: expected {choices}, found {brief(header[key])}")
+    return header[key]
+
+
+def _loss(header: dict[str, Any]) -> Loss:
+    is_exact = _choice(header, "loss_decimals", "exact", "rounded") == "exact"
+    is_averaged = _choice(header, "loss_outputs", "sum", "mean") == "mean"
+    return loss_from(header["loss"], exact=is_exact).combined(averaged=is_averaged)

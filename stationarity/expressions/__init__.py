@@ -1,0 +1,1 @@
+"""Trusted: functions written in NumPy's notation."""

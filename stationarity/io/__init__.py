@@ -1,0 +1,1 @@
+"""Trusted: reading and writing files, arrays and archives."""

@@ -1,0 +1,293 @@
+"""Reading users' files within limits, and writing files whole or not at all."""
+
+import bz2
+import difflib
+import gzip
+import io
+import json
+import lzma
+import os
+import re
+import secrets
+import stat
+import sys
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, LimitError
+from solvers.kernel.rational import brief, rational
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_CODECS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_MAGIC = {b"\x1f\x8b": ".gz", b"\xfd7zXZ\x00": ".xz", b"BZh": ".bz2"}
+_MOST_LINKS = 40  # as many as Linux follows
+_NAME_IN_PARTIAL = 40  # characters; the whole name must stay within 255 bytes
+
+
+def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
+    """A file's content, or standard input's for "-". Compression is recognised by content."""
+    limit = limit or limits.FILE_BYTES
+    try:
+        if os.fspath(path) == "-":
+            data = _read_within(sys.stdin.buffer, limit)
+        else:
+            with open(path, "rb") as stream:
+                data = _read_within(stream, limit)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    for magic, suffix in _MAGIC.items():
+        if data.startswith(magic):
+            try:
+                with _CODECS[suffix](io.BytesIO(data)) as stream:
+                    return _read_within(stream, limit)
+            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                raise InputError(f"damaged or truncated {suffix} archive ({error})") from None
+    return data
+
+
+def files_in(path: PathLike, suffixes: Sequence[str]) -> list[str]:
+    """The matching files below a folder, compressed or not; or the path itself if it is none."""
+    if os.fspath(path) == "-" or not os.path.isdir(path):
+        return [os.fspath(path)]
+    endings = tuple(suffix + packed for suffix in suffixes for packed in ("", *_CODECS))
+    found = sorted(
+        str(entry)
+        for entry in Path(path).rglob("*")
+        # macOS leaves a binary "._name" beside each file on foreign disks.
+        if entry.name.lower().endswith(endings)
+        and not entry.name.startswith("._")
+        and not entry.is_dir()
+    )
+    if not found:
+        raise InputError(
+            f"{path}: the folder holds no {' or '.join('*' + s for s in suffixes)} file"
+        )
+    return found
+
+
+def leading_bytes(path: PathLike, count: int = 16) -> bytes:
+    """The start of a regular file, to tell its format; nothing for a pipe or a missing file."""
+    try:
+        if not os.path.isfile(path):
+            return b""
+        with open(path, "rb") as stream:
+            return stream.read(count)
+    except OSError:
+        return b""
+
+
+def _read_within(stream: IO[bytes], limit: int) -> bytes:
+    content = io.BytesIO()
+    while chunk := stream.read(1 << 22):
+        content.write(chunk)
+        if content.tell() > limit:
+            raise LimitError(f"holds more than the limit of {limit:,} bytes")
+    return content.getvalue()
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text without its byte-order mark. PowerShell and Notepad save UTF-16."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", "replace").encode()
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def wants_binary_floats(floats: str) -> bool:
+    if floats not in ("decimal", "binary"):
+        raise InputError(f"floats must be 'decimal' or 'binary', not {brief(floats)}")
+    return floats == "binary"
+
+
+def parse_json(data: bytes, *, binary_floats: bool = False) -> Any:
+    """JSON in which a decimal stays the text that it spells, unless `binary_floats` is set."""
+    text = as_utf8(data).decode(errors="replace")
+    if not text.strip():
+        raise InputError("the file is empty")
+    options: dict[str, Any] = {
+        "parse_float": float if binary_floats else str,
+        "object_pairs_hook": _without_repeats,
+    }
+    try:
+        try:
+            return json.loads(text, **options)
+        except (json.JSONDecodeError, InputError):
+            raise
+        except ValueError:  # Python's own parser stops at 4,300 digits
+            return json.loads(text, parse_int=lambda digits: int(rational(digits)), **options)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{place}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise InputError("not usable JSON: it is nested too deeply") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise InputError(f"the key {brief(key)} appears twice")
+            seen.add(key)
+    return document
+
+
+def require_keys(
+    document: object, required: Collection[str], optional: Collection[str] = ()
+) -> dict[str, Any]:
+    """A JSON object with the required keys and no unknown one, which may be a typo."""
+    if not isinstance(document, dict):
+        raise InputError(f"expected an object, found {brief(document)}")
+    for key in document:
+        if key not in required and key not in optional:
+            raise InputError(f"unknown key {brief(key)}{suggestion(key, [*required, *optional])}")
+    for key in required:
+        if key not in document:
+            raise InputError(f"the key {key!r} is missing")
+    return document
+
+
+def suggestion(word: object, known: Collection[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(str(word)[:40].lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else f"; use {', '.join(known)}"
+
+
+def require_version(version: object, newest: int, what: str) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f"version: expected a positive integer, found {brief(version)}")
+    if version > newest:
+        raise InputError(
+            f"this is {what} version {brief(version)}, and this sat2stat reads up to "
+            f"version {newest}; upgrade sat2stat"
+        )
+
+
+def is_compressed_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _CODECS
+
+
+def descriptor_named(path: PathLike) -> int | None:
+    """The open descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    name = os.fspath(path)
+    for _ in range(_MOST_LINKS):
+        folder, last = os.path.split(name)
+        name = os.path.join(os.path.realpath(folder), last)
+        if found := re.fullmatch(
+            rf"/(?:dev|proc/{os.getpid()}(?:/task/\d+)?)/fd/(\d{{1,9}})", name
+        ):
+            return int(found[1])
+        if not os.path.islink(name):
+            break
+        name = os.path.join(os.path.dirname(name), os.readlink(name))
+    return None
+
+
+def require_not_input(output: PathLike, *inputs: PathLike | None) -> None:
+    """Refuse an output that is an input under any name, or the file behind standard input."""
+    if not os.path.isfile(output):
+        return
+    for source in filter(None, inputs):
+        try:
+            status = os.stat(sys.stdin.fileno() if os.fspath(source) == "-" else source)
+        except OSError:
+            continue
+        if os.path.samestat(status, os.stat(output)):
+            raise InputError(f"{output}: is also an input, and inputs are never overwritten")
+
+
+def require_side_file(path: PathLike, mark: bytes) -> None:
+    """Refuse to replace a file whose name we chose, unless the pattern `mark` shows it is ours."""
+    if not os.path.lexists(path):
+        return
+    if os.path.isfile(path) and not os.path.islink(path):
+        with suppress(InputError):
+            if not (content := read_bytes(path)) or re.search(mark, content):
+                return
+    what = "a link" if os.path.islink(path) else "not an earlier output of this command"
+    raise InputError(f"{path}: would be overwritten, but is {what}; move it or choose another name")
+
+
+@contextmanager
+def whole_file(path: PathLike, *, follow_link: bool = True) -> Iterator[IO[bytes]]:
+    """A stream whose content appears at `path` only if the block ends without an error.
+
+    Without `follow_link`, a symbolic link is itself replaced, and its target is left alone.
+    """
+    try:
+        if follow_link and (descriptor := descriptor_named(path)) is not None:
+            # Opening the name again would empty a file that the shell opened for appending.
+            content = io.BytesIO()
+            yield content
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(content.getbuffer())
+        elif follow_link and os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
+                yield stream
+        else:
+            with _replacing(Path(os.path.realpath(path) if follow_link else path)) as replacement:
+                yield replacement
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    old = target.stat() if target.is_file() and not target.is_symlink() else None
+    if old is not None and not os.access(target, os.W_OK):
+        raise PermissionError("it is read-only")
+    partial = target.with_name(f".{target.name[:_NAME_IN_PARTIAL]}.{secrets.token_hex(8)}.partial")
+    mode = 0o666 if old is None else 0o600
+    stream = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    try:
+        with stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if old is not None:
+            _copy_permissions(old, partial)
+        os.replace(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, path: Path) -> None:
+    """As far as we may: only root gives files away, and some file systems have no modes."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    with suppress(OSError):
+        path.chmod(stat.S_IMODE(old.st_mode))
+
+
+def remove_partials(folder: PathLike, names: str) -> None:
+    """Remove what a killed `whole_file` left of the files that match the pattern `names`."""
+    for partial in Path(folder).glob(f".{names}.{'[0-9a-f]' * 16}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str, *, follow_link: bool = True) -> None:
+    """Write UTF-8 text, compressed if the name ends in .gz, .xz or .bz2."""
+    packers: dict[str, Callable[[bytes], bytes]] = {
+        ".gz": lambda data: gzip.compress(data, 6, mtime=0),
+        ".xz": lzma.compress,
+        ".bz2": bz2.compress,
+    }
+    with whole_file(path, follow_link=follow_link) as stream:
+        stream.write(packers.get(Path(path).suffix.lower(), bytes)(text.encode(errors="replace")))
+
+
+def json_text(document: dict[str, Any]) -> str:
+    """JSON with one top-level key a line."""
+    lines = (
+        f" {json.dumps(k)}: {json.dumps(v, separators=(',', ':'))}" for k, v in document.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"

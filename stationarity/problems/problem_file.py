@@ -1,0 +1,64 @@
+"""Problem files: JSON that can be written by hand."""
+
+import inspect
+import os
+from typing import Any
+
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
+from solvers.kernel.watchdog import within_memory
+from stationarity.io import files
+from stationarity.io.files import PathLike
+from stationarity.problems import KINDS
+from stationarity.problems.base import Problem
+
+VERSION = 1
+_COMMON = ("kind", "version", "provenance", "comment")
+
+
+@within_memory
+def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
+    """Read a problem file. With `floats="binary"`, a decimal means the nearest double."""
+    binary = files.wants_binary_floats(floats)
+    with located(path):
+        document = files.parse_json(files.read_bytes(path), binary_floats=binary)
+        return problem_from_document(document)
+
+
+def as_problem(problem: object) -> Problem:
+    if isinstance(problem, str | os.PathLike):
+        return load_problem(problem)
+    if not isinstance(problem, Problem):
+        hint = "; pass its .problem" if hasattr(problem, "problem") else ""
+        raise InputError(f"expected a problem or a path, found {type(problem).__name__}{hint}")
+    return problem
+
+
+def problem_from_document(document: Any) -> Problem:
+    if not isinstance(document, dict) or "kind" not in document:
+        raise InputError(f"not a problem: expected an object whose 'kind' is {', '.join(KINDS)}")
+    files.require_version(document.get("version", 1), VERSION, "problem format")
+    kind = document["kind"]
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(f"unknown kind {brief(kind)}{files.suggestion(kind, KINDS)}")
+    parameters = inspect.signature(KINDS[kind]).parameters
+    required = [name for name, spec in parameters.items() if spec.default is spec.empty]
+    optional = [name for name in parameters if name not in required]
+    files.require_keys(document, required, [*optional, *_COMMON])
+    problem = KINDS[kind](**{name: document[name] for name in parameters if name in document})
+    if not isinstance(provenance := document.get("provenance", {}), dict):
+        raise InputError(f"provenance: expected an object, found {brief(provenance)}")
+    problem.provenance = provenance
+    return problem
+
+
+def problem_text(problem: Problem, *, provenance: bool = True) -> str:
+    document: dict[str, Any] = {"kind": problem.kind, "version": VERSION}
+    if provenance and problem.provenance:
+        document["provenance"] = dict(problem.provenance)
+    return files.json_text(document | problem.fields())
+
+
+def save_problem(problem: Problem, path: PathLike) -> None:
+    """Write a problem file, compressed if the name ends in .gz, .xz or .bz2."""
+    files.write_text(path, problem_text(problem))

@@ -1,0 +1,29 @@
+"""The import-linter contract for the trusted folders: whatever is not listed is forbidden."""
+
+import sys
+
+from importlinter import Contract, ContractCheck, fields, output
+
+
+def is_within(module, packages):
+    return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+class AllowList(Contract):
+    trusted = fields.ListField(subfield=fields.StringField())
+    libraries = fields.ListField(subfield=fields.StringField())
+
+    def check(self, graph, verbose):
+        allowed = [*self.trusted, *self.libraries, *sys.stdlib_module_names]
+        breaches = [
+            f"{module} imports {imported}"
+            for module in sorted(graph.modules)
+            if is_within(module, self.trusted)
+            for imported in sorted(graph.find_modules_directly_imported_by(module))
+            if not is_within(imported, allowed)
+        ]
+        return ContractCheck(kept=not breaches, metadata={"breaches": breaches})
+
+    def render_broken_contract(self, check):
+        for breach in check.metadata["breaches"]:
+            output.print_error(breach)

@@ -1,0 +1,161 @@
+"""No input gives a traceback, and no damaged certificate proves a false claim."""
+
+import copy
+import json
+import os
+import random
+import shutil
+import warnings
+from pathlib import Path
+
+import pytest
+
+import sat2stat
+from benchmarks.differential import run_case
+from sat2stat.bench.testers import testers_from as read_testers
+from sat2stat.loaders.direction_file import read_direction
+from sat2stat.loaders.tables import load_data
+from sat2stat.loaders.training import stored_from
+from sat2stat.suites.manifest import read_manifest
+from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.problems.problem_file import problem_from_document
+from tests.support import DATA, certified, exact, reference_cases, reference_problem
+
+STORED = DATA / "stored"
+ROUNDS = int(os.environ.get("SAT2STAT_FUZZ_ROUNDS", "150"))
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    1,
+    -1,
+    2,
+    5,
+    10**12,
+    "0",
+    "1",
+    "-1",
+    "1/2",
+    "inf",
+    "x",
+    "",
+    [],
+    {},
+    [[]],
+    [0],
+    {"0": "1"},
+]
+ODD_BYTES = [b"0", b"-", b"\n", b" ", b"\xff", b"\0", b"9" * 30, b"1e999", b'"', b",", b"[", b"nan"]
+
+
+def mutated(document, rng):
+    """One value somewhere in a JSON document replaced, removed, repeated or nudged."""
+    places, pending = [], [document := copy.deepcopy(document)]
+    for holder in pending:
+        for key in holder if isinstance(holder, dict) else range(len(holder)):
+            places.append((holder, key))
+            pending += [holder[key]] if isinstance(holder[key], dict | list) else []
+    holder, key = rng.choice(places)
+    choice, value = rng.random(), holder[key]
+    if choice < 0.15:
+        del holder[key]
+    elif choice < 0.3:
+        other, place = rng.choice(places)
+        holder[key] = copy.deepcopy(other[place])
+    elif choice < 0.6 and type(value) is int:
+        holder[key] = rng.choice([-value, value + 1, value - 1])
+    else:
+        holder[key] = copy.deepcopy(rng.choice(ODD_VALUES))
+    return document
+
+
+def damaged(content, rng):
+    start = rng.randrange(len(content))
+    stop = rng.choice([start, start + 1, start + 1, start + 5, len(content)])
+    return content[:start] + rng.choice([*ODD_BYTES, b"", rng.randbytes(1)]) + content[stop:]
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("problem-*.json")), ids=lambda path: path.stem)
+def test_problem_fields(path):
+    rng, original = random.Random(0), json.loads(path.read_text())
+    refused = 0
+    for _ in range(ROUNDS):
+        try:
+            problem = problem_from_document(mutated(original, rng))
+        except sat2stat.InputError:
+            refused += 1
+        else:
+            assert certified(problem).certified
+    assert 0 < refused < ROUNDS
+
+
+@pytest.mark.parametrize("notion", ["frechet", "clarke", "limiting"])
+def test_checker_accepts_only_true_claims(notion):
+    rng, cases, accepted = random.Random(0), reference_cases("abs_linear"), 0
+    for case in cases[::3]:
+        certified(reference_problem(case), notion=notion, distance=True)
+        original = json.loads(Path("certificate.json").read_text())
+        alike = [other for other in cases if len(other["a"]) == len(case["a"])]
+        for _ in range(ROUNDS // 3):
+            document, target = mutated(original, rng), rng.choice([case, case, rng.choice(alike)])
+            try:
+                certificate = certificate_from_document(
+                    rng.choice([document, mutated(document, rng)])
+                )
+            except sat2stat.InputError:
+                continue
+            if sat2stat.check_certificate(reference_problem(target), certificate):
+                claim, accepted = certificate.claim, accepted + 1
+                truth = exact(target[f"{claim.notion}_sq"])
+                assert claim.lower_sq <= truth <= claim.upper_sq
+                assert claim.verdict in (
+                    "unknown",
+                    "stationary" if truth <= claim.eps**2 else "not-stationary",
+                )
+    assert accepted
+
+
+def read_suite(path):
+    shutil.copy(path, "manifest.json")
+    read_manifest(".")
+
+
+READERS = {
+    "formula.cnf": sat2stat.read_dimacs,
+    "graph.col": sat2stat.convex.read_graph,
+    "data.csv": load_data,
+    "direction.txt": lambda path: read_direction(path, 3),
+    "problem-graph.json": sat2stat.load_problem,
+    "certificate-frechet.json": lambda path: sat2stat.check_certificate(
+        STORED / "function.json", path
+    ),
+    "network.npz": stored_from,
+    "network.onnx": stored_from,
+    "network.safetensors": stored_from,
+    "witness.npz": lambda path: sat2stat.check_certificate(STORED / "network.npz", path),
+    "suite/manifest.json": read_suite,
+    "results.jsonl": sat2stat.write_report,
+    "testers.toml": lambda path: read_testers([path]),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_damaged_bytes(name):
+    rng, content, refused = random.Random(0), (STORED / name).read_bytes(), 0
+    path = f"damaged{Path(name).suffix}"
+    for _ in range(ROUNDS):
+        Path(path).write_bytes(damaged(content, rng))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                READERS[name](path)
+        except sat2stat.InputError:
+            refused += 1
+    assert refused
+
+
+def test_slice_of_the_differential_run():
+    assert {run_case(seed) for seed in range(200)} == {
+        f"{kind} {verdict}"
+        for kind in ("formula", "function")
+        for verdict in ("stationary", "not-stationary")
+    }

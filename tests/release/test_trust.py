@@ -1,0 +1,45 @@
+"""What a user has to trust: checking loads the trusted folders and the front door alone."""
+
+import subprocess
+import sys
+import tomllib
+
+import grimp
+import pytest
+
+from tests.allow_list import AllowList, is_within
+from tests.support import DATA, ENVIRONMENT, ROOT
+
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+(CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
+FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "sat2stat.checking"}
+FRONT_DOOR |= {"solvers", "solvers._moved", "stationarity"}
+SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
+
+
+@pytest.mark.parametrize(
+    ("problem", "evidence", "readers"),
+    [
+        ("refuted.json", "certificate-refuted.json", []),
+        ("cases.json", "certificate-cases.json", []),
+        ("network.npz", "witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
+    ],
+)
+def test_check_certificate_loads_nothing_that_searches(problem, evidence, readers):
+    script = "import sys, sat2stat; assert sat2stat.check_certificate(*sys.argv[1:])\n"
+    script += "print(*sys.modules)"
+    command = [sys.executable, "-c", script, DATA / "stored" / problem, DATA / "stored" / evidence]
+    loaded = set(subprocess.check_output(command, env=ENVIRONMENT, text=True).split())
+    watched = {name for name in loaded if is_within(name, SETTINGS["root_packages"] + SOLVERS)}
+    assert "stationarity.checker" in watched
+    assert {n for n in watched if not is_within(n, CONTRACT["trusted"] + readers)} == FRONT_DOOR
+
+
+@pytest.mark.parametrize(
+    ("imported", "is_kept"),
+    [("solvers.kernel.forms", True), ("math", True), ("solvers.exact", False), ("scipy", False)],
+)
+def test_the_allow_list_forbids_what_it_does_not_name(imported, is_kept):
+    graph = grimp.ImportGraph()
+    graph.add_import(importer="stationarity.checker.cases", imported=imported)
+    assert AllowList("trust", SETTINGS, CONTRACT).check(graph, False).kept == is_kept
