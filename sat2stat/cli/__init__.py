@@ -8,7 +8,7 @@ import typer
 
 from sat2stat import __version__
 from sat2stat.cli import convex, formulas, network, problems, suites, validate
-from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, complain
+from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
 from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.watchdog import enforce
 
@@ -42,6 +42,7 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Is this point of a nonsmooth function stationary? Exact answers, with proofs.
 

@@ -1,6 +1,7 @@
 """What every command shares: output, warnings, progress, inputs and exit codes."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -100,15 +101,43 @@ def complain(message: str) -> None:
 
 @contextmanager
 def working_on(what: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on standard error, if that is a terminal. Yields a function to change its text."""
+    """Show the elapsed time, if standard error is a terminal. Yields a way to change the text."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
     from rich.console import Console
-    from rich.text import Text
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    with Console(stderr=True).status(Text(printable(what))) as status:
-        yield lambda text: status.update(Text(printable(text)))
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as progress:
+        task = progress.add_task(printable(what), total=None)
+        yield lambda text: progress.update(task, description=printable(text))
+
+
+class _LogLine(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        line = f"[{record.relativeCreated / 1000:7.2f} s] {record.getMessage()}"
+        print(printable(line), file=sys.stderr)  # looked up now, as the spinner redirects it
+
+
+_LOG_LINE = _LogLine()
+
+
+def _log_to_stderr(is_wanted: bool) -> bool:
+    for package in ("sat2stat", "reductions", "stationarity", "solvers") if is_wanted else ():
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(_LOG_LINE)
+    return is_wanted
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose", "-v", callback=_log_to_stderr, help="Log the routes taken and their counters."
+    ),
+]
 
 
 class Batch:

@@ -47,6 +47,7 @@ def test(
     ] = None,
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
+    verbose: console.Verbose = False,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
     from solvers.engines import load_engine

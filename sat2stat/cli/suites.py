@@ -60,6 +60,7 @@ def generate(
     timeout: Annotated[
         float, typer.Option(metavar="S", help="Seconds to build and answer each; 0 only builds.")
     ] = 60,
+    verbose: console.Verbose = False,
 ) -> None:
     """Generate a suite of instances with a manifest of their answers. The same command resumes."""
     from sat2stat.suites import generation

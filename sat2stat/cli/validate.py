@@ -35,6 +35,7 @@ def validate(
         str, typer.Option(metavar="FOLDER", help="Where to save a disagreement.")
     ] = "sat2stat-disagreements",
     as_json: console.Json = False,
+    verbose: console.Verbose = False,
 ) -> None:
     """Reduce formulas, test them, check the proofs and compare with PySAT."""
     from reductions.dimacs import read_dimacs

@@ -12,8 +12,8 @@ from solvers.kernel.deadline import Deadline
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-_ITERATIONS_PER_SLICE = 1000
-_SLICES = 200
+_ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
+_SLICES = 200  # after these, HiGHS is taken to be cycling
 _LARGE = 20_000  # nonzeros, from which a slice of iterations may take long
 _SLICE_SECONDS = 0.5
 _PAUSED = (highspy.HighsModelStatus.kIterationLimit, highspy.HighsModelStatus.kTimeLimit)

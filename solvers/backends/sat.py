@@ -3,7 +3,7 @@
 import ctypes
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
@@ -13,7 +13,11 @@ from solvers.kernel.deadline import Deadline
 
 SEARCH_SOLVER = "cadical195"
 _SMALL_FORMULA = range(400, 2000)  # clauses
-_OPENING_CONFLICTS = 1_500_000
+_OPENING_CONFLICTS = 1_500_000  # enough for random 3-SAT of 250 variables
+_SLICE = 40_000_000  # conflicts times clauses, which takes well under a second
+_FEWEST_CONFLICTS, _MOST_CONFLICTS = 200, 20_000  # in a slice; short ones disturb the search
+_SLICE_SECONDS = 0.7  # after a longer slice, the next is halved
+_WORK_PER_CONFLICT = 20
 _POLL_SECONDS = 0.05
 
 
@@ -51,12 +55,22 @@ class SatSolver:
 
     def solve(self, deadline: Deadline) -> list[int] | None:
         """A model, as literals of the variables seen so far; None if there is none."""
+        slices = self.search(deadline)
+        while True:
+            try:
+                next(slices)
+            except StopIteration as end:
+                model: list[int] | None = end.value
+                return model
+
+    def search(self, deadline: Deadline) -> Generator[float, None, list[int] | None]:
+        """The same, with a pause after each slice; it yields the work done."""
         if self._refuted:
             return None
         if self._name != SEARCH_SOLVER:
             satisfiable = self._run_whole(self.backend, deadline)
             return list(self.backend.get_model() or ()) if satisfiable else None
-        conflicts = max(500, min(20_000, 40_000_000 // (self._clauses + 1)))
+        conflicts = max(_FEWEST_CONFLICTS, min(_MOST_CONFLICTS, _SLICE // (self._clauses + 1)))
         while True:
             deadline.check()
             started = time.monotonic()
@@ -64,8 +78,9 @@ class SatSolver:
             satisfiable = self._worker.submit(self.backend.solve_limited).result()
             if satisfiable is not None:
                 return list(self.backend.get_model() or ()) if satisfiable else None
-            if time.monotonic() - started > 0.7:
-                conflicts = max(100, conflicts // 2)
+            is_slow = time.monotonic() - started > _SLICE_SECONDS
+            yield conflicts * _WORK_PER_CONFLICT
+            conflicts = max(_FEWEST_CONFLICTS, conflicts // 2) if is_slow else conflicts
 
     def _run_whole(self, solver: Any, deadline: Deadline) -> bool | None:
         """MiniSat and Glucose are interrupted: slices slow one, and the other overruns them."""
@@ -95,11 +110,11 @@ class QuickSolver(SatSolver):
         if self._opening is not None:
             self._opening.append(clause)
 
-    def solve(self, deadline: Deadline) -> list[int] | None:
+    def search(self, deadline: Deadline) -> Generator[float, None, list[int] | None]:
         clauses, self._opening = self._opening or [], None
         if len(clauses) in _SMALL_FORMULA:
             with Solver(name="minisat22", bootstrap_with=clauses) as opener:
                 opener.conf_budget(_OPENING_CONFLICTS)
                 if (satisfiable := self._run_whole(opener, deadline)) is not None:
                     return list(opener.get_model()) if satisfiable else None
-        return super().solve(deadline)
+        return (yield from super().search(deadline))

@@ -2,6 +2,7 @@
 
 import importlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from solvers.kernel.deadline import Deadline
@@ -39,7 +40,15 @@ class Engine(Protocol):
 
 
 def load_engine(name: str) -> Engine:
-    if name not in ENGINES:
+    """An engine by its name. "search:ROUTE+ROUTE" is `search` with those routes alone."""
+    base, _, chosen = str(name).partition(":")
+    if base not in ENGINES or (chosen and base != "search"):
         raise InputError(f"unknown engine {name!r}; choose from {', '.join(ENGINES)}")
-    engine: Engine = importlib.import_module(ENGINES[name]).find_descent
-    return engine
+    module = importlib.import_module(ENGINES[base])
+    engine: Engine = module.find_descent
+    if not chosen:
+        return engine
+    routes = {route.name: route for route in module.ROUTES}
+    if unknown := [route for route in chosen.split("+") if route not in routes]:
+        raise InputError(f"unknown route {unknown[0]!r}; choose from {', '.join(routes)}")
+    return partial(module.find_descent, routes=[routes[route] for route in chosen.split("+")])

@@ -1,9 +1,13 @@
 """The reference engine: go through the sign patterns, with one LP each and no SAT solver.
 
-Each branch fixes one Boolean. An infeasible LP closes the branch with a lemma, and the lemmas
-of two sibling branches resolve, so the search tree is itself the proof. A convex node, such
-as a maximum at the top, is a conjunction of rows and needs no branch.
+Each concave node is a choice among its arms. The search makes these choices depth first, and asks
+an LP whether those made so far leave room for descent. If not, the LP's multipliers prove a
+lemma that closes the branch. Once every arm of a node is closed, their lemmas resolve into one
+that closes the branch above, so the search tree is itself the proof. With all choices made the
+function is convex, and the LP decides it. A convex node needs no choice: it is a set of rows.
 """
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,54 +17,73 @@ from solvers.engines.ledger import Ledger
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
-from solvers.kernel.proof import GOAL, Proof, Row
+from solvers.kernel.proof import GOAL, Proof
+
+
+@dataclass
+class _Choice:
+    """The arms of one concave node, and how far the search has got with them."""
+
+    literals: list[int]
+    """For each arm, the literal that picks it."""
+    some_arm: int | None
+    """The lemma that one of the literals holds; two opposite literals need none."""
+    closed: list[int] = field(default_factory=list)
+    """For each arm tried so far, the clause that rules it out."""
+
+    @property
+    def current(self) -> int:
+        return self.literals[len(self.closed)]
+
+    def resolve(self, ledger: Ledger) -> int:
+        """With every arm ruled out, a clause that speaks of the earlier choices alone."""
+        if self.some_arm is None:
+            return ledger.resolve(self.closed[0], self.closed[1], self.literals[0])
+        reason = self.some_arm
+        for literal, clause in zip(self.literals, self.closed, strict=True):
+            reason = ledger.resolve(reason, clause, literal)
+        return reason
 
 
 def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
     model, merges = normalise(model, deadline)
     ledger = Ledger(model)
-    rows: list[Row] = [GOAL, *ledger.floors(model.nodes)]
-    branches: list[list[int]] = []  # for each concave node, the literals that pick its arms
-    last_resort: dict[int, int] = {}  # the lemma that closes a wide node with every arm refused
-    for node in model.concave_nodes([model.output]):
-        if len(model.nodes[node]) <= 2:
-            rows += [("ceiling", node, 0), ("ceiling", node, 1), ("sign", node, 0)]
-            branches.append([ledger.switch(node)])
-        else:
-            atoms = ledger.arm_atoms(node)
-            rows += [("atom", sign * atom, 0) for atom in atoms for sign in (1, -1)]
-            last_resort[len(branches)] = ledger.some_arm(node)
-            branches.append([-atom for atom in atoms])
+    concave = model.concave_nodes([model.output])
+    rows = [GOAL, *ledger.floors(model.nodes), *ledger.choices(concave)]
+    choices = [_choice(ledger, node) for node in concave]
     system = RowSystem(ledger, rows, deadline)
 
-    # Each entry is a decision: its node, its arm, and the clause that closed its first side.
-    path: list[tuple[int, int, int | None]] = []
-    level, arm = 0, 0
+    path: list[_Choice] = []
     while True:
-        literals = [branches[n][a] if closed is None else -branches[n][a] for n, a, closed in path]
-        active = np.isin(system.conditions, [0, *literals])
-        if level in last_resort and arm == len(branches[level]):
-            reason = last_resort[level]
-        elif level == len(branches):
+        active = np.isin(system.conditions, [0, *(choice.current for choice in path)])
+        if len(path) == len(choices):
             weights, direction = system.decide(active)
             if weights is None:
                 return Descent(direction)
-            reason = ledger.prove(weights)
-        elif (weights := system.refute(active)) is not None:
-            reason = ledger.prove(weights)
         else:
-            path.append((level, arm, None))
-            level, arm = level + 1, 0
-            continue
+            weights = system.refute(active)
+        if weights is None:
+            path.append(choices[len(path)])
+            path[-1].closed.clear()
+        elif (empty := _backtrack(ledger, path, ledger.prove(weights))) is not None:
+            return NoDescent(Proof(merges, (ledger.refutation(empty),)) if prove else None)
 
-        while path:
-            level, arm, closed = path.pop()
-            literal = branches[level][arm]
-            if closed is None and -literal in ledger.clause(reason):
-                path.append((level, arm, reason))
-                level, arm = (level, arm + 1) if level in last_resort else (level + 1, 0)
-                break
-            if closed is not None and literal in ledger.clause(reason):
-                reason = ledger.resolve(closed, reason, literal)
-        else:
-            return NoDescent(Proof(merges, (ledger.refutation(reason),)) if prove else None)
+
+def _choice(ledger: Ledger, node: int) -> _Choice:
+    if node in ledger.switches:
+        return _Choice([ledger.switch(node), -ledger.switch(node)], None)
+    return _Choice([-atom for atom in ledger.arm_atoms(node)], ledger.some_arm(node))
+
+
+def _backtrack(ledger: Ledger, path: list[_Choice], reason: int) -> int | None:
+    """Move the path on to its next open branch; if there is none, return the empty clause."""
+    while path:
+        choice = path[-1]
+        # A clause that does not use this choice closes all its arms at once.
+        if -choice.current in ledger.clause(reason):
+            choice.closed.append(reason)
+            if len(choice.closed) < len(choice.literals):
+                return None
+            reason = choice.resolve(ledger)
+        path.pop()
+    return reason

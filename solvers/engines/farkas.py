@@ -1,4 +1,10 @@
-"""Decide systems of homogeneous inequalities exactly, with floating point as the guide."""
+"""Decide systems of homogeneous inequalities exactly, with floating point as the guide.
+
+HiGHS proposes multipliers or a direction. Multipliers are made exact on the rows that it used, by
+an integer kernel, by rounding or by an exact solve, and are accepted only if they sum exactly.
+A direction is rounded, and accepted only if the model is exactly negative there. When neither
+succeeds, the exact simplex method decides, so no scale of the data can cause a wrong answer.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +24,10 @@ from solvers.kernel.rational import ONE, Q
 _GRID = 720720  # every denominator up to 16 divides it
 _SMALL = 48  # symbols, up to which dense integer algebra is the faster
 _SMALL_WORK = 2e6  # for each column; beyond it, a kernel could outlast the deadline
+_NOISE = 1e-11  # a multiplier below this is the LP's rounding; columns are scaled to about 1
+_GRID_TRIES, _GRID_REWARD = 4, 3  # rounding to the grid is dropped once it mostly fails
+_GRID_SLACK = 1e-2  # of a grid step; a guess further off is not worth the exact check
+_ROUNDINGS = (1, 12, 840, 2**20, 2**50)  # of a direction: signs, small fractions, all the digits
 
 
 class RowSystem:
@@ -55,7 +65,7 @@ class RowSystem:
             target,
         )
         self._support: list[int] = []
-        self._grid_score = 4
+        self._grid_score = _GRID_TRIES
         self._table: list[list[int]] | None = None
         if len(self._place) <= _SMALL and (
             elimination_work(self._columns, len(target)) < _SMALL_WORK * len(self._columns)
@@ -73,7 +83,7 @@ class RowSystem:
         guess = self._program.solve(active, self._deadline)
         if guess is None:
             return None
-        self._support = np.flatnonzero(active & (guess > 1e-11)).tolist()
+        self._support = np.flatnonzero(active & (guess > _NOISE)).tolist()
         if self._table is not None:
             return self._from_kernel(self._table)
         weights = self._on_grid(guess[self._support]) or self._on_support()
@@ -133,12 +143,12 @@ class RowSystem:
         steps = guess / guess.min() * _GRID
         whole = np.round(steps)
         self._grid_score -= 1
-        if not np.abs(steps - whole).max() < 1e-2:
+        if not np.abs(steps - whole).max() < _GRID_SLACK:
             return None
         weights = {i: Q(int(w), _GRID) for i, w in zip(self._support, whole.tolist(), strict=True)}
         if combination((w, self._columns[index]) for index, w in weights.items()).keys() != {0}:
             return None
-        self._grid_score += 3
+        self._grid_score += _GRID_REWARD
         return weights
 
     def _on_support(self) -> Form | None:
@@ -165,6 +175,6 @@ def rounded_descent(model: Model, variables: Sequence[int], guess: Floats) -> Fo
 def _roundings(variables: Sequence[int], guess: Floats) -> Iterator[Form]:
     largest = np.abs(guess).max(initial=0)
     if 0 < largest < np.inf:
-        for scale in (1, 12, 840, 2**20, 2**50):
+        for scale in _ROUNDINGS:
             entries = zip(variables, np.round(guess / largest * scale).tolist(), strict=True)
             yield primitive({symbol: Q(int(value)) for symbol, value in entries if value})

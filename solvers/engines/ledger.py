@@ -1,4 +1,10 @@
-"""Collects the Booleans, lemmas and steps of one refutation while an engine searches."""
+"""Collects the Booleans, lemmas and steps of one refutation while an engine searches.
+
+An engine finds multipliers under which some rows sum to 0 < 0. Each row holds always, or under
+one literal; so those literals cannot all be true, and that is the lemma's clause. The ledger
+works the clause out, leaves out literals that are already known to be true, and at the end keeps
+only what the empty clause rests on. It checks nothing: that is the checker's job.
+"""
 
 from array import array
 from collections.abc import Iterable, Sequence
@@ -85,6 +91,17 @@ class Ledger:
             for arm in range(max(2, len(self.model.nodes[node])))
         ]
 
+    def choices(self, nodes: Iterable[int]) -> list[Row]:
+        """The conditional rows by which Booleans pick an arm of each node."""
+        rows: list[Row] = []
+        for node in nodes:
+            if len(self.model.nodes[node]) <= 2:
+                self.switch(node)
+                rows += [("ceiling", node, 0), ("ceiling", node, 1), ("sign", node, 0)]
+            else:
+                rows += [("atom", -atom, 0) for atom in self.arm_atoms(node)]
+        return rows
+
     def prove(self, *cases: Weights, split: int | None = None) -> int:
         """Record that the rows of each case cannot hold together."""
         clause = tuple([-c for c in self._conditions(cases, split) if c not in self.facts])
@@ -105,6 +122,12 @@ class Ledger:
         clause = tuple(literal for literal in literals if abs(literal) != abs(boolean))
         self.steps.append(Step(clause, array("i", (first, second))))
         return ~(len(self.steps) - 1)
+
+    def conclude(self, steps: Sequence[Step]) -> int:
+        """Record a SAT solver's steps, which cite step i as ~i, and return the last one."""
+        assert not self.steps, "the steps are numbered from zero"
+        self.steps.extend(steps)
+        return ~(len(steps) - 1)
 
     def refutation(self, empty: int) -> Refutation:
         """The lemmas and steps on which the empty clause `empty` rests, renumbered."""

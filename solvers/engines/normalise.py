@@ -1,4 +1,8 @@
-"""Merge parallel switches, and split a model into blocks that share no variable."""
+"""Merge parallel switches, and split a model into blocks that share no variable.
+
+abs(c z) = abs(c) abs(z), so switches on one line are one kink. Merging them lets terms cancel,
+and gives each hyperplane one Boolean. The merges are recorded, and the checker repeats them.
+"""
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, Lines, ratio, substituted

@@ -8,10 +8,10 @@ from reductions.formulas import random_ksat
 from sat2stat.bench.peers import PEERS, run_peer
 from sat2stat.suites.functions import dense_layers, zonotope
 from solvers.engines.normalise import normalise
-from solvers.engines.search import cdcl
+from solvers.engines.search import ROUTES
 from solvers.engines.search import zonotope as containment
 from solvers.kernel.deadline import NEVER
-from tests.support import ROOT, certified, random_abs_linear, z3_finds_descent
+from tests.support import ROOT, certified, random_abs_linear, run, z3_finds_descent
 
 
 @pytest.mark.parametrize("family", [zonotope, dense_layers])
@@ -55,11 +55,10 @@ def test_two_layer_lemmas_are_the_clauses():
     assert max(len(lemma.clause) for lemma in part.lemmas) <= 4
 
 
-def test_lemma_learning_finds_descent_without_sampling(monkeypatch):
-    monkeypatch.setattr(cdcl, "sampled_descent", lambda _: None)
+def test_lemma_learning_finds_descent_without_sampling():
     for seed in range(150, 300):
         fields = random_abs_linear(seed, switches=9)
-        result = certified(sat2stat.AbsLinear(**fields))
+        result = certified(sat2stat.AbsLinear(**fields), engine="search:clauses")
         assert (result.verdict == "not-stationary") == z3_finds_descent(fields)
 
 
@@ -84,3 +83,24 @@ def test_verdict_is_the_same_whichever_sat_solver_ends_the_search(budget, monkey
     verdicts = [sat2stat.test(problem).verdict for problem in problems]
     assert verdicts == [certified(problem).verdict for problem in problems]
     assert len(set(verdicts)) == 2
+
+
+@pytest.mark.parametrize("route", [route.name for route in ROUTES])
+def test_each_route_alone_is_right_or_says_unknown(route):
+    problems = [sat2stat.AbsLinear(**random_abs_linear(seed)) for seed in range(40)]
+    problems += [zonotope(4, 0, margin=margin) for margin in (0.02, -0.02)]
+    decided = 0
+    for problem in problems:
+        result = sat2stat.test(problem, engine=f"search:{route}", certificate=True)
+        if result.verdict != "unknown":
+            decided += 1
+            assert result.verdict == sat2stat.test(problem, engine="enumerate").verdict
+            assert sat2stat.check_certificate(problem, result.certificate)
+    assert decided >= 2
+
+
+def test_verbose_names_the_route_and_its_counters():
+    for arguments in (["validate", "--sample", "-v"], ["-v", "validate", "--sample"]):
+        assert "route clauses: blocks tried 1, goals 214" in run(*arguments, "--to", "plt").stderr
+    assert not run("validate", "--sample", "--to", "plt").stderr
+    assert "unknown route" in run("validate", "--sample", "--engine", "search:x").stderr

@@ -1,38 +1,44 @@
-"""The fast exact engine. It picks its route, block by block, from the function's structure."""
+"""The fast exact engine. It picks its routes, block by block, from the function's structure.
+
+A sum of functions in disjoint variables, each zero at the origin, has descent exactly when one of
+them has. So the model is split into such blocks, and their proofs are joined at the end.
+"""
+
+import logging
+from collections.abc import Sequence
 
 from solvers.engines import Descent, NoDescent
-from solvers.engines.ledger import Ledger
 from solvers.engines.normalise import blocks, normalise
-from solvers.engines.search.cdcl import decide_by_clauses
-from solvers.engines.search.likq import decide_under_likq
-from solvers.engines.search.peel import peel
-from solvers.engines.search.zonotope import decide_containment, is_containment
-from solvers.exact.spans import unopposed_descent
+from solvers.engines.search import cdcl, likq, sampling, unopposed, zonotope
+from solvers.engines.search.route import Route
+from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Proof
+from solvers.kernel.proof import Proof, Refutation
+
+_LOG = logging.getLogger(__name__)
+
+ROUTES = (likq.ROUTE, unopposed.ROUTE, zonotope.ROUTE, cdcl.ROUTE, sampling.ROUTE)
+"""In the order in which they start. A new route is one file and one entry here."""
 
 
-def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
+def find_descent(
+    model: Model, deadline: Deadline, *, prove: bool, routes: Sequence[Route] = ROUTES
+) -> Descent | NoDescent:
     model, merges = normalise(model, deadline)
-    parts = []
-    for block in blocks(model):
-        ledger = Ledger(block)
-        outcome = _decide_block(ledger, deadline, prove)
-        if isinstance(outcome, Descent):
-            return outcome
-        if prove:
-            assert outcome is not None
-            parts.append(ledger.refutation(outcome))
+    summands = blocks(model)
+    _LOG.info(
+        "kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands)
+    )
+    schedule = Schedule(routes, deadline, prove=prove)
+    parts: list[Refutation] = []
+    try:
+        for block in summands:
+            outcome = schedule.decide(block)
+            if isinstance(outcome, Descent):
+                return outcome
+            if outcome.proof is not None:
+                parts += outcome.proof.parts
+    finally:
+        schedule.log()
     return NoDescent(Proof(merges, tuple(parts)) if prove else None)
-
-
-def _decide_block(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | int | None:
-    """A direction, or the empty clause in the ledger; without `prove` that may be None."""
-    if (outcome := decide_under_likq(ledger, deadline)) is not None:
-        return outcome
-    if (direction := unopposed_descent(ledger.model, deadline)) is not None:
-        return Descent(direction)
-    if is_containment(ledger.model, deadline):
-        return decide_containment(ledger, deadline, prove)
-    return decide_by_clauses(ledger, peel(ledger.model, deadline), deadline, prove)

@@ -1,4 +1,11 @@
-"""Turn peeled goals into proven clauses."""
+"""Turn peeled goals into proven clauses.
+
+Every goal gets a Boolean. A goal that needs all its children implies each of them, and one that
+needs any implies their disjunction. A goal without nested nodes is often a sum of terms
+c z + b abs(z), each of which is negative on one side of its switch z alone; then some switch must
+be on that side, which is a clause over signs. On the paper's instances, these are the clauses of
+the formula. Each clause is a lemma with its multipliers, so a missed one costs only time.
+"""
 
 from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.peel import Goal
@@ -9,8 +16,9 @@ from solvers.kernel.forms import Form, Lines, is_combination, ratio
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
 
-_WIDEST_ABSORPTION = 16
-_WIDEST_DENSE_CLAUSE = 64
+_WIDEST_ABSORPTION = 16  # alternatives; each costs an exact LP over the others
+_WIDEST_DENSE_CLAUSE = 64  # switches; beyond this, sparse elimination beats an echelon form
+_LONG_ROW = 8  # entries for each switch, from which guessing on a few of them pays
 
 
 class Encoding:
@@ -148,7 +156,7 @@ def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | No
         return slopes if len(slopes) == len(linear) else None
     if len(switches) > _WIDEST_DENSE_CLAUSE:
         return express(linear, switches, deadline)
-    if len(linear) > 8 * len(switches):
+    if len(linear) > _LONG_ROW * len(switches):
         # A few coordinates nearly always fix the slopes; one pass over all then confirms them.
         few = list(linear)[: len(switches) + 2]
         sketch, *parts = ({s: form[s] for s in few if s in form} for form in (linear, *switches))

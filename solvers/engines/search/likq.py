@@ -7,6 +7,7 @@ b - L'm >= abs(m) in every entry (normal growth).
 
 from solvers.engines import Descent
 from solvers.engines.ledger import Ledger, term_rows
+from solvers.engines.search.route import Attempt, Outcome, Route, in_one_step
 from solvers.exact.linalg import express, solve
 from solvers.exact.qualification import satisfies_likq, switch_jacobian
 from solvers.kernel.deadline import Deadline
@@ -15,11 +16,8 @@ from solvers.kernel.proof import GOAL
 from solvers.kernel.rational import ONE, ZERO
 
 
-def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | None:
-    """A direction or the empty clause; None if the switches are not independent."""
-    model = ledger.model
-    if not satisfies_likq(model, deadline):
-        return None
+def _decide(attempt: Attempt) -> Outcome:
+    model, deadline = attempt.block, attempt.deadline
     rows = switch_jacobian(model)
     linear = model.linear_part(model.output)
     multipliers = express(linear, rows, deadline)
@@ -38,10 +36,14 @@ def decide_under_likq(ledger: Ledger, deadline: Deadline) -> Descent | int | Non
             targets[index] = -ONE if slope > 0 else ONE
             return _descent(rows, targets, deadline)
         weights |= term_rows(node, slope, weight)
-    return ledger.prove(weights)
+    ledger = Ledger(model)
+    return attempt.refuted(ledger, ledger.prove(weights))
 
 
 def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     direction = solve(rows, [targets.get(index, ZERO) for index in range(len(rows))], deadline)
     assert direction is not None
     return Descent(direction)
+
+
+ROUTE = Route("likq", satisfies_likq, in_one_step(_decide), always_decides=True)

@@ -1,10 +1,16 @@
-"""Turn approximate solutions of u P = c into exact ones, many at a time."""
+"""Turn approximate solutions of u P = c into exact ones, many at a time.
+
+P has more rows than rank, so u is free off a basis of the rows. There a floating-point guess is
+rounded to a grid. The rest of u then follows from one exact inverse, computed once, and stays
+near the guess because the basis is chosen to be well conditioned.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 import flint
 import numpy as np
+import scipy.linalg
 from numpy.typing import NDArray
 
 from solvers.backends.highs import Floats
@@ -14,7 +20,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, scaled, transposed
 from solvers.kernel.rational import ZERO, Q
 
-_GRID = 2**32
+_GRID = 2**32  # far finer than the room that the search leaves, and well within int64
 
 
 class Representation:
@@ -101,13 +107,6 @@ def _float_matrix(forms: Sequence[Form], symbols: Sequence[int]) -> Floats:
 
 
 def _best_conditioned_first(rows: Floats) -> list[int]:
-    """Greedy Gram-Schmidt: each next row is the farthest from the span of those before."""
-    rest = rows.copy()
-    chosen: list[int] = []
-    for _ in range(rows.shape[1]):
-        lengths = np.linalg.norm(rest, axis=1)
-        lengths[chosen] = -1
-        chosen.append(int(lengths.argmax()))
-        unit = rest[chosen[-1]] / max(lengths.max(), 1e-300)
-        rest -= np.outer(rest @ unit, unit)
-    return [*chosen, *sorted(set(range(len(rows))) - set(chosen))]
+    """Each next row is the farthest from the span of those before."""
+    order: list[int] = scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1].tolist()
+    return order

@@ -1,24 +1,34 @@
-"""A quick floating-point hunt for descent, before the exact search pays for an LP."""
+"""A quick floating-point hunt for descent, on small blocks.
+
+Random unit directions are evaluated, and new ones are drawn ever closer to the lowest. A negative
+one is rounded and checked exactly, so a direction is always right, and finding none means nothing.
+"""
 
 import numpy as np
 
 from solvers.backends.highs import Floats
+from solvers.engines import Descent
 from solvers.engines.farkas import rounded_descent
+from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
+from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
 from solvers.kernel.rational import approximate
 
-_MOST_NODES = 200
+_MOST_ARMS = 200  # the hunt uses dense tables, and chance does little in high dimension
 _MOST_VARIABLES = 200
-_POINTS, _SURVIVORS, _ROUNDS = 256, 16, 8
+_POINTS, _SURVIVORS, _ROUNDS = 256, 16, 8  # together a few milliseconds
+_SHRINK = 0.6  # of the spread, in each round
 
 
-def sampled_descent(model: Model) -> Form | None:
-    """Evaluate random unit directions, and sample again ever closer to the lowest ones."""
+def _is_small(block: Model, _: Deadline) -> bool:
+    arms = sum(map(len, block.nodes.values()))
+    return arms <= _MOST_ARMS and 0 < len(block.variables()) <= _MOST_VARIABLES
+
+
+def _hunt(attempt: Attempt) -> Outcome:
+    model = attempt.block
     variables = model.variables()
-    arms = sum(map(len, model.nodes.values()))
-    if not 0 < len(variables) <= _MOST_VARIABLES or arms > _MOST_NODES:
-        return None
     place = {symbol: index for index, symbol in enumerate([*variables, *model.nodes])}
 
     def rows(*forms: Form) -> Floats:
@@ -33,7 +43,9 @@ def sampled_descent(model: Model) -> Form | None:
     centres = np.zeros((len(variables), _POINTS))
     for round_number in range(_ROUNDS):
         values = np.zeros((len(place), _POINTS))
-        points = centres + generator.normal(size=centres.shape) * 0.6**round_number / len(variables)
+        points = centres + generator.normal(size=centres.shape) * _SHRINK**round_number / len(
+            variables
+        )
         values[: len(variables)] = points = points / np.linalg.norm(points, axis=0)
         with np.errstate(all="ignore"):
             for index, table in tables.items():
@@ -42,6 +54,10 @@ def sampled_descent(model: Model) -> Form | None:
             heights = output @ values
         lowest = np.argsort(heights)[:_SURVIVORS]
         if heights[lowest[0]] < 0:
-            return rounded_descent(model, variables, points[:, lowest[0]])
+            direction = rounded_descent(model, variables, points[:, lowest[0]])
+            return GaveUp() if direction is None else Descent(direction)
         centres = np.repeat(points[:, lowest], _POINTS // _SURVIVORS, axis=1)
-    return None
+    return GaveUp()
+
+
+ROUTE = Route("sampling", _is_small, in_one_step(_hunt), always_decides=False)

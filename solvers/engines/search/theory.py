@@ -1,4 +1,10 @@
-"""The linear side of the search: does an assignment of the Booleans hold a descent direction?"""
+"""The linear side of the search: does an assignment of the Booleans hold a descent direction?
+
+An assignment says which goals hold and which arm each concave node takes. These are linear
+inequalities. A convex node needs only t >= arm, as a larger t cannot help a goal to hold. If the
+inequalities have a solution, it is a descent direction. If not, Farkas multipliers prove a lemma
+that rules out this assignment, and usually many others.
+"""
 
 from collections.abc import Sequence
 
@@ -24,11 +30,9 @@ class Theory:
         forms = [leaf.form for leaf in encoding.leaves]
         nodes, concave = model.support(forms), model.concave_nodes(forms)
         rows = [*map(encoding.premise, encoding.leaves), *ledger.floors(nodes)]
+        rows += ledger.choices(concave)
         for node in concave:
-            if len(model.nodes[node]) <= 2:
-                rows += [("ceiling", node, 0), ("ceiling", node, 1), ("sign", node, 0)]
-            else:
-                rows += [("atom", -atom, 0) for atom in ledger.arm_atoms(node)]
+            if node not in ledger.switches:
                 ledger.some_arm(node)
         for node, parts in dependent_triples(model, concave, nodes, deadline):
             rows.append(prove_triangle(ledger, node, parts))

@@ -1,4 +1,10 @@
-"""Triangle inequalities between switches: z = sum of a_i z_i gives abs(z) <= sum abs(a_i z_i)."""
+"""Triangle inequalities between switches: z = sum of a_i z_i gives abs(z) <= sum abs(a_i z_i).
+
+An LP knows only lower bounds on a concave kink until its sign is chosen. A triangle inequality is
+an upper bound that holds for both signs, and often closes a branch without that choice. Dependent
+switches are found by hashing, which may err; each relation is then solved exactly, and proved as
+a lemma with one case for each sign of z.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations, islice
@@ -14,9 +20,9 @@ from solvers.kernel.model import Model
 from solvers.kernel.proof import Row, Weights
 from solvers.kernel.rational import ONE
 
-_PRIME = 2**31 - 1
+_PRIME = 2**31 - 1  # a product of two residues fits int64
 _MOST_PER_SWITCH = 12  # on average, so that the LP stays linear in the model
-_MOST_PER_PLANE = 6
+_MOST_PER_PLANE = 6  # pairs; all those of four coplanar switches, and more add little
 
 
 def prove_triangle(ledger: Ledger, node: int, parts: Form) -> Row:

@@ -2,51 +2,76 @@
 
 The search branches on the signs of the q.d, many nodes at a time. Each undecided q is written
 as P'G, which spends r = sum abs(G) of the weight of the p. A node closes when some u has
-P'u = (sum of the decided +-q) - a and abs(u) <= 1 - r.
+P'u = (sum of the decided +-q) - a and abs(u) <= 1 - r. That is right because the
+function is then a sum of terms w abs(p.d) - v p.d with abs(v) <= w, and none is negative. The
+u are found by projections in floating point, and confirmed in integers.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from solvers.backends.highs import Floats
-from solvers.engines import Descent
+from solvers.engines import Descent, NoDescent
 from solvers.engines.farkas import RowSystem, rounded_descent
 from solvers.engines.ledger import Ledger, term_rows
+from solvers.engines.search import unopposed
 from solvers.engines.search.representation import Representation
+from solvers.engines.search.route import Attempt, Route, Search
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
+from solvers.exact.linalg import rank
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import combination, negated, scaled
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
 
-_LARGEST_SIDE = 400
-_BATCH = 2048
+_MOST_KINKS = 800  # the projections are dense and cubic in this
+_FEWEST = 4  # concave kinks, and variables; below this, a few LPs are quicker
+_DENSITY = 0.4  # sparser blocks have structure that clauses exploit better
+_FLOAT_RANGE = 1e60  # squares and products of the coefficients must stay within doubles
+_BATCH = 2048  # nodes; enough to hide NumPy's overhead, few enough for the cache
+_WORK_PER_NODE = 10
+_STARTS, _SEARCH_ROUNDS = 24, 20  # of the local search for descent, which takes a millisecond
+_SMALLEST_WEIGHT = 1e-6  # keeps its least-squares problems regular
+_BALANCING_ROUNDS = 8
+_LEAST_PRICE, _LEAST_EASE = 0.05, 0.01  # so that no row drops out of the balancing for good
+_MOMENTUM, _STEP = 0.85, 1.3  # of the projections; tuned on random zonotopes
+_ROUNDS_PER_LOOK = 3  # testing for success costs as much as a round
 _ROOM = 1e-6  # left free in floating point, so that the exact u still fits
+
+
+class _Effort(NamedTuple):
+    rounds: int
+    inner_box: float
+
+
+_INSIDE = _Effort(30, 0.98)  # a node that stays open is only split
+_AT_LEAF = _Effort(300, 0.999)  # a leaf that stays open costs an exact LP
 
 
 def is_containment(model: Model, deadline: Deadline) -> bool:
     """Whether a block is one dense layer with little exact dependence for lemmas to exploit."""
     concave = [node for node in model.nodes if model.output.get(node, ZERO) < 0]
-    if not 4 <= len(concave) < len(model.nodes) <= 2 * _LARGEST_SIDE:
+    if not _FEWEST <= len(concave) < len(model.nodes) <= _MOST_KINKS:
         return False
     if not all(map(model.is_flat, model.nodes)):
         return False
     variables = len(model.variables())
-    if variables < 4 or model.nonzeros() < 0.4 * variables * len(model.nodes):
+    if variables < _FEWEST or model.nonzeros() < _DENSITY * variables * len(model.nodes):
         return False
-    if not all(1e-60 < abs(value) < 1e60 for form in model.forms() for value in form.values()):
+    sizes = (abs(value) for form in model.forms() for value in form.values())
+    if not all(1 / _FLOAT_RANGE < size < _FLOAT_RANGE for size in sizes):
         return False
     tied = {node for node, _ in dependent_triples(model, concave, list(model.nodes), deadline)}
     return 2 * len(tied) < len(concave)
 
 
-def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Descent | int | None:
-    """The convex switches must span the concave ones and the linear term."""
-    model = ledger.model
+def _search(attempt: Attempt) -> Search:
+    model, deadline = attempt.block, attempt.deadline
     convex = [node for node in model.nodes if model.output[node] > 0]
     concave = [node for node in model.nodes if model.output[node] < 0]
     outer, inner = (
@@ -55,24 +80,26 @@ def decide_containment(ledger: Ledger, deadline: Deadline, prove: bool) -> Desce
     )
     linear = model.linear_part(model.output)
     table = Representation(outer, [negated(linear), *inner], deadline)
+    if rank([*outer, *inner, linear], deadline) > len(table.variables):
+        return (yield from unopposed.ROUTE.search(attempt))  # some term is outside the span of P
     for guess in _local_search(table):
         if (direction := rounded_descent(model, table.variables, guess)) is not None:
             return Descent(direction)
-    return _Tree(ledger, table, convex, concave, deadline, prove).search()
+    return (yield from _Tree(attempt, table, convex, concave).search())
 
 
-def _local_search(table: Representation, starts: int = 24, rounds: int = 20) -> Iterator[Floats]:
+def _local_search(table: Representation) -> Iterator[Floats]:
     """Alternate between the signs of Qd and a reweighted least-squares step towards the LP."""
     outer, shift, inner = table.outer, table.targets[0], table.targets[1:]
-    points = np.random.default_rng(0).normal(size=(starts, outer.shape[1]))
-    sizes = np.ones((starts, len(outer)))
-    for _ in range(rounds):
+    points = np.random.default_rng(0).normal(size=(_STARTS, outer.shape[1]))
+    sizes = np.ones((_STARTS, len(outer)))
+    for _ in range(_SEARCH_ROUNDS):
         pulls = np.sign(points @ inner.T) @ inner + shift
         grams = (outer.T / sizes[:, None, :]) @ outer
         points = np.linalg.solve(grams, pulls[:, :, None])[:, :, 0]
         sizes = np.abs(points @ outer.T)
         totals = sizes.sum(axis=1, keepdims=True) + 1e-300
-        points, sizes = points / totals, sizes / totals + 1e-6
+        points, sizes = points / totals, sizes / totals + _SMALLEST_WEIGHT
     gains = np.abs(points @ inner.T).sum(axis=1) + points @ shift
     if gains.max() > 1:
         yield table.direction(points[gains.argmax()])
@@ -93,15 +120,10 @@ class _Level:
 
 class _Tree:
     def __init__(
-        self,
-        ledger: Ledger,
-        table: Representation,
-        convex: list[int],
-        concave: list[int],
-        deadline: Deadline,
-        prove: bool,
+        self, attempt: Attempt, table: Representation, convex: list[int], concave: list[int]
     ) -> None:
-        self._ledger, self._table, self._deadline, self._prove = ledger, table, deadline, prove
+        self._attempt, self._deadline, self._prove = attempt, attempt.deadline, attempt.prove
+        self._ledger, self._table = Ledger(attempt.block), table
         self._convex = convex
         self._order = _branching_order(table.targets[1:])
         self._concave = [concave[index] for index in self._order]
@@ -110,11 +132,12 @@ class _Tree:
         self._closed: dict[tuple[int, ...], int] = {}
         self._system: RowSystem | None = None
 
-    def search(self) -> Descent | int | None:
+    def search(self) -> Search:
         stack = [np.zeros((1, 0), np.int8)]
         while stack:
-            self._deadline.check()
             signs = stack.pop()
+            self._attempt.counters["nodes"] += len(signs)
+            yield len(signs) * _WORK_PER_NODE
             signs = signs[~self._close_batch(signs)]
             if signs.shape[1] == len(self._concave):
                 for pattern in signs.tolist():
@@ -126,7 +149,7 @@ class _Tree:
                 choice = np.tile(np.array([[1], [-1]], np.int8), (len(signs), 1))
                 children = np.hstack([np.repeat(signs, 2, axis=0), choice])
                 stack.extend(np.array_split(children, -(-len(children) // _BATCH)))
-        return self._closed.get(())
+        return self._attempt.refuted(self._ledger, self._closed[()]) if self._prove else NoDescent()
 
     def _centres(self, signs: NDArray[np.int8]) -> Floats:
         centres: Floats = signs @ self._inner[: signs.shape[1]] + self._table.targets[0]
@@ -151,8 +174,8 @@ class _Tree:
         level = self._level(depth)
         if level is None:
             return closed
-        rounds = 300 if depth == len(self._concave) else 30
-        found, guesses = _fit_in_box(self._table.outer, self._centres(signs), level.limits, rounds)
+        effort = _AT_LEAF if depth == len(self._concave) else _INSIDE
+        found, guesses = _fit_in_box(self._table.outer, self._centres(signs), level.limits, effort)
         picks = np.zeros((len(found), len(self._order) + 1), np.int64)
         picks[:, 0] = 1
         picks[:, [index + 1 for index in self._order[:depth]]] = signs[found]
@@ -219,20 +242,20 @@ def _branching_order(inner: Floats) -> list[int]:
     return order
 
 
-def _balanced_shares(outer: Floats, free: Floats, rounds: int = 8) -> Floats:
+def _balanced_shares(outer: Floats, free: Floats) -> Floats:
     """Rows G with G P = q for each free q, and with small, even column sums of abs(G)."""
     shares = free @ outer.T
-    for _ in range(rounds if len(free) else 0):
+    for _ in range(_BALANCING_ROUNDS if len(free) else 0):
         spent = np.abs(shares).sum(axis=0)
-        prices = spent / spent.max() + 0.05
-        ease = (np.abs(shares) + 0.01 * np.abs(shares).max(axis=1, keepdims=True)) / prices
+        prices = spent / spent.max() + _LEAST_PRICE
+        ease = (np.abs(shares) + _LEAST_EASE * np.abs(shares).max(axis=1, keepdims=True)) / prices
         duals = np.linalg.solve((outer.T * ease[:, None, :]) @ outer, free[:, :, None])[:, :, 0]
         shares = ease * (duals @ outer.T)
     return shares
 
 
 def _fit_in_box(
-    outer: Floats, centres: Floats, limits: Floats, rounds: int
+    outer: Floats, centres: Floats, limits: Floats, effort: _Effort
 ) -> tuple[NDArray[np.intp], Floats]:
     """The centres that equal u P for some u within the limits, and those u.
 
@@ -246,13 +269,13 @@ def _fit_in_box(
     solved = np.zeros(len(centres), bool)
     live = np.arange(len(centres))
     current = previous = points.copy()
-    inner_box = 0.98 if rounds < 100 else 0.999
+    rounds, inner_box = effort
     for round_number in range(rounds):
-        ahead = current + 0.85 * (current - previous)
+        ahead = current + _MOMENTUM * (current - previous)
         excess = ahead - np.minimum(np.maximum(ahead, -inner_box), inner_box)
         tangent = excess @ along
-        previous, current = current, ahead - 1.3 * tangent
-        if round_number % 3 == 2:
+        previous, current = current, ahead - _STEP * tangent
+        if (round_number + 1) % _ROUNDS_PER_LOOK == 0:
             inside = np.abs(current).max(axis=1, initial=0) <= 1
             solved[live[inside]], points[live[inside]] = True, current[inside]
             # The rest of the excess is normal to the affine set, and may separate it from the box.
@@ -263,3 +286,6 @@ def _fit_in_box(
                 break
     found = np.flatnonzero(solved)
     return found, points[found] * limits
+
+
+ROUTE = Route("zonotope", is_containment, _search, always_decides=True)

@@ -1,0 +1,61 @@
+"""What a route is: one technique for deciding whether a block has descent.
+
+A route says whether it applies to a block. Its search is a generator, which yields after each
+step the work that the step took, and so can be paused there. It returns what it found. Work is
+counted, never timed, so that the same input always takes the same way.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from solvers.engines import Descent, NoDescent
+from solvers.engines.ledger import Ledger
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Proof
+
+
+@dataclass(frozen=True)
+class GaveUp:
+    """The route cannot decide this block, and leaves it to the others."""
+
+
+Outcome: TypeAlias = Descent | NoDescent | GaveUp
+Search: TypeAlias = Generator[float, None, Outcome]
+"""Yields work, in units of about a microsecond on a typical machine."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One route's try at one block: a normalised model that does not split further."""
+
+    block: Model
+    deadline: Deadline
+    prove: bool
+    counters: Counter[str]
+    """Whatever the route likes to count; `-v` prints it."""
+
+    def refuted(self, ledger: Ledger, empty: int) -> NoDescent:
+        """No descent, by the empty clause `empty` of a ledger."""
+        return NoDescent(Proof((), (ledger.refutation(empty),)) if self.prove else None)
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    applies: Callable[[Model, Deadline], bool]
+    search: Callable[[Attempt], Search]
+    always_decides: bool
+    """Whether the search never gives up on a block to which it applies."""
+
+
+def in_one_step(decide: Callable[[Attempt], Outcome]) -> Callable[[Attempt], Search]:
+    """The search of a route that is too quick to need a pause."""
+
+    def search(attempt: Attempt) -> Search:
+        yield from ()
+        return decide(attempt)
+
+    return search
