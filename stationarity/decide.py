@@ -1,5 +1,6 @@
 """The stationarity test: from a problem and a question to a result and its certificate."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict
 from stationarity.result import Result, public_number, public_vector
 
+_LOG = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
 
 
@@ -55,6 +57,7 @@ def decide(
     notes = [*problem.warnings, *_other_question(problem, wanted, threshold, distance)]
 
     details: dict[str, Any] = {}
+    _LOG.info("%r: the %s test, with %s", problem, wanted.label, engine)
 
     def answer() -> None:
         bound_distance(problem.local_model(inquiry.deadline), wanted, inquiry, bounds)
