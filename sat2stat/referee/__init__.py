@@ -1,0 +1,1 @@
+"""What a referee gets: `check.py`, a checker that stands alone, and the folder around it."""

@@ -1,0 +1,823 @@
+"""Check a sat2stat certificate against its problem file, in exact arithmetic.
+
+    python -I -S check.py [--floats binary] PROBLEM CERTIFICATE
+
+The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read.
+This needs only Python 3.11 or later, and shares no code with sat2stat's own checker.
+
+Part 1 defines piecewise-linear functions. Part 2 turns the problem into one: the directional
+derivative f at the problem's point. Parts 3 and 4 hold the rules of proof, each with its reason.
+Part 5 only reads files.
+"""
+
+import argparse
+import bz2
+import gzip
+import json
+import lzma
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+Json = Any
+VALID, INVALID, BAD_INPUT = 0, 1, 2
+
+
+class Rejected(Exception):
+    """A file is malformed, or a step of the proof does not follow."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Rejected(message)
+
+
+def at(place: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return work(*arguments)
+    except Rejected as error:
+        error.args = (f"{place}: {error}",)
+        raise
+
+
+# Part 1. Piecewise-linear functions
+#
+# Symbols are integers. In n variables, 0 to n - 1 are the variables, and the nodes come after
+# them. A form is a linear combination of symbols, and a vector is a form in the variables. A node
+# is a list of forms in earlier symbols: [z] stands for |z|, and z is called a switch; a longer
+# list stands for its maximum.
+
+
+class Form(dict[int, Fraction]):
+    """The sum of (symbol, coefficient) terms. No zero is stored, so == is equality of forms."""
+
+    def __init__(self, terms: Iterable[tuple[int, Fraction]] = ()) -> None:
+        for s, c in terms:
+            self[s] += c
+            if not self[s]:
+                del self[s]
+
+    def __missing__(self, s: int) -> Fraction:
+        return Fraction(0)
+
+    def __add__(self, other: "Form") -> "Form":
+        return total([self, other])
+
+    def __sub__(self, other: "Form") -> "Form":
+        return self + -1 * other
+
+    def __rmul__(self, factor: Fraction | int) -> "Form":
+        return Form((s, factor * c) for s, c in self.items())
+
+    def __matmul__(self, other: "Form") -> Fraction:  # the scalar product
+        return sum((c * other[s] for s, c in self.items()), Fraction(0))
+
+    def substitute(self, meanings: dict[int, "Form"]) -> "Form":
+        return total(c * meanings.get(s, symbol(s)) for s, c in self.items())
+
+    def shift(self, offset: int) -> "Form":
+        return Form((s + offset, c) for s, c in self.items())
+
+
+def total(forms: Iterable[Form]) -> Form:
+    return Form(term for form in forms for term in form.items())
+
+
+def symbol(s: int) -> Form:
+    return Form([(s, Fraction(1))])
+
+
+ONE = symbol(-1)  # the symbol -1 stands for the number 1
+
+
+class Function:
+    """A function of n variables, whose value is the form `output`. Nodes are in rising order."""
+
+    def __init__(self, n: int) -> None:
+        self.n, self.output = n, Form()
+        self.nodes: dict[int, list[Form]] = {}
+
+    def node(self, forms: list[Form]) -> Form:
+        """Add a node under the next number. Like the next three methods, return its value."""
+        self.nodes[self.n + len(self.nodes)] = forms
+        return symbol(self.n + len(self.nodes) - 1)
+
+    def relu(self, z: Form) -> Form:
+        return Fraction(1, 2) * (z + self.node([z]))
+
+    def max(self, forms: list[Form]) -> Form:
+        require(forms, "a maximum or minimum is empty")
+        return forms[0] if len(forms) == 1 else self.node(forms)
+
+    def min(self, forms: list[Form]) -> Form:
+        return -1 * self.max([-1 * form for form in forms])
+
+    def arms(self, s: int) -> list[Form]:
+        """The forms of which a node is the maximum: |z| = max(z, -z)."""
+        require(s in self.nodes, f"there is no node {s}")
+        node = self.nodes[s]
+        return node if len(node) > 1 else [node[0], -1 * node[0]]
+
+    def values(self, point: Form) -> Form:
+        """The value of every symbol at a point."""
+        values = point + ONE
+        for s in self.nodes:
+            values[s] = max(arm @ values for arm in self.arms(s))
+        return values
+
+    def restrict(self, output: Form) -> "Function":
+        """Another output, with only the nodes on which it depends."""
+        f, needed, waiting = Function(self.n), set(), list(output)
+        while waiting:
+            if (s := waiting.pop()) in self.nodes and s not in needed:
+                needed.add(s)
+                waiting += [earlier for form in self.nodes[s] for earlier in form]
+        f.nodes, f.output = {s: self.nodes[s] for s in sorted(needed)}, output
+        return f
+
+    def derivative(self, output: Form, point: Form) -> "Function":
+        """Rule (directional derivative). Near a point, a maximum is the maximum of the arms that
+        attain it there. So constants and all other arms are dropped, and a node with one arm left
+        is replaced by that arm. The nodes that remain keep their numbers."""
+        f, values, replaced = Function(self.n), self.values(point), {-1: Form()}
+        for s, node in self.nodes.items():
+            active = [arm.substitute(replaced) for arm in self.arms(s) if arm @ values == values[s]]
+            if len(active) == 1:
+                replaced[s] = active[0]
+            else:
+                f.nodes[s] = active if len(node) > 1 else active[:1]
+        f.output = output.substitute(replaced)
+        return f
+
+
+# Part 2. From the problem to f
+#
+# Each kind of problem gives its directional derivative f. Proofs cite nodes by number, so the order
+# in which nodes are made decides whether a proof fits, though not whether it is sound.
+
+
+def abs_linear(a: Json, b: Json, Z: Json, L: Json, c: Json, point: Json) -> Function:
+    """The function is a.x + b.|z|, where z = c + Z x + L |z|, at x = point."""
+    f, m = Function(len(a)), len(b)
+    Z, L, c = rows(Z, m, f.n), rows(L, m, m), vector(c, m)
+    for i in range(m):
+        require(all(j < i for j in L[i]), "L is not strictly lower triangular")
+        f.node([c[i] * ONE + Z[i] + L[i].shift(f.n)])
+    return f.derivative(vector(a + b), vector(point, f.n))
+
+
+def abs_normal(dialect: Json, J: Json, Y: Json, Z: Json, L: Json, z: Json, **own: Json) -> Function:
+    """The function is the model that CppAD (J.x + Y.|z|, at x = point) or ADOL-C (Y.x + J.|z|, at
+    x = 0) gives, where z = constants + Z x + L |z|. If the file lists the values z at the point,
+    the constants are those that give these values exactly. The claim is about this model, and not
+    about the program from which it was made."""
+    dialect = str(dialect).lower().replace("-", "")
+    require(dialect in ("cppad", "adolc"), "dialect: expected cppad or adolc")
+    foreign = ["cy", "cz"] if dialect == "cppad" else ["b", "c", "point"]
+    require(all(own[key] is None for key in foreign), "a key belongs to the other dialect")
+    a, b, c = (J, Y, own["c"]) if dialect == "cppad" else (Y, J, own["cz"])
+    m = len(b)
+    Z, L = unflatten(Z, m, len(a)), None if L is None else unflatten(L, m, m)
+    if z is not None:
+        x, stated, sizes, exact = vector(own["point"], len(a)), vector(c, m), vector(z, m), []
+        for i, (direct, nested) in enumerate(zip(rows(Z, m, len(a)), rows(L, m, m), strict=True)):
+            terms = [v * x[j] for j, v in direct.items()]
+            terms += [v * abs(sizes[j]) for j, v in nested.items()]
+            exact.append(z[i] - sum(terms))
+            rounding = sum(map(abs, [*terms, stated[i], z[i]])) / 10**13
+            require(c is None or abs(exact[i] - c[i]) <= rounding, "z contradicts the constants")
+        c = exact
+    return abs_linear(a, b, Z, L, c, own["point"])
+
+
+def plt(Y: Json, groups: Json, point: Json) -> Function:
+    """The function is the maximum over groups of -sum of relu(Y[j].x), for j in the group."""
+    f, Y, sums = Function(width(Y)), rows(Y), []
+    relus: dict[object, Form] = {}  # equal rows share a node
+    for group in members(groups, len(Y)):
+        terms = []
+        for j in group:
+            if (row := frozenset(Y[j].items())) not in relus:
+                relus[row] = f.relu(Y[j])
+            terms.append(relus[row])
+        sums.append(-1 * total(terms))
+    return f.derivative(f.max(sums), vector(point, f.n))
+
+
+def max_min(A: Json, groups: Json, b: Json, point: Json) -> Function:
+    """The function is the maximum over groups of the minimum of A[j].x + b[j], j in the group."""
+    f, A, b = Function(width(A)), rows(A), vector(b, len(rows(A)))
+    minima = [f.min([A[j] + b[j] * ONE for j in group]) for group in members(groups, len(A))]
+    return f.derivative(f.max(minima), vector(point, f.n))
+
+
+def nnt(Y: Json, groups: Json, u: Json, w: Json) -> Function:
+    """The function of (u, w) is the maximum over groups of the sum of u[j] relu(Y[j].w), for j in
+    the group. To first order, (u + du) relu(z + dz) = u relu(z + dz) + du relu(z). An error of
+    second order keeps the Frechet subdifferential only, so no other claim is accepted."""
+    f, Y, w = Function(len(u) + len(w)), rows(Y, len(u), len(w)), vector(w)
+
+    def term(j: int) -> Form:
+        z, dz = Y[j] @ w, Y[j].shift(len(u))
+        return total([u[j] * f.relu(z * ONE + dz), max(z, 0) * symbol(j)])
+
+    sums = [total(map(term, group)) for group in members(groups, len(u))]
+    return f.derivative(f.max(sums), Form())
+
+
+def two_layer(X: Json, y: Json, u: Json, W: Json, loss: Json) -> Function:
+    """The function of (u, rows of W) is the sum of r[i]^2 / 2, where r[i] is the sum over k of
+    u[k] relu(W[k].X[i]), minus y[i]. The chain rule gives f. The loss and f have the same three
+    subdifferentials: Theorem 46 of Tian and So, "Testing Stationarity Concepts for ReLU Networks"
+    (2023)."""
+    d, X = width(X), rows(X, len(y))
+    z = [[sample @ neuron for sample in X] for neuron in rows(W, len(u), d)]
+    r = [sum(u[k] * max(z[k][i], 0) for k in range(len(u))) - y[i] for i in range(len(y))]
+    f, terms = Function(len(u) * (1 + d)), []
+    for k in range(len(u)):
+        for i in range(len(y)):
+            dz = X[i].shift(len(u) + k * d)
+            if z[k][i] > 0:
+                terms.append(r[i] * (z[k][i] * symbol(k) + u[k] * dz))
+            elif z[k][i] == 0 and r[i] * u[k] != 0 and dz:
+                terms.append(r[i] * u[k] * f.relu(dz))
+    f.output = total(terms)
+    return f
+
+
+def graph(variables: Json, nodes: Json, output: Json, point: Json) -> Function:
+    """The function is the file's output, built from its named nodes, at its point."""
+    count, listed = (variables, []) if type(variables) is int else (0, items(variables))
+    f, names = Function(index(count, LARGEST_SIZE) + len(listed)), {"1": ONE}
+
+    def look_up(name: str) -> Form | None:  # a count of variables names them x0, x1, ...
+        is_counted = re.fullmatch("x(0|[1-9][0-9]*)", name) and int(name[1:]) < count
+        return symbol(int(name[1:])) if is_counted else names.get(name)
+
+    def define(name: Json, meaning: Form) -> None:
+        require(isinstance(name, str) and name[:1].isidentifier(), "a name starts with no letter")
+        require(look_up(name) is None, f"the name {name!r} is used twice")
+        names[name] = meaning
+
+    def form(terms: Json) -> Form:
+        if not isinstance(terms, dict):
+            is_name = isinstance(terms, str) and terms[:1].isidentifier()
+            terms = {terms: 1} if is_name else {"1": terms}
+        require(all(look_up(name) is not None for name in terms), "a name is not defined above")
+        return total(number(c) * (look_up(name) or Form()) for name, c in terms.items())
+
+    def add_node(node: Json) -> None:
+        make = {"linear": lambda z: z, "abs": lambda z: f.node([z]), "relu": f.relu}
+        operations: Json = make | {"max": f.max, "min": f.min}
+        key = read(set(operations), min(mapping(node).keys() - {"name"}, default=None))
+        node = read({"name": Json, key: form if key in make else [form]}, node)
+        define(node["name"], operations[key](node[key]))
+
+    for i, name in enumerate(listed):
+        define(name, symbol(i))
+    at("nodes", read, [add_node], nodes)
+    output, used = at("output", form, output), Function(f.n)
+    renamed: dict[int, Form] = {}  # only the nodes on which the output depends get a number
+    for s, node in f.restrict(output).nodes.items():
+        renamed[s] = used.node([arm.substitute(renamed) for arm in node])
+    return used.derivative(output.substitute(renamed), vector(point, f.n))
+
+
+# Part 3. Bounds on the distance from 0 to a subdifferential of f
+#
+# f is positively homogeneous and piecewise linear. A piece is an open set on which every node
+# follows one arm. The Frechet subdifferential is the set of g with g.d <= f(d) for all d. The
+# limiting one is the union over all points p of the Frechet subdifferentials of f at p. The Clarke
+# one is the convex hull of the gradients of the pieces. Each of the three lies within the next.
+
+
+def check_claim(kind: str, f: Function, claim: Json, lower: Json, upper: Json) -> None:
+    """Rule (verdict). The point is stationary if its distance is at most eps. A claim gives two
+    bounds on the squared distance, which the evidence must reach; without evidence, only 0 and
+    infinity are reached. The verdict must be the one that these bounds give."""
+    rules = {"slopes": slopes, "secants": secants, "subgradient": subgradient, "hull": hull}
+    notion, eps = claim["notion"], claim["eps"]
+    require(kind != "nnt" or notion == "frechet", "nnt has only a Frechet test")
+    require(eps >= 0, "eps is negative")
+    require(lower or upper, "there is no evidence")
+    low = at("lower", rules[lower["type"]], f, notion, lower) if lower else 0
+    require(claim["lower_sq"] <= low, "the evidence does not reach the lower bound")
+    high = at("upper", rules[upper["type"]], f, notion, upper) if upper else math.inf
+    require(claim["upper_sq"] >= high, "the evidence does not reach the upper bound")
+    otherwise = "not-stationary" if claim["lower_sq"] > eps**2 else "unknown"
+    verdict = "stationary" if claim["upper_sq"] <= eps**2 else otherwise
+    require(claim["verdict"] == verdict, f"the bounds give the verdict {verdict}")
+
+
+def slopes(f: Function, notion: str, evidence: Json) -> Fraction | float:
+    """Rule (slopes, a lower bound). Let v be the sum of some directions d, and s < 0 the sum of
+    the f(d). Every Frechet subgradient g has g.v <= s, so |g|^2 >= s^2 / |v|^2. If v = 0, there
+    is no such g."""
+    directions = evidence["directions"]
+    require(notion == "frechet", "slopes bound only the Frechet distance")
+    require(all(i < f.n for d in directions for i in d), "a direction is not a vector")
+    v, s = total(directions), sum(f.output @ f.values(d) for d in directions)
+    require(s < 0, "the directions do not descend")
+    return s**2 / (v @ v) if v else math.inf
+
+
+def subgradient(f: Function, notion: str, evidence: Json) -> Fraction:
+    """Rule (subgradient, an upper bound). If the derivative of f at a point p, minus g.d, is
+    nowhere negative, then g is a Frechet subgradient of f at p. So g is a limiting and a Clarke
+    subgradient at 0, and a Frechet one if p = 0. The squared distance is at most |g|^2."""
+    g: Form = evidence["vector"]
+    p: Form = evidence["face"]
+    require(all(i < f.n for i in [*g, *p]), "the subgradient or its face is not a vector")
+    require(notion != "frechet" or not p, "a Frechet subgradient belongs to the point 0")
+    check_nonnegative(f.derivative(f.output - g, p), evidence["proof"])
+    return g @ g
+
+
+def hull(f: Function, notion: str, evidence: Json) -> Fraction:
+    """Rule (hull, an upper bound). If at a point the largest arms of each node are one and the
+    same linear function, then f is linear near that point. A convex combination g of the
+    gradients at such points is a Clarke subgradient, so the squared distance is at most |g|^2."""
+    points, weights, terms = evidence["points"], evidence["weights"], []
+    require(notion == "clarke", "a hull bounds only the Clarke distance")
+    require(len(points) == len(weights), "points and weights differ in number")
+    require(sum(weights) == 1 and all(w >= 0 for w in weights), "the weights are not convex")
+    for weight, point in zip(weights, points, strict=False):
+        require(all(i < f.n for i in point), "a point is not a vector")
+        local, linear = f.derivative(f.output, point), dict[int, Form]()
+        for s in local.nodes:
+            linear[s], *others = [arm.substitute(linear) for arm in local.arms(s)]
+            require(all(arm == linear[s] for arm in others), "a point lies on a kink")
+        terms.append(weight * local.output.substitute(linear))
+    return total(terms) @ total(terms)
+
+
+def secants(f: Function, notion: str, evidence: Json) -> Fraction | float:
+    """Rule (secants, a lower bound). Write f as a sum of goals, and let the gradient h of each
+    piece of a goal have h.v >= that goal's rate. If the rates sum to s > 0, every gradient g of f
+    has g.v >= s, and so has every Clarke subgradient. So |g|^2 >= s^2 / |v|^2, for all three
+    notions. One of the next three rules shows each rate."""
+    f, v, parts = merge(f, evidence["merges"]), evidence["direction"], evidence["parts"]
+    require(all(i < f.n for i in v), "the direction is not a vector")
+    require(total(part["goal"] for part in parts) == f.output, "the goals do not sum to f")
+    for k, part in enumerate(parts):
+        goal, rate, proof = f.restrict(part["goal"]), part["rate"], part["proof"]
+        require(all(s < f.n or s in f.nodes for s in goal.output), "a goal has an unknown symbol")
+        if proof is None:
+            require(least_slope(goal, v, {}) >= rate, f"intervals do not show rate {k}")
+        elif isinstance(proof, list):
+            at(f"rate {k}", check_cases, switches_only(goal), v, rate, proof)
+        else:
+            at(f"rate {k}", check_nonnegative, secant_function(goal, v, rate), proof)
+    s = sum(part["rate"] for part in parts)
+    require(s > 0, "the sum of the rates is not positive")
+    return s**2 / (v @ v) if v else math.inf
+
+
+def least_slope(f: Function, v: Form, chosen: dict[int, int]) -> Fraction | int:
+    """Rule (a rate by intervals). On a piece, a node has the slope along v of one of its arms. So
+    that slope lies between the least and the greatest that its arms can have. Where a case has
+    chosen a node's arm, only that arm counts."""
+    ends: dict[int, tuple[Fraction | int, Fraction | int]] = {}
+
+    def least(form: Form) -> Fraction | int:
+        return sum(min(c * end for end in ends.get(s, [v[s]])) for s, c in form.items())
+
+    for s in f.nodes:
+        arms = [f.arms(s)[chosen[s]]] if s in chosen else f.arms(s)
+        ends[s] = min(least(arm) for arm in arms), max(-least(-1 * arm) for arm in arms)
+    return least(f.output)
+
+
+def switches_only(f: Function) -> Function:
+    """The same function, by max(p, q) = q + relu(p - q) on neighbouring arms, round after round."""
+    new, renamed = Function(f.n), dict[int, Form]()
+    for s, node in f.nodes.items():
+        forms = [form.substitute(renamed) for form in node]
+        while len(forms) > 1:
+            pairs, odd = zip(forms[::2], forms[1::2], strict=False), forms[len(forms) // 2 * 2 :]
+            forms = [q + new.relu(p - q) for p, q in pairs] + odd
+        renamed[s] = forms[0] if len(node) > 1 else new.node(forms)
+    new.output = f.output.substitute(renamed)
+    return new
+
+
+def check_cases(f: Function, v: Form, rate: Fraction, tree: list[Json]) -> None:
+    """Rule (a rate by cases). With maxima written through absolute values, a tree in preorder
+    splits on the signs of switches. A switch may be split once the signs above it make it linear,
+    so that its absolute value is a known linear form in each case. Every piece falls under some
+    leaf. A leaf shows the rate by intervals, or that it holds no piece: on a piece, known absolute
+    values other than the zero form are positive, so no positive combination of them is zero."""
+    cases: list[tuple[dict[int, int], dict[int, Form]]] = [({}, {})]  # those that are still open
+    for entry in tree:
+        require(cases, "the tree goes on after its last case")
+        chosen, known = cases.pop()  # the arm of each split switch: its number, and its form
+        if entry is None:
+            require(least_slope(f, v, chosen) >= rate, "intervals do not show the rate in a case")
+        elif isinstance(entry, Form):
+            require(entry and all(w > 0 for w in entry.values()), "a leaf needs positive weights")
+            require(all(known.get(s) for s in entry), "a switch is not known to be positive")
+            require(not entry.substitute(known), "the switches do not sum to zero")
+        else:
+            s = abs(entry)
+            arms = [arm.substitute(known) for arm in f.arms(s)]
+            require(s not in chosen, "a switch is split twice")
+            require(all(i < f.n for i in arms[0]), "a switch is split before it is linear")
+            for arm in (1, 0) if entry > 0 else (0, 1):  # the last one is treated first
+                cases.append((chosen | {s: arm}, known | {s: arms[arm]}))
+    require(not cases, "the tree leaves a case open")
+
+
+def secant_function(f: Function, v: Form, rate: Fraction) -> Function:
+    """Rule (a rate by secants). Let f(x + |s| v) - f(x) - rate |s| be nowhere negative, where s is
+    one more variable. With x inside a piece and s small, this says that the piece's gradient h
+    has h.v >= rate."""
+    new, ahead, here = Function(f.n + 1), dict[int, Form](), dict[int, Form]()
+    step = new.node([symbol(f.n)])
+    for s, node in f.nodes.items():
+        moved = [form.substitute(ahead) + (form @ v) * step for form in node]
+        unmoved = [form.substitute(here) for form in node]
+        ahead[s] = new.node(moved)
+        here[s] = ahead[s] if moved == unmoved else new.node(unmoved)
+    rise = f.output.substitute(ahead) + (f.output @ v) * step - f.output.substitute(here)
+    new.output = rise - rate * step
+    return new
+
+
+# Part 4. Proofs that a function is nowhere negative
+
+
+def check_nonnegative(f: Function, proof: Json) -> None:
+    """Rule (sums). A function is nowhere negative if, after merges, it is a sum of goals that are
+    nowhere negative. Each part of a proof shows this of its goal."""
+    f, parts = merge(f, proof["merges"]), proof["parts"]
+    require(total(p["goal"] for p in parts) == f.output, "the goals do not sum to the function")
+    for k, part in enumerate(parts):
+        at(f"part {k}", Refutation(f, part["goal"]).check, part)
+
+
+def merge(f: Function, merges: list[Json]) -> Function:
+    """Rule (merges). If a switch z equals c times an earlier switch w, then |z| = |c| |w|, and its
+    node is replaced by that multiple. With c = 0, z must be the zero form, and no w is needed."""
+    new, wanted, replaced = Function(f.n), {s: rest for s, *rest in merges}, dict[int, Form]()
+    require(len(wanted) == len(merges), "a node is merged twice")
+    require(wanted.keys() <= f.nodes.keys(), "a merge names no node")
+    for s, original in f.nodes.items():
+        node = [form.substitute(replaced) for form in original]
+        if s in wanted:
+            into, c = wanted[s]
+            target = new.nodes.get(into, []) if c else [Form()]
+            require(len(target) == 1, f"node {s} is not merged into an earlier switch")
+            require(node == [c * w for w in target], f"node {s} is not that multiple")
+            replaced[s] = abs(c) * symbol(into)
+        else:
+            new.nodes[s] = node
+    new.output = f.output.substitute(replaced)
+    return new
+
+
+class Refutation:
+    """Rule (refutations). Suppose that the goal is negative at some point. There each of the
+    part's Booleans, which count from 1, is true or false. A Boolean that is a node with two arms
+    says arm 0 >= arm 1; one that is a form (an atom) says form < 0. The literal k says that
+    Boolean k is true, and -k that it is false. (No row rests on a number that names no Boolean, so
+    any truth value will do for it, and 0 counts as false.) A clause says that one of its literals
+    holds. Lemmas and then steps show that clauses hold at the point. The last clause is empty, so
+    there is no such point."""
+
+    def __init__(self, f: Function, goal: Form) -> None:
+        self.f, self.goal = f, goal
+        self.atoms: dict[int, Form] = {}  # by Boolean
+        self.booleans: dict[int, int] = {}  # by node
+        self.facts: set[int] = set()
+        self.clauses: dict[int, set[int]] = {}  # counted from 1
+
+    def check(self, part: Json) -> None:
+        for k, meaning in enumerate(part["booleans"], 1):
+            if isinstance(meaning, Form):
+                self.atoms[k] = meaning
+            else:
+                require(len(self.f.arms(meaning)) == 2, f"Boolean {k} needs a node with two arms")
+                self.booleans[meaning] = k
+        for k, lemma in enumerate(part["lemmas"], 1):
+            at(f"lemma {k}", self.lemma, lemma["clause"], lemma["cases"], lemma.get("split"))
+            self.clauses[k] = set(lemma["clause"])
+        for k, (clause, hints) in enumerate(part["steps"], len(self.clauses) + 1):
+            at(f"step {k}", self.step, clause, hints)
+            self.clauses[k] = set(clause)
+        require(self.clauses.get(len(self.clauses)) == set(), "the last clause is not empty")
+
+    def lemma(self, clause: list[int], cases: list[Json], split: int | None) -> None:
+        """Rule (lemmas). Suppose that all the literals of a clause are false. Then some
+        inequalities, the rows, hold. If a positive combination of them, with a strict one among
+        them, reads 0 < 0, the supposition is wrong. A lemma that splits on a node does this once
+        for each arm, and may suppose that arm to be the largest; some arm is. A lemma with a
+        single literal makes it a fact, which later lemmas may use."""
+        require(len(cases) == (1 if split is None else len(self.f.arms(split))), "wrong case count")
+        false = set(clause)
+        for case, weights in enumerate(cases):
+            terms, any_strict = [], False
+            for name, weight in weights.items():
+                form, strict, needs = self.row(*name, largest=(split, case))
+                require(weight > 0, "a multiplier is not positive")
+                require(not needs or -needs in false or needs in self.facts, "a literal is missing")
+                terms.append(weight * form)
+                any_strict |= strict
+            require(any_strict and not total(terms), "the rows do not sum to 0 < 0")
+        if len(clause) == 1:
+            self.facts.add(clause[0])
+
+    def row(self, kind: str, k: int = 0, arm: int = 0, *, largest: Json) -> tuple[Form, bool, int]:
+        """Rule (rows). With t for the value of node K, these are the rows, and when each holds.
+
+            goal           goal < 0            always, by supposition
+            atom K         form < 0            if Boolean K is true
+            atom -K        -form <= 0          if Boolean K is false
+            floor K ARM    arm - t <= 0        always, since t is the largest arm
+            ceiling K ARM  t - arm <= 0        if a split or the node's Boolean picks that arm
+            sign K         arm 0 - arm 1 < 0   if the node's Boolean is false
+
+        Each row comes with whether it is strict, and with the literal that it needs, if any."""
+        if kind == "goal":
+            return self.goal, True, 0
+        if kind == "atom":
+            require(abs(k) in self.atoms, "a row names no atom")
+            return (1 if k > 0 else -1) * self.atoms[abs(k)], k > 0, k
+        arms = self.f.arms(k)
+        require(0 <= arm < len(arms), f"node {k} has no arm {arm}")
+        if kind == "floor":
+            return arms[arm] - symbol(k), False, 0
+        if kind == "ceiling" and (k, arm) == largest:
+            return symbol(k) - arms[arm], False, 0
+        require(k in self.booleans, f"node {k} has no Boolean")
+        if kind == "ceiling":
+            return symbol(k) - arms[arm], False, (1 if arm == 0 else -1) * self.booleans[k]
+        return arms[0] - arms[1], True, -self.booleans[k]
+
+    def step(self, clause: list[int], hints: list[int]) -> None:
+        """Rule (steps). Suppose that all the literals of a new clause are false, and go through
+        the earlier clauses that its hints name. If all but one of a clause's literals are false,
+        that one is true. If all are false, the supposition is wrong, and the new clause holds."""
+        require(all(hint in self.clauses for hint in hints), "a hint names no earlier clause")
+        false = set(clause)
+        for hint in hints:
+            if not (left := self.clauses[hint] - false):
+                return
+            require(len(left) == 1, f"hint {hint} leaves several literals")
+            false.add(-min(left))
+        raise Rejected("the hints reach no conflict")
+
+
+# Part 5. Reading the files
+
+LARGEST_SIZE, LARGEST_EXPONENT = 30_000_001, 1000  # or a few characters could fill the memory
+NUMBER = re.compile(r"[-+]?(\d+\s*/\s*0*[1-9]\d*|(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)", re.ASCII)
+ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
+
+
+def read(shape: Any, value: Json) -> Json:
+    """Read JSON of a shape: a list [shape], a tuple of shapes, a set of allowed strings, an object
+    of shapes (a key that ends in ? may be missing or null), any Json, or a function's to read."""
+    if isinstance(shape, list | tuple):
+        shapes = shape * len(items(value)) if isinstance(shape, list) else shape
+        require(len(items(value)) == len(shapes), f"expected {len(shapes)} entries")
+        return [at(f"[{i}]", read, s, value[i]) for i, s in enumerate(shapes)]
+    if isinstance(shape, set):
+        require(value in list(shape), f"expected {' or '.join(sorted(shape))}")
+    elif isinstance(shape, dict):
+        result = dict.fromkeys(key.rstrip("?") for key in shape)
+        require(mapping(value).keys() <= result.keys(), f"only {', '.join(result)} may be keys")
+        for key, name in zip(shape, result, strict=True):
+            if key == name or value.get(name) is not None:
+                require(name in value, f"the key {name} is missing")
+                result[name] = at(name, read, shape[key], value[name])
+        return result
+    return shape(value) if callable(shape) and shape is not Json else value
+
+
+def items(value: Json) -> Json:
+    require(isinstance(value, list), "expected a list")
+    return value
+
+
+def mapping(value: Json) -> Json:
+    require(isinstance(value, dict), "expected an object")
+    return value
+
+
+def number(value: Json) -> Fraction:
+    """An integer, "p/q", or a decimal, which means what it spells. A float is its binary value."""
+    if type(value) in (int, Fraction) or (type(value) is float and math.isfinite(value)):
+        return Fraction(value)
+    require(isinstance(value, str) and NUMBER.fullmatch(value.strip()), "expected a number")
+    require(abs(int(value.lower().partition("e")[2] or 0)) <= LARGEST_EXPONENT, "a huge exponent")
+    return Fraction("".join(value.split()))
+
+
+def integer(value: Json) -> int:
+    require(type(value) is int and abs(value) < 2**31, "expected a 32-bit integer")
+    return int(value)
+
+
+def version(value: Json) -> None:
+    require(integer(value) == 1, "this checker reads version 1 only")
+
+
+def index(value: Json, size: int) -> int:
+    i = number(value)
+    require(i.denominator == 1 and 0 <= i < size, f"expected an integer from 0 to {size - 1}")
+    return int(i)
+
+
+def members(groups: Json, size: int) -> Json:
+    return at("groups", read, [[lambda j: index(j, size)]], groups)
+
+
+def vector(entries: Json, length: int | None = None) -> Form:
+    require(entries is None or length in (None, len(entries)), f"a vector needs {length} entries")
+    return Form(enumerate(entries or []))
+
+
+def matrix(value: Json) -> Json:
+    """Rows and width, from the rows or the nonzero entries. An empty list fits any width."""
+    if not isinstance(value, dict):
+        listed = read([[number]], value)
+        return [vector(row, len(listed[0])) for row in listed], len(listed[0]) if listed else None
+    value = read({"shape": (number, number), "entries": [(number, number, number)]}, value)
+    m, n = (index(side, LARGEST_SIZE) for side in value["shape"])
+    filled: dict[int, dict[int, Fraction]] = {}
+    for i, j, c in value["entries"]:
+        require(j not in filled.setdefault(index(i, m), {}), "an entry is given twice")
+        filled[int(i)][index(j, n)] = c
+    empty = Form()
+    return [Form(filled[i].items()) if i in filled else empty for i in range(m)], n
+
+
+def width(M: Json) -> int:
+    return int(M[1] or 0)
+
+
+def rows(M: Json, m: int | None = None, n: int | None = None) -> Json:
+    """The rows of a matrix that must have m rows and n columns. A missing matrix is zero."""
+    forms, columns = M or ([Form()] * (m or 0), n)
+    require(m in (None, len(forms)), f"a matrix needs {m} rows")
+    require(columns is None or n in (None, columns), f"a matrix needs {n} columns")
+    return forms
+
+
+def unflatten(value: Json, m: int, n: int) -> Json:
+    """The tools of automatic differentiation may give a matrix as one list, row after row."""
+    if isinstance(value, list) and not any(isinstance(entry, list) for entry in value):
+        require(len(value) == m * n, f"a flat matrix needs {m * n} entries")
+        value = [value[i * n : (i + 1) * n] for i in range(m)]
+    return matrix(value)
+
+
+def one_row(value: Json) -> list[Fraction]:
+    M = unflatten(value, 1, len(value) if isinstance(value, list) else 0)
+    row = rows(M, 1)[0]
+    return [row[j] for j in range(width(M))]
+
+
+def read_problem(document: Json) -> tuple[str, Function]:
+    N, point = [number], dict[str, Json]({"point?": [number]})
+    tools = {"dialect": str, "J": one_row, "Y": one_row, "Z": Json, "L?": Json, "z?": N}
+    kinds: Json = {
+        "abs-linear": (abs_linear, {"a": N, "b": N, "Z": matrix, "L?": matrix, "c?": N} | point),
+        "abs-normal": (abs_normal, tools | {"b?": Json, "c?": N, "cy?": Json, "cz?": N} | point),
+        "graph": (graph, {"variables": Json, "nodes": Json, "output": Json} | point),
+        "max-min": (max_min, {"A": matrix, "groups": Json, "b?": N} | point),
+        "nnt": (nnt, {"Y": matrix, "groups": Json, "u": N, "w": N}),
+        "plt": (plt, {"Y": matrix, "groups": Json} | point),
+        "two-layer": (two_layer, {"X": matrix, "y": N, "u": N, "W": matrix, "loss": {"squared"}}),
+    }
+    problem = dict(mapping(document))
+    kind = at("kind", read, set(kinds), problem.pop("kind", None))
+    version(problem.pop("version", 1))
+    at("provenance", mapping, problem.pop("provenance", {}))
+    problem.pop("comment", None)
+    build, shape = kinds[kind]
+    return kind, build(**read(shape, ({"loss": "squared"} if "loss" in shape else {}) | problem))
+
+
+def form(value: Json) -> Form:
+    require(all(re.fullmatch("[0-9]{1,11}", key) for key in mapping(value)), "expected indices")
+    return Form({int(key): c for key, entry in value.items() if (c := number(entry))}.items())
+
+
+def form_or_integer(value: Json) -> Form | int:
+    return form(value) if isinstance(value, dict) else integer(value)
+
+
+def integers(text: Json) -> list[int]:
+    require(isinstance(text, str), "expected a string")
+    require(all(re.fullmatch(r"[-+]?\d+", word) for word in text.split()), "expected integers")
+    return [integer(int(word)) for word in text.split()]
+
+
+def read_certificate(document: Json) -> Json:
+    def row(name: str) -> Json:
+        kind, _, cited = name.partition(" ")
+        require(ROW_NUMBERS.get(kind) == len(integers(cited)), f"{name!r} is not a row")
+        return kind, *integers(cited)
+
+    def lemma(value: Json) -> Json:
+        cases = [lambda weights: {row(name): number(w) for name, w in mapping(weights).items()}]
+        split = {"split": integer} if "split" in mapping(value) else {}
+        return read({"clause": [integer], "cases": cases, **split}, value)
+
+    def step(text: Json) -> Json:
+        entries = integers(text)
+        require(0 in entries, "expected literals, 0 and hints")
+        return entries[: entries.index(0)], entries[entries.index(0) + 1 :]
+
+    def rate_proof(value: Json) -> Json:
+        tree = [lambda entry: None if entry is None else form_or_integer(entry)]
+        return None if value is None else read(tree if isinstance(value, list) else proof, value)
+
+    def by_type(**shapes: Json) -> Json:
+        return lambda v: read({"type": str} | shapes[read(set(shapes), mapping(v).get("type"))], v)
+
+    def notion(name: Json) -> Json:
+        return read({"frechet", "limiting", "clarke"}, str(name).lower().replace("\xe9", "e"))
+
+    merges = [(integer, integer, number)]
+    part = {"goal": form, "booleans": [form_or_integer], "lemmas": [lemma], "steps": [step]}
+    proof = {"merges": merges, "parts": [part]}
+    rates = [{"goal": form, "rate": number, "proof": rate_proof}]
+    secant = {"direction": form, "merges": merges, "parts": rates}
+    tangent = {"vector": form, "face": form, "proof": proof}
+    bounds = {k: lambda b: math.inf if b == "inf" else number(b) for k in ("lower_sq", "upper_sq")}
+    verdicts = {"stationary", "not-stationary", "unknown"}
+    shape = {
+        "format": {"sat2stat-certificate"},
+        "version": version,
+        "dimension": integer,
+        "claim": {"notion": notion, "eps": number, "verdict": verdicts, **bounds},
+        "lower?": by_type(slopes={"directions": [form]}, secants=secant),
+        "upper?": by_type(subgradient=tangent, hull={"points": [form], "weights": [number]}),
+    }
+    return read(shape, document)
+
+
+def parse(text: str, decimals: Callable[[str], object]) -> Json:
+    def without_repeats(pairs: list[tuple[str, Json]]) -> Json:
+        require(len(dict(pairs)) == len(pairs), "a key appears twice")
+        return dict(pairs)
+
+    try:
+        return json.loads(text, parse_float=decimals, object_pairs_hook=without_repeats)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise Rejected(f"not JSON: {error}") from None
+
+
+def judge(problem_text: str, certificate_text: str, floats: str = "decimal") -> tuple[int, str]:
+    """The exit code and the message for the texts of a problem and a certificate."""
+    failure, label, digits = BAD_INPUT, "error", sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    try:
+        decimals = float if floats == "binary" else str
+        kind, f = at("problem", lambda: read_problem(parse(problem_text, decimals)))
+        proof = at("certificate", lambda: read_certificate(parse(certificate_text, str)))
+        failure, label = INVALID, "invalid"
+        require(proof["dimension"] == f.n, f"the problem has {f.n} variables")
+        check_claim(kind, f, proof["claim"], proof["lower"], proof["upper"])
+        summary = "{verdict} at eps = {eps} ({lower_sq} <= squared {notion} distance <= {upper_sq})"
+        return VALID, "valid: " + summary.format(**proof["claim"])
+    except Rejected as error:
+        return failure, f"{label}: {error}"
+    finally:
+        sys.set_int_max_str_digits(digits)
+
+
+def read_text(path: str) -> str:
+    data = Path(path).read_bytes()
+    for magic, codec in ((b"\x1f\x8b", gzip), (b"\xfd7zXZ\x00", lzma), (b"BZh", bz2)):
+        data = codec.decompress(data) if data.startswith(magic) else data
+    require(not data.startswith(b"PK"), "this is a zip archive; a network's witness is not covered")
+    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description="Check a sat2stat certificate.")
+    parser.add_argument("problem")
+    parser.add_argument("certificate")
+    meaning = "whether 0.1 in the problem is 1/10 (the default) or the nearest double"
+    parser.add_argument("--floats", choices=("decimal", "binary"), default="decimal", help=meaning)
+    options = parser.parse_args(arguments)
+    try:
+        problem = read_text(place := options.problem)
+        code, message = judge(problem, read_text(place := options.certificate), options.floats)
+    except Exception as error:  # a missing file, a damaged archive, no memory: never a verdict
+        code, message = BAD_INPUT, f"error: {place}: {str(error) or type(error).__name__}"
+    stream = sys.stderr if code == BAD_INPUT else sys.stdout
+    print(message.encode("ascii", "backslashreplace").decode(), file=stream)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

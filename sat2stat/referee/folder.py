@@ -1,0 +1,164 @@
+"""Write the folder from which a referee checks a claim without installing sat2stat."""
+
+import hashlib
+import math
+import os
+import re
+import tempfile
+from decimal import Decimal
+from importlib import resources
+from pathlib import Path
+
+from sat2stat.referee import page, propositional
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.watchdog import within_memory
+from stationarity.checker import Check, check
+from stationarity.checker.certificate import Certificate
+from stationarity.checker.certificate_file import certificate_from_document, save_certificate
+from stationarity.checker.witness_file import Witness
+from stationarity.io import files
+from stationarity.io.archive import is_archive
+from stationarity.io.files import PathLike
+from stationarity.problems import Problem
+from stationarity.problems.problem_file import as_problem, problem_from_document, problem_text
+
+_PAGE_NAME = "README.md"
+_NO_MARK = rb"(?!)"  # matches no content
+_STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]|\\.)*+"|-?\d+(\.\d+)?([eE][-+]?\d+)?')
+_NO_WITNESS = (
+    "a network's witness needs ball arithmetic, which the referee's checker lacks; "
+    "verify it with check-certificate"
+)
+
+
+@within_memory
+def write_referee_folder(
+    problem: Problem | PathLike,
+    certificate: Certificate | PathLike,
+    folder: PathLike,
+    *,
+    floats: str = "decimal",
+) -> Check:
+    """Write a folder from which a claim can be checked with Python alone.
+
+    It holds `problem.json`, `certificate.json`, the checker `check.py`, a `README.md` that states
+    the claim and the rules, and a DIMACS and an LRAT file for each refutation.
+
+    Parameters
+    ----------
+    problem : Problem or path
+        The function and the point.
+    certificate : Certificate or path
+        The evidence, as `test` gives it with `certificate=True`.
+    folder : path
+        It is created if need be. Only unchanged files of an earlier call are replaced or removed.
+    floats : {"decimal", "binary"}
+        Whether 0.1 in a problem file is 1/10 or the nearest double. The folder needs no such flag.
+
+    Returns
+    -------
+    Check
+        Whether the certificate is valid, and why. If it is not, nothing is written.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read or written, if another's file would be overwritten, or if the
+        evidence is a network's witness.
+
+    Examples
+    --------
+    >>> import os, tempfile, sat2stat
+    >>> problem = sat2stat.AbsLinear(a=[2], b=[1], Z=[[1]])
+    >>> certificate = sat2stat.test(problem, certificate=True).certificate
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_referee_folder(problem, certificate, folder).valid, sorted(os.listdir(folder))
+    (True, ['README.md', 'certificate.json', 'check.py', 'problem.json'])
+    """
+    binary = files.wants_binary_floats(floats) and not isinstance(problem, Problem)
+    evidence, certificate_data = _certificate(certificate)
+    function, problem_data = _problem(problem, binary)
+    if not (outcome := check(function, evidence)):
+        return outcome
+    checker = resources.files("sat2stat.referee").joinpath("check.py").read_bytes()
+    contents = {
+        "problem.json": problem_data,
+        "certificate.json": certificate_data,
+        "check.py": checker,
+    }
+    for name, part in propositional.refutations(evidence):
+        contents[f"{name}.cnf"] = propositional.dimacs_text(part).encode()
+        contents[f"{name}.lrat"] = propositional.lrat_text(part).encode()
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+    text = page.page_text(function, evidence.claim, checker.decode(), digests, binary=binary)
+    inputs = [path for path in (problem, certificate) if isinstance(path, str | os.PathLike)]
+    try:
+        _write(Path(folder), contents | {_PAGE_NAME: text.encode()}, digests, inputs)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror or error}") from None
+    return outcome
+
+
+def _certificate(source: object) -> tuple[Certificate, bytes]:
+    if isinstance(source, Certificate):
+        with tempfile.TemporaryDirectory() as scratch:
+            save_certificate(source, path := Path(scratch, "certificate.json"))
+            return source, path.read_bytes()
+    if isinstance(source, Witness):
+        raise InputError(_NO_WITNESS)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"expected a certificate or a path, found {type(source).__name__}")
+    with located(source):
+        if is_archive(source):
+            raise InputError(_NO_WITNESS)
+        data = files.read_bytes(source, limits.CERTIFICATE_BYTES)
+        return certificate_from_document(files.parse_json(data)), data
+
+
+def _problem(source: object, binary: bool) -> tuple[Problem, bytes]:
+    if not isinstance(source, str | os.PathLike):
+        problem = as_problem(source)
+        return problem, problem_text(problem).encode()
+    with located(source):
+        data = files.read_bytes(source)
+        problem = problem_from_document(files.parse_json(data, binary_floats=binary))
+    return problem, _STRING_OR_NUMBER.sub(_in_full, files.as_utf8(data)) if binary else data
+
+
+def _in_full(token: re.Match[bytes]) -> bytes:
+    """A decimal as all the digits of its double. Every other token stays as it is."""
+    if (token[1] or token[2]) and math.isfinite(value := float(token[0])):
+        return str(Decimal(value)).encode()
+    return token[0]
+
+
+def _write(
+    folder: Path, contents: dict[str, bytes], digests: dict[str, str], inputs: list[PathLike]
+) -> None:
+    """A user's own problem.json looks like ours, so the earlier page's digests tell them apart."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; name a folder")
+    old_page = folder / _PAGE_NAME
+    files.require_side_file(old_page, rb"\A" + re.escape(page.TITLE.encode()))
+    earlier = page.listed_digests(old_page.read_text("latin-1")) if old_page.exists() else {}
+    ours = [name for name, digest in earlier.items() if _digest(folder / name) == digest]
+    stale = [name for name in ours if name not in contents]
+    for name in [*contents, *stale]:
+        files.require_not_input(folder / name, *inputs)
+    for name in digests.keys() - ours:
+        if _digest(folder / name) != digests[name]:  # equal after a run that was interrupted
+            files.require_side_file(folder / name, _NO_MARK)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in stale:
+        (folder / name).unlink()
+    for name, data in contents.items():
+        with files.whole_file(folder / name, follow_link=False) as stream:
+            stream.write(data)
+
+
+def _digest(path: Path) -> str | None:
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
