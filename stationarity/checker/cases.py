@@ -1,4 +1,12 @@
-"""Check a case analysis which shows that every piece rises along a direction."""
+"""Check a case analysis which shows that every piece rises along a direction.
+
+In abs-normal form every node is a switch: the absolute value of a form z. The analysis is a tree
+that splits on the signs of switches, so every piece lies in one of its leaves. There the magnitude
+of each switch on the path, z or -z, is a linear form in the variables. A leaf is closed in one of
+two ways. Interval arithmetic with those signs may bound the slope of all its pieces. Or positive
+multiples of nonzero magnitudes sum to zero; since each is positive inside a piece, the leaf then
+holds no piece.
+"""
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination, scaled, substituted
@@ -6,7 +14,7 @@ from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import Q
 from solvers.kernel.secant import SlopeRanges
 from stationarity.checker.certificate import Cases
-from stationarity.checker.refutation import require
+from stationarity.checker.outcome import require
 
 
 def check_cases(model: Model, direction: Form, rate: Q, cases: Cases, deadline: Deadline) -> None:
@@ -19,7 +27,6 @@ def check_cases(model: Model, direction: Form, rate: Q, cases: Cases, deadline: 
         if entry is None:
             require(SlopeRanges(model, direction, signs).least >= rate, "a case is too slow")
         elif isinstance(entry, dict):
-            # Inside a piece, each magnitude that is not the zero form is strictly positive.
             usable = all(weight > 0 and magnitudes.get(node) for node, weight in entry.items())
             require(bool(entry) and usable, "a case uses a switch that it may not")
             total = combination((weight, magnitudes[node]) for node, weight in entry.items())

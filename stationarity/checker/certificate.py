@@ -88,7 +88,32 @@ class Claim:
 
 @dataclass(frozen=True)
 class Certificate:
-    """Evidence that `check_certificate` verifies from the problem alone."""
+    """Evidence that `check_certificate` verifies from the problem alone.
+
+    `test` returns one with `certificate=True`, and `load_certificate` reads one from a file.
+
+    Attributes
+    ----------
+    claim : Claim
+        The question (`notion`, `eps`), the `verdict`, and the bounds `lower_sq` and `upper_sq` on
+        the squared distance from 0 to the subdifferential.
+    dimension : int
+        The number of variables of the problem.
+    lower, upper : object or None
+        The evidence for each bound. The bounds 0 and infinity need none.
+
+    Examples
+    --------
+    The subgradients of 3x + abs(x) at 0 fill the interval from 2 to 4:
+
+    >>> import sat2stat
+    >>> problem = sat2stat.AbsLinear(a=[3], b=[1], Z=[[1]])
+    >>> certificate = sat2stat.test(problem, eps=1, certificate=True).certificate
+    >>> print(certificate.claim.verdict, certificate.claim.lower_sq)
+    not-stationary 4
+    >>> sat2stat.check_certificate(problem, certificate).valid
+    True
+    """
 
     claim: Claim
     dimension: int

@@ -29,6 +29,9 @@ from stationarity.problems.notions import Notion, Verdict
 
 FORMAT = "sat2stat-certificate"
 VERSION = 1
+_INDEX_DIGITS = 11  # more than any model has symbols, and few enough to convert quickly
+_INTEGER_BOUND = 2**31  # literals and hints are kept in arrays of 32-bit integers
+# How many integers follow each kind of row in its name.
 _ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
 _Item = TypeVar("_Item")
 
@@ -229,6 +232,8 @@ def _weights(document: Any) -> Weights:
         if _ROW_NUMBERS.get(kind) != len(numbers):
             raise InputError(f"{brief(name)} is not a row")
         weights[(kind, *numbers, 0, 0)[:3]] = rational(weight)
+    if len(weights) < len(document):
+        raise InputError("one row is given twice, in two spellings")
     return weights
 
 
@@ -243,11 +248,12 @@ def _step(line: Any) -> Step:
 def _form(document: Any) -> Form:
     form = {}
     for key, value in _pairs(document):
-        if not (key.isascii() and key.isdigit() and len(key) < 12):
+        if not (key.isascii() and key.isdigit() and len(key) <= _INDEX_DIGITS):
             raise InputError(f"{brief(key)} is not an index")
-        if number := rational(value):
-            form[int(key)] = number
-    return form
+        form[int(key)] = rational(value)
+    if len(form) < len(document):
+        raise InputError("one index is given twice, in two spellings")
+    return form if all(form.values()) else {index: x for index, x in form.items() if x}
 
 
 def _pairs(document: Any) -> list[tuple[str, Any]]:
@@ -257,15 +263,17 @@ def _pairs(document: Any) -> list[tuple[str, Any]]:
 
 
 def _integer(value: Any) -> int:
-    if type(value) is not int or abs(value) >= 2**31:
+    if type(value) is not int or abs(value) >= _INTEGER_BOUND:
         raise InputError(f"expected a 32-bit integer, found {brief(value)}")
     return value
 
 
 def _integers(text: Any) -> "array[int]":
     try:
+        if not text.isascii() or "_" in text:  # int() would read these, and other tools not
+            raise ValueError
         return array("i", map(int, text.split()))
-    except (AttributeError, ValueError, OverflowError):
+    except (AttributeError, TypeError, ValueError, OverflowError):
         raise InputError(f"expected a string of 32-bit integers, found {brief(text)}") from None
 
 

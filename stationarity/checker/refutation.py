@@ -1,22 +1,23 @@
-"""Check a proof that a model has no descent. Nothing here is shared with the engines' search."""
+"""Check a proof that a model has no descent. Nothing here is shared with the engines' search.
+
+Merges replace abs(c z) by abs(c) abs(z), which keeps the function. It is then written as a sum of
+goals, and has no descent if no goal is ever negative. So suppose that a goal is negative at some
+point. That point gives every node a value and every Boolean a truth value. A lemma's clause is true
+there: if all its literals were false, its rows would all hold, yet positive multiples of them sum
+to 0 < 0. A step's clause follows from earlier ones by unit propagation, so it is true as well. But
+the last clause is empty, and so false: there is no such point.
+"""
 
 from collections.abc import Sequence
 
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.forms import Form, add_into, combination, scaled, substituted
 from solvers.kernel.model import Model, Node
 from solvers.kernel.proof import Clause, Lemma, Merge, Proof, Refutation, Step, Weights
 from solvers.kernel.rational import ONE, Q
+from stationarity.checker.outcome import Invalid, require
 
-
-class Invalid(Sat2StatError):
-    """The certificate fails; the message says where."""
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise Invalid(message)
+__all__ = ["Invalid", "apply_merges", "check_proof", "require"]
 
 
 def check_proof(model: Model, proof: Proof, deadline: Deadline) -> None:
@@ -47,6 +48,7 @@ def apply_merges(model: Model, merges: Sequence[Merge], deadline: Deadline) -> M
             nodes[symbol] = node
             continue
         _, into, factor = waiting.pop(symbol)
+        # With the factor 0 the node is abs(0), whatever `into` is.
         target = nodes.get(into, ()) if factor else ({},)
         if len(target) != 1 or node != (scaled(factor, target[0]),):
             raise Invalid(f"the merge of node {symbol} does not hold")
@@ -68,6 +70,7 @@ class _Rules:
             if isinstance(meaning, dict):
                 self._atoms[number] = meaning
             else:
+                # With a third arm, the larger of the first two need not be the node's value.
                 require(self._arm_count(meaning) == 2, f"Boolean {number} needs a two-armed node")
                 self._switches[meaning] = number
 
@@ -83,6 +86,7 @@ class _Rules:
     def _check_contradiction(
         self, weights: Weights, assumed: set[int], largest: tuple[int | None, int]
     ) -> None:
+        """`largest` is the node and the arm that this case of a split takes for its value."""
         total: Form = {}
         strict = False
         for (kind, index, arm), weight in weights.items():
@@ -97,10 +101,10 @@ class _Rules:
                 strict, needs = strict or index > 0, index
             elif kind == "floor":
                 self._add_arm(total, weight, index, arm)
-                add_into(total, -weight, {index: ONE})
+                add_into(total, ONE, {index: -weight})
             elif kind == "ceiling":
                 self._add_arm(total, -weight, index, arm)
-                add_into(total, weight, {index: ONE})
+                add_into(total, ONE, {index: weight})
                 if (index, arm) != largest:
                     needs = self._switch(index) * (1 if arm == 0 else -1)
             else:

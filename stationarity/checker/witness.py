@@ -1,4 +1,14 @@
-"""Check a network witness in ball arithmetic, with exact ranks for its kinks."""
+"""Check a network witness in ball arithmetic, with exact ranks for its kinks.
+
+A ball is an interval that is sure to hold the true value. Each neuron of the witness is projected
+onto its listed kinks, so that their pre-activations are exactly 0; the balls must show that no
+other pre-activation is. This point's distance from the network bounds delta. The chain rule, with
+the witness's slopes at the kinks, gives a vector whose norm bounds epsilon. To first order the
+objective is linear plus a multiple of a relu for each kink, and the kink is called convex if that
+coefficient is not negative. If all are convex, the vector is a Fréchet subgradient. Otherwise it
+is a Clarke subgradient, provided that in each neuron the spans of the convex and of the concave
+kinks' rows meet only in 0: the span qualification (SQ) of Tian and So.
+"""
 
 import math
 import os
@@ -12,15 +22,14 @@ import numpy as np
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from stationarity.checker import Check
-from stationarity.checker.refutation import Invalid, require
+from stationarity.checker.outcome import Check, Invalid, require
 from stationarity.checker.witness_file import Witness
 from stationarity.objectives.network import Floats, Network, Objective
 from stationarity.problems.notions import Notion
 
 Balls = Any  # a NumPy array of flint.arb
-_BITS = 128
-_CHUNK_CELLS = 400_000
+_BITS = 128  # so far beyond a double's 53 that the balls' radii do not show in the bounds
+_CHUNK_CELLS = 400_000  # pre-activations held as balls at once; bounds memory and deadline checks
 _balls = np.frompyfunc(flint.arb, 1, 1)
 
 
@@ -34,14 +43,18 @@ class Enclosure:
 
 
 def check_witness(network: Network, witness: Witness, deadline: Deadline = NEVER) -> Check:
+    """Whether the witness proves its claim for the network, on the witness's own objective."""
     try:
         found = enclose(network, witness, deadline)
         require(
             found.epsilon <= witness.epsilon, f"epsilon is {found.epsilon:.6g}, above the claim"
         )
         require(found.delta <= witness.delta, f"delta is {found.delta:.6g}, above the claim")
-        stronger = witness.notion != Notion.CLARKE and found.notion == Notion.CLARKE
-        require(not stronger, "a kink is not shown to be convex, so only Clarke's notion holds")
+        if found.notion == Notion.CLARKE:
+            require(
+                witness.notion == Notion.CLARKE,
+                "a kink is not shown to be convex, so only Clarke's notion holds",
+            )
     except (Invalid, InputError) as error:
         return Check(False, str(error))
     return Check(
@@ -61,12 +74,20 @@ def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> E
     """Bound the witness's distance from the network, and the norm of one of its subgradients."""
     near, objective = witness.near, witness.objective
     shapes = [{name: a.shape for name, a in n.arrays().items()} for n in (network, near)]
-    require(shapes[0] == shapes[1] and network.leak == near.leak, "it is for another architecture")
+    require(shapes[0] == shapes[1], "it is for another architecture")
+    require(
+        network.leak == near.leak,
+        f"the witness is for the leak {near.leak}, but the model's is {network.leak}; "
+        "give the leak if the model's file stores none",
+    )
     objective.require_fit(near)
-    inside = (witness.kinks >= 0) & (witness.kinks < (len(near.W), len(objective.X)))
-    require(bool(inside.all()), "a kink names no neuron or no sample")
-    require(bool(((witness.slopes >= 0) & (witness.slopes <= 1)).all()), "a slope is not in [0, 1]")
+    counts = len(near.W), len(objective.X)
+    inside = (witness.kinks >= 0).all() and (witness.kinks < counts).all()
+    require(bool(inside), "a kink names no neuron or no sample")
+    between = (witness.slopes >= 0).all() and (witness.slopes <= 1).all()
+    require(bool(between), "a slope is not in [0, 1]")
     rows = near.inputs(objective.X)
+    require((rows[:1] + 0.0).dtype == np.float64, "X must hold doubles")  # `_table` reads bytes
     # Equal rows are one kink. Adding 0.0 makes -0.0 equal to 0.0 as bytes.
     kinks: list[dict[bytes, float]] = [{} for _ in near.W]
     for (neuron, sample), slope in zip(

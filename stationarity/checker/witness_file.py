@@ -23,8 +23,36 @@ VERSION = 2
 class Witness:
     """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
 
-    The point is `near` with each neuron projected exactly onto its kinks. `kinks` has one row
-    (neuron, sample) for each, and `slopes` the relu's slope there, from 0 to 1.
+    `certify_network` finds one, and `check_certificate` verifies it.
+
+    Attributes
+    ----------
+    near : Network
+        Nearby weights. The point is `near` with each neuron projected exactly onto its kinks.
+    kinks : numpy.ndarray
+        One row (neuron, sample) for each pre-activation that is zero at the point.
+    slopes : numpy.ndarray
+        The relu's slope at each kink, from 0 to 1.
+    objective : Objective
+        The data, loss and weight decay that the claim is about.
+    notion : str
+        The subdifferential: "frechet", "limiting" or "clarke".
+    epsilon, delta : float
+        Upper bounds on the norm of a subgradient at the point, and on the point's distance from
+        the network.
+
+    Examples
+    --------
+    The network relu(x) fits both samples, so it is stationary:
+
+    >>> import sat2stat
+    >>> network, X, y = sat2stat.Network(W=[[1.0]], U=[[1.0]]), [[1.0], [2.0]], [1.0, 2.0]
+    >>> objective = dict(loss="squared", loss_reduction="sum", weight_decay=0)
+    >>> witness = sat2stat.certify_network(network, X, y, **objective).witness
+    >>> witness.epsilon, witness.delta
+    (0.0, 0.0)
+    >>> sat2stat.check_certificate(network, witness, X, y).valid
+    True
     """
 
     near: Network
@@ -68,11 +96,10 @@ def load_witness(path: PathLike) -> Witness:
         )
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise InputError(f"not a witness: its format is not {FORMAT!r}")
-        if header.get("version") == 1:
+        files.require_version(header.get("version"), VERSION, "witness format")
+        if header["version"] == 1:
             outputs = "mean" if header.get("loss") == "mse" else "sum"
             header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
-        else:
-            files.require_version(header.get("version"), VERSION, "witness format")
         claim = ["notion", "epsilon", "delta"]
         settings = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
         settings += ["loss_outputs", "loss_decimals"]

@@ -9,6 +9,7 @@ symbols 1 and 2.
 """
 
 import copy
+from fractions import Fraction
 
 
 def function(output, **nodes):
@@ -121,8 +122,25 @@ HONEST = {
     "cases": BY_CASES,
 }
 
+# max(w/2 + u relu(v), w/2 - abs(w)) at u = v = w = 0 has the local model w/2. The second piece is
+# the larger on a cusp, which the local model does not see. Its slopes make 0 a Clarke subgradient.
+CUSP = {
+    "kind": "nnt",
+    "Y": [[1, 0], [-1, 0], [0, 1], [1, 0], [-1, 0]],
+    "groups": [[0, 1, 2], [3, 4]],
+    "u": ["1/2", "-1/2", 0, "-1/2", "-3/2"],
+    "w": [0, 0],
+}
+_EITHER_SIGN = [8, None, {"7": "1", "8": "1"}]
+_CUSP_RISES = CUSP, ascent({"12": "1"}, Fraction(1, 2), [7, *_EITHER_SIGN * 2], {"5": "1"})
+
 FALSE = {
     # The claim
+    "notion that the local model does not decide": edited(
+        edited(_CUSP_RISES, "", dimension=7),
+        "lower",
+        merges=[[8, 7, "-1"], [10, 7, "1"], [11, 7, "-1"]],
+    ),
     "negative eps": edited(BY_LEMMA, "claim", eps="-1"),
     "lower bound above the evidence": edited(BY_SLOPE, "claim", lower_sq="2"),
     "upper bound below the evidence": edited(BY_SLOPE, "claim", upper_sq="1/2", lower_sq="1/4"),
@@ -203,8 +221,14 @@ FALSE = {
         lemma([], {"goal": "2", "ceiling 1 0": "1", "ceiling 1 1": "1"}), booleans=[1]
     ),
     "sign without its literal": (
-        with_abs({"x": -1}),
-        no_descent(part({"0": "-1"}, lemma([], {"goal": "2", "sign 1": "1"}), booleans=[1])),
+        with_abs({"x": -2, "a": 1}),
+        no_descent(
+            part(
+                {"0": "-2", "1": "1"},
+                lemma([], {"goal": "2", "floor 1 0": "2", "sign 1": "1"}),
+                booleans=[1],
+            )
+        ),
     ),
     "atom without its literal": (
         LINE,

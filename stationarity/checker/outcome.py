@@ -1,0 +1,46 @@
+"""What a checker answers, and how one of its rules refuses."""
+
+from dataclasses import dataclass
+
+from solvers.kernel.errors import Sat2StatError
+
+
+@dataclass(frozen=True)
+class Check:
+    """The answer of `check_certificate`. It counts as true exactly if the evidence is valid.
+
+    Attributes
+    ----------
+    valid : bool
+        Whether the evidence proves its claim for the problem. Invalid evidence proves nothing,
+        not even that the claim is false.
+    reason : str
+        What is proved, or the first rule that fails.
+
+    Examples
+    --------
+    A proof for abs(x) is no proof for -abs(x):
+
+    >>> import sat2stat
+    >>> problem = sat2stat.AbsLinear(a=[0], b=[1], Z=[[1]])
+    >>> proof = sat2stat.test(problem, certificate=True).certificate
+    >>> sat2stat.check_certificate(problem, proof).reason
+    'stationary at eps = 0 (squared Fréchet distance = 0)'
+    >>> sat2stat.check_certificate(sat2stat.AbsLinear(a=[0], b=[-1], Z=[[1]]), proof)
+    Check(valid=False, reason='the proof is for another function')
+    """
+
+    valid: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+
+class Invalid(Sat2StatError):
+    """The certificate fails; the message says where."""
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise Invalid(message)
