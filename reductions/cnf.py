@@ -21,8 +21,31 @@ _MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried wit
 class Cnf:
     """Clauses of DIMACS literals over the variables 1 to `variables`.
 
-    >>> Cnf([[1, -2], [2]]).satisfied_by([1, 2])
-    True
+    Parameters
+    ----------
+    clauses : iterable of iterables of int
+        The literal 3 says that variable 3 is true, and -3 that it is false.
+    variables : int, optional
+        By default the largest variable that occurs.
+    warnings : iterable of str
+        What a reader had to assume about the file.
+
+    Attributes
+    ----------
+    clauses, variables, warnings
+        The arguments, as tuples and a number.
+
+    Raises
+    ------
+    InputError
+        If a literal is 0, no integer, or beyond `variables`.
+
+    Examples
+    --------
+    >>> from sat2stat import Cnf
+    >>> formula = Cnf([[1, -2], [2]])
+    >>> formula.satisfied_by([1, 2]), formula.first_violated([1, -2])
+    (True, 1)
     """
 
     clauses: tuple[Clause, ...] = field(repr=False)
@@ -53,16 +76,61 @@ class Cnf:
 
     @property
     def literals(self) -> int:
+        """The total length of the clauses."""
         return sum(map(len, self.clauses))
 
     def first_violated(self, assignment: Iterable[int]) -> int | None:
-        """The position of the first clause without a true literal."""
+        """The position of the first clause without a true literal.
+
+        Parameters
+        ----------
+        assignment : iterable of int
+            The literals that are true.
+
+        Returns
+        -------
+        int or None
+            Counted from 0; None if every clause is satisfied.
+
+        Raises
+        ------
+        InputError
+            If it holds a literal and its negation.
+
+        Examples
+        --------
+        >>> from sat2stat import Cnf
+        >>> Cnf([[1], [2]]).first_violated([1, -2])
+        1
+        """
         true = set(assignment)
         if any(-literal in true for literal in true):
             raise InputError("the assignment makes a variable both true and false")
         return next((i for i, clause in enumerate(self.clauses) if true.isdisjoint(clause)), None)
 
     def satisfied_by(self, assignment: Iterable[int]) -> bool:
+        """Whether every clause holds a true literal.
+
+        Parameters
+        ----------
+        assignment : iterable of int
+            The literals that are true.
+
+        Returns
+        -------
+        bool
+
+        Raises
+        ------
+        InputError
+            If it holds a literal and its negation.
+
+        Examples
+        --------
+        >>> from sat2stat import Cnf
+        >>> Cnf([[1, -2], [2]]).satisfied_by([1, 2])
+        True
+        """
         return self.first_violated(assignment) is None
 
 

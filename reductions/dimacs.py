@@ -32,10 +32,33 @@ _NOT_CNF = {
 
 
 def read_dimacs(path: PathLike, *, ignore_header: bool = False) -> Cnf:
-    """Read a file, compressed or not, or standard input for "-".
+    """Read a formula from a DIMACS file.
 
-    What had to be assumed is in the formula's `warnings`. A file with fewer clauses than its
-    header declares is refused, unless `ignore_header` is set.
+    Parameters
+    ----------
+    path : path
+        The file, compressed or not, or "-" for standard input.
+    ignore_header : bool
+        Read a file with fewer clauses than its header declares, which may be truncated.
+
+    Returns
+    -------
+    Cnf
+        Its `warnings` say what had to be assumed.
+
+    Raises
+    ------
+    InputError
+        If the file is no plain CNF. The message gives the line and the cause.
+
+    Examples
+    --------
+    >>> from sat2stat import read_dimacs
+    >>> with open("small.cnf", "w") as file:
+    ...     for line in ("p cnf 2 2", "1 -2 0", "2 0"):
+    ...         print(line, file=file)
+    >>> read_dimacs("small.cnf").clauses
+    ((1, -2), (2,))
     """
     with located(path):
         return parse_dimacs(files.read_bytes(path), ignore_header=ignore_header)
@@ -153,5 +176,32 @@ def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> str:
 
 
 def write_dimacs(cnf: Cnf, path: PathLike, *, comments: Iterable[str] = ()) -> None:
-    """Write a formula, compressed if the name ends in .gz, .xz or .bz2."""
+    """Write a formula, compressed if the name ends in .gz, .xz or .bz2.
+
+    Parameters
+    ----------
+    cnf : Cnf
+        The formula. A list of clauses or a PySAT `CNF` also does.
+    path : path
+        The file to write.
+    comments : iterable of str
+        Lines to put above the header.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    InputError
+        If `cnf` is no formula.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sat2stat import Cnf, write_dimacs
+    >>> write_dimacs(Cnf([[1, -2]]), "small.cnf", comments=["one clause"])
+    >>> Path("small.cnf").read_text().splitlines()
+    ['c one clause', 'p cnf 2 1', '1 -2 0']
+    """
     files.write_text(path, dimacs_text(as_cnf(cnf), comments))

@@ -52,7 +52,31 @@ class GraphInstance:
 
 
 def reduce_max_cut(graph: Any) -> GraphInstance:
-    """box(Laplacian) = 4 maxcut. Edges may have a nonnegative `weight`."""
+    """MAX-CUT as a polar operator: the hard-tanh polar of the Laplacian is 4 times the best cut.
+
+    Parameters
+    ----------
+    graph : networkx.Graph or path
+        Edges may have a nonnegative `weight`. A path names a DIMACS edge file.
+
+    Returns
+    -------
+    GraphInstance
+        The `matrix` and `transfer` for `polar`, with `optimum` and `decode` to read its result.
+
+    Raises
+    ------
+    InputError
+        If the graph is directed, empty or too large, or a weight is negative.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> from sat2stat.convex import polar, reduce_max_cut
+    >>> instance = reduce_max_cut(nx.cycle_graph(5))
+    >>> instance.optimum(polar(instance.matrix, instance.transfer).value)
+    4.0
+    """
     graph = _checked(graph)
     if (_node_weights(graph) != 1).any():
         warnings.warn("a cut weighs edges, so the node weights are not used", stacklevel=2)
@@ -69,6 +93,29 @@ def reduce_stable_set(graph: Any) -> GraphInstance:
     Nodes may have a nonnegative `weight`; s holds the square roots, and t is at least the total.
     A maximiser is a top eigenvector on its support. An edge there would lift that eigenvalue to
     tn + t, which no nonnegative vector on it reaches. So the support is stable.
+
+    Parameters
+    ----------
+    graph : networkx.Graph or path
+        A path names a DIMACS edge file.
+
+    Returns
+    -------
+    GraphInstance
+        The `matrix` and `transfer` for `polar`, with `optimum` and `decode` to read its result.
+
+    Raises
+    ------
+    InputError
+        If the graph is directed, empty or too large, or has a loop or a negative weight.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> from sat2stat.convex import polar, reduce_stable_set
+    >>> instance = reduce_stable_set(nx.path_graph(3))
+    >>> instance.decode(polar(instance.matrix, instance.transfer).point)
+    {0, 2}
     """
     graph = _checked(graph)
     if nx.number_of_selfloops(graph):
@@ -101,7 +148,32 @@ def _checked(graph: Any) -> Any:
 
 
 def read_graph(path: PathLike) -> Any:
-    """A DIMACS edge file: "p edge NODES EDGES", then "e U V", "e U V WEIGHT" or "n U WEIGHT"."""
+    """A DIMACS edge file: "p edge NODES EDGES", then "e U V", "e U V WEIGHT" or "n U WEIGHT".
+
+    Parameters
+    ----------
+    path : path
+        The file, compressed or not.
+
+    Returns
+    -------
+    networkx.Graph
+        Its nodes are numbered from 1.
+
+    Raises
+    ------
+    InputError
+        If the file is malformed or truncated. The message gives the cause.
+
+    Examples
+    --------
+    >>> from sat2stat.convex import read_graph
+    >>> with open("path.col", "w") as file:
+    ...     for line in ("p edge 3 2", "e 1 2", "e 2 3"):
+    ...         print(line, file=file)
+    >>> list(read_graph("path.col").edges)
+    [(1, 2), (2, 3)]
+    """
     with located(path):
         text = (
             files.as_utf8(files.read_bytes(path)).replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")

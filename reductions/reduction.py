@@ -48,6 +48,27 @@ class Instance:
 
     The formula is satisfiable exactly when testing `problem` for `notion` at `eps` gives the
     verdict `satisfiable`.
+
+    Attributes
+    ----------
+    formula : Cnf
+        The formula that `reduce` was given.
+    problem : Problem
+        What it became.
+    reduction : str
+        The reduction's name.
+    notion, eps, satisfiable
+        The question to ask of `problem`, and the verdict that means "satisfiable".
+
+    Examples
+    --------
+    >>> from sat2stat import reduce, test
+    >>> instance = reduce([[1, 2], [-1]])
+    >>> result = test(instance.problem, notion=instance.notion, eps=instance.eps)
+    >>> result.verdict == instance.satisfiable
+    True
+    >>> instance.decode(result.direction)
+    (-1, 2)
     """
 
     formula: Cnf
@@ -58,18 +79,22 @@ class Instance:
 
     @property
     def reduction(self) -> str:
+        """The name of the reduction that made the problem."""
         return self._reduction.name
 
     @property
     def notion(self) -> Notion:
+        """The subdifferential to test."""
         return self._reduction.notion
 
     @property
     def eps(self) -> Fraction:
+        """The tolerance to test at."""
         return fraction(self._reduction.eps)
 
     @property
     def satisfiable(self) -> Verdict:
+        """The verdict that means that the formula is satisfiable."""
         return self._reduction.satisfiable
 
     @cached_property
@@ -77,7 +102,29 @@ class Instance:
         return self.problem.local_model()
 
     def encode(self, assignment: Iterable[int]) -> tuple[Fraction, ...]:
-        """The witness of a satisfying assignment, given as DIMACS literals."""
+        """The witness of a satisfying assignment.
+
+        Parameters
+        ----------
+        assignment : iterable of int
+            DIMACS literals. A variable that is left out is false.
+
+        Returns
+        -------
+        tuple of Fraction
+            A vector in the problem's variables; for most reductions, a descent direction.
+
+        Raises
+        ------
+        InputError
+            If the assignment violates a clause.
+
+        Examples
+        --------
+        >>> from sat2stat import reduce
+        >>> reduce([[1, 2], [-1]]).encode([-1, 2])
+        (Fraction(-1, 1), Fraction(1, 1))
+        """
         literals = self._rewriting.extend(set(assignment))
         if (violated := self.formula.first_violated(literals)) is not None:
             raise InputError(f"the assignment violates clause {violated + 1}")
@@ -88,7 +135,26 @@ class Instance:
     def decode(self, witness: object) -> Assignment:
         """The satisfying assignment behind any valid witness. Both are checked exactly.
 
-        A witness is a vector. Of several, such as the points of a Clarke result, one must do.
+        Parameters
+        ----------
+        witness : array_like
+            A vector. Of several, such as the points of a Clarke result, one must do.
+
+        Returns
+        -------
+        tuple of int
+            One DIMACS literal for each variable.
+
+        Raises
+        ------
+        InputError
+            If the vector has the wrong length, or is no witness.
+
+        Examples
+        --------
+        >>> from sat2stat import reduce
+        >>> reduce([[1, 2], [-1]]).decode([-3, 0.5])
+        (-1, 2)
         """
         entries = as_list(witness, "direction")
         several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
@@ -103,7 +169,28 @@ class Instance:
     def decode_answer(self, answer: Answer) -> Assignment | None:
         """The checked assignment in a solver's answer to the formula or to an export.
 
-        None if the answer lists numbers that can only be a direction, or holds no model.
+        Parameters
+        ----------
+        answer : stationarity.solver_output.Answer
+            The solver's parsed output.
+
+        Returns
+        -------
+        tuple of int, or None
+            None if the answer lists numbers that can only be a direction, or holds no model.
+
+        Raises
+        ------
+        InputError
+            If the answer's model is wrong, or is for another formula.
+
+        Examples
+        --------
+        >>> from sat2stat import reduce
+        >>> from stationarity.solver_output import read_answer
+        >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
+        >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
+        (-1, 2)
         """
         readings = [
             dense(d, self.problem.dimension) for d in answer.directions(self.problem.dimension)

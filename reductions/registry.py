@@ -52,9 +52,41 @@ def reduce(
 ) -> Instance:
     """Turn a formula into a stationarity problem.
 
-    The formula is a `Cnf`, a DIMACS file, a list of clauses or a PySAT `CNF`.
-    `three_sat` first gives every clause exactly three literals. `scramble` seeds a change of
-    variables that hides the clauses from generic solvers: a sparse one, unless `dense` is set.
+    Parameters
+    ----------
+    formula : Cnf, path, list of clauses or PySAT CNF
+        A path names a DIMACS file.
+    to : str
+        "plt", "max-min", "nnt", "anft", "anft-chain", "gap", "clarke" or "two-layer".
+    three_sat : bool
+        First give every clause exactly three literals.
+    scramble : int, optional
+        Seeds a change of variables that hides the clauses from generic solvers.
+    dense : bool
+        Make that change dense, not sparse.
+
+    Returns
+    -------
+    Instance
+        The problem, the question to ask of it, and the maps between witnesses.
+
+    Raises
+    ------
+    InputError
+        If the formula or an option cannot be used, or the problem would pass a size limit.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), for the paper's own
+    reductions; `docs/mathematics.md` proves the others.
+
+    Examples
+    --------
+    An unsatisfiable formula gives a stationary point.
+
+    >>> from sat2stat import reduce, test
+    >>> print(test(reduce([[1], [-1]], "plt").problem).verdict)
+    stationary
     """
     reduction = reduction_named(to)
     if dense and scramble is None:

@@ -79,7 +79,8 @@ def lay_out(cnf: Cnf, seed: int | None, *, dense: bool = False) -> Layout:
     clauses = [generator.sample(clause, len(clause)) for clause in cnf.clauses]
     generator.shuffle(clauses)
     scales = [[generator.randint(1, 3) for _ in clause] for clause in clauses]
-    mixing = (_dense_mixing if dense else _unimodular_mixing)(cnf.variables, generator)
+    draw_mixing = _dense_mixing if dense else _unimodular_mixing
+    mixing = draw_mixing(cnf.variables, generator)
     return Layout(cnf.variables, clauses, mixing, scales)
 
 

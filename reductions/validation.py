@@ -35,7 +35,40 @@ DEFAULT_REDUCTIONS = "plt,nnt,anft"
 
 @dataclass(frozen=True)
 class Validation:
-    """One formula through one reduction. The fields are those of `validate --json`."""
+    """One formula through one reduction. The fields are those of `validate --json`.
+
+    Attributes
+    ----------
+    file : str or None
+        The formula's file, if it came from one.
+    reduction, variables, clauses
+        The reduction's name, and the formula's size.
+    sat : bool or None
+        PySAT's answer; None if time ran out.
+    verdict : Verdict
+        The stationarity test's answer.
+    agree : bool or None
+        Whether the answers match and the witnesses translate; None if an answer is missing.
+    certificate : {"valid", "invalid", "none"}
+        What the checker said.
+    certified : bool
+        Whether that is "valid".
+    assignment : tuple of int, or None
+        The satisfying assignment decoded from the test's witness.
+    warnings, faults : tuple of str
+        What was assumed or cut short, and what went wrong.
+    seconds : dict
+        The time of each stage: "reduce", "test", "check" and "sat".
+    reproducer : str or None
+        The folder with the files that reproduce a fault.
+
+    Examples
+    --------
+    >>> from sat2stat import validate
+    >>> (row,) = validate([[1, 2], [-1]], "plt")
+    >>> row.sat, row.assignment, row.to_json()["certificate"]
+    (True, (-1, 2), 'valid')
+    """
 
     file: str | None
     reduction: str
@@ -55,6 +88,19 @@ class Validation:
     """The folder with the files that reproduce a fault."""
 
     def to_json(self) -> dict[str, Any]:
+        """The row as `sat2stat validate --json` prints it.
+
+        Returns
+        -------
+        dict
+            Every field, ready for `json.dumps`.
+
+        Examples
+        --------
+        >>> from sat2stat import validate
+        >>> validate([[1]], "plt")[0].to_json()["agree"]
+        True
+        """
         return dict(vars(self))
 
 
@@ -68,11 +114,38 @@ def validate(
     scramble: int | None = None,
     reproducers: PathLike | None = None,
 ) -> list[Validation]:
-    """Validate reductions on a formula or a DIMACS file; one result for each reduction.
+    """Reduce a formula, test the problem, check the certificate, and compare with PySAT.
 
-    `timeout` applies to PySAT, to each test and to each check. A disagreement is saved under
-    the folder `reproducers`, if one is given. With `to="all"`, a reduction that would pass a
-    size limit is left out.
+    Parameters
+    ----------
+    formula : Cnf, path, list of clauses or PySAT CNF
+        A path names a DIMACS file.
+    to : str or iterable of str
+        Reductions, as a list or as in "plt,nnt". "all" leaves out any that would pass a size limit.
+    engine : str
+        As in `test`.
+    timeout : float, optional
+        Seconds for PySAT, for each test and for each check.
+    three_sat, scramble
+        As in `reduce`.
+    reproducers : path, optional
+        The folder under which a disagreement is saved.
+
+    Returns
+    -------
+    list of Validation
+        One for each reduction. A disagreement is reported there, not raised.
+
+    Raises
+    ------
+    InputError
+        If the formula or an option cannot be used, or a named reduction would pass a size limit.
+
+    Examples
+    --------
+    >>> from sat2stat import validate
+    >>> [(row.reduction, row.sat, row.agree) for row in validate([[1], [-1]], "plt,nnt")]
+    [('plt', False, True), ('nnt', False, True)]
     """
     job = Job(to, engine, timeout, three_sat, scramble, reproducers)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
@@ -139,7 +212,8 @@ class Job:
             warnings += result.notes
             stage = "decoding"
             answer = referee.answer()
-            deadline = Deadline(self._timeout) if verdict != Verdict.UNKNOWN else deadline
+            if verdict != Verdict.UNKNOWN:
+                deadline = Deadline(self._timeout)
             assignment, faults = enforce(lambda: _compare(instance, result, answer), deadline)
             agree = None if answer.sat is None or verdict == Verdict.UNKNOWN else not faults
             if (certificate := result.certificate) is not None and verdict != Verdict.UNKNOWN:
@@ -149,7 +223,8 @@ class Job:
                         lambda: check(instance.problem, certificate, deadline), deadline
                     )
                 status = "valid" if outcome else "invalid"
-                faults += [] if outcome else [f"the certificate is invalid: {outcome.reason}"]
+                if not outcome:
+                    faults.append(f"the certificate is invalid: {outcome.reason}")
         except OutOfTime:
             warnings.append(f"{stage} reached the time limit")
         sat, _, seconds["sat"] = referee.answer()
@@ -192,8 +267,10 @@ class Job:
 
     def _save(self, parent: Path, instance: Instance, result: Result, row: Validation) -> str:
         command = f"sat2stat validate formula.cnf --to {row.reduction} --engine {self._engine}"
-        command += " --three-sat" if self._three_sat else ""
-        command += "" if self._scramble is None else f" --scramble {self._scramble}"
+        if self._three_sat:
+            command += " --three-sat"
+        if self._scramble is not None:
+            command += f" --scramble {self._scramble}"
         digest = hashlib.sha256((command + dimacs_text(instance.formula)).encode()).hexdigest()
         stem = re.sub(r"[^\w-]", "_", Path(row.file or "formula").name.partition(".")[0])[:60]
         folder = parent / f"{stem}-{row.reduction}-{digest[:8]}"

@@ -22,12 +22,48 @@ def test(
 ) -> Result:
     """Decide whether dist(0, subdifferential) <= eps at the problem's point.
 
-    `notion` is "frechet", "clarke" or "limiting". With `distance`, the search goes on until the
-    distance itself is known. After `timeout` seconds the result holds the bounds reached.
+    Parameters
+    ----------
+    problem : Problem or path
+        The function and the point, or a problem file.
+    notion : {"frechet", "clarke", "limiting"}
+        Which subdifferential is meant.
+    eps : number or str
+        The tolerance, 0 or more. A string such as "1/3" is read exactly.
+    distance : bool
+        Go on until the distance itself is known, and not only its side of `eps`.
+    engine : {"search", "enumerate", "milp"}
+        What looks for descent. "search:ROUTE" runs one route of the search alone.
+    timeout : float, optional
+        After this many seconds the result holds the bounds reached, and may say "unknown".
+    certificate : bool
+        Also build a proof for `check_certificate`.
 
-    >>> from sat2stat import AbsLinear
-    >>> test(AbsLinear(a=[2], b=[1], Z=[[1]]), distance=True).distance_sq
-    Fraction(1, 1)
+    Returns
+    -------
+    Result
+        Its `verdict` is "stationary", "not-stationary" or "unknown". It also holds exact bounds on
+        the squared distance, any descent direction found, and the certificate.
+
+    Raises
+    ------
+    InputError
+        If the file or an option cannot be used, or the problem passes a size limit.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), which shows how hard the
+    question is.
+
+    Examples
+    --------
+    2x + abs(x) descends to the left, and its subdifferential at 0 is [1, 3].
+
+    >>> from sat2stat import test, variables
+    >>> x = variables(1)
+    >>> result = test((2 * x + abs(x)).at([0]), distance=True)
+    >>> print(result.verdict, result.distance_sq)
+    not-stationary 1
     """
     return decide(
         as_problem(problem),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sat2stat.loaders.training import training_from
+from sat2stat.loaders.training import ObjectiveOptions, training_from
 from solvers.kernel.errors import InputError
 from stationarity.networks.certify import NetworkResult, certify
 
@@ -28,18 +28,64 @@ def certify_network(
 ) -> NetworkResult:
     """Find the most nearly stationary point within `delta` of the weights, and prove it.
 
-    `model` is a fitted scikit-learn MLP or Pipeline, whose objective is inferred; or a torch
-    module, a `Network`, or a weights file, which need `loss`, `loss_reduction` and
-    `weight_decay`. `loss` is a name, a formula, a function, or one of torch's loss objects,
-    which brings its own reduction. With `eps`, the search stops at the first witness that good,
-    and a worse one is reported unverified. `method` is "polish", "round" or "paper". `timeout`
-    covers the search and the proof. Read the result's `notes`: they say where the objective may
-    differ from the one that was trained.
+    Parameters
+    ----------
+    model : scikit-learn MLP or Pipeline, torch module, Network or path
+        The trained network. A fitted scikit-learn model brings its objective; the others need
+        `loss`, `loss_reduction` and `weight_decay`.
+    X, y : array_like, optional
+        The training data, a row for each sample. A weights file may hold them instead.
+    loss : str, function or torch loss, optional
+        "squared", "mse", "logistic", "softmax", or a formula or function of `out` and `y`. One of
+        torch's loss objects brings its own reduction.
+    loss_reduction : {"mean", "sum"}, optional
+        How the samples' losses are combined.
+    weight_decay : float, optional
+        The objective adds this times half the squared norm of the weights.
+    decay_biases : bool
+        Whether that norm covers the biases.
+    sample_weight : array_like, optional
+        A weight of 0 or more for each sample.
+    leak : float, optional
+        The activation's slope below zero, for a file that stores none.
+    delta : float
+        How far from the weights to look, in the Euclidean norm.
+    eps : float, optional
+        Stop at the first witness this good, and report a worse one unverified.
+    notion : {"clarke", "frechet", "limiting"}
+        Which subdifferential is meant.
+    method : {"polish", "round", "paper"}
+        Round onto nearby kinks and take Newton steps; only round; or use Tian and So's rounding.
+    timeout : float, optional
+        Seconds for the search and the proof together.
+
+    Returns
+    -------
+    NetworkResult
+        The bounds, and their witness if `verified`. Read its `notes`: they say where the objective
+        may differ from the one that was trained.
+
+    Raises
+    ------
+    InputError
+        If the model is no two-layer ReLU network, the data does not fit it, or the objective is
+        incomplete.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Section 5.
+
+    Examples
+    --------
+    >>> from sat2stat import Network, certify_network
+    >>> network = Network(W=[[1.001]], U=[[1.0]])
+    >>> result = certify_network(
+    ...     network, [[1], [2]], [1, 2], loss="squared", loss_reduction="sum", weight_decay=0
+    ... )
+    >>> result.verified, result.epsilon < 1e-9, result.delta < 0.001
+    (True, True, True)
     """
-    training = training_from(
-        model,
-        X,
-        y,
+    options = ObjectiveOptions(
         loss=loss,
         loss_reduction=loss_reduction,
         weight_decay=weight_decay,
@@ -47,6 +93,7 @@ def certify_network(
         sample_weight=sample_weight,
         leak=leak,
     )
+    training = training_from(model, X, y, **options)
     return certify(
         training.network,
         training.objective,
@@ -62,8 +109,34 @@ def certify_network(
 class StoppingRule:
     """Call it with the model after each step; it is true once (eps, delta) is verified.
 
-    It looks at every `every`-th call. Other options are those of `certify_network`, and
-    `result` holds the latest result.
+    Parameters
+    ----------
+    X, y : array_like
+        The training data.
+    eps, delta : float
+        Stop once a point within `delta` is proved to have a subgradient of norm at most `eps`.
+    every : int
+        Only every `every`-th call looks at the model; the others are false.
+    **options
+        Further options of `certify_network`.
+
+    Attributes
+    ----------
+    result : NetworkResult or None
+        What the latest look found.
+
+    Raises
+    ------
+    InputError
+        If `every` is below 1. A call raises what `certify_network` does.
+
+    Examples
+    --------
+    >>> from sat2stat import Network, StoppingRule
+    >>> objective = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+    >>> stop = StoppingRule([[1]], [1], eps=1e-6, delta=0.01, every=1, **objective)
+    >>> stop(Network([[2]], [[1]])), stop(Network([[1.001]], [[1]]))
+    (False, True)
     """
 
     def __init__(

@@ -16,7 +16,43 @@ _ZERO = Fraction(0)
 
 @dataclass(frozen=True)
 class Result:
-    """The answer to "is dist(0, subdifferential) <= eps?". Numbers are exact, or math.inf."""
+    """The answer to "is dist(0, subdifferential) <= eps?". Numbers are exact, or math.inf.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        "stationary", "not-stationary" or "unknown".
+    notion, eps, engine
+        The question, and the engine that answered it.
+    exact : bool
+        False only where a floating-point engine claims that there is no descent.
+    certified : bool
+        Whether the answer is one that a certificate proves in full. `notes` says why if not.
+    lower_sq, upper_sq : Fraction or inf
+        Bounds on the squared distance, which is inf for an empty subdifferential.
+    direction : tuple of Fraction, or None
+        A direction with a negative directional derivative, if one was found.
+    subgradient : tuple of Fraction, or None
+        The nearest subgradient found; its squared norm is `upper_sq`.
+    pieces : tuple of (weight, direction)
+        For Clarke and limiting: convex weights, and the directions in which the (sub)gradients that
+        they combine into `subgradient` are found.
+    certificate : Certificate or None
+        The proof, if one was asked for and found.
+    seconds : float
+        The time taken.
+    notes : tuple of str
+        Why an answer is unknown or not certified.
+    details : dict
+        Facts particular to the kind of problem, such as `signature`, `likq` or `sq`.
+
+    Examples
+    --------
+    >>> from sat2stat import test, variables
+    >>> result = test(abs(variables(1)).at([0]))
+    >>> result.verdict == "stationary", result.direction, result.to_json()["distance_sq"]
+    (True, None, '0')
+    """
 
     verdict: Verdict
     notion: Notion
@@ -57,6 +93,20 @@ class Result:
         return True
 
     def to_json(self) -> dict[str, Any]:
+        """The result as `sat2stat test --json` prints it.
+
+        Returns
+        -------
+        dict
+            Ready for `json.dumps`. Exact numbers become strings, and the certificate is left out.
+
+        Examples
+        --------
+        >>> from sat2stat import test, variables
+        >>> test((variables(1) / 2).at([0]), distance=True).to_json()["distance_sq"]
+        '1/4'
+        """
+
         def numbers(values: tuple[Fraction, ...] | None) -> list[str] | None:
             return None if values is None else ["0" if v is _ZERO else spell(v) for v in values]
 

@@ -28,10 +28,45 @@ def run_campaign(
     scheduler: str | None = None,
     progress: Callable[[Run, int, int], None] | None = None,
 ) -> dict[str, int]:
-    """Append the runs that `results` lacks, and return how many of them had each outcome.
+    """Run every tester on every instance of a suite, appending the runs that `results` lacks.
 
-    `testers` lists built-in names, TOML files and functions, or maps names to them. A function
-    takes a problem, and returns a verdict, a descent direction or a `Result`.
+    Parameters
+    ----------
+    suite : path
+        A folder that `generate` wrote.
+    testers : list or dict
+        Built-in names, TOML files and functions, or a map from names to them. A function takes a
+        problem, and returns a verdict, a descent direction or a `Result`.
+    results : path
+        A file with one JSON line for each run. The same call resumes it.
+    timeout, memory_mb : float
+        Each run's limits, in seconds and megabytes.
+    jobs : int, optional
+        How many runs at once; by default one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : function, optional
+        Called with each run, the number done and the total.
+
+    Returns
+    -------
+    dict
+        How many of the new runs had each outcome.
+
+    Raises
+    ------
+    InputError
+        If the suite, a tester or a limit cannot be used, or `results` holds runs of another tester
+        of the same name.
+    Sat2StatError
+        If the cluster fails.
+
+    Examples
+    --------
+    >>> from sat2stat import generate, run_campaign
+    >>> entries = generate("pigeonhole", "suite", sizes=[2])
+    >>> run_campaign("suite", ["search"], "runs.jsonl", jobs=1)
+    {'correct': 1}
     """
     if not (0 < timeout < math.inf and 0 < memory_mb < math.inf and (jobs is None or jobs > 0)):
         raise InputError("the time limit, the memory limit and the number of jobs must be positive")

@@ -33,7 +33,36 @@ th { position: sticky; top: 0; background: #f3f3f3 } img { max-width: 100% }
 
 
 def write_report(results: PathLike | Sequence[PathLike], folder: PathLike | None = None) -> Scores:
-    """Score one or more results files; with a folder, write the report's files into it."""
+    """Score one or more results files; with a folder, write the report's files into it.
+
+    Parameters
+    ----------
+    results : path or sequence of paths
+        Files that `run_campaign` wrote.
+    folder : path, optional
+        Gets index.html, summary.csv, runs.csv and the plots as PDF.
+
+    Returns
+    -------
+    Scores
+        The `table` of scores, all the `runs`, and those that were `wrong`.
+
+    Raises
+    ------
+    InputError
+        If a results file cannot be used, or the report would overwrite a file that is not its own.
+    ImportError
+        If a folder is given and matplotlib is missing.
+
+    Examples
+    --------
+    >>> from sat2stat import generate, run_campaign, write_report
+    >>> entries = generate("pigeonhole", "suite", sizes=[2])
+    >>> outcomes = run_campaign("suite", ["enumerate"], "runs.jsonl", jobs=1)
+    >>> scores = write_report("runs.jsonl")
+    >>> len(scores.runs), len(scores.wrong)
+    (1, 0)
+    """
     inputs = [results] if isinstance(results, str | os.PathLike) else list(results)
     scores = score(inputs)
     if folder is None:
@@ -81,7 +110,8 @@ def _page(scores: Scores, drawn: dict[str, Any]) -> str:
         parts.append(
             _table(("tester", "family", "size", "instance", "it said", "but"), rows[:_SHOWN_RUNS])
         )
-        parts += ["<p>runs.csv lists the rest.</p>"] * (len(wrong) > _SHOWN_RUNS)
+        if len(wrong) > _SHOWN_RUNS:
+            parts.append("<p>runs.csv lists the rest.</p>")
     parts += [
         "<h2>Scores</h2>",
         _table(COLUMNS, scores.table),

@@ -158,7 +158,8 @@ def _from_table(name: str, table: Any, home: Path) -> Tester:
     if not words or not (words[0] in ("{python}", *local) or shutil.which(words[0])):
         raise InputError(f"command: the program {words[0] if words else ''!r} was not found")
     command = [f"{{here}}/{word}" if word in local else word for word in words]
-    command += [] if any("{problem}" in word for word in words) else ["{problem}"]
+    if not any("{problem}" in word for word in words):
+        command.append("{problem}")
     return Tester(name, tuple(command), suffix, str(home), (*filter(_stays_inside, local), *extra))
 
 

@@ -31,7 +31,10 @@ __all__ = [
     "reduce_stable_set",
 ]
 
-_EXACT_BY_DEFAULT = 8
+_EXACT_BY_DEFAULT = 8  # rows; a polar then has at most 3^8 faces to enumerate
+_EXACT_LIPSCHITZ_BY_DEFAULT = 12  # rows; its matrix is PSD, so only 2^12 vertices count
+_GAUGE_ROWS = 10  # proving that a matrix is outside enumerates every support
+_SMALLEST, _LARGEST = 1e-100, 1e100  # between these, products of entries fit in doubles
 _rationals = np.frompyfunc(rational, 1, 1)
 
 
@@ -49,7 +52,39 @@ def polar(
         hard-tanh  width (default 1) times s'Qs over [-1, 1]^t
         sparsemax  tr(Phi Q Phi') over `width` (default 2) rows whose columns are in the simplex
 
-    `exact` enumerates, which is the default up to size 8.
+    Parameters
+    ----------
+    matrix : array_like
+        G or Q, which is symmetric.
+    transfer : {"relu", "hard-tanh", "sparsemax"}
+        Which of the three problems to solve.
+    width : int, optional
+        The hidden width.
+    exact : bool, optional
+        Enumerate, which is the default up to size 8. Otherwise the bound may exceed the value.
+    seed : int
+        For the random starts and roundings.
+
+    Returns
+    -------
+    Polar
+        `point` reaches `value`, up to rounding, and nothing exceeds `upper`.
+
+    Raises
+    ------
+    InputError
+        If the matrix is not symmetric or is too large, or an option is out of range.
+
+    References
+    ----------
+    Ganapathiraman, Shi, Zhang and Yu, "Inductive Two-Layer Modeling with Parametric Bregman
+    Transfer" (2018).
+
+    Examples
+    --------
+    >>> from sat2stat.convex import polar
+    >>> polar([[2, -1], [-1, 2]], "hard-tanh").value
+    6.0
     """
     name, floats = transfer_named(transfer).name, _symmetric(finite_array(matrix, "matrix", 2))
     least = 2 if name == "sparsemax" else 1
@@ -81,10 +116,29 @@ def polar(
 def gauge(matrix: object) -> Fraction | float | None:
     """The gauge on the completely positive cone, for sizes up to 10: the trace inside, inf outside.
 
-    From size 5 on, a matrix on or very near the cone's boundary may give None: undecided.
+    Parameters
+    ----------
+    matrix : array_like
+        Symmetric. Its entries are read exactly.
+
+    Returns
+    -------
+    Fraction, inf or None
+        From size 5 on, a matrix on or very near the cone's boundary may give None: undecided.
+
+    Raises
+    ------
+    InputError
+        If the matrix is not symmetric, or is too large.
+
+    Examples
+    --------
+    >>> from sat2stat.convex import gauge
+    >>> gauge([[2, 1], [1, 2]]), gauge([[2, -1], [-1, 2]])
+    (Fraction(4, 1), inf)
     """
     exact = _symmetric(_rationals(np.asarray(matrix, object)))
-    limits.require_within(len(exact), 10, "rows")
+    limits.require_within(len(exact), _GAUGE_ROWS, "rows")
     value = completely_positive_gauge(exact)
     return None if value is None else public_number(value)
 
@@ -96,6 +150,33 @@ def lipschitz(
 
     It is the norm of the largest Clarke subgradient at 0, which is returned as `point`. With
     outer weights of both signs folded into the rows, `upper` is still a bound but may be loose.
+
+    Parameters
+    ----------
+    weights : array_like
+        One row for each neuron.
+    activation : {"relu", "abs"}
+        The neurons' function.
+    exact : bool, optional
+        Enumerate the signs, which is the default up to 12 rows.
+    seed : int
+        For the random roundings.
+
+    Returns
+    -------
+    Polar
+        The constant lies between `value`, up to rounding, and `upper`, which is proved.
+
+    Raises
+    ------
+    InputError
+        If the weights are no finite matrix, or have too many rows.
+
+    Examples
+    --------
+    >>> from sat2stat.convex import lipschitz
+    >>> lipschitz([[3, 0], [0, 4]]).value
+    5.0
     """
     rows = _in_range(finite_array(weights, "weights", 2))
     if activation not in ("relu", "abs"):
@@ -106,7 +187,9 @@ def lipschitz(
         if activation == "abs"
         else np.vstack([np.ones(len(rows)), np.eye(len(rows))]) / 2
     )
-    if len(rows) <= 12 if exact is None else exact:
+    if exact is None:
+        exact = len(rows) <= _EXACT_LIPSCHITZ_BY_DEFAULT
+    if exact:
         limits.require_within(
             2 ** min(len(mixing), 64), exact_polars.MOST_CASES, "signs to enumerate"
         )
@@ -130,6 +213,6 @@ def _symmetric(matrix: Any) -> Any:
 
 def _in_range(matrix: Any) -> Any:
     limits.require_within(len(matrix), limits.CONVEX_SAMPLES, "rows")
-    if not matrix.size or not (matrix.any() <= (1e-100 < np.abs(matrix).max() < 1e100)):
+    if not matrix.size or (matrix.any() and not _SMALLEST < np.abs(matrix).max() < _LARGEST):
         raise InputError("expected entries, the largest of them between 1e-100 and 1e100")
     return matrix

@@ -29,8 +29,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-_ALPHAS = (1.0, 0.1, 0.01)
+_ALPHAS = (1.0, 0.1, 0.01)  # features are standardised, so one grid serves all data
+# Choosing alpha trains once for each alpha and fold, so these runs are small and short.
 _FOLDS, _SELECTION_SAMPLES = 3, 300
+_SELECTION_ROUNDS = 11  # and one for each output, since more classes need more atoms
+_SELECTION_ITERATIONS = 50
+_WANTED_MARGIN = 0.5  # the score's hinge; it is capped at 1, so that outliers do not choose alpha
 _CLEARLY_BETTER = 0.85  # the projection varies more, so it must win by this factor
 
 
@@ -55,14 +59,48 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
 
     Parameters
     ----------
-    transfer : "relu", "hard-tanh" or "sparsemax"
-    alpha : the decay of the first layer, or "auto" to choose it by cross-validation
-    beta : the decay of the second layer
-    width : the hidden width for hard tanh, sparsemax and the baselines
-    rounds : rounds of conditional gradient; each adds at most one atom
-    predictor : "projection" predicts through the relaxation; "network" through an ordinary
-        network fine-tuned from it; "auto" takes the projection if alpha is given, or if
-        cross-validation finds it clearly better
+    transfer : {"relu", "hard-tanh", "sparsemax"}
+        The hidden layer's function.
+    alpha : float or "auto"
+        The decay of the first layer; "auto" chooses it by cross-validation.
+    beta : float
+        The decay of the second layer.
+    width : int
+        The hidden width for hard tanh, sparsemax and the baselines.
+    rounds : int
+        Rounds of conditional gradient; each adds at most one atom.
+    predictor : {"auto", "projection", "network"}
+        "projection" predicts through the relaxation, and "network" through an ordinary network
+        fine-tuned from it. "auto" takes the projection if alpha is given, or if cross-validation
+        finds it clearly better.
+    random_state : int, RandomState or None
+        Seeds the training.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels that `fit` saw.
+    alpha_, predictor_
+        The decay and the predictor that it chose.
+
+    References
+    ----------
+    Ganapathiraman, Shi, Zhang and Yu, "Inductive Two-Layer Modeling with Parametric Bregman
+    Transfer" (2018).
+
+    Examples
+    --------
+    >>> from sat2stat import ConvexTwoLayerClassifier
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> classifier = ConvexTwoLayerClassifier(alpha=0.1, rounds=6).fit(X, y)
+    >>> classifier.predict(X).tolist()
+    [0, 1, 1, 0]
+    >>> classifier.bounds().lower <= classifier.baseline("local", restarts=1).objective
+    True
+    >>> classifier.to_network().W.shape[1]
+    2
     """
 
     def __init__(
@@ -86,6 +124,30 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the relaxation, and fine-tune an ordinary network from it.
+
+        Parameters
+        ----------
+        X, y : array_like
+            A row of features and a label for each sample.
+
+        Returns
+        -------
+        ConvexTwoLayerClassifier
+            This classifier.
+
+        Raises
+        ------
+        ValueError
+            If the data or a setting cannot be used, or there are too many samples.
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> fitted.classes_.tolist()
+        [0, 1]
+        """
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         what = "training points, and the method is quadratic in memory: train on a subset"
@@ -101,7 +163,9 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
             raise InputError("the training data has only one class")
         spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
         self.mean_, self.scale_ = X.mean(axis=0), spread * np.sqrt(np.isfinite(spread).sum() or 1)
-        targets = (2 * np.eye(len(self.classes_))[:, codes] - 1)[int(len(self.classes_) == 2) :]
+        targets = 2 * np.eye(len(self.classes_))[:, codes] - 1
+        if len(self.classes_) == 2:
+            targets = targets[1:]  # the first row is only the second's negative
         alpha = 1.0 if isinstance(self.alpha, str) else float(self.alpha)
         task = Task(
             self._inputs(X), targets, transfer_named(self.transfer), alpha, self.beta, self.width
@@ -135,9 +199,13 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                 part = replace(
                     task, inputs=task.inputs[:, kept], targets=task.targets[:, kept], alpha=alpha
                 )
-                rounds = min(self.rounds, 11 + len(task.targets))
+                rounds = min(self.rounds, _SELECTION_ROUNDS + len(task.targets))
                 relaxation = train_relaxation(
-                    part, rounds=rounds, iterations=50, closing=50, seed=self._seed
+                    part,
+                    rounds=rounds,
+                    iterations=_SELECTION_ITERATIONS,
+                    closing=_SELECTION_ITERATIONS,
+                    seed=self._seed,
                 )
                 projected = unmasked(relaxation, part)(task.inputs[:, held])
                 estimates = [
@@ -146,11 +214,13 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                 ]
                 for row, estimate in enumerate(estimates):
                     margins = task.targets[:, held] * estimate
-                    losses[row, index] += (np.clip(0.5 - margins, 0, 1) ** 2).sum()
+                    losses[row, index] += (np.clip(_WANTED_MARGIN - margins, 0, 1) ** 2).sum()
                 progress(fold * len(_ALPHAS) + index + 1, _FOLDS * len(_ALPHAS))
-        if self.predictor == "auto" and _CLEARLY_BETTER * losses[1].min() < losses[0].min():
+        by_projection, by_network = losses
+        if self.predictor == "auto" and _CLEARLY_BETTER * by_network.min() < by_projection.min():
             self.predictor_ = "network"
-        return replace(task, alpha=_ALPHAS[losses[int(self.predictor_ == "network")].argmin()])
+        chosen = by_network if self.predictor_ == "network" else by_projection
+        return replace(task, alpha=_ALPHAS[chosen.argmin()])
 
     def _inputs(self, X: Floats) -> Floats:
         return np.vstack([((X - self.mean_) / self.scale_).T, np.ones(len(X))])
@@ -165,23 +235,113 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         ]
 
     def decision_function(self, X: Any) -> Floats:
+        """Score samples.
+
+        Parameters
+        ----------
+        X : array_like
+            One row of features for each sample.
+
+        Returns
+        -------
+        ndarray
+            A score for each sample and class. With two classes, one that is positive for the
+            second.
+
+        Raises
+        ------
+        NotFittedError
+            Before `fit`.
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> (fitted.decision_function([[0], [1]]) > 0).tolist()
+        [False, True]
+        """
         check_is_fitted(self)
         return self._scores(self._network if self.predictor_ == "network" else self._relaxation, X)
 
     def predict(self, X: Any) -> Any:
+        """Label samples.
+
+        Parameters
+        ----------
+        X : array_like
+            One row of features for each sample.
+
+        Returns
+        -------
+        ndarray
+            The class with the top score, for each sample.
+
+        Raises
+        ------
+        NotFittedError
+            Before `fit`.
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> fitted.predict([[0], [1]]).tolist()
+        [0, 1]
+        """
         return self._labels(self.decision_function(X))
 
     def bounds(self) -> Bounds:
-        """The duality gap on the training data. This computes the proof, which takes a moment."""
+        """The duality gap on the training data. This computes the proof, which takes a moment.
+
+        Returns
+        -------
+        Bounds
+            `lower` is proved to lie below every network's objective, `upper` is the relaxation's
+            objective, and `gap` is their relative difference.
+
+        Raises
+        ------
+        NotFittedError
+            Before `fit`.
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> 0 < fitted.bounds().lower <= fitted.baseline("local").objective
+        True
+        """
         check_is_fitted(self)
         with threadpool_limits(1):
             return Bounds(lower_bound(self._relaxation), self._relaxation.upper)
 
     def baseline(self, name: str, restarts: int = 3) -> Baseline:
-        """Train "local" or "ffnn" on the same data with the same alpha, beta and width.
+        """Train another model on the same data, with the same alpha, beta and width.
 
-        "projection" and "network" give this classifier's own two predictors. The network's
-        objective is a cross-entropy, so it does not compare with the others.
+        Parameters
+        ----------
+        name : {"local", "ffnn", "projection", "network"}
+            The last two give this classifier's own predictors. The network's objective is a
+            cross-entropy, so it does not compare with the others.
+        restarts : int
+            How many random starts to take the best of.
+
+        Returns
+        -------
+        Baseline
+            The `objective` reached, and a function `predict`.
+
+        Raises
+        ------
+        InputError
+            If the name is unknown.
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> fitted.baseline("ffnn").predict([[0], [1]]).tolist()
+        [0, 1]
         """
         check_is_fitted(self)
         trainers = {"local": train_local, "ffnn": train_ffnn}
@@ -196,7 +356,27 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         return Baseline(objective, lambda X: self._labels(self._scores(model, X)))
 
     def to_network(self) -> Network:
-        """The ordinary ReLU network fine-tuned from the relaxation, on the original features."""
+        """The ordinary ReLU network fine-tuned from the relaxation, on the original features.
+
+        Returns
+        -------
+        Network
+            Its outputs are logits.
+
+        Raises
+        ------
+        NotFittedError
+            Before `fit`.
+        InputError
+            If the transfer is not "relu".
+
+        Examples
+        --------
+        >>> from sat2stat import ConvexTwoLayerClassifier
+        >>> fitted = ConvexTwoLayerClassifier(alpha=0.1, rounds=2).fit([[0], [1]], [0, 1])
+        >>> (fitted.to_network()([[0], [1]]) > 0).tolist()
+        [[False], [True]]
+        """
         check_is_fitted(self)
         if self._network.transfer.name != RELU.name:
             raise InputError("only the relu transfer gives a ReLU network")

@@ -40,9 +40,37 @@ def export(
 ) -> list[Path]:
     """Write the directional derivative at the problem's point, and return the files written.
 
-    An .onnx file comes with a .vnnlib property. With `convolution`, an `nnt` problem is written
-    as the paper's network instead. Numbers that the format would round are refused, unless
-    `force` is set. A warning says where a verifier may not settle the question.
+    Parameters
+    ----------
+    problem : Problem or path
+        The problem, or its file.
+    path : path
+        Its suffix picks the format: .smt2, .mps, .lp, .npz, .mat or .onnx.
+    force : bool
+        Round the numbers that the format cannot hold, which may change the answer.
+    convolution : bool
+        Write an `nnt` problem as the paper's convolutional network, in .onnx.
+
+    Returns
+    -------
+    list of Path
+        `path`, and then the .vnnlib property that comes with an .onnx file.
+
+    Raises
+    ------
+    InputError
+        If the suffix is unknown, a number would be rounded, or the file would be too large.
+
+    Warns
+    -----
+    UserWarning
+        Where a verifier may not settle the question.
+
+    Examples
+    --------
+    >>> from sat2stat import export, variables
+    >>> [path.name for path in export(abs(variables(2)).sum().at(), "descent.smt2")]
+    ['descent.smt2']
     """
     target = Path(path)
     notes: list[str] = []
@@ -152,7 +180,10 @@ def _program(model: Model, suffix: str) -> bytes:
     program, _ = big_m_program(model, whole_bounds=True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"descent.{suffix}")
-        (program.writeMPS if suffix == "mps" else program.writeLP)(str(path))
+        if suffix == "mps":
+            program.writeMPS(str(path))
+        else:
+            program.writeLP(str(path))
         return path.read_bytes()
 
 

@@ -35,7 +35,8 @@ def direction_in(data: bytes, dimension: int, *, floats: str = "decimal") -> obj
     if document.get("format") == FORMAT:
         certificate = certificate_from_document(document)
         found = certificate.lower.directions if isinstance(certificate.lower, Slopes) else ()
-        found += certificate.upper.points if isinstance(certificate.upper, Hull) else ()
+        if isinstance(certificate.upper, Hull):
+            found += certificate.upper.points
         fits = all(max(form, default=0) < certificate.dimension == dimension for form in found)
         if found and fits:
             return [dense(form, dimension) for form in found]

@@ -190,7 +190,9 @@ class Algebra:
             for mask, branch in ((condition, first), (otherwise, second))
             if isinstance(branch, Signal) or branch.numbers.any()
         ]
-        return self.add(*kept) if len(kept) == 2 else kept[0] if kept else ZERO
+        if len(kept) == 2:
+            return self.add(*kept)
+        return kept[0] if kept else ZERO
 
     def cast(self, value: Value, before: str, after: str) -> Value:
         """Single and double precision both stand for the real numbers."""
@@ -227,7 +229,8 @@ class Algebra:
         return self.add(product, self.multiply(bias, Constant(beta)))
 
     def matmul(self, first: Value, second: Value) -> Value:
-        rows, columns = "i" * (len(first.shape) > 1), "j" * (len(second.shape) > 1)
+        rows = "i" if len(first.shape) > 1 else ""
+        columns = "j" if len(second.shape) > 1 else ""
         return self.einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", first, second)
 
     def einsum(self, equation: str, *operands: Value) -> Value:

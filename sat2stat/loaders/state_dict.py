@@ -42,7 +42,10 @@ def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
     files.require_keys(weights, layers, list(biases.values()))
     matrices = {name: finite_array(weights[name], name, 2) for name in layers}
     orders = [(a, b) for a, b in (layers, layers[::-1]) if matrices[b].shape[1] == len(matrices[a])]
-    first, second = _by_name(*layers) if len(orders) == 2 else orders[0] if orders else layers
+    if len(orders) == 2:
+        first, second = _by_name(*layers)
+    else:
+        first, second = orders[0] if orders else layers
     offsets = weights.get(biases[first]), weights.get(biases[second])
     return Stored(Network(matrices[first], matrices[second], *offsets, leak), notes=tuple(notes))
 

@@ -39,8 +39,9 @@ class Stored:
             raise InputError(
                 f"X has {X.shape[1]} columns, but the network has {self.inputs} inputs"
             )
-        for layer in self.preprocessing if len(X) else ():
-            X = layer.apply(X)
+        if len(X):
+            for layer in self.preprocessing:
+                X = layer.apply(X)
         return X
 
     def __call__(self, X: Floats) -> Floats:

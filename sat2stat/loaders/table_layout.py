@@ -59,7 +59,8 @@ def cut(
         names = commented
     elif header or (header is None and _has_header(lines, width, warn)):
         names = lines.pop(0)[1]
-        names = [""] * (len(names) == width - 1) + names  # R leaves its row names unnamed
+        if len(names) == width - 1:  # R leaves its row names unnamed
+            names = ["", *names]
     if not lines:
         raise InputError("has no rows of data; if its one row is no header, give --no-header")
     for number, cells in [(lines[0][0] - 1, names), *lines]:
@@ -149,12 +150,13 @@ def _without_comments(lines: list[Line], separator: str, warn: Warn) -> list[Lin
 def _is_title(cells: list[str], width: int) -> bool:
     filled = [cell for cell in cells if cell]
     is_short = len(filled) == 1 or len(cells) < width - 1
-    return is_short and not is_number(filled[0]) and width > 1 + (not cells[0])
+    least_width = 2 if cells[0] else 3
+    return is_short and not is_number(filled[0]) and width >= least_width
 
 
 def _commented_names(above: list[str], first: list[str]) -> list[str]:
     """NumPy writes its header as a comment."""
-    names = [above[0].lstrip("# "), *above[1:]][above[0] == "#" :]
+    names = above[1:] if above[0] == "#" else [above[0].lstrip("# "), *above[1:]]
     is_header = above[0].startswith("#") and len(names) == len(first)
     return names if is_header and any(map(is_number, first)) else []
 

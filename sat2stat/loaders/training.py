@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
 from sat2stat.loaders.weights import from_arrays, load_weights
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Floats, Network, Objective, finite_array
+
+
+class ObjectiveOptions(TypedDict, total=False):
+    """What a user says about the objective. `certify_network` explains each; None is unsaid."""
+
+    loss: object
+    loss_reduction: str | None
+    weight_decay: float | None
+    decay_biases: bool
+    sample_weight: Any
+    leak: float | None
 
 
 @dataclass(frozen=True)
@@ -50,23 +61,14 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
     return stored
 
 
-def training_from(
-    model: Any,
-    X: Any,
-    y: Any,
-    *,
-    loss: object = None,
-    loss_reduction: str | None = None,
-    weight_decay: float | None = None,
-    decay_biases: bool = False,
-    sample_weight: Any = None,
-    leak: float | None = None,
-) -> Training:
-    stored = stored_from(model, leak, X)
-    notes, fitted = (
-        list(stored.notes),
-        SklearnModel.unwrap(model) if is_sklearn_model(model) else None,
-    )
+def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions]) -> Training:
+    """What the options leave unsaid comes from the model, if it is scikit-learn's."""
+    loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
+    weight_decay, decay_biases = options.get("weight_decay"), options.get("decay_biases", False)
+    sample_weight = options.get("sample_weight")
+    stored = stored_from(model, options.get("leak"), X)
+    notes = list(stored.notes)
+    fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if X is not None and sample_weight is None and "sample_weight" in stored.data:
         notes.append("the model's sample weights are not used, as other data is given")
     X, y, weights = samples_from(stored, fitted, X, y, sample_weight)

@@ -60,13 +60,49 @@ def generate(
 ) -> list[Entry]:
     """Add instances to the suite in `folder`, and return all its entries.
 
-    A source is a family's name, "graded", or a DIMACS file or folder. Formulas go through each
-    reduction in `to`. Each instance has `timeout` seconds to be built and, if the construction
-    does not give its answer, to get one with a checked certificate. 0 builds without a limit and
-    seeks no answer. What the suite already holds is not made again.
+    What the suite already holds is not made again.
 
-    `skipped` is told of each source that fails. Without it, running out of time is a warning,
-    and bad input is raised after the rest is done.
+    Parameters
+    ----------
+    sources : str or iterable
+        Names of families, "graded", and DIMACS files or folders.
+    folder : path
+        The suite's folder, which is made if needed.
+    sizes : sequence of int, optional
+        The sizes of each family's members; by default the family's own.
+    seeds : int or iterable of int
+        How many seeds, or which.
+    to : str or iterable of str
+        The reductions that each formula goes through.
+    ratio, width, margin : optional
+        For the families that have them: constraints for each variable, the size of a constraint,
+        and how near a near tie is.
+    three_sat, scramble, dense : bool
+        As in `reduce`. A scramble takes the instance's seed.
+    timeout : float or None
+        Each instance's seconds to be built and, if the construction does not give its answer, to
+        get one with a checked certificate. 0 builds without a limit and seeks no answer.
+    progress : function, optional
+        Called with each finished entry.
+    skipped : function, optional
+        Called with the error of each source that fails. Without it, running out of time is a
+        warning, and bad input is raised after the rest is done.
+
+    Returns
+    -------
+    list of Entry
+        Each has a `file` within the folder, a `family`, a `size` and an `answer`.
+
+    Raises
+    ------
+    InputError
+        If a source or an option cannot be used.
+
+    Examples
+    --------
+    >>> from sat2stat import generate
+    >>> [(entry.size, entry.answer) for entry in generate("pigeonhole", "suite", sizes=[2])]
+    [(2, 'stationary')]
     """
     names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     to = to if isinstance(to, str) else list(to)
@@ -80,11 +116,11 @@ def generate(
     failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
         run = _Run(suite, timeout, progress or (lambda _: None), skipped or failures.append)
-        for recipe in GRADED if "graded" in names else ():
-            for source in run.sources(recipe["sources"], recipe.get("sizes"), seed_list, {}):
-                run.add(
-                    source, recipe.get("to", "plt"), {"scramble": recipe.get("scramble", False)}
-                )
+        if "graded" in names:
+            for recipe in GRADED:
+                own_disguise = {"scramble": recipe.get("scramble", False)}
+                for source in run.sources(recipe["sources"], recipe.get("sizes"), seed_list, {}):
+                    run.add(source, recipe.get("to", "plt"), own_disguise)
         for source in run.sources([n for n in names if n != "graded"], sizes, seed_list, options):
             run.add(source, to, disguise)
     for failure in failures:

@@ -1,4 +1,10 @@
-"""The factor Phi of T = Phi'Phi, as a box-constrained array that L-BFGS-B can move."""
+"""The factor Phi of T = Phi'Phi, as a box-constrained array that L-BFGS-B can move.
+
+The relaxation is convex in T, but its constraints on T are hard to project onto. An atom is a row,
+or a block of rows, of hidden values that the transfer can produce, and every T built from atoms is
+feasible by construction. The polar operator proposes the atom along which the objective falls
+fastest; a poor one slows training but breaks no constraint.
+"""
 
 from collections.abc import Callable
 
@@ -8,8 +14,11 @@ from solvers.backends.highs import Floats, Mask
 from solvers.convex import polars
 from solvers.convex.task import Task
 
-_VANISHED = 1e-4
-_SMALL = 0.1
+_VANISHED = 1e-4  # an atom this much smaller than the largest only costs time, and is dropped
+_SMALL = 0.1  # a new atom enters at this scale, so that it does not undo the others' fit
+_FIRST_SCALE = 10  # times the norm of a box vector; the first atom has no others to measure by
+_POSITIVE = 1e-9  # the floor of entries that are normalised, which keeps their sums above zero
+_SDP_ROUNDS = 100  # a rough atom will do, since the round then moves it
 
 PullBack = Callable[[Floats], Floats]
 
@@ -54,10 +63,10 @@ class ScaledAtoms(ReluAtoms):
 
     def bounds(self) -> tuple[Floats, Floats]:
         low, high = (
-            np.full_like(self.values, 1e-9 if self._is_simplex else -1),
+            np.full_like(self.values, _POSITIVE if self._is_simplex else -1),
             np.ones_like(self.values),
         )
-        low[:, -1], high[:, -1] = 1e-9, np.inf
+        low[:, -1], high[:, -1] = _POSITIVE, np.inf
         return low, high
 
     def factor(self, values: Floats) -> tuple[Floats, PullBack]:
@@ -79,12 +88,16 @@ class ScaledAtoms(ReluAtoms):
 
     def grow(self, gains: Floats, generator: np.random.Generator) -> None:
         matrix = gains - np.eye(self._samples) / 2
-        point = polars.box_point(matrix, polars.sdp_factor(matrix, generator, 100), generator)
+        point = polars.box_point(
+            matrix, polars.sdp_factor(matrix, generator, _SDP_ROUNDS), generator
+        )
         if self._is_simplex:
             point = np.maximum(
-                polars.simplex_point(matrix, point, self.rows_per_atom, generator), 1e-9
+                polars.simplex_point(matrix, point, self.rows_per_atom, generator), _POSITIVE
             )
-        scale = _SMALL * (np.linalg.norm(self.values[:, -1]) or 10 * np.sqrt(self._samples))
+        scale = _SMALL * (
+            np.linalg.norm(self.values[:, -1]) or _FIRST_SCALE * np.sqrt(self._samples)
+        )
         self.values = np.vstack([self.values, np.append(point, scale)])
 
     def survivors(self) -> Mask:

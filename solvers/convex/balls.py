@@ -1,4 +1,9 @@
-"""Rigorous bounds for the relaxation, in FLINT's ball arithmetic."""
+"""Rigorous bounds for the relaxation, in FLINT's ball arithmetic.
+
+A ball is a midpoint and a radius, and every operation returns a ball that holds the true result.
+Floating point supplies a guess, such as a Cholesky factor; the guess's error is then enclosed and
+added to the bound. So a bad guess gives a loose bound, never a false one.
+"""
 
 import math
 from typing import Any
@@ -10,6 +15,7 @@ from solvers.backends.highs import Floats
 
 Ball = Any
 BallMatrix = Any
+_CHOLESKY_MARGIN = 1e-13  # relative, for each row: above the rounding error, so the factor exists
 
 
 def enclosure(array: Any) -> BallMatrix:
@@ -22,13 +28,9 @@ def midpoints(matrix: BallMatrix) -> Floats:
 
 def upper_float(value: Ball) -> float:
     bound = float(value.upper())
-    return (
-        math.inf
-        if math.isnan(bound)
-        else bound
-        if value <= bound
-        else math.nextafter(bound, math.inf)
-    )
+    if math.isnan(bound):
+        return math.inf
+    return bound if value <= bound else math.nextafter(bound, math.inf)
 
 
 def largest_eigenvalue_bound(matrix: BallMatrix) -> float:
@@ -39,7 +41,7 @@ def largest_eigenvalue_bound(matrix: BallMatrix) -> float:
     guess = midpoints(matrix)
     guess = (guess + guess.T) / 2
     values = np.linalg.eigvalsh(guess)
-    shift = values[-1] + 1e-13 * len(guess) * np.abs(values).max() + 1e-300
+    shift = values[-1] + _CHOLESKY_MARGIN * len(guess) * np.abs(values).max() + 1e-300
     factor = enclosure(np.linalg.cholesky(shift * np.eye(len(guess)) - guess))
     rest = (matrix + matrix.transpose()) / 2 + factor * factor.transpose()
     rest -= enclosure(shift * np.eye(len(guess)))

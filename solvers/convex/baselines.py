@@ -1,4 +1,9 @@
-"""The two local baselines: LOCAL minimises J itself, and FFNN is an ordinary network."""
+"""The two local baselines: LOCAL minimises J itself, and FFNN is an ordinary network.
+
+J is convex in each of Phi, (U, b) and W, so LOCAL improves them in turn. FFNN ties Phi to f(Wx) and
+backpropagates. Either may stop at a local minimum, so each keeps the best of several random starts,
+and reports only the objective that it reached.
+"""
 
 from dataclasses import dataclass
 
@@ -7,6 +12,10 @@ import numpy as np
 from solvers.backends.highs import Floats
 from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import Transfer
+
+_SWEEPS, _CONVERGED = 500, 1e-5  # alternation crawls at the end, so a small relative gain stops it
+_HIDDEN_STEPS, _INNER_STEPS = 10, 15  # a block is solved roughly, since the others move next
+_BACKPROPAGATION_STEPS = 1000  # generous, so that the baseline does not lose for lack of them
 
 
 @dataclass(frozen=True)
@@ -45,15 +54,15 @@ def _alternate(task: Task, inner: Floats) -> Feedforward:
         )
         return float(cost), (transfer.apply(levels) - hidden) @ inputs.T + task.alpha * weights
 
-    for _ in range(500):
+    for _ in range(_SWEEPS):
         outer, bias, _, _ = task.readout(hidden)
         levels, step = inner @ inputs, 1 / (1 + np.linalg.norm(outer, 2) ** 2)
-        for _ in range(10):
+        for _ in range(_HIDDEN_STEPS):
             pull = hidden - levels + outer.T @ (outer @ hidden + bias - task.targets)
             hidden = transfer.apply(hidden - step * pull)
-        inner = descend(in_inner, inner, 15)
+        inner = descend(in_inner, inner, _INNER_STEPS)
         before, value = value, task.objective(inner, hidden)
-        if before - value < 1e-5 * value:
+        if before - value < _CONVERGED * value:
             break
     return Feedforward(inner, task.readout(hidden), transfer, value)
 
@@ -73,6 +82,6 @@ def _backpropagate(task: Task, inner: Floats) -> Feedforward:
         decay = task.alpha * weights
         return readout.cost + float(np.vdot(decay, weights)) / 2, pull @ task.inputs.T + decay
 
-    inner = descend(cost, inner, 1000)
+    inner = descend(cost, inner, _BACKPROPAGATION_STEPS)
     readout = task.readout(task.transfer.apply(inner @ task.inputs))
     return Feedforward(inner, readout, task.transfer, cost(inner)[0])

@@ -1,4 +1,9 @@
-"""From models of the targets +1 and -1 to classifiers, through the cross-entropy."""
+"""From models of the targets +1 and -1 to classifiers, through the cross-entropy.
+
+The relaxation fits a squared loss, which is a poor guide to labels. Two smooth fits follow it: a
+softmax regression on its scores, and an ordinary network that starts from its weights. Both only
+serve prediction. The bounds are about J, and use neither.
+"""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -12,8 +17,11 @@ from solvers.convex.relaxation import Relaxation
 from solvers.convex.task import Task, descend
 
 Predictor = TypeVar("Predictor", Relaxation, Feedforward)
-_MIXING_DECAY = 0.1
-_WIDTH, _JITTER = 90, 0.3
+_MIXING_DECAY = 0.1  # keeps the softmax regression finite on separable scores
+_MIXING_STEPS = 200  # it is convex and has few weights
+_WIDTH = 90  # units of the fine-tuned network: several copies of each atom
+_JITTER = 0.3  # of the weights' spread: enough to part the copies, and keep the start's fit
+_TUNING_STEPS = 500  # the start already fits, so this is fewer than a baseline gets
 
 
 def log_probabilities(logits: Floats) -> Floats:
@@ -42,7 +50,7 @@ def unmasked(model: Predictor, task: Task) -> Predictor:
         decay = _MIXING_DECAY * weights
         return value + float(np.vdot(decay, weights)) / 2, slopes @ scores.T + decay
 
-    found = descend(cost, np.eye(len(task.targets), len(scores)), 200)
+    found = descend(cost, np.eye(len(task.targets), len(scores)), _MIXING_STEPS)
     mixing, shift = found[:, :-1], found[:, -1:]
     readout = model.readout._replace(
         weights=mixing @ model.readout.weights, bias=mixing @ model.readout.bias + shift
@@ -72,6 +80,6 @@ def fine_tuned(relaxation: Relaxation, seed: int) -> Feedforward:
         gradient = np.concatenate([pull @ task.inputs.T, slopes @ hidden.T, slopes.sum(1)], None)
         return value + decay * float(flat @ flat) / 2, gradient + decay * flat
 
-    found = descend(cost, np.concatenate([first, start.weights, start.bias], None), 500)
+    found = descend(cost, np.concatenate([first, start.weights, start.bias], None), _TUNING_STEPS)
     (inner, outer, bias), value = layers(found), cost(found)[0]
     return Feedforward(inner, start._replace(weights=outer, bias=bias), task.transfer, value)

@@ -1,4 +1,10 @@
-"""Polar operators by enumeration, for small symmetric matrices of exact rationals."""
+"""Polar operators by enumeration, for small symmetric matrices of exact rationals.
+
+A maximiser of a quadratic form lies inside some face of the feasible set, where it is a stationary
+point of the form on that face: the solution of a linear system for a box, and an eigenvector for
+the sphere. Trying every face therefore finds it. With a nonnegative diagonal the form is convex in
+each simplex column, so only the labellings need trying.
+"""
 
 import itertools
 import math
@@ -15,8 +21,9 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import Q, rational
 
 Rationals = Any  # a NumPy array of Q
-MOST_CASES = 2**18
-MOST_SUPPORTS = 2**15
+MOST_CASES = 2**18  # enumeration holds a table of rationals with this many rows
+MOST_SUPPORTS = 2**15  # each takes an eigenvector and an exact solve
+_FIRST_MARGIN, _MARGIN_GROWTH = 1e-14, 100  # from about the rounding error, until the proof holds
 
 
 def _subsets(items: Sequence[int]) -> Iterator[list[int]]:
@@ -64,9 +71,9 @@ def exact_relu_polar(matrix: Rationals) -> Polar:
         if (reached := float(vector @ block @ vector)) > value:
             value, point = reached, np.zeros(size)
             point[support] = vector
-    margin = 1e-14 * size * np.abs(floats).max()
+    margin = _FIRST_MARGIN * size * np.abs(floats).max()
     while not is_copositive(np.eye(size, dtype=object) * rational(value + margin) - matrix):
-        margin = 100 * margin + 1e-300
+        margin = _MARGIN_GROWTH * margin + 1e-300
     return Polar(value, float(value + margin), point)
 
 
@@ -91,18 +98,13 @@ def exact_box(matrix: Rationals) -> tuple[Q, list[Q]]:
         inner = _table(exact_signs * response.transpose())
         values = (_table(exact_signs * reduced) * signs.astype(object)).sum(axis=1)
         feasible = np.flatnonzero((np.abs(inner) <= 1).all(axis=1))
-        if (
-            len(feasible)
-            and from_flint(values[top := max(feasible, key=values.__getitem__)]) > best
-        ):
+        if not len(feasible):
+            continue
+        top = max(feasible, key=values.__getitem__)
+        if from_flint(values[top]) > best:
             best = from_flint(values[top])
-            placed = dict(
-                zip(
-                    fixed + free,
-                    [*map(Q, signs[top].tolist()), *map(from_flint, inner[top])],
-                    strict=True,
-                )
-            )
+            entries = [*map(Q, signs[top].tolist()), *map(from_flint, inner[top])]
+            placed = dict(zip(fixed + free, entries, strict=True))
             point = [placed[index] for index in range(size)]
     return best, point
 

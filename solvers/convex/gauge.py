@@ -1,4 +1,10 @@
-"""The gauge of the completely positive matrices of trace at most 1."""
+"""The gauge of the completely positive matrices of trace at most 1.
+
+The gauge is the trace on the cone and infinite off it, so the work is to decide membership. A
+matrix is inside if it is Phi'Phi, with Phi >= 0, plus a nonnegative diagonally dominant rest. It is
+outside if some S has <S, T> above the trace times the polar of S. Floating point guesses Phi and S,
+and both conditions are checked in rationals.
+"""
 
 import math
 from typing import Any
@@ -13,6 +19,9 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import Q, rational
 
 _exact: Any = np.frompyfunc(rational, 1, 1)
+_ROOMS = (1e-4, 1e-6)  # much room forgives a rough factor; little reaches nearer the boundary
+_TO_FULL_ACCURACY = {"ftol": 0, "gtol": 1e-14, "maxiter": 3000}  # the misfit must fit in the room
+_NOISE = 1e-7  # smaller entries become zero, or they would spoil the matrix's own zeros
 
 
 def completely_positive_gauge(matrix: Rationals) -> Q | float | None:
@@ -27,7 +36,7 @@ def completely_positive_gauge(matrix: Rationals) -> Q | float | None:
     if len(matrix) <= 4 or _is_dominant(matrix) or rank([sparse(row) for row in matrix]) <= 2:
         return trace
     floats = (matrix / trace).astype(float)
-    for room in (1e-4, 1e-6):
+    for room in _ROOMS:
         # Aim a little inside the cone, so that the rounding error fits in the room left.
         inside = floats - room * ((floats > 0) + len(floats) * np.diag(np.diag(floats) > 0))
         factor = _exact(_nonnegative_factor(inside))
@@ -64,9 +73,9 @@ def _nonnegative_factor(target: Floats) -> Floats:
         return float(np.vdot(error, error)), 4 * (factor @ error).ravel()
 
     start = np.random.default_rng(0).random(size * size * (size + 1) // 2) / size**1.5
-    options = {"ftol": 0, "gtol": 1e-14, "maxiter": 3000}
+    options = _TO_FULL_ACCURACY
     found = minimize(
         misfit, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), options=options
     )
     factor = np.maximum(found.x, 0).reshape(-1, size)
-    return np.where(factor > 1e-7, factor, 0)
+    return np.where(factor > _NOISE, factor, 0)

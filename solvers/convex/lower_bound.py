@@ -1,4 +1,10 @@
-"""A lower bound on the training objective J, proved in ball arithmetic from a dual point."""
+"""A lower bound on the training objective J, proved in ball arithmetic from a dual point.
+
+By weak duality, every feasible dual point (A, R) bounds the relaxation from below, and the
+relaxation lies below J. Training leaves a point that is only nearly feasible. It is repaired here,
+and its polar value, which is hard to compute, is replaced by a proved upper bound. Each step can
+only lower the result, so it holds however well training went.
+"""
 
 import flint
 import numpy as np

@@ -1,4 +1,10 @@
-"""Approximate polar operators: a feasible point, and an upper bound proved in ball arithmetic."""
+"""Approximate polar operators: a feasible point, and an upper bound proved in ball arithmetic.
+
+A polar operator maximises a quadratic form over a transfer's atoms, which is NP-hard. Local ascent
+finds a good point. The bound comes from a dual guess. For ReLU, adding any N >= 0 only raises x'Gx
+on nonnegative x, so the top eigenvalue of G + N is a bound. For the box, the sum of any e >= 0 with
+diag(e) - Q PSD is one. Only the last eigenvalue bound has to be rigorous.
+"""
 
 from dataclasses import dataclass, field
 
@@ -8,6 +14,18 @@ import numpy as np
 from solvers.backends.highs import Floats
 from solvers.convex.balls import BallMatrix, enclosure, largest_eigenvalue_bound, upper_float
 from solvers.convex.transfers import onto_simplex
+
+# These trade time for tightness. No bound's validity depends on them.
+_EIGENVECTOR_STARTS, _RANDOM_STARTS = 3, 10  # the ascent is local, and starts share one product
+_SIMPLEX_STARTS = 3  # fewer, since each is polished alone
+_ROUNDINGS = 128  # the best of so many is all but sure to reach their average
+_ASCENT_STEPS = 60  # enough for a rough point, as a training round needs
+_CLOSE_STEPS = 300  # for a polar that is reported
+_LARGE, _LARGE_STEPS = 300, 50  # each ADMM step is an eigendecomposition, so large ones get fewer
+_CHECK_EVERY = 10  # measuring ADMM's progress costs another one
+_OVERSHOOT = 0.7  # ADMM's over-relaxation, within the usual 0.5 to 0.8
+_SDP_STEPS, _MOMENTUM = 400, 0.8  # a step is one thin product, so many are cheap
+_DEFINITE = 1e-9  # relative; keeps the shifted matrix from sending a start to zero
 
 
 @dataclass(frozen=True)
@@ -19,13 +37,15 @@ class Polar:
     point: Floats = field(repr=False)
 
 
-def relu_point(matrix: Floats, generator: np.random.Generator, rounds: int = 60) -> Floats:
+def relu_point(
+    matrix: Floats, generator: np.random.Generator, rounds: int = _ASCENT_STEPS
+) -> Floats:
     """A nonnegative unit vector. For a PSD matrix it reaches half the largest eigenvalue."""
     values, vectors = np.linalg.eigh(matrix)
-    top = vectors[:, -3:]
-    points = np.hstack([top, -top, generator.normal(size=(len(matrix), 10))])
+    top = vectors[:, -_EIGENVECTOR_STARTS:]
+    points = np.hstack([top, -top, generator.normal(size=(len(matrix), _RANDOM_STARTS))])
     # A shift to PSD changes no maximiser, and makes every polishing step an ascent.
-    shifted = matrix + (1e-9 * np.abs(values).max() + 1e-300 - values[0]) * np.eye(len(matrix))
+    shifted = matrix + (_DEFINITE * np.abs(values).max() + 1e-300 - values[0]) * np.eye(len(matrix))
     shifted /= np.abs(shifted).max()
     points = np.hstack([points, np.eye(len(matrix))[:, [np.diag(matrix).argmax()]]])
     for _ in range(rounds):
@@ -51,10 +71,10 @@ class NonnegativeShift:
             values, vectors = np.linalg.eigh(mixed)
             below = vectors[:, values < 0]
             psd = mixed - (below * values[values < 0]) @ below.T
-            psd = 1.7 * psd - 0.7 * (wanted - self._slack)
+            psd = (1 + _OVERSHOOT) * psd - _OVERSHOOT * (wanted - self._slack)
             free = wanted - psd - self._multiplier
             self._slack, self._multiplier = np.maximum(free, 0), np.maximum(-free, 0)
-            if iteration % 10 == 0 or iteration == iterations:
+            if iteration % _CHECK_EVERY == 0 or iteration == iterations:
                 shift = np.maximum(self._slack, self._slack.T)
                 best = min(
                     best, (float(np.linalg.eigvalsh(matrix + shift)[-1]), shift), key=lambda b: b[0]
@@ -66,21 +86,21 @@ class NonnegativeShift:
 
 def relu_polar(matrix: Floats, generator: np.random.Generator) -> Polar:
     """The largest x'Gx over nonnegative unit vectors."""
-    point = relu_point(matrix, generator, 300)
+    point = relu_point(matrix, generator, _CLOSE_STEPS)
     value = float(point @ matrix @ point)
     _, shift = NonnegativeShift(len(matrix)).improve(
-        matrix, value, 300 if len(matrix) <= 300 else 50
+        matrix, value, _CLOSE_STEPS if len(matrix) <= _LARGE else _LARGE_STEPS
     )
     return Polar(value, largest_eigenvalue_bound(enclosure(matrix) + enclosure(shift)), point)
 
 
-def sdp_factor(matrix: Floats, generator: np.random.Generator, rounds: int = 400) -> Floats:
+def sdp_factor(matrix: Floats, generator: np.random.Generator, rounds: int = _SDP_STEPS) -> Floats:
     """Rows of norm at most 1 that nearly maximise <Q, VV'>, by accelerated projected gradient."""
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
     rank = 2 + int(np.sqrt(2 * len(matrix)))
     rows = previous = generator.normal(size=(len(matrix), rank)) / rank
     for _ in range(rounds):
-        ahead = rows + 0.8 * (rows - previous)
+        ahead = rows + _MOMENTUM * (rows - previous)
         ahead += step * (matrix @ ahead)
         previous, rows = rows, ahead / np.maximum(1, np.linalg.norm(ahead, axis=1, keepdims=True))
     return rows
@@ -100,9 +120,11 @@ def sdp_bound(matrix: BallMatrix, prices: Floats) -> flint.arb:
 def box_point(matrix: Floats, factor: Floats, generator: np.random.Generator) -> Floats:
     """The best of many Gaussian roundings. For PSD Q each reaches 2/pi of sdp(Q) on average."""
     lengths = np.linalg.norm(factor, axis=1, keepdims=True)
-    points = lengths * np.where(factor @ generator.normal(size=(factor.shape[1], 128)) < 0, -1, 1)
+    points = lengths * np.where(
+        factor @ generator.normal(size=(factor.shape[1], _ROUNDINGS)) < 0, -1, 1
+    )
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
-    for _ in range(60):
+    for _ in range(_ASCENT_STEPS):
         points = np.clip(points + step * (matrix @ points), -1, 1)
     return np.asarray(points[:, (points * (matrix @ points)).sum(axis=0).argmax()])
 
@@ -123,9 +145,12 @@ def simplex_point(
     split[:2] = (1 + signs) / 2, (1 - signs) / 2
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
     found = []
-    for start in (split, *generator.dirichlet(np.ones(width), (3, len(matrix))).transpose(0, 2, 1)):
+    for start in (
+        split,
+        *generator.dirichlet(np.ones(width), (_SIMPLEX_STARTS, len(matrix))).transpose(0, 2, 1),
+    ):
         point = start
-        for _ in range(60):
+        for _ in range(_ASCENT_STEPS):
             point = onto_simplex(point + step * (point @ matrix))
         found.append(point)
     return max(found, key=lambda point: np.vdot(point @ matrix, point))

@@ -1,4 +1,10 @@
-"""Train the relaxation by generalised conditional gradient, and predict with it."""
+"""Train the relaxation by generalised conditional gradient, and predict with it.
+
+Written in T = Phi'Phi, the objective is a maximum over dual variables (A, R) of functions that are
+affine in T, and so is convex. Each round asks the polar operator for the atom that gains most at
+the current dual, moves all atoms together against a smoothed maximum, and updates the dual. The
+rounds are inexact and claim nothing; `lower_bound.py` proves how far from the optimum they ended.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +18,10 @@ from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import RELU
 from solvers.kernel import limits
 
-ROUNDS = 22
+ROUNDS = 22  # each adds at most one atom, so this also bounds the width
+_EARLY_SMOOTHING = 0.1  # little, so that the dual moves quickly while atoms are being found
+_LATE_SMOOTHING, _LATE_GROWTH = 0.5, 10  # then it grows from this, by this factor, and settles
+_NNLS_STEPS_PER_SAMPLE, _NNLS_STEPS = 30, 100  # SciPy's default can run out on near-equal columns
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,7 @@ def train_relaxation(
         # The last quarter smooths ever more and solves closely, as the lower bound needs.
         lateness = 4 * done / rounds - 3
         is_late = lateness > 0
-        smoothing = 0.5 * 10**lateness if is_late else 0.1
+        smoothing = _LATE_SMOOTHING * _LATE_GROWTH**lateness if is_late else _EARLY_SMOOTHING
         step = _ProximalStep(task, atoms, smoother, dual.mixing, smoothing)
         slack = step.minimise(np.vstack([slack, fresh]), closing if is_late else iterations)
         hidden = atoms.factor(atoms.values)[0]
@@ -135,7 +144,7 @@ class _ProximalStep:
 
 def _nearest_mixtures(task: Task, hidden: Floats, levels: Floats) -> Floats:
     """P: project each column onto the admissible mixtures of the training points' hidden values."""
-    steps = 30 * hidden.shape[1] + 100
+    steps = _NNLS_STEPS_PER_SAMPLE * hidden.shape[1] + _NNLS_STEPS
     if task.transfer.name == RELU.name:
         columns = [hidden @ nnls(hidden, level, maxiter=steps)[0] for level in levels.T]
     else:

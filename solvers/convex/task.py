@@ -1,6 +1,10 @@
 """The training problem that the relaxation and the baselines share.
 
 J = sum of L(phi, W x) + alpha |W|^2 / 2 + |U Phi + b - Y|^2 / 2 + beta |U|^2 / 2
+
+The hidden values Phi are free, and the matching loss L charges them for differing from f(Wx). That
+makes J convex in each block of unknowns. For fixed Phi the best U and b are a ridge regression, so
+every trainer solves for them directly.
 """
 
 import math
@@ -14,6 +18,10 @@ from scipy.optimize import Bounds, minimize
 from solvers.backends.highs import Floats
 from solvers.convex.transfers import Transfer
 from solvers.kernel.errors import InputError
+
+_MOST_WIDTH = 1000  # every readout solves a dense system of this order
+_MEMORY = 6  # past steps that L-BFGS-B keeps; its own work for each step grows with them
+_STALLED = 1e-11  # a relative gain so small that the iteration limit usually ends a run first
 
 
 class Readout(NamedTuple):
@@ -37,8 +45,9 @@ class Task:
     def __post_init__(self) -> None:
         if not (0 < self.alpha < math.inf and 0 < self.beta < math.inf):
             raise InputError("alpha and beta must be positive")
-        if not 1 + (self.transfer.name == "sparsemax") <= self.width <= 1000:
-            raise InputError("the width must be from 1 (2 for sparsemax) to 1000")
+        least_width = 2 if self.transfer.name == "sparsemax" else 1
+        if not least_width <= self.width <= _MOST_WIDTH:
+            raise InputError(f"the width must be from 1 (2 for sparsemax) to {_MOST_WIDTH}")
 
     def readout(self, hidden: Floats) -> Readout:
         """Ridge regression of the targets on the hidden values, with a free bias."""
@@ -70,6 +79,6 @@ def descend(
         return value, gradient.ravel()
 
     box = None if bounds is None else Bounds(bounds[0].ravel(), bounds[1].ravel())
-    options = {"maxiter": iterations, "maxcor": 6, "ftol": 1e-11}
+    options = {"maxiter": iterations, "maxcor": _MEMORY, "ftol": _STALLED}
     found = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", bounds=box, options=options)
     return np.asarray(found.x).reshape(start.shape)

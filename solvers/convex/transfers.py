@@ -1,4 +1,10 @@
-"""Transfers f, as projections onto a convex set C, and their matching losses."""
+"""Transfers f, as projections onto a convex set C, and their matching losses.
+
+The projection onto C is the gradient of a convex potential F, whose conjugate F* is |phi|^2 / 2 on
+C. By the Fenchel-Young inequality, F*(phi) - phi.z + F(z) is never negative, and is zero only at
+phi = f(z). So this loss can stand in for the constraint phi = f(z), and it is convex in each of its
+arguments.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -63,6 +69,29 @@ def matching_loss(hidden: object, levels: object, transfer: str = "relu") -> flo
     """L(phi, z) = F*(phi) - phi.z + F(z) for one sample: zero only at phi = f(z), inf off C.
 
     For "softmax" it is the Kullback-Leibler divergence of phi from softmax(z).
+
+    Parameters
+    ----------
+    hidden, levels : array_like
+        phi and z, of the same length.
+    transfer : {"relu", "hard-tanh", "sparsemax", "softmax"}
+        f, whose range is C and whose potential is F.
+
+    Returns
+    -------
+    float
+        The loss, 0 or more.
+
+    Raises
+    ------
+    InputError
+        If the lengths differ, or the transfer is unknown.
+
+    Examples
+    --------
+    >>> from sat2stat.convex import matching_loss
+    >>> matching_loss([2, 0], [2, -1]), matching_loss([1, 0], [2, -1])
+    (0.0, 0.5)
     """
     phi, z = (np.asarray(values, float).reshape(-1, 1) for values in (hidden, levels))
     if phi.shape != z.shape:

@@ -1,4 +1,9 @@
-"""Exact least squares over the unit box."""
+"""Exact least squares over the unit box.
+
+An active-set method: it frees the share whose gradient points furthest into the box, solves for the
+free shares, and stops at any bound on the way. Each round shortens the vector, so no set of free
+shares returns. It ends when no share can gain, which for a convex problem is optimality.
+"""
 
 from collections.abc import Sequence
 
@@ -23,7 +28,8 @@ def nearest_in_zonotope(offset: Form, generators: Sequence[Form], deadline: Dead
             deadline.check()
             gram = [{j: v for j in free if (v := dot(generators[i], generators[j]))} for i in free]
             move = solve(gram, [-dot(generators[i], point) for i in free], deadline) or {}
-            step = min([ONE, *(((v > 0) - shares[j]) / v for j, v in move.items())])
+            to_bounds = [((ONE if v > 0 else ZERO) - shares[j]) / v for j, v in move.items()]
+            step = min([ONE, *to_bounds])
             for j, value in move.items():
                 shares[j] += step * value
             point = plus(point, step, combination((v, generators[j]) for j, v in move.items()))

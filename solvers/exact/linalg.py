@@ -1,4 +1,10 @@
-"""Exact linear systems: sparse elimination for as long as it stays sparse, then FLINT."""
+"""Exact linear systems: sparse elimination for as long as it stays sparse, then FLINT.
+
+Pivots go first to symbols that one row holds, and then to the shortest rows, which causes little
+fill. Once even the shortest row is long, the rest is scaled to integers for FLINT's dense
+elimination. Both stages use only exact row operations, which keep the solutions and the rank; the
+thresholds affect speed alone.
+"""
 
 import heapq
 import math
@@ -13,10 +19,10 @@ from solvers.kernel.forms import Form, add_into, dot, negated, primitive_factor,
 from solvers.kernel.model import CONSTANT
 from solvers.kernel.rational import ONE, ZERO, Q
 
-_DENSE_FROM = 9  # entries in the shortest row
+_DENSE_FROM = 9  # entries in the shortest row; from here on, pivots fill the table quickly
 _DENSE_CELLS = 250_000  # a table this small is cheap however few entries it holds
 _DENSE_SHARE = 0.1  # a larger one goes to FLINT once its shortest row is this full
-_PRIME = 2**61 - 1
+_PRIME = 2**61 - 1  # fits a machine word, and is too large to divide a minor by chance
 
 
 def from_flint(value: Any) -> Q:
@@ -172,7 +178,10 @@ def _eliminate(rows: list[Form], deadline: Deadline) -> tuple[list[tuple[int, Fo
             add_into(row, -row[symbol] / pivot[symbol], pivot)
             heapq.heappush(shortest, (len(row), other))
             for used in touched:
-                (holders[used].add if used in row else holders[used].discard)(other)
+                if used in row:
+                    holders[used].add(other)
+                else:
+                    holders[used].discard(other)
         for used in touched:
             holders[used].discard(index)
             if len(holders[used]) == 1:

@@ -1,6 +1,10 @@
 """Exact nearest points to the origin, in a growing hull and in a shrinking polyhedron.
 
-Both are nonnegative least-squares problems (Lawson and Hanson, 1974, chapter 23).
+Both become nonnegative least-squares problems once every vector gets one more coordinate (Lawson
+and Hanson, 1974, chapter 23). The active-set method admits the column that most reduces the
+residual, and drops any whose weight would turn negative. The residual shrinks each time, so it
+ends, and then no column can gain, which is optimality. The weights are kept between calls, so one
+more vector takes few steps.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""The linear independence kink qualification (LIKQ) of Griewank and Walther."""
+"""The linear independence kink qualification (LIKQ) of Griewank and Walther.
+
+It holds when the switches at a point have independent gradients. They can then serve as
+coordinates, in which descent is a matter of signs. Switches depend on earlier ones only through a
+triangular system, which keeps the rank, so one exact rank of their linear parts decides it.
+"""
 
 from solvers.exact.linalg import rank
 from solvers.kernel.deadline import Deadline

@@ -1,4 +1,10 @@
-"""An exact simplex method: the last word wherever floating point is in doubt."""
+"""An exact simplex method: the last word wherever floating point is in doubt.
+
+By Farkas' lemma a target either lies in the cone of some generators, or a plane separates it from
+them. The method minimises the residual over a sparse tableau of rationals. A zero residual gives
+the weights; at any other optimum, the dual values are the plane. After many pivots without progress
+it turns to Bland's rule, so it always ends.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,7 +13,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, negated, scaled, sparse, transposed
 from solvers.kernel.rational import ONE, ZERO, Q
 
-_STALLS_BEFORE_BLAND = 30
+_STALLS_BEFORE_BLAND = 30  # beyond one for each row; Bland's rule is slow, so it comes late
 _STRICT = -2  # the coordinate that sums the weights of strict inequalities
 
 

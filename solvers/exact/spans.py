@@ -1,4 +1,9 @@
-"""The span qualification for one layer of switches: convex and concave kinks span apart."""
+"""The span qualification for one layer of switches: convex and concave kinks span apart.
+
+Two spans meet only in zero exactly when their ranks add up. If a concave switch or the linear part
+lies outside the span of the convex switches, some line moves it and keeps all of those at zero. On
+that line the model is linear plus concave and not zero, so one of its two directions descends.
+"""
 
 from solvers.exact.linalg import rank, solve
 from solvers.kernel.deadline import Deadline

@@ -1,4 +1,12 @@
-"""The Clarke subdifferential: the convex hull of the gradients of full-dimensional pieces."""
+"""The Clarke subdifferential: the convex hull of the gradients of full-dimensional pieces.
+
+Wolfe's method keeps the shortest vector g in the hull of the gradients found so far, which bounds
+the distance from above. If every gradient h has h.v >= v.v, a plane separates the hull from zero,
+and |v| bounds it from below. A secant's slope is an average of the slopes of the pieces that it
+crosses, so that condition says that f(x + v) - f(x) >= v.v everywhere: a descent question, which an
+engine answers. A descent yields a gradient that shortens g. There are finitely many pieces, so the
+bounds meet.
+"""
 
 import random
 from collections.abc import Iterator
@@ -17,7 +25,11 @@ from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.pieces import slow_piece
 from stationarity.distances.relaxed_gradients import supported
 
-_RANDOM_TRIES = 4
+_RANDOM_TRIES = 4  # random pieces cost little, but few help once the guided tries have failed
+_SECANT_GROWTH = 1.5  # a secant model with more nodes than this for each of the block's is too slow
+_FIRST_NOISE = 32  # random moves start at 1/32 of a point's scale, to keep its numbers short
+_NOISE_STRIDE = 2**64  # they shrink by squaring up to this factor, so digits then grow linearly
+_HALVINGS_PER_BIT = 4  # of the noise: a bisection goes well below the scale of its perturbation
 
 
 def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
@@ -37,14 +49,16 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         yield
         if bounds.lower_sq >= bounds.upper_sq:
             return
-        if piece is not None and (piece := sampler.likely_lower(hull.point)) is not None:
-            continue
+        if piece is not None:
+            piece = sampler.likely_lower(hull.point)
+            if piece is not None:
+                continue
         # Half the step is easier to prove, and already shows that the distance is not zero.
         direction = hull.point if bounds.lower_sq else scaled(HALF, hull.point)
         rate = dot(direction, direction)
         secant = secant_model(block, direction, rate)
         # The secant model pays where its two copies share most nodes; else it doubles the search.
-        if len(secant.nodes) > 1.5 * len(block.nodes):
+        if len(secant.nodes) > _SECANT_GROWTH * len(block.nodes):
             found = slow_piece(block, direction, rate, inquiry.deadline)
             if isinstance(found, Cases):
                 piece = None
@@ -102,11 +116,11 @@ class _Sampler:
 
     def perturbations(self, point: Form) -> Iterator[Form]:
         """Ever smaller random moves of a point, scaled up to integers."""
-        base, size = primitive(point), 32
+        base, size = primitive(point), _FIRST_NOISE
         while True:
             self._deadline.check()
             yield plus(self._noise(size), Q(size) ** 2, base)
-            size *= size if size < 2**64 else 2**64
+            size *= min(size, _NOISE_STRIDE)
 
     def near(self, point: Form) -> tuple[Form, Form]:
         points = chain([point], self.perturbations(point))
@@ -139,12 +153,13 @@ class _Sampler:
         """From a secant whose slope is below the rate, a piece whose slope is, by bisection."""
         model, length = self._model, abs(descent.get(self._model.dimension, ZERO))
         start = scaled(1 / length, model.linear_part(descent))
-        size = 32
+        size = _FIRST_NOISE
         while True:
             left, step = plus(start, Q(1, size * size), self._noise(size)), ONE
             height = model(left)
             slow = model(plus(left, step, direction)) - height < rate
-            for _ in range(4 * size.bit_length() if slow else 0):
+            halvings = _HALVINGS_PER_BIT * size.bit_length() if slow else 0
+            for _ in range(halvings):
                 self._deadline.check()
                 step /= 2
                 middle = plus(left, step, direction)
@@ -154,4 +169,4 @@ class _Sampler:
                 if (reached := model(middle)) - height >= rate * step:
                     left, height = middle, reached
             self._deadline.check()
-            size *= size if size < 2**64 else 2**64
+            size *= min(size, _NOISE_STRIDE)

@@ -1,4 +1,11 @@
-"""The Fréchet subdifferential: every g with g.d <= f(d) in all directions d."""
+"""The Fréchet subdifferential: every g with g.d <= f(d) in all directions d.
+
+Each direction is a cut, and the shortest g under some of the cuts bounds the distance from below.
+That g is a subgradient exactly when f(d) - g.d has no descent, which an engine decides; a descent
+is the next cut. After a few rounds cuts are taken only from a finite set of vertices, so the method
+ends. If the cuts leave no g, the set is empty. A convex model needs no engine, since its relaxed
+gradients give its subdifferential.
+"""
 
 import math
 from collections.abc import Iterator

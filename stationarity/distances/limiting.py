@@ -1,4 +1,11 @@
-"""The limiting subdifferential: the union of the Fréchet subdifferentials over all faces."""
+"""The limiting subdifferential: the union of the Fréchet subdifferentials over all faces.
+
+A face is a set on which every switch keeps its sign, and the Fréchet subdifferential is the same
+all over it. So any face gives an upper bound, and the least over all faces is the distance. The set
+lies within Clarke's, whose distance is a lower bound that often ends the search early. Faces are
+visited depth first, and a branch is dropped only when its relaxed gradients, which hold all of its
+subgradients, are no nearer than the best so far.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +22,9 @@ from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.distances import clarke, frechet
 from stationarity.distances.inquiry import Bounds, Inquiry, refine_together, total
 from stationarity.distances.relaxed_gradients import relaxed_nearest
+
+# Pruning a face is optional, so Wolfe's method gets about as many steps as it usually needs.
+_PRUNING_STEPS, _PRUNING_STEPS_PER_NODE = 20, 4
 
 
 def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
@@ -136,7 +146,9 @@ class _Faces:
                 nodes[symbol] = (substituted(form, linear),)
         partial = Model(self._model.dimension, nodes, substituted(self._model.output, linear))
         steps = relaxed_nearest(partial, self._deadline)
-        for inside, direction in islice(steps, 20 + 4 * len(nodes)):
+        for inside, direction in islice(
+            steps, _PRUNING_STEPS + _PRUNING_STEPS_PER_NODE * len(nodes)
+        ):
             if dot(direction, direction) >= self._bounds.upper_sq:
                 return True
             if dot(inside, inside) < self._bounds.upper_sq:

@@ -1,4 +1,10 @@
-"""Branch and bound over the pieces of a model, for one that is slow along a direction."""
+"""Branch and bound over the pieces of a model, for one that is slow along a direction.
+
+It fixes the signs of the switches one by one. A branch closes when interval arithmetic shows that
+all its slopes reach the rate, or when weights sum its strict inequalities to zero, so that it holds
+no piece. A branch that fixes every sign and stays open is a slow piece. Otherwise the closed
+branches cover all pieces, and they are the proof.
+"""
 
 from solvers.exact.simplex import open_cone
 from solvers.kernel.deadline import Deadline

@@ -2,6 +2,9 @@
 
 Their hull holds the Clarke subdifferential, so it bounds all three distances from below. For a
 convex model it is the subdifferential.
+
+The hull's lowest vector along a direction takes one interval pass and one backward pass, and that
+is all that Wolfe's method for the nearest point needs. No engine runs.
 """
 
 from collections.abc import Iterator
@@ -43,10 +46,10 @@ def lowest_gradient(model: Model, ranges: SlopeRanges) -> Form:
     def spread(weight: Q, form: Form) -> None:
         for symbol, coefficient in form.items():
             share = weight * coefficient
-            is_variable = symbol < model.dimension
-            add_into(
-                gradient if is_variable else rising if share > 0 else falling, share, {symbol: ONE}
-            )
+            if symbol < model.dimension:
+                add_into(gradient, share, {symbol: ONE})
+            else:
+                add_into(rising if share > 0 else falling, share, {symbol: ONE})
 
     spread(ONE, model.output)
     for symbol in reversed(model.nodes):

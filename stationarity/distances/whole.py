@@ -1,4 +1,9 @@
-"""Bound a model's distance block by block, and join the blocks' evidence."""
+"""Bound a model's distance block by block, and join the blocks' evidence.
+
+A model that is a sum of blocks in separate variables has the product of their subdifferentials as
+its own, for all three notions. So squared distances add, and the blocks' vectors and directions can
+be put side by side. This turns one search over all the kinks into several small ones.
+"""
 
 import math
 from collections.abc import Sequence

@@ -30,6 +30,24 @@ class _Unknowns(ModelBuilder):
 def variables(*shape: int) -> "Expression":
     """The unknowns of a function, as an array. A point lists them in row-major order.
 
+    Parameters
+    ----------
+    *shape : int
+        The array's sizes, as in `variables(3)` or `variables(2, 4)`.
+
+    Returns
+    -------
+    Expression
+        One unknown in each entry. A function takes all its unknowns from one call.
+
+    Raises
+    ------
+    InputError
+        If a size is no whole number, or there are too many unknowns.
+
+    Examples
+    --------
+    >>> from sat2stat import maximum, variables
     >>> x = variables(2)
     >>> f = maximum(abs(x).sum(), [2, -1] @ x)
     >>> f.at([1, -3]).value()
@@ -43,19 +61,87 @@ def variables(*shape: int) -> "Expression":
 
 
 def relu(values: "Expression") -> "Expression":
-    """max(values, 0), entry by entry."""
+    """max(values, 0), entry by entry.
+
+    Parameters
+    ----------
+    values : Expression
+        Of any shape.
+
+    Returns
+    -------
+    Expression
+        Of the same shape.
+
+    Raises
+    ------
+    InputError
+        If `values` is no expression.
+
+    Examples
+    --------
+    >>> from sat2stat import relu, variables
+    >>> relu(variables(2)).sum().at([3, -5]).value()
+    Fraction(3, 1)
+    """
     first = _first_expression([values])
     return first._map(first._builder.relu)
 
 
 def maximum(*values: object) -> "Expression":
-    """The largest of several arrays or numbers, entry by entry."""
+    """The largest of several arrays or numbers, entry by entry.
+
+    Parameters
+    ----------
+    *values : Expression, array_like or number
+        They broadcast as in NumPy. At least one is an expression.
+
+    Returns
+    -------
+    Expression
+        Of the broadcast shape.
+
+    Raises
+    ------
+    InputError
+        If none is an expression, the shapes do not broadcast, or the unknowns differ.
+
+    Examples
+    --------
+    >>> from sat2stat import maximum, variables
+    >>> x, y = variables(2)
+    >>> maximum(x, 2 * y, 1).at([3, 2]).value()
+    Fraction(4, 1)
+    """
     first = _first_expression(values)
     return first._zip(lambda *forms: first._builder.maximum(forms), *values)
 
 
 def minimum(*values: object) -> "Expression":
-    """The least of several arrays or numbers, entry by entry."""
+    """The least of several arrays or numbers, entry by entry.
+
+    Parameters
+    ----------
+    *values : Expression, array_like or number
+        They broadcast as in NumPy. At least one is an expression.
+
+    Returns
+    -------
+    Expression
+        Of the broadcast shape.
+
+    Raises
+    ------
+    InputError
+        If none is an expression, the shapes do not broadcast, or the unknowns differ.
+
+    Examples
+    --------
+    >>> from sat2stat import minimum, variables
+    >>> x, y = variables(2)
+    >>> minimum(x, 2 * y, 1).at([3, 2]).value()
+    Fraction(1, 1)
+    """
     first = _first_expression(values)
     return first._zip(lambda *forms: first._builder.minimum(forms), *values)
 
@@ -65,6 +151,25 @@ class Expression:
 
     It supports +, -, abs, products with constants (*, /, @), indexing, broadcasting, `sum`,
     `mean`, `max`, `min`, `reshape` and `T`, and NumPy's functions for these.
+
+    Attributes
+    ----------
+    shape, ndim, T
+        As for a NumPy array.
+
+    Raises
+    ------
+    InputError
+        From any operation that is not piecewise linear, such as a product of two unknowns.
+
+    Examples
+    --------
+    >>> from sat2stat import variables
+    >>> A = variables(2, 3)
+    >>> (A.T @ [1, -1]).shape
+    (3,)
+    >>> abs(A).max(axis=1).mean().at([[1, -4, 2], [0, 0, 1]]).value()
+    Fraction(5, 2)
     """
 
     def __init__(self, builder: _Unknowns, cells: Cells) -> None:
@@ -72,7 +177,29 @@ class Expression:
         self._cells = cells
 
     def at(self, point: object = None) -> Graph:
-        """The problem of testing this scalar function at a point, by default the origin."""
+        """The problem of testing this scalar function at a point, by default the origin.
+
+        Parameters
+        ----------
+        point : array_like, optional
+            In the shape of the variables, or flat in row-major order.
+
+        Returns
+        -------
+        Graph
+            A problem for `test`, `export` or `save_problem`.
+
+        Raises
+        ------
+        InputError
+            If the expression has several entries, or the point has the wrong shape.
+
+        Examples
+        --------
+        >>> from sat2stat import test, variables
+        >>> print(test(abs(variables(1) - 2).at([2])).verdict)
+        stationary
+        """
         if self._cells.size != 1:
             raise InputError(f"a function needs one value, not shape {self.shape}; try .sum()")
         values = None if point is None else np.asarray(point, object)
@@ -84,29 +211,141 @@ class Expression:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The array's sizes."""
         return self._cells.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._cells.ndim
 
     @property
     def T(self) -> "Expression":
+        """The transpose."""
         return self._like(self._cells.T)
 
     def reshape(self, *shape: Any) -> "Expression":
+        """The same entries in another shape, in row-major order.
+
+        Parameters
+        ----------
+        *shape : int
+            The new sizes, as in NumPy. One may be -1.
+
+        Returns
+        -------
+        Expression
+
+        Raises
+        ------
+        ValueError
+            If the number of entries would change.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(6).reshape(2, -1).shape
+        (2, 3)
+        """
         return self._like(self._cells.reshape(*shape))
 
     def sum(self, axis: int | None = None) -> "Expression":
+        """The sum of the entries.
+
+        Parameters
+        ----------
+        axis : int, optional
+            Work along this axis only.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).sum().at([3, -1, 4]).value()
+        Fraction(6, 1)
+        """
         return self._reduce(lambda forms: combination((ONE, form) for form in forms), axis)
 
     def mean(self, axis: int | None = None) -> "Expression":
+        """The mean of the entries.
+
+        Parameters
+        ----------
+        axis : int, optional
+            Work along this axis only.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).mean().at([3, -1, 4]).value()
+        Fraction(2, 1)
+        """
         return self.sum(axis) / (self._cells.size if axis is None else self.shape[axis])
 
     def max(self, axis: int | None = None) -> "Expression":
+        """The largest entry.
+
+        Parameters
+        ----------
+        axis : int, optional
+            Work along this axis only.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).max().at([3, -1, 4]).value()
+        Fraction(4, 1)
+        """
         return self._reduce(self._builder.maximum, axis, allow_empty=False)
 
     def min(self, axis: int | None = None) -> "Expression":
+        """The least entry.
+
+        Parameters
+        ----------
+        axis : int, optional
+            Work along this axis only.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).min().at([3, -1, 4]).value()
+        Fraction(-1, 1)
+        """
         return self._reduce(self._builder.minimum, axis, allow_empty=False)
 
     def __len__(self) -> int:

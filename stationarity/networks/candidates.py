@@ -1,4 +1,9 @@
-"""The floating-point search near a trained network, which proposes witnesses."""
+"""The floating-point search near a trained network, which proposes witnesses.
+
+It measures the given weights, rounds them onto nearby kinks (also with the nearly dead neurons set
+to zero), and polishes the best roundings. Nothing here has to be right: a proposal counts only once
+`certify.py` has had it proved, so a poor search can cost a certificate but cannot give a false one.
+"""
 
 import math
 from collections.abc import Iterator
@@ -20,6 +25,7 @@ from stationarity.problems.notions import Notion
 
 _DEAD = 1e-3  # neurons below this norm are also tried at zero
 _CONVERGED = 1e-12  # an epsilon that polishing cannot improve in doubles
+_ROOM_FOR_PROOF = 0.5  # the search stops at this share of eps, since balls give a larger bound
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,11 @@ class Goal:
         return is_usable and found.delta <= self.radius and math.isfinite(found.epsilon)
 
     def is_met_by(self, found: Candidate) -> bool:
-        return self.eps is not None and self.admits(found) and found.epsilon < self.eps / 2
+        return (
+            self.eps is not None
+            and self.admits(found)
+            and found.epsilon < _ROOM_FOR_PROOF * self.eps
+        )
 
 
 def search(
@@ -68,15 +78,16 @@ def search(
         gradient_norm = float(np.linalg.norm(state.gradient))
         if not math.isfinite(gradient_norm):
             raise InputError("the objective's gradient is not finite at these weights")
-        found, is_complete = [measure(landscape, state, "unmoved")], False
+        unmoved = measure(landscape, state, "unmoved")
+        found, is_complete = [unmoved], False
         del state
 
         def collect() -> None:
-            for candidate in (
-                paper_candidates(landscape, goal.radius, goal.notion, deadline)
-                if method == "paper"
-                else _candidates(landscape, found[0], goal, method == "polish", deadline)
-            ):
+            if method == "paper":
+                candidates = paper_candidates(landscape, goal.radius, goal.notion, deadline)
+            else:
+                candidates = _candidates(landscape, unmoved, goal, method == "polish", deadline)
+            for candidate in candidates:
                 found.append(candidate)
                 if goal.is_met_by(candidate):
                     return
@@ -85,7 +96,7 @@ def search(
             if method is not None:
                 enforce(collect, deadline)
                 is_complete = True
-        kept = [found[0], *filter(goal.admits, found[1:])]
+        kept = [unmoved, *filter(goal.admits, found[1:])]
         return Findings(gradient_norm, [_proposal(landscape, c) for c in kept], is_complete)
 
 
@@ -105,12 +116,16 @@ def _candidates(
                 yield candidate
         lowest = min([lowest, *(c.epsilon for c in own if goal.admits(c))])
         starts.append(min(own, key=lambda c: (c.delta > goal.radius, c.epsilon)))
-    for start in reversed(starts) if polishes else ():
-        if lowest > _CONVERGED:
-            with suppress(np.linalg.LinAlgError):
-                for candidate in polish(landscape, start, goal.radius, deadline):
-                    lowest = min(lowest, candidate.epsilon) if goal.admits(candidate) else lowest
-                    yield candidate
+    if not polishes:
+        return
+    for start in reversed(starts):
+        if lowest <= _CONVERGED:
+            return
+        with suppress(np.linalg.LinAlgError):
+            for candidate in polish(landscape, start, goal.radius, deadline):
+                if goal.admits(candidate):
+                    lowest = min(lowest, candidate.epsilon)
+                yield candidate
 
 
 def _with_and_without_dead_neurons(landscape: Landscape, radius: float) -> Iterator[Floats]:

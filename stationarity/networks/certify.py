@@ -1,4 +1,10 @@
-"""The robust test: search near a trained network for a witness, and prove it."""
+"""The robust test: search near a trained network for a witness, and prove it.
+
+Training stops near kinks, not on them, so the gradient at the weights can be large although a
+stationary point is close. A floating-point search proposes such points, and the best is handed to
+the witness checker, which encloses its subgradient and its distance in ball arithmetic. Only those
+enclosures are reported as verified. If a proof fails, the next proposal is tried.
+"""
 
 import math
 import time
@@ -26,6 +32,7 @@ _GRACE_SECONDS = 0.5  # past the limit, whatever still runs is stopped
 _WORK_PER_PRODUCT = 2000  # word operations that a weight and a sample may cost between two checks
 _MOST_POLISHED_TRIES = 4  # later ones lie on the same path, and would fail in the same way
 _PADDING = 1 + 1e-9  # another machine's balls may be a little wider
+_NEARLY_AS_GOOD = 1.02  # among epsilons within this factor of the least, the nearest point wins
 
 
 class CurvePoint(NamedTuple):
@@ -41,8 +48,41 @@ class CurvePoint(NamedTuple):
 class NetworkResult:
     """Within `delta` of the network lies a point with dist(0, subdifferential) <= `epsilon`.
 
-    That is proved only if `verified` is true. A large epsilon means "not certified", never
-    "not stationary". `gradient_norm` is NaN if the time limit came before the first gradient.
+    That is proved only if `verified` is true. A large epsilon means "not certified", never "not
+    stationary".
+
+    Attributes
+    ----------
+    objective : str
+        The objective, in words.
+    gradient_norm : float
+        At the given weights. NaN if the time limit came before the first gradient.
+    epsilon, delta : float
+        The two bounds.
+    kinks : int
+        How many pairs of a neuron and a sample lie on a kink at that point.
+    notion : Notion
+        The subdifferential that `epsilon` is about.
+    verified : bool
+        Whether ball arithmetic proved both bounds.
+    seconds : float
+        The time taken.
+    curve : tuple of CurvePoint
+        The best epsilon found within each delta, in floating point.
+    neuron_residuals, neuron_kinks : tuple
+        Each neuron's part of `epsilon` and of `kinks`.
+    witness : Witness or None
+        The proof, for `check_certificate`.
+    notes : tuple of str
+        What was assumed, and what failed.
+
+    Examples
+    --------
+    >>> from sat2stat import Network, certify_network
+    >>> objective = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+    >>> result = certify_network(Network([[1]], [[1]]), [[1]], [1], **objective)
+    >>> result.verified, result.kinks, result.to_json()["gradient_norm"]
+    (True, 0, 0.0)
     """
 
     objective: str
@@ -61,6 +101,20 @@ class NetworkResult:
     notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
+        """The result in plain values.
+
+        Returns
+        -------
+        dict
+            Every field but the witness, ready for `json.dumps`.
+
+        Examples
+        --------
+        >>> from sat2stat import Network, certify_network
+        >>> objective = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+        >>> certify_network(Network([[1]], [[1]]), [[1]], [1], **objective).to_json()["verified"]
+        True
+        """
         fields = {name: value for name, value in vars(self).items() if name != "witness"}
         epsilon = self.epsilon if math.isfinite(self.epsilon) else "inf"
         norm = None if math.isnan(self.gradient_norm) else self.gradient_norm
@@ -116,13 +170,18 @@ def certify(
         remarks.append(
             f"no point found within delta has a {wanted.label} subgradient by the chain rule"
         )
+    if witness is not None:
+        epsilon, moved, shown = witness.epsilon, witness.delta, witness.notion
+    else:
+        epsilon, moved = best.epsilon if usable else math.inf, best.delta
+        shown = Notion.FRECHET if best.is_convex else Notion.CLARKE
     return NetworkResult(
         objective=str(objective),
         gradient_norm=findings.gradient_norm,
-        epsilon=witness.epsilon if witness else best.epsilon if usable else math.inf,
-        delta=witness.delta if witness else best.delta,
+        epsilon=epsilon,
+        delta=moved,
         kinks=len(best.kinks),
-        notion=witness.notion if witness else Notion.FRECHET if best.is_convex else Notion.CLARKE,
+        notion=shown,
         verified=witness is not None,
         seconds=round(time.perf_counter() - started, 6),
         curve=_frontier([p for p in usable if p.epsilon >= best.epsilon]),
@@ -136,8 +195,8 @@ def certify(
 class _Clock:
     def __init__(self, timeout: float | None) -> None:
         self.is_limited = Deadline(timeout).remaining() < math.inf
-        self.search = Deadline(timeout and timeout * _SEARCH_SHARE)
-        self.end = Deadline(timeout and timeout + _GRACE_SECONDS)
+        self.search = Deadline(None if timeout is None else timeout * _SEARCH_SHARE)
+        self.end = Deadline(timeout + _GRACE_SECONDS if timeout else timeout)
 
 
 def _findings(
@@ -147,8 +206,9 @@ def _findings(
     no_kinks = np.zeros((0, 2), np.intp)
     unmeasured = Proposal(network, no_kinks, np.zeros(0), math.inf, 0.0, False, "unmoved", ())
     findings = Findings(math.nan, [unmeasured], is_complete=False)
+    stages = [None, method] if clock.is_limited else [method]
     with suppress(OutOfTime):
-        for stage in (None, method) if clock.is_limited else (method,):
+        for stage in stages:
             run = partial(search, network, objective, goal, stage, clock.search)
             findings = interruptible(run, work, clock.end)
             clock.search.check()
@@ -158,7 +218,7 @@ def _findings(
 def _ranked(proposals: list[Proposal], eps: float | None) -> list[Proposal]:
     """Best first. A hair's gain in epsilon is not worth a longer way."""
     lowest = min((p.epsilon for p in proposals), default=0)
-    good_enough = min(1.02 * lowest, max(lowest, eps or math.inf))
+    good_enough = min(_NEARLY_AS_GOOD * lowest, max(lowest, eps or math.inf))
     return sorted(proposals, key=lambda p: (max(p.epsilon, good_enough), p.delta, p.epsilon))
 
 
@@ -166,7 +226,7 @@ def _proved(network: Network, claim: Witness, work: float, deadline: Deadline) -
     bounds = interruptible(partial(enclose, network, claim, deadline), work, deadline)
     if bounds.delta > claim.delta:
         raise Invalid("its exact projection lies beyond delta")
-    if bounds.notion == Notion.CLARKE != claim.notion:
+    if bounds.notion == Notion.CLARKE and claim.notion != Notion.CLARKE:
         raise Invalid("one of its kinks is not shown to be convex")
     delta = min(claim.delta, bounds.delta * _PADDING)
     return replace(claim, notion=bounds.notion, epsilon=bounds.epsilon * _PADDING, delta=delta)

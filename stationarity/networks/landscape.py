@@ -1,4 +1,10 @@
-"""The objective in floating point, as a function of one flat vector of parameters."""
+"""The objective in floating point, as a function of one flat vector of parameters.
+
+The searches get values, gradients and projections onto kinks from here. On a kink the gradient
+takes the slope below it; any other slope adds a multiple of that sample's row to one neuron's part,
+which is how the searches account for it. Equal rows lie on the same kinks, so merging them and
+adding their errors changes no gradient.
+"""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +18,8 @@ Kinks: TypeAlias = list[Indices]
 doubles, so kinks are carried as index sets and never found by comparing with zero."""
 
 _TOUCHING = 1e-13  # a relative distance from a kink that rounding alone can explain
+RANK_CUTOFF = 1e-11  # relative; kinks that are dependent to this accuracy count as dependent
+_FINGERPRINT_COLUMNS = 8  # sums of so few columns tell most rows apart, which saves sorting them
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,7 @@ class Landscape:
         if not len(own):
             return weights
         normals = self.rows[own] / self.lengths[own, None]
-        move, _, rank, _ = np.linalg.lstsq(normals, normals @ weights, rcond=1e-11)
+        move, _, rank, _ = np.linalg.lstsq(normals, normals @ weights, rcond=RANK_CUTOFF)
         return np.zeros_like(weights) if rank == self.width else weights - move
 
     def projected(self, point: Floats, kinks: Kinks) -> Floats:
@@ -146,7 +154,7 @@ def _distinct_rows(rows: Floats) -> tuple[Indices, Indices | None]:
 
     Opposite residuals on equal rows would break the span qualification for no reason.
     """
-    if len(np.unique(rows[:, :8].sum(axis=1))) == len(rows):
+    if len(np.unique(rows[:, :_FINGERPRINT_COLUMNS].sum(axis=1))) == len(rows):
         return np.arange(len(rows)), None
     _, first, row_of = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True)
     return first, row_of.ravel()

@@ -1,4 +1,11 @@
-"""The paper's roundings (Algorithms 3 and 5), its line search, and its constants."""
+"""The paper's roundings (Algorithms 3 and 5), its line search, and its constants.
+
+A move of at most delta changes a level w.x by at most R delta, where R is the largest norm of a
+sample. So levels within that width of zero may be kinks of a nearby stationary point. Rounding sets
+them to zero and keeps the others twice as far away, by the shortest move. Once delta is below the
+separation constant, these are exactly that point's kinks (Theorems 28 and 32). The constant is
+unknown, so the line search halves delta.
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,11 +17,17 @@ from scipy.optimize import nnls
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
-from stationarity.networks.landscape import Kinks, Landscape
+from stationarity.networks.landscape import RANK_CUTOFF, Kinks, Landscape
 from stationarity.networks.residual import Candidate, measure
 from stationarity.objectives.losses import CURVATURE_BOUNDS
 from stationarity.objectives.network import Floats, Indices
 from stationarity.problems.notions import Notion
+
+_ROWS_PER_WEIGHT = 4  # so many kinks nearly always show full rank, which saves an SVD of all
+_MARGIN_TOLERANCE = 1e-9  # relative; the QP meets its margins only up to rounding
+_NNLS_STEPS = 50  # for each wall; SciPy's default can run out on degenerate walls
+_INFEASIBLE = 1e-12  # a least-distance program whose residual vanishes has no solution
+_BELOW_ROUNDOFF = 1e-17  # relative to the weights; a smaller move leaves them as they are
 
 
 @dataclass(frozen=True)
@@ -37,11 +50,8 @@ def curvature(landscape: Landscape, delta: float) -> Curvature:
     bound = float(np.linalg.norm(landscape.start)) + delta
     objective, weights = landscape.objective, landscape.weights
     errors = objective.loss.slope(landscape.network(objective.X), objective.y) * weights[:, None]
-    drift = (
-        CURVATURE_BOUNDS[name]
-        * weights.max()
-        * (radius * bound + (landscape.network.c is not None))
-    )
+    through_bias = 0 if landscape.network.c is None else 1
+    drift = CURVATURE_BOUNDS[name] * weights.max() * (radius * bound + through_bias)
     rate = float(drift * bound + np.linalg.norm(errors, axis=1).max() + drift * delta)
     return Curvature(radius, rate, len(weights) * radius * rate)
 
@@ -91,14 +101,14 @@ def _nearest_with_margins(
 ) -> Floats | None:
     """Project so that levels within `width` of zero are zero, and others at least twice it."""
     is_kink = np.abs(levels) <= width
-    _, triangle = scipy.linalg.qr(rows[is_kink][: 4 * len(weights)], mode="economic")
+    _, triangle = scipy.linalg.qr(rows[is_kink][: _ROWS_PER_WEIGHT * len(weights)], mode="economic")
     is_full = len(triangle) == len(weights) and np.linalg.matrix_rank(triangle) == len(weights)
-    basis = np.eye(len(weights)) if is_full else scipy.linalg.orth(rows[is_kink].T, 1e-11)
+    basis = np.eye(len(weights)) if is_full else scipy.linalg.orth(rows[is_kink].T, RANK_CUTOFF)
     base = rounded = weights - basis @ (weights @ basis)
     signs = np.where(is_kink, 0, np.sign(levels))
     working = np.zeros(len(rows), bool)
     while np.linalg.norm(rounded - weights) <= reach:
-        short = ~is_kink & (signs * (rows @ rounded) < 2 * width * (1 - 1e-9))
+        short = ~is_kink & (signs * (rows @ rounded) < 2 * width * (1 - _MARGIN_TOLERANCE))
         if not (short & ~working).any():
             return None if short.any() else rounded
         working |= short
@@ -107,8 +117,8 @@ def _nearest_with_margins(
         lacking = 2 - walls @ base / width
         system = np.vstack([(walls - walls @ basis @ basis.T).T, lacking])
         target = np.eye(len(system))[-1]
-        residual = system @ nnls(system, target, maxiter=50 * len(walls) + 50)[0] - target
-        if residual[-1] > -1e-12:
+        residual = system @ nnls(system, target, maxiter=_NNLS_STEPS * (len(walls) + 1))[0] - target
+        if residual[-1] > -_INFEASIBLE:
             break
         rounded = base - width * residual[:-1] / residual[-1]
     return None
@@ -120,7 +130,7 @@ def radii(landscape: Landscape, largest: float) -> Iterator[float]:
     smallest = levels[levels > 0].min(initial=math.inf) / (2 * data_radius(landscape) or 1)
     while largest > 0:
         yield largest
-        if largest <= max(smallest, 1e-17 * np.abs(landscape.start).max()):
+        if largest <= max(smallest, _BELOW_ROUNDOFF * np.abs(landscape.start).max()):
             return
         largest /= 2
 

@@ -1,4 +1,12 @@
-"""Damped Newton steps that keep to the kinks, down to the nearest stationary point."""
+"""Damped Newton steps that keep to the kinks, down to the nearest stationary point.
+
+With its kinks held, the objective is smooth, so Newton's method converges quickly where gradient
+steps would zigzag across them. Each step minimises a damped quadratic model that keeps relu exact
+at convex kinks, and so chooses which kinks to hold and which to release. A step is kept only if it
+lowers the objective within the radius; otherwise the damping rises. Small networks factor the
+Hessian, and large ones use conjugate gradients. The points are only candidates: the witness checker
+proves the one that is reported.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -9,13 +17,31 @@ from solvers.backends.box_qp import box_qp
 from solvers.kernel.deadline import Deadline
 from stationarity.networks.landscape import Kinks, Landscape, Pass
 from stationarity.networks.residual import Candidate, measure
-from stationarity.networks.rounding import neighbourhoods
+from stationarity.networks.rounding import FRACTIONAL, neighbourhoods
 from stationarity.objectives.network import Floats
 
-DENSE_PARAMETERS = 800
-_DENSE_WORK = 2e10  # multiplications for one Hessian
-_FRACTIONAL = 1e-7
+DENSE_PARAMETERS = 800  # up to here, factoring the Hessian at every step is affordable
+_DENSE_WORK = 2e10  # the most multiplications that one Hessian may take
+_JACOBIAN_CELLS = 2**22  # it is built in slices of this size, to bound the memory
+
+# Dampings and epsilons are in units of the total sample weight, as the objective is.
+_FIRST_DAMPING = 100  # the first steps are short, so that the path stays near its start
+_MOST_DAMPING = 1e9  # steps this short make no progress
+_DAMPING_RISE = 4  # after a failed step
+_DENSE_FALL, _MATRIX_FREE_FALL = 3, 6  # after a good one; with fewer steps it must fall faster
+_DENSE_STEPS, _MATRIX_FREE_STEPS = 80, 40  # the latter each cost many passes over the data
+_MOST_EXITS = 3  # a path that leaves the radius more often ends outside it
+_EPSILON_FLOOR = 1e-15  # about the rounding error of a gradient
+_NEAR_FLOOR = 1e3  # within this factor of the floor, a step that gains nothing ends the path
+_LEVEL = 1e-14  # a relative change of the objective that rounding can explain
+
 _NEW_KINKS = 150  # a step that meets more than this is too long to trust
+_LEAST_GROWTH = 32  # crossed kinks that join the working set at once, to save QP solves
+_RANK_CUTOFF = 1e-10  # relative; below it, stopping kinks count as dependent
+
+_NUDGE = 1e-6  # of a proximal step: enough to leave a kink, too little to change the value
+_CG_STEPS = 60  # each is a pass over the data
+_CG_REDUCTION = 1e-4  # of the squared residual; the next Newton step corrects the rest
 
 Stepper = Callable[[float], tuple[Floats, Kinks] | None]
 """From a damping to the next point and its kinks; None if the damping is too small."""
@@ -30,29 +56,31 @@ def polish(
     prepare = _dense_stepper if is_dense else _matrix_free_stepper
     current, state = start, landscape.evaluate(start.point, start.kinks)
     value = landscape.value(state)
-    damping, exits = 100 * landscape.weights.sum(), 0
-    floor = 1e-15 * landscape.weights.sum()
+    unit = landscape.weights.sum()
+    damping, floor, exits = _FIRST_DAMPING * unit, _EPSILON_FLOOR * unit, 0
     step = prepare(landscape, state, current, deadline)
-    for _ in range(80 if is_dense else 40):
+    for _ in range(_DENSE_STEPS if is_dense else _MATRIX_FREE_STEPS):
         deadline.check()
-        if current.epsilon <= floor or exits > 3 or damping > 1e9 * landscape.weights.sum():
+        if current.epsilon <= floor or exits > _MOST_EXITS or damping > _MOST_DAMPING * unit:
             return
         if (proposal := step(damping)) is None:
-            damping *= 4
+            damping *= _DAMPING_RISE
             continue
         trial = landscape.evaluate(landscape.projected(*proposal), proposal[1])
         found, reached = measure(landscape, trial, "polishing"), landscape.value(trial)
         # At the end the loss changes by less than its rounding, and only epsilon can tell.
-        is_level = abs(reached - value) <= 1e-14 * abs(value)
+        is_level = abs(reached - value) <= _LEVEL * abs(value)
         is_better = found.epsilon < current.epsilon if is_level else reached < value
-        if is_level and not is_better and current.epsilon < 1e3 * floor:
+        if is_level and not is_better and current.epsilon < _NEAR_FLOOR * floor:
             return
-        if found.delta > radius or not is_better:
-            exits += found.delta > radius
-            damping *= 4
+        has_left = found.delta > radius
+        if has_left:
+            exits += 1
+        if has_left or not is_better:
+            damping *= _DAMPING_RISE
             continue
         yield found
-        damping /= 3 if is_dense else 6
+        damping /= _DENSE_FALL if is_dense else _MATRIX_FREE_FALL
         current, state, value = found, landscape.evaluate(found.point, found.kinks), reached
         step = prepare(landscape, state, current, deadline)
 
@@ -69,9 +97,8 @@ def _dense_hessian(landscape: Landscape, state: Pass, slopes: Floats) -> Floats:
     outputs, inner_size = len(outer), landscape.neurons * landscape.width
     curvature, identity = landscape.curvature(state), np.eye(outputs)
     hessian = np.diag(landscape.decay)
-    for part in np.array_split(
-        np.arange(len(rows)), 1 + len(rows) * outputs * len(hessian) // 2**22
-    ):
+    slices = 1 + len(rows) * outputs * len(hessian) // _JACOBIAN_CELLS
+    for part in np.array_split(np.arange(len(rows)), slices):
         blocks = [
             np.einsum("kh,nh,nd->nkhd", outer, slopes[part], rows[part], optimize=True),
             np.einsum("kj,nh->nkjh", identity, state.hidden[part]),
@@ -125,11 +152,11 @@ def _dense_stepper(
             if len(rows):
                 forces = box_qp(kinked.T @ kinked, kinked.T @ rest - gaps[working], forces)
             shares = forces / jumps[working]
-            stopping = (shares > _FRACTIONAL) & (shares < 1 - _FRACTIONAL)
+            stopping = (shares > FRACTIONAL) & (shares < 1 - FRACTIONAL)
             pushed = rest + kinked @ forces
             if stopping.any():  # the QP's tolerance would otherwise limit the final accuracy
                 excess = kinked[:, stopping].T @ pushed - gaps[working][stopping]
-                pushed -= np.linalg.lstsq(kinked[:, stopping].T, excess, rcond=1e-10)[0]
+                pushed -= np.linalg.lstsq(kinked[:, stopping].T, excess, rcond=_RANK_CUTOFF)[0]
             move = -scipy.linalg.solve_triangular(factor, pushed, lower=True, trans="T")
             after = gaps + normals @ landscape.split(move)[0].T
             crossed = np.flatnonzero(((after > 0) != (gaps > 0)) & (jumps > 0) & ~working)
@@ -137,7 +164,7 @@ def _dense_stepper(
                 kinks = [rows[stopping & (neurons == k)] for k in range(landscape.neurons)]
                 return state.point + move, kinks
             nearest = crossed[np.argsort(np.abs(gaps.flat[crossed]))]
-            working.flat[nearest[: 32 + len(rows) // 2]] = True
+            working.flat[nearest[: _LEAST_GROWTH + len(rows) // 2]] = True
         return None
 
     return step
@@ -174,11 +201,11 @@ def _matrix_free_stepper(
 
         base = landscape.projected(state.point, kinks)
         # A released kink counts with the slope of the side to which it is pushed.
-        nudged = landscape.projected(base - 1e-6 * size * current.residual, kinks)
+        nudged = landscape.projected(base - _NUDGE * size * current.residual, kinks)
         remainder = along_kinks(-landscape.evaluate(nudged, kinks).gradient)
         move, heading = np.zeros_like(base), remainder.copy()
         first = length = remainder @ remainder
-        for iteration in range(60):
+        for iteration in range(_CG_STEPS):
             deadline.check()
             bent = along_kinks(hessian_times(heading)) + damping * heading
             if not heading @ bent > 0:
@@ -186,7 +213,7 @@ def _matrix_free_stepper(
             stride = length / (heading @ bent)
             move, remainder = move + stride * heading, remainder - stride * bent
             previous, length = length, remainder @ remainder
-            if length < 1e-4 * first:
+            if length < _CG_REDUCTION * first:
                 break
             heading = remainder + length / previous * heading
         return nudged + move, kinks

@@ -1,4 +1,10 @@
-"""The exact stationarity test in floating point, at a point that lies on its kinks."""
+"""The exact stationarity test in floating point, at a point that lies on its kinks.
+
+The chain rule lets each kink take any slope between its two sides. Neurons choose independently, so
+the shortest such vector is one least-squares problem over a box for each neuron. It is a Clarke
+subgradient if the rows of the neuron's convex kinks and those of its concave kinks span subspaces
+that meet only in zero (the span qualification), and a Fréchet one if no kink is concave.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,11 @@
-"""Active-set rounding: find the kinks that each neuron is pressed against, and project."""
+"""Active-set rounding: find the kinks that each neuron is pressed against, and project.
+
+A kink matters if it stops a neuron's descent, which its distance alone does not tell. So each
+neuron takes proximal steps of several sizes, and the kinks that stop a step form one option. Each
+option has a move and an estimated residual, and one option for each neuron is chosen so that the
+moves fit in the radius. The estimates freeze the other neurons, so every projection is measured
+afresh; none is believed until it is proved.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,9 +18,19 @@ from stationarity.networks.landscape import Landscape, Pass
 from stationarity.networks.residual import Candidate, measure
 from stationarity.objectives.network import Floats, Indices
 
-_STEP_SIZES = 10.0 ** np.arange(-5, 2)
-_FRACTIONAL = 1e-7
-_GROWTH_ROUNDS = 12
+FRACTIONAL = 1e-7  # a kink stops a step if its slope lies this far inside (0, 1); less is noise
+_STEP_SIZES = 10.0 ** np.arange(-5, 2)  # the right one depends on the data's scale, so try each
+_LONGEST_STEP = 10  # in radii; the kinks that stop a longer step are out of reach
+_SPARE_KINKS = 100  # a neuron looks at this many more kinks than it has weights, to keep QPs small
+_GROWTH_ROUNDS = 12  # the working set can double in each, so these cover the pool
+_LEAST_GROWTH = 16  # crossed kinks that join it at once, to save QP solves
+_GAPS_TRIED, _WIDE_GAP = 2, 3  # the widest gaps in the distances, if their ratio exceeds this
+_ROUNDOFF = 1e-16  # relative to the weights, so that gaps among rounding errors do not count
+_RIDGE = 1e-13  # keeps the projection solvable on dependent kinks
+_PRICES = 10.0 ** np.arange(-4, 24, 0.25)  # of a squared move: from nearly free to prohibitive
+_NEARER = 5  # each candidate moves this many times less than the last, so that they differ
+_UNAFFORDABLE = 1e200  # pads short menus; finite even at the highest price
+_TINY = 1e-300  # stands for zero in a divisor or a strict bound
 
 
 @dataclass(frozen=True)
@@ -57,15 +74,17 @@ class Neighbourhood:
             crossed[working] = False
             if not crossed.any():
                 break
-            self._working = np.append(working, np.flatnonzero(crossed)[: 16 + len(working)])
-        stopping = (forces > _FRACTIONAL * jumps) & (forces < (1 - _FRACTIONAL) * jumps)
+            self._working = np.append(
+                working, np.flatnonzero(crossed)[: _LEAST_GROWTH + len(working)]
+            )
+        stopping = (forces > FRACTIONAL * jumps) & (forces < (1 - FRACTIONAL) * jumps)
         return step, np.sort(working[stopping])
 
     def rows(self, positions: Indices) -> Indices:
         return np.sort(self._pool[positions])
 
     def options(self, radius: float) -> list[_Option]:
-        """Sets of kinks within the radius, each with its estimated residual. None comes first."""
+        """Sets of kinks within the radius, with estimated residuals. The empty set is first."""
         found = {(): self._option(np.zeros(0, np.intp))}
         for positions in self._kink_sets(radius):
             if (key := tuple(positions.tolist())) not in found:
@@ -75,17 +94,19 @@ class Neighbourhood:
     def _kink_sets(self, radius: float) -> Iterator[Indices]:
         # A wide gap in the distances marks kinks of either sign; the proximal steps find only
         # convex ones.
-        distances = np.abs(self._gaps[: len(self._weights)]) + 1e-16 * np.abs(self._weights).max()
-        jumps = distances[1:] / np.maximum(distances[:-1], 1e-300)
-        for last in np.argsort(-jumps)[:2]:
-            if jumps[last] > 3 and distances[last] <= radius:
+        distances = (
+            np.abs(self._gaps[: len(self._weights)]) + _ROUNDOFF * np.abs(self._weights).max()
+        )
+        jumps = distances[1:] / np.maximum(distances[:-1], _TINY)
+        for last in np.argsort(-jumps)[:_GAPS_TRIED]:
+            if jumps[last] > _WIDE_GAP and distances[last] <= radius:
                 yield np.arange(last + 1)
         for size in _STEP_SIZES:
             step, positions = self.proximal_step(size)
             yield positions
             if (
                 np.abs(self._gaps[positions]).max(initial=0) > radius
-                or step @ step > 100 * radius**2
+                or step @ step > _LONGEST_STEP**2 * radius**2
             ):
                 return
 
@@ -94,7 +115,7 @@ class Neighbourhood:
             return _Option(positions, 0.0, float(self._gradient @ self._gradient))
         normals, jumps = self._normals[positions], self._jumps[positions]
         gram = normals @ normals.T
-        move = -np.linalg.solve(gram + 1e-13 * np.eye(len(gram)), self._gaps[positions]) @ normals
+        move = -np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), self._gaps[positions]) @ normals
         above = self._gaps + self._normals @ move > 0
         above[positions] = False
         smooth = (
@@ -109,7 +130,7 @@ class Neighbourhood:
 
 def neighbourhoods(landscape: Landscape, state: Pass) -> Iterator[Neighbourhood]:
     distances = np.ascontiguousarray(np.abs(state.levels.T) / landscape.lengths)
-    count = min(len(landscape.rows), 100 + landscape.width)
+    count = min(len(landscape.rows), _SPARE_KINKS + landscape.width)
     for neuron, own in enumerate(distances):
         nearest = np.argpartition(own, count - 1)[:count]
         yield Neighbourhood(landscape, state, neuron, nearest[np.argsort(own[nearest])])
@@ -127,11 +148,11 @@ def roundings(
     for neighbourhood in neighbourhoods(landscape, state):
         deadline.check()
         menus.append(neighbourhood.options(radius))
-    costs = np.full((2, len(menus), max(map(len, menus))), 1e200)
+    costs = np.full((2, len(menus), max(map(len, menus))), _UNAFFORDABLE)
     for neuron, menu in enumerate(menus):
         costs[:, neuron, : len(menu)] = np.array([(o.move_sq, o.residual_sq) for o in menu]).T
     budget = radius**2
-    for price in 10.0 ** np.arange(-4, 24, 0.25):
+    for price in _PRICES:
         choices = (price * costs[0] + costs[1]).argmin(axis=1)
         chosen = [menu[choice] for menu, choice in zip(menus, choices, strict=True)]
         if (spent := sum(option.move_sq for option in chosen)) > budget:
@@ -142,4 +163,4 @@ def roundings(
         kinks = [option.kinks for option in chosen]
         point = landscape.projected(state.point, kinks)
         yield measure(landscape, landscape.evaluate(point, kinks), "rounding")
-        budget, count = spent / 25 - 1e-300, count - 1
+        budget, count = spent / _NEARER**2 - _TINY, count - 1

@@ -149,8 +149,9 @@ class Formula:
         with np.errstate(all="ignore"):
             value, first, second = walk(self._tree)
             # A derivative exists only where the value does; log(-1) must not have one.
-            for part in [value, *must_be_finite] if order else ():
-                first = _undefined_with(part, first, number)
+            if order:
+                for part in [value, *must_be_finite]:
+                    first = _undefined_with(part, first, number)
             return value, first, second
 
 

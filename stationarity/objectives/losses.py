@@ -58,7 +58,9 @@ class Loss:
 
     def __str__(self) -> str:
         text = self.formula if self.name == self.formula else f"{self.name} loss {self.formula}"
-        return text + (" with its decimals rounded to doubles" * self.has_rounded_constants)
+        if self.has_rounded_constants:
+            return f"{text} with its decimals rounded to doubles"
+        return text
 
 
 class _Softmax(Loss):

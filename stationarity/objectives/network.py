@@ -52,7 +52,36 @@ def _require_exact_integers(value: Any, array: Floats, name: str) -> None:
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Network:
-    """x -> U relu(W x + b) + c, with the slope `leak` below zero. Either bias may be absent."""
+    """x -> U relu(W x + b) + c, with the slope `leak` below zero. Either bias may be absent.
+
+    Parameters
+    ----------
+    W : array_like
+        The inner weights, neurons x features.
+    U : array_like
+        The outer weights, outputs x neurons; a vector for one output.
+    b, c : array_like, optional
+        The biases of the neurons and of the outputs.
+    leak : float
+        From 0 up to, but not including, 1.
+
+    Attributes
+    ----------
+    W, U, b, c, leak
+        Copies of the arguments, in doubles.
+
+    Raises
+    ------
+    InputError
+        If the shapes do not fit, or a number is not finite.
+
+    Examples
+    --------
+    >>> from sat2stat import Network
+    >>> absolute_value = Network(W=[[1], [-1]], U=[1, 1])
+    >>> absolute_value([[-3], [2]]).tolist()
+    [[3.0], [2.0]]
+    """
 
     W: Floats
     U: Floats
@@ -83,15 +112,57 @@ class Network:
         return np.maximum(levels, self.leak * levels) @ self.U.T + (0 if self.c is None else self.c)
 
     def arrays(self) -> dict[str, Floats]:
+        """The weights by name, as `numpy.savez` takes them.
+
+        Returns
+        -------
+        dict
+            W, U and the biases that there are.
+
+        Examples
+        --------
+        >>> from sat2stat import Network
+        >>> list(Network([[2]], [1], b=[3]).arrays())
+        ['W', 'U', 'b']
+        """
         named = {"W": self.W, "U": self.U, "b": self.b, "c": self.c}
         return {name: array for name, array in named.items() if array is not None}
 
     def inner(self) -> Floats:
-        """W, with b as a last column if there is one."""
+        """W, with b as a last column if there is one.
+
+        Returns
+        -------
+        ndarray
+            One row for each neuron.
+
+        Examples
+        --------
+        >>> from sat2stat import Network
+        >>> Network([[2]], [1], b=[3]).inner().tolist()
+        [[2.0, 3.0]]
+        """
         return self.W if self.b is None else np.column_stack([self.W, self.b])
 
     def inputs(self, X: Floats) -> Floats:
-        """X, with a last column of ones if there is a b."""
+        """X, with a last column of ones if there is a b.
+
+        Parameters
+        ----------
+        X : ndarray
+            One row for each sample.
+
+        Returns
+        -------
+        ndarray
+            Its product with the transpose of `inner()` is the levels W x + b.
+
+        Examples
+        --------
+        >>> from sat2stat import Network
+        >>> Network([[2]], [1], b=[3]).inputs([[5]]).tolist()
+        [[5.0, 1.0]]
+        """
         return X if self.b is None else np.column_stack([X, np.ones(len(X))])
 
     def __repr__(self) -> str:

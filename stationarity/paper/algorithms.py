@@ -1,4 +1,10 @@
-"""Algorithms 1 to 5, the line search of Remark 29, and the constants of Theorems 28 and 32."""
+"""Algorithms 1 to 5, the line search of Remark 29, and the constants of Theorems 28 and 32.
+
+Under the span qualification the chain rule is exact, so the squared distance is a sum over the
+neurons of least-squares problems over boxes, which are solved in rationals. The robust test first
+rounds the weights onto nearby kinks. Floating point finds that point, but it is put on its kinks,
+measured against delta and tested exactly, so a finite answer is always true.
+"""
 
 import math
 from collections.abc import Iterator
@@ -49,7 +55,36 @@ class Constants:
 
 
 def exact_test(problem: TwoLayer, notion: str = "clarke") -> Fraction | float | None:
-    """Algorithms 1 and 2, and the same for G^L: the squared distance, or None if SQ fails."""
+    """Algorithms 1 and 2, and the same for G^L: the squared distance, or None if SQ fails.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The network, its data and the point.
+    notion : {"clarke", "frechet", "limiting"}
+        Which subdifferential is meant.
+
+    Returns
+    -------
+    Fraction, inf or None
+        inf if the subdifferential is empty. None if the span qualification (SQ) fails.
+
+    Raises
+    ------
+    InputError
+        If the notion is unknown, or is "limiting" and a neuron has over 20 concave kinks.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Section 4.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> problem = TwoLayer(X=[[1]], y=[1], u=[1], W=[[0]])
+    >>> paper.exact_test(problem, "clarke"), paper.exact_test(problem, "frechet")
+    (Fraction(0, 1), inf)
+    """
     found = neurons(problem)
     if not regularity_of(problem, found, 0, NEVER).sq:
         return None
@@ -72,12 +107,73 @@ def neural_rounding(problem: TwoLayer, delta: float, notion: str = "clarke") -> 
     """Algorithm 3, or for Fréchet Algorithm 5; None if its QP is infeasible.
 
     The QP is solved in floating point, and its answer is then put on its kinks exactly.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The point to round.
+    delta : float
+        The radius. A level within delta times the largest sample's norm becomes zero.
+    notion : {"clarke", "frechet", "limiting"}
+        Picks the algorithm.
+
+    Returns
+    -------
+    TwoLayer or None
+        The same problem at the rounded point.
+
+    Raises
+    ------
+    InputError
+        If delta is not positive, or the notion is unknown.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Section 5.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> problem = TwoLayer(X=[[1]], y=[-1], u=[1], W=[["1/100"]])
+    >>> paper.kink_sets(paper.neural_rounding(problem, 0.1))[0].convex
+    (0,)
     """
     return next(_roundings(problem, delta, Notion.named(notion)), None)
 
 
 def robust_test(problem: TwoLayer, delta: float, notion: str = "clarke") -> RobustResult:
-    """Algorithm 4: round, and test exactly if the point moved by at most delta."""
+    """Algorithm 4: round, and test exactly if the point moved by at most delta.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The point to test.
+    delta : float
+        How far it may move.
+    notion : {"clarke", "frechet", "limiting"}
+        Which subdifferential is meant.
+
+    Returns
+    -------
+    RobustResult
+        The rounded `point` and its `distance_sq`; None and inf if nothing is certified.
+
+    Raises
+    ------
+    InputError
+        If delta is not positive, or the notion is unknown.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Section 5.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> problem = TwoLayer(X=[[1]], y=[-1], u=[1], W=[["1/100"]])
+    >>> paper.exact_test(problem) > 1, paper.robust_test(problem, 0.1).distance_sq
+    (True, Fraction(0, 1))
+    """
     best = RobustResult(math.inf, delta, None)
     for rounded in _roundings(problem, delta, Notion.named(notion)):
         moved_sq = sum((a - b) ** 2 for a, b in zip(rounded.point, problem.point, strict=True))
@@ -92,7 +188,36 @@ def line_search(
 ) -> list[RobustResult]:
     """Algorithm 4 at halving radii, and last the exact test of the unrounded point at delta 0.
 
-    The first radius is by default large enough to put every sample on a kink, and at least 1.
+    Parameters
+    ----------
+    problem : TwoLayer
+        The point to test.
+    notion : {"clarke", "frechet", "limiting"}
+        Which subdifferential is meant.
+    largest : float, optional
+        The first radius. By default it is large enough to put every sample on a kink, and at least
+        1.
+
+    Returns
+    -------
+    list of RobustResult
+        One for each radius, the largest first.
+
+    Raises
+    ------
+    InputError
+        If the notion is unknown.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Remark 29.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> problem = TwoLayer(X=[[1]], y=[-1], u=[1], W=[["1/100"]])
+    >>> min(step.delta for step in paper.line_search(problem, largest=1) if step.distance_sq == 0)
+    0.015625
     """
     landscape = _landscape(problem)
     start = largest or max(1.0, float(np.linalg.norm(landscape.start)))
@@ -104,7 +229,37 @@ def line_search(
 
 
 def constants(problem: TwoLayer, delta: float, notion: str = "clarke") -> Constants:
-    """The separation and curvature constants, in floating point; `docs/mathematics.md` has them."""
+    """The separation and curvature constants, in floating point; `docs/mathematics.md` has them.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The point at which to compute them.
+    delta : float
+        The radius within which the curvature constants hold.
+    notion : {"clarke", "frechet", "limiting"}
+        For Fréchet, the separation also depends on the weakest convex kink.
+
+    Returns
+    -------
+    Constants
+        `separation` (C_tau), `curvature` (C_mu) and `coefficient_rate` (C_u).
+
+    Raises
+    ------
+    InputError
+        If the notion is unknown.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Theorems 28 and 32.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> paper.constants(TwoLayer(X=[[1]], y=[1], u=[1], W=[[1]]), 0.1).separation
+    0.25
+    """
     rates = floating.curvature(_landscape(problem), delta)
     levels, residuals = problem.forward()
     gaps = [abs(level) for own in levels for level in own if level]

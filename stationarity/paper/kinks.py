@@ -1,4 +1,11 @@
-"""Definition 13: each neuron's kinks, and the sets that the chain rule gives."""
+"""Definition 13: each neuron's kinks, and the sets that the chain rule gives.
+
+A sample with w.x = 0 adds u rho relu(x.d) to the directional derivative in the neuron's weights,
+where rho is its residual. That term is convex if u rho > 0, and concave if u rho < 0. Clarke's set
+lets every kink take a slope in [0, 1]. The limiting set lets concave kinks take only the slopes 0
+and 1, in the patterns that some direction realises. The Fréchet set is empty if any kink is
+concave.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,7 +20,7 @@ from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion
 from stationarity.result import public_vector
 
-_MOST_CONCAVE = 20
+_MOST_CONCAVE = 20  # G^L has up to 2^20 zonotopes then, each found by an exact LP
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,28 @@ def neurons(problem: TwoLayer, deadline: Deadline = NEVER) -> list[Neuron]:
 
 
 def kink_sets(problem: TwoLayer) -> list[KinkSets]:
-    """I+ and I- for each neuron."""
+    """I+ and I- for each neuron: the samples on its kinks, by the sign of their coefficient.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The network, its data and the point.
+
+    Returns
+    -------
+    list of KinkSets
+        For each neuron, the `convex`, `concave` and `neutral` samples, numbered from 0.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Definition 13.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> paper.kink_sets(TwoLayer(X=[[1], [2]], y=[1, -1], u=[1], W=[[0]]))
+    [KinkSets(convex=(1,), concave=(0,), neutral=())]
+    """
     return [neuron.kinks for neuron in neurons(problem)]
 
 
@@ -77,6 +105,34 @@ def gradient_sets(problem: TwoLayer, notion: str) -> list[list[Zonotope]]:
     """G^C, G^L or G^F for each neuron, as a union of zonotopes; G^F may be empty.
 
     Under the span qualification they are the subdifferentials in the neuron's inner weights.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The network, its data and the point.
+    notion : {"clarke", "frechet", "limiting"}
+        Which of the three sets to list.
+
+    Returns
+    -------
+    list of lists of Zonotope
+        Each is an `offset`, plus from 0 to 1 times each of its `generators`.
+
+    Raises
+    ------
+    InputError
+        If the notion is unknown, or is "limiting" and a neuron has over 20 concave kinks.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Definition 13.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> problem = TwoLayer(X=[[1]], y=[1], u=[1], W=[[0]])
+    >>> [len(paper.gradient_sets(problem, name)[0]) for name in ("clarke", "limiting", "frechet")]
+    [1, 2, 0]
     """
 
     def public(form: Form) -> tuple[Fraction, ...]:

@@ -1,4 +1,10 @@
-"""Section 4.3: the span qualification (SQ), and the stronger conditions that imply it."""
+"""Section 4.3: the span qualification (SQ), and the stronger conditions that imply it.
+
+SQ asks that, for each neuron, the rows of its convex kinks and those of its concave kinks span
+subspaces that meet only in zero. A direction can then set the two kinds independently, which is
+what the chain rule assumes. Two spans meet only in zero exactly when their ranks add up, so exact
+ranks decide SQ, as they do the other conditions.
+"""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +44,32 @@ class Regularity:
 
 
 def regularity(problem: TwoLayer, *, budget: int = 10_000) -> Regularity:
-    """Which conditions hold. General position is exponential, and gets `budget` rank tests."""
+    """Which of the conditions hold under which the chain rule gives the subdifferential.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The network, its data and the point.
+    budget : int
+        How many rank tests general position may take, since it needs exponentially many.
+
+    Returns
+    -------
+    Regularity
+        `sq`, `sq_as_printed`, `liad`, `general_position` and `clarke_regular`, and in `failures` a
+        vector for each neuron that breaks the span qualification.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Section 4.3.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> found = paper.regularity(TwoLayer(X=[[1], [2]], y=[1, -1], u=[1], W=[[0]]))
+    >>> found.sq, found.failures[0].neuron
+    (False, 0)
+    """
     return regularity_of(problem, neurons(problem), budget, NEVER)
 
 

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import json
 import re
 import subprocess
@@ -46,14 +47,26 @@ def test_page(page):
                 assert not shown or without_times(done.stdout) == without_times(shown)
 
 
-def test_docstrings():
-    paths = [
-        path
-        for package in PACKAGES
-        for path in (ROOT / package).rglob("*.py")
-        if ">>>" in path.read_text()
-    ]
-    assert paths
-    for path in paths:
-        module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-        assert not doctest.testmod(module).failed
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES_WITH_EXAMPLES = sorted(
+    module_name(path)
+    for package in PACKAGES
+    for path in (ROOT / package).rglob("*.py")
+    if ">>> " in path.read_text()
+)
+
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    module, runner, report = importlib.import_module(name), doctest.DocTestRunner(), []
+    found = [test for test in doctest.DocTestFinder().find(module) if test.examples]
+    for test in found:
+        (tmp_path / test.name).mkdir()
+        monkeypatch.chdir(tmp_path / test.name)
+        runner.run(test, out=report.append)
+    assert not runner.failures, "".join(report)
+    written = re.findall(r"^ *>>> ", inspect.getsource(module), re.MULTILINE)
+    assert runner.tries == len(written), "an example stands where doctest does not look"
