@@ -12,7 +12,35 @@ from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
 
 class AbsLinear(PiecewiseLinear):
-    """f(x) = a.x + b.abs(z), where z = c + Z x + L abs(z) and L is strictly lower triangular."""
+    """f(x) = a.x + b.abs(z), where z = c + Z x + L abs(z) and L is strictly lower triangular.
+
+    Parameters
+    ----------
+    a : vector
+        The coefficients of the variables.
+    b : vector
+        The coefficients of the absolute values of the switches z.
+    Z : matrix
+        One row for each switch, and one column for each variable.
+    L : matrix, optional
+        How each switch depends on earlier ones; by default zero.
+    c : vector, optional
+        The switches' constants; by default zero.
+    point : vector, optional
+        The point to test; by default the origin.
+
+    Raises
+    ------
+    InputError
+        If an entry is not a number, the sizes do not fit, or a limit is passed, or if L is
+        not strictly lower triangular.
+
+    Examples
+    --------
+    >>> problem = AbsLinear(a=[0, 0], b=[1, 1, -1], Z=[[1, 0], [0, 1], [1, 1]])
+    >>> problem.value([1, -1])  # abs(x) + abs(y) - abs(x + y)
+    Fraction(2, 1)
+    """
 
     kind = "abs-linear"
 
@@ -42,7 +70,34 @@ class AbsLinear(PiecewiseLinear):
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
-        """The abs-linear form of a model. A constant term costs one switch that never turns."""
+        """The abs-linear form of a model. A constant term costs one switch that never turns.
+
+        Parameters
+        ----------
+        model : Model
+            The function.
+        point : vector, optional
+            The point to test; by default the origin.
+
+        Returns
+        -------
+        AbsLinear
+            The same function, with absolute values only.
+
+        Raises
+        ------
+        InputError
+            If the point does not fit, or the form would be too large.
+
+        Examples
+        --------
+        >>> from solvers.kernel.model import ModelBuilder
+        >>> from solvers.kernel.rational import Q
+        >>> builder = ModelBuilder(1)
+        >>> model = builder.model(builder.relu({0: Q(1)}))
+        >>> AbsLinear.from_model(model, [3]).value()
+        Fraction(3, 1)
+        """
         model = abs_normal(model)
         if constant := model.output.get(CONSTANT):
             extra = model.dimension + len(model.nodes)
@@ -64,6 +119,29 @@ class AbsLinear(PiecewiseLinear):
         )
 
     def model(self, deadline: Deadline = NEVER) -> Model:
+        """The whole function, constants included.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the variables.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> list(problem.model().nodes)  # symbol 0 is x
+        [1]
+        """
         size = self.dimension
         nodes: dict[int, Node] = {}
         for direct, nested, constant in zip(self.Z.rows, self.L.rows, self.c, strict=True):
@@ -76,6 +154,22 @@ class AbsLinear(PiecewiseLinear):
         """The signs of the switches just off the point in a direction; a zero counts as +1.
 
         For a descent direction at the origin, this answers Problem 36 of Tian and So.
+
+        Parameters
+        ----------
+        direction : dict
+            The direction's nonzero entries, by index.
+
+        Returns
+        -------
+        tuple of int
+            +1 or -1 for each switch.
+
+        Examples
+        --------
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.signature({0: -1})
+        (-1,)
         """
         model = self.model()
         values, slopes = model.values(sparse(self.point)), dict(direction)
@@ -87,6 +181,19 @@ class AbsLinear(PiecewiseLinear):
         return tuple(signs)
 
     def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> list(problem.fields())
+        ['a', 'b', 'Z']
+        """
         fields = {"a": vector_json(self.a), "b": vector_json(self.b), "Z": matrix_json(self.Z)}
         if any(self.L.rows):
             fields["L"] = matrix_json(self.L)

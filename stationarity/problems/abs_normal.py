@@ -24,6 +24,36 @@ class AbsNormal(AbsLinear):
     that the tool reports, and the constants are recomputed so that they hold exactly. Values
     that contradict the constants by more than rounding are refused.
     The output's constant plays no part in stationarity, and `value` leaves it out.
+
+    Parameters
+    ----------
+    dialect : {"cppad", "adolc"}
+        The tool, which fixes the meaning of the letters.
+    J, Y : vector or one-row matrix
+        The output's coefficients, as above.
+    Z : matrix
+        The switches' coefficients; also as one vector, row after row.
+    L : matrix, optional
+        Strictly lower triangular; by default zero.
+    b, c : vector, optional
+        CppAD's constants of the output and the switches.
+    cy, cz : vector, optional
+        ADOL-C's constants of the output and the switches.
+    z : vector, optional
+        The values of the switches at the point.
+    point : vector, optional
+        For CppAD, the point; by default the origin.
+
+    Raises
+    ------
+    InputError
+        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
+        field belongs to the other dialect, or z contradicts the constants.
+
+    Examples
+    --------
+    >>> AbsNormal("cppad", J=[1], Y=[2], Z=[[1]]).slope([-1])  # x + 2 abs(x)
+    Fraction(1, 1)
     """
 
     kind = "abs-normal"
@@ -92,6 +122,18 @@ class AbsNormal(AbsLinear):
         ]
 
     def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> AbsNormal("ADOL-C", J=[2], Y=[1], Z=[[1]]).fields()["dialect"]
+        'adolc'
+        """
         linear, kinked = vector_json(self.a), vector_json(self.b)
         shared = {"dialect": self.dialect, "Z": matrix_json(self.Z), "L": matrix_json(self.L)}
         if self.dialect == "cppad":

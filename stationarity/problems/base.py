@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from fractions import Fraction
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, sparse
@@ -14,8 +14,53 @@ from stationarity.io.arrays import Vector, vector, vector_json
 from stationarity.problems.notions import Notion
 
 
+class Name(NamedTuple):
+    """What a variable is called.
+
+    Parameters
+    ----------
+    stem : str
+        The name without subscripts.
+    subscripts : tuple of int, optional
+        Its subscripts, from 1.
+
+    Examples
+    --------
+    >>> Name("W", (1, 2)).subscripts
+    (1, 2)
+    """
+
+    stem: str
+    subscripts: tuple[int, ...] = ()
+
+
 class Problem(ABC):
-    """A function and a point. The constructor's arguments are the fields of the kind's file."""
+    """A function and a point: the base class of every kind of problem.
+
+    A constructor's arguments are the fields of the kind's file. A number is an int, a Fraction, a
+    string such as "1/3", or a float, which means its binary value. A vector is a sequence or an
+    array of numbers. A matrix is a sequence of rows, an array or a SciPy sparse matrix.
+
+    Attributes
+    ----------
+    kind : str
+        The kind's name in files.
+    notions : tuple of Notion
+        The subdifferentials that can be tested.
+    point : tuple
+        The point, in exact numbers.
+    provenance : mapping
+        Where the problem came from.
+    warnings : tuple of str
+        What looked doubtful in the input.
+
+    Examples
+    --------
+    >>> from sat2stat import AbsLinear
+    >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+    >>> isinstance(problem, Problem), problem.kind
+    (True, 'abs-linear')
+    """
 
     kind: ClassVar[str]
     notions: ClassVar[tuple[Notion, ...]] = tuple(Notion)
@@ -26,23 +71,165 @@ class Problem(ABC):
 
     @property
     def dimension(self) -> int:
+        """The number of variables.
+
+        Returns
+        -------
+        int
+            The length of the point.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> AbsLinear(a=[0, 0], b=[1], Z=[[1, -1]]).dimension
+        2
+        """
         return len(self.point)
 
     @abstractmethod
     def value(self, point: object = None) -> Fraction:
-        """The function's exact value, by default at the problem's own point."""
+        """The function's exact value.
+
+        Parameters
+        ----------
+        point : vector, optional
+            Where to evaluate; by default the problem's own point.
+
+        Returns
+        -------
+        Fraction
+            The value.
+
+        Raises
+        ------
+        InputError
+            If `point` is not one number for each variable.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.value(["1/2"])
+        Fraction(3, 2)
+        """
 
     @abstractmethod
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        """The directional derivative at the point."""
+        """The directional derivative at the point.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the direction. Certificates cite its node numbers.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> len(problem.local_model().nodes)
+        1
+        """
 
     @abstractmethod
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON."""
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> AbsLinear(**problem.fields()).value([1])
+        Fraction(3, 1)
+        """
 
     def slope(self, direction: object) -> Fraction:
-        """The exact directional derivative at the point."""
+        """The exact directional derivative at the point.
+
+        Parameters
+        ----------
+        direction : vector
+            The direction, of any length.
+
+        Returns
+        -------
+        Fraction
+            The one-sided derivative along it; negative for a direction of descent.
+
+        Raises
+        ------
+        InputError
+            If `direction` is not one number for each variable.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.slope([-1])
+        Fraction(1, 1)
+        """
         return fraction(self.local_model()(sparse(vector(direction, "direction", self.dimension))))
+
+    def variable_name(self, index: int) -> Name:
+        """What a variable is called: x_1, x_2 and so on, unless the kind has other names.
+
+        Parameters
+        ----------
+        index : int
+            The variable's position, from 0.
+
+        Returns
+        -------
+        Name
+            Its name.
+
+        Raises
+        ------
+        IndexError
+            If there is no such variable.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.variable_name(0)
+        Name(stem='x', subscripts=(1,))
+        """
+        return Name("x", (self._position(index) + 1,))
+
+    def node_names(self) -> Mapping[int, str]:
+        """The names that the user gave to absolute values and maxima.
+
+        Returns
+        -------
+        mapping from int to str
+            Names by the node's symbol, which is the same in the whole and the local model.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.node_names()
+        {}
+        """
+        return {}
+
+    def _position(self, index: int) -> int:
+        return range(self.dimension)[index]
 
     def _or_own(self, point: object) -> Vector:
         return self.point if point is None else vector(point, "point", self.dimension)
@@ -52,16 +239,93 @@ class Problem(ABC):
 
 
 class PiecewiseLinear(Problem):
-    """A problem whose function is one model everywhere."""
+    """A problem whose function is one model everywhere.
+
+    Examples
+    --------
+    >>> from sat2stat import AbsLinear
+    >>> issubclass(AbsLinear, PiecewiseLinear)
+    True
+    """
 
     @abstractmethod
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included."""
+        """The whole function, constants included.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the variables.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.model().dimension
+        1
+        """
 
     def value(self, point: object = None) -> Fraction:
+        """The function's exact value.
+
+        Parameters
+        ----------
+        point : vector, optional
+            Where to evaluate; by default the problem's own point.
+
+        Returns
+        -------
+        Fraction
+            The value.
+
+        Raises
+        ------
+        InputError
+            If `point` is not one number for each variable.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
+        >>> problem.value(), problem.value([-2])
+        (Fraction(0, 1), Fraction(2, 1))
+        """
         return fraction(self.model()(sparse(self._or_own(point))))
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
+        """The directional derivative at the point.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the direction. Certificates cite its node numbers.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> AbsLinear(a=[0], b=[1], Z=[[1]], point=[5]).local_model().nodes  # no kink at 5
+        {}
+        """
         return self.model(deadline).localised(sparse(self.point), deadline)
 
 

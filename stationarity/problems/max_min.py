@@ -9,7 +9,31 @@ from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
 
 class MaxMin(PiecewiseLinear):
-    """f(x) = max over groups of min of A[j].x + b[j], for j in the group."""
+    """f(x) = max over groups of min of A[j].x + b[j], for j in the group.
+
+    Parameters
+    ----------
+    A : matrix
+        One row for each affine piece.
+    groups : list of lists of int
+        Each group lists rows, numbered from 0.
+    b : vector, optional
+        The pieces' constants; by default zero.
+    point : vector, optional
+        The point to test; by default the origin.
+
+    Raises
+    ------
+    InputError
+        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
+        group is empty or names a row that A lacks.
+
+    Examples
+    --------
+    >>> problem = MaxMin(A=[[1], [-1]], groups=[[0], [1]])  # abs(x)
+    >>> problem.value([-3])
+    Fraction(3, 1)
+    """
 
     kind = "max-min"
 
@@ -20,6 +44,29 @@ class MaxMin(PiecewiseLinear):
         self.point = arrays.vector(point, "point", self.A.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
+        """The whole function, constants included.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the variables.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = MaxMin(A=[[1], [-1]], groups=[[0], [1]])  # abs(x)
+        >>> len(problem.model().nodes)
+        1
+        """
         builder = ModelBuilder(self.dimension)
         minima = []
         for group in self.groups:
@@ -28,5 +75,18 @@ class MaxMin(PiecewiseLinear):
         return builder.model(builder.maximum(minima))
 
     def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> problem = MaxMin(A=[[1], [-1]], groups=[[0], [1]])  # abs(x)
+        >>> list(problem.fields())
+        ['A', 'groups']
+        """
         fields = {"A": arrays.matrix_json(self.A), "groups": self.groups}
         return fields | unless_zero(b=self.b, point=self.point)

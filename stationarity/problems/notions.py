@@ -7,12 +7,51 @@ from solvers.kernel.rational import Q, brief
 
 
 class Notion(StrEnum):
+    """A subdifferential. Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    FRECHET
+        The vectors g with g.d at most the directional derivative along d, for every d.
+    LIMITING
+        The limits of Fréchet subgradients at nearby points.
+    CLARKE
+        The convex hull of the limiting subgradients.
+
+    Examples
+    --------
+    >>> Notion.CLARKE == "clarke"
+    True
+    """
+
     FRECHET = "frechet"
     CLARKE = "clarke"
     LIMITING = "limiting"
 
     @classmethod
     def named(cls, name: object) -> "Notion":
+        """The notion with a name.
+
+        Parameters
+        ----------
+        name : str
+            frechet, clarke or limiting, in any case and with or without the accent.
+
+        Returns
+        -------
+        Notion
+            The notion.
+
+        Raises
+        ------
+        InputError
+            If there is no such notion.
+
+        Examples
+        --------
+        >>> Notion.named("Fréchet")
+        <Notion.FRECHET: 'frechet'>
+        """
         try:
             return cls(str(name).lower().replace("é", "e"))
         except ValueError:
@@ -20,17 +59,64 @@ class Notion(StrEnum):
 
     @property
     def label(self) -> str:
+        """The name as it is written in a sentence.
+
+        Returns
+        -------
+        str
+            Fréchet, Clarke or limiting.
+
+        Examples
+        --------
+        >>> Notion.CLARKE.label
+        'Clarke'
+        """
         return {"frechet": "Fréchet", "clarke": "Clarke", "limiting": "limiting"}[self.value]
 
 
 class Verdict(StrEnum):
+    """Whether the distance from 0 to the subdifferential is at most the tolerance eps.
+
+    Attributes
+    ----------
+    STATIONARY
+        It is.
+    NOT_STATIONARY
+        It is not.
+    UNKNOWN
+        The bounds that were reached do not decide.
+
+    Examples
+    --------
+    >>> Verdict.NOT_STATIONARY == "not-stationary"
+    True
+    """
+
     STATIONARY = "stationary"
     NOT_STATIONARY = "not-stationary"
     UNKNOWN = "unknown"
 
     @classmethod
     def from_bounds(cls, lower_sq: Q | float, upper_sq: Q | float, eps: Q) -> "Verdict":
-        """Whether the distance is at most eps, given bounds on its square."""
+        """Whether the distance is at most eps, given bounds on its square.
+
+        Parameters
+        ----------
+        lower_sq, upper_sq : rational or inf
+            Bounds on the squared distance.
+        eps : rational
+            The tolerance.
+
+        Returns
+        -------
+        Verdict
+            Unknown if the bounds allow both answers.
+
+        Examples
+        --------
+        >>> Verdict.from_bounds(1, 9, eps=2)
+        <Verdict.UNKNOWN: 'unknown'>
+        """
         if upper_sq <= eps * eps:
             return cls.STATIONARY
         return cls.NOT_STATIONARY if lower_sq > eps * eps else cls.UNKNOWN

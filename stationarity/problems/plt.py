@@ -11,7 +11,29 @@ from stationarity.problems.base import PiecewiseLinear, unless_zero
 
 
 class Plt(PiecewiseLinear):
-    """f(x) = max over groups of -sum of relu(Y[j].x), for j in the group."""
+    """f(x) = max over groups of -sum of relu(Y[j].x), for j in the group.
+
+    Parameters
+    ----------
+    Y : matrix
+        One row for each relu.
+    groups : list of lists of int
+        Each group lists rows, numbered from 0.
+    point : vector, optional
+        The point to test; by default the origin.
+
+    Raises
+    ------
+    InputError
+        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
+        group names a row that Y lacks.
+
+    Examples
+    --------
+    >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
+    >>> problem.value([3])
+    Fraction(-3, 1)
+    """
 
     kind = "plt"
 
@@ -21,11 +43,58 @@ class Plt(PiecewiseLinear):
         self.point = arrays.vector(point, "point", self.Y.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
+        """The whole function, constants included.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the variables.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
+        >>> len(problem.model().nodes)
+        2
+        """
         builder = ModelBuilder(self.dimension)
         return builder.model(builder.maximum(self.group_forms(builder, deadline)))
 
     def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
-        """The terms under the maximum, with their switches added to a builder."""
+        """The terms under the maximum, with their switches added to a builder.
+
+        Parameters
+        ----------
+        builder : ModelBuilder
+            Receives one absolute value for each distinct row.
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        list of dict
+            One form for each group.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
+        >>> len(problem.group_forms(ModelBuilder(1)))
+        1
+        """
         terms: dict[int, Form] = {}  # -relu(row), by its switch
         forms = []
         for group in self.groups:
@@ -43,6 +112,19 @@ class Plt(PiecewiseLinear):
         return forms
 
     def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
+        >>> list(problem.fields())
+        ['Y', 'groups']
+        """
         return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(
             point=self.point
         )

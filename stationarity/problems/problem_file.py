@@ -18,7 +18,33 @@ _COMMON = ("kind", "version", "provenance", "comment")
 
 @within_memory
 def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
-    """Read a problem file. With `floats="binary"`, a decimal means the nearest double."""
+    """Read a problem file, which may be compressed.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, or - for standard input.
+    floats : {"decimal", "binary"}, optional
+        Whether 0.1 in the file means 1/10, as by default, or the nearest double.
+
+    Returns
+    -------
+    Problem
+        A problem of the kind that the file names.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read or is no problem. The message names the place and the
+        cause.
+
+    Examples
+    --------
+    >>> with open("abs.json", "w") as file:
+    ...     print('{"kind": "abs-linear", "a": [0], "b": [0.1], "Z": [[1]]}', file=file)
+    >>> load_problem("abs.json").value([1])
+    Fraction(1, 10)
+    """
     binary = files.wants_binary_floats(floats)
     with located(path):
         document = files.parse_json(files.read_bytes(path), binary_floats=binary)
@@ -60,5 +86,25 @@ def problem_text(problem: Problem, *, provenance: bool = True) -> str:
 
 
 def save_problem(problem: Problem, path: PathLike) -> None:
-    """Write a problem file, compressed if the name ends in .gz, .xz or .bz2."""
+    """Write a problem file. It appears whole or not at all.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem. Its certificates stay valid for the file.
+    path : str or path
+        The file; compressed if the name ends in .gz, .xz or .bz2.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written.
+
+    Examples
+    --------
+    >>> from sat2stat import AbsLinear
+    >>> save_problem(AbsLinear(a=[1], b=[2], Z=[[1]]), "kink.json.gz")
+    >>> load_problem("kink.json.gz")
+    <abs-linear problem in 1 variables>
+    """
     files.write_text(path, problem_text(problem))

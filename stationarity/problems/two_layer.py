@@ -10,7 +10,7 @@ from solvers.kernel.forms import Form, add_into, dense, dot, sparse
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.rational import ZERO, Q, brief, fraction
 from stationarity.io import arrays
-from stationarity.problems.base import Problem
+from stationarity.problems.base import Name, Problem
 
 
 class TwoLayer(Problem):
@@ -18,6 +18,31 @@ class TwoLayer(Problem):
 
     The variables are u followed by the rows of W. The loss is not piecewise linear, but its
     linearisation has the same three subdifferentials (Tian and So, Theorem 46).
+
+    Parameters
+    ----------
+    X : matrix
+        One row for each sample.
+    y : vector
+        One label for each sample.
+    u : vector
+        One outer weight for each neuron.
+    W : matrix
+        One row of inner weights for each neuron.
+    loss : "squared", optional
+        No other loss has exact rational derivatives.
+
+    Raises
+    ------
+    InputError
+        If an entry is not a number, the sizes do not fit, or a limit is passed, or if
+        another loss is named.
+
+    Examples
+    --------
+    >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+    >>> problem.value()
+    Fraction(5, 2)
     """
 
     kind = "two-layer"
@@ -36,11 +61,51 @@ class TwoLayer(Problem):
         self.point = (*self.u, *(w for row in self.W.rows for w in dense(row, self.W.width)))
 
     def offset(self, neuron: int) -> int:
-        """The index of a neuron's first inner weight among the variables."""
+        """The index of a neuron's first inner weight among the variables.
+
+        Parameters
+        ----------
+        neuron : int
+            The neuron, from 0.
+
+        Returns
+        -------
+        int
+            The index, from 0.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> problem.offset(0)
+        1
+        """
         return len(self.u) + neuron * self.X.width
 
     def forward(self, deadline: Deadline = NEVER) -> tuple[list[list[Q]], list[Q]]:
-        """The pre-activations, neuron by neuron, and the residual of each sample."""
+        """The pre-activations, neuron by neuron, and the residual of each sample.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        (list of lists, list)
+            W[k].X[i] by neuron k and sample i, and each sample's output minus its label.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> levels, residuals = problem.forward()
+        >>> print(*residuals)
+        2 -1
+        """
         levels = []
         residuals = [-label for label in self.y]
         for outer, weights in zip(self.u, self.W.rows, strict=True):
@@ -51,12 +116,58 @@ class TwoLayer(Problem):
         return levels, residuals
 
     def value(self, point: object = None) -> Fraction:
+        """The function's exact value.
+
+        Parameters
+        ----------
+        point : vector, optional
+            Where to evaluate; by default the problem's own point.
+
+        Returns
+        -------
+        Fraction
+            The value.
+
+        Raises
+        ------
+        InputError
+            If `point` is not one number for each variable.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> problem.value([1, 1, 1])
+        Fraction(0, 1)
+        """
         at, width = self._or_own(point), self.X.width
         rows = [sparse(at[self.offset(k) : self.offset(k + 1)]) for k in range(len(self.u))]
         moved = TwoLayer(self.X, self.y, at[: len(self.u)], arrays.Matrix(rows, width))
         return fraction(sum((r * r for r in moved.forward()[1]), ZERO) / 2)
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
+        """The directional derivative at the point.
+
+        Parameters
+        ----------
+        deadline : Deadline, optional
+            When to give up; by default never.
+
+        Returns
+        -------
+        Model
+            A function of the direction. Certificates cite its node numbers.
+
+        Raises
+        ------
+        OutOfTime
+            If the deadline passes.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> len(problem.local_model().nodes)  # the second sample is on a kink
+        1
+        """
         builder = ModelBuilder(self.dimension)
         levels, residuals = self.forward(deadline)
         output: Form = {}
@@ -74,7 +185,49 @@ class TwoLayer(Problem):
             add_into(output, by_outer, {neuron: Q(1)})
         return builder.model(output)
 
+    def variable_name(self, index: int) -> Name:
+        """A variable's name: u_k for neuron k, then W_{k,j} for its weight on feature j.
+
+        Parameters
+        ----------
+        index : int
+            The variable's position, from 0.
+
+        Returns
+        -------
+        Name
+            Its name.
+
+        Raises
+        ------
+        IndexError
+            If there is no such variable.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> problem.variable_name(2)
+        Name(stem='W', subscripts=(1, 2))
+        """
+        if (index := self._position(index)) < len(self.u):
+            return Name("u", (index + 1,))
+        neuron, feature = divmod(index - len(self.u), self.X.width)
+        return Name("W", (neuron + 1, feature + 1))
+
     def fields(self) -> dict[str, Any]:
+        """The constructor's arguments, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields of the problem's file.
+
+        Examples
+        --------
+        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
+        >>> list(problem.fields())
+        ['X', 'y', 'u', 'W']
+        """
         return {
             "X": arrays.matrix_json(self.X),
             "y": arrays.vector_json(self.y),

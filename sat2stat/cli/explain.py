@@ -1,0 +1,33 @@
+"""The `explain` command."""
+
+from typing import Annotated
+
+import typer
+
+from sat2stat.cli import console
+
+
+def explain(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
+    latex: Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")] = False,
+    floats: console.Floats = "decimal",
+    leak: console.Leak = None,
+) -> None:
+    """Check a certificate, and print it as a proof to read; a large one in outline."""
+    from sat2stat.checking import load_certificate
+    from sat2stat.writing import explanation
+    from stationarity.checker.refutation import Invalid
+    from stationarity.checker.witness_file import Witness
+    from stationarity.problems.problem_file import load_problem
+
+    try:
+        with console.working_on(certificate):
+            evidence = load_certificate(certificate)
+            is_network = isinstance(evidence, Witness)
+            subject = problem if is_network else load_problem(problem, floats=floats)
+            proof = explanation.explain(subject, evidence, latex=latex, leak=leak)
+    except Invalid as error:
+        console.complain(f"{certificate}: {error}")
+        raise typer.Exit(console.DISAGREEMENT) from None
+    console.write(proof)

@@ -1,0 +1,178 @@
+"""Forms, vectors and models as formulas in a problem's own names."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from sat2stat.writing.notation import LONGEST_BITS, Notation
+from solvers.kernel.forms import Form, negated, plus
+from solvers.kernel.model import CONSTANT, Model
+from solvers.kernel.rational import ONE, ZERO, Q, bit_size
+from stationarity.problems.base import Name, Problem
+
+MOST_TERMS = 150  # in a function that is written out; more would fill a page
+_INLINE_TERMS = 5  # a longer node is easier to follow through a proof by its name
+_WRITTEN_TERMS = 24  # the same, where a function is only stated
+_TUPLE_ENTRIES = 8  # a longer vector is given by its nonzero entries
+_SHOWN_ENTRIES = 12
+_NAMES_AVOIDED = 10_000  # variables, since a problem may have millions
+
+
+def is_short(model: Model) -> bool:
+    """Whether a model can be written out in full, with exact numbers."""
+    if model.nonzeros() + len(model.nodes) > MOST_TERMS:
+        return False
+    return all(bit_size(value) <= LONGEST_BITS for form in model.forms() for value in form.values())
+
+
+class Names:
+    """A problem's names in a notation, and further ones that differ from them all."""
+
+    def __init__(self, problem: Problem, notation: Notation, given: Iterable[str] = ()) -> None:
+        self.problem, self.notation = problem, notation
+        count = min(problem.dimension, _NAMES_AVOIDED)
+        self._own = {problem.variable_name(index).stem for index in range(count)}
+        self._own.update(problem.node_names().values(), given)
+        self._families = {stem.rstrip("0123456789").rstrip("_") for stem in self._own}
+        self._used: Counter[str] = Counter()
+        self._step = "d"
+        while any(self._step + stem in self._own for stem in self._own):
+            self._step += "d"
+
+    def variable(self, index: int) -> Name:
+        return self.problem.variable_name(index)
+
+    def step(self, name: Name) -> Name:
+        """The change of a quantity: dx for x."""
+        return Name(self._step + name.stem, name.subscripts)
+
+    def letter(self, wanted: str) -> str:
+        """The wanted letter, doubled if the user has taken it."""
+        return self.notation.name(Name(self.free(wanted)))
+
+    def numbered(self, wanted: str) -> str:
+        """The next of t_1, t_2 and so on."""
+        self._used[wanted] += 1
+        return self.notation.name(Name(self.free(wanted), (self._used[wanted],)))
+
+    def free(self, stem: str) -> str:
+        while stem in self._families:
+            stem += stem[0]
+        return stem
+
+
+class Coordinates:
+    """Writes vectors whose entries have names."""
+
+    def __init__(self, notation: Notation, dimension: int, name: Callable[[int], Name]) -> None:
+        self.notation, self.dimension, self.name = notation, dimension, name
+        self.is_listed = dimension <= _TUPLE_ENTRIES
+
+    def variable(self, index: int) -> str:
+        return self.notation.name(self.name(index))
+
+    def variables(self) -> str:
+        if self.is_listed:
+            return self.notation.listed(map(self.variable, range(self.dimension)))
+        first, second, last = map(self.variable, (0, 1, self.dimension - 1))
+        return self.notation.listed([first, second, self.notation.ellipsis, last])
+
+    def vector(self, vector: Form) -> str:
+        """All entries of a short vector; the nonzero ones of a long one, by name."""
+        notation = self.notation
+        if self.is_listed:
+            entries = [notation.number(vector.get(i, ZERO)) for i in range(self.dimension)]
+            return entries[0] if self.dimension == 1 else notation.listed(entries)
+        if not vector:
+            return "0"
+        shown = sorted(vector)[:_SHOWN_ENTRIES]
+        entries = [f"{self.variable(i)} = {notation.number(vector[i])}" for i in shown]
+        if len(shown) < len(vector):
+            entries.append(notation.words(f"and {len(vector) - len(shown):,} more nonzeros"))
+        elif len(shown) < self.dimension:
+            entries.append(notation.words("all others 0"))
+        return notation.listed(entries)
+
+
+class Formulas:
+    """Writes forms in the symbols of a short model.
+
+    A short node is written in place, as in |x + y|. A long one goes by its given name or a new
+    one, and `definitions` says what these stand for. With `as_written`, every given name is
+    used, and relu and min, which a model holds as abs and max, are restored.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        coordinates: Coordinates,
+        names: Names,
+        given: Mapping[int, Name] | None = None,
+        *,
+        as_written: bool = False,
+    ) -> None:
+        self.model, self.coordinates, self._notation = model, coordinates, names.notation
+        self._as_written = as_written
+        self._spelled: dict[int, str] = {CONSTANT: ""}
+        self._definitions: dict[int, str] = {}
+        self._mentioned: Form = {}
+        lengths: dict[int, int] = {}
+        used = model.support([model.output])
+        for symbol in used if as_written else [*used, *sorted(model.nodes.keys() - used)]:
+            node = model.nodes[symbol]
+            length = sum(lengths.get(s, 1) for form in node for s in form) + (len(node) == 1)
+            inside = [*map(self.form, node)]
+            if len(node) == 1:
+                body = self._notation.absolute(inside[0])
+            else:
+                body = self._notation.call("max", inside)
+            name = given.get(symbol) if given else None
+            if length <= (_WRITTEN_TERMS if as_written else _INLINE_TERMS) and not (
+                name and as_written
+            ):
+                self._spelled[symbol], lengths[symbol] = body, length
+            else:
+                self._spelled[symbol] = self._notation.name(name) if name else names.numbered("t")
+                self._definitions[symbol] = f"{self._spelled[symbol]} = {body}"
+        self._mentioned.clear()
+        self._defined: set[int] = set()
+
+    def definitions(self) -> list[str]:
+        """The equations for the names written since the last call, and those that they use."""
+        due = self.model.support([self._mentioned])
+        due = [s for s in due if s in self._definitions and s not in self._defined]
+        self._defined.update(due)
+        return [self._definitions[symbol] for symbol in due]
+
+    def symbol(self, symbol: int) -> str:
+        if symbol in self._spelled:
+            self._mentioned[symbol] = ONE
+            return self._spelled[symbol]
+        return self.coordinates.variable(symbol)
+
+    def form(self, form: Form) -> str:
+        # A valid proof may hold symbols that the model lacks. They cancel, so they can be left out.
+        size = self.model.dimension
+        form = {s: value for s, value in form.items() if s in self._spelled or 0 <= s < size}
+        restored: dict[int, tuple[Q, str]] = {}
+        if self._as_written:
+            for symbol in sorted(form, reverse=True):
+                if symbol in form and symbol in self.model.nodes:
+                    form = self._restore(symbol, form, restored)
+        terms = {s: (value, self.symbol(s)) for s, value in form.items()} | restored
+        return self._notation.sum(terms[s] for s in sorted(terms, key=lambda s: (s < 0, s)))
+
+    def _restore(self, symbol: int, form: Form, restored: dict[int, tuple[Q, str]]) -> Form:
+        """Move a node that is part of a relu or min from the form to `restored`."""
+        node, factor = self.model.nodes[symbol], form[symbol]
+        if symbol in self._definitions:
+            return form
+        rest = {s: value for s, value in form.items() if s != symbol}
+        if len(node) == 1:
+            if node[0] and all(form.get(s) == factor * value for s, value in node[0].items()):
+                restored[symbol] = 2 * factor, self._notation.call("relu", [self.form(node[0])])
+                return plus(rest, -factor, node[0])
+        elif factor < 0 and sum(1 if v < 0 else -1 for arm in node for v in arm.values()) >= 0:
+            arms = [self.form(negated(arm)) for arm in node]
+            restored[symbol] = -factor, self._notation.call("min", arms)
+            return rest
+        return form

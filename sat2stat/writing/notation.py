@@ -1,0 +1,172 @@
+"""How names, numbers and sums are spelled. Whatever a user wrote stays text in both notations."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import MAX_EMAX, MIN_EMIN, Context
+
+from solvers.kernel.rational import Q, bit_size, rational
+from stationarity.problems.base import Name
+
+LONGEST_BITS = 300  # about 90 digits: a longer fraction fits on no line, and is shown rounded
+
+_SPECIAL = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': "''",
+    "`": r"\textasciigrave{}",
+    "-": "{-}",
+}
+_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
+_CAPITALS = "gamma|delta|theta|lambda|xi|pi|sigma|upsilon|phi|psi|omega"
+_SMALL = _CAPITALS + "|alpha|beta|epsilon|zeta|eta|iota|kappa|mu|nu|rho|tau|chi"
+
+
+class Notation:
+    """Plain text. A formula is a string in the notation, and `math` sets one into prose."""
+
+    at_most, at_least, times, dot, infinity, ellipsis = "<=", ">=", "*", ".", "infinity", "..."
+
+    def prose(self, text: str) -> str:
+        """Text from outside, made safe."""
+        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+    def math(self, formula: str) -> str:
+        return formula
+
+    def words(self, text: str) -> str:
+        """Words inside a formula."""
+        return text
+
+    def name(self, name: Name) -> str:
+        stem = name.stem if name.stem.isidentifier() else repr(name.stem)
+        below = ",".join(map(str, name.subscripts))
+        if len(name.subscripts) > 1:
+            below = f"{{{below}}}"
+        return f"{stem}_{below}" if below else stem
+
+    def number(self, value: Q | float) -> str:
+        if value == math.inf:
+            return self.infinity
+        exact = rational(value)
+        if bit_size(exact) > LONGEST_BITS:
+            digits = Context(prec=6, Emax=MAX_EMAX, Emin=MIN_EMIN)
+            return self._about(f"{digits.divide(int(exact.numerator), int(exact.denominator)):g}")
+        return ("-" if exact < 0 else "") + self._fraction(abs(exact))
+
+    def sum(self, terms: Iterable[tuple[Q, str]]) -> str:
+        """A sum of multiples of factors, in which the empty factor is 1."""
+        written = ""
+        for coefficient, factor in terms:
+            size = abs(coefficient)
+            if not size:
+                continue
+            if not factor:
+                term = self.number(size)
+            else:
+                term = factor if size == 1 else self._multiple(size, factor)
+            if written:
+                written += f" {'-' if coefficient < 0 else '+'} {term}"
+            else:
+                written = f"-{term}" if coefficient < 0 else term
+        return written or "0"
+
+    def absolute(self, inside: str) -> str:
+        return f"abs({inside})" if "|" in inside else f"|{inside}|"
+
+    def call(self, function: str, arguments: Iterable[str]) -> str:
+        return f"{function}{self.listed(arguments)}"
+
+    def listed(self, entries: Iterable[str]) -> str:
+        return f"({', '.join(entries)})"
+
+    def norm_sq(self, vector: str) -> str:
+        return f"||{vector}||^2"
+
+    def product(self, left: str, right: str) -> str:
+        return f"{left}*{right}"
+
+    def _fraction(self, size: Q) -> str:
+        return str(size)
+
+    def _about(self, digits: str) -> str:
+        return f"(about {digits})"
+
+    def _multiple(self, size: Q, factor: str) -> str:
+        if bit_size(size) > LONGEST_BITS:
+            return self.product(self.number(size), factor)
+        above = factor if size.numerator == 1 else self.product(str(size.numerator), factor)
+        return above if size.denominator == 1 else f"{above}/{size.denominator}"
+
+
+class Latex(Notation):
+    """LaTeX that needs only amsmath."""
+
+    at_most, at_least, times, dot = r"\le", r"\ge", r"\times", r"\cdot"
+    infinity, ellipsis = r"\infty", r"\dots"
+
+    def prose(self, text: str) -> str:
+        return "".join(map(_escaped, text))
+
+    def math(self, formula: str) -> str:
+        return f"${formula}$"
+
+    def words(self, text: str) -> str:
+        return rf"\text{{{text}}}"
+
+    def name(self, name: Name) -> str:
+        stem, below = name.stem, ",".join(map(str, name.subscripts))
+        if not below and (numbered := re.fullmatch(r"([A-Za-z]+)([0-9]+)", stem)):
+            stem, below = numbered.groups()
+        if not re.fullmatch("[A-Za-z]", stem):
+            quoted = stem if stem.isidentifier() else f"'{stem}'"
+            stem = rf"\text{{\itshape {self.prose(quoted)}}}"
+        return f"{stem}_{{{below}}}" if below else stem
+
+    def absolute(self, inside: str) -> str:
+        if r"\lvert" in inside:
+            return rf"\bigl\lvert {inside}\bigr\rvert "
+        return rf"\lvert {inside}\rvert "
+
+    def call(self, function: str, arguments: Iterable[str]) -> str:
+        return rf"\operatorname{{{function}}}{self.listed(arguments)}"
+
+    def listed(self, entries: Iterable[str]) -> str:
+        return "(" + r",\allowbreak ".join(entries) + ")"
+
+    def norm_sq(self, vector: str) -> str:
+        return rf"\lVert {vector}\rVert^2"
+
+    def product(self, left: str, right: str) -> str:
+        return rf"{left}\,{right}"
+
+    def _fraction(self, size: Q) -> str:
+        if size.denominator == 1:
+            return str(size)
+        return rf"\tfrac{{{size.numerator}}}{{{size.denominator}}}"
+
+    def _about(self, digits: str) -> str:
+        return rf"(\text{{about {digits}}})"
+
+    def _multiple(self, size: Q, factor: str) -> str:
+        return self.product(self.number(size), factor)
+
+
+def _escaped(character: str) -> str:
+    """One character, in ASCII that pdflatex sets without further fonts."""
+    if character.isascii() and character.isprintable():
+        return _SPECIAL.get(character, character)
+    base, *marks = unicodedata.normalize("NFD", character)
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    title = unicodedata.name(character, "").lower().replace("lamda", "lambda")
+    if greek := re.fullmatch(f"greek small letter ({_SMALL})", title):
+        return rf"\ensuremath{{\{greek[1]}}}"
+    if greek := re.fullmatch(f"greek capital letter ({_CAPITALS})", title):
+        return rf"\ensuremath{{\{greek[1].capitalize()}}}"
+    return f"{{[U+{ord(character):04X}]}}"

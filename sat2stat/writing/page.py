@@ -1,0 +1,118 @@
+"""A page of headings, paragraphs, formulas and sums of inequalities, as text or LaTeX."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sat2stat.writing.notation import Latex, Notation
+
+_WIDTH = 88
+_UNBROKEN = 40  # a formula up to this length stays on one line
+_GLUE = "\0"  # a space at which no line breaks; no name holds one unescaped
+_DETAIL_LINES = 160  # about three pages: nobody follows more by hand
+
+
+class Summand(NamedTuple):
+    """A line of a sum: a multiplier (empty for 1), an inequality, and why it holds."""
+
+    multiplier: str
+    inequality: str
+    reason: str
+
+
+class Page:
+    """Plain text. Prose is taken as it is, so outside text goes through `notation.prose` first."""
+
+    notation = Notation()
+
+    def __init__(self) -> None:
+        self._blocks: list[str] = []
+        self._room = _DETAIL_LINES
+
+    def reserve(self, lines: int) -> bool:
+        """Claim room for details. If there is none, the caller gives an outline instead."""
+        if lines > self._room:
+            return False
+        self._room -= lines
+        return True
+
+    def math(self, formula: str) -> str:
+        return formula.replace(" ", _GLUE) if len(formula) <= _UNBROKEN else formula
+
+    def heading(self, title: str) -> None:
+        self._blocks.append(f"{title}\n{'-' * len(title)}")
+
+    def say(self, *sentences: str) -> None:
+        self._blocks.append(_wrapped(" ".join(filter(None, sentences)), "", ""))
+
+    def display(self, formulas: Iterable[str]) -> None:
+        self._blocks.append("\n".join(_wrapped(line, " " * 4, " " * 8) for line in formulas))
+
+    def add_up(self, summands: Sequence[Summand]) -> None:
+        """Inequalities, and below them their sum 0 < 0."""
+        lines = [f"{m} * ({row})" if m else row for m, row, _ in summands]
+        width = max(map(len, lines))
+        rows = [f"    {x:>{width}}    {s.reason}" for x, s in zip(lines, summands, strict=True)]
+        rule = [f"    {'-' * width}", f"    {'0 < 0':>{width}}    the sum"]
+        self._blocks.append("\n".join(rows + rule))
+
+    def finish(self) -> str:
+        return "\n\n".join(self._blocks).replace(_GLUE, " ") + "\n"
+
+
+class LatexPage(Page):
+    """A whole document. Formulas are set in line, so that long ones break."""
+
+    notation = Latex()
+
+    def math(self, formula: str) -> str:
+        return self.notation.math(formula)
+
+    def heading(self, title: str) -> None:
+        self._blocks.append(rf"\subsection*{{{title}}}")
+
+    def say(self, *sentences: str) -> None:
+        self._blocks.append("\n".join(filter(None, sentences)))
+
+    def display(self, formulas: Iterable[str]) -> None:
+        lines = "\\\\\n".join(map(self.math, formulas))
+        self._blocks.append(f"\\begin{{quote}}\\raggedright\n{lines}\n\\end{{quote}}")
+
+    def add_up(self, summands: Sequence[Summand]) -> None:
+        rows = [
+            self.math(rf"{m} \times ({row})" if m else row) + rf" & {reason} \tabularnewline"
+            for m, row, reason in summands
+        ]
+        columns = r">{\raggedleft}p{0.48\linewidth}@{\qquad}>{\raggedright}p{0.42\linewidth}"
+        ending = [r"\cline{1-1}", r"$0 < 0$ & the sum", r"\end{tabular}"]
+        self._blocks.append("\n".join([rf"\begin{{tabular}}{{{columns}}}", *rows, *ending]))
+
+    def finish(self) -> str:
+        preamble = [
+            r"\documentclass{article}",
+            r"\usepackage[margin=25mm]{geometry}",
+            r"\usepackage{amsmath,array}",
+            r"\setlength{\parindent}{0pt}\setlength{\parskip}{1ex}",
+            r"\renewcommand{\arraystretch}{1.2}",
+            r"\begin{document}\raggedright",
+        ]
+        return "\n\n".join(["\n".join(preamble), *self._blocks, r"\end{document}"]) + "\n"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def joined(items: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def _wrapped(text: str, first: str, later: str) -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
