@@ -37,7 +37,7 @@ def require_exact(level: list[Any], deadline: Deadline) -> None:
     """Look at all that the objects hold. Taking objects of one type together keeps this fast."""
     for kind in set(map(type, level)) - _EXACT:
         deadline.check()
-        holders = [item for item in level if type(item) is kind]
+        holders: list[Any] = [item for item in level if type(item) is kind]
         contents: Iterable[Iterable[Any]] = holders
         if issubclass(kind, dict):
             contents = map(dict.values, holders)
