@@ -63,11 +63,10 @@ class Argument:
     def _add_lemma(self, lemma: Lemma) -> None:
         cases = tuple(self._expanded(weights, lemma.clause) for weights in lemma.cases)
         facts = {
-            literal: self._facts[literal]
+            needed: self._facts[needed]
             for case, weights in enumerate(cases)
             for row in weights
-            if (literal := self.condition(row, (lemma.split, case)))
-            and -literal not in lemma.clause
+            if (needed := self.condition(row, (lemma.split, case))) and -needed not in lemma.clause
         }
         if len(lemma.clause) == 1 and (literal := lemma.clause[0]) not in self._facts:
             self._facts[literal] = len(self._all)

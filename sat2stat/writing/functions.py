@@ -61,8 +61,10 @@ def _graph(problem: Graph, names: Names) -> Function | None:
         inside = [*map(written, arguments)]
         if operation == "abs":
             body = notation.absolute(inside[0])
+        elif operation == "relu" or len(inside) > 1:
+            body = notation.call(operation, inside)
         else:
-            body = inside[0] if operation == "linear" else notation.call(operation, inside)
+            body = inside[0]
         definitions.append(f"{notation.name(Name(name))} = {body}")
     return Function(written(source.output), definitions)
 

@@ -66,7 +66,7 @@ def _refutation(part: Refutation, subject: Subject) -> None:
         f"It then shows, in {counted(len(part.steps), 'step')} of pure logic, that no "
         "combination is left."
         if part.steps
-        else "The last sum needs no assumption on signs, so there is no such point.",
+        else "Together they leave no combination, so there is no such point.",
     )
 
 

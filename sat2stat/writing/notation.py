@@ -161,9 +161,9 @@ def _escaped(character: str) -> str:
     """One character, in ASCII that pdflatex sets without further fonts."""
     if character.isascii() and character.isprintable():
         return _SPECIAL.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     title = unicodedata.name(character, "").lower().replace("lamda", "lambda")
     if greek := re.fullmatch(f"greek small letter ({_SMALL})", title):
         return rf"\ensuremath{{\{greek[1]}}}"

@@ -93,7 +93,7 @@ class LatexPage(Page):
             r"\usepackage[margin=25mm]{geometry}",
             r"\usepackage{amsmath,array}",
             r"\setlength{\parindent}{0pt}\setlength{\parskip}{1ex}",
-            r"\renewcommand{\arraystretch}{1.2}",
+            r"\linespread{1.15}\renewcommand{\arraystretch}{1.1}",
             r"\begin{document}\raggedright",
         ]
         return "\n\n".join(["\n".join(preamble), *self._blocks, r"\end{document}"]) + "\n"
