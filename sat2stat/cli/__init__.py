@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sat2stat import __version__
-from sat2stat.cli import convex, formulas, network, problems, suites, validate
+from sat2stat.cli import convex, explain, formulas, network, problems, referee, suites, validate
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
 from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.watchdog import enforce
@@ -25,6 +25,8 @@ app.command()(formulas.reduce)
 app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
 app.command()(problems.test)
 app.command()(problems.check_certificate)
+app.command()(explain.explain)
+app.command()(referee.referee)
 app.command()(network.network)
 for command in (suites.generate, suites.export, suites.bench, suites.report, suites.campaign):
     app.command()(command)
