@@ -38,7 +38,8 @@ def parameters(function):
 def test_a_function_gives_its_parameters_its_result_and_an_example(name):
     found = sections(PUBLIC[name])
     assert entries(found.get("Parameters", "")) == parameters(PUBLIC[name])
-    assert found.get("Returns", "").strip()
+    if inspect.signature(PUBLIC[name]).return_annotation is not None:
+        assert found.get("Returns", "").strip()
     assert ">>> " in found.get("Examples", "")
 
 
