@@ -68,7 +68,7 @@ class Form(dict[int, Fraction]):
         return total([self, other])
 
     def __sub__(self, other: "Form") -> "Form":
-        return self + -1 * other
+        return total([self, -1 * other])
 
     def __rmul__(self, factor: Fraction | int) -> "Form":
         return Form((s, factor * c) for s, c in self.items())
@@ -329,8 +329,7 @@ def subgradient(f: Function, notion: str, evidence: Json) -> Fraction:
     """Rule (subgradient, an upper bound). If the derivative of f at a point p, minus g.d, is
     nowhere negative, then g is a Frechet subgradient of f at p. So g is a limiting and a Clarke
     subgradient at 0, and a Frechet one if p = 0. The squared distance is at most |g|^2."""
-    g: Form = evidence["vector"]
-    p: Form = evidence["face"]
+    g, p = Form(evidence["vector"].items()), evidence["face"]
     require(all(i < f.n for i in [*g, *p]), "the subgradient or its face is not a vector")
     require(notion != "frechet" or not p, "a Frechet subgradient belongs to the point 0")
     check_nonnegative(f.derivative(f.output - g, p), evidence["proof"])
@@ -703,9 +702,15 @@ def read_problem(document: Json) -> tuple[str, Function]:
     return kind, build(**read(shape, ({"loss": "squared"} if "loss" in shape else {}) | problem))
 
 
+def coefficients(value: Json, read_key: Callable[[str], Any]) -> Json:
+    result = {read_key(key): number(c) for key, c in mapping(value).items()}
+    require(len(result) == len(value), "one key is spelled in two ways")
+    return result
+
+
 def form(value: Json) -> Form:
     require(all(re.fullmatch("[0-9]{1,11}", key) for key in mapping(value)), "expected indices")
-    return Form({int(key): c for key, entry in value.items() if (c := number(entry))}.items())
+    return Form(coefficients(value, int).items())
 
 
 def form_or_integer(value: Json) -> Form | int:
@@ -713,7 +718,7 @@ def form_or_integer(value: Json) -> Form | int:
 
 
 def integers(text: Json) -> list[int]:
-    require(isinstance(text, str), "expected a string")
+    require(isinstance(text, str) and text.isascii(), "expected ASCII text")
     require(all(re.fullmatch(r"[-+]?\d+", word) for word in text.split()), "expected integers")
     return [integer(int(word)) for word in text.split()]
 
@@ -725,9 +730,10 @@ def read_certificate(document: Json) -> Json:
         return kind, *integers(cited)
 
     def lemma(value: Json) -> Json:
-        cases = [lambda weights: {row(name): number(w) for name, w in mapping(weights).items()}]
         split = {"split": integer} if "split" in mapping(value) else {}
-        return read({"clause": [integer], "cases": cases, **split}, value)
+        return read(
+            {"clause": [integer], "cases": [lambda v: coefficients(v, row)], **split}, value
+        )
 
     def step(text: Json) -> Json:
         entries = integers(text)

@@ -41,7 +41,9 @@ function that the authors say it holds.
 ## The rules
 
 All evidence speaks of f, the directional derivative at the point, which is piecewise linear.
-It is built from *nodes*. A node is the maximum of its *arms*, and each arm is a *form*: a linear
+Its subdifferential at 0 is that of the function at the point.
+
+f is built from *nodes*. A node is the maximum of its *arms*, and each arm is a *form*: a linear
 combination of the variables and of earlier nodes. The node |z| has the arms z and -z, and z is
 called a *switch*. A *piece* is an open set on which every node follows one arm. We write g.d for
 a scalar product.
