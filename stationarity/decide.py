@@ -65,12 +65,11 @@ def decide(
     if (reason := _attempt(answer, inquiry.deadline, timeout)) is not None:
         notes.append(reason)
     late = Deadline(deadline.remaining() + _REPORT_SECONDS)
-    for report in REPORTS:
-        if isinstance(problem, report.kinds):
-            details |= dict.fromkeys(report.fields)
-            fill = partial(report.fill, details, problem, bounds.direction, late)
-            if (reason := _attempt(fill, late, timeout)) is not None:
-                notes.append(f"{report.name} was skipped: {reason}")
+    for report in (REPORTS[name] for name in problem.reports):
+        details |= dict.fromkeys(report.fields)
+        fill = partial(report.fill, details, problem, bounds.direction, late)
+        if (reason := _attempt(fill, late, timeout)) is not None:
+            notes.append(f"{report.name} was skipped: {reason}")
     if not inquiry.exact:
         notes.append("uncertified: this rests on a floating-point claim that there is no descent")
     verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)

@@ -10,7 +10,7 @@ from solvers.kernel.model import abs_normal
 from solvers.kernel.rational import spell
 from stationarity.paper.kinks import neurons
 from stationarity.paper.regularity import regularity_of
-from stationarity.problems import AbsLinear, Graph, Problem, TwoLayer
+from stationarity.problems import AbsLinear, Problem, TwoLayer
 
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
@@ -19,7 +19,6 @@ class Report(NamedTuple):
     """`fill` writes into the details; `fields` stay None there if it is skipped."""
 
     name: str
-    kinds: tuple[type[Problem], ...]
     fields: tuple[str, ...]
     fill: Callable[[dict[str, Any], Any, Form | None, Deadline], None]
 
@@ -52,8 +51,8 @@ def _spans(details: dict[str, Any], problem: TwoLayer, _: Form | None, deadline:
     }
 
 
-REPORTS = (
-    Report("the signature", (AbsLinear,), (), _signature),
-    Report("the LIKQ report", (AbsLinear, Graph), ("likq",), _likq),
-    Report("the SQ report", (TwoLayer,), ("sq", "liad"), _spans),
-)
+REPORTS = {
+    "signature": Report("the signature", (), _signature),
+    "likq": Report("the LIKQ report", ("likq",), _likq),
+    "sq": Report("the SQ report", ("sq", "liad"), _spans),
+}

@@ -43,6 +43,7 @@ class AbsLinear(PiecewiseLinear):
     """
 
     kind = "abs-linear"
+    reports = ("signature", "likq")
 
     def __init__(
         self,

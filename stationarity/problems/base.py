@@ -64,6 +64,8 @@ class Problem(ABC):
 
     kind: ClassVar[str]
     notions: ClassVar[tuple[Notion, ...]] = tuple(Notion)
+    reports: ClassVar[tuple[str, ...]] = ()
+    """The names of the side reports that a test of this kind adds to its result."""
     point: Vector
     provenance: Mapping[str, Any] = MappingProxyType({})
     """Where the problem came from. It is stored in the file, and no engine sees it."""

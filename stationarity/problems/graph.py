@@ -76,6 +76,7 @@ class Graph(PiecewiseLinear):
     """
 
     kind = "graph"
+    reports = ("likq",)
     # Defaults on the class, because old pickles lack both.
     source: Source | None = None
     _node_names: Mapping[int, str] = MappingProxyType({})

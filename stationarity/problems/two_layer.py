@@ -46,6 +46,7 @@ class TwoLayer(Problem):
     """
 
     kind = "two-layer"
+    reports = ("sq",)
 
     def __init__(self, X: object, y: object, u: object, W: object, loss: str = "squared") -> None:
         if loss != "squared":

@@ -25,6 +25,7 @@ INTERNAL = {
     "forward",
     "offset",
     "signature",
+    "reports",
 }
 INTERNAL |= {"inner", "inputs", "arrays", "named", "from_bounds", "(builder)", "(cells)"}
 

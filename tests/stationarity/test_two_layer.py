@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import sat2stat
 from sat2stat import paper
 from sat2stat.suites.functions import planted_network
-from solvers.engines.search import cdcl
 from stationarity.distances import clarke, limiting
 from tests.support import certified, exact, json_lines, reference_cases, run
 
@@ -78,7 +77,7 @@ def test_general_position_does_not_give_sq_at_zero_weights():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_under_sq_nothing_is_searched(seed, monkeypatch):
+def test_under_sq_nothing_is_searched(seed):
     """40 kinks, 20 of them concave and dependent, are far beyond any enumeration."""
     for module, name in ((clarke, "slow_piece"), (clarke, "secant_model"), (limiting, "_Faces")):
         monkeypatch.setattr(module, name, None)
@@ -91,10 +90,8 @@ def test_under_sq_nothing_is_searched(seed, monkeypatch):
     smooth = shares @ concave - convex.sum(axis=0)
     X = [[*row, 0] for row in (*convex, *concave)] + [[*smooth, 1], [0] * 8 + [1]]
     problem = sat2stat.TwoLayer(X, [-2] * 20 + [2] * 20 + [0, 2], [1], [[0] * 8 + [1]])
-    with monkeypatch.context() as patch:
-        patch.setattr(cdcl, "Theory", None)
-        patch.setattr(cdcl, "sampled_descent", None)
-        assert certified(problem, distance=True).distance_sq == math.inf
+    polynomial = "search:likq+unopposed"
+    assert certified(problem, distance=True, engine=polynomial).distance_sq == math.inf
     assert certified(problem, notion="clarke", distance=True).distance_sq == 0
     assert (sat2stat.test(problem, notion="limiting").verdict == "stationary") == is_vertex
 
