@@ -77,7 +77,7 @@ def test_general_position_does_not_give_sq_at_zero_weights():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_under_sq_nothing_is_searched(seed):
+def test_under_sq_nothing_is_searched(seed, monkeypatch):
     """40 kinks, 20 of them concave and dependent, are far beyond any enumeration."""
     for module, name in ((clarke, "slow_piece"), (clarke, "secant_model"), (limiting, "_Faces")):
         monkeypatch.setattr(module, name, None)
