@@ -695,7 +695,7 @@ def read_problem(document: Json) -> tuple[str, Function]:
     }
     problem = dict(mapping(document))
     kind = at("kind", read, set(kinds), problem.pop("kind", None))
-    version(problem.pop("version", 1))
+    at("version", version, problem.pop("version", 1))
     at("provenance", mapping, problem.pop("provenance", {}))
     problem.pop("comment", None)
     build, shape = kinds[kind]
