@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from sat2stat import __version__
-from sat2stat.cli import convex, explain, formulas, network, problems, referee, suites, validate
+from sat2stat.cli import (
+    bench,
+    campaign,
+    convex,
+    explain,
+    formulas,
+    network,
+    problems,
+    referee,
+    suites,
+    validate,
+)
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
 from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.watchdog import enforce
@@ -28,7 +39,7 @@ app.command()(problems.check_certificate)
 app.command()(explain.explain)
 app.command()(referee.referee)
 app.command()(network.network)
-for command in (suites.generate, suites.export, suites.bench, suites.report, suites.campaign):
+for command in (suites.generate, suites.export, bench.bench, bench.report, campaign.campaign):
     app.command()(command)
 app.command()(convex.convex)
 

@@ -57,6 +57,12 @@ DecayBiases = Annotated[
 Leak = Annotated[
     float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")
 ]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 Floats = Annotated[
     str,
     typer.Option(

@@ -1,4 +1,4 @@
-"""The `generate`, `export`, `bench`, `report` and `campaign` commands."""
+"""The `generate` and `export` commands."""
 
 import warnings
 from collections import Counter
@@ -9,15 +9,10 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-from solvers.kernel.errors import InputError, Sat2StatError, import_extra, located
+from solvers.kernel.errors import InputError, Sat2StatError, located
 
 if TYPE_CHECKING:
-    from sat2stat.bench.scores import Scores
-
-Jobs = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
-]
-_SHOWN_WRONG = 10
+    pass
 
 
 def generate(
@@ -134,100 +129,3 @@ def export(
     for remark in remarks:
         if remark.category is UserWarning:
             console.warn(f"{problem}: {remark.message}")
-
-
-def bench(
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="RESULTS", help="A .jsonl file; resumed if it exists."
-        ),
-    ],
-    testers: Annotated[
-        str,
-        typer.Option(
-            metavar="T,T,...",
-            help="search, enumerate, milp, yices, yices-or, yices-unit, z3, z3-simplex, z3-or, "
-            "highs, gradient-norm, gradient-sampling; a TOML file; or file.py:function.",
-        ),
-    ] = "search",
-    timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
-    memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,
-    jobs: Jobs = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    ] = None,
-) -> None:
-    """Run testers on a suite. The same command resumes after any interruption."""
-    from sat2stat.bench.campaign import run_campaign
-
-    console.require_output(output)
-    with console.working_on("starting") as show:
-        counts = run_campaign(
-            suite,
-            testers,
-            output,
-            timeout=timeout,
-            memory_mb=memory,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=lambda run, done, total: show(f"[{done}/{total}] {run.tester}: {run.outcome}"),
-        )
-    outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
-    say(f"{output}: {sum(counts.values())} new runs{outcomes}")
-
-
-def report(
-    results: Annotated[list[str], typer.Argument(metavar="RESULTS...")],
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV and PDF.")
-    ] = None,
-) -> None:
-    """Compare the testers of a campaign. Wrong answers come first."""
-    from sat2stat.bench.report import write_report
-
-    with console.working_on("drawing"):
-        scores = write_report(results, output)
-    _print_scores(scores)
-    if output is not None:
-        say()
-        say(f"{Path(output, 'index.html')} has the plots; the CSV and PDF files are beside it")
-
-
-def _print_scores(scores: "Scores") -> None:
-    from sat2stat.bench.scores import COLUMNS
-
-    wrong = scores.wrong
-    say(
-        f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
-    )
-    for run in wrong[:_SHOWN_WRONG]:
-        say(f"  {run.tester} on {run.instance} ({run.family}, {run.size}): {run.detail}")
-    if len(wrong) > _SHOWN_WRONG:
-        say(f"  and {len(wrong) - _SHOWN_WRONG} more")
-    say()
-    rows = [COLUMNS, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in scores.table)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-
-
-def campaign(
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FOLDER")],
-    per_ratio: Annotated[
-        int, typer.Option(metavar="N", min=1, max=10**4, help="Formulas at each of 21 ratios.")
-    ] = 100,
-    variables: Annotated[int, typer.Option(metavar="N", min=3, max=250)] = 15,
-    jobs: Jobs = None,
-) -> None:
-    """Validate the reductions on all two-variable formulas and across the phase transition."""
-    import_extra("matplotlib", "bench")
-    from sat2stat.validation_campaign import run_validation_campaign
-
-    with console.working_on("starting") as show:
-        made, failed = run_validation_campaign(
-            Path(output), per_ratio, variables, jobs, lambda done, total: show(f"[{done}/{total}]")
-        )
-    say(f"{made} validations, {failed} failed; the plot is {Path(output, 'transition.png')}")
-    raise typer.Exit(console.DISAGREEMENT if failed else 0)

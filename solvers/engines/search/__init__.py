@@ -27,9 +27,7 @@ def find_descent(
 ) -> Descent | NoDescent:
     model, merges = normalise(model, deadline)
     summands = blocks(model)
-    _LOG.info(
-        "kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands)
-    )
+    _LOG.info("kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands))
     schedule = Schedule(routes, deadline, prove=prove)
     parts: list[Refutation] = []
     try:

@@ -1,0 +1,89 @@
+"""The `bench` and `report` commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sat2stat.cli import console
+from sat2stat.cli.console import say
+
+if TYPE_CHECKING:
+    from sat2stat.bench.scores import Scores
+
+_SHOWN_WRONG = 10
+
+
+def bench(
+    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="RESULTS", help="A .jsonl file; resumed if it exists."
+        ),
+    ],
+    testers: Annotated[
+        str,
+        typer.Option(
+            metavar="T,T,...",
+            help="search, enumerate, milp, yices, yices-or, yices-unit, z3, z3-simplex, z3-or, "
+            "highs, gradient-norm, gradient-sampling; a TOML file; or file.py:function.",
+        ),
+    ] = "search",
+    timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
+    memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,
+    jobs: console.Jobs = None,
+    scheduler: console.Scheduler = None,
+) -> None:
+    """Run testers on a suite. The same command resumes after any interruption."""
+    from sat2stat.bench.campaign import run_campaign
+
+    console.require_output(output)
+    with console.working_on("starting") as show:
+        counts = run_campaign(
+            suite,
+            testers,
+            output,
+            timeout=timeout,
+            memory_mb=memory,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=lambda run, done, total: show(f"[{done}/{total}] {run.tester}: {run.outcome}"),
+        )
+    outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
+    say(f"{output}: {sum(counts.values())} new runs{outcomes}")
+
+
+def report(
+    results: Annotated[list[str], typer.Argument(metavar="RESULTS...")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV and PDF.")
+    ] = None,
+) -> None:
+    """Compare the testers of a campaign. Wrong answers come first."""
+    from sat2stat.bench.report import write_report
+
+    with console.working_on("drawing"):
+        scores = write_report(results, output)
+    _print_scores(scores)
+    if output is not None:
+        say()
+        say(f"{Path(output, 'index.html')} has the plots; the CSV and PDF files are beside it")
+
+
+def _print_scores(scores: "Scores") -> None:
+    from sat2stat.bench.scores import COLUMNS
+
+    wrong = scores.wrong
+    say(
+        f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
+    )
+    for run in wrong[:_SHOWN_WRONG]:
+        say(f"  {run.tester} on {run.instance} ({run.family}, {run.size}): {run.detail}")
+    if len(wrong) > _SHOWN_WRONG:
+        say(f"  and {len(wrong) - _SHOWN_WRONG} more")
+    say()
+    rows = [COLUMNS, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in scores.table)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
