@@ -9,6 +9,7 @@ from functools import reduce
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.forms import Form, combination
 from solvers.kernel.model import ModelBuilder
@@ -43,5 +44,7 @@ def _clause_forms(layout: Layout, builder: ModelBuilder) -> list[Form]:
     ]
 
 
-ANFT = Reduction("anft", build_tree)
-ANFT_CHAIN = Reduction("anft-chain", build_chain)
+ANFT = Reduction(build_tree, name="anft", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True)
+ANFT_CHAIN = Reduction(
+    build_chain, name="anft-chain", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True
+)

@@ -7,6 +7,7 @@ it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point 
 from reductions.gap import floored_plt
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import Signs
 from solvers.kernel.forms import plus, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import HALF, ONE
@@ -25,10 +26,13 @@ def _is_flat_in_t(model: Model, witness: Vector) -> str | None:
     return None if slope < 1 else f"not a point of a flat piece: its slope in t is {slope}"
 
 
+_SIGNS = Signs(after=(HALF,))
 CLARKE = Reduction(
-    "clarke",
     build_clarke,
-    after=(HALF,),
+    name="clarke",
+    encode=_SIGNS.encode,
+    decode=_SIGNS.decode,
+    scrambles=True,
     objection=_is_flat_in_t,
     notion=Notion.CLARKE,
     satisfiable=Verdict.STATIONARY,

@@ -6,6 +6,7 @@ Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it 
 from reductions.plt import build_plt
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import Signs
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import ModelBuilder
 from solvers.kernel.rational import HALF, ONE
@@ -26,4 +27,7 @@ def build_gap(layout: Layout) -> Graph:
     return Graph.from_model(builder.model(combination((ONE, term) for term in terms)))
 
 
-GAP = Reduction("gap", build_gap, after=(-ONE,), eps=HALF)
+_SIGNS = Signs(after=(-ONE,))
+GAP = Reduction(
+    build_gap, name="gap", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True, eps=HALF
+)

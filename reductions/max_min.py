@@ -3,6 +3,7 @@
 from reductions.plt import stacked
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.forms import Form, plus
 from solvers.kernel.rational import ONE
@@ -21,4 +22,11 @@ def build_max_min(layout: Layout) -> MaxMin:
     return MaxMin(*stacked(groups, layout.variables))
 
 
-MAX_MIN = Reduction("max-min", build_max_min, splits_clauses=True)
+MAX_MIN = Reduction(
+    build_max_min,
+    name="max-min",
+    encode=SIGNS.encode,
+    decode=SIGNS.decode,
+    scrambles=True,
+    splits_clauses=True,
+)

@@ -6,6 +6,7 @@ Its directional derivative there is the PLT function of the step in w.
 from reductions.plt import stacked
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import Signs
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.problems import Nnt
 
@@ -19,4 +20,5 @@ def _step_in_u(layout: Layout) -> list[Q]:
     return [ZERO] * sum(map(len, layout.clauses))
 
 
-NNT = Reduction("nnt", build_nnt, before=_step_in_u)
+_SIGNS = Signs(before=_step_in_u)
+NNT = Reduction(build_nnt, name="nnt", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True)

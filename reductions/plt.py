@@ -9,6 +9,7 @@ from itertools import accumulate, chain, pairwise
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import SIGNS
 from solvers.kernel.forms import Form
 from stationarity.io.arrays import Matrix
 from stationarity.problems import Plt
@@ -24,4 +25,4 @@ def build_plt(layout: Layout) -> Plt:
     return Plt(*stacked(layout.clause_vectors(), layout.variables))
 
 
-PLT = Reduction("plt", build_plt)
+PLT = Reduction(build_plt, name="plt", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True)

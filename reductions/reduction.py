@@ -1,19 +1,28 @@
 """A reduction is three maps: formula to problem, assignment to witness, witness to assignment."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from reductions.cnf import Assignment, Cnf, Rewriting
 from reductions.scramble import Layout
-from solvers.kernel.errors import InputError
+from reductions.signs import Signs
+from reductions.user_code import Script, UserCodeError, blamed
+from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import dense, sparse
 from solvers.kernel.model import Model
-from solvers.kernel.rational import ONE, ZERO, Q, brief, fraction, spell
+from solvers.kernel.rational import Q, brief, fraction, rational, spell
+from stationarity.expressions.expression import Expression
 from stationarity.io.arrays import Vector, as_list, vector
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
+from stationarity.result import Result
 from stationarity.solver_output import Answer
 
 
@@ -25,21 +34,163 @@ def descends(model: Model, witness: Vector) -> str | None:
 
 @dataclass(frozen=True)
 class Reduction:
-    """How one reduction builds its problem, and where its witnesses keep the formula's d.
+    """A function from formulas to problems, with the question to ask and the witness maps.
 
-    A witness is `before(layout)`, then d, then `after`. A variable is true where d is positive.
+    Where the defaults do, pass the bare function instead.
+
+    Parameters
+    ----------
+    build : function
+        Takes a `Cnf`, or an instance of another source problem, and returns a `Problem`. An
+        `Expression` stands for its problem at the origin.
+    name : str, optional
+        By default the function's.
+    notion, eps
+        The question to ask of the problem, as in `test`.
+    satisfiable : {"not-stationary", "stationary"}
+        The verdict that a satisfiable formula, or a yes-instance, should get.
+    encode : function, optional
+        Takes the formula and a satisfying assignment, as one DIMACS literal for each variable,
+        and returns a witness: a vector in the problem's variables.
+    decode : function, optional
+        Takes the formula and a witness, and returns the true literals, or a bool for each variable.
+    objection : function, optional
+        Takes the problem's local model and a vector, and says why that is no witness, or returns
+        None. By default a witness of "not-stationary" must descend, and any other passes.
+    splits_clauses : bool
+        Cut clauses down to three literals before `build` sees them.
+    tidies_clauses : bool
+        Drop repeated literals and tautologies before `build` sees them.
+    scrambles : bool
+        Allow scrambling. The three functions then get a layout in place of the `Cnf`. It has
+        `variables`, at least one of `clauses`, and `vector(literal)`, the literal's coefficients
+        by variable index.
+
+    Raises
+    ------
+    InputError
+        If an argument cannot be used.
+
+    Examples
+    --------
+    >>> from sat2stat import Reduction, maximum, relu, validate, variables
+    >>> def build(formula):
+    ...     d = variables(formula.variables)
+    ...     y = lambda literal: d[abs(literal) - 1] * (1 if literal > 0 else -1)
+    ...     return maximum(*(-sum(relu(y(x)) for x in clause) for clause in formula.clauses))
+    >>> mine = Reduction(build, decode=lambda formula, d: [value > 0 for value in d])
+    >>> validate([[1, 2], [-1]], mine)[0].assignment
+    (-1, 2)
     """
 
-    name: str
-    build: Callable[[Layout], Problem]
-    before: Callable[[Layout], Sequence[Q]] = lambda _: ()
-    after: Sequence[Q] = ()
-    objection: Callable[[Model, Vector], str | None] = descends
-    notion: Notion = Notion.FRECHET
-    eps: Q = ZERO
-    satisfiable: Verdict = Verdict.NOT_STATIONARY
+    build: Callable[[Any], Problem | Expression]
+    _: KW_ONLY
+    name: str = ""
+    notion: Notion | str = Notion.FRECHET
+    eps: object = 0
+    satisfiable: Verdict | str = Verdict.NOT_STATIONARY
+    encode: Callable[[Any, Any], Any] | None = None
+    decode: Callable[[Any, Any], Any] | None = None
+    objection: Callable[[Model, Vector], str | None] | None = None
     splits_clauses: bool = False
     tidies_clauses: bool = False
+    scrambles: bool = False
+    _origin: tuple[Script, str] | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for role in ("build", "encode", "decode", "objection"):
+            value = getattr(self, role)
+            if not callable(value) and (value is not None or role == "build"):
+                raise InputError(f"{role}: expected a function, found {brief(value)}")
+        if self.satisfiable not in (Verdict.STATIONARY, Verdict.NOT_STATIONARY):
+            raise InputError("satisfiable: expected 'stationary' or 'not-stationary'")
+        with located("eps"):
+            if (eps := rational(self.eps)) < 0:
+                raise InputError("must be 0 or more")
+        vars(self).update(
+            name=self.name or getattr(self.build, "__name__", type(self.build).__name__),
+            notion=Notion.named(self.notion),
+            eps=eps,
+            satisfiable=Verdict(self.satisfiable),
+        )
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (from_script, self._origin) if self._origin else super().__reduce_ex__(protocol)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "before" in state:  # earlier releases stored where the witness keeps d
+            signs = Signs(state.pop("before"), state.pop("after"))
+            state |= {"encode": signs.encode, "decode": signs.decode, "scrambles": True}
+        vars(self).update(state)
+
+
+def from_script(script: Script, member: str) -> Reduction:
+    """A file's function or `Reduction`. Its pickle carries the file."""
+    found, name = script.member(member), f"{script.path}:{member}"
+    if not (isinstance(found, Reduction) or callable(found)):
+        raise InputError(f"{name}: expected a function or a Reduction, found {brief(found)}")
+    reduction = replace(found if isinstance(found, Reduction) else Reduction(found), name=name)
+    vars(reduction)["_origin"] = script, member
+    return reduction
+
+
+def call(reduction: Reduction, role: str, *arguments: object) -> Any:
+    """Run one of the reduction's functions."""
+    with reduction._origin[0].running() if reduction._origin else nullcontext(), blamed():
+        result = getattr(reduction, role)(*arguments)
+        return list(result) if isinstance(result, Iterator) else result
+
+
+def _misreturned(reduction: Reduction, role: str, complaint: object) -> UserCodeError:
+    code = getattr(getattr(reduction, role), "__code__", None)
+    place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+    return UserCodeError(f"{place}bad result of {role}: {complaint}")
+
+
+def problem_of(reduction: Reduction, source: object) -> Problem:
+    built = call(reduction, "build", source)
+    try:
+        if isinstance(built, Expression):
+            return built.at()
+        if not isinstance(built, Problem):
+            raise InputError(f"expected a problem or an expression, found {brief(built)}")
+    except LimitError:
+        raise
+    except InputError as error:
+        raise _misreturned(reduction, "build", error) from None
+    return built
+
+
+def witness_of(reduction: Reduction, source: object, solution: object, dimension: int) -> Vector:
+    witness = call(reduction, "encode", source, solution)
+    try:
+        return vector(as_list(witness, "witness"), "witness", dimension)
+    except InputError as error:
+        raise _misreturned(reduction, "encode", error) from None
+
+
+def witnesses_in(reduction: Reduction, result: Result) -> list[tuple[Fraction, ...]]:
+    """The vectors of a result that says "satisfiable", one of which should decode."""
+    if reduction.satisfiable == Verdict.STATIONARY:
+        return [point for _, point in result.pieces]
+    return [] if result.direction is None else [result.direction]
+
+
+def objection_to(reduction: Reduction, model: Model, witness: Vector) -> str | None:
+    if reduction.objection is not None:
+        objection: str | None = call(reduction, "objection", model, witness)
+        return objection
+    return descends(model, witness) if reduction.satisfiable == Verdict.NOT_STATIONARY else None
+
+
+def _true_literals(values: Any, variables: int) -> set[int]:
+    entries = list(values)
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        return {variable for variable, is_true in enumerate(entries[:variables], 1) if is_true}
+    true = set(map(operator.index, entries))
+    if any(-literal in true for literal in true):
+        raise TypeError
+    return true
 
 
 @dataclass(frozen=True)
@@ -85,17 +236,25 @@ class Instance:
     @property
     def notion(self) -> Notion:
         """The subdifferential to test."""
-        return self._reduction.notion
+        return Notion(self._reduction.notion)
 
     @property
     def eps(self) -> Fraction:
         """The tolerance to test at."""
-        return fraction(self._reduction.eps)
+        return fraction(rational(self._reduction.eps))
 
     @property
     def satisfiable(self) -> Verdict:
         """The verdict that means that the formula is satisfiable."""
-        return self._reduction.satisfiable
+        return Verdict(self._reduction.satisfiable)
+
+    @property
+    def _source(self) -> Cnf | Layout:
+        return self._layout if self._reduction.scrambles else self._rewriting.formula
+
+    def _require(self, role: str) -> None:
+        if getattr(self._reduction, role) is None:
+            raise InputError(f"{self.reduction} has no {role} map; give its Reduction one")
 
     @cached_property
     def _local_model(self) -> Model:
@@ -117,7 +276,7 @@ class Instance:
         Raises
         ------
         InputError
-            If the assignment violates a clause.
+            If the assignment violates a clause, or the reduction has no `encode`.
 
         Examples
         --------
@@ -125,11 +284,11 @@ class Instance:
         >>> reduce([[1, 2], [-1]]).encode([-1, 2])
         (Fraction(-1, 1), Fraction(1, 1))
         """
+        self._require("encode")
         literals = self._rewriting.extend(set(assignment))
         if (violated := self.formula.first_violated(literals)) is not None:
             raise InputError(f"the assignment violates clause {violated + 1}")
-        signs = self._layout.to_problem([ONE if literal > 0 else -ONE for literal in literals])
-        witness = (*self._reduction.before(self._layout), *signs, *self._reduction.after)
+        witness = witness_of(self._reduction, self._source, literals, self.problem.dimension)
         return tuple(map(fraction, witness))
 
     def decode(self, witness: object) -> Assignment:
@@ -148,7 +307,7 @@ class Instance:
         Raises
         ------
         InputError
-            If the vector has the wrong length, or is no witness.
+            If the vector has the wrong length, or is no witness, or the reduction has no `decode`.
 
         Examples
         --------
@@ -156,41 +315,46 @@ class Instance:
         >>> reduce([[1, 2], [-1]]).decode([-3, 0.5])
         (-1, 2)
         """
+        self._require("decode")
         entries = as_list(witness, "direction")
         several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
         for candidate in entries if several else [entries]:
             values = vector(candidate, "direction", self.problem.dimension)
-            if (objection := self._reduction.objection(self._local_model, values)) is None:
-                break
-        else:
-            raise InvalidWitness(objection)
-        return self._assignment_at(values)
+            if (objection := objection_to(self._reduction, self._local_model, values)) is None:
+                try:
+                    return self._assignment_at(values)
+                except InvalidWitness as error:
+                    if self._reduction.objection or self.satisfiable == Verdict.NOT_STATIONARY:
+                        raise  # it was checked to be a witness, so it had to decode
+                    objection = str(error)
+        raise InvalidWitness(objection)
 
     def decode_answer(self, answer: Answer) -> Assignment | None:
         """The checked assignment in a solver's answer to the formula or to an export.
 
-        Parameters
-        ----------
-        answer : stationarity.solver_output.Answer
-            The solver's parsed output.
+                Parameters
+                ----------
+                answer : stationarity.solver_output.Answer
+                    The solver's parsed output.
 
-        Returns
-        -------
-        tuple of int, or None
-            None if the answer lists numbers that can only be a direction, or holds no model.
+                Returns
+                -------
+                tuple of int, or None
+                    None if the answer lists numbers that can only be a direction, or holds no model.
 
-        Raises
-        ------
-        InputError
-            If the answer's model is wrong, or is for another formula.
+                Raises
+                ------
+                InputError
+                    If the answer's model is wrong, or is for another formula.
 
-        Examples
-        --------
-        >>> from sat2stat import reduce
-        >>> from stationarity.solver_output import read_answer
-        >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
-        >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
-        (-1, 2)
+                Examples
+                --------
+                >>> from sat2stat import reduce
+                >>> from stationarity.result import Result
+        from stationarity.solver_output import read_answer
+                >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
+                >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
+                (-1, 2)
         """
         readings = [
             dense(d, self.problem.dimension) for d in answer.directions(self.problem.dimension)
@@ -215,12 +379,14 @@ class Instance:
         raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
 
     def _assignment_at(self, values: Sequence[Q]) -> Assignment:
-        start = len(self._reduction.before(self._layout))
-        signs = self._layout.to_formula(values[start : start + self._layout.variables])
-        assignment = tuple(
-            variable if value > 0 else -variable
-            for variable, value in enumerate(signs[: self.formula.variables], 1)
-        )
+        self._require("decode")
+        decoded = call(self._reduction, "decode", self._source, tuple(map(fraction, values)))
+        try:
+            true = _true_literals(decoded, self.formula.variables)
+        except TypeError:
+            complaint = f"expected consistent DIMACS literals, or bools, found {brief(decoded)}"
+            raise _misreturned(self._reduction, "decode", complaint) from None
+        assignment = tuple(v if v in true else -v for v in range(1, self.formula.variables + 1))
         if (violated := self.formula.first_violated(assignment)) is not None:
             raise InvalidWitness(f"the decoded assignment violates clause {violated + 1}")
         return assignment

@@ -1,16 +1,22 @@
-"""The reductions by name. A new one is a module and one entry here."""
+"""The reductions by name. A built-in one is a module and one entry here."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 from reductions import anft, clarke, gap, max_min, nnt, plt, two_layer
-from reductions.cnf import Cnf, rewrite
+from reductions.cnf import Cnf, Rewriting, rewrite
 from reductions.dimacs import as_cnf
-from reductions.reduction import Instance, Reduction
+from reductions.reduction import Instance, Reduction, from_script, problem_of
 from reductions.scramble import lay_out
+from reductions.user_code import Script
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from solvers.kernel.watchdog import within_memory
 from stationarity.io.files import PathLike, suggestion
+
+Choice: TypeAlias = str | Reduction | Callable[[Any], Any]
+"""A built-in name, "file.py:function", a `Reduction` or a bare function."""
 
 REDUCTIONS = {
     reduction.name: reduction
@@ -27,24 +33,50 @@ REDUCTIONS = {
 }
 
 
-def reduction_named(name: str) -> Reduction:
-    if name not in REDUCTIONS:
-        raise InputError(f"unknown reduction {brief(name)}{suggestion(name, REDUCTIONS)}")
-    return REDUCTIONS[name]
+def reduction_named(to: Choice) -> Reduction:
+    if isinstance(to, Reduction):
+        return to
+    if callable(to):
+        return Reduction(to)
+    if not isinstance(to, str):
+        raise InputError(f"expected a reduction's name, a function or a Reduction, not {brief(to)}")
+    path, _, member = to.rpartition(":")
+    if path.endswith(".py"):
+        return from_script(Script.read(path), member)
+    if to.endswith(".py"):
+        raise InputError(f"{to}: name the function too, as in {to}:build")
+    if to not in REDUCTIONS:
+        hint = suggestion(to, REDUCTIONS)
+        raise InputError(f"unknown reduction {brief(to)}{hint} (or FILE.py:FUNCTION for your own)")
+    return REDUCTIONS[to]
 
 
-def reduction_names(names: str | Iterable[str]) -> list[str]:
-    """Checked names from a list, from "plt,nnt" or from "all"."""
-    listed = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
-    if "all" in listed:
-        return list(REDUCTIONS)
-    return [reduction_named(name).name for name in dict.fromkeys(listed)]
+def reduction_names(to: Choice | Iterable[Choice]) -> list[str | Reduction]:
+    """Checked choices from one, from a list, from "plt,nnt" or from "all".
+
+    Names stay names, and a function becomes a `Reduction`.
+    """
+    given = to.split(",") if isinstance(to, str) else to if isinstance(to, Iterable) else [to]
+    chosen: list[str | Reduction] = []
+    for item in given:
+        if not isinstance(item, str):
+            chosen.append(reduction_named(item))
+        elif item.strip() == "all":
+            chosen += REDUCTIONS
+        else:
+            chosen.append(reduction_named(item.strip()).name)
+    return [item for position, item in enumerate(chosen) if item not in chosen[:position]]
+
+
+def require_scrambling(reduction: Reduction, scramble: int | None) -> None:
+    if scramble is not None and not reduction.scrambles:
+        raise InputError(f"{reduction.name} takes a plain formula, so --scramble cannot be used")
 
 
 @within_memory
 def reduce(
     formula: Cnf | PathLike | Iterable[Iterable[int]],
-    to: str = "plt",
+    to: Choice = "plt",
     *,
     three_sat: bool = False,
     scramble: int | None = None,
@@ -56,8 +88,9 @@ def reduce(
     ----------
     formula : Cnf, path, list of clauses or PySAT CNF
         A path names a DIMACS file.
-    to : str
-        "plt", "max-min", "nnt", "anft", "anft-chain", "gap", "clarke" or "two-layer".
+    to : str, function or Reduction
+        "plt", "max-min", "nnt", "anft", "anft-chain", "gap", "clarke" or "two-layer"; or your
+        own, as "file.py:function", a function from a `Cnf` to a problem, or a `Reduction`.
     three_sat : bool
         First give every clause exactly three literals.
     scramble : int, optional
@@ -74,6 +107,7 @@ def reduce(
     ------
     InputError
         If the formula or an option cannot be used, or the problem would pass a size limit.
+        An exception in your own reduction becomes one too, with its file and line.
 
     References
     ----------
@@ -91,24 +125,24 @@ def reduce(
     reduction = reduction_named(to)
     if dense and scramble is None:
         raise InputError("a dense change of variables needs a scramble seed")
+    require_scrambling(reduction, scramble)
     formula = as_cnf(formula)
-    with located(to):
-        rewriting = rewrite(
-            formula,
-            split=three_sat or reduction.splits_clauses,
-            pad=three_sat and not reduction.tidies_clauses,
-            tidy=reduction.tidies_clauses,
-        )
+    split, tidy = three_sat or reduction.splits_clauses, reduction.tidies_clauses
+    with located(reduction.name):
+        rewriting = Rewriting(formula, ())
+        if split or tidy or reduction.scrambles:
+            rewriting = rewrite(formula, split=split, pad=three_sat and not tidy, tidy=tidy)
         layout = lay_out(rewriting.formula, scramble, dense=dense)
-        problem = reduction.build(layout)
+        source = layout if reduction.scrambles else rewriting.formula
+        problem = copy.copy(problem_of(reduction, source))  # `build` may return one object twice
     problem.provenance = {
-        "reduction": to,
+        "reduction": reduction.name,
         "variables": formula.variables,
         "clauses": len(formula.clauses),
         "three_sat": three_sat,
         "scramble": scramble,
         "dense": dense,
-        "notion": reduction.notion.value,
+        "notion": str(reduction.notion),
         "eps": str(reduction.eps),
     }
     return Instance(formula, problem, reduction, rewriting, layout)

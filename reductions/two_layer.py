@@ -9,6 +9,7 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
+from reductions.signs import Signs
 from solvers.kernel import limits
 from solvers.kernel.forms import Form, combination, negated, plus
 from solvers.kernel.rational import ONE, ZERO, Q
@@ -35,7 +36,17 @@ def build_two_layer(layout: Layout) -> TwoLayer:
     return TwoLayer(rows, [-residual for _, residual in samples], [1], Matrix([{}], count + 1))
 
 
+def _step_in_u(_: Layout) -> list[Q]:
+    return [ZERO]
+
+
+_SIGNS = Signs(before=_step_in_u, after=(ONE,))
 # A repeated literal would count twice in its clause's row, so clauses are tidied first.
 TWO_LAYER = Reduction(
-    "two-layer", build_two_layer, before=lambda _: (ZERO,), after=(ONE,), tidies_clauses=True
+    build_two_layer,
+    name="two-layer",
+    encode=_SIGNS.encode,
+    decode=_SIGNS.decode,
+    scrambles=True,
+    tidies_clauses=True,
 )

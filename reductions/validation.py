@@ -4,22 +4,33 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from reductions.cnf import Assignment, Cnf, Compaction
 from reductions.dimacs import as_cnf, dimacs_text, write_dimacs
-from reductions.reduction import Instance
+from reductions.reduction import Instance, Reduction, objection_to, witnesses_in
 from reductions.referee import Answer, Referee
-from reductions.registry import reduce, reduction_names
+from reductions.registry import (
+    REDUCTIONS,
+    Choice,
+    reduce,
+    reduction_named,
+    reduction_names,
+    require_scrambling,
+)
+from reductions.user_code import UserCodeError
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
+from solvers.kernel.rational import rational
 from solvers.kernel.watchdog import enforce
 from stationarity.checker import check
 from stationarity.checker.certificate_file import save_certificate
@@ -31,6 +42,7 @@ from stationarity.problems.problem_file import save_problem
 from stationarity.result import Result
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
+CRASHED = "the reduction failed"
 
 
 @dataclass(frozen=True)
@@ -106,7 +118,7 @@ class Validation:
 
 def validate(
     formula: Cnf | PathLike | Iterable[Iterable[int]],
-    to: str | Iterable[str] = DEFAULT_REDUCTIONS,
+    to: Choice | Iterable[Choice] = DEFAULT_REDUCTIONS,
     *,
     engine: str = "search",
     timeout: float | None = None,
@@ -120,8 +132,9 @@ def validate(
     ----------
     formula : Cnf, path, list of clauses or PySAT CNF
         A path names a DIMACS file.
-    to : str or iterable of str
+    to : str, function, Reduction, or a list of them
         Reductions, as a list or as in "plt,nnt". "all" leaves out any that would pass a size limit.
+        Your own are given as in `reduce`.
     engine : str
         As in `test`.
     timeout : float, optional
@@ -134,7 +147,8 @@ def validate(
     Returns
     -------
     list of Validation
-        One for each reduction. A disagreement is reported there, not raised.
+        One for each reduction. A disagreement, or an exception in your own reduction, is reported
+        there, not raised.
 
     Raises
     ------
@@ -164,29 +178,31 @@ class Job:
 
     def __init__(
         self,
-        to: str | Iterable[str],
+        to: Choice | Iterable[Choice],
         engine: str,
         timeout: float | None,
         three_sat: bool,
         scramble: int | None,
         reproducers: PathLike | None,
     ) -> None:
-        self.reductions = reduction_names(to)
+        self.reductions = [reduction_named(choice) for choice in reduction_names(to)]
+        for reduction in self.reductions:
+            require_scrambling(reduction, scramble)
         self.skips_oversized = to == "all"
         load_engine(engine)
         Deadline(timeout)
         self._engine, self._timeout = engine, timeout
         self._three_sat, self._scramble = three_sat, scramble
-        self._reproducers = reproducers
+        self.reproducers = reproducers
 
     def run(self, formula: Cnf, file: str | None) -> Iterator[Validation | LimitError]:
         """Each reduction's result as it finishes, or the limit that stopped it."""
         compaction = Compaction(formula)
         with closing(Referee(compaction.formula, self._timeout)) as referee:
-            for name in self.reductions:
+            for reduction in self.reductions:
                 try:
                     with located(file or "formula"):
-                        row = self._one(formula, compaction, file, name, referee)
+                        row = self._one(formula, compaction, file, reduction, referee)
                 except LimitError as error:
                     yield error
                 else:
@@ -194,7 +210,12 @@ class Job:
 
     @lazy_collection()
     def _one(
-        self, formula: Cnf, compaction: Compaction, file: str | None, name: str, referee: Referee
+        self,
+        formula: Cnf,
+        compaction: Compaction,
+        file: str | None,
+        reduction: Reduction,
+        referee: Referee,
     ) -> Validation:
         seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0}
         warnings, faults = list(formula.warnings), list[str]()
@@ -202,10 +223,13 @@ class Job:
         verdict, assignment, agree = Verdict.UNKNOWN, None, None
         status: Literal["valid", "invalid", "none"] = "none"
         stage = "the reduction"
+        instance = result = None
         try:
             with _timed(seconds, "reduce"):
                 options: dict[str, Any] = {"three_sat": self._three_sat, "scramble": self._scramble}
-                instance = enforce(lambda: reduce(compaction.formula, name, **options), deadline)
+                instance = enforce(
+                    partial(reduce, compaction.formula, reduction, **options), deadline
+                )
             with _timed(seconds, "test"):
                 result = self._test(instance, deadline)
             verdict = result.verdict
@@ -214,17 +238,23 @@ class Job:
             answer = referee.answer()
             if verdict != Verdict.UNKNOWN:
                 deadline = Deadline(self._timeout)
-            assignment, faults = enforce(lambda: _compare(instance, result, answer), deadline)
-            agree = None if answer.sat is None or verdict == Verdict.UNKNOWN else not faults
+            assignment, faults = enforce(
+                partial(_compare, instance, result, answer, warnings), deadline
+            )
+            if faults or (answer.sat is not None and verdict != Verdict.UNKNOWN):
+                agree = not faults
             if (certificate := result.certificate) is not None and verdict != Verdict.UNKNOWN:
                 stage = "the certificate check"
                 with _timed(seconds, "check"):
                     outcome = enforce(
-                        lambda: check(instance.problem, certificate, deadline), deadline
+                        partial(check, instance.problem, certificate, deadline), deadline
                     )
                 status = "valid" if outcome else "invalid"
                 if not outcome:
                     faults.append(f"the certificate is invalid: {outcome.reason}")
+        except UserCodeError as error:
+            agree = False
+            faults.append(f"{CRASHED}: {str(error).removeprefix(reduction.name + ': ')}")
         except OutOfTime:
             warnings.append(f"{stage} reached the time limit")
         sat, _, seconds["sat"] = referee.answer()
@@ -232,7 +262,7 @@ class Job:
             warnings.append("PySAT reached the time limit")
         row = Validation(
             file=file,
-            reduction=name,
+            reduction=reduction.name,
             variables=formula.variables,
             clauses=len(formula.clauses),
             sat=sat,
@@ -245,12 +275,11 @@ class Job:
             faults=tuple(faults),
             seconds=seconds,
         )
-        if not faults or self._reproducers is None:
+        if not faults or self.reproducers is None:
             return row
         try:
-            return replace(
-                row, reproducer=self._save(Path(self._reproducers), instance, result, row)
-            )
+            saved = self._save(Path(self.reproducers), compaction.formula, instance, result, row)
+            return replace(row, reproducer=saved)
         except (OSError, InputError) as error:
             return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
 
@@ -265,27 +294,38 @@ class Job:
             deadline=deadline,
         )
 
-    def _save(self, parent: Path, instance: Instance, result: Result, row: Validation) -> str:
-        command = f"sat2stat validate formula.cnf --to {row.reduction} --engine {self._engine}"
+    def _save(
+        self,
+        parent: Path,
+        formula: Cnf,
+        instance: Instance | None,
+        result: Result | None,
+        row: Validation,
+    ) -> str:
+        to = shlex.quote(row.reduction)
+        command = f"sat2stat validate formula.cnf --to {to} --engine {self._engine}"
         if self._three_sat:
             command += " --three-sat"
         if self._scramble is not None:
             command += f" --scramble {self._scramble}"
-        digest = hashlib.sha256((command + dimacs_text(instance.formula)).encode()).hexdigest()
+        digest = hashlib.sha256((command + dimacs_text(formula)).encode()).hexdigest()
         stem = re.sub(r"[^\w-]", "_", Path(row.file or "formula").name.partition(".")[0])[:60]
-        folder = parent / f"{stem}-{row.reduction}-{digest[:8]}"
+        label = re.sub(r"[^\w-]", "_", Path(row.reduction).name)[:60]
+        folder = parent / f"{stem}-{label}-{digest[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
-        write_dimacs(instance.formula, folder / "formula.cnf")
-        save_problem(instance.problem, folder / "problem.json")
-        if result.certificate is not None:
+        write_dimacs(formula, folder / "formula.cnf")
+        if instance is not None:
+            save_problem(instance.problem, folder / "problem.json")
+        if result is not None and result.certificate is not None:
             save_certificate(result.certificate, folder / "certificate.json")
-        report = {"version": 1, "command": command, **row.to_json(), "test": result.to_json()}
+        test = None if result is None else result.to_json()
+        report = {"version": 1, "command": command, **row.to_json(), "test": test}
         files.write_text(folder / "report.json", json.dumps(report, indent=1) + "\n")
         return str(folder)
 
 
 def _compare(
-    instance: Instance, result: Result, answer: Answer
+    instance: Instance, result: Result, answer: Answer, warnings: list[str]
 ) -> tuple[Assignment | None, list[str]]:
     """The decoded assignment, and every way in which the reduction's three maps fail."""
     assignment, faults = None, []
@@ -295,14 +335,26 @@ def _compare(
         faults.append(
             f"PySAT says {'SAT' if sat else 'UNSAT'}, but the verdict is {result.verdict}"
         )
-    if claims_sat:
+    reduction = instance._reduction
+    if claims_sat and reduction.decode is not None:
         try:
-            assignment = instance.decode(result.direction or [point for _, point in result.pieces])
+            if witnesses := witnesses_in(reduction, result):
+                assignment = instance.decode(witnesses)
+            elif reduction.name in REDUCTIONS:
+                raise InputError("the test gave none")
+            else:
+                warnings.append("the test gave no witness to decode")
         except InputError as error:
             faults.append(f"the engine's witness does not decode: {error}")
-    if model is not None:
+    if model is not None and reduction.encode is not None:
         try:
-            instance.decode(instance.encode(model))
+            witness = instance.encode(model)
+            if reduction.decode is not None:
+                instance.decode(witness)
+            elif objection := objection_to(
+                reduction, instance.problem.local_model(), tuple(map(rational, witness))
+            ):
+                raise InputError(objection)
         except InputError as error:
             faults.append(f"PySAT's assignment does not encode to a witness: {error}")
     return assignment, faults

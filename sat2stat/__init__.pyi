@@ -4,6 +4,7 @@ from reductions.cnf import Cnf as Cnf
 from reductions.dimacs import read_dimacs as read_dimacs
 from reductions.dimacs import write_dimacs as write_dimacs
 from reductions.reduction import Instance as Instance
+from reductions.reduction import Reduction as Reduction
 from reductions.registry import reduce as reduce
 from reductions.validation import Validation as Validation
 from reductions.validation import validate as validate
@@ -21,6 +22,7 @@ from sat2stat.networks import StoppingRule as StoppingRule
 from sat2stat.networks import certify_network as certify_network
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
 from sat2stat.suites.generation import generate as generate
+from sat2stat.writing.display import show as show
 from sat2stat.writing.explanation import explain as explain
 from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError

@@ -55,7 +55,7 @@ def validate(
                 console.warn(f"{name}: {warning}")
             rows = job.run(formula, name)
             for reduction in job.reductions:
-                with console.working_on(f"[{number}/{len(paths)}] {name}: {reduction}"):
+                with console.working_on(f"[{number}/{len(paths)}] {name}: {reduction.name}"):
                     row = next(rows)
                 if isinstance(row, Validation):
                     console.say_json(row.to_json()) if as_json else table.add(row)
