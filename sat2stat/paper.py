@@ -12,10 +12,12 @@ from stationarity.paper.algorithms import (
     neural_rounding,
     robust_test,
 )
+from stationarity.paper.chain_rule import chain_rule
 from stationarity.paper.kinks import gradient_sets, kink_sets
 from stationarity.paper.regularity import regularity
 
 __all__ = [
+    "chain_rule",
     "constants",
     "exact_test",
     "gradient_sets",
