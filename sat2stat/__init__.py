@@ -11,9 +11,19 @@ refuse_shadowed_packages()
 
 from sat2stat._exports import HOMES as _HOMES  # noqa: E402
 from sat2stat._exports import load as __getattr__  # noqa: E402, F401
+from solvers.kernel import display as _display  # noqa: E402
 
 __all__ = sorted(_HOMES)  # noqa: PLE0605
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _written(value: object, style: _display.Style) -> str | None:
+    from sat2stat.writing.objects import written
+
+    return written(value, style)
+
+
+_display.Displayed.writer = _written

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from solvers.kernel.display import Displayed
 from solvers.kernel.forms import Form
 from solvers.kernel.rational import Q, fraction, spell
 from stationarity.checker.certificate import Certificate
@@ -14,8 +15,8 @@ from stationarity.problems.notions import Notion, Verdict
 _ZERO = Fraction(0)
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class Result(Displayed):
     """The answer to "is dist(0, subdifferential) <= eps?". Numbers are exact, or math.inf.
 
     Attributes

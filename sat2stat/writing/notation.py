@@ -50,11 +50,15 @@ class Notation:
             below = f"{{{below}}}"
         return f"{stem}_{below}" if below else stem
 
+    def is_long(self, value: Q) -> bool:
+        """Whether a number is shown rounded."""
+        return bit_size(value) > LONGEST_BITS
+
     def number(self, value: Q | float) -> str:
         if value == math.inf:
             return self.infinity
         exact = rational(value)
-        if bit_size(exact) > LONGEST_BITS:
+        if self.is_long(exact):
             digits = Context(prec=6, Emax=MAX_EMAX, Emin=MIN_EMIN)
             return self._about(f"{digits.divide(int(exact.numerator), int(exact.denominator)):g}")
         return ("-" if exact < 0 else "") + self._fraction(abs(exact))
@@ -98,7 +102,7 @@ class Notation:
         return f"(about {digits})"
 
     def _multiple(self, size: Q, factor: str) -> str:
-        if bit_size(size) > LONGEST_BITS:
+        if self.is_long(size):
             return self.product(self.number(size), factor)
         above = factor if size.numerator == 1 else self.product(str(size.numerator), factor)
         return above if size.denominator == 1 else f"{above}/{size.denominator}"
@@ -125,8 +129,11 @@ class Latex(Notation):
             stem, below = numbered.groups()
         if not re.fullmatch("[A-Za-z]", stem):
             quoted = stem if stem.isidentifier() else f"'{stem}'"
-            stem = rf"\text{{\itshape {self.prose(quoted)}}}"
+            stem = self.italic(quoted)
         return f"{stem}_{{{below}}}" if below else stem
+
+    def italic(self, text: str) -> str:
+        return rf"\text{{\itshape {self.prose(text)}}}"
 
     def absolute(self, inside: str) -> str:
         if r"\lvert" in inside:

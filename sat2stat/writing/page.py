@@ -43,10 +43,10 @@ class Page:
         self._blocks.append(f"{title}\n{'-' * len(title)}")
 
     def say(self, *sentences: str) -> None:
-        self._blocks.append(_wrapped(" ".join(filter(None, sentences)), "", ""))
+        self._blocks.append(wrapped(" ".join(filter(None, sentences)), "", ""))
 
     def display(self, formulas: Iterable[str]) -> None:
-        self._blocks.append("\n".join(_wrapped(line, " " * 4, " " * 8) for line in formulas))
+        self._blocks.append("\n".join(wrapped(line, " " * 4, " " * 8) for line in formulas))
 
     def add_up(self, summands: Sequence[Summand]) -> None:
         """Inequalities, and below them their sum 0 < 0."""
@@ -107,7 +107,7 @@ def joined(items: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
-def _wrapped(text: str, first: str, later: str) -> str:
+def wrapped(text: str, first: str, later: str) -> str:
     return textwrap.fill(
         text,
         _WIDTH,

@@ -6,6 +6,7 @@ All evidence speaks of the local model f, the directional derivative at the prob
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from solvers.kernel.display import Displayed
 from solvers.kernel.forms import Form
 from solvers.kernel.proof import Merge, Proof
 from solvers.kernel.rational import Q
@@ -86,8 +87,8 @@ class Claim:
     upper_sq: Q | float
 
 
-@dataclass(frozen=True)
-class Certificate:
+@dataclass(frozen=True, repr=False)
+class Certificate(Displayed):
     """Evidence that `check_certificate` verifies from the problem alone.
 
     `test` returns one with `certificate=True`, and `load_certificate` reads one from a file.

@@ -36,6 +36,9 @@ class Check:
     def __bool__(self) -> bool:
         return self.valid
 
+    def __str__(self) -> str:
+        return f"{'valid' if self.valid else 'invalid'}: {self.reason}"
+
 
 class Invalid(Sat2StatError):
     """The certificate fails; the message says where."""

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel import limits
+from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, combination, negated, plus, scaled
-from solvers.kernel.model import CONSTANT, ModelBuilder
+from solvers.kernel.model import CONSTANT, Model, ModelBuilder
 from solvers.kernel.rational import ONE, ZERO, Q, rational
 from stationarity.io.arrays import matrix
 from stationarity.problems import Graph
@@ -146,7 +147,7 @@ def minimum(*values: object) -> "Expression":
     return first._zip(lambda *forms: first._builder.minimum(forms), *values)
 
 
-class Expression:
+class Expression(Displayed):
     """An array of piecewise-linear functions of the same variables; see `variables`.
 
     It supports +, -, abs, products with constants (*, /, @), indexing, broadcasting, `sum`,
@@ -411,9 +412,6 @@ class Expression:
     __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _no_order
     __hash__ = object.__hash__
 
-    def __repr__(self) -> str:
-        return f"<expression of shape {self.shape} in {self._builder.dimension} variables>"
-
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
     ) -> Any:
@@ -505,6 +503,11 @@ class Expression:
             for column in columns
         ]
         return self._like(_cells(forms, self.shape[:-1] + other.shape[1:]))
+
+
+def entries_of(expression: Expression, count: int) -> tuple[Model, list[Form]]:
+    """The first entries in row-major order, and a model that holds their nodes."""
+    return expression._builder.model({}), list(expression._cells.flat[:count])
 
 
 def _cells(forms: Sequence[Form], shape: Sequence[int]) -> Cells:

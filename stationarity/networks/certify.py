@@ -18,6 +18,7 @@ import numpy as np
 
 from solvers.backends.native import interruptible
 from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
 from stationarity.checker.refutation import Invalid
 from stationarity.checker.witness import enclose
@@ -44,8 +45,8 @@ class CurvePoint(NamedTuple):
     method: str
 
 
-@dataclass(frozen=True)
-class NetworkResult:
+@dataclass(frozen=True, repr=False)
+class NetworkResult(Displayed):
     """Within `delta` of the network lies a point with dist(0, subdifferential) <= `epsilon`.
 
     That is proved only if `verified` is true. A large epsilon means "not certified", never "not

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.display import Displayed
 from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import Q, fraction
@@ -34,7 +35,7 @@ class Name(NamedTuple):
     subscripts: tuple[int, ...] = ()
 
 
-class Problem(ABC):
+class Problem(Displayed, ABC):
     """A function and a point: the base class of every kind of problem.
 
     A constructor's arguments are the fields of the kind's file. A number is an int, a Fraction, a
@@ -235,9 +236,6 @@ class Problem(ABC):
 
     def _or_own(self, point: object) -> Vector:
         return self.point if point is None else vector(point, "point", self.dimension)
-
-    def __repr__(self) -> str:
-        return f"<{self.kind} problem in {self.dimension} variables>"
 
 
 class PiecewiseLinear(Problem):

@@ -105,6 +105,6 @@ def save_problem(problem: Problem, path: PathLike) -> None:
     >>> from sat2stat import AbsLinear
     >>> save_problem(AbsLinear(a=[1], b=[2], Z=[[1]]), "kink.json.gz")
     >>> load_problem("kink.json.gz")
-    <abs-linear problem in 1 variables>
+    <abs-linear problem in 1 variable: x_1 + 2*|x_1| at 0>
     """
     files.write_text(path, problem_text(problem))

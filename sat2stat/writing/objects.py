@@ -1,0 +1,117 @@
+"""How each public object shows itself. `solvers.kernel.display` calls `written`."""
+
+import html
+from functools import singledispatch
+from itertools import islice
+
+import numpy as np
+
+from reductions.cnf import Clause, Cnf
+from sat2stat.writing.cards import Card, NotebookCard
+from sat2stat.writing.display import problem_line, write_problem
+from sat2stat.writing.excerpts import excerpt
+from sat2stat.writing.formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
+from sat2stat.writing.page import Page, counted
+from solvers.kernel.display import Style
+from solvers.kernel.forms import Form
+from solvers.kernel.model import Model
+from stationarity.expressions.expression import Expression, entries_of
+from stationarity.problems import Graph, Problem
+
+_MOST_ENTRIES, _MOST_CLAUSES, _MOST_LITERALS = 8, 12, 8
+_LINE = 70  # characters of a formula that is worth giving in one line
+
+
+@singledispatch
+def written(value: object, style: Style) -> str | None:
+    from sat2stat.writing.summaries import summary_of  # loads the solvers, unlike the rest
+
+    if (summary := summary_of(value)) is None or style == "latex":
+        return None
+    title, rows = summary
+    if style == "line":
+        return title
+    if style == "text":
+        return "\n".join([title, *(f"  {label}: {text}" for label, text in rows)])
+    cell = '<td style="text-align: left">{}</td>'.format
+    body = "".join(f"<tr>{cell(label)}{cell(html.escape(text))}</tr>" for label, text in rows)
+    # The classes keep MathJax from reading a dollar sign in a file's name as a formula.
+    opening = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<b>{html.escape(title)}</b><table>{body}</table></div>"
+
+
+def _card(style: Style) -> Page:
+    return NotebookCard() if style == "latex" else Card()
+
+
+@written.register
+def _problem(problem: Problem, style: Style) -> str | None:
+    if style == "html":
+        return None
+    return problem_line(problem) if style == "line" else write_problem(_card(style), problem)
+
+
+@written.register
+def _expression(expression: Expression, style: Style) -> str | None:
+    if style == "html":
+        return None
+    page, shape = _card(style), expression.shape
+    model, forms = entries_of(expression, _MOST_ENTRIES)
+    entries, definitions = _entries(page, model, forms)
+    title = f"expression of shape {shape} in {counted(model.dimension, 'variable')}"
+    rest = int(np.prod(shape)) - len(entries)
+    if style == "line":
+        formula = ", ".join(entries)
+        if definitions or rest or len(shape) > 1 or len(formula) > _LINE:
+            return title
+        return f"expression [{formula}]" if shape else f"expression {formula}"
+    if shape:
+        page.say(f"An {title}" + (":" if entries else "."))
+        places = (", ".join(map(str, np.unravel_index(i, shape))) for i in range(len(entries)))
+        words = page.notation.words
+        lines = [words(f"[{place}] ") + entry for place, entry in zip(places, entries, strict=True)]
+        page.display(lines + [words(f"and {rest:,} more")] * (rest > 0))
+    else:
+        page.say(page.math(entries[0]))
+    if definitions:
+        page.say("where")
+        page.display(definitions)
+    return page.finish()
+
+
+def _entries(page: Page, model: Model, forms: list[Form]) -> tuple[list[str], list[str]]:
+    """Some forms as formulas, and the definitions that these need."""
+    names = Names(Graph(model.dimension, [], 0), page.notation)
+    coordinates = Coordinates(page.notation, model.dimension, names.variable)
+    if sum(map(len, forms)) <= MOST_TERMS:
+        used = model.with_output({s: value for form in forms for s, value in form.items()})
+        if is_short(used):
+            formulas = Formulas(used, coordinates, names, as_written=True)
+            return [*map(formulas.form, forms)], formulas.definitions()
+    return [excerpt(model, coordinates, form) for form in forms], []
+
+
+@written.register
+def _cnf(formula: Cnf, style: Style) -> str | None:
+    if style == "html":
+        return None
+    page, count = _card(style), len(formula.clauses)
+    either, both, negation, variable = (" | ", " & ", "~", "x{}")
+    if style == "latex":
+        either, both, negation, variable = (r" \lor ", r" \land ", r"\lnot ", "x_{{{}}}")
+    dots = [page.notation.ellipsis]
+
+    def spelled(clause: Clause) -> str:
+        shown = [negation * (x < 0) + variable.format(abs(x)) for x in clause[:_MOST_LITERALS]]
+        inside = either.join(shown + dots * (len(shown) < len(clause)))
+        return f"({inside or page.notation.words('false')})"
+
+    clauses = [*map(spelled, islice(formula.clauses, _MOST_CLAUSES))]
+    clauses += dots * (len(clauses) < count)
+    title = f"formula of {counted(count, 'clause')} in {counted(formula.variables, 'variable')}"
+    text = both.join(clauses) or page.notation.words("true")
+    if style == "line":
+        return f"{title}: {text}" if len(text) <= _LINE else title
+    page.say(f"A {title}:")
+    page.display([both.join(map(page.math, clauses)) if style == "text" and count else text])
+    return page.finish()
