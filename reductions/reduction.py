@@ -332,29 +332,28 @@ class Instance:
     def decode_answer(self, answer: Answer) -> Assignment | None:
         """The checked assignment in a solver's answer to the formula or to an export.
 
-                Parameters
-                ----------
-                answer : stationarity.solver_output.Answer
-                    The solver's parsed output.
+        Parameters
+        ----------
+        answer : stationarity.solver_output.Answer
+            The solver's parsed output.
 
-                Returns
-                -------
-                tuple of int, or None
-                    None if the answer lists numbers that can only be a direction, or holds no model.
+        Returns
+        -------
+        tuple of int, or None
+            None if the answer lists numbers that can only be a direction, or holds no model.
 
-                Raises
-                ------
-                InputError
-                    If the answer's model is wrong, or is for another formula.
+        Raises
+        ------
+        InputError
+            If the answer's model is wrong, or is for another formula.
 
-                Examples
-                --------
-                >>> from sat2stat import reduce
-                >>> from stationarity.result import Result
-        from stationarity.solver_output import read_answer
-                >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
-                >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
-                (-1, 2)
+        Examples
+        --------
+        >>> from sat2stat import reduce
+        >>> from stationarity.solver_output import read_answer
+        >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
+        >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
+        (-1, 2)
         """
         readings = [
             dense(d, self.problem.dimension) for d in answer.directions(self.problem.dimension)

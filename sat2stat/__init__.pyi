@@ -17,6 +17,8 @@ from sat2stat.checking import check_certificate as check_certificate
 from sat2stat.checking import load_certificate as load_certificate
 from sat2stat.checking import save_certificate as save_certificate
 from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLayerClassifier
+from sat2stat.counterexamples import Hunt as Hunt
+from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
 from sat2stat.networks import StoppingRule as StoppingRule
 from sat2stat.networks import certify_network as certify_network

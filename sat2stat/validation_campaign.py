@@ -1,15 +1,15 @@
 """Validate every reduction exhaustively on two variables, and across the phase transition."""
 
-import itertools
 import multiprocessing
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from reductions.cnf import Cnf
 from reductions.formulas import random_ksat
+from reductions.probes import RATIOS, two_variable_formulas
 from reductions.registry import REDUCTIONS
 from reductions.validation import Validation, validate
 from sat2stat import plots
@@ -18,7 +18,6 @@ from stationarity.io import files
 from stationarity.problems.notions import Notion, Verdict
 
 _PLOT_FORMATS = ("png", "pdf")
-RATIOS = [2.5 + step / 4 for step in range(21)]
 FRECHET = [name for name, reduction in REDUCTIONS.items() if reduction.notion == Notion.FRECHET]
 
 
@@ -27,13 +26,6 @@ class Case:
     formula: Cnf
     ratio: float | None
     reproducers: Path
-
-
-def two_variable_formulas() -> Iterator[Cnf]:
-    """All 512 sets of the nine clauses over two variables that are no tautology."""
-    clauses = [[x for x in pair if x] for pair in itertools.product((0, 1, -1), (0, 2, -2))]
-    for chosen in itertools.product((False, True), repeat=len(clauses)):
-        yield Cnf(itertools.compress(clauses, chosen), 2)
 
 
 def _validate(case: Case) -> tuple[float | None, list[Validation]]:

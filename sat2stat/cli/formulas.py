@@ -15,7 +15,8 @@ Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -
 Kind = Annotated[
     str,
     typer.Option(
-        metavar="KIND", help="plt, max-min, nnt, anft, anft-chain, gap, clarke or two-layer."
+        metavar="KIND",
+        help="plt, max-min, nnt, anft, anft-chain, gap, clarke, two-layer, or FILE.py:FUNCTION.",
     ),
 ]
 Dense = Annotated[bool, typer.Option("--dense", help="Make the scrambling matrix dense.")]
@@ -36,7 +37,7 @@ def reduce(
     from stationarity.problems.problem_file import problem_text, save_problem
 
     if output != "-":
-        console.require_output(output, cnf)
+        console.require_output(output, cnf, to.rpartition(":")[0])
     problem = _instance(cnf, to, three_sat, scramble, dense, ignore_header).problem
     problem.provenance = {"source": os.path.basename(cnf), **problem.provenance}
     if output == "-":
@@ -120,9 +121,12 @@ def _instance(
     from reductions import registry
     from reductions.dimacs import read_dimacs
 
-    registry.reduction_named(to)
+    reduction = registry.reduction_named(to)
+    registry.require_scrambling(reduction, scramble)
     formula = read_dimacs(cnf, ignore_header=ignore_header)
     for warning in formula.warnings:
         console.warn(f"{cnf}: {warning}")
     with located(cnf):
-        return registry.reduce(formula, to, three_sat=three_sat, scramble=scramble, dense=dense)
+        return registry.reduce(
+            formula, reduction, three_sat=three_sat, scramble=scramble, dense=dense
+        )

@@ -1,6 +1,9 @@
 """The `validate` command."""
 
 from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,14 +11,16 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
-from solvers.kernel.errors import InputError
+from solvers.kernel.errors import InputError, LimitError
 
 if TYPE_CHECKING:
-    from reductions.validation import Validation
+    from reductions.cnf import Cnf
+    from reductions.validation import Job, Validation
+    from sat2stat.parallel_validation import Row
 
 SAMPLE = Path(__file__).parent.parent / "sample.cnf"
-_HEADINGS = ("reduction", "vars", "clauses", "PySAT", "verdict", "agree", "certificate", "seconds")
-_CELLS = "{:<10} {:>6} {:>7}  {:<7} {:<14}  {:<5}  {:<11} {:>7}"
+_HEADINGS = ("vars", "clauses", "PySAT", "verdict", "agree", "certificate", "seconds")
+_CELLS = "{:>6} {:>7}  {:<7} {:<14}  {:<5}  {:<11} {:>7}"
 
 
 def validate(
@@ -23,7 +28,10 @@ def validate(
         list[str] | None, typer.Argument(metavar="CNF...", help="DIMACS files, folders, or -.")
     ] = None,
     to: Annotated[
-        str, typer.Option(metavar="KINDS", help="Reductions, with commas between; or all.")
+        str,
+        typer.Option(
+            metavar="KINDS", help="Names or FILE.py:FUNCTION, with commas between; or all."
+        ),
     ] = "plt,nnt,anft",
     engine: console.Engine = "search",
     timeout: console.Timeout = None,
@@ -34,12 +42,17 @@ def validate(
     reproducers: Annotated[
         str, typer.Option(metavar="FOLDER", help="Where to save a disagreement.")
     ] = "sat2stat-disagreements",
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Runs at once; default 1, or all that Dask has."),
+    ] = None,
+    scheduler: console.Scheduler = None,
     as_json: console.Json = False,
     verbose: console.Verbose = False,
 ) -> None:
     """Reduce formulas, test them, check the proofs and compare with PySAT."""
-    from reductions.dimacs import read_dimacs
     from reductions.validation import Job, Validation
+    from sat2stat.parallel_validation import validate_apart
 
     if not inputs and not sample:
         raise InputError("name DIMACS files or folders, or try --sample")
@@ -47,27 +60,60 @@ def validate(
     batch = Batch(as_json)
     paths = {SAMPLE.name: str(SAMPLE)} if sample else {}
     paths |= {name: name for name in batch.expand(inputs or (), (".cnf", ".dimacs"))}
-    table = _Table(max(map(len, paths), default=0))
-    for number, (name, path) in enumerate(paths.items(), 1):
-        try:
-            formula = read_dimacs(path, ignore_header=ignore_header)
-            for warning in formula.warnings:
-                console.warn(f"{name}: {warning}")
-            rows = job.run(formula, name)
-            for reduction in job.reductions:
-                with console.working_on(f"[{number}/{len(paths)}] {name}: {reduction.name}"):
-                    row = next(rows)
-                if isinstance(row, Validation):
-                    console.say_json(row.to_json()) if as_json else table.add(row)
-                    _report(row, row.warnings[len(formula.warnings) :], batch)
-                elif job.skips_oversized:
-                    console.warn(f"{row}; skipped")
-                else:
-                    batch.refuse(name, row)
-        except (InputError, MemoryError) as error:
-            batch.refuse(name, error)
+    table = _Table(paths, [reduction.name for reduction in job.reductions])
+    warned: dict[str, int] = {}
+    formulas = _read(paths, ignore_header, warned)
+    if scheduler is None and jobs in (None, 1):
+        rows = _validate_here(job, formulas)
+    else:
+        rows = validate_apart(job, formulas, jobs, scheduler)
+    total = len(paths) * len(job.reductions)
+    with closing(rows):
+        for number in count(1):
+            with console.working_on(f"[{min(number, total)}/{total}] validating"):
+                name, row = next(rows, ("", None))
+            if row is None:
+                break
+            if isinstance(row, Validation):
+                console.say_json(row.to_json()) if as_json else table.add(row)
+                _report(row, row.warnings[warned[name] :], batch)
+            elif isinstance(row, LimitError) and job.skips_oversized and name in warned:
+                console.warn(f"{row}; skipped")
+            else:
+                batch.refuse(name, row)
     table.close()
     batch.finish()
+
+
+def _read(
+    paths: dict[str, str], ignore_header: bool, warned: dict[str, int]
+) -> Iterator[tuple[str, "Cnf | InputError | MemoryError"]]:
+    """Each file's formula, or why it has none. `warned` counts the warnings of those read."""
+    from reductions.dimacs import read_dimacs
+
+    for name, path in paths.items():
+        try:
+            formula = read_dimacs(path, ignore_header=ignore_header)
+        except (InputError, MemoryError) as error:
+            yield name, error
+        else:
+            for warning in formula.warnings:
+                console.warn(f"{name}: {warning}")
+            warned[name] = len(formula.warnings)
+            yield name, formula
+
+
+def _validate_here(
+    job: "Job", formulas: Iterable[tuple[str, "Cnf | InputError | MemoryError"]]
+) -> Generator[tuple[str, "Row"], None, None]:
+    for name, formula in formulas:
+        if isinstance(formula, Exception):
+            yield name, formula
+            continue
+        try:
+            yield from ((name, row) for row in job.run(formula, name))
+        except (InputError, MemoryError) as error:
+            yield name, error
 
 
 def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
@@ -86,14 +132,15 @@ def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
 class _Table:
     """Prints each row as it finishes, so that an interrupt loses nothing."""
 
-    def __init__(self, width: int) -> None:
-        self._width = max(width, len("file"))
+    def __init__(self, files: Iterable[str], reductions: Iterable[str]) -> None:
+        self._width = max(map(len, ["file", *files]))
+        self._reduction_width = max(map(len, ["anft-chain", *reductions]))
         self._agreements: Counter[bool | None] = Counter()
         self._valid = 0
 
     def add(self, row: "Validation") -> None:
         if not self._agreements:
-            self._line("file", *_HEADINGS)
+            self._line("file", "reduction", *_HEADINGS)
         self._agreements[row.agree] += 1
         self._valid += row.certificate == "valid"
         self._line(
@@ -108,8 +155,8 @@ class _Table:
             f"{row.seconds['reduce'] + row.seconds['test'] + row.seconds['check']:.2f}",
         )
 
-    def _line(self, file: str, *cells: object) -> None:
-        say(f"{file:<{self._width}}  {_CELLS.format(*cells)}")
+    def _line(self, file: str, reduction: str, *cells: object) -> None:
+        say(f"{file:<{self._width}}  {reduction:<{self._reduction_width}} {_CELLS.format(*cells)}")
 
     def close(self) -> None:
         if counts := self._agreements:
