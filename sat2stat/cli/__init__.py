@@ -16,6 +16,7 @@ from sat2stat.cli import (
     network,
     problems,
     referee,
+    show,
     suites,
     validate,
 )
@@ -34,6 +35,7 @@ app.command()(validate.validate)
 app.command()(formulas.reduce)
 # A direction such as -1,1 looks like an option.
 app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
+app.command()(show.show)
 app.command()(problems.test)
 app.command()(problems.check_certificate)
 app.command()(explain.explain)

@@ -1,0 +1,45 @@
+"""The `show` command."""
+
+from typing import Annotated
+
+import typer
+
+from sat2stat.cli import console
+from solvers.kernel.errors import import_extra, located
+
+
+def show(
+    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    latex: Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")] = False,
+    plot: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also draw it: .png, .pdf or .svg.")
+    ] = None,
+    timeout: Annotated[
+        float,
+        typer.Option(metavar="S", help="For the plot: seconds to seek descent, and the sets."),
+    ] = 10,
+    floats: console.Floats = "decimal",
+) -> None:
+    """Print a problem's function as a formula, with its kinks at the point."""
+    from sat2stat.writing import display
+    from solvers.kernel.deadline import Deadline
+    from stationarity.problems.problem_file import load_problem
+
+    Deadline(timeout)
+    if plot is not None:
+        import_extra("matplotlib", "bench")
+        from sat2stat import plots
+        from sat2stat.pictures.figure import problem_figure
+
+        plots.format_of(plot)
+        console.require_output(plot, problem)
+    with console.working_on(problem):
+        loaded = load_problem(problem, floats=floats)
+        text = display.show(loaded, latex=latex)
+    for warning in loaded.warnings:
+        console.warn(f"{problem}: {warning}")
+    console.write(text.rstrip("\n") + "\n")
+    if plot is not None:
+        with console.working_on(plot), located(problem):
+            figure = problem_figure(loaded, timeout)
+        plots.save(figure, plot)

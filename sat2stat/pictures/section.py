@@ -1,0 +1,117 @@
+"""A function on a plane through its point, for many places at once.
+
+Every quantity is held as its exact value at the point and its change in floating point, so that
+large constants cost no accuracy.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from sat2stat.pictures.plane import Floats, Plane
+from solvers.kernel.forms import Form, dot, sparse
+from solvers.kernel.model import arms
+from solvers.kernel.rational import ZERO, Q, approximate
+from stationarity.problems import Nnt, Problem, TwoLayer
+from stationarity.problems.base import PiecewiseLinear
+
+
+class Quantity(NamedTuple):
+    level: Q
+    change: Floats
+
+
+class Section:
+    """Evaluates at `places`, which has a row for each direction of the plane."""
+
+    def __init__(self, plane: Plane, places: Floats, watch: "Watch | None" = None) -> None:
+        self._units, self._places, self._watch = plane.units, places, watch
+        self.zero = Quantity(ZERO, np.zeros(places.shape[1]))
+
+    def linear(self, form: Form, offset: int = 0) -> Floats:
+        columns = self._units[:, [offset + index for index in form]]
+        return np.asarray(columns @ np.array([*map(approximate, form.values())]) @ self._places)
+
+    def maximum(self, parts: Sequence[Quantity]) -> Quantity:
+        level = max(part.level for part in parts)
+        gaps = np.array([approximate(level - part.level) for part in parts])
+        heights = np.array([part.change for part in parts]) - gaps[:, None]
+        if self._watch and len(parts) > 1:
+            self._watch(gaps, heights)
+        return Quantity(level, heights.max(axis=0))
+
+    def neuron(self, outer: Q, index: int, level: Q, row: Form, offset: int) -> Quantity:
+        """The variable `index` times the relu of a row."""
+        active = self.maximum([Quantity(level, self.linear(row, offset)), self.zero])
+        moved = self.linear({index: Q(1)}) * (approximate(active.level) + active.change)
+        return Quantity(outer * active.level, approximate(outer) * active.change + moved)
+
+    def total(self, parts: Sequence[Quantity]) -> Quantity:
+        level = sum((part.level for part in parts), ZERO)
+        return Quantity(level, sum((part.change for part in parts), self.zero.change))
+
+
+Watch: TypeAlias = Callable[[Floats, Floats], None]
+"""Is told of each maximum: how far each arm is below the top at the point, and at each place."""
+Change: TypeAlias = Callable[[Section], Floats]
+"""The function's value at each place, less its value at the point."""
+
+
+@singledispatch
+def change_of(problem: Problem) -> tuple[Change, int]:
+    """How a function changes, and the number of arrays that this takes."""
+    raise NotImplementedError(problem.kind)
+
+
+@change_of.register
+def _model(problem: PiecewiseLinear) -> tuple[Change, int]:
+    model = problem.model()
+    values = model.values(sparse(problem.point))
+    used = model.support([model.output])
+
+    def change(section: Section) -> Floats:
+        nodes: dict[int, Floats] = {}
+
+        def quantity(form: Form) -> Quantity:
+            total = section.linear(model.linear_part(form))
+            for symbol in form.keys() & nodes.keys():
+                total += approximate(form[symbol]) * nodes[symbol]
+            return Quantity(dot(form, values), total)
+
+        for symbol in used:
+            nodes[symbol] = section.maximum([*map(quantity, arms(model.nodes[symbol]))]).change
+        return quantity(model.output).change
+
+    return change, sum(1 + len(model.nodes[symbol]) for symbol in used)
+
+
+@change_of.register
+def _pooled(problem: Nnt) -> tuple[Change, int]:
+    w, rows, offset = sparse(problem.w), problem.Y.rows, len(problem.u)
+
+    def change(section: Section) -> Floats:
+        def neuron(j: int) -> Quantity:
+            return section.neuron(problem.u[j], j, dot(rows[j], w), rows[j], offset)
+
+        sums = [section.total([*map(neuron, group)]) for group in problem.groups]
+        return section.maximum(sums).change
+
+    return change, sum(1 + 2 * len(group) for group in problem.groups)
+
+
+@change_of.register
+def _squared_loss(problem: TwoLayer) -> tuple[Change, int]:
+    def change(section: Section) -> Floats:
+        total = section.zero.change.copy()
+        for row, label in zip(problem.X.rows, problem.y, strict=True):
+            neurons = [
+                section.neuron(outer, k, dot(row, problem.W.rows[k]), row, problem.offset(k))
+                for k, outer in enumerate(problem.u)
+            ]
+            output = section.total(neurons)
+            total += output.change * (approximate(output.level - label) + output.change / 2)
+        return total
+
+    return change, 2 * len(problem.y) * len(problem.u)
