@@ -6,7 +6,7 @@ import random
 import sat2stat
 
 
-def build(instance):
+def max_cut(instance):
     """At a vector of signs, each edge of the cut takes 2 off 2k - 1."""
     vertices, edges, k = instance
     d = sat2stat.variables(vertices)
@@ -35,6 +35,6 @@ def instances(count):
 
 
 if __name__ == "__main__":
-    result = sat2stat.hunt(build, instances(40), oracle, shrink=shrink)
+    result = sat2stat.hunt(max_cut, instances(40), oracle, shrink=shrink)
     print(result)
     raise SystemExit(result.found)

@@ -41,8 +41,9 @@ def validate_apart(
     with closing(in_order(_run, tasks, jobs, scheduler)) as results:
         for name, row, saved in results:
             if isinstance(row, Validation) and row.reproducer and job.reproducers is not None:
-                row = _stored(row, Path(job.reproducers, Path(row.reproducer).name), saved)
-            yield name, row
+                yield name, _stored(row, Path(job.reproducers, Path(row.reproducer).name), saved)
+            else:
+                yield name, row
 
 
 def _run(task: _Task) -> tuple[str, Row, dict[str, bytes]]:
