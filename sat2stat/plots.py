@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from solvers.kernel.errors import InputError
@@ -23,7 +24,8 @@ def format_of(path: PathLike) -> str:
 
 
 def save(figure: Figure, path: PathLike) -> None:
-    with files.whole_file(path) as stream:
+    # TrueType, as publishers refuse the Type 3 fonts that matplotlib embeds by default.
+    with files.whole_file(path) as stream, rc_context({"pdf.fonttype": 42}):
         figure.savefig(stream, format=format_of(path), dpi=130)
 
 

@@ -128,6 +128,9 @@ def _draw_surface(axes: Any, survey: Survey, centre: Floats, descent: Floats | N
         style: dict[str, Any] = {"colors": "black", "linewidths": 1.1, "capstyle": "round"}
         lines = LineCollection(list(survey.kinks + centre), label=_kink_label(survey), **style)
         axes.add_collection(lines)
+    if not survey.changes.any():
+        note = "The function is constant on this plane."
+        axes.text(0.5, 0.75, note, ha="center", transform=axes.transAxes)
     axes.set_aspect("equal")
     axes.locator_params(nbins=6)
     _draw_point(axes, centre)

@@ -25,7 +25,7 @@ def draw_sets(panels: Any, problem: Problem, plane: Plane, timeout: float) -> No
         for shadow in shadows:
             x, y = _outline(shadow).T
             axes.fill(x, y, color=_COLOUR, alpha=0.3, linewidth=0)
-            axes.plot([*x, x[0]], [*y, y[0]], ".-", color=_COLOUR, linewidth=2)
+            axes.plot([*x, x[0]], [*y, y[0]], "o-", color=_COLOUR, linewidth=2)
             reach = max(reach, abs(shadow).max())
         axes.plot(0, 0, "+", color="black", markersize=10)
     limits = np.array([-1.2, 1.2]) * (reach or 1)

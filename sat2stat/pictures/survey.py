@@ -1,10 +1,12 @@
 """What a picture shows of a function: a window around the point, values, and kinks."""
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
+from numpy.typing import NDArray
 
 from sat2stat.pictures.plane import Floats, Plane
 from sat2stat.pictures.section import Change, Section, Watch
@@ -49,16 +51,16 @@ class Surveyor:
         radius = self._radius(descent)
         ticks = np.linspace(-radius, radius, self._side)
         grid = np.meshgrid(*[ticks] * self._rank)
-        margins: list[Floats] = []
+        # The last kinks are the outermost, which shape the function most.
+        margins: deque[Floats] = deque(maxlen=_MOST_KINKS + 1)
 
         def watch(_gaps: Floats, heights: Floats) -> None:
-            if len(margins) <= _MOST_KINKS:
-                margins.extend(_margins(heights))
+            margins.extend(_margins(heights))
 
         changes = self._at(np.reshape(grid, (self._rank, -1)), watch).reshape(grid[0].shape)
         if not np.isfinite(changes).all():
             raise InputError("the function cannot be drawn: its numbers overflow floating point")
-        shown = [margin.reshape(changes.shape) for margin in margins[:_MOST_KINKS]]
+        shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]
         locate = self._crossings if self._rank == 1 else self._lines
         kinks = locate(ticks, shown, abs(changes).max())
         return Survey(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
@@ -102,7 +104,7 @@ class Surveyor:
         across = np.array([-along[1], along[0]]) / np.hypot(*along) * (ticks[1] - ticks[0])
         return np.asarray(found[self._bends(found.mean(axis=1).T, across, height)])
 
-    def _bends(self, places: Floats, steps: Floats, height: float) -> Floats:
+    def _bends(self, places: Floats, steps: Floats, height: float) -> NDArray[np.bool_]:
         """Whether the function itself bends there: a tie below the top of a maximum does not."""
         middle, bends = self._at(places), np.zeros(places.shape[1], bool)
         for share in _PROBES:
@@ -118,7 +120,7 @@ class Surveyor:
 def _margins(heights: Floats) -> list[Floats]:
     """For all but one of the arms that lead somewhere, the lead over the others."""
     noise = _NOISE * abs(heights).max()
-    leaders = np.unique(np.argmax(heights >= heights.max(axis=0) - noise, axis=0))
+    leaders = np.flatnonzero(np.bincount((heights >= heights.max(axis=0) - noise).argmax(axis=0)))
     rivals = heights[leaders]
     return [
         rivals[arm] - np.delete(rivals, arm, axis=0).max(axis=0) - noise

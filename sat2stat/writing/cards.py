@@ -90,7 +90,7 @@ def _in_math(character: str) -> str:
 def _lines(formula: str) -> list[str]:
     """Break before a sign or after a comma, outside all braces."""
     lines, depth = [""], 0
-    for piece in re.split(r"(?= [-+=] | \\land )|(?<=, )", formula):
+    for piece in re.split(r"(?= [-+] | \\land )|(?<=, )", formula):
         if not depth and lines[-1] and _width(lines[-1] + piece) > _LINE:
             lines.append(r"\qquad {}")
         lines[-1] += piece

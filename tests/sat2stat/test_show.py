@@ -61,7 +61,7 @@ def test_large_objects_stay_short():
     formula = sat2stat.Cnf([[i, -i - 1, i + 2] for i in range(1, 500)])
     x = sat2stat.variables(500)
     problems = [sat2stat.reduce(formula, to).problem for to in ("plt", "nnt")]
-    network = sat2stat.TwoLayer(X=np.eye(40), y=[1] * 40, u=[1], W=[[0] * 40])
+    network = sat2stat.TwoLayer(X=np.eye(60), y=[1] * 60, u=[1], W=[[0] * 60])
     for value in [*problems, network, formula, x, abs(x).max(), sat2stat.test(x.sum().at())]:
         assert len(written(value, "line")) < 100
         assert 10 < len(written(value, "text")) < 1000
