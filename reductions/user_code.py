@@ -62,7 +62,8 @@ class Script:
     @classmethod
     def read(cls, path: str) -> "Script":
         with located(path):
-            script = cls(path, str(Path(path).resolve().parent), files.read_bytes(path))
+            source = files.as_utf8(files.read_bytes(path))
+        script = cls(path, str(Path(path).resolve().parent), source)
         return replace(script, neighbours=_executed(script)[1])
 
     def member(self, name: str) -> Any:
