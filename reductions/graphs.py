@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.rational import approximate, brief, rational
+from solvers.kernel.rational import Q, approximate, brief, fraction, rational
 from stationarity.io import files
 from stationarity.io.files import PathLike
 
@@ -174,6 +174,15 @@ def read_graph(path: PathLike) -> Any:
     >>> list(read_graph("path.col").edges)
     [(1, 2), (2, 3)]
     """
+    return _read(path, approximate)
+
+
+def read_exact_graph(path: PathLike) -> Any:
+    """As `read_graph`, but the weights are fractions."""
+    return _read(path, fraction)
+
+
+def _read(path: PathLike, convert: Callable[[Q], Any]) -> Any:
     with located(path):
         text = (
             files.as_utf8(files.read_bytes(path)).replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
@@ -196,10 +205,11 @@ def read_graph(path: PathLike) -> Any:
                 elif graph is not None and words[0] == "e" and len(words) in (3, 4):
                     ends = [_node(word, graph) for word in words[1:3]]
                     graph.add_edge(*ends)
-                    _weigh(graph.edges[ends], words[3] if words[3:] else "1", "edge")
+                    weight = convert(rational(words[3] if words[3:] else "1"))
+                    _weigh(graph.edges[ends], weight, "edge")
                     seen += 1
                 elif graph is not None and words[0] == "n" and len(words) == 3:
-                    _weigh(graph.nodes[_node(words[1], graph)], words[2], "node")
+                    _weigh(graph.nodes[_node(words[1], graph)], convert(rational(words[2])), "node")
                 else:
                     wanted = "p edge NODES EDGES" if graph is None else "e U V' or 'n U WEIGHT"
                     raise InputError(f"expected '{wanted}', found {brief(' '.join(words))}")
@@ -217,10 +227,11 @@ def _node(word: str, graph: Any) -> int:
     return node
 
 
-def _weigh(attributes: dict[str, float], word: str, what: str) -> None:
-    weight = approximate(rational(word))
+def _weigh(attributes: dict[str, Any], weight: Any, what: str) -> None:
     if attributes.setdefault("weight", weight) != weight:
-        raise InputError(f"this {what} already has the weight {attributes['weight']:g}")
+        raise InputError(
+            f"this {what} already has the weight {approximate(rational(attributes['weight'])):g}"
+        )
 
 
 def _count(word: str) -> int:

@@ -3,16 +3,13 @@
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
 from solvers.kernel.errors import InputError, Sat2StatError, located
-
-if TYPE_CHECKING:
-    pass
 
 
 def generate(
@@ -21,8 +18,9 @@ def generate(
         typer.Argument(
             metavar="SOURCE...",
             help="ksat, planted, pigeonhole, tseitin, xor, ordering, colouring, zonotope, "
-            "dense-layers, nesterov, near-tie, network-sq, network-no-sq; graded, for a mix of "
-            "them all; or DIMACS files and folders.",
+            "dense-layers, nesterov, near-tie, network-sq, network-no-sq, hadamard, market-split, "
+            "max-cut, clique; graded, for a mix; or files and folders of formulas, of problems "
+            "or, with max-cut, of DIMACS graphs.",
         ),
     ],
     output: Annotated[
@@ -31,12 +29,19 @@ def generate(
     sizes: Annotated[
         str | None, typer.Option(metavar="N,N,...", help="By default, three small ones.")
     ] = None,
+    hardness: Annotated[
+        float | None, typer.Option(metavar="S", help="Find the size that costs about S seconds.")
+    ] = None,
+    tester: Annotated[
+        str | None, typer.Option(metavar="T", help="Whom it costs, as in bench; default search.")
+    ] = None,
     seeds: Annotated[
         int, typer.Option(metavar="N", min=1, max=10**6, help="Instances of each size.")
     ] = 2,
     first_seed: Annotated[int, typer.Option(metavar="SEED", min=0)] = 0,
     to: Annotated[
-        str, typer.Option(metavar="KINDS", help="Reductions for formulas; or all.")
+        str,
+        typer.Option(metavar="KINDS", help="Reductions for formulas, all, or file.py:function."),
     ] = "plt",
     ratio: Annotated[
         float | None, typer.Option(metavar="R", help="Constraints per variable.")
@@ -52,6 +57,16 @@ def generate(
         bool, typer.Option("--scramble", help="Change variables sparsely.")
     ] = False,
     dense: Annotated[bool, typer.Option("--dense", help="Change variables densely.")] = False,
+    notion: Annotated[
+        str | None,
+        typer.Option(
+            metavar="frechet|clarke|limiting", help="For problem files; by default their own."
+        ),
+    ] = None,
+    eps: Annotated[
+        str | None, typer.Option(metavar="E", help="For problem files; by default their own.")
+    ] = None,
+    floats: console.Floats = "decimal",
     timeout: Annotated[
         float, typer.Option(metavar="S", help="Seconds to build and answer each; 0 only builds.")
     ] = 60,
@@ -88,13 +103,22 @@ def generate(
             three_sat=three_sat,
             scramble=scramble,
             dense=dense,
+            notion=notion,
+            eps=eps,
+            floats=floats,
+            hardness=hardness,
+            tester=tester,
             timeout=timeout,
             progress=lambda entry: show(f"{entry.family}, size {entry.size}"),
             skipped=skipped,
+            found=lambda trial: say(f"{trial}; --sizes {trial.size} makes the same instances"),
         )
-    for entry in entries:
-        for warning in entry.options.get("warnings", ()):
-            console.warn(f"{entry.options['source']}: {warning}")
+    for remark in dict.fromkeys(
+        f"{entry.options['source']}: {warning}"
+        for entry in entries
+        for warning in entry.options.get("warnings", ())
+    ):
+        console.warn(remark)
     answers = Counter(entry.answer for entry in entries)
     counts = ", ".join(f"{count} {answer}" for answer, count in sorted(answers.items()))
     say(f"{output}: {len(entries)} instances" + (f" ({counts})" if counts else ""))

@@ -6,7 +6,7 @@ from typing import Any
 
 from reductions import formulas
 from reductions.cnf import Cnf
-from sat2stat.suites import functions
+from sat2stat.suites import clique, functions, hadamard, market_split, max_cut
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem
 
@@ -17,7 +17,7 @@ class Family:
 
     `has_solution(seed)` says, where the construction shows it, whether the formula is satisfiable
     or the problem has descent. `numbers(size, **options)` bounds how much would be built. If it
-    `searches`, `build` also takes a `deadline`.
+    `searches`, `build` also takes a `deadline`. `makes(size)` says whether that size exists.
     """
 
     build: Callable[..., Cnf | Problem]
@@ -27,6 +27,7 @@ class Family:
     has_solution: Callable[[int], bool | None] = lambda seed: None
     is_seeded: bool = True
     searches: bool = False
+    makes: Callable[[int], bool] = lambda size: True
 
 
 def _is_odd(seed: int) -> bool:
@@ -61,6 +62,10 @@ def _parities(size: int, ratio: float = 1, width: int = 4) -> float:
     return _clauses(size, ratio, width) * 2.0 ** min(width - 2, 99)
 
 
+def _hats(size: int, width: int = clique.COLOURS) -> float:
+    return 6 * (size * width) ** 2
+
+
 _SHAPE = ("ratio", "width")
 
 FAMILIES = {
@@ -91,6 +96,26 @@ FAMILIES = {
     "near-tie": Family(functions.near_tie, (2, 5, 10), _dense, (), _is_odd),
     "network-sq": _network(sq=True),
     "network-no-sq": _network(sq=False),
+    "hadamard": Family(
+        hadamard.hadamard, (8, 16, 64), lambda n: 2 * n**2, (), _is_odd, makes=hadamard.is_order
+    ),
+    "market-split": Family(
+        market_split.market_split,
+        (8, 20, 50),
+        lambda n: n**2,
+        has_solution=_is_odd,
+        makes=lambda size: size >= market_split.SMALLEST,
+    ),
+    "max-cut": Family(
+        max_cut.max_cut,
+        (6, 20, 60),
+        lambda n: 100 * n,
+        has_solution=_is_odd,
+        makes=lambda size: size >= max_cut.SMALLEST,
+    ),
+    "clique": Family(
+        clique.clique, (2, 4, 8), _hats, ("width",), _is_odd, makes=lambda n: n >= clique.SMALLEST
+    ),
 }
 
 GRADED: list[dict[str, Any]] = [

@@ -7,16 +7,18 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reductions.cnf import Cnf
-from reductions.dimacs import read_dimacs
-from reductions.registry import reduce, reduction_names
-from sat2stat.suites.families import FAMILIES, GRADED, Family
+from reductions.registry import REDUCTIONS, reduce, reduction_names
+from sat2stat.suites import sources as origins
+from sat2stat.suites.families import FAMILIES, GRADED
 from sat2stat.suites.functions import seconds_left
 from sat2stat.suites.manifest import Entry
+from sat2stat.suites.sources import Source
 from sat2stat.suites.writer import SuiteWriter, open_suite
 from solvers.kernel import limits
 from solvers.kernel.deadline import Deadline, OutOfTime
@@ -30,15 +32,10 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem, problem_text
 
-_BLANK = Entry("", "", "", 0, None, None, {}, "frechet", "0", "unknown", "not-yet")
+if TYPE_CHECKING:
+    from sat2stat.suites.hardness import Trial
 
-
-@dataclass(frozen=True)
-class _Source:
-    label: str
-    entry: Entry
-    build: Callable[[Deadline], Cnf | Problem]
-    has_solution: bool | None = None
+_TIMED_SEEDS = 2  # one of each answer, where a family has both
 
 
 def generate(
@@ -47,16 +44,22 @@ def generate(
     *,
     sizes: Sequence[int] | None = None,
     seeds: int | Iterable[int] = 2,
-    to: str | Iterable[str] = "plt",
+    to: Any = "plt",
     ratio: float | None = None,
     width: int | None = None,
     margin: float | None = None,
     three_sat: bool = False,
     scramble: bool = False,
     dense: bool = False,
+    notion: str | None = None,
+    eps: object = None,
+    floats: str = "decimal",
+    hardness: float | None = None,
+    tester: Any = None,
     timeout: float | None = 60,
     progress: Callable[[Entry], None] | None = None,
     skipped: Callable[[Sat2StatError], None] | None = None,
+    found: "Callable[[Trial], None] | None" = None,
 ) -> list[Entry]:
     """Add instances to the suite in `folder`, and return all its entries.
 
@@ -65,20 +68,30 @@ def generate(
     Parameters
     ----------
     sources : str or iterable
-        Names of families, "graded", and DIMACS files or folders.
+        Names of families, "graded", and files or folders of formulas or problems. DIMACS graphs
+        go with "max-cut", which then makes graphs of its own only if `sizes` are given.
     folder : path
         The suite's folder, which is made if needed.
     sizes : sequence of int, optional
         The sizes of each family's members; by default the family's own.
     seeds : int or iterable of int
         How many seeds, or which.
-    to : str or iterable of str
-        The reductions that each formula goes through.
+    to : str, function or iterable of them
+        The reductions that each formula goes through, as in `reduce`. Through one of your own, an
+        answer is known only by a checked certificate.
     ratio, width, margin : optional
         For the families that have them: constraints for each variable, the size of a constraint,
         and how near a near tie is.
     three_sat, scramble, dense : bool
         As in `reduce`. A scramble takes the instance's seed.
+    notion, eps : optional
+        The question to ask of problem files, in place of the one that they record.
+    floats : {"decimal", "binary"}
+        How to read problem files, as in `load_problem`.
+    hardness : float, optional
+        In place of `sizes`: use the size of each family that costs `tester` about so many seconds.
+    tester : str or function, optional
+        One tester, as in `run_campaign`; by default "search".
     timeout : float or None
         Each instance's seconds to be built and, if the construction does not give its answer, to
         get one with a checked certificate. 0 builds without a limit and seeks no answer.
@@ -87,6 +100,9 @@ def generate(
     skipped : function, optional
         Called with the error of each source that fails. Without it, running out of time is a
         warning, and bad input is raised after the rest is done.
+    found : function, optional
+        Called for each family with what `hardness` found: an object with a `size` and `seconds`,
+        which prints as a sentence.
 
     Returns
     -------
@@ -105,30 +121,61 @@ def generate(
     [(2, 'stationary')]
     """
     names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    to = to if isinstance(to, str) else list(to)
-    reduction_names(to)
+    reductions = reduction_names(to)
+    files.wants_binary_floats(floats)
     Deadline(timeout or None)
     given = {"ratio": ratio, "width": width, "margin": margin}
     options = {name: value for name, value in given.items() if value is not None}
     _check_request(names, options, sizes)
+    _check_hardness(names, sizes, hardness, tester)
+    asked = origins.question(notion, eps)
     seed_list = list(range(seeds) if isinstance(seeds, int) else seeds)
     disguise = {"three_sat": three_sat, "scramble": scramble or dense, "dense": dense}
     failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
         run = _Run(suite, timeout, progress or (lambda _: None), skipped or failures.append)
+        paths = run.files(names)
+        kinds = {kind for listed in paths.values() for _, kind in listed}
+        if asked and "problem" not in kinds:
+            raise InputError(f"{' and '.join(asked)}: only for problem files, and there are none")
+        add = partial(_Run.add, reductions=reductions, disguise=disguise, is_all=to == "all")
+
+        def build_trial(name: str, scratch: Path, size: int) -> None:
+            _check_request([name], {}, [size])
+            with open_suite(scratch) as trial:
+                builder = _Run(trial, timeout, lambda _: None, _raise, seeks_answers=False)
+                for source in origins.members(name, [size], seed_list[:_TIMED_SEEDS], options):
+                    add(builder, source)
+
         if "graded" in names:
-            for recipe in GRADED:
-                own_disguise = {"scramble": recipe.get("scramble", False)}
-                for source in run.sources(recipe["sources"], recipe.get("sizes"), seed_list, {}):
-                    run.add(source, recipe.get("to", "plt"), own_disguise)
-        for source in run.sources([n for n in names if n != "graded"], sizes, seed_list, options):
-            run.add(source, to, disguise)
+            run.add_graded(seed_list)
+        for name in names:
+            if name in paths:
+                for source in run.read(paths[name], "max-cut" in names, asked, floats):
+                    add(run, source)
+            elif name in FAMILIES and hardness is not None and seed_list:
+                from sat2stat.suites.hardness import find_size
+
+                with run.skipping(name):
+                    build = partial(build_trial, name)
+                    trial = find_size(name, hardness, tester or "search", build, run.skipped)
+                    if found is not None:
+                        found(trial)
+                    for source in origins.members(name, [trial.size], seed_list, options):
+                        add(run, source)
+            elif name in FAMILIES and (name != "max-cut" or sizes or "graph" not in kinds):
+                for source in origins.members(name, sizes, seed_list, options):
+                    add(run, source)
     for failure in failures:
         if not isinstance(failure, InputError):
             warnings.warn(str(failure), stacklevel=2)
     if errors := [failure for failure in failures if isinstance(failure, InputError)]:
         raise type(errors[0])("; ".join(map(str, errors)))
     return list(suite.entries.values())
+
+
+def _raise(error: Sat2StatError) -> None:
+    raise error
 
 
 def _is_known(name: Any) -> bool:
@@ -150,11 +197,32 @@ def _check_request(names: list[Any], options: dict[str, Any], sizes: Sequence[in
             raise InputError(f"{option} is out of range: {value}")
     if sizes is not None and min(sizes, default=0) < 1:
         raise InputError("sizes must be positive")
-    for family in (FAMILIES[name] for name in names if name in FAMILIES):
+    for name in filter(FAMILIES.__contains__, names):
+        family = FAMILIES[name]
         own = {key: value for key, value in options.items() if key in family.options}
         limits.require_within(largest := max(sizes or family.sizes), limits.VARIABLES, "as a size")
         amount = int(min(family.numbers(largest, **own), 1e31))
         limits.require_within(amount, limits.NONZEROS, "numbers would be created")
+        for size in sizes or ():
+            if not family.makes(size):
+                below = next(filter(family.makes, range(size, 0, -1)), None)
+                above = next(filter(family.makes, count(size)))
+                nearest = f"are {below} and {above}" if below else f"is {above}"
+                raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+
+
+def _check_hardness(
+    names: list[Any], sizes: Sequence[int] | None, hardness: float | None, tester: Any
+) -> None:
+    if hardness is None:
+        if tester is not None:
+            raise InputError("a tester is only used to measure hardness, and none is given")
+    elif not 0 < hardness < math.inf:
+        raise InputError(f"hardness must be a positive number of seconds, not {hardness}")
+    elif sizes is not None:
+        raise InputError("give sizes or hardness, not both")
+    elif fixed := [name for name in names if name not in FAMILIES]:
+        raise InputError(f"{fixed[0]}: hardness chooses the size of a family, and this is none")
 
 
 @dataclass(frozen=True)
@@ -163,50 +231,82 @@ class _Run:
     timeout: float | None
     progress: Callable[[Entry], None]
     skipped: Callable[[Sat2StatError], None]
+    seeks_answers: bool = True
 
-    def sources(
-        self,
-        names: list[Any],
-        sizes: Sequence[int] | None,
-        seeds: list[int],
-        options: dict[str, Any],
-    ) -> Iterator[_Source]:
+    def files(self, names: list[Any]) -> dict[Any, list[tuple[str, str]]]:
+        """For each name that is no family, its files and their kinds."""
+        paths = {}
         for name in names:
-            if name in FAMILIES:
-                yield from _members(name, sizes, seeds, options)
-                continue
-            with self._skipping(name):
-                if not _is_known(name):
-                    raise _unknown(name)
-                for path in files.files_in(name, (".cnf", ".dimacs")):
-                    with self._skipping(path):
-                        yield _formula_file(path)
+            if name not in FAMILIES and name != "graded":
+                with self.skipping(name):
+                    if not _is_known(name):
+                        raise _unknown(name)
+                    paths[name] = origins.files_of(
+                        name, self.suite.folder, graphs="max-cut" in names
+                    )
+        return paths
 
-    def add(self, source: _Source, to: str | Iterable[str], disguise: dict[str, bool]) -> None:
+    def read(
+        self, paths: list[tuple[str, str]], takes_graphs: bool, asked: dict[str, str], floats: str
+    ) -> Iterator[Source]:
+        listed_questions = cache(origins.listed_questions)
+        for path, kind in paths:
+            with self.skipping(path):
+                if kind == "formula":
+                    yield origins.formula_file(path)
+                elif kind == "problem":
+                    listed = listed_questions(Path(path).resolve().parent).get(Path(path).name, {})
+                    yield origins.problem_file(path, listed | asked, floats)
+                elif takes_graphs:
+                    yield from origins.graph_file(path)
+                else:
+                    raise InputError(f"{path}: is a graph; name max-cut as a source with it")
+
+    def add_graded(self, seeds: list[int]) -> None:
+        for recipe in GRADED:
+            reductions = reduction_names(recipe.get("to", "plt"))
+            for name in recipe["sources"]:
+                for source in origins.members(name, recipe.get("sizes"), seeds, {}):
+                    self.add(source, reductions, {"scramble": recipe.get("scramble", False)})
+
+    def add(
+        self,
+        source: Source,
+        reductions: Sequence[Any],
+        disguise: dict[str, bool],
+        is_all: bool = False,
+    ) -> None:
         """The source's problem, or one for each reduction of its formula."""
         flags = {name: True for name, is_on in disguise.items() if is_on}
         made: Cnf | Problem | None = None
-        for reduction in reduction_names(to):
-            deadline, problem = Deadline(self.timeout or None), None
-            reduced = replace(
-                source.entry, reduction=reduction, options=source.entry.options | flags
-            )
-            entry = self.suite.made_like(source.entry) or self.suite.made_like(reduced)
+        for reduction in reductions:
+            deadline, problem, implied = Deadline(self.timeout or None), None, None
+            is_own = not (isinstance(reduction, str) and reduction in REDUCTIONS)
+            options = source.entry.options | flags | ({"own_reduction": True} if is_own else {})
+            reduced = replace(source.entry, reduction=str(reduction), options=options)
+            # The user's own reduction may have changed under its name, so it is always run.
+            entry = self.suite.made_like(source.entry)
+            entry = entry or (None if is_own else self.suite.made_like(reduced))
             if entry is None:
-                with self._skipping(source.label, to == "all"), located(source.label):
+                with self.skipping(source.label, is_all), located(source.label):
                     if made is None:
                         made = enforce(partial(source.build, deadline), deadline)
-                    problem, blank = enforce(partial(_instance, made, source, reduced), deadline)
+                    problem, blank, implied = enforce(
+                        partial(_instance, made, source, reduction, reduced), deadline
+                    )
                     text = enforce(partial(problem_text, problem, provenance=False), deadline)
                     digest = hashlib.sha256(text.encode()).hexdigest()
                     entry = replace(blank, name=digest[:16], sha256=digest)
                 if entry is not None:
                     entry = self.suite.store(entry, text)
             if entry is not None:
-                with self._skipping(source.label), located(source.label):
-                    entry = self._answered(entry, problem, deadline)
+                if self.seeks_answers:
+                    with self.skipping(source.label), located(source.label):
+                        entry = self._answered(entry, problem, deadline)
+                if implied is not None and entry.answer not in (implied, Verdict.UNKNOWN):
+                    self.skipped(_contradiction(source, blank, entry))
                 self.progress(entry)
-            if not (isinstance(made, Cnf) or (entry and entry.reduction)):
+            if not (isinstance(made, Cnf) or (made is None and entry and entry.reduction)):
                 return
 
     def _answered(self, entry: Entry, problem: Problem | None, deadline: Deadline) -> Entry:
@@ -224,7 +324,7 @@ class _Run:
         return entry
 
     @contextmanager
-    def _skipping(self, label: object, may_be_oversized: bool = False) -> Iterator[None]:
+    def skipping(self, label: object, may_be_oversized: bool = False) -> Iterator[None]:
         try:
             yield
         except OutOfTime:
@@ -237,51 +337,43 @@ class _Run:
             self.skipped(Sat2StatError(f"{error}; skipped") if is_expected else error)
 
 
-def _formula_file(path: str) -> _Source:
-    formula = read_dimacs(path)
-    origin = {"source": Path(path).name, "warnings": list(formula.warnings)}
-    group = Path(path).resolve().parent.name
-    entry = replace(_BLANK, family=group, size=formula.variables, options=origin)
-    return _Source(path, entry, lambda _: formula)
-
-
-def _members(
-    name: str, sizes: Sequence[int] | None, seeds: list[int], options: dict[str, Any]
-) -> Iterator[_Source]:
-    family = FAMILIES[name]
-    own = {key: value for key, value in options.items() if key in family.options}
-    for size in sizes or family.sizes:
-        for seed in seeds if family.is_seeded else [0]:
-            entry = replace(_BLANK, family=name, size=size, seed=seed, options=own)
-            label = f"{name} of size {size}, seed {seed}"
-            yield _Source(label, entry, partial(_build, family, entry), family.has_solution(seed))
-
-
-def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem:
-    limit = {"deadline": deadline} if family.searches else {}
-    return family.build(entry.size, entry.seed, **entry.options, **limit)
-
-
-def _instance(made: Cnf | Problem, source: _Source, reduced: Entry) -> tuple[Problem, Entry]:
-    """`reduced` says what becomes of a formula."""
+def _instance(
+    made: Cnf | Problem, source: Source, reduction: Any, reduced: Entry
+) -> tuple[Problem, Entry, Verdict | None]:
+    """`reduced` says what becomes of a formula. Also gives the answer that the source implies."""
     entry, solved = source.entry, Verdict.NOT_STATIONARY
     if isinstance(made, Cnf):
         instance = reduce(
             made,
-            str(reduced.reduction),
+            reduction,
             three_sat="three_sat" in reduced.options,
             scramble=(entry.seed or 0) if "scramble" in reduced.options else None,
             dense="dense" in reduced.options,
         )
         problem, solved = instance.problem, instance.satisfiable
-        entry = replace(reduced, notion=instance.notion.value, eps=str(instance.eps))
+        entry = replace(
+            reduced,
+            reduction=instance.reduction,
+            notion=instance.notion.value,
+            eps=str(instance.eps),
+        )
     else:
         problem = made
-    if source.has_solution is not None:
-        is_stationary = source.has_solution == (solved == Verdict.STATIONARY)
-        answer = Verdict.STATIONARY if is_stationary else Verdict.NOT_STATIONARY
-        entry = replace(entry, answer=answer.value, known_by="construction")
-    return problem, entry
+    if source.has_solution is None:
+        return problem, entry, None
+    is_stationary = source.has_solution == (solved == Verdict.STATIONARY)
+    implied = Verdict.STATIONARY if is_stationary else Verdict.NOT_STATIONARY
+    if "own_reduction" not in entry.options:
+        entry = replace(entry, answer=implied.value, known_by=source.known_by)
+    return problem, entry, implied
+
+
+def _contradiction(source: Source, made: Entry, answered: Entry) -> Sat2StatError:
+    formula = "satisfiable" if source.has_solution else "unsatisfiable"
+    return Sat2StatError(
+        f"{source.label}: the formula is {formula}, but {made.reduction} makes it a problem that "
+        f"is {answered.answer}, by {answered.known_by}; the reduction is wrong"
+    )
 
 
 def _certified(entry: Entry, problem: Problem, deadline: Deadline) -> Entry:

@@ -39,7 +39,7 @@ class Entry:
     eps: str
     answer: str
     known_by: str
-    """One of construction, certificate and not-yet."""
+    """One of construction, oracle, certificate and not-yet."""
 
     @property
     def file(self) -> str:

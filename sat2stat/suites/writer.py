@@ -1,10 +1,12 @@
 """Add to a suite so that neither a second writer nor a kill loses a finished instance."""
 
+import hashlib
 import json
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from sat2stat.suites import manifest as suite
@@ -49,7 +51,14 @@ class SuiteWriter:
         return self.entries[name] if name and self._is_whole(self.entries[name]) else None
 
     def store(self, entry: Entry, text: str) -> Entry:
-        """Write a problem. If the suite has it already, its entry stays and is returned."""
+        """Write a problem. If the suite has it already, its entry stays and is returned.
+
+        Another question about the same problem is another instance, with a name of its own.
+        """
+        known = self.entries.get(entry.name, entry)
+        if (known.notion, known.eps) != (entry.notion, entry.eps):
+            digest = hashlib.sha256(f"{entry.sha256} {entry.notion} {entry.eps}".encode())
+            entry = replace(entry, name=digest.hexdigest()[:16])
         if not self._is_whole(entry):
             files.write_text(Path(self.folder, entry.file), text, follow_link=False)
         if entry.name not in self.entries:

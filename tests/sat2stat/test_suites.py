@@ -20,7 +20,8 @@ from sat2stat.validation_campaign import two_variable_formulas
 from tests.support import ROOT, abs_linear_value, random_abs_linear, run
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+# Even the smallest clique is slow to decide; test_hard_instances.py checks it by brute force.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "clique"])
 def test_answers_by_construction_are_right(name):
     family = FAMILIES[name]
     for seed in range(4):
