@@ -89,8 +89,8 @@ class Subdifferential:
             return NotImplemented
         if self.dimension != other.dimension:
             return False
-        covers, shared = list(map(_forms, other.polytopes)), set(other.polytopes)
-        return all(_lies_in(_forms(own), covers) for own in self.polytopes if own not in shared)
+        covers, shared = list(map(_Cover, other.polytopes)), set(other.polytopes)
+        return all(_lies_in(own, covers) for own in self.polytopes if own not in shared)
 
     def __lt__(self, other: object) -> bool:
         if not isinstance(other, Subdifferential):
@@ -102,7 +102,7 @@ class Subdifferential:
             return NotImplemented
         if len(self.polytopes) == len(other.polytopes) == 1:
             return self.polytopes == other.polytopes
-        return self <= other <= self
+        return hash(self) == hash(other) and self <= other <= self
 
     def __hash__(self) -> int:
         # The least point does not depend on how the set is divided.
@@ -148,17 +148,33 @@ def _forms(polytope: Polytope) -> list[Form]:
     return [sparse(map(rational, vertex)) for vertex in polytope.vertices]
 
 
-def _lies_in(points: list[Form], covers: Union) -> bool:
-    """The vertices mostly decide; only a polytope that straddles several needs their facets."""
-    common = set(range(len(covers)))
-    for point in points:
-        holders = {
-            i for i, cover in enumerate(covers) if point in cover or in_hull(point, cover, NEVER)
-        }
-        if not holders:
+class _Cover:
+    """A polytope that is asked about many points. Its vertices and its box spare most LPs."""
+
+    def __init__(self, polytope: Polytope) -> None:
+        self.points = _forms(polytope)
+        self._box = [(min(own), max(own)) for own in zip(*polytope.vertices, strict=True)]
+        self._known = dict.fromkeys(polytope.vertices, True)
+
+    def may_hold(self, point: tuple[Fraction, ...]) -> bool:
+        return all(low <= x <= high for x, (low, high) in zip(point, self._box, strict=True))
+
+    def holds(self, point: tuple[Fraction, ...]) -> bool:
+        if not self.may_hold(point):
             return False
-        common &= holders
-    return bool(common) or is_covered(points, covers, NEVER)
+        if point not in self._known:
+            self._known[point] = in_hull(sparse(map(rational, point)), self.points, NEVER)
+        return self._known[point]
+
+
+def _lies_in(polytope: Polytope, covers: list[_Cover]) -> bool:
+    """The vertices mostly decide; only a polytope that straddles several needs their facets."""
+    points = polytope.vertices
+    if any(all(map(c.may_hold, points)) and all(map(c.holds, points)) for c in covers):
+        return True
+    if not all(any(cover.holds(point) for cover in covers) for point in points):
+        return False
+    return is_covered(_forms(polytope), [cover.points for cover in covers], NEVER)
 
 
 def _counted(count: int, one: str, many: str) -> str:
