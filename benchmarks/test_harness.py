@@ -1,5 +1,6 @@
-"""What the harness adds to a run, and whether its memory grows with the campaign."""
+"""What the harness adds to a run, and whether its memory grows with the campaign; reports."""
 
+import random
 import subprocess
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import psutil
 
 import sat2stat
 from benchmarks.support import once, timed
+from sat2stat.bench.results import Journal, Limits, Outcome, Run
 
 COMMAND = ["echo", "s UNKNOWN", "\n"]
 
@@ -41,3 +43,25 @@ def test_memory_over_10000_runs(benchmark, report, tmp_path):
     once(benchmark, lambda: campaign(tmp_path, 100, sample))
     report(after_1000_mb=megabytes[1000], after_10000_mb=megabytes[10_000])
     assert megabytes[10_000] <= megabytes[1000] + 5
+
+
+def test_report_of_50000_runs(benchmark, report, tmp_path):
+    """Ten testers on 5,000 instances of ten families."""
+    rng = random.Random(0)
+    with Journal(tmp_path / "results.jsonl", Limits(60, 4096)) as journal:
+        for index in range(50_000):
+            instance, tester = divmod(index, 10)
+            size = 10 * (1 + instance // 10 % 20)
+            seconds = min(60, rng.lognormvariate(size / 25 + tester / 4 - 6, 1.5))
+            outcome = Outcome.CORRECT if seconds < 60 else Outcome.TIMEOUT
+            outcome = Outcome.WRONG if tester == 9 and rng.random() < 0.2 else outcome
+            names = (f"{instance:016x}", f"family-{instance % 10}", size, f"tester-{tester}", "")
+            rest = (f"file-{instance}.cnf", "1.0", "host: processor", seconds)
+            journal.append(Run(*names, outcome, "stationary", False, seconds, 50, "", *rest))
+    arguments = (tmp_path / "results.jsonl", tmp_path / "report")
+    seconds, scores = once(benchmark, lambda: timed(sat2stat.write_report, *arguments))
+    megabytes = (tmp_path / "report" / "index.html").stat().st_size / 1e6
+    report(seconds=seconds, page_mb=megabytes)
+    assert len(scores.runs) == 50_000
+    assert megabytes < 2
+    assert seconds < 10

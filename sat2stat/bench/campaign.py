@@ -2,6 +2,7 @@
 
 import math
 import os
+import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -9,8 +10,10 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from sat2stat.bench.results import Journal, Limits, Run
-from sat2stat.bench.runs import Job, Supervisors, execute, lost_run
+from sat2stat.bench.mixing import MixingGuard
+from sat2stat.bench.provenance import this_machine, version_of
+from sat2stat.bench.results import Journal, Limits, Plan, Run
+from sat2stat.bench.runs import Job, Supervisors, described, execute, lost_run
 from sat2stat.bench.testers import testers_from
 from sat2stat.suites.manifest import read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
@@ -27,6 +30,7 @@ def run_campaign(
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[Run, int, int], None] | None = None,
+    mix_versions: bool = False,
 ) -> dict[str, int]:
     """Run every tester on every instance of a suite, appending the runs that `results` lacks.
 
@@ -47,6 +51,8 @@ def run_campaign(
         The address of a Dask scheduler to run on.
     progress : function, optional
         Called with each run, the number done and the total.
+    mix_versions : bool
+        Go on, with a warning, when a tester's version is not the one in `results`.
 
     Returns
     -------
@@ -57,7 +63,7 @@ def run_campaign(
     ------
     InputError
         If the suite, a tester or a limit cannot be used, or `results` holds runs of another tester
-        of the same name.
+        of the same name, or of another version of it.
     Sat2StatError
         If the cluster fails.
 
@@ -86,8 +92,26 @@ def run_campaign(
             return ((e, t) for e, t in pairs if e.name not in journal.done.get(t.name, ()))
 
         total = sum(1 for _ in missing())
+        guard, campaign = MixingGuard(results, journal, mix_versions), uuid.uuid4().hex
+        versions: dict[str, str] = {}
+        if scheduler is None:  # a cluster's versions and machines are known only from its runs
+            for tester in {t.name: t for _, t in missing()}.values():
+                versions[tester.name] = version_of(tester)
+                guard.admit_version(tester.name, versions[tester.name])
+                guard.admit_machine(this_machine())
+        if total:
+            journal.plan(Plan(list(definitions), {e.name: described(e) for e in entries}))
         waiting = (
-            Job(e, e.content(suite), t, definitions[t.name], timeout, memory_mb)
+            Job(
+                e,
+                e.content(suite),
+                t,
+                definitions[t.name],
+                timeout,
+                memory_mb,
+                campaign,
+                versions.get(t.name, ""),
+            )
             for e, t in missing()
         )
         runs = (
@@ -97,6 +121,8 @@ def run_campaign(
         )
         with closing(runs):
             for run in runs:
+                guard.admit_version(run.tester, run.version)
+                guard.admit_machine(run.machine)
                 journal.append(run)
                 counts[run.outcome.value] += 1
                 if progress is not None:
@@ -143,6 +169,8 @@ def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generato
                     yield future.result()
                 except distributed.KilledWorker:
                     yield lost_run(job, "every worker that ran it died")
+                except InputError as error:
+                    raise InputError(f"{address}: on a worker, {error}") from None
                 except Exception as error:  # Dask passes on any remote error
                     raise Sat2StatError(
                         f"{address}: the cluster failed ({_cause(error)}). Its scheduler and "

@@ -3,9 +3,11 @@
 Usage: python -m sat2stat.bench.child TESTER PROBLEM NOTION EPS
 """
 
+import atexit
 import importlib
 import inspect
 import pickle
+import resource
 import runpy
 import sys
 import time
@@ -14,7 +16,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from sat2stat.bench.supervisor import STARTED
+from sat2stat.bench.supervisor import FINISHED, STARTED, cpu_seconds
 from solvers.engines import ENGINES, load_engine
 from solvers.kernel.rational import rational
 from stationarity.problems.notions import Verdict
@@ -46,10 +48,15 @@ def _warm_up() -> None:
         load_engine(name)
 
 
+def _note_cpu(path: Path) -> None:
+    path.write_text(str(cpu_seconds(resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)))
+
+
 def main(reference: str, path: str, notion: str, eps: str) -> None:
+    atexit.register(_note_cpu, Path(FINISHED).resolve())  # it runs after the tester's own
     with redirect_stdout(sys.stderr):
         function = _load(reference)
-        Path(STARTED).touch()
+        _note_cpu(Path(STARTED))
         started = time.perf_counter()
         answer: Any = Verdict.UNKNOWN
         if "notion" in inspect.signature(function).parameters:

@@ -1,107 +1,220 @@
-"""The plots of a report."""
+"""The plots of a report. They are laid out by hand, in inches, as there may be hundreds."""
 
+import io
 import itertools
+import math
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 
-from matplotlib import colormaps
+import numpy as np
+from matplotlib import colormaps, font_manager, rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
+from PIL import Image
 
+from sat2stat import plots
 from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Scores
-from sat2stat.plots import new_axes, tidy
 
+OVERVIEW_PANELS = 12
 _FASTEST = 1e-4  # seconds; a logarithmic axis has no zero
-_MOST_PANELS = 30
+_MOST_PAIRS = 10
+_FONT = "DejaVu Sans"
+_SETTINGS: Any = {
+    "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
+    "font.family": _FONT,
+    "font.size": 8,
+    "text.usetex": False,
+    "text.parse_math": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
+_LINE_LETTERS, _MOST_LINES = 26, 3  # of a name
+_LINE_INCHES = 0.14
+_LEGEND_ROWS = 20
+_GRID = 100  # points of a scatter plot closer than one such part of an axis are drawn once
+_LIMIT = {"color": "grey", "linestyle": "--", "linewidth": 0.8}
 
 
-def _styles(scores: Scores) -> dict[str, dict[str, Any]]:
-    markers = itertools.cycle("osD^vP*X<>p")
-    return {
-        tester: {
-            "color": colormaps["tab10"](index % 10),
-            "marker": next(markers),
-            "markersize": 3.5,
-        }
-        for index, tester in enumerate(sorted(scores.testers))
-    }
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    panels: list[Callable[[Any], None]]
+    size: tuple[float, float]
+    """Of one panel's axes."""
+    has_legend: bool
 
 
-def _legend(figure: Any, scores: Scores, **placing: Any) -> None:
-    styles = _styles(scores)
-    labels = [f"{name} ({wrong} wrong)" if wrong else str(name) for name, wrong, *_ in scores.table]
-    legend = figure.legend(
-        [Line2D([], [], **styles[name]) for name in scores.testers], labels, **placing
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+class Plots:
+    """The three `overviews`, and each of their panels among the `singles`."""
 
+    def __init__(self, scores: Scores) -> None:
+        self._scores = scores
+        self._times: dict[str, dict[str, float]] = {name: {} for name in scores.testers}
+        self._sizes: dict[str, dict[str, dict[int, list[float]]]] = {}
+        self._failed = 2 * scores.timeout
+        for run in scores.runs:
+            is_solved = run.outcome == Outcome.CORRECT
+            seconds = max(run.seconds, _FASTEST) if is_solved else self._failed
+            self._times[run.tester][run.instance] = seconds
+            own = self._sizes.setdefault(run.family, {}).setdefault(run.tester, {})
+            own.setdefault(run.size, []).append(seconds)
+        self._names = _short_names(scores.testers)
+        self._families = _short_names(sorted(self._sizes))
+        names = [*self._names.values(), *self._families.values()]
+        self._name_inches = _LINE_INCHES * (1 + max(name.count("\n") for name in names))
+        ranked = [str(row[0]) for row in sorted(scores.table, key=lambda row: row[-1])]
+        ranked = [name for name in ranked if self._times[name]]
+        pairs = list(itertools.combinations(ranked, 2))
+        pairs = pairs if len(pairs) <= _MOST_PAIRS else pairs[: len(ranked) - 1]
+        scatter = [
+            Plot(f"scatter {a} vs {b}", [partial(self._scatter, a, b)], (2.2, 2.2), False)
+            for a, b in pairs
+        ]
+        scaling = [
+            Plot(f"scaling {family}", [partial(self._scaling, family)], (2.4, 1.8), True)
+            for family in self._families
+        ]
+        self.singles = scatter + scaling
+        self.overviews = [Plot("cactus", [self._cactus], (4.6, 3.2), True)]
+        for name, own_plots in (("scatter", scatter), ("scaling", scaling)):
+            if own_plots:
+                panels = [plot.panels[0] for plot in own_plots[:OVERVIEW_PANELS]]
+                self.overviews.append(Plot(name, panels, own_plots[0].size, name == "scaling"))
 
-def _solved(scores: Scores, tester: str) -> dict[str, float]:
-    own = (run for run in scores.runs if run.tester == tester and run.outcome == Outcome.CORRECT)
-    return {run.instance: max(run.seconds, _FASTEST) for run in own}
+    def save(self, plot: Plot, path: Path) -> Figure:
+        with rc_context(_SETTINGS):
+            figure = self._figure(plot)
+            plots.save(figure, path)
+        return figure
 
+    def _figure(self, plot: Plot) -> Figure:
+        columns = min(3, len(plot.panels))
+        rows = -(-len(plot.panels) // columns)
+        left = 0.7 + (0 if plot.has_legend else self._name_inches)
+        below = 0.5 + (0 if plot.has_legend else self._name_inches)
+        above = 0.15 + (self._name_inches if plot.name.startswith("scaling") else 0)
+        cell = (left + plot.size[0] + 0.3, below + plot.size[1] + above)
+        width, height = columns * cell[0], rows * cell[1]
+        figure = Figure()
+        FigureCanvasAgg(figure)
+        if plot.has_legend:
+            box = self._legend(figure).get_window_extent()
+            width += box.width / figure.dpi + 0.1
+            height = max(height, box.height / figure.dpi + 0.2)
+        figure.set_size_inches(width, height)
+        for index, draw in enumerate(plot.panels):
+            row, column = divmod(index, columns)
+            x, y = column * cell[0] + left, height - (row + 1) * cell[1] + below
+            place = (x / width, y / height, plot.size[0] / width, plot.size[1] / height)
+            draw(plots.tidy(figure.add_axes(place)))
+        return figure
 
-def _panels(count: int, height: float) -> tuple[Any, list[Any]]:
-    columns = min(4, count)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(max(6.4, 2.9 * columns), height * rows + 0.9), layout="constrained")
-    return figure, [tidy(figure.add_subplot(rows, columns, index + 1)) for index in range(count)]
+    def _styles(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        markers = itertools.cycle("osD^vP*X<>p")
+        for index, tester in enumerate(sorted(self._times)):
+            color = colormaps["tab10"](index % 10)
+            yield tester, {"color": color, "marker": next(markers), "markersize": 3, "lw": 1}
 
-
-def cactus(scores: Scores) -> Any:
-    axes = new_axes(f"instances solved correctly, of {scores.instances}", "seconds", (8, 4.2))
-    for tester, style in _styles(scores).items():
-        times = sorted(_solved(scores, tester).values())
-        axes.plot(range(1, len(times) + 1), times, markevery=1 + len(times) // 150, **style)
-    axes.axhline(scores.timeout, color="grey", linestyle="--")
-    axes.set(yscale="log", xlim=(0, scores.instances + 1))
-    _legend(axes.figure, scores, loc="outside right upper")
-    return axes.figure
-
-
-def scatter(scores: Scores) -> Any | None:
-    """Every pair of testers; with many, the best one against each of the others."""
-    ranked = [str(row[0]) for row in sorted(scores.table, key=lambda row: row[-1])]
-    pairs = list(itertools.combinations(ranked, 2))
-    pairs = pairs if len(pairs) <= 10 else pairs[: min(len(ranked) - 1, _MOST_PANELS)]
-    if not pairs:
-        return None
-    figure, panels = _panels(len(pairs), 2.8)
-    instances, failed = sorted({run.instance for run in scores.runs}), 2 * scores.timeout
-    for axes, pair in zip(panels, pairs, strict=True):
-        solved = [_solved(scores, tester) for tester in pair]
-        times = [[own.get(instance, failed) for instance in instances] for own in solved]
-        ends = (min(map(min, times)) / 2, 2 * failed)
-        axes.plot(ends, ends, color="grey", linewidth=0.8)
-        axes.axhline(scores.timeout, color="grey", linestyle="--", linewidth=0.8)
-        axes.axvline(scores.timeout, color="grey", linestyle="--", linewidth=0.8)
-        axes.scatter(*times, s=12, alpha=0.6)
-        axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, box_aspect=1)
-        axes.set_xlabel(f"{pair[0]} (s)", parse_math=False)
-        axes.set_ylabel(f"{pair[1]} (s)", parse_math=False)
-    return figure
-
-
-def scaling(scores: Scores) -> Any:
-    families = sorted({run.family for run in scores.runs})[:_MOST_PANELS]
-    figure, panels = _panels(len(families), 2.1)
-    times: dict[tuple[str, str], dict[int, list[float]]] = {}
-    for run in scores.runs:
-        seconds = (
-            max(run.seconds, _FASTEST) if run.outcome == Outcome.CORRECT else 2 * scores.timeout
+    def _legend(self, figure: Figure) -> Any:
+        styles = dict(self._styles())
+        labels = [
+            self._names[str(name)] + (f" ({wrong} wrong)" if wrong else "")
+            for name, wrong, *_ in self._scores.table
+        ]
+        lines = [Line2D([], [], **styles[name]) for name in self._scores.testers]
+        columns = -(-len(lines) // _LEGEND_ROWS)
+        legend = figure.legend(
+            lines, ["x"] * len(lines), loc="upper right", ncols=columns, frameon=False
         )
-        times.setdefault((run.family, run.tester), {}).setdefault(run.size, []).append(seconds)
-    for axes, family in zip(panels, families, strict=True):
-        for tester, style in _styles(scores).items():
-            by_size = sorted(times.get((family, tester), {}).items())
-            axes.plot([size for size, _ in by_size], [median(own) for _, own in by_size], **style)
-        axes.axhline(scores.timeout, color="grey", linestyle="--", linewidth=0.8)
-        axes.set_yscale("log")
-        axes.locator_params(axis="x", integer=True, nbins=5)
-        axes.set_title(family, fontsize=10, parse_math=False)
-    figure.supxlabel("size")
-    figure.supylabel("median seconds")
-    _legend(figure, scores, loc="outside upper center", ncols=3)
-    return figure
+        # Set afterwards, since matplotlib may drop a label that starts with an underscore.
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(label)
+        return legend
+
+    def _cactus(self, axes: Any) -> None:
+        for tester, style in self._styles():
+            times = sorted(t for t in self._times[tester].values() if t != self._failed)
+            axes.plot(
+                range(1, len(times) + 1), np.log10(times), markevery=1 + len(times) // 40, **style
+            )
+        count = self._scores.instances
+        note = " (incomplete campaign)" if self._scores.incomplete else ""
+        axes.set(xlabel=f"instances solved correctly, of {count}{note}", xlim=(0, count + 1))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        self._time_axis(axes, "seconds")
+
+    def _scatter(self, first: str, second: str, axes: Any) -> None:
+        across, up = self._times[first], self._times[second]
+        points = np.log10([(t, up[name]) for name, t in across.items() if name in up]).reshape(
+            -1, 2
+        )
+        limit = math.log10(self._scores.timeout)
+        ends = (points.min(initial=limit - 1) - 0.3, math.log10(self._failed) + 0.3)
+        cells = np.round(points * _GRID / (ends[1] - ends[0])) @ [1, 1j]
+        points = points[np.unique(cells, return_index=True)[1]]
+        axes.plot(ends, ends, color="grey", linewidth=0.8)
+        axes.axhline(limit, **_LIMIT)
+        axes.axvline(limit, **_LIMIT)
+        axes.plot(*points.T, "o", markersize=3, markeredgewidth=0, alpha=0.6)
+        axes.set(xlim=ends, xlabel=f"{self._names[first]} (s)")
+        axes.set(ylim=ends, ylabel=f"{self._names[second]} (s)")
+        _decades(axes.xaxis, *ends)
+        _decades(axes.yaxis, *ends)
+
+    def _scaling(self, family: str, axes: Any) -> None:
+        for tester, style in self._styles():
+            by_size = sorted(self._sizes[family].get(tester, {}).items())
+            medians = np.log10([median(own) for _, own in by_size])
+            axes.plot([size for size, _ in by_size], medians, **style)
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+        axes.set_xlabel("size")
+        axes.set_title(self._families[family], fontsize=9, y=1)
+        self._time_axis(axes, "median seconds")
+
+    def _time_axis(self, axes: Any, label: str) -> None:
+        limit = math.log10(self._scores.timeout)
+        ends = (min(axes.dataLim.ymin, limit - 1) - 0.3, math.log10(self._failed) + 0.2)
+        axes.axhline(limit, **_LIMIT)
+        axes.set(ylim=ends, ylabel=label)
+        _decades(axes.yaxis, *ends)
+
+
+def _decades(axis: Any, low: float, high: float) -> None:
+    """Label an axis of logarithms with at most five powers of ten."""
+    powers = range(math.floor(high), math.ceil(low) - 1, -1)
+    powers = powers[:: -(-len(powers) // 5)]
+    axis.set_ticks(powers, [f"{10.0**power:g}" for power in powers])
+    axis.set_minor_locator(NullLocator())
+
+
+def _short_names(names: list[str]) -> dict[str, str]:
+    """Names wrapped to a few lines, in letters that the font has, and still all different."""
+    glyphs = font_manager.get_font(font_manager.findfont(_FONT)).get_charmap()
+    half = (_MOST_LINES - 1) * _LINE_LETTERS // 2
+    short: dict[str, str] = {}
+    for number, name in enumerate(names, 1):
+        text = "".join(c if ord(c) in glyphs else f"[U+{ord(c):04X}]" for c in name)
+        if len(textwrap.wrap(text, _LINE_LETTERS)) > _MOST_LINES:
+            text = f"{text[:half]}…{text[-half:]}"
+        text = textwrap.fill(text, _LINE_LETTERS)
+        short[name] = f"{text} #{number}" if text in short.values() else text
+    return short
+
+
+def png(figure: Figure) -> bytes:
+    """A picture with a palette, whose size hardly depends on the number of runs."""
+    with rc_context(_SETTINGS):
+        figure.set_dpi(min(160, 1500 / max(figure.get_size_inches())))
+        pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    picture = Image.frombytes("RGBA", size, pixels).convert("RGB")
+    stream = io.BytesIO()
+    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(stream, "png")
+    return stream.getvalue()

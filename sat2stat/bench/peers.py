@@ -27,6 +27,10 @@ def run_peer(name: str, problem: Problem, timeout: float | None = None) -> Verdi
         return Verdict.UNKNOWN
 
 
+def program_of(peer: str) -> str:
+    return "z3" if peer.startswith("z3") else "yices-smt2"
+
+
 def find_program(name: str) -> str:
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     if (path := shutil.which(name, path=folders)) is None:

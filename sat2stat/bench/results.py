@@ -5,11 +5,12 @@ import io
 import json
 import math
 import os
+import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 from solvers.kernel.errors import InputError, located
 from stationarity.io import files
@@ -17,7 +18,9 @@ from stationarity.io.files import PathLike
 from stationarity.problems.notions import Verdict
 
 FORMAT = "sat2stat-results"
-VERSION = 1
+VERSION = 2
+"""Version 1 had no plan in its header, and its runs ended with `detail`."""
+_LONGEST_HEADER = 2**28
 _LONGEST_LINE = 2**20
 _MOST_BYTES = 2**31  # some five million runs
 
@@ -45,6 +48,45 @@ class Run:
     seconds: float
     megabytes: float
     detail: str
+    label: str = ""
+    """The instance's source file, or its family, size and seed."""
+    version: str = ""
+    """The tester's. Like the machine, it is empty if it was not recorded."""
+    machine: str = ""
+    cpu_seconds: float | None = None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        """An older pickle lacks the last fields."""
+        Run.__init__(self, *state)
+
+
+RUN_FIELDS = tuple(item.name for item in fields(Run))
+_REQUIRED = dict.fromkeys(RUN_FIELDS[: RUN_FIELDS.index("label")])
+_OPTIONAL = RUN_FIELDS[len(_REQUIRED) :]
+_TEXTS = ("instance", "family", "tester", "definition", "detail", "label", "version", "machine")
+_OUTCOMES, _VERDICTS = tuple(Outcome), tuple(Verdict)
+
+
+def hardware(machine: str) -> str:
+    """A run's `machine` without the host's name."""
+    return machine.partition(": ")[2] or machine
+
+
+class Instance(NamedTuple):
+    family: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every tester is to run on every instance."""
+
+    testers: list[str] = field(default_factory=list)
+    instances: dict[str, Instance] = field(default_factory=dict)
+
+    def joined(self, other: "Plan") -> "Plan":
+        testers = list(dict.fromkeys(self.testers + other.testers))
+        return Plan(testers, self.instances | other.instances)
 
 
 @dataclass(frozen=True)
@@ -54,14 +96,28 @@ class Limits:
 
 
 def read_results(path: PathLike) -> tuple[Limits, list[Run]]:
+    limits, _, runs = read_campaign(path)
+    return limits, runs
+
+
+def read_campaign(path: PathLike) -> tuple[Limits, Plan, list[Run]]:
     with located(path):
         stream = io.BytesIO(files.read_bytes(path, _MOST_BYTES))
-        return _header(stream), list(_runs(stream))
+        return *_header(stream), list(_runs(stream))
 
 
-def _header(stream: IO[bytes]) -> Limits:
+def _first_object(stream: IO[bytes]) -> bytes:
+    """The first line up to its object's closing brace, or nothing if that is missing."""
+    line = stream.readline(_LONGEST_HEADER)
+    try:
+        return line[: json.JSONDecoder().raw_decode(line.decode("latin-1"), line.index(b"{"))[1]]
+    except (ValueError, RecursionError):
+        return b""
+
+
+def _header(stream: IO[bytes]) -> tuple[Limits, Plan]:
     """Leaves the stream after the closing brace, since the line's end may be missing."""
-    text = b"".join(stream.readline(_LONGEST_LINE).partition(b"}")[:2])
+    text = _first_object(stream)
     stream.seek(len(text))
     try:
         header = files.parse_json(text, binary_floats=True)
@@ -70,10 +126,24 @@ def _header(stream: IO[bytes]) -> Limits:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError("not a results file of sat2stat bench")
     files.require_version(header.get("version"), VERSION, "results format")
-    files.require_keys(header, ["format", "version", "timeout", "memory_mb"])
+    files.require_keys(header, ["format", "version", "timeout", "memory_mb"], ["planned"])
     if not all(_is_amount(header[key]) and header[key] > 0 for key in ("timeout", "memory_mb")):
         raise InputError("line 1: the limits must be positive numbers")
-    return Limits(header["timeout"], header["memory_mb"])
+    with located("line 1: planned"):
+        plan = _plan(header["planned"]) if "planned" in header else Plan()
+    return Limits(header["timeout"], header["memory_mb"]), plan
+
+
+def _plan(document: Any) -> Plan:
+    def are_texts(value: object) -> bool:
+        return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+    files.require_keys(document, ["testers", "instances"])
+    testers, instances = document["testers"], document["instances"]
+    is_typed = are_texts(testers) and isinstance(instances, dict)
+    if not (is_typed and all(are_texts(pair) and len(pair) == 2 for pair in instances.values())):
+        raise InputError("expected the testers' names, and each instance's family and label")
+    return Plan(testers, {name: Instance(*pair) for name, pair in instances.items()})
 
 
 def _runs(stream: IO[bytes]) -> Iterator[Run]:
@@ -93,10 +163,12 @@ def _runs(stream: IO[bytes]) -> Iterator[Run]:
 
 
 def _run(document: Any) -> Run:
-    files.require_keys(document, [field.name for field in fields(Run)])
-    texts = (document[key] for key in ("instance", "family", "tester", "definition", "detail"))
-    amounts = (document[key] for key in ("size", "seconds", "megabytes"))
-    is_named = document["outcome"] in list(Outcome) and document["verdict"] in list(Verdict)
+    files.require_keys(document, _REQUIRED, _OPTIONAL)
+    texts = [document.get(key, "") for key in _TEXTS]
+    amounts = [document["size"], document["seconds"], document["megabytes"]]
+    if document.get("cpu_seconds") is not None:
+        amounts.append(document["cpu_seconds"])
+    is_named = document["outcome"] in _OUTCOMES and document["verdict"] in _VERDICTS
     if not (is_named and all(isinstance(t, str) for t in texts) and all(map(_is_amount, amounts))):
         raise InputError("a field has the wrong type or an unknown value")
     return Run(
@@ -127,28 +199,49 @@ class Journal:
     def __init__(self, path: PathLike, limits: Limits) -> None:
         self.done: dict[str, set[str]] = {}
         self.definitions: dict[str, str] = {}
+        self.versions: dict[str, set[str]] = {}
+        self.machines: set[str] = set()
+        self._path, self._limits = path, limits
+        self._head = {"format": FORMAT, "version": VERSION, **asdict(limits)}
         with located(path):
             _require_appendable(path)
-        self._stream = open(path, "a+b")  # noqa: SIM115
+        self._open()
+
+    def _open(self) -> None:
+        self._stream = open(self._path, "a+b")  # noqa: SIM115
         try:
-            with located(path):
-                self._resume(limits)
+            with located(self._path):
+                self._lock()
+                self._resume()
         except BaseException:
             self._stream.close()
             raise
 
-    def _resume(self, limits: Limits) -> None:
+    def _lock(self) -> None:
         try:
             fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Another campaign's `plan` may have replaced the file since we opened it.
+            is_ours = os.path.samestat(os.fstat(self._stream.fileno()), os.stat(self._path))
         except BlockingIOError:
-            raise InputError("another campaign is writing to it") from None
-        header = {"format": FORMAT, "version": VERSION, **asdict(limits)}
+            is_ours = False
+        if not is_ours:
+            raise InputError("another campaign is writing to it")
+
+    def _lacks_header(self) -> bool:
+        """Whether the file is new, or a kill cut its header short."""
         self._stream.seek(0)
-        if json.dumps(header).encode().startswith(self._stream.read(_LONGEST_LINE)):
-            self._stream.truncate(0)  # it is new, or a kill cut its header short
-            self._write(header)
+        line = self._stream.readline(_LONGEST_HEADER)
+        starts = (json.dumps(self._head | {"version": v}).encode()[:-1] for v in (1, VERSION))
+        is_begun = any(start.startswith(line[: len(start)]) for start in starts)
+        return is_begun and not line.endswith(b"\n") and not _first_object(io.BytesIO(line))
+
+    def _resume(self) -> None:
+        if self._lacks_header():
+            self._stream.truncate(0)
+            self._write(self._head)
         self._stream.seek(0)
-        if (before := _header(self._stream)) != limits:
+        before, self._plan = _header(self._stream)
+        if before != self._limits:
             raise InputError(
                 f"was started with {before.timeout:g} s and {before.memory_mb:g} MB; "
                 "use those limits or another file"
@@ -156,11 +249,26 @@ class Journal:
         for run in _runs(self._stream):
             self.done.setdefault(run.tester, set()).add(sys.intern(run.instance))
             self.definitions[run.tester] = run.definition
+            if run.version or not run.label:  # a run that died with its workers has no version
+                self.versions.setdefault(run.tester, set()).add(run.version)
+            self.machines.add(run.machine)
         self._stream.truncate()
         self._stream.seek(-1, os.SEEK_END)
         if self._stream.read(1) != b"\n":
             self._stream.write(b"\n")
             self._stream.flush()
+
+    def plan(self, plan: Plan) -> None:
+        """Add to the header's plan. The file is replaced in one step, and its runs are kept."""
+        if (joined := self._plan.joined(plan)) == self._plan:
+            return
+        with self._stream as before:
+            before.seek(0)
+            _header(before)
+            with files.whole_file(os.path.realpath(self._path)) as after:
+                after.write(json.dumps(self._head | {"planned": vars(joined)}).encode())
+                shutil.copyfileobj(before, after)
+            self._open()
 
     def append(self, run: Run) -> None:
         self._write(asdict(run))

@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sat2stat.bench import supervisor
-from sat2stat.bench.results import Outcome, Run
+from sat2stat.bench.provenance import this_machine, version_of
+from sat2stat.bench.results import Instance, Outcome, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
 from sat2stat.loaders.direction_file import parse_direction
@@ -40,6 +41,10 @@ class Job:
     definition: str
     timeout: float
     memory_mb: float
+    campaign: str = ""
+    """Tells campaigns apart, so that a worker looks up versions anew for each."""
+    version: str = ""
+    """The tester's, if the job runs where it was made."""
 
 
 class Supervisors:
@@ -80,9 +85,18 @@ class Supervisors:
 
 
 _ON_WORKER = Supervisors()  # these end when the worker does
+_VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
 
 
 def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
+    key = (job.campaign, job.tester.name)
+    if not job.version and key not in _VERSIONS_ON_WORKER:
+        _VERSIONS_ON_WORKER[key] = version_of(job.tester)
+    run = _execute(job, supervisors or _ON_WORKER)
+    return replace(run, version=job.version or _VERSIONS_ON_WORKER[key], machine=this_machine())
+
+
+def _execute(job: Job, supervisors: Supervisors) -> Run:
     entry, tester = job.entry, job.tester
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
     if asks_more and not any("{notion}" in word for word in tester.command):
@@ -97,29 +111,26 @@ def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
         except InputError as error:
             return _run(job, Outcome.UNKNOWN, detail=f"not exported: {error}")
         written = {f"{entry.name}.{suffix}": content for suffix, content in contents.items()}
-        for name, content in (tester.attachments | written).items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        tester.unpack(folder)
+        for name, content in written.items():
             Path(folder, name).write_bytes(content)
-            Path(folder, name).chmod(0o700)
         values = {
             "problem": os.path.join(folder, next(iter(written))),
             "solution": os.path.join(folder, _SOLUTION),
             "notion": entry.notion,
             "eps": entry.eps,
             "timeout": f"{job.timeout:g}",
-            "python": sys.executable,
-            "here": tester.home or folder,
         }
-        ended = (supervisors or _ON_WORKER).run(
-            command=[
-                re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), w) for w in tester.command
-            ],
+        ended = supervisors.run(
+            command=tester.filled(tester.command, folder, **values),
             folder=folder,
             seconds=job.timeout,
             startup=_STARTUP_SECONDS if tester.is_python else 0,
             memory=int(job.memory_mb * 2**20),
         )
-        return _judge(job, ended, Path(folder))
+        return replace(
+            _judge(job, ended, Path(folder)), cpu_seconds=round(ended.get("cpu", 0.0), 6)
+        )
 
 
 def _judge(job: Job, ended: dict[str, Any], folder: Path) -> Run:
@@ -222,10 +233,10 @@ def _run(
     detail: str = "",
 ) -> Run:
     entry = job.entry
-    disguises = [name for name in ("scramble", "dense") if entry.options.get(name)]
+    instance = described(entry)
     return Run(
         instance=entry.name,
-        family=" ".join(filter(None, [entry.family, entry.reduction, *disguises[-1:]])),
+        family=instance.family,
         size=entry.size,
         tester=job.tester.name,
         definition=job.definition,
@@ -235,6 +246,17 @@ def _run(
         seconds=round(seconds, 6),
         megabytes=round(megabytes, 1),
         detail=detail,
+        label=instance.label,
+        cpu_seconds=0.0,
+    )
+
+
+def described(entry: Entry) -> Instance:
+    disguises = [name for name in ("scramble", "dense") if entry.options.get(name)]
+    family = " ".join(filter(None, [entry.family, entry.reduction, *disguises[-1:]]))
+    seed = "" if entry.seed is None else f", seed {entry.seed}"
+    return Instance(
+        family, str(entry.options.get("source") or f"{family}, size {entry.size}{seed}")
     )
 
 

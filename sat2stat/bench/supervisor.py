@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import select
 import shutil
 import signal
@@ -22,14 +23,26 @@ import psutil
 _SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.02
 _ANSWER_SECONDS = 0.7  # to print the answer and exit, which is off the clock
-STARTED = ".started"
+STARTED, FINISHED = ".started", ".finished"
+"""Files in which a Python tester notes its CPU time, after its imports and before its exit."""
 OUTPUT_BYTES = 256 * 2**20
+
+
+def cpu_seconds(*whose: int) -> float:
+    return sum(usage.ru_utime + usage.ru_stime for usage in map(resource.getrusage, whose))
+
+
+def _noted(folder: str, name: str) -> float | None:
+    with contextlib.suppress(OSError, ValueError), open(os.path.join(folder, name)) as stream:
+        return float(stream.read(40))
+    return None
 
 
 def supervise(
     command: list[str], folder: str, seconds: float, memory: int, startup: float
 ) -> dict[str, Any]:
     """`startup` seconds are granted on top, until the command creates the file STARTED."""
+    cpu_before = cpu_seconds(resource.RUSAGE_CHILDREN)
     outputs = [os.path.join(folder, name) for name in (".stdout", ".stderr")]
     with open(outputs[0], "wb") as stdout, open(outputs[1], "wb") as stderr:
         started = time.perf_counter()
@@ -72,7 +85,17 @@ def supervise(
         peak, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024) if ended[0] else 0
     )
     stop = stop or ("memory" if peak > memory else None)
-    return {"stop": stop, "code": process.returncode, "seconds": elapsed, "bytes": peak}
+    # Every descendant has been waited for by now, by its parent or by us.
+    cpu = cpu_seconds(resource.RUSAGE_CHILDREN) - cpu_before - (_noted(folder, STARTED) or 0)
+    if ended[0] and (finished := _noted(folder, FINISHED)) is not None:
+        cpu -= ended[2].ru_utime + ended[2].ru_stime - finished
+    return {
+        "stop": stop,
+        "code": process.returncode,
+        "seconds": elapsed,
+        "bytes": peak,
+        "cpu": max(0.0, cpu),
+    }
 
 
 def _size(path: str) -> int:

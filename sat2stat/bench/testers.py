@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -14,13 +15,15 @@ from typing import Any
 
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
-from sat2stat.bench.peers import PEERS, find_program
+from sat2stat.bench.fingerprint import fingerprint
+from sat2stat.bench.peers import PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.io import files
 from stationarity.io.arrays import as_list
 
 _CHILD = ("{python}", "-m", "sat2stat.bench.child")
+LONGEST_VERSION = 120
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Tester:
     home: str | None = None
     needs: tuple[str, ...] = ()
     attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
+    version: str = ""
+    version_command: tuple[str, ...] = ()
+    version_needs: tuple[str, ...] = ()
 
     @property
     def is_python(self) -> bool:
@@ -50,9 +56,22 @@ class Tester:
             digest.update(Path(self.home or ".", name).read_bytes())
         return digest.hexdigest()[:12]
 
+    def unpack(self, folder: str) -> None:
+        for name, content in self.attachments.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(content)
+            Path(folder, name).chmod(0o700)
+
+    def filled(self, words: Iterable[str], folder: str, **values: str) -> list[str]:
+        values |= {"python": sys.executable, "here": self.home or folder}
+        return [re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), word) for word in words]
+
     def packed(self) -> "Tester":
         """The same tester, for a machine that does not see our files."""
-        contents = {name: Path(self.home or ".", name).read_bytes() for name in self.needs}
+        contents = {
+            name: Path(self.home or ".", name).read_bytes()
+            for name in self.needs + self.version_needs
+        }
         return replace(self, home=None, attachments=self.attachments | contents)
 
 
@@ -73,7 +92,7 @@ def _resolve(name: str | None, request: Any) -> list[Tester]:
     text = os.fspath(request).strip()
     if text in BUILTIN:
         if text in PEERS and text != "highs":
-            find_program("z3" if text.startswith("z3") else "yices-smt2")
+            find_program(program_of(text))
         return [_python(name or text, text, Path())]
     if text.lower().endswith(".toml"):
         with located(text):
@@ -110,7 +129,11 @@ def _pickled(name: str, function: Callable[..., Any]) -> Tester:
     finally:
         if is_users:
             cloudpickle.unregister_pickle_by_value(module)
-    return replace(_python(name, PICKLED, Path()), attachments={PICKLED: content})
+    return replace(
+        _python(name, PICKLED, Path()),
+        attachments={PICKLED: content},
+        version=f"digest {fingerprint(function)}",
+    )
 
 
 def _from_toml(path: Path) -> list[Tester]:
@@ -125,12 +148,37 @@ def _from_toml(path: Path) -> list[Tester]:
     testers = []
     for name, table in tables.items():
         with located(f"testers.{name}"):
-            testers.append(_from_table(name, table, path.resolve().parent))
+            home = path.resolve().parent
+            testers.append(_versioned(_from_table(name, table, home), table, home))
     return testers
 
 
+def _versioned(tester: Tester, table: dict[str, Any], home: Path) -> Tester:
+    if "version" in table and "version_command" in table:
+        raise InputError("expected either a version or a version_command")
+    if "version_command" in table:
+        words, local = _words(table, "version_command", home)
+        root = tester.home or str(home)
+        places = {f"{{here}}/{word}": os.path.relpath(home / word, root) for word in local}
+        command = tuple(f"{{here}}/{places[word]}" if word in places else word for word in words)
+        return replace(
+            tester,
+            home=root,
+            version_command=command,
+            version_needs=tuple(filter(_stays_inside, places.values())),
+        )
+    if "version" not in table:
+        return tester
+    version = table["version"]
+    if not isinstance(version, str) or not 0 < len(version.strip()) <= LONGEST_VERSION:
+        raise InputError('version: expected a short text in quotes, such as "1.10"')
+    return replace(tester, version=version.strip())
+
+
 def _from_table(name: str, table: Any, home: Path) -> Tester:
-    files.require_keys(table, [], ["command", "callable", "format", "files"])
+    files.require_keys(
+        table, [], ["command", "callable", "format", "files", "version", "version_command"]
+    )
     if ("command" in table) == ("callable" in table):
         raise InputError("expected either a command or a callable")
     extra = tuple(map(str, as_list(table.get("files", []), "files")))
@@ -147,20 +195,23 @@ def _from_table(name: str, table: Any, home: Path) -> Tester:
         )
     if (suffix := str(table.get("format", "json")).lower().lstrip(".")) not in ("json", *FORMATS):
         raise InputError(f"format: expected json or one of {', '.join(FORMATS)}")
-    try:
-        words = (
-            shlex.split(table["command"]) if isinstance(table["command"], str) else table["command"]
-        )
-    except ValueError as error:
-        raise InputError(f"command: {error}") from None
-    words = [str(word).removeprefix("{here}/") for word in as_list(words, "command")]
-    local = [word for word in words if os.path.isfile(home / word) and not os.path.isabs(word)]
-    if not words or not (words[0] in ("{python}", *local) or shutil.which(words[0])):
-        raise InputError(f"command: the program {words[0] if words else ''!r} was not found")
-    command = [f"{{here}}/{word}" if word in local else word for word in words]
-    if not any("{problem}" in word for word in words):
+    command, local = _words(table, "command", home)
+    if not any("{problem}" in word for word in command):
         command.append("{problem}")
     return Tester(name, tuple(command), suffix, str(home), (*filter(_stays_inside, local), *extra))
+
+
+def _words(table: dict[str, Any], key: str, home: Path) -> tuple[list[str], list[str]]:
+    """A command's words, and the files beside the TOML file that it names."""
+    try:
+        words = shlex.split(table[key]) if isinstance(table[key], str) else table[key]
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
+    words = [str(word).removeprefix("{here}/") for word in as_list(words, key)]
+    local = [word for word in words if os.path.isfile(home / word) and not os.path.isabs(word)]
+    if not words or not (words[0] in ("{python}", *local) or shutil.which(words[0])):
+        raise InputError(f"{key}: the program {words[0] if words else ''!r} was not found")
+    return [f"{{here}}/{word}" if word in local else word for word in words], local
 
 
 def _stays_inside(name: str) -> bool:

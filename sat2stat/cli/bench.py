@@ -1,7 +1,9 @@
 """The `bench` and `report` commands."""
 
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,12 +36,19 @@ def bench(
     memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,
     jobs: console.Jobs = None,
     scheduler: console.Scheduler = None,
+    mix_versions: Annotated[
+        bool, typer.Option("--mix-versions", help="Resume although a tester's version changed.")
+    ] = False,
 ) -> None:
     """Run testers on a suite. The same command resumes after any interruption."""
     from sat2stat.bench.campaign import run_campaign
 
     console.require_output(output)
-    with console.working_on("starting") as show:
+    with (
+        console.working_on("starting") as show,
+        warnings.catch_warnings(action="always", category=UserWarning),
+    ):
+        warnings.showwarning = lambda message, *_, **__: console.warn(str(message))
         counts = run_campaign(
             suite,
             testers,
@@ -48,6 +57,7 @@ def bench(
             memory_mb=memory,
             jobs=jobs,
             scheduler=scheduler,
+            mix_versions=mix_versions,
             progress=lambda run, done, total: show(f"[{done}/{total}] {run.tester}: {run.outcome}"),
         )
     outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
@@ -57,7 +67,8 @@ def bench(
 def report(
     results: Annotated[list[str], typer.Argument(metavar="RESULTS...")],
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV and PDF.")
+        str | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV, LaTeX and PDF."),
     ] = None,
 ) -> None:
     """Compare the testers of a campaign. Wrong answers come first."""
@@ -68,22 +79,37 @@ def report(
     _print_scores(scores)
     if output is not None:
         say()
-        say(f"{Path(output, 'index.html')} has the plots; the CSV and PDF files are beside it")
+        say(f"{Path(output, 'index.html')} has the plots; CSV, LaTeX and PDF files are beside it")
 
 
 def _print_scores(scores: "Scores") -> None:
-    from sat2stat.bench.scores import COLUMNS
+    from sat2stat.bench.scores import COLUMNS, FAMILY_COLUMNS
 
     wrong = scores.wrong
     say(
         f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
     )
     for run in wrong[:_SHOWN_WRONG]:
-        say(f"  {run.tester} on {run.instance} ({run.family}, {run.size}): {run.detail}")
+        say(f"  {run.tester} on {run.label} ({run.instance}): {run.detail}")
     if len(wrong) > _SHOWN_WRONG:
         say(f"  and {len(wrong) - _SHOWN_WRONG} more")
+    for note in scores.caveats:
+        say(note)
+    _print_table(COLUMNS, scores.table, names=1)
+    if len(scores.by_family) > len(scores.table):
+        _print_table(FAMILY_COLUMNS, scores.by_family, names=2)
     say()
-    rows = [COLUMNS, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in scores.table)]
+    for tester, version in scores.versions.items():
+        say(f"version of {tester}: {version}")
+    for machine in scores.machines:
+        say(f"machine: {machine}")
+
+
+def _print_table(header: Sequence[str], table: Sequence[Sequence[Any]], names: int) -> None:
+    """The first `names` columns hold text, and the last one PAR-2."""
+    rows = [header, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in table)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+    say()
+    for row in rows:
+        left = map(str.ljust, row[:names], widths)
+        say("  ".join([*left, *map(str.rjust, row[names:], widths[names:])]))

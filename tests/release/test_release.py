@@ -95,6 +95,7 @@ def test_stored_certificates(problem, certificate):
     assert sat2stat.check_certificate(STORED / problem, STORED / certificate)
 
 
+@pytest.mark.filterwarnings("ignore:.*are unknown")
 def test_stored_suite_and_results_resume():
     for entry in read_manifest(STORED / "suite"):
         assert entry.content(STORED / "suite")
@@ -113,3 +114,16 @@ def test_stored_suite_and_results_resume():
         ("search", 0, 2, 0),
         ("echo", 0, 0, 2),
     ]
+
+
+def test_stored_results_with_versions_and_a_plan():
+    scores = sat2stat.write_report(STORED / "results-2.jsonl")
+    assert scores.versions["yices"] == "Yices 2.6.5, sat2stat 0.1.0"
+    assert "2 of 10 runs are missing" in scores.incomplete
+    assert all(run.cpu_seconds and run.machine and run.label for run in scores.runs)
+
+
+def test_stored_results_say_that_their_versions_are_unknown():
+    scores = sat2stat.write_report(STORED / "results.jsonl")
+    assert scores.versions == {"search": "unknown", "echo": "unknown"}
+    assert any("unknown" in note for note in scores.caveats)

@@ -209,4 +209,5 @@ if os.path.dirname(__file__) == os.path.dirname(sys.argv[1]): print("s NOT-STATI
             process.wait()
     results = read_results("r.jsonl")[1]
     assert [result.outcome for result in results] == ["correct"] * 8
+    assert all(result.version and result.machine and result.cpu_seconds for result in results)
     assert len({result.instance for result in results}) == 8

@@ -1,0 +1,129 @@
+"""A report's tables for a paper. They need no package, and fit the width of the text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from sat2stat.bench.results import hardware
+from sat2stat.bench.scores import Scores
+
+MARK = "% Written by sat2stat report."
+_LINES = 30  # of one table, so that it fits a page with its caption
+_TESTERS = 4  # columns of one table by family
+_LINE_LETTERS = 18  # about what a line of the first column holds
+_SPECIAL = {
+    **{c: f"\\{c}" for c in "&%#_{}"},
+    **{c: f"\\ensuremath{{{c}}}" for c in "<>|"},
+    **{c: f"\\texttt{{\\char{ord(c)}}}" for c in '\\^~"`$'},
+    "-": "-{}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "ł": r"\l{}",
+    "\u2013": "--",
+    "\u2014": "---",
+}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030b\u030c\u0327", "`'^~\"rHvc", strict=True)
+)
+
+
+def escaped(text: str) -> str:
+    """Text that pdflatex prints as it is, and can break where a word is long."""
+
+    def word(found: re.Match[str]) -> str:
+        joint = r"\allowbreak{}" if len(found[0]) > _LINE_LETTERS * 2 // 3 else ""
+        return joint.join(map(_letter, found[0]))
+
+    return re.sub(r"\S+", word, " ".join(unicodedata.normalize("NFC", text).split()))
+
+
+def _letter(letter: str) -> str:
+    if letter in _SPECIAL or " " <= letter <= "~":
+        return _SPECIAL.get(letter, letter)
+    base, *marks = unicodedata.normalize("NFD", letter)
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)([A-Z]+)", unicodedata.name(letter, ""))
+    if greek and "\u03b1" <= letter <= "\u03c9":
+        return f"\\ensuremath{{\\{greek[1].lower().replace('lamda', 'lambda')}}}"
+    return f"[U+{ord(letter):04X}]"
+
+
+def summary_table(scores: Scores) -> str:
+    header = ["Tester", "Solved", "Wrong", "Timeout", "Other", "PAR-2", "CPU"]
+    versions, cpu = scores.versions, scores.cpu_seconds
+    rows = {}
+    for row in sorted(scores.table, key=lambda row: row[-1]):
+        name, wrong, solved, timeout = str(row[0]), int(row[1]), int(row[2]), int(row[4])
+        other = scores.instances - solved - wrong - timeout
+        spent = "--" if cpu[name] is None else f"{cpu[name]:.2f}"
+        rows[name] = [*map(str, (solved, wrong, timeout, other)), f"{row[-1]:.3f}", spent]
+    caption = (
+        f"Testers on {scores.instances} instances. PAR-2 is the mean time in seconds, with "
+        "anything but a correct answer counted as twice the limit; CPU is the total in seconds. "
+        "Other runs gave no answer, ran out of memory, crashed or were not made."
+    )
+    tables = []
+    for names in _pages({name: name + versions[name] for name in rows}):
+        used = "; ".join(f"{name}: {versions[name]}" for name in names)
+        note = f"{_conditions(scores)} Versions: {escaped(used)}."
+        tables.append(_table(caption, "r" * 6, header, {n: rows[n] for n in names}, note))
+    return "\n".join([MARK, *tables])
+
+
+def family_table(scores: Scores) -> str:
+    cells = {(row[0], row[1]): f"{row[4]} ({row[-1]:.2f})" for row in scores.by_family}
+    sizes = {row[0]: row[2] for row in scores.by_family}
+    caption = "Instances solved in each family, with PAR-2 in seconds in parentheses."
+    tables = []
+    for start in range(0, len(scores.testers), _TESTERS):
+        testers = scores.testers[start : start + _TESTERS]
+        header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
+        for names in _pages({family: family for family in sizes}):
+            rows = {n: [str(sizes[n]), *(cells[n, tester] for tester in testers)] for n in names}
+            tables.append(_table(caption, "r" * len(header[1:]), header, rows, _conditions(scores)))
+    return "\n".join([MARK, *tables])
+
+
+def _conditions(scores: Scores) -> str:
+    kinds = "; ".join(sorted({hardware(machine) for machine in scores.machines}))
+    warning = f"\\textbf{{{escaped(scores.incomplete)}}} " if scores.incomplete else ""
+    return f"{warning}Time limit: {scores.timeout:g}~s. Machine: {escaped(kinds)}."
+
+
+def _pages(texts: dict[str, str]) -> list[list[str]]:
+    pages: list[list[str]] = [[]]
+    used = 0
+    for name, text in texts.items():
+        lines = 1 + len(name) // _LINE_LETTERS + (len(text) - len(name)) // (4 * _LINE_LETTERS)
+        if used and used + lines > _LINES:
+            pages.append([])
+            used = 0
+        pages[-1].append(name)
+        used += lines
+    return pages
+
+
+def _box(text: str, width: float, ragged: str, anchor: str) -> str:
+    return f"\\parbox[{anchor}]{{{width}\\linewidth}}{{\\{ragged}\\strut {escaped(text)}\\strut}}"
+
+
+def _table(
+    caption: str, columns: str, header: Sequence[str], rows: dict[str, list[str]], note: str
+) -> str:
+    body = ([_box(name, 0.24, "raggedright", "t"), *cells] for name, cells in rows.items())
+    return "\n".join(
+        [
+            r"\begin{table}[tp]",
+            f"\\caption{{{caption}}}",
+            r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            f"\\begin{{tabular*}}{{\\linewidth}}{{@{{\\extracolsep{{\\fill}}}}l{columns}@{{}}}}",
+            r"\hline\noalign{\smallskip}",
+            " & ".join(header) + r" \\ \noalign{\smallskip}\hline\noalign{\smallskip}",
+            *(" & ".join(cells) + r" \\" for cells in body),
+            r"\noalign{\smallskip}\hline",
+            r"\end{tabular*}\par\smallskip",
+            f"\\parbox{{\\linewidth}}{{\\raggedright {note}}}",
+            "\\end{table}\n",
+        ]
+    )
