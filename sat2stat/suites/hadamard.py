@@ -33,7 +33,8 @@ def hadamard(order: int, seed: int) -> Problem:
         signs = np.array([[generator.choice((1, -1))] for _ in range(order)])
         matrix = (signs * matrix[generator.sample(range(order), order)]).T
     d = variables(order)
-    return (t * abs(d).max() - abs(matrix.tolist() @ d).sum()).at()
+    rows: list[list[int]] = matrix.tolist()
+    return (t * abs(d).max() - abs(rows @ d).sum()).at()
 
 
 def is_order(order: int) -> bool:

@@ -41,7 +41,8 @@ def split_matrix(columns: int, seed: int) -> list[list[int]]:
     while True:
         signs = [generator.choice((1, -1)) for _ in range(columns)]
         prime = generator.choice(_PRIMES)
-        residues, rows = _residues(generator, signs, prime, miss), []
+        residues = _residues(generator, signs, prime, miss)
+        rows: list[list[int]] = []
         while len(rows) < height - 1:
             if row := _row(generator, [entries] * columns, signs, 0):
                 rows.append(row)

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat.bench.results import Journal, Limits, Outcome, Run, read_results
 from sat2stat.cli import app
-from sat2stat.suites import generation
+from sat2stat.suites import generation, sources
 from sat2stat.suites import manifest as suite
 from sat2stat.suites.families import FAMILIES, Family
 from sat2stat.validation_campaign import run_validation_campaign
@@ -70,7 +70,7 @@ def test_generate_resumes_after_a_kill(kill, monkeypatch):
     with open(Path("killed", suite.PROGRESS), "a") as stream:
         stream.write('{"entry": {"na')
     sat2stat.generate("ksat", "whole", sizes=[4], seeds=46)
-    built, decided = (spy(monkeypatch, generation, name) for name in ("_build", "decide"))
+    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, generation, "decide")
     sat2stat.generate("ksat", "killed", sizes=[4], seeds=46)
     assert (len(built), len(decided)) == (3, 3)
     assert contents("killed") == contents("whole")
