@@ -27,6 +27,7 @@ MOST_VARIABLES = 50
 MOST_ARMS = 400
 MOST_PIECES = 2_000
 MOST_FACES = 10_000
+MOST_RAY_PAIRS = 3_000_000  # over all the cones that are split; a cut compares rays in pairs
 
 
 class _Piece(NamedTuple):
@@ -67,12 +68,15 @@ def _pieces(model: Model, deadline: Deadline) -> Iterator[_Piece]:
     """The full-dimensional cones. Arms that are equal all over a cone do not split it."""
     nodes = list(model.nodes.items())
     stack: list[tuple[Cone, dict[int, Form]]] = [(Cone.whole(model.variables()), {})]
+    pairs = 0
     while stack:
         deadline.check()
         cone, linear = stack.pop()
         if len(linear) == len(nodes):
             yield _Piece(cone, substituted(model.output, linear))
             continue
+        pairs += len(cone.rays) ** 2
+        limits.require_within(pairs, MOST_RAY_PAIRS, "or more pairs of edges to compare")
         symbol, node = nodes[len(linear)]
         choices = distinct(substituted(arm, linear) for arm in arms(node))
         for largest in choices:
