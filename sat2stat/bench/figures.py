@@ -216,5 +216,5 @@ def png(figure: Figure) -> bytes:
         pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     picture = Image.frombytes("RGBA", size, pixels).convert("RGB")
     stream = io.BytesIO()
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(stream, "png")
+    picture.quantize(128, Image.Quantize.FASTOCTREE).save(stream, "png")
     return stream.getvalue()

@@ -40,7 +40,7 @@ def escaped(text: str) -> str:
 def _letter(letter: str) -> str:
     if letter in _SPECIAL or " " <= letter <= "~":
         return _SPECIAL.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)([A-Z]+)", unicodedata.name(letter, ""))

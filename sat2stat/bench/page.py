@@ -17,8 +17,8 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
        color: #1b1b1b; background: #fff }
 div { overflow: auto; max-height: 26rem } table { border-collapse: collapse; width: 100% }
-th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left }
-td { overflow-wrap: anywhere; min-width: 9rem } td.number { min-width: 0; white-space: nowrap }
+th, td { padding: .25rem .4rem; font-size: .9rem; border-bottom: 1px solid #ddd; text-align: left }
+td { overflow-wrap: anywhere; min-width: 7rem } td.number { min-width: 0; white-space: nowrap }
 th { position: sticky; top: 0; background: #f3f3f3 } img { max-width: 100% }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .caveat { background: #fff3cd; border-left: 4px solid #c77700; padding: .5rem .8rem }
