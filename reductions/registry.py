@@ -41,9 +41,9 @@ def reduction_named(to: Choice) -> Reduction:
     if not isinstance(to, str):
         raise InputError(f"expected a reduction's name, a function or a Reduction, not {brief(to)}")
     path, _, member = to.rpartition(":")
-    if path.endswith(".py"):
+    if path.lower().endswith(".py"):
         return from_script(Script.read(path), member)
-    if to.endswith(".py"):
+    if to.lower().endswith(".py"):
         raise InputError(f"{to}: name the function too, as in {to}:build")
     if to not in REDUCTIONS:
         hint = suggestion(to, REDUCTIONS)
