@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from solvers.kernel import limits
+from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
 
 Clause: TypeAlias = tuple[int, ...]
@@ -17,8 +18,8 @@ Assignment: TypeAlias = tuple[int, ...]
 _MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried with them
 
 
-@dataclass(frozen=True, init=False)
-class Cnf:
+@dataclass(frozen=True, init=False, repr=False)
+class Cnf(Displayed):
     """Clauses of DIMACS literals over the variables 1 to `variables`.
 
     Parameters

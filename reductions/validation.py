@@ -28,6 +28,7 @@ from reductions.registry import (
 from reductions.user_code import UserCodeError
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import rational
@@ -45,8 +46,8 @@ DEFAULT_REDUCTIONS = "plt,nnt,anft"
 CRASHED = "the reduction failed"
 
 
-@dataclass(frozen=True)
-class Validation:
+@dataclass(frozen=True, repr=False)
+class Validation(Displayed):
     """One formula through one reduction. The fields are those of `validate --json`.
 
     Attributes

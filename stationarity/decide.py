@@ -57,7 +57,7 @@ def decide(
     notes = [*problem.warnings, *_other_question(problem, wanted, threshold, distance)]
 
     details: dict[str, Any] = {}
-    _LOG.info("%r: the %s test, with %s", problem, wanted.label, engine)
+    _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
 
     def answer() -> None:
         bound_distance(problem.local_model(inquiry.deadline), wanted, inquiry, bounds)

@@ -1,7 +1,6 @@
 """Run every tester on every instance of a suite, here or on a Dask cluster."""
 
 import math
-import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
@@ -16,6 +15,7 @@ from sat2stat.bench.results import Journal, Limits, Plan, Run
 from sat2stat.bench.runs import Job, Supervisors, described, execute, lost_run
 from sat2stat.bench.testers import testers_from
 from sat2stat.suites.manifest import read_manifest
+from sat2stat.workers import cores
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
 from stationarity.io.files import PathLike
 
@@ -115,7 +115,7 @@ def run_campaign(
             for e, t in missing()
         )
         runs = (
-            _here(waiting, jobs or _cores())
+            _here(waiting, jobs or cores())
             if scheduler is None
             else _on_dask(waiting, scheduler, jobs)
         )
@@ -128,10 +128,6 @@ def run_campaign(
                 if progress is not None:
                     progress(run, counts.total(), total)
     return dict(counts)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _here(waiting: Iterator[Job], workers: int) -> Generator[Run, None, None]:
