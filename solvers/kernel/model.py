@@ -1,20 +1,26 @@
 """The one model of a piecewise-linear function that engines, checker and exporters share."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+
+import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, scaled, substituted
+from solvers.kernel.node_table import Node, NodeTable
 from solvers.kernel.rational import HALF, ONE, Q, bit_size
+from solvers.kernel.rows import Rows
+from solvers.kernel.waves import evaluate
+
+__all__ = ["CONSTANT", "Model", "ModelBuilder", "Node", "abs_normal", "arms"]
 
 CONSTANT = -1
 """The symbol of the number 1. A local model never holds it."""
 
-Node: TypeAlias = tuple[Form, ...]
-"""One form z stands for abs(z); several stand for their maximum."""
+_FEW_NONZEROS = 300  # below this, dictionaries beat the fixed cost of arrays
 
 
 def arms(node: Node) -> Node:
@@ -28,11 +34,39 @@ class Model:
 
     Symbols below `dimension` are variables. Nodes are keyed by symbol, in rising order, and
     each uses only earlier symbols. Without constants the function is positively homogeneous.
+
+    The nodes are a dictionary, or a `NodeTable` where there may be millions. `table` gives
+    either as arrays.
     """
 
     dimension: int
-    nodes: dict[int, Node]
+    nodes: Mapping[int, Node]
     output: Form
+
+    @classmethod
+    def from_table(cls, dimension: int, table: NodeTable) -> "Model":
+        """The model whose output is the table's last node, which has one row."""
+        rows = table.rows.between(0, len(table.rows) - 1)
+        model = cls(
+            dimension, NodeTable(table.symbols[:-1], table.starts[:-1], rows), table.rows[-1]
+        )
+        vars(model)["table"] = table
+        return model
+
+    @cached_property
+    def table(self) -> NodeTable:
+        """The nodes, and after them the output as one more."""
+        nodes = NodeTable.of(self.nodes)
+        after = max(self.dimension - 1, nodes.symbols.max(initial=0)) + 1
+        return NodeTable(
+            np.append(nodes.symbols, after),
+            np.append(nodes.starts, len(nodes.rows) + 1),
+            Rows.stack(nodes.rows, Rows.of([self.output])),
+        )
+
+    @property
+    def _suits_arrays(self) -> bool:
+        return isinstance(self.nodes, NodeTable) and len(self.nodes.rows.symbols) > _FEW_NONZEROS
 
     def values(self, point: Form) -> Form:
         """The value of every symbol at a point; a symbol that is left out is zero."""
@@ -45,6 +79,8 @@ class Model:
         return values
 
     def __call__(self, point: Form) -> Q:
+        if self._suits_arrays and (found := evaluate(self.table, {**point, CONSTANT: ONE})):
+            return found.last
         return dot(self.output, self.values(point))
 
     def forms(self) -> Iterator[Form]:
@@ -53,7 +89,20 @@ class Model:
         yield self.output
 
     def nonzeros(self) -> int:
+        if self._suits_arrays:
+            return len(self.table.rows.symbols)
         return sum(map(len, self.forms()))
+
+    def has_constants(self) -> bool:
+        if self._suits_arrays:
+            return bool(self.table.rows.symbols.min() == CONSTANT)
+        return any(CONSTANT in form for form in self.forms())
+
+    def is_one_layer(self) -> bool:
+        """Whether every node is the absolute value of a form in the variables alone."""
+        if self._suits_arrays:
+            return bool(self.table.flat(self.dimension)[:-1].all())
+        return all(map(self.is_flat, self.nodes))
 
     def require_bounded_growth(self) -> None:
         """Refuse nested coefficients whose product, and so a value, would have too many digits."""
@@ -107,7 +156,7 @@ class Model:
 
         for form in forms:
             mark(form, raising, lowering)
-        for symbol, node in reversed(self.nodes.items()):
+        for symbol, node in reversed(list(self.nodes.items())):
             if not self.is_flat(symbol):
                 for arm in arms(node):
                     if symbol in raising:
@@ -118,7 +167,7 @@ class Model:
 
     def localised(self, point: Form, deadline: Deadline = NEVER) -> "Model":
         """The directional derivative at a point: only the ties there remain nodes."""
-        if not point and not any(CONSTANT in form for form in self.forms()):
+        if not point and not self.has_constants():
             return self
         values = self.values(point)
         smooth: dict[int, Form] = {CONSTANT: {}}

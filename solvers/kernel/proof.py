@@ -1,11 +1,17 @@
 """The steps of a no-descent proof. `docs/certificates.md` gives their meaning in full."""
 
 from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from solvers.kernel.forms import Form
-from solvers.kernel.rational import Q
+from solvers.kernel.integers import Indices
+from solvers.kernel.lists import Lists
+from solvers.kernel.rational import ZERO, Q
+from solvers.kernel.rows import Rows
 
 Row: TypeAlias = tuple[Literal["goal", "floor", "ceiling", "sign", "atom"], int, int]
 """An inequality in the variables and the node values t.
@@ -36,6 +42,39 @@ class Merge(NamedTuple):
     factor: Q
 
 
+@dataclass(frozen=True, eq=False)
+class Merges(Sequence[Merge]):
+    """Merges in arrays. Row i of `targets` is {into: factor}, or empty for the factor 0."""
+
+    nodes: Indices
+    targets: Rows
+
+    @classmethod
+    def of(cls, merges: Sequence[Merge]) -> "Merges":
+        if isinstance(merges, Merges):
+            return merges
+        nodes = np.array([merge.node for merge in merges], np.int64)
+        return cls(nodes, Rows.of({into: factor} if factor else {} for _, into, factor in merges))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, index: int) -> Merge:  # type: ignore[override]
+        return _merge(int(self.nodes[index]), self.targets[index])
+
+    def __iter__(self) -> Iterator[Merge]:
+        return map(_merge, self.nodes.tolist(), self.targets)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _merge(node: int, target: Form) -> Merge:
+    return Merge(node, *next(iter(target.items()), (node, ZERO)))
+
+
 class Lemma(NamedTuple):
     """A clause whose negation is contradictory: outright, or for each arm of the node `split`."""
 
@@ -51,6 +90,31 @@ class Step(NamedTuple):
     hints: "array[int]"
 
 
+@dataclass(frozen=True, eq=False)
+class Steps(Sequence[Step]):
+    """Steps in arrays: step i has clauses[i] and hints[i]."""
+
+    clauses: Lists
+    hints: Lists
+
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> "Steps":
+        if isinstance(steps, Steps):
+            return steps
+        return cls(Lists.of(step.clause for step in steps), Lists.of(step.hints for step in steps))
+
+    def __len__(self) -> int:
+        return len(self.clauses)
+
+    def __getitem__(self, index: int) -> Step:  # type: ignore[override]
+        return Step(self.clauses[index], array("i", self.hints[index]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
 @dataclass(frozen=True)
 class Refutation:
     """Shows that `goal` is nowhere negative. Clauses count from 1: lemmas first, then steps."""
@@ -58,12 +122,12 @@ class Refutation:
     goal: Form
     booleans: tuple[Boolean, ...]
     lemmas: tuple[Lemma, ...]
-    steps: tuple[Step, ...]
+    steps: Sequence[Step]
 
 
 @dataclass(frozen=True)
 class Proof:
     """Shows that a model has no descent: after the merges, it is the sum of the parts' goals."""
 
-    merges: tuple[Merge, ...]
+    merges: Sequence[Merge]
     parts: tuple[Refutation, ...]

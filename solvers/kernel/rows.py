@@ -1,0 +1,235 @@
+"""Many sparse rational forms in four arrays: compressed rows of integers over a denominator each.
+
+A dictionary of rationals costs a microsecond and a hundred bytes for each nonzero; here that is
+tens of nanoseconds and sixteen bytes. The central operation is the exact product `weights @ rows`:
+substituting, summing groups and splitting goals are all cases of it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.kernel.forms import Form
+from solvers.kernel.integers import Indices, Integers, gcd, gcds, integers, lcms, sums, times
+from solvers.kernel.lists import compact, gather, owners_of, positions_in, starts_of
+from solvers.kernel.rational import Q
+
+_CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Sequence[Form]):
+    """Row i has the entries from starts[i] to starts[i + 1], all over denominators[i] > 0.
+
+    Within a row the symbols rise and no numerator is zero. A row need not be in lowest terms.
+    Only the weights of a product, and the terms given to `summed`, may break these rules.
+    """
+
+    starts: Indices
+    symbols: Indices
+    numerators: Integers
+    denominators: Integers
+
+    @classmethod
+    def of(cls, forms: Iterable[Form]) -> "Rows":
+        if isinstance(forms, Rows):
+            return forms
+        listed = list(forms)
+        starts = starts_of(np.fromiter(map(len, listed), np.int64, len(listed)))
+        symbols = np.fromiter(chain.from_iterable(listed), np.int64, starts[-1])
+        values = list(chain.from_iterable(map(dict.values, listed)))
+        numerators = integers([value.numerator for value in values])
+        denominators = integers([value.denominator for value in values])
+        return cls.from_fractions(starts, symbols, numerators, denominators)
+
+    @classmethod
+    def from_fractions(
+        cls, starts: Indices, symbols: Indices, numerators: Integers, denominators: Integers
+    ) -> "Rows":
+        """From terms in any order, each with a positive denominator of its own."""
+        common = lcms(denominators, starts)
+        numerators = times(numerators, common[owners_of(starts)] // denominators)
+        return cls(starts, symbols, numerators, common).summed()
+
+    @classmethod
+    def units(cls, symbols: Indices) -> "Rows":
+        """One row for each symbol, which is that symbol alone."""
+        ones = np.ones(len(symbols), np.int64)
+        return cls(np.arange(len(symbols) + 1), symbols, ones, ones)
+
+    @classmethod
+    def stack(cls, *parts: "Rows") -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            starts_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.symbols for part in parts]),
+            np.concatenate([part.numerators for part in parts]),
+            np.concatenate([part.denominators for part in parts]),
+        )
+
+    @property
+    def lengths(self) -> Indices:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def owners(self) -> Indices:
+        """For each entry, its row."""
+        return owners_of(self.starts)
+
+    def count(self, is_counted: NDArray[np.bool_]) -> Indices:  # type: ignore[override]
+        """For each row, how many of its entries are marked."""
+        return np.diff(starts_of(is_counted)[self.starts])
+
+    def take(self, chosen: Indices) -> "Rows":
+        starts, entries = gather(self.starts, chosen)
+        return Rows(
+            starts, self.symbols[entries], self.numerators[entries], self.denominators[chosen]
+        )
+
+    def between(self, first: int, stop: int) -> "Rows":
+        """The rows from `first` up to `stop`, without a copy."""
+        starts = self.starts[first : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Rows(
+            starts - starts[0],
+            self.symbols[entries],
+            self.numerators[entries],
+            self.denominators[first:stop],
+        )
+
+    def where(self, is_kept: NDArray[np.bool_]) -> "Rows":
+        """The same rows with the marked entries alone."""
+        starts = starts_of(is_kept)[self.starts]
+        return Rows(starts, self.symbols[is_kept], self.numerators[is_kept], self.denominators)
+
+    def with_symbols(self, symbols: Indices) -> "Rows":
+        return Rows(self.starts, symbols, self.numerators, self.denominators)
+
+    def with_numerators(self, numerators: Integers) -> "Rows":
+        return Rows(self.starts, self.symbols, numerators, self.denominators)
+
+    def scaled(self, numerators: Integers, denominators: Integers) -> "Rows":
+        """Row i times numerators[i] / denominators[i]; an array of one entry serves all rows."""
+        factors = numerators if len(numerators) == 1 else np.repeat(numerators, self.lengths)
+        above, below = times(self.numerators, factors), times(self.denominators, denominators)
+        return Rows(self.starts, self.symbols, above, below)._tidied()
+
+    def __neg__(self) -> "Rows":
+        return self.with_numerators(-self.numerators)
+
+    def __add__(self, other: "Rows") -> "Rows":
+        """Row by row."""
+        count = len(self)
+        pairs = np.arange(2 * count).reshape(2, count).T.ravel()
+        ones = np.ones(2 * count, np.int64)
+        return Rows(2 * np.arange(count + 1), pairs, ones, ones[:count]) @ Rows.stack(self, other)
+
+    def __matmul__(self, table: "Rows") -> "Rows":
+        """Each row with its symbol i replaced by row i of the table."""
+        sizes = table.starts[self.symbols + 1] - table.starts[self.symbols]
+        terms_before = starts_of(sizes)[self.starts]
+        if terms_before[-1] <= _CHUNK_TERMS:
+            return self._product(table)
+        marks = np.arange(_CHUNK_TERMS, terms_before[-1], _CHUNK_TERMS)
+        cuts = np.unique([0, *np.searchsorted(terms_before, marks), len(self)]).tolist()
+        return Rows.stack(*(self.between(*cut)._product(table) for cut in pairwise(cuts)))
+
+    def _product(self, table: "Rows") -> "Rows":
+        picked = table.take(self.symbols)
+        common = lcms(picked.denominators, self.starts)
+        factors = times(self.numerators, np.repeat(common, self.lengths) // picked.denominators)
+        terms = times(np.repeat(factors, picked.lengths), picked.numerators)
+        below = times(common, self.denominators)
+        return Rows(picked.starts[self.starts], picked.symbols, terms, below).summed()
+
+    def summed(self) -> "Rows":
+        """Proper rows, from terms whose symbols may repeat and come in any order."""
+        keys = self._keys(self.owners, self.symbols)
+        if (keys[1:] > keys[:-1]).all():
+            return self._tidied()
+        order = np.argsort(keys, kind="stable")  # merges the sorted runs that it finds
+        keys = keys[order]
+        is_first = np.ones(len(keys) + 1, bool)
+        np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
+        runs = np.flatnonzero(is_first)
+        return Rows(
+            starts_of(is_first[:-1])[self.starts],
+            self.symbols[order[runs[:-1]]],
+            sums(self.numerators[order], runs),
+            self.denominators,
+        )._tidied()
+
+    def _keys(self, rows: Indices, symbols: Indices) -> Integers:
+        """Numbers that order entries by row and then by symbol. The least symbol is -1."""
+        width = int(max(self.symbols.max(initial=0), symbols.max(initial=0))) + 2
+        keys: Integers = (rows if width * (len(self) + 1) < 2**63 else rows.astype(object)) * width
+        keys += symbols
+        return keys
+
+    def _tidied(self) -> "Rows":
+        """Without zeros, in lowest terms, and as int64 if that fits."""
+        rows = self if self.numerators.all() else self.where(self.numerators != 0)
+        above, below = rows.numerators, rows.denominators
+        if (below > 1).any():
+            divisors = gcd(gcds(above, rows.starts), below)
+            if (divisors > 1).any():
+                above, below = above // np.repeat(divisors, rows.lengths), below // divisors
+        above, below = (integers(a) if a.dtype == object else a for a in (above, below))
+        return Rows(rows.starts, rows.symbols, above, below)
+
+    def substituted(self, symbols: Indices, replacements: "Rows") -> "Rows":
+        """The rows with each of some rising symbols replaced, all at once, by its row."""
+        distinct, places = compact(self.symbols)
+        found = positions_in(symbols, distinct)
+        touched = np.flatnonzero(self.count((found >= 0)[places]))
+        table = Rows.stack(replacements, Rows.units(distinct))
+        picks = np.where(found >= 0, found, len(replacements) + np.arange(len(distinct)))
+        weights = self.with_symbols(picks[places])
+        if 2 * len(touched) > len(self):
+            return weights @ table
+        order = np.arange(len(self))
+        order[touched] = len(self) + np.arange(len(touched))
+        return Rows.stack(self, weights.take(touched) @ table).take(order) if len(touched) else self
+
+    def find(self, rows: Indices, symbols: Indices) -> Indices:
+        """The entry of each symbol in its row; -1 where it has none."""
+        keys = self._keys(np.concatenate([self.owners, rows]), np.append(self.symbols, symbols))
+        return positions_in(keys[: len(self.symbols)], keys[len(self.symbols) :])
+
+    def equal(self, other: "Rows") -> NDArray[np.bool_]:
+        """Row by row, whether two tables of one height hold the same forms."""
+        is_equal: NDArray[np.bool_] = self.lengths == other.lengths
+        alike = np.flatnonzero(is_equal)
+        first, second = (self, other) if is_equal.all() else (self.take(alike), other.take(alike))
+        left = times(first.numerators, np.repeat(second.denominators, first.lengths))
+        right = times(second.numerators, np.repeat(first.denominators, first.lengths))
+        is_equal[alike] = first.count((first.symbols != second.symbols) | (left != right)) == 0
+        return is_equal
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> Form:  # type: ignore[override]
+        index = range(len(self))[index]
+        entries = slice(self.starts[index], self.starts[index + 1])
+        below = repeat(self.denominators.item(index))
+        values = map(Q, self.numerators[entries].tolist(), below)
+        return dict(zip(self.symbols[entries].tolist(), values, strict=True))
+
+    def __iter__(self) -> Iterator[Form]:
+        below = np.repeat(self.denominators, self.lengths).tolist()
+        symbols, values = self.symbols.tolist(), list(map(Q, self.numerators.tolist(), below))
+        for start, stop in pairwise(self.starts.tolist()):
+            yield dict(zip(symbols[start:stop], values[start:stop], strict=True))
+
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, Sequence) or len(self) != len(other):
+            return False
+        return bool(self.equal(Rows.of(other)).all())
+
+    __hash__ = None  # type: ignore[assignment]
