@@ -3,13 +3,15 @@
 import ctypes
 import os
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import pairwise
 from typing import Any, Self
 
 from pysat.solvers import Solver
 
 from solvers.kernel.deadline import Deadline
+from solvers.kernel.lists import Lists
 
 SEARCH_SOLVER = "cadical195"
 _SMALL_FORMULA = range(400, 2000)  # clauses
@@ -18,6 +20,7 @@ _SLICE = 40_000_000  # conflicts times clauses, which takes well under a second
 _FEWEST_CONFLICTS, _MOST_CONFLICTS = 200, 20_000  # in a slice; short ones disturb the search
 _SLICE_SECONDS = 0.7  # after a longer slice, the next is halved
 _WORK_PER_CONFLICT = 20
+_CLAUSES_AT_ONCE = 20_000  # as Python lists, between two looks at the deadline
 _POLL_SECONDS = 0.05
 
 
@@ -34,6 +37,7 @@ class SatSolver:
         self._worker = ThreadPoolExecutor(max_workers=1)
         self._has_proof = with_proof
         self._name = name
+        self.added: list[Lists | Sequence[int]] = []
         self._clauses = 0
         self._refuted = False
 
@@ -51,7 +55,25 @@ class SatSolver:
     def add(self, clause: Sequence[int]) -> None:
         self._clauses += 1
         self._refuted = self._refuted or not clause
+        self.added.append(clause)
         self.backend.add_clause(clause)
+
+    def add_all(self, clauses: Lists, deadline: Deadline) -> None:
+        self._clauses += len(clauses)
+        self._refuted = self._refuted or not clauses.lengths.all()
+        self.added.append(clauses)
+        add = self.backend.solver.add_clause
+        for first in range(0, len(clauses), _CLAUSES_AT_ONCE):
+            deadline.check()
+            starts = clauses.starts[first : first + _CLAUSES_AT_ONCE + 1]
+            literals = clauses.items[starts[0] : starts[-1]].tolist()
+            for start, stop in pairwise((starts - starts[0]).tolist()):
+                add(literals[start:stop])
+
+    def clauses(self) -> Iterator[Sequence[int]]:
+        """All that were added, in order."""
+        for entry in self.added:
+            yield from entry if isinstance(entry, Lists) else [entry]
 
     def solve(self, deadline: Deadline) -> list[int] | None:
         """A model, as literals of the variables seen so far; None if there is none."""
@@ -103,17 +125,12 @@ class QuickSolver(SatSolver):
 
     def __init__(self) -> None:
         super().__init__()
-        self._opening: list[Sequence[int]] | None = []
-
-    def add(self, clause: Sequence[int]) -> None:
-        super().add(clause)
-        if self._opening is not None:
-            self._opening.append(clause)
+        self._has_opened = False
 
     def search(self, deadline: Deadline) -> Generator[float, None, list[int] | None]:
-        clauses, self._opening = self._opening or [], None
-        if len(clauses) in _SMALL_FORMULA:
-            with Solver(name="minisat22", bootstrap_with=clauses) as opener:
+        is_first, self._has_opened = not self._has_opened, True
+        if is_first and self._clauses in _SMALL_FORMULA:
+            with Solver(name="minisat22", bootstrap_with=self.clauses()) as opener:
                 opener.conf_budget(_OPENING_CONFLICTS)
                 if (satisfiable := self._run_whole(opener, deadline)) is not None:
                     return list(opener.get_model()) if satisfiable else None
