@@ -2,23 +2,27 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from solvers.backends.sat import SatSolver
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.proof import Clause, Step
+from solvers.kernel.lists import Lists
+from solvers.kernel.proof import Clause, Step, Steps
 
 
-def refute_through_drup(inputs: Mapping[int, Clause], deadline: Deadline) -> list[Step]:
+def refute_through_drup(inputs: Sequence[Sequence[int]], deadline: Deadline) -> Steps:
     """Refute the clauses with Glucose, and find each learnt clause's hints by propagation."""
+    for index, given in enumerate(inputs):
+        if not given:
+            return Steps(Lists.of([()]), Lists.of([(index,)]))
     with SatSolver("glucose4", with_proof=True) as solver:
-        for clause in inputs.values():
+        for clause in inputs:
             solver.add(clause)
         solver.solve(deadline)
         lines = solver.backend.get_proof() or []
     learnt = [tuple(map(int, line.split()[:-1])) for line in lines if not line.startswith("d")]
     propagator = _Propagator()
-    for index, clause in inputs.items():
+    for index, clause in enumerate(inputs):
         propagator.add(index, clause)
     steps: list[Step] = []
     for clause in [*learnt, ()]:
@@ -27,7 +31,21 @@ def refute_through_drup(inputs: Mapping[int, Clause], deadline: Deadline) -> lis
         if not clause:
             break
         propagator.add(~(len(steps) - 1), clause)
-    return steps
+    return _trimmed(steps)
+
+
+def _trimmed(steps: list[Step]) -> Steps:
+    """The steps on which the last one rests."""
+    needed = {~(len(steps) - 1)}
+    for index in reversed(range(len(steps))):
+        if ~index in needed:
+            needed.update(steps[index].hints)
+    kept = [index for index in range(len(steps)) if ~index in needed]
+    renamed = {~index: ~place for place, index in enumerate(kept)}
+    return Steps(
+        Lists.of(steps[index].clause for index in kept),
+        Lists.of([renamed.get(hint, hint) for hint in steps[index].hints] for index in kept),
+    )
 
 
 class _Propagator:
@@ -38,7 +56,7 @@ class _Propagator:
         self._units: list[int] = []
         self._watchers: defaultdict[int, list[int]] = defaultdict(list)
 
-    def add(self, reference: int, clause: Clause) -> None:
+    def add(self, reference: int, clause: Sequence[int]) -> None:
         literals = self._clauses[reference] = list(dict.fromkeys(clause))
         if len(literals) == 1:
             self._units.append(reference)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -108,6 +109,11 @@ class Steps(Sequence[Step]):
 
     def __getitem__(self, index: int) -> Step:  # type: ignore[override]
         return Step(self.clauses[index], array("i", self.hints[index]))
+
+    def __iter__(self) -> Iterator[Step]:
+        hints = self.hints.items.data
+        spans = zip(self.clauses, pairwise(self.hints.starts.tolist()), strict=True)
+        return (Step(clause, array("i", hints[first:stop])) for clause, (first, stop) in spans)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

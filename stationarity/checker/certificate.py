@@ -3,6 +3,7 @@
 All evidence speaks of the local model f, the directional derivative at the problem's point.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -68,7 +69,7 @@ class Secants:
     """A lower bound for all three notions: every gradient g has g . direction >= sum of rates."""
 
     direction: Form
-    merges: tuple[Merge, ...]
+    merges: Sequence[Merge]
     parts: tuple[Ascent, ...]
 
 

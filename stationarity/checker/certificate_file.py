@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from solvers.kernel import limits
@@ -99,7 +99,7 @@ def _form_json(form: Form) -> dict[str, str]:
     return {str(symbol): str(form[symbol]) for symbol in sorted(form)}
 
 
-def _merges_json(merges: tuple[Merge, ...]) -> list[tuple[int, int, str]]:
+def _merges_json(merges: Sequence[Merge]) -> list[tuple[int, int, str]]:
     return [(node, into, str(factor)) for node, into, factor in merges]
 
 

@@ -5,6 +5,9 @@ float, in which a small remainder rounds to zero; a NumPy integer can overflow t
 in place of a tuple is empty by the time that its proofs are checked. So evidence may hold only
 exact numbers in plain containers. The claim's own numbers are converted: a float means its binary
 value.
+
+Merges and steps may be held in arrays. Array code trusts their shape, so that is checked here: a
+negative denominator would turn a factor's sign, and the absolute value of -2**63 is negative.
 """
 
 import math
@@ -15,13 +18,20 @@ from fractions import Fraction
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
+from solvers.kernel.lists import Lists
+from solvers.kernel.proof import Merges, Steps
 from solvers.kernel.rational import ONE, Q, rational
+from solvers.kernel.rows import Rows
 from stationarity.checker.certificate import Claim
 from stationarity.checker.outcome import Invalid, require
 
-_EXACT = frozenset({int, Q, type(ONE.numerator), Fraction, type(None)})
+_WHOLE = frozenset({int, type(ONE.numerator)})
+_EXACT = _WHOLE | {Q, Fraction, type(None)}
+_MALFORMED = "its arrays are malformed"
 
 
 def exact_claim(claim: Claim) -> Claim:
@@ -44,9 +54,47 @@ def require_exact(level: list[Any], deadline: Deadline) -> None:
         elif kind is array:  # a step's hints: too many to look at, and all of one type
             require(all(a.typecode not in "fd" for a in holders), "it holds an array of floats")
             contents = ()
+        elif issubclass(kind, Steps | Merges):
+            for holder in holders:
+                (_check_steps if issubclass(kind, Steps) else _check_merges)(holder)
+            contents = ()
         elif is_dataclass(kind):
             contents = (vars(holder).values() for holder in holders)
         else:
             plain = issubclass(kind, tuple | list)
             require(plain, f"it holds a {kind.__name__}; use exact numbers, tuples and dicts")
         require_exact(list(chain.from_iterable(contents)), deadline)
+
+
+def _check_steps(steps: Steps) -> None:
+    for lists in (steps.clauses, steps.hints):
+        require(type(lists) is Lists, _MALFORMED)
+        _check_runs(lists.starts, lists.items)
+    require(len(steps.clauses) == len(steps.hints), _MALFORMED)
+
+
+def _check_merges(merges: Merges) -> None:
+    rows = merges.targets
+    require(type(rows) is Rows, _MALFORMED)
+    _check_runs(rows.starts, rows.symbols)
+    _check_integers(merges.nodes)
+    _check_integers(rows.numerators, may_be_big=True)
+    _check_integers(rows.denominators, may_be_big=True)
+    require(len(merges.nodes) == len(rows) == len(rows.denominators), _MALFORMED)
+    require(bool(len(rows.numerators) == len(rows.symbols) and rows.numerators.all()), _MALFORMED)
+    require(bool((rows.lengths <= 1).all() and (rows.denominators > 0).all()), _MALFORMED)
+
+
+def _check_runs(starts: Any, items: Any) -> None:
+    _check_integers(starts)
+    _check_integers(items)
+    require(starts[:1].tolist() == [0] and starts[-1] == len(items), _MALFORMED)
+    require((starts[1:] >= starts[:-1]).all(), _MALFORMED)
+
+
+def _check_integers(values: Any, *, may_be_big: bool = False) -> None:
+    require(type(values) is np.ndarray and values.ndim == 1, _MALFORMED)
+    if may_be_big and values.dtype == object:
+        require(set(map(type, values)) <= _WHOLE, _MALFORMED)
+    else:
+        require(values.dtype == np.int64 and values.min(initial=0) > -(2**63), _MALFORMED)

@@ -1,0 +1,116 @@
+"""Decode a binary LRAT log, and trim it to the steps that the empty clause needs.
+
+The log holds records "a id literals 0 hints 0" and "d ids 0". Numbers are in base 128 with the
+lowest digit first, and n stands as 2 abs(n), plus 1 if it is negative.
+"""
+
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.integers import Indices
+from solvers.kernel.lists import Lists, gather, starts_of
+from solvers.kernel.proof import Steps
+
+_CHUNK_BYTES = 1 << 18  # the temporaries of one chunk stay in the cache
+_ADDITION = ord("a")  # odd, so no hint, which is positive, looks like it
+_FEW_HINTS = 12  # up to here a loop beats the fixed cost of an array operation
+
+
+class _Records(NamedTuple):
+    """Additions. Record i has its literals from bounds[i, 0] and its hints from bounds[i, 2],
+    each up to the next bound."""
+
+    numbers: NDArray[np.int32]
+    identifiers: Indices
+    bounds: Indices
+
+    def runs(self, chosen: Indices, column: int) -> tuple[Indices, NDArray[np.int32]]:
+        starts, positions = gather(self.bounds.ravel(), 4 * chosen + column)
+        return np.diff(starts), self.numbers[positions]
+
+
+def needed_steps(log: BinaryIO, deadline: Deadline) -> Steps:
+    """Hints cite input i as i and step j as ~j. A log without the empty clause is a ValueError."""
+    chunks = list(_additions(log, deadline))
+    derived = np.concatenate([chunk.identifiers for chunk in chunks])
+    needed = np.zeros(derived.max() + 1, bool)
+    needed[derived[-1]] = True
+    for chunk in reversed(chunks):
+        deadline.check()
+        _mark_hints(chunk, needed)
+
+    # Input clauses take, in order, the ids that no derived clause has. No clause has the id 0.
+    is_input = np.ones(len(needed), bool)
+    is_input[derived] = False
+    reference = np.cumsum(is_input) - 2
+    kept = derived[needed[derived]]
+    reference[kept] = ~np.arange(len(kept))
+    clauses, hints = [], []
+    while chunks:
+        deadline.check()
+        chunk = chunks.pop()
+        chosen = np.flatnonzero(needed[chunk.identifiers])
+        lengths, codes = chunk.runs(chosen, 0)
+        clauses.append((lengths, np.where(codes & 1, -(codes >> 1), codes >> 1)))
+        lengths, codes = chunk.runs(chosen, 2)
+        hints.append((lengths, reference.take(codes >> 1).astype(np.int32)))
+    return Steps(_joined(clauses[::-1]), _joined(hints[::-1]))
+
+
+def _joined(pieces: list[tuple[Indices, NDArray[np.int32]]]) -> Lists:
+    lengths, items = zip(*pieces, strict=True)
+    return Lists(starts_of(np.concatenate(lengths)), np.concatenate(items, dtype=np.int64))
+
+
+def _mark_hints(chunk: _Records, needed: NDArray[np.bool_]) -> None:
+    """Go backwards, a record at a time: the steps form chains too deep for waves."""
+    cited = chunk.numbers.astype(np.int64) >> 1
+    is_needed, listed = needed.data, cited.data
+    columns = chunk.identifiers, chunk.bounds[:, 2], chunk.bounds[:, 3]
+    for identifier, first, stop in zip(*(c[::-1].tolist() for c in columns), strict=True):
+        if not is_needed[identifier]:
+            continue
+        if stop - first > _FEW_HINTS:
+            needed[cited[first:stop]] = True
+        else:
+            for hint in listed[first:stop]:
+                is_needed[hint] = True
+
+
+def _additions(log: BinaryIO, deadline: Deadline) -> Iterator[_Records]:
+    """The additions up to the first empty clause, in chunks of whole records."""
+    rest = b""
+    while fresh := log.read(max(_CHUNK_BYTES, len(rest))):
+        deadline.check()
+        data = rest + fresh
+        raw = np.frombuffer(data, np.uint8, data.rfind(0) + 1)
+        ends = np.flatnonzero(raw < 128)
+        numbers = _numbers(raw, ends)
+        stops = np.flatnonzero(numbers == 0)
+        firsts = np.append(0, stops + 1)
+        heads = np.flatnonzero(numbers[firsts[:-1]] == _ADDITION)
+        whole = len(stops)
+        if len(heads) and heads[-1] == whole - 1:  # its hints are still to come
+            heads, whole = heads[:-1], whole - 1
+        rest = data[ends[stops[whole - 1]] + 1 :] if whole else data
+        bounds = np.stack([firsts[heads] + 2, stops[heads], firsts[heads + 1], stops[heads + 1]], 1)
+        identifiers = numbers[firsts[heads] + 1].astype(np.int64) >> 1
+        if len(empty := np.flatnonzero(bounds[:, 0] == bounds[:, 1])):
+            yield _Records(numbers, identifiers[: empty[0] + 1], bounds[: empty[0] + 1])
+            return
+        yield _Records(numbers, identifiers, bounds)
+    raise ValueError("the log holds no empty clause")
+
+
+def _numbers(raw: NDArray[np.uint8], ends: Indices) -> NDArray[np.int32]:
+    """The numbers whose highest digits stand at `ends`."""
+    lengths = np.diff(ends, prepend=-1)
+    numbers = raw[ends].astype(np.int32)
+    for back in range(1, int(lengths.max(initial=0))):
+        longer = np.flatnonzero(lengths > back)
+        numbers[longer] = numbers[longer] << 7 | raw[ends[longer] - back] & 127
+    return numbers
