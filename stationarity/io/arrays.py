@@ -1,26 +1,30 @@
 """Exact vectors and matrices from what users hand over, and back to JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, dense, sparse
+from solvers.kernel.integers import Integers, gcd, integers, largest
+from solvers.kernel.lists import Lists, starts_of
+from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import ZERO, Q, brief, rational
+from solvers.kernel.rows import Rows
 from stationarity.io.files import require_keys
+from stationarity.io.packed import Groups as Groups
+from stationarity.io.packed import Matrix as Matrix
+from stationarity.io.packed import PackedGroups, PackedVector
+from stationarity.io.packed import Vector as Vector
 
-Vector: TypeAlias = tuple[Q, ...]
-Groups: TypeAlias = tuple[tuple[int, ...], ...]
-
-
-@dataclass(frozen=True)
-class Matrix:
-    rows: Sequence[Form]
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.rows)
+_FEW = 100  # entries; below this, reading them one by one beats the fixed cost of arrays
+_ROWS_PER_ENTRY = 8  # in a taller matrix, one shared empty form is smaller than arrays
+_EXACT_IN_JSON = 2**53
 
 
 def as_list(value: object, name: str) -> Sequence[Any]:
@@ -46,6 +50,46 @@ def vector(value: object, name: str, length: int | None = None) -> Vector:
             with located(f"{name}[{position}]"):
                 rational(entry)
         raise
+
+
+def packed_vector(value: object, name: str, length: int | None = None) -> PackedVector:
+    """Read a vector as `vector` does, but into arrays where that is quicker."""
+    if value is None and length is not None:
+        return PackedVector({}, length)
+    if isinstance(value, PackedVector):
+        if length in (None, value.length):
+            return value
+        value = value.values
+    is_long = isinstance(value, list | tuple) and len(value) > _FEW
+    is_long |= isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > _FEW
+    entries: Any = value
+    if is_long and length in (None, len(entries)) and (found := _fractions(entries)):
+        return PackedVector.from_fractions(*found)
+    return PackedVector.of(vector(value, name, length))
+
+
+def _fractions(entries: Any) -> tuple[Integers, Integers] | None:
+    """The numerators and denominators of plain numbers; None if each needs a closer look."""
+    kinds: set[type] = set()
+    if type(entries) is np.ndarray and entries.dtype.kind == "i":
+        entries, kinds = entries.copy(), {int}
+    elif isinstance(entries, list | tuple):
+        kinds = set(map(type, entries))
+    if kinds == {int}:
+        return integers(entries), np.ones(len(entries), np.int64)
+    if kinds == {Q} and entries[0] is entries[-1] and entries.count(entries[0]) == len(entries):
+        values, codes = [entries[0]], np.zeros(len(entries), np.int64)
+    elif kinds in ({str}, {int, str}):
+        code_of = {entry: code for code, entry in enumerate(set(entries))}
+        codes = np.fromiter(map(code_of.__getitem__, entries), np.int64, len(entries))
+        try:
+            values = list(map(rational, code_of))
+        except InputError:
+            return None
+    else:
+        return None
+    above, below = [v.numerator for v in values], [v.denominator for v in values]
+    return integers(above)[codes], integers(below)[codes]
 
 
 def index(value: object, size: int) -> int:
@@ -89,8 +133,12 @@ def _from_entries(document: dict[str, Any]) -> Matrix:
         raise InputError("shape: expected two integers that are not negative")
     height, width = map(int, shape)
     limits.require_within(max(height, width), limits.MATRIX_SIDE, "rows or columns")
+    entries = as_list(document["entries"], "entries")
+    is_large = len(entries) > max(_FEW, height // _ROWS_PER_ENTRY)
+    if is_large and (table := _plain_entries(entries, height, width)) is not None:
+        return Matrix(table, width)
     filled: dict[int, Form] = {}
-    for position, entry in enumerate(as_list(document["entries"], "entries")):
+    for position, entry in enumerate(entries):
         try:
             if not isinstance(entry, list | tuple) or len(entry) != 3:
                 raise InputError(f"expected [row, column, value], found {brief(entry)}")
@@ -106,8 +154,46 @@ def _from_entries(document: dict[str, Any]) -> Matrix:
     return Matrix(rows, width)
 
 
-def groups(value: object, size: int, *, allow_empty: bool) -> Groups:
+def _plain_entries(entries: Sequence[Any], height: int, width: int) -> Rows | None:
+    """Entries as programs write them; None if one is unusual or wrong, and needs a closer look."""
+    if not set(map(type, entries)) <= {list, tuple} or set(map(len, entries)) != {3}:
+        return None
+    rows, columns, values = (list(map(itemgetter(place), entries)) for place in range(3))
+    if set(map(type, chain(rows, columns))) != {int} or not (found := _fractions(values)):
+        return None
+    owners, symbols = integers(rows), integers(columns)
+    if not (_are_indices(owners, height) and _are_indices(symbols, width)):
+        return None
+    keys = owners * width + symbols
+    order = np.argsort(keys, kind="stable")
+    if not np.diff(keys[order]).all():
+        return None
+    starts = starts_of(np.bincount(owners, minlength=height))
+    return Rows.from_fractions(starts, symbols[order], found[0][order], found[1][order])
+
+
+def _are_indices(values: Integers, size: int) -> bool:
+    return not len(values) or bool(values.min() >= 0 and values.max() < size)
+
+
+def groups(value: object, size: int, *, allow_empty: bool) -> PackedGroups:
     """Read the lists of row indices over which a maximum runs."""
+    lists = value if isinstance(value, Lists) else _plain_lists(as_list(value, "groups"))
+    if lists and _are_indices(lists.items, size) and (allow_empty or lists.lengths.all()):
+        return PackedGroups(lists)
+    listed = list(value) if isinstance(value, Lists) else value
+    return PackedGroups(Lists.of(_groups_one_by_one(listed, size, allow_empty)))
+
+
+def _plain_lists(lists: Sequence[Any]) -> Lists | None:
+    is_nested = set(map(type, lists)) <= {list, tuple, range}
+    if is_nested and set(map(type, chain.from_iterable(lists))) <= {int}:
+        with suppress(OverflowError):
+            return Lists.of(lists)
+    return None
+
+
+def _groups_one_by_one(value: object, size: int, allow_empty: bool) -> Groups:
     result = []
     for position, group in enumerate(as_list(value, "groups")):
         members = as_list(group, f"groups[{position}]")
@@ -124,16 +210,46 @@ def groups(value: object, size: int, *, allow_empty: bool) -> Groups:
 
 def number_json(value: Q) -> int | str:
     """An integer where every JSON reader keeps it exact, else a string."""
-    return int(value) if value.denominator == 1 and abs(value) < 2**53 else str(value)
+    return int(value) if value.denominator == 1 and abs(value) < _EXACT_IN_JSON else str(value)
 
 
-def vector_json(values: Sequence[Q]) -> list[int | str]:
+def _numbers_json(numerators: Integers, denominators: Integers) -> Any:
+    """`number_json` of each fraction, as an array."""
+    if numerators.dtype == object or denominators.dtype == object:
+        values = map(Q, numerators.tolist(), denominators.tolist())
+        return np.fromiter(map(number_json, values), object, len(numerators))
+    if largest(denominators) <= 1 and largest(numerators) < _EXACT_IN_JSON:
+        return numerators
+    divisors = gcd(numerators, denominators)
+    above, above_codes = np.unique(numerators // divisors, return_inverse=True)
+    below, below_codes = np.unique(denominators // divisors, return_inverse=True)
+    pairs, codes = np.unique(above_codes * len(below) + below_codes, return_inverse=True)
+    distinct = map(Q, above[pairs // len(below)].tolist(), below[pairs % len(below)].tolist())
+    return np.fromiter(map(number_json, distinct), object, len(pairs))[codes]
+
+
+def vector_json(values: Sequence[Q] | PackedVector) -> list[int | str]:
+    if isinstance(values, PackedVector):
+        if values.is_packed and values.length > _FEW:
+            cells = np.zeros(values.length, object)
+            cells[values.entries.positions] = _numbers_json(*values.entries[1:])
+            return list(cells.tolist())
+        values = values.values
     return [number_json(value) for value in values]
 
 
+@lazy_collection()
 def matrix_json(value: Matrix) -> object:
-    cells = len(value) * value.width
-    if 0 < cells <= max(400, 3 * sum(map(len, value.rows))):
+    is_large = value.is_packed and len(value.table.symbols) > _FEW
+    nonzeros = len(value.table.symbols) if is_large else sum(map(len, value.rows))
+    if 0 < len(value) * value.width <= max(400, 3 * nonzeros):
         return [vector_json(dense(row, value.width)) for row in value.rows]
-    entries = [(i, j, number_json(row[j])) for i, row in enumerate(value.rows) for j in sorted(row)]
+    if is_large:
+        table = value.table
+        numbers = _numbers_json(table.numerators, np.repeat(table.denominators, table.lengths))
+        columns = table.owners.tolist(), table.symbols.tolist(), numbers.tolist()
+        entries = list(zip(*columns, strict=True))
+    else:
+        rows = enumerate(value.rows)
+        entries = [(i, j, number_json(row[j])) for i, row in rows for j in sorted(row)]
     return {"shape": [len(value), value.width], "entries": entries}

@@ -1,14 +1,28 @@
 """Griewank's abs-linear form."""
 
+import math
+from bisect import bisect_left
+from operator import is_
 from typing import Any, Self
 
+import numpy as np
+
+from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import Form, dense, dot, plus, sparse
-from solvers.kernel.model import CONSTANT, Model, Node, abs_normal
-from solvers.kernel.rational import ONE, ZERO
-from stationarity.io.arrays import Matrix, matrix, matrix_json, vector, vector_json
-from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
+from solvers.kernel.forms import Form, dot
+from solvers.kernel.integers import largest
+from solvers.kernel.model import CONSTANT, Model, abs_normal
+from solvers.kernel.node_table import NodeTable
+from solvers.kernel.rational import ONE
+from solvers.kernel.rows import Rows
+from solvers.kernel.waves import evaluate
+from stationarity.io.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
+from stationarity.io.packed import Columns, Entries, PackedVector, VectorField, vector_of
+from stationarity.problems.base import PiecewiseLinear, unless_zero
+from stationarity.problems.tables import added
+
+_FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
 
 
 class AbsLinear(PiecewiseLinear):
@@ -44,6 +58,11 @@ class AbsLinear(PiecewiseLinear):
 
     kind = "abs-linear"
     reports = ("signature", "likq")
+    a = VectorField()
+    b = VectorField()
+    c = VectorField()
+    _built: tuple[list[object], Model] | None = None
+    """The last model, and the attributes that it was built from."""
 
     def __init__(
         self,
@@ -54,20 +73,24 @@ class AbsLinear(PiecewiseLinear):
         c: object = None,
         point: object = None,
     ) -> None:
-        self.a = vector(a, "a")
-        self.b = vector(b, "b")
-        switches = len(self.b)
-        self.Z = matrix(Z, "Z", switches, len(self.a))
-        self.L = matrix(
-            Matrix([{}] * switches, switches) if L is None else L, "L", switches, switches
-        )
-        self.c = vector(c, "c", switches)
-        self.point = vector(point, "point", len(self.a))
-        for i, row in enumerate(self.L.rows):
-            if row and max(row) >= i:
-                raise InputError(f"L[{i}][{max(row)}]: L must be strictly lower triangular")
-        nested: dict[int, Node] = {i: (row,) for i, row in enumerate(self.L.rows)}
-        Model(0, nested, {}).require_bounded_growth()
+        self.a = linear = packed_vector(a, "a")
+        self.b = kinked = packed_vector(b, "b")
+        switches = kinked.length
+        self.Z = matrix(Z, "Z", switches, linear.length)
+        if L is None:
+            none = np.zeros(0, np.int64)
+            starts, ones = np.zeros(switches + 1, np.int64), np.ones(switches, np.int64)
+            L = Matrix(Rows(starts, none, none, ones), switches)
+        self.L = matrix(L, "L", switches, switches)
+        self.c = packed_vector(c, "c", switches)
+        self.point = packed_vector(point, "point", linear.length)
+        _require_sound_nesting(self.L)
+
+    def _parts(self) -> list[object]:
+        return [vars(self).get(name) for name in ("a", "b", "Z", "L", "c")]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_built"}
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
@@ -99,25 +122,24 @@ class AbsLinear(PiecewiseLinear):
         >>> AbsLinear.from_model(model, [3]).value()
         Fraction(3, 1)
         """
-        model = abs_normal(model)
-        if constant := model.output.get(CONSTANT):
-            extra = model.dimension + len(model.nodes)
-            output = plus(model.output, constant, {extra: ONE, CONSTANT: -ONE})
-            model = Model(model.dimension, {**model.nodes, extra: ({CONSTANT: ONE},)}, output)
-        size, switches, direct = model.dimension, len(model.nodes), model.linear_part
-
-        def nested(form: Form) -> Form:
-            return {symbol - size: value for symbol, value in form.items() if symbol >= size}
-
-        forms = [node[0] for node in model.nodes.values()]
-        return cls(
-            dense(direct(model.output), size),
-            dense(nested(model.output), switches),
-            Matrix([direct(form) for form in forms], size),
-            Matrix([nested(form) for form in forms], switches),
-            [form.get(CONSTANT, ZERO) for form in forms],
+        model = _without_constant_term(model if _is_abs_normal(model) else abs_normal(model))
+        size, switches, whole = model.dimension, len(model.nodes), model.table.rows
+        rows, output = whole.between(0, switches), whole.between(switches, switches + 1)
+        filled = np.flatnonzero(rows.lengths)
+        shifted = filled[rows.symbols[rows.starts[filled]] == CONSTANT]
+        constants = Entries(
+            shifted, rows.numerators[rows.starts[shifted]], rows.denominators[shifted]
+        )
+        problem = cls(
+            PackedVector.from_row(Columns(output, 0, size).table, size),
+            PackedVector.from_row(Columns(output, size, switches).table, switches),
+            Columns(rows, 0, size),
+            Columns(rows, size, switches),
+            PackedVector(constants, switches),
             point,
         )
+        problem._built = problem._parts(), model
+        return problem
 
     def model(self, deadline: Deadline = NEVER) -> Model:
         """The whole function, constants included.
@@ -143,13 +165,14 @@ class AbsLinear(PiecewiseLinear):
         >>> list(problem.model().nodes)  # symbol 0 is x
         [1]
         """
-        size = self.dimension
-        nodes: dict[int, Node] = {}
-        for direct, nested, constant in zip(self.Z.rows, self.L.rows, self.c, strict=True):
-            deadline.check()
-            form = direct | {size + k: value for k, value in nested.items()}
-            nodes[size + len(nodes)] = (affine(form, constant),)
-        return Model(size, nodes, sparse(self.a) | {size + k: v for k, v in sparse(self.b).items()})
+        deadline.check()
+        if self._built is None or not all(map(is_, self._built[0], self._parts())):
+            size, nested = self.dimension, self.L.table
+            constants = vector_of(self, "c").constants(np.arange(len(nested)))
+            switches = added(constants, self.Z.table, nested.with_symbols(nested.symbols + size))
+            output = vector_of(self, "a").followed_by(vector_of(self, "b")).row()
+            self._built = self._parts(), _abs_normal_model(size, Rows.stack(switches, output))
+        return self._built[1]
 
     def signature(self, direction: Form) -> tuple[int, ...]:
         """The signs of the switches just off the point in a direction; a zero counts as +1.
@@ -172,8 +195,12 @@ class AbsLinear(PiecewiseLinear):
         >>> problem.signature({0: -1})
         (-1,)
         """
-        model = self.model()
-        values, slopes = model.values(sparse(self.point)), dict(direction)
+        model, point = self.model(), vector_of(self, "point").form
+        is_homogeneous = not point and vector_of(self, "c").is_zero
+        is_large = len(model.nodes) > _FEW_SWITCHES
+        if is_homogeneous and is_large and (found := evaluate(model.table, direction)):
+            return tuple(np.where(found.signs[:-1] < 0, -1, 1).tolist())
+        values, slopes = model.values(point), dict(direction)
         signs = []
         for symbol, (form,) in model.nodes.items():
             slope = dot(form, slopes)
@@ -195,7 +222,58 @@ class AbsLinear(PiecewiseLinear):
         >>> list(problem.fields())
         ['a', 'b', 'Z']
         """
-        fields = {"a": vector_json(self.a), "b": vector_json(self.b), "Z": matrix_json(self.Z)}
-        if any(self.L.rows):
+        fields: dict[str, Any] = {name: vector_json(vector_of(self, name)) for name in ("a", "b")}
+        fields["Z"] = matrix_json(self.Z)
+        if len(self.L.table.symbols):
             fields["L"] = matrix_json(self.L)
-        return fields | unless_zero(c=self.c, point=self.point)
+        return fields | unless_zero(c=vector_of(self, "c"), point=vector_of(self, "point"))
+
+
+def _abs_normal_model(dimension: int, rows: Rows) -> Model:
+    """The model whose switches are all rows but the last, which is its output."""
+    table = NodeTable.numbered(dimension, np.ones(len(rows), np.int64), rows)
+    return Model.from_table(dimension, table)
+
+
+def _is_abs_normal(model: Model) -> bool:
+    """Whether a model is in arrays, with absolute values only, numbered without gaps."""
+    if not isinstance(nodes := model.nodes, NodeTable):
+        return False
+    is_gapless = np.array_equal(nodes.symbols, model.dimension + np.arange(len(nodes)))
+    return is_gapless and bool((nodes.sizes == 1).all())
+
+
+def _without_constant_term(model: Model) -> Model:
+    if not (constant := model.output.get(CONSTANT)):
+        return model
+    switches = len(model.nodes)
+    output = {**model.output, model.dimension + switches: constant}
+    del output[CONSTANT]
+    last = Rows.of([{CONSTANT: ONE}, output])
+    return _abs_normal_model(
+        model.dimension, Rows.stack(model.table.rows.between(0, switches), last)
+    )
+
+
+def _require_sound_nesting(nested: Matrix) -> None:
+    """Each switch uses earlier ones only, and no chain of them makes values too long."""
+    rows, first = (nested.whole, nested.first) if isinstance(nested, Columns) else (nested.table, 0)
+    if not len(rows.symbols):
+        return
+    reach = np.where(rows.lengths > 0, rows.symbols[rows.starts[1:] - 1] - first, -1)
+    if (reach >= nested.width).any() and isinstance(nested, Columns):
+        _require_sound_nesting(Matrix(nested.table, nested.width))  # later columns are not L's
+        return
+    if len(wrong := np.flatnonzero(reach >= np.arange(len(rows)))):
+        raise InputError(f"L[{wrong[0]}][{reach[wrong[0]]}]: L must be strictly lower triangular")
+    step_bits = largest(rows.numerators).bit_length() + largest(rows.denominators).bit_length()
+    safe_depth = int(limits.NESTED_DIGITS / math.log10(2)) // step_bits
+    if len(rows) <= safe_depth:
+        return
+    # A chain takes at most one switch from each run of switches that do not use one another.
+    farthest, start = np.maximum.accumulate(reach).tolist(), 0
+    for _ in range(safe_depth):
+        if (start := bisect_left(farthest, start)) == len(rows):
+            return
+    table = NodeTable.numbered(0, np.ones(len(rows), np.int64), nested.table)
+    Model(0, table, {}).require_bounded_growth()

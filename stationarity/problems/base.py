@@ -12,6 +12,7 @@ from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import Q, fraction
 from stationarity.io.arrays import Vector, vector, vector_json
+from stationarity.io.packed import PackedVector, VectorField, vector_of
 from stationarity.problems.notions import Notion
 
 
@@ -67,7 +68,7 @@ class Problem(Displayed, ABC):
     notions: ClassVar[tuple[Notion, ...]] = tuple(Notion)
     reports: ClassVar[tuple[str, ...]] = ()
     """The names of the side reports that a test of this kind adds to its result."""
-    point: Vector
+    point = VectorField()
     provenance: Mapping[str, Any] = MappingProxyType({})
     """Where the problem came from. It is stored in the file, and no engine sees it."""
     warnings: tuple[str, ...] = ()
@@ -87,7 +88,7 @@ class Problem(Displayed, ABC):
         >>> AbsLinear(a=[0, 0], b=[1], Z=[[1, -1]]).dimension
         2
         """
-        return len(self.point)
+        return vector_of(self, "point").length
 
     @abstractmethod
     def value(self, point: object = None) -> Fraction:
@@ -300,7 +301,8 @@ class PiecewiseLinear(Problem):
         >>> problem.value(), problem.value([-2])
         (Fraction(0, 1), Fraction(2, 1))
         """
-        return fraction(self.model()(sparse(self._or_own(point))))
+        at = vector_of(self, "point").form if point is None else sparse(self._or_own(point))
+        return fraction(self.model()(at))
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
         """The directional derivative at the point.
@@ -326,12 +328,12 @@ class PiecewiseLinear(Problem):
         >>> AbsLinear(a=[0], b=[1], Z=[[1]], point=[5]).local_model().nodes  # no kink at 5
         {}
         """
-        return self.model(deadline).localised(sparse(self.point), deadline)
+        return self.model(deadline).localised(vector_of(self, "point").form, deadline)
 
 
 def affine(form: Form, constant: Q) -> Form:
     return {**form, CONSTANT: constant} if constant else form
 
 
-def unless_zero(**vectors: Vector) -> dict[str, Any]:
-    return {name: vector_json(values) for name, values in vectors.items() if sparse(values)}
+def unless_zero(**vectors: Vector | PackedVector) -> dict[str, Any]:
+    return {name: vector_json(v) for name, v in vectors.items() if not PackedVector.of(v).is_zero}

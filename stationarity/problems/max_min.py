@@ -2,10 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.model import Model
+from solvers.kernel.rows import Rows
 from stationarity.io import arrays
-from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
+from stationarity.io.packed import GroupsField, VectorField, groups_of, vector_of
+from stationarity.problems.base import PiecewiseLinear, unless_zero
+from stationarity.problems.tables import added, maximum_model
 
 
 class MaxMin(PiecewiseLinear):
@@ -36,12 +41,14 @@ class MaxMin(PiecewiseLinear):
     """
 
     kind = "max-min"
+    groups = GroupsField()
+    b = VectorField()
 
     def __init__(self, A: object, groups: object, b: object = None, point: object = None) -> None:
         self.A = arrays.matrix(A, "A")
         self.groups = arrays.groups(groups, len(self.A), allow_empty=False)
-        self.b = arrays.vector(b, "b", len(self.A))
-        self.point = arrays.vector(point, "point", self.A.width)
+        self.b = arrays.packed_vector(b, "b", len(self.A))
+        self.point = arrays.packed_vector(point, "point", self.A.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
         """The whole function, constants included.
@@ -67,12 +74,18 @@ class MaxMin(PiecewiseLinear):
         >>> len(problem.model().nodes)
         1
         """
-        builder = ModelBuilder(self.dimension)
-        minima = []
-        for group in self.groups:
-            deadline.check()
-            minima.append(builder.minimum([affine(self.A.rows[j], self.b[j]) for j in group]))
-        return builder.model(builder.maximum(minima))
+        deadline.check()
+        groups = groups_of(self)
+        pieces = added(self.A.take(groups.items), vector_of(self, "b").constants(groups.items))
+        deadline.check()
+        # A minimum is minus the maximum of the negated pieces; that of one piece needs no node.
+        has_node = groups.lengths > 1
+        sizes = groups.lengths[has_node]
+        nodes = -pieces.take(np.flatnonzero(has_node[groups.owners]))
+        alone = pieces.take(groups.starts[:-1][~has_node])
+        minima = Rows.stack(-Rows.units(self.dimension + np.arange(len(sizes))), alone)
+        order = np.where(has_node, np.cumsum(has_node), len(sizes) + np.cumsum(~has_node)) - 1
+        return maximum_model(self.dimension, sizes, nodes, minima.take(order))
 
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, ready for JSON.
@@ -89,4 +102,4 @@ class MaxMin(PiecewiseLinear):
         ['A', 'groups']
         """
         fields = {"A": arrays.matrix_json(self.A), "groups": self.groups}
-        return fields | unless_zero(b=self.b, point=self.point)
+        return fields | unless_zero(b=vector_of(self, "b"), point=vector_of(self, "point"))

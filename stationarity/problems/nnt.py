@@ -3,13 +3,18 @@
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.forms import Form, add_into, dot, sparse
-from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.forms import dot, sparse
+from solvers.kernel.lists import Lists
+from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, fraction
 from stationarity.io import arrays
-from stationarity.problems.base import Name, Problem, affine
+from stationarity.io.packed import GroupsField, VectorField, groups_of, vector_of
+from stationarity.problems.base import Name, Problem
 from stationarity.problems.notions import Notion
+from stationarity.problems.tables import added, group_sums, maximum_model, plus_own_node
 
 
 class Nnt(Problem):
@@ -42,13 +47,16 @@ class Nnt(Problem):
 
     kind = "nnt"
     notions = (Notion.FRECHET,)
+    groups = GroupsField()
+    u = VectorField()
+    w = VectorField()
 
     def __init__(self, Y: object, groups: object, u: object, w: object) -> None:
-        self.u = arrays.vector(u, "u")
-        self.w = arrays.vector(w, "w")
-        self.Y = arrays.matrix(Y, "Y", len(self.u), len(self.w))
+        self.u = outer = arrays.packed_vector(u, "u")
+        self.w = inner = arrays.packed_vector(w, "w")
+        self.Y = arrays.matrix(Y, "Y", outer.length, inner.length)
         self.groups = arrays.groups(groups, len(self.Y), allow_empty=True)
-        self.point = self.u + self.w
+        self.point = outer.followed_by(inner)
 
     def value(self, point: object = None) -> Fraction:
         """The function's exact value.
@@ -104,20 +112,22 @@ class Nnt(Problem):
         [2]
         """
         # To first order, (u + du) relu(z + dz) = u relu(z + dz) + du relu(z).
-        builder = ModelBuilder(self.dimension)
-        w, offset = sparse(self.w), len(self.u)
-        sums = []
-        for group in self.groups:
-            deadline.check()
-            total: Form = {}
-            for j in group:
-                level = dot(self.Y.rows[j], w)
-                step = {offset + i: value for i, value in self.Y.rows[j].items()}
-                add_into(total, self.u[j], builder.relu(affine(step, level)))
-                if level > 0:
-                    add_into(total, level, {j: Q(1)})
-            sums.append(total)
-        return builder.model(builder.maximum(sums)).localised({}, deadline)
+        deadline.check()
+        groups, u, w = groups_of(self), vector_of(self, "u"), vector_of(self, "w")
+        rows = self.Y.take(groups.items)
+        switches, through_u = rows.with_symbols(rows.symbols + u.length), []
+        if not w.is_zero:
+            levels = rows @ w.constants(np.arange(w.length))
+            active = levels.where(levels.numerators > 0)
+            switches = added(switches, levels)
+            doubled = active + active  # all terms are halved below
+            through_u.append(doubled.with_symbols(groups.items[doubled.owners]))
+        deadline.check()
+        through_w = plus_own_node(switches, self.dimension).scaled(*u.fractions(groups.items))
+        in_order = Lists(groups.starts, np.arange(len(rows)))
+        sums = group_sums(in_order, added(through_w, *through_u), 1, 2)
+        model = maximum_model(self.dimension, np.ones(len(rows), np.int64), switches, sums)
+        return model if w.is_zero else model.localised({}, deadline)
 
     def variable_name(self, index: int) -> Name:
         """A variable's name: u_1, u_2, ..., then w_1, w_2, ...
@@ -143,7 +153,7 @@ class Nnt(Problem):
         >>> problem.variable_name(2)
         Name(stem='w', subscripts=(1,))
         """
-        index, outer = self._position(index), len(self.u)
+        index, outer = self._position(index), len(self.Y)
         return Name("u", (index + 1,)) if index < outer else Name("w", (index - outer + 1,))
 
     def fields(self) -> dict[str, Any]:
@@ -163,6 +173,6 @@ class Nnt(Problem):
         return {
             "Y": arrays.matrix_json(self.Y),
             "groups": self.groups,
-            "u": arrays.vector_json(self.u),
-            "w": arrays.vector_json(self.w),
+            "u": arrays.vector_json(vector_of(self, "u")),
+            "w": arrays.vector_json(vector_of(self, "w")),
         }

@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.forms import Form, add_into, scaled
+from solvers.kernel.forms import Form
+from solvers.kernel.lists import Lists
 from solvers.kernel.model import Model, ModelBuilder
-from solvers.kernel.rational import HALF, ONE
+from solvers.kernel.rational import ONE
+from solvers.kernel.rows import Rows
 from stationarity.io import arrays
+from stationarity.io.packed import GroupsField, groups_of, vector_of
 from stationarity.problems.base import PiecewiseLinear, unless_zero
+from stationarity.problems.tables import distinct_rows, group_sums, maximum_model, plus_own_node
 
 
 class Plt(PiecewiseLinear):
@@ -36,11 +42,12 @@ class Plt(PiecewiseLinear):
     """
 
     kind = "plt"
+    groups = GroupsField()
 
     def __init__(self, Y: object, groups: object, point: object = None) -> None:
         self.Y = arrays.matrix(Y, "Y")
         self.groups = arrays.groups(groups, len(self.Y), allow_empty=True)
-        self.point = arrays.vector(point, "point", self.Y.width)
+        self.point = arrays.packed_vector(point, "point", self.Y.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
         """The whole function, constants included.
@@ -66,8 +73,17 @@ class Plt(PiecewiseLinear):
         >>> len(problem.model().nodes)
         2
         """
-        builder = ModelBuilder(self.dimension)
-        return builder.model(builder.maximum(self.group_forms(builder, deadline)))
+        switches, groups = self._switches(deadline)
+        sums = group_sums(groups, plus_own_node(switches, self.dimension), -1, 2)
+        return maximum_model(self.dimension, np.ones(len(switches), np.int64), switches, sums)
+
+    def _switches(self, deadline: Deadline) -> tuple[Rows, Lists]:
+        """The distinct rows that the groups use, and the groups as lists of those."""
+        deadline.check()
+        groups = groups_of(self)
+        switches, places = distinct_rows(self.Y.take(groups.items))
+        deadline.check()
+        return switches, Lists(groups.starts, places)
 
     def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
         """The terms under the maximum, with their switches added to a builder.
@@ -95,21 +111,9 @@ class Plt(PiecewiseLinear):
         >>> len(problem.group_forms(ModelBuilder(1)))
         1
         """
-        terms: dict[int, Form] = {}  # -relu(row), by its switch
-        forms = []
-        for group in self.groups:
-            deadline.check()
-            total: Form = {}
-            for j in group:
-                row = self.Y.rows[j]
-                if (switch := builder.shared_abs(row)) not in terms:
-                    terms[switch] = scaled(-HALF, {**row, switch: ONE})
-                if total.keys().isdisjoint(terms[switch]):
-                    total |= terms[switch]
-                else:
-                    add_into(total, ONE, terms[switch])
-            forms.append(total)
-        return forms
+        switches, groups = self._switches(deadline)
+        terms = Rows.of({**row, builder.shared_abs(row): ONE} for row in switches)
+        return list(group_sums(groups, terms, -1, 2))
 
     def fields(self) -> dict[str, Any]:
         """The constructor's arguments, ready for JSON.
@@ -126,5 +130,5 @@ class Plt(PiecewiseLinear):
         ['Y', 'groups']
         """
         return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(
-            point=self.point
+            point=vector_of(self, "point")
         )
