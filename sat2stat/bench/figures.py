@@ -12,24 +12,28 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, font_manager, rc_context
+from matplotlib import colormaps, rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path as Outline
 from matplotlib.ticker import MaxNLocator, NullLocator
 from PIL import Image
 
 from sat2stat import plots
+from sat2stat.bench import fonts
 from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Scores
+from stationarity.io import files
 
 OVERVIEW_PANELS = 12
 _FASTEST = 1e-4  # seconds; a logarithmic axis has no zero
 _MOST_PAIRS = 10
-_FONT = "DejaVu Sans"
 _SETTINGS: Any = {
     "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
-    "font.family": _FONT,
+    "font.family": fonts.FAMILY,
+    "pdf.compression": 1,
     "font.size": 8,
     "text.usetex": False,
     "text.parse_math": False,
@@ -39,7 +43,8 @@ _SETTINGS: Any = {
 _LINE_LETTERS, _MOST_LINES = 26, 3  # of a name
 _LINE_INCHES = 0.14
 _LEGEND_ROWS = 20
-_GRID = 100  # points of a scatter plot closer than one such part of an axis are drawn once
+_WIDE_NUMBER = 10_000  # five such labels would touch
+_GRID = 70  # points of a scatter plot closer than one such part of an axis are drawn once
 _LIMIT = {"color": "grey", "linestyle": "--", "linewidth": 0.8}
 
 
@@ -69,6 +74,8 @@ class Plots:
         self._names = _short_names(scores.testers)
         self._families = _short_names(sorted(self._sizes))
         names = [*self._names.values(), *self._families.values()]
+        self._font = fonts.SmallFont(names)
+        self._note = " (incomplete campaign)" if scores.incomplete else ""
         self._name_inches = _LINE_INCHES * (1 + max(name.count("\n") for name in names))
         ranked = [str(row[0]) for row in sorted(scores.table, key=lambda row: row[-1])]
         ranked = [name for name in ranked if self._times[name]]
@@ -90,9 +97,10 @@ class Plots:
                 self.overviews.append(Plot(name, panels, own_plots[0].size, name == "scaling"))
 
     def save(self, plot: Plot, path: Path) -> Figure:
-        with rc_context(_SETTINGS):
+        with rc_context(_SETTINGS), files.whole_file(path) as stream:
             figure = self._figure(plot)
-            plots.save(figure, path)
+            self._font.apply(figure)
+            figure.savefig(stream, format="pdf", metadata={"Subject": signature(path)})
         return figure
 
     def _figure(self, plot: Plot) -> Figure:
@@ -114,14 +122,22 @@ class Plots:
             row, column = divmod(index, columns)
             x, y = column * cell[0] + left, height - (row + 1) * cell[1] + below
             place = (x / width, y / height, plot.size[0] / width, plot.size[1] / height)
-            draw(plots.tidy(figure.add_axes(place)))
+            axes = plots.tidy(figure.add_axes(place))
+            # With fixed places, matplotlib need not measure every tick's label.
+            axes.xaxis.set_label_coords(0.5, -0.26 / plot.size[1])
+            axes.yaxis.set_label_coords(-0.54 / plot.size[0], 0.5)
+            draw(axes)
         return figure
 
     def _styles(self) -> Iterator[tuple[str, dict[str, Any]]]:
         markers = itertools.cycle("osD^vP*X<>p")
         for index, tester in enumerate(sorted(self._times)):
             color = colormaps["tab10"](index % 10)
-            yield tester, {"color": color, "marker": next(markers), "markersize": 3, "lw": 1}
+            dashes = ("-", ":", "-.")[index // 10 % 3]  # the colours repeat after ten
+            yield (
+                tester,
+                {"color": color, "marker": next(markers), "markersize": 3, "lw": 1, "ls": dashes},
+            )
 
     def _legend(self, figure: Figure) -> Any:
         styles = dict(self._styles())
@@ -132,7 +148,12 @@ class Plots:
         lines = [Line2D([], [], **styles[name]) for name in self._scores.testers]
         columns = -(-len(lines) // _LEGEND_ROWS)
         legend = figure.legend(
-            lines, ["x"] * len(lines), loc="upper right", ncols=columns, frameon=False
+            lines,
+            ["x"] * len(lines),
+            loc="upper right",
+            ncols=columns,
+            frameon=False,
+            labelspacing=0.8,
         )
         # Set afterwards, since matplotlib may drop a label that starts with an underscore.
         for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -146,8 +167,7 @@ class Plots:
                 range(1, len(times) + 1), np.log10(times), markevery=1 + len(times) // 40, **style
             )
         count = self._scores.instances
-        note = " (incomplete campaign)" if self._scores.incomplete else ""
-        axes.set(xlabel=f"instances solved correctly, of {count}{note}", xlim=(0, count + 1))
+        axes.set(xlabel=f"instances solved correctly, of {count}{self._note}", xlim=(0, count + 1))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         self._time_axis(axes, "seconds")
 
@@ -163,7 +183,9 @@ class Plots:
         axes.plot(ends, ends, color="grey", linewidth=0.8)
         axes.axhline(limit, **_LIMIT)
         axes.axvline(limit, **_LIMIT)
-        axes.plot(*points.T, "o", markersize=3, markeredgewidth=0, alpha=0.6)
+        axes.add_artist(_dots(points))
+        if self._note:
+            axes.set_title(self._note.strip(), fontsize=7, y=1, pad=2)
         axes.set(xlim=ends, xlabel=f"{self._names[first]} (s)")
         axes.set(ylim=ends, ylabel=f"{self._names[second]} (s)")
         _decades(axes.xaxis, *ends)
@@ -174,8 +196,9 @@ class Plots:
             by_size = sorted(self._sizes[family].get(tester, {}).items())
             medians = np.log10([median(own) for _, own in by_size])
             axes.plot([size for size, _ in by_size], medians, **style)
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-        axes.set_xlabel("size")
+        gaps = 4 if axes.dataLim.xmax < _WIDE_NUMBER else 3
+        axes.xaxis.set_major_locator(MaxNLocator(gaps, integer=True, min_n_ticks=1))
+        axes.set_xlabel(f"size{self._note}")
         axes.set_title(self._families[family], fontsize=9, y=1)
         self._time_axis(axes, "median seconds")
 
@@ -185,6 +208,21 @@ class Plots:
         axes.axhline(limit, **_LIMIT)
         axes.set(ylim=ends, ylabel=label)
         _decades(axes.yaxis, *ends)
+
+
+def signature(path: Path) -> str:
+    """Marks a PDF as ours. It holds the name, so that a renamed copy counts as the user's."""
+    return f"sat2stat report: {path.name}"
+
+
+def _dots(points: Any) -> PathPatch:
+    """Very short round strokes in one path, which a PDF takes far faster than as many markers."""
+    ends = np.hstack([points, np.add(points, [1e-3, 0])]).reshape(-1, 2)
+    outline = Outline(ends, [Outline.MOVETO, Outline.LINETO] * len(points))
+    outline.should_simplify = False
+    return PathPatch(
+        outline, fill=False, color="C0", lw=2.4, capstyle="round", snap=False, zorder=1.8
+    )
 
 
 def _decades(axis: Any, low: float, high: float) -> None:
@@ -197,7 +235,7 @@ def _decades(axis: Any, low: float, high: float) -> None:
 
 def _short_names(names: list[str]) -> dict[str, str]:
     """Names wrapped to a few lines, in letters that the font has, and still all different."""
-    glyphs = font_manager.get_font(font_manager.findfont(_FONT)).get_charmap()
+    glyphs = fonts.known_letters()
     half = (_MOST_LINES - 1) * _LINE_LETTERS // 2
     short: dict[str, str] = {}
     for number, name in enumerate(names, 1):

@@ -8,17 +8,23 @@ from sat2stat.bench.scores import COLUMNS, FAMILY_COLUMNS, Scores
 
 TITLE = "<title>Stationarity testers compared</title>"
 _SHOWN_ROWS = 500
+_UNSCROLLED_ROWS = 20
 _CAPTIONS = {
-    "cactus": ("Cactus plot", "Each tester's correct answers, sorted by time."),
-    "scatter": ("Pairwise times", "Points beyond a dashed line were not solved by that tester."),
+    "cactus": ("Cactus plot", "Correct answers, sorted by time. The grey dashes are the limit."),
+    "scatter": (
+        "Pairwise times",
+        "Each point is an instance that both testers ran. Below the diagonal, the tester on the "
+        "vertical axis was faster. Points beyond a dashed line were not solved by that tester.",
+    ),
     "scaling": ("Time against size", "Medians; an unsolved run counts as twice the limit."),
 }
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem;
        color: #1b1b1b; background: #fff }
-div { overflow: auto; max-height: 26rem } table { border-collapse: collapse; width: 100% }
+div { overflow: auto; margin: 1rem 0 } div.long { max-height: 36rem; border: 1px solid #ddd }
+table { border-collapse: collapse; width: 100% }
 th, td { padding: .25rem .4rem; font-size: .9rem; border-bottom: 1px solid #ddd; text-align: left }
-td { overflow-wrap: anywhere; min-width: 7rem } td.number { min-width: 0; white-space: nowrap }
+td { overflow-wrap: anywhere; min-width: 9rem } td.number { min-width: 0; white-space: nowrap }
 th { position: sticky; top: 0; background: #f3f3f3 } img { max-width: 100% }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .caveat { background: #fff3cd; border-left: 4px solid #c77700; padding: .5rem .8rem }
@@ -82,4 +88,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]], whole: str) 
 
     body = "".join(line("td", row) for row in rows[:_SHOWN_ROWS])
     rest = f"<p>{whole} lists the rest.</p>" if len(rows) > _SHOWN_ROWS else ""
-    return f"<div><table>{line('th', header)}{body}</table></div>{rest}"
+    start = "<div>"
+    if len(rows) > _UNSCROLLED_ROWS:
+        start = f'<p>{len(rows)} rows; scroll the table for more.</p><div class="long">'
+    return f"{start}<table>{line('th', header)}{body}</table></div>{rest}"

@@ -1,8 +1,10 @@
 """Write a comparison as CSV, LaTeX, PDF plots and one self-contained HTML page."""
 
+import gc
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 
@@ -15,6 +17,19 @@ from stationarity.io import files
 from stationarity.io.files import PathLike
 
 _LONGEST_STEM = 100
+_LARGEST_PLOT = 2**24  # bytes
+_OBJECTS_PER_COLLECTION = 200_000
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """At its usual pace, the garbage collector takes a tenth of a large report's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def write_report(results: PathLike | Sequence[PathLike], folder: PathLike | None = None) -> Scores:
@@ -50,9 +65,14 @@ def write_report(results: PathLike | Sequence[PathLike], folder: PathLike | None
     (1, 0)
     """
     inputs = [results] if isinstance(results, str | os.PathLike) else list(results)
-    scores = score(inputs)
-    if folder is None:
-        return scores
+    with _rare_collections():
+        scores = score(inputs)
+        if folder is not None:
+            _write_files(scores, inputs, folder)
+    return scores
+
+
+def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -> None:
     import_extra("matplotlib", "bench")
     from sat2stat import plots
     from sat2stat.bench import figures
@@ -83,7 +103,11 @@ def write_report(results: PathLike | Sequence[PathLike], folder: PathLike | None
         for plot in drawing.overviews
     }
     files.write_text(Path(folder, "index.html"), page(scores, pictures, figures.OVERVIEW_PANELS))
-    return scores
+    written = {Path(folder, name) for name in (*singles, *(f"{name}.pdf" for name in pictures))}
+    for path in {Path(folder, "scatter.pdf"), *inner.glob("*.pdf")} - written:
+        signature = os.fsencode(f"({figures.signature(path)})")
+        if not path.is_symlink() and signature in files.leading_bytes(path, _LARGEST_PLOT):
+            path.unlink()  # it shows an earlier report's runs
 
 
 def _tables(scores: Scores) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import fcntl
 import io
 import json
-import math
 import os
 import shutil
 import sys
@@ -64,6 +63,7 @@ RUN_FIELDS = tuple(item.name for item in fields(Run))
 _REQUIRED = dict.fromkeys(RUN_FIELDS[: RUN_FIELDS.index("label")])
 _OPTIONAL = RUN_FIELDS[len(_REQUIRED) :]
 _TEXTS = ("instance", "family", "tester", "definition", "detail", "label", "version", "machine")
+_DEFAULTS = tuple(item.default for item in fields(Run))
 _OUTCOMES, _VERDICTS = tuple(Outcome), tuple(Verdict)
 
 
@@ -152,18 +152,30 @@ def _runs(stream: IO[bytes]) -> Iterator[Run]:
         if not line.strip():
             continue
         try:
-            with located(f"line {number}"):
-                run = _run(files.parse_json(line, binary_floats=True))
-        except InputError:
+            run = _run(_parse_line(line))
+        except InputError as error:
             if line.endswith(b"\n") or len(line) == _LONGEST_LINE:
-                raise
+                raise type(error)(f"line {number}: {error}") from None
             stream.seek(-len(line), os.SEEK_CUR)
             return
         yield run
 
 
+def _parse_line(line: bytes) -> Any:
+    """Plain parsing is much faster. A repeated key would show in surplus quotation marks."""
+    try:
+        document = json.loads(line.decode())
+        texts = len(document) + [*map(type, document.values())].count(str)
+        if line.count(b'"') == 2 * texts:
+            return document
+    except (ValueError, RecursionError, TypeError, AttributeError):
+        pass
+    return files.parse_json(line, binary_floats=True)
+
+
 def _run(document: Any) -> Run:
-    files.require_keys(document, _REQUIRED, _OPTIONAL)
+    if not isinstance(document, dict) or tuple(document) != RUN_FIELDS:
+        files.require_keys(document, _REQUIRED, _OPTIONAL)
     texts = [document.get(key, "") for key in _TEXTS]
     amounts = [document["size"], document["seconds"], document["megabytes"]]
     if document.get("cpu_seconds") is not None:
@@ -171,14 +183,13 @@ def _run(document: Any) -> Run:
     is_named = document["outcome"] in _OUTCOMES and document["verdict"] in _VERDICTS
     if not (is_named and all(isinstance(t, str) for t in texts) and all(map(_is_amount, amounts))):
         raise InputError("a field has the wrong type or an unknown value")
-    return Run(
-        **document
-        | {"outcome": Outcome(document["outcome"]), "verdict": Verdict(document["verdict"])}
-    )
+    document["outcome"] = Outcome(document["outcome"])
+    document["verdict"] = Verdict(document["verdict"])
+    return Run(*map(document.get, RUN_FIELDS, _DEFAULTS))
 
 
 def _is_amount(value: object) -> bool:
-    return isinstance(value, int | float) and 0 <= value < 1e15 and math.isfinite(value)
+    return isinstance(value, (int, float)) and 0 <= value < 1e15
 
 
 def _require_appendable(path: PathLike) -> None:

@@ -25,6 +25,7 @@ COLUMNS = (
     "PAR-2",
 )
 FAMILY_COLUMNS = ("family", "tester", "instances", *COLUMNS[1:])
+_FORMULA_STARTS = frozenset("=+-@")
 
 
 @dataclass(frozen=True)
@@ -177,11 +178,11 @@ def _in_hindsight(run: Run) -> Run:
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which no text can be taken for a spreadsheet formula."""
-
-    def cell(value: object) -> object:
-        is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_risky else value
-
     stream = io.StringIO()
-    csv.writer(stream).writerows([header, *([cell(value) for value in row] for row in rows)])
+    writer = csv.writer(stream)
+    writer.writerow(header)
+    writer.writerows(
+        [f"'{v}" if isinstance(v, str) and v.lstrip()[:1] in _FORMULA_STARTS else v for v in row]
+        for row in rows
+    )
     return stream.getvalue()

@@ -143,6 +143,25 @@ def test_report_files_with_awkward_names(awkward):
         path.unlink()
 
 
+def test_a_new_report_removes_only_its_own_stale_plots(awkward):
+    shutil.copy(next(Path("out/figures").iterdir()), "out/figures/scaling-kept.pdf")
+    Path("out/figures/scatter-mine.pdf").write_text("Matplotlib")
+    with Journal("one.jsonl", Limits(1, 100)) as journal:
+        journal.append(Run("i", "new", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, ""))
+    sat2stat.write_report("one.jsonl", "out")
+    left = {path.stem for path in Path("out").rglob("*.pdf")}
+    assert left == {"cactus", "scaling", "scaling-new", "scaling-kept", "scatter-mine"}
+    assert b"/FontFile2" in Path("out/cactus.pdf").read_bytes()
+
+
+def test_a_run_with_a_repeated_key_is_refused():
+    with Journal("r.jsonl", Limits(1, 100)) as journal:
+        journal.append(Run("i", "f", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, ""))
+    Path("r.jsonl").write_text(Path("r.jsonl").read_text().replace('"size"', '"size" : 2, "size"'))
+    with pytest.raises(sat2stat.InputError, match="line 2: the key 'size' appears twice"):
+        read_results("r.jsonl")
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_tables_compile(awkward):
     Path("paper.tex").write_text(
