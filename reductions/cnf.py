@@ -1,25 +1,50 @@
 """Formulas in conjunctive normal form, and rewritings that keep their satisfiability."""
 
 import operator
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from reductions.assignments import (
+    Assignment,
+    is_contradictory,
+    literal_array,
+    literals_of,
+    truth_of,
+)
+from reductions.clause_shapes import cut, padded, tidied
 from solvers.kernel import limits
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
+from solvers.kernel.integers import integers, largest, reduce_runs
+from solvers.kernel.lists import Lists, compact, starts_of
+
+__all__ = ["Assignment", "Clause", "Cnf", "Compaction", "HoldsClauses", "Rewriting", "rewrite"]
 
 Clause: TypeAlias = tuple[int, ...]
-Assignment: TypeAlias = tuple[int, ...]
-"""One DIMACS literal for each variable, in order."""
 
 _MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried with them
 
 
+class HoldsClauses:
+    """Clauses as arrays and as tuples. An object stores one, and makes the other on first use."""
+
+    @cached_property
+    def lists(self) -> Lists:
+        return Lists.of(self.clauses)
+
+    @cached_property
+    def clauses(self) -> Sequence[Sequence[int]]:
+        return tuple(self.lists)
+
+
 @dataclass(frozen=True, init=False, repr=False)
-class Cnf(Displayed):
+class Cnf(HoldsClauses, Displayed):
     """Clauses of DIMACS literals over the variables 1 to `variables`.
 
     Parameters
@@ -60,25 +85,33 @@ class Cnf(Displayed):
         variables: int | None = None,
         warnings: Iterable[str] = (),
     ) -> None:
-        try:
-            stored = tuple([tuple(map(operator.index, clause)) for clause in clauses])
-        except TypeError:
-            raise InputError("clauses must be lists of integers") from None
-        used = set(map(abs, chain.from_iterable(stored)))
-        if 0 in used:
+        lists = clauses if isinstance(clauses, Lists) else _packed(clauses)
+        if not lists.items.all():
             raise InputError("0 is not a literal")
-        largest = max(used, default=0)
-        if variables is not None and variables < largest:
-            raise InputError(f"variable {largest} occurs in a formula of {variables} variables")
-        limits.require_within(variables or largest, limits.VARIABLES, "variables")
-        object.__setattr__(self, "clauses", stored)
-        object.__setattr__(self, "variables", variables or largest)
-        object.__setattr__(self, "warnings", tuple(warnings))
+        used = largest(lists.items)
+        if variables is not None and variables < used:
+            raise InputError(f"variable {used} occurs in a formula of {variables} variables")
+        limits.require_within(variables or used, limits.VARIABLES, "variables")
+        vars(self).update(lists=lists, variables=variables or used, warnings=tuple(warnings))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Cnf) or type(other) is not type(self):
+            return NotImplemented
+        return self.variables == other.variables and self.lists == other.lists
+
+    def __hash__(self) -> int:
+        arrays = self.lists.starts, self.lists.items
+        return hash((self.variables, *(zlib.crc32(array.tobytes()) for array in arrays)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"lists": self.lists}
+        state.pop("clauses", None)
+        return state
 
     @property
     def literals(self) -> int:
         """The total length of the clauses."""
-        return sum(map(len, self.clauses))
+        return len(self.lists.items)
 
     def first_violated(self, assignment: Iterable[int]) -> int | None:
         """The position of the first clause without a true literal.
@@ -104,10 +137,12 @@ class Cnf(Displayed):
         >>> Cnf([[1], [2]]).first_violated([1, -2])
         1
         """
-        true = set(assignment)
-        if any(-literal in true for literal in true):
+        true = literal_array(assignment)
+        if is_contradictory(true):
             raise InputError("the assignment makes a variable both true and false")
-        return next((i for i, clause in enumerate(self.clauses) if true.isdisjoint(clause)), None)
+        is_true = np.isin(self.lists.items, true)
+        is_satisfied = reduce_runs(np.logical_or, is_true, self.lists.starts, False)
+        return None if is_satisfied.all() else int(is_satisfied.argmin())
 
     def satisfied_by(self, assignment: Iterable[int]) -> bool:
         """Whether every clause holds a true literal.
@@ -135,6 +170,15 @@ class Cnf(Displayed):
         return self.first_violated(assignment) is None
 
 
+def _packed(clauses: Iterable[Iterable[int]]) -> Lists:
+    try:
+        listed = list(map(tuple, clauses))
+        items = integers(list(map(operator.index, chain.from_iterable(listed))))
+    except TypeError:
+        raise InputError("clauses must be lists of integers") from None
+    return Lists(starts_of(np.fromiter(map(len, listed), np.int64, len(listed))), items)
+
+
 class Compaction:
     """A formula renumbered without its unused variables, if they far outnumber its literals."""
 
@@ -142,13 +186,11 @@ class Compaction:
         self.formula = self._original = original
         self._used: list[int] = []
         if original.variables > _MOST_UNUSED + original.literals:
-            self._used = sorted(set(map(abs, chain.from_iterable(original.clauses))))
-            number = {s * old: s * new for new, old in enumerate(self._used, 1) for s in (1, -1)}
-            self.formula = Cnf(
-                ([number[literal] for literal in clause] for clause in original.clauses),
-                len(self._used),
-                original.warnings,
-            )
+            lists = original.lists
+            used, places = compact(np.abs(lists.items))
+            self._used = used.tolist()
+            renumbered = Lists(lists.starts, (places + 1) * np.sign(lists.items))
+            self.formula = Cnf(renumbered, len(used), original.warnings)
 
     @cached_property
     def _all_false(self) -> list[int]:
@@ -168,15 +210,16 @@ class Rewriting:
     """A formula with fresh variables added. Each is true when all its `unless` are false."""
 
     formula: Cnf
-    unless: tuple[Clause, ...]
+    unless: Sequence[Clause]
 
-    def extend(self, true: set[int]) -> Assignment:
+    def extend(self, true: Iterable[int]) -> Assignment:
         """Complete a satisfying assignment of the original formula."""
-        first_fresh = self.formula.variables - len(self.unless) + 1
-        known = {v if v in true else -v for v in range(1, first_fresh)}
-        for variable, literals in enumerate(self.unless, first_fresh):
-            known.add(variable if known.isdisjoint(literals) else -variable)
-        return tuple(sorted(known, key=abs))
+        original = self.formula.variables - len(self.unless)
+        known = literals_of(truth_of(literal_array(true), original)).tolist()
+        for variable, literals in enumerate(self.unless, original + 1):
+            is_false = any(known[abs(literal) - 1] == literal for literal in literals)
+            known.append(-variable if is_false else variable)
+        return tuple(known)
 
 
 def rewrite(cnf: Cnf, *, split: bool = False, pad: bool = False, tidy: bool = False) -> Rewriting:
@@ -185,31 +228,12 @@ def rewrite(cnf: Cnf, *, split: bool = False, pad: bool = False, tidy: bool = Fa
     `tidy` drops repeated literals and tautologies, `split` cuts clauses down to three literals,
     and `pad` brings shorter ones up to three.
     """
-    unless: list[Clause] = []
-    clauses: list[Clause] = []
-
-    def fresh(literals: Sequence[int] = ()) -> int:
-        unless.append(tuple(literals))
-        return cnf.variables + len(unless)
-
-    for original in cnf.clauses:
-        clause = tuple(dict.fromkeys(original)) if tidy else original
-        if tidy and len(set(map(abs, clause))) < len(clause):
-            continue
-        if split and len(clause) > 3:
-            head = clause[0]
-            for literal in clause[1:-2]:
-                link = fresh((head, literal))
-                clauses.append((head, literal, link))
-                head = -link
-            clauses.append((head, *clause[-2:]))
-        elif pad and not clause:
-            variable = fresh()
-            clauses += [(variable,), (-variable,)]
-        else:
-            clauses.append(clause)
-    if not clauses:
-        clauses.append((fresh(),))  # a maximum needs a term, and this one has descent
+    clauses = tidied(cnf.lists) if tidy else cnf.lists
+    unless: Sequence[Clause] = ()
+    if not len(clauses):  # a maximum needs a term, and this one has descent
+        clauses, unless = Lists.of([[cnf.variables + 1]]), ((),)
+    elif split or pad:
+        clauses, unless = cut(clauses, cnf.variables + 1, long=split, empty=pad)
     if pad:
-        clauses = [clause + clause[-1:] * (3 - len(clause)) for clause in clauses]
-    return Rewriting(Cnf(clauses, cnf.variables + len(unless)), tuple(unless))
+        clauses = padded(clauses)
+    return Rewriting(Cnf(clauses, cnf.variables + len(unless)), unless)

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reductions.cnf import Cnf
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
+from solvers.kernel.integers import Indices, largest
+from solvers.kernel.lists import Lists
 from solvers.kernel.rational import brief
 from stationarity.io import files
 from stationarity.io.files import PathLike
@@ -21,6 +24,8 @@ _COMMENT = re.compile(rb"c(?:(?<=\nc)|(?<= c)(?![^ \n]))[^\n]*")
 _INDENT = re.compile(rb"\n +(?=[cp%])")
 _HEADER = re.compile(rb"\np[^\n]*")
 _BAD_TOKEN = re.compile(rb"[^-+0-9 \n]|[-+](?:(?![0-9])|(?<=[^ \n].))|[1-9][0-9]{17}")
+_WINDOW = 1 << 18  # bytes examined at once, which stay in the cache
+_LONG_TOKEN = 16  # digits; a power of two, and fewer than a token that is too large has
 _NOT_CNF = {
     rb"<": "this is an HTML or XML page, not CNF",
     rb"version https://git-lfs": "this is a Git LFS pointer, not CNF; run `git lfs pull`",
@@ -87,20 +92,22 @@ def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
         raise InputError("the file is empty" + (", apart from comments" if data.strip() else ""))
     header, text = _take_header(text)
     numbers = _numbers(_without_trailer(text))
+    del text
 
-    ends = [position for position, number in enumerate(numbers) if not number]
-    clauses = [numbers[a + 1 : b] for a, b in zip([-1, *ends], ends, strict=False)]
+    ends = np.flatnonzero(numbers == 0)
+    items = numbers[numbers != 0]
+    starts = np.append(0, ends - np.arange(len(ends)))
     warnings = []
-    if numbers and numbers[-1]:
-        clauses.append(numbers[ends[-1] + 1 if ends else 0 :])
+    if len(numbers) and numbers[-1]:
+        starts = np.append(starts, len(items))
         warnings.append("the last clause has no final 0")
-    used = max(map(abs, numbers), default=0)
+    clauses, used = Lists(starts, items), largest(items)
     if header is None:
         return Cnf(clauses, used, ["there is no 'p cnf' header", *warnings])
 
     line, variables, declared = header
     if len(clauses) == declared + 1 and not clauses[-1]:
-        clauses.pop()
+        clauses = Lists(starts[:-1], items)
         warnings.append("a surplus 0 after the last declared clause was dropped")
     if len(clauses) != declared:
         mismatch = f"the header declares {declared} clauses, but there are {len(clauses)}"
@@ -144,20 +151,35 @@ def _without_trailer(text: bytes) -> bytes:
     return body
 
 
-def _numbers(text: bytes) -> list[int]:
-    tokens = 0
-    for start in range(0, len(text), 1 << 22):
-        blank = np.frombuffer(text[start : start + (1 << 22) + 1], np.uint8) <= ord(" ")
-        tokens += int(np.count_nonzero(blank[:-1] > blank[1:]))
+def _numbers(text: bytes) -> Indices:
+    tokens, is_plain = 0, not text.translate(None, b"+-0123456789 \n")
+    for start in range(0, len(text), _WINDOW):
+        window = np.frombuffer(text[start : start + _WINDOW + 2 * _LONG_TOKEN] + b" ", np.uint8)
+        is_blank = window <= ord(" ")
+        tokens += int(np.count_nonzero((is_blank[:-1] > is_blank[1:])[:_WINDOW]))
+        is_plain = is_plain and _has_plain_tokens(window, is_blank)
     limits.require_within(tokens, limits.LITERALS, "literals and zeros")
-    if bad := _BAD_TOKEN.search(text):
+    if not is_plain and (bad := _BAD_TOKEN.search(text)):
         start = max(text.rfind(blank, 0, bad.start()) for blank in (b" ", b"\n")) + 1
         token = text[start : start + 60].split()[0]
         shown = brief(token.decode(errors="replace"))
         too_long = re.fullmatch(rb"[-+]?[0-9]+", token)
         _refuse(text, start, f"{shown} is {'too large' if too_long else 'not an integer'}")
-    numbers: list[int] = np.fromstring(text, np.int64, sep=" ").tolist() if tokens else []
-    return numbers
+    return np.fromstring(text, np.int64, sep=" ") if tokens else np.zeros(0, np.int64)
+
+
+def _has_plain_tokens(window: NDArray[np.uint8], is_blank: NDArray[np.bool_]) -> bool:
+    """Whether signs stand between a blank and a digit, and no token is long.
+
+    The pattern for a bad token takes ten times as long, so it only looks at what fails here.
+    """
+    is_digit = window >= ord("0")
+    is_sign = ~(is_blank | is_digit)
+    is_misplaced = is_sign[1:-1] & ~(is_blank[:-2] & is_digit[2:])
+    is_long, length = is_digit, 1
+    while length < _LONG_TOKEN:
+        is_long, length = is_long[:-length] & is_long[length:], 2 * length
+    return not (is_misplaced[:_WINDOW].any() or is_long.any())
 
 
 def _refuse(text: bytes, position: int, cause: str) -> NoReturn:
@@ -170,8 +192,8 @@ def _refuse(text: bytes, position: int, cause: str) -> NoReturn:
 
 def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> str:
     lines = [f"c {line}" for comment in comments for line in comment.splitlines()]
-    lines.append(f"p cnf {cnf.variables} {len(cnf.clauses)}")
-    lines.extend(" ".join(map(str, (*clause, 0))) for clause in cnf.clauses)
+    lines.append(f"p cnf {cnf.variables} {len(cnf.lists)}")
+    lines.extend(" ".join(map(str, (*clause, 0))) for clause in cnf.lists)
     return "\n".join(lines) + "\n"
 
 

@@ -1,25 +1,30 @@
 """The PLT function in max-min form: -sum of relu(y.d) is the least -sum of y.d over subsets."""
 
-from reductions.plt import stacked
+import numpy as np
+
+from reductions.plt import consecutive
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import SIGNS
 from solvers.kernel import limits
-from solvers.kernel.forms import Form, plus
-from solvers.kernel.rational import ONE
+from solvers.kernel.lists import gather, owners_of, starts_of
+from solvers.kernel.rows import Rows
+from stationarity.io.arrays import Matrix
 from stationarity.problems import MaxMin
 
 
 def build_max_min(layout: Layout) -> MaxMin:
     # Each literal of a clause of three is in four subsets.
     limits.require_within(4 * layout.nonzeros(), limits.NONZEROS, "nonzeros would be created")
-    groups = []
-    for vectors in layout.clause_vectors():
-        pieces: list[Form] = [{}]
-        for vector in vectors:
-            pieces += [plus(piece, -ONE, vector) for piece in pieces]
-        groups.append(pieces)
-    return MaxMin(*stacked(groups, layout.variables))
+    groups = consecutive(starts_of(1 << layout.lists.lengths))
+    # Piece k of a clause holds its literal j if k has bit j.
+    clauses = groups.owners
+    starts, literals = gather(layout.lists.starts, clauses)
+    pieces = owners_of(starts)
+    subsets = groups.items - groups.starts[clauses]
+    bits = subsets[pieces] >> (np.arange(len(literals)) - starts[pieces]) & 1
+    weights = Rows(starts, literals, -bits, np.ones(len(clauses), np.int64)).where(bits > 0)
+    return MaxMin(Matrix(weights @ layout.literal_vectors(), layout.variables), groups)
 
 
 MAX_MIN = Reduction(

@@ -3,21 +3,23 @@
 Its directional derivative there is the PLT function of the step in w.
 """
 
-from reductions.plt import stacked
+from reductions.plt import consecutive
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.io.arrays import Matrix
 from stationarity.problems import Nnt
 
 
 def build_nnt(layout: Layout) -> Nnt:
-    rows, groups = stacked(layout.clause_vectors(), layout.variables)
-    return Nnt(rows, groups, [-ONE] * len(rows), [ZERO] * layout.variables)
+    rows = Matrix(layout.literal_vectors(), layout.variables)
+    groups = consecutive(layout.lists.starts)
+    return Nnt(rows, groups, (-ONE,) * len(rows), (ZERO,) * layout.variables)
 
 
 def _step_in_u(layout: Layout) -> list[Q]:
-    return [ZERO] * sum(map(len, layout.clauses))
+    return [ZERO] * len(layout.lists.items)
 
 
 _SIGNS = Signs(before=_step_in_u)

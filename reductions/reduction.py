@@ -10,16 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from reductions.cnf import Assignment, Cnf, Rewriting
+from reductions.assignments import (
+    Assignment,
+    Truth,
+    assignment_of,
+    is_contradictory,
+    literal_array,
+    literals_of,
+    truth_of,
+)
+from reductions.cnf import Cnf, Rewriting
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from reductions.user_code import Script, UserCodeError, blamed
+from reductions.witness_numbers import as_fractions, exact_vector
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import dense, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, brief, fraction, rational, spell
 from stationarity.expressions.expression import Expression
-from stationarity.io.arrays import Vector, as_list, vector
+from stationarity.io.arrays import Vector, as_list
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
 from stationarity.result import Result
@@ -164,7 +174,7 @@ def problem_of(reduction: Reduction, source: object) -> Problem:
 def witness_of(reduction: Reduction, source: object, solution: object, dimension: int) -> Vector:
     witness = call(reduction, "encode", source, solution)
     try:
-        return vector(as_list(witness, "witness"), "witness", dimension)
+        return exact_vector(witness, "witness", dimension)
     except InputError as error:
         raise _misreturned(reduction, "encode", error) from None
 
@@ -183,14 +193,14 @@ def objection_to(reduction: Reduction, model: Model, witness: Vector) -> str | N
     return descends(model, witness) if reduction.satisfiable == Verdict.NOT_STATIONARY else None
 
 
-def _true_literals(values: Any, variables: int) -> set[int]:
+def _decoded_truth(values: Any, variables: int) -> Truth:
     entries = list(values)
     if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        return {variable for variable, is_true in enumerate(entries[:variables], 1) if is_true}
-    true = set(map(operator.index, entries))
-    if any(-literal in true for literal in true):
+        return truth_of(np.flatnonzero(entries) + 1, variables)
+    literals = literal_array(map(operator.index, entries))
+    if is_contradictory(literals):
         raise TypeError
-    return true
+    return truth_of(literals, variables)
 
 
 @dataclass(frozen=True)
@@ -285,11 +295,11 @@ class Instance:
         (Fraction(-1, 1), Fraction(1, 1))
         """
         self._require("encode")
-        literals = self._rewriting.extend(set(assignment))
+        literals = self._rewriting.extend(assignment)
         if (violated := self.formula.first_violated(literals)) is not None:
             raise InputError(f"the assignment violates clause {violated + 1}")
         witness = witness_of(self._reduction, self._source, literals, self.problem.dimension)
-        return tuple(map(fraction, witness))
+        return as_fractions(witness)
 
     def decode(self, witness: object) -> Assignment:
         """The satisfying assignment behind any valid witness. Both are checked exactly.
@@ -319,7 +329,7 @@ class Instance:
         entries = as_list(witness, "direction")
         several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
         for candidate in entries if several else [entries]:
-            values = vector(candidate, "direction", self.problem.dimension)
+            values = exact_vector(candidate, "direction", self.problem.dimension)
             if (objection := objection_to(self._reduction, self._local_model, values)) is None:
                 try:
                     return self._assignment_at(values)
@@ -365,10 +375,9 @@ class Instance:
         literals = answer.literals()
         if literals is None:
             return None
-        true = set(literals)
-        assignment = tuple(v if v in true else -v for v in range(1, self.formula.variables + 1))
+        assignment = assignment_of(truth_of(literal_array(literals), self.formula.variables))
         violated = self.formula.first_violated(assignment)
-        is_foreign = max(map(abs, true), default=0) > self.formula.variables
+        is_foreign = max(map(abs, literals), default=0) > self.formula.variables
         if violated is None and not is_foreign:
             return assignment
         if self.problem.dimension in (len(literals), len(literals) + 1):
@@ -379,16 +388,15 @@ class Instance:
 
     def _assignment_at(self, values: Sequence[Q]) -> Assignment:
         self._require("decode")
-        decoded = call(self._reduction, "decode", self._source, tuple(map(fraction, values)))
+        decoded = call(self._reduction, "decode", self._source, as_fractions(values))
         try:
-            true = _true_literals(decoded, self.formula.variables)
+            truth = _decoded_truth(decoded, self.formula.variables)
         except TypeError:
             complaint = f"expected consistent DIMACS literals, or bools, found {brief(decoded)}"
             raise _misreturned(self._reduction, "decode", complaint) from None
-        assignment = tuple(v if v in true else -v for v in range(1, self.formula.variables + 1))
-        if (violated := self.formula.first_violated(assignment)) is not None:
+        if (violated := self.formula.first_violated(literals_of(truth))) is not None:
             raise InvalidWitness(f"the decoded assignment violates clause {violated + 1}")
-        return assignment
+        return assignment_of(truth)
 
 
 class InvalidWitness(InputError):

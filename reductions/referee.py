@@ -40,9 +40,7 @@ class Referee:
         sat, model = None, None
         try:
             with SatSolver(SOLVER) as solver:
-                for clause in formula.clauses:
-                    self._deadline.check()
-                    solver.add(clause)
+                solver.add_all(formula.lists, self._deadline)
                 model = solver.solve(self._deadline)
                 sat = model is not None
         except OutOfTime:

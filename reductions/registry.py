@@ -138,7 +138,7 @@ def reduce(
     problem.provenance = {
         "reduction": reduction.name,
         "variables": formula.variables,
-        "clauses": len(formula.clauses),
+        "clauses": len(formula.lists),
         "three_sat": three_sat,
         "scramble": scramble,
         "dense": dense,

@@ -2,19 +2,25 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
-from reductions.cnf import Cnf
+import numpy as np
+
+from reductions.cnf import Cnf, HoldsClauses
 from solvers.exact.linalg import rank, solve
 from solvers.kernel import limits
-from solvers.kernel.forms import Form, dot, negated, scaled, sparse
+from solvers.kernel.forms import Form, dot, negated, sparse
+from solvers.kernel.integers import times
+from solvers.kernel.lists import Lists
 from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rows import Rows
 
 _OFF_DIAGONAL = 3
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(HoldsClauses):
     """A formula's clauses in some order, with d = M d' for its variables.
 
     `mixing` holds the rows of M; None is the identity. `scales` holds a positive factor for
@@ -22,9 +28,13 @@ class Layout:
     """
 
     variables: int
-    clauses: Sequence[Sequence[int]]
+    clauses: Sequence[Sequence[int]] = field()  # so that the inherited property is no default
     mixing: Sequence[Form] | None = None
     scales: Sequence[Sequence[int]] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.clauses, Lists):
+            vars(self)["lists"] = vars(self).pop("clauses")
 
     def vector(self, literal: int) -> Form:
         """The form y.d of a literal, in the problem's coordinates."""
@@ -33,24 +43,27 @@ class Layout:
         row = self.mixing[abs(literal) - 1]
         return row if literal > 0 else negated(row)
 
-    def clause_vectors(self) -> list[list[Form]]:
-        """The scaled vector of every literal, clause by clause."""
+    def literal_vectors(self) -> Rows:
+        """The scaled vector of every literal, in the order of the clauses."""
         limits.require_within(self.nonzeros(), limits.NONZEROS, "nonzeros would be created")
-        known: dict[tuple[int, int], Form] = {}
+        indices, factors = np.abs(self.lists.items) - 1, np.sign(self.lists.items)
+        if self.scales is not None:
+            factors *= Lists.of(self.scales).items
+        if self.mixing is None:
+            return Rows.units(indices).with_numerators(factors)
+        rows = Rows.of(self.mixing).take(indices)
+        return rows.with_numerators(times(rows.numerators, factors.repeat(rows.lengths)))
 
-        def shared(literal: int, scale: int = 1) -> Form:
-            if (literal, scale) not in known:
-                known[literal, scale] = scaled(Q(scale), self.vector(literal))
-            return known[literal, scale]
-
-        if self.scales is None:
-            return [list(map(shared, clause)) for clause in self.clauses]
-        return [list(map(shared, *pair)) for pair in zip(self.clauses, self.scales, strict=True)]
+    def clause_vectors(self) -> list[list[Form]]:
+        """The same as forms, clause by clause."""
+        forms = list(self.literal_vectors())
+        return [forms[start:stop] for start, stop in pairwise(self.lists.starts.tolist())]
 
     def nonzeros(self) -> int:
         if self.mixing is None:
-            return sum(map(len, self.clauses))
-        return sum(len(self.mixing[abs(x) - 1]) for clause in self.clauses for x in clause)
+            return len(self.lists.items)
+        lengths = np.fromiter(map(len, self.mixing), np.int64, len(self.mixing))
+        return int(lengths[np.abs(self.lists.items) - 1].sum())
 
     def to_formula(self, values: Sequence[Q]) -> Sequence[Q]:
         """d from d'."""
@@ -71,12 +84,12 @@ class Layout:
 def lay_out(cnf: Cnf, seed: int | None, *, dense: bool = False) -> Layout:
     """Without a seed, the formula as it is. With one, shuffled, scaled and mixed."""
     if seed is None:
-        return Layout(cnf.variables, cnf.clauses)
+        return Layout(cnf.variables, cnf.lists)
     per_row = cnf.variables if dense else _OFF_DIAGONAL + 1
     rows = max(cnf.variables, cnf.literals)
     limits.require_within(per_row * rows, limits.NONZEROS, "nonzeros would be created")
     generator = random.Random(f"scramble {seed}")
-    clauses = [generator.sample(clause, len(clause)) for clause in cnf.clauses]
+    clauses = [generator.sample(clause, len(clause)) for clause in cnf.lists]
     generator.shuffle(clauses)
     scales = [[generator.randint(1, 3) for _ in clause] for clause in clauses]
     draw_mixing = _dense_mixing if dense else _unimodular_mixing

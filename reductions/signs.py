@@ -3,9 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from reductions.cnf import Assignment
+import numpy as np
+
+from reductions.assignments import Assignment, assignment_of
 from reductions.scramble import Layout
-from solvers.kernel.rational import ONE, Q, rational
+from reductions.witness_numbers import exact_vector
+from solvers.kernel.rational import ONE, ZERO, Q
+
+_MINUS_ONE = -ONE
 
 
 def _nothing(_: Layout) -> Sequence[Q]:
@@ -20,13 +25,14 @@ class Signs:
     after: Sequence[Q] = ()
 
     def encode(self, layout: Layout, assignment: Assignment) -> Sequence[Q]:
-        signs = layout.to_problem([ONE if literal > 0 else -ONE for literal in assignment])
+        signs = layout.to_problem([ONE if literal > 0 else _MINUS_ONE for literal in assignment])
         return (*self.before(layout), *signs, *self.after)
 
     def decode(self, layout: Layout, witness: Sequence[object]) -> Assignment:
         start = len(self.before(layout))
-        d = layout.to_formula([*map(rational, witness[start : start + layout.variables])])
-        return tuple(variable if value > 0 else -variable for variable, value in enumerate(d, 1))
+        own = tuple(witness[start : start + layout.variables])
+        d = layout.to_formula(exact_vector(own, "witness", layout.variables))
+        return assignment_of(np.fromiter(map(ZERO.__lt__, d), bool, len(d)))
 
 
 SIGNS = Signs()

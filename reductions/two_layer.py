@@ -20,7 +20,7 @@ from stationarity.problems import TwoLayer
 def build_two_layer(layout: Layout) -> TwoLayer:
     count = layout.variables
     per_variable = 4 + 6 * (len(layout.vector(1)) if layout.mixing else 1)
-    nonzeros = layout.nonzeros() + len(layout.clauses) + per_variable * count
+    nonzeros = layout.nonzeros() + len(layout.lists) + per_variable * count
     limits.require_within(nonzeros, limits.NONZEROS, "nonzeros would be created")
     t = {count: ONE}
     samples: list[tuple[Form, int]] = [(t, -count - 1), (negated(t), -count)]  # row, residual
@@ -28,7 +28,7 @@ def build_two_layer(layout: Layout) -> TwoLayer:
         d = layout.vector(variable)
         for row, residual in ((plus(d, -ONE, t), 1), (plus(d, ONE, t), 1), (d, -1)):
             samples += [(row, residual), (negated(row), residual)]
-    for clause in layout.clauses:
+    for clause in layout.lists:
         falsity = combination((-ONE, layout.vector(literal)) for literal in clause)
         samples.append((plus(falsity, Q(2 - len(clause)), t), 1))
     rows = Matrix([row for row, _ in samples], count + 1)

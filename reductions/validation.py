@@ -239,8 +239,9 @@ class Job:
             answer = referee.answer()
             if verdict != Verdict.UNKNOWN:
                 deadline = Deadline(self._timeout)
+            # On a copy, so that the model which decoding caches is freed before the check.
             assignment, faults = enforce(
-                partial(_compare, instance, result, answer, warnings), deadline
+                partial(_compare, replace(instance), result, answer, warnings), deadline
             )
             if faults or (answer.sat is not None and verdict != Verdict.UNKNOWN):
                 agree = not faults
@@ -265,7 +266,7 @@ class Job:
             file=file,
             reduction=reduction.name,
             variables=formula.variables,
-            clauses=len(formula.clauses),
+            clauses=len(formula.lists),
             sat=sat,
             verdict=verdict,
             agree=agree,
