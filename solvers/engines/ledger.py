@@ -12,8 +12,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from solvers.kernel.forms import Form, negated, plus
+from solvers.kernel.lists import Lists, compact
 from solvers.kernel.model import Model, arms
-from solvers.kernel.proof import Boolean, Clause, Lemma, Refutation, Row, Step, Weights
+from solvers.kernel.proof import Boolean, Clause, Lemma, Refutation, Row, Step, Steps, Weights
 from solvers.kernel.rational import ONE, Q
 
 
@@ -28,6 +29,7 @@ class Ledger:
         self.booleans: list[Boolean] = []
         self.lemmas: list[Lemma] = []
         self.steps: list[Step] = []
+        self._concluded: Steps | None = None
         self.facts: dict[int, int] = {}
         self.switches: dict[int, int] = {}
         self._arm_atoms: dict[int, list[int]] = {}
@@ -38,6 +40,12 @@ class Ledger:
             self.booleans.append(node)
             self.switches[node] = len(self.booleans)
         return self.switches[node]
+
+    def add_switches(self, nodes: Sequence[int]) -> None:
+        """Number the first Booleans, all at once."""
+        assert not self.booleans
+        self.booleans += nodes
+        self.switches.update(zip(nodes, range(1, len(nodes) + 1), strict=True))
 
     def atom(self, form: Form) -> int:
         """A new Boolean that means form < 0."""
@@ -123,30 +131,53 @@ class Ledger:
         self.steps.append(Step(clause, array("i", (first, second))))
         return ~(len(self.steps) - 1)
 
-    def conclude(self, steps: Sequence[Step]) -> int:
-        """Record a SAT solver's steps, which cite step i as ~i, and return the last one."""
+    def conclude(self, steps: Steps) -> int:
+        """Record a SAT solver's trimmed steps, which cite step i as ~i; return the last one."""
         assert not self.steps, "the steps are numbered from zero"
-        self.steps.extend(steps)
+        self._concluded = steps
         return ~(len(steps) - 1)
 
     def refutation(self, empty: int) -> Refutation:
-        """The lemmas and steps on which the empty clause `empty` rests, renumbered."""
+        """The Booleans, lemmas and steps on which the empty clause `empty` rests, renumbered."""
+        steps = self._own_steps(empty) if self._concluded is None else self._concluded
+        hints = steps.hints.items
+        needed = {empty, *compact(hints[hints >= 0])[0].tolist()}
+        for index in range(len(self.lemmas) - 1, -1, -1):
+            if index in needed:
+                needed.update(self._facts_used(index))
+        kept = sorted(index for index in needed if index >= 0)
+        number = np.zeros(len(self.lemmas) + len(steps), np.int64)
+        number[kept] = np.arange(1, len(kept) + 1)
+        number[~np.arange(len(steps))] = len(kept) + 1 + np.arange(len(steps))
+
+        lemmas = [self.lemmas[index] for index in kept]
+        cited = {abs(literal) for lemma in lemmas for literal in lemma.clause}
+        used = sorted(cited.union(compact(np.abs(steps.clauses.items))[0].tolist()))
+        literal = {s * old: s * new for new, old in enumerate(used, 1) for s in (1, -1)}
+        renamed = np.zeros(2 * len(self.booleans) + 1, np.int64)
+        renamed[list(literal)] = list(literal.values())
+        return Refutation(
+            self.model.output,
+            tuple([self.booleans[old - 1] for old in used]),
+            tuple([_renamed(lemma, literal) for lemma in lemmas]),
+            Steps(
+                Lists(steps.clauses.starts, renamed[steps.clauses.items]),
+                Lists(steps.hints.starts, number[hints]),
+            ),
+        )
+
+    def _own_steps(self, empty: int) -> Steps:
+        """The resolutions that lead to a clause, numbered anew."""
         needed = {empty}
         for index in range(len(self.steps) - 1, -1, -1):
             if ~index in needed:
                 needed.update(self.steps[index].hints)
-        for index in range(len(self.lemmas) - 1, -1, -1):
-            if index in needed:
-                needed.update(self._facts_used(index))
-        kept = sorted(needed, key=lambda reference: (reference < 0, abs(reference)))
-        number = np.zeros(len(self.lemmas) + len(self.steps), np.intc)
-        number[kept] = np.arange(1, len(kept) + 1)
-        steps = (self.steps[~reference] for reference in kept if reference < 0)
-        return Refutation(
-            self.model.output,
-            tuple(self.booleans),
-            tuple(self.lemmas[reference] for reference in kept if reference >= 0),
-            tuple(Step(s.clause, array("i", number.take(s.hints).tobytes())) for s in steps),
+        kept = sorted(~reference for reference in needed if reference < 0)
+        reference = {~old: ~new for new, old in enumerate(kept)}
+        steps = [self.steps[index] for index in kept]
+        return Steps(
+            Lists.of(step.clause for step in steps),
+            Lists.of([reference.get(hint, hint) for hint in step.hints] for step in steps),
         )
 
     def _facts_used(self, index: int) -> list[int]:
@@ -161,6 +192,14 @@ class Ledger:
             for row in weights
             if row[0] not in ("floor", "goal") and (row[0] != "ceiling" or row[1] != split)
         }
+
+
+def _renamed(lemma: Lemma, literal: dict[int, int]) -> Lemma:
+    cases = [
+        {("atom", literal[row[1]], 0) if row[0] == "atom" else row: w for row, w in rows.items()}
+        for rows in lemma.cases
+    ]
+    return Lemma(tuple([literal[old] for old in lemma.clause]), tuple(cases), lemma.split)
 
 
 def term_rows(node: int, slope: Q, weight: Q) -> Weights:

@@ -6,20 +6,24 @@ its hyperplanes on their sides directly, and then by an LP. The LP gives a direc
 that excludes the assignment. There are finitely many assignments, so the search ends.
 """
 
-from collections.abc import Sequence
+import numpy as np
 
 from solvers.backends.lrat import ProvingSolver
 from solvers.backends.sat import QuickSolver, SatSolver
 from solvers.engines import Descent, NoDescent
 from solvers.engines.ledger import Ledger
 from solvers.engines.search.encoding import Encoding
-from solvers.engines.search.peel import Goal, peel
+from solvers.engines.search.peel import peel
 from solvers.engines.search.route import Attempt, Route, Search
 from solvers.engines.search.theory import Theory
 from solvers.exact.linalg import solve
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.rational import ONE, Q
+from solvers.kernel.lists import Lists, compact
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Steps
+from solvers.kernel.rational import Q
+from solvers.kernel.rows import Rows
 
 _WORK_PER_LEMMA = 300  # an assignment, an LP and its exact multipliers, on a small block
 
@@ -27,32 +31,32 @@ _WORK_PER_LEMMA = 300  # an assignment, an LP and its exact multipliers, on a sm
 def _search(attempt: Attempt) -> Search:
     block, deadline, counters = attempt.block, attempt.deadline, attempt.counters
     ledger = Ledger(block)
-    goals = peel(block, deadline)
-    encoding = Encoding(ledger, goals, deadline)
-    counters.update({"goals": len(goals), "lemmas from peeling": len(ledger.lemmas)})
+    encoding = Encoding(ledger, peel(block, deadline), deadline)
+    counters.update({"goals": len(encoding.goals.forms), "clauses": len(encoding.sign_clauses)})
+    if len(empty := np.flatnonzero(encoding.sign_clauses.lengths == 0)):
+        return attempt.refuted(ledger, encoding.prove_sign_clause(empty.item(0)))
     theory: Theory | None = None
     with ProvingSolver() if attempt.prove else QuickSolver() as solver:
-        feed = _Feed(ledger, solver)
+        feed = _Feed(ledger, encoding, solver, deadline)
         while True:
-            feed.catch_up(deadline)
+            feed.catch_up()
             if feed.empty is not None:
                 return attempt.refuted(ledger, feed.empty)
             counters["SAT calls"] += 1
             model = yield from solver.search(deadline)
             if model is None and isinstance(solver, ProvingSolver):
-                return attempt.refuted(ledger, ledger.conclude(solver.steps(feed.sent, deadline)))
+                return attempt.refuted(ledger, feed.conclude(solver.refutation(deadline)))
             if model is None:
                 return NoDescent()
-            true = {literal for literal in model if -literal not in ledger.facts}
-            true.update(ledger.facts)
-            leaves = _needed_leaves(encoding, true)
+            true = set(model).difference(-fact for fact in ledger.facts).union(ledger.facts)
+            chosen = encoding.chosen_leaves(true)
             if theory is None:
-                direction = _realise_signs(ledger, leaves, true, deadline)
+                direction = _realise_signs(block, encoding, chosen, true, deadline)
                 if direction is not None and block(direction) < 0:
                     return Descent(direction)
-                yield _WORK_PER_LEMMA * len(ledger.lemmas)
+                yield _WORK_PER_LEMMA * len(encoding.goals.forms)
                 theory = Theory(ledger, encoding, deadline)
-            elif (direction := theory.check(leaves, true)) is not None:
+            elif (direction := theory.check(chosen, true)) is not None:
                 return Descent(direction)
             else:
                 counters["lemmas from LPs"] += 1
@@ -60,69 +64,69 @@ def _search(attempt: Attempt) -> Search:
 
 
 class _Feed:
-    """Hands the ledger's lemmas to the SAT solver, until one of them is the empty clause."""
+    """Hands the SAT solver the sign clauses and then the ledger's lemmas, until one is empty."""
 
-    def __init__(self, ledger: Ledger, solver: SatSolver) -> None:
+    def __init__(
+        self, ledger: Ledger, encoding: Encoding, solver: SatSolver, deadline: Deadline
+    ) -> None:
         self.empty: int | None = None
-        self._ledger = ledger
-        self._solver = solver
+        self._ledger, self._encoding = ledger, encoding
+        self._solver, self._deadline = solver, deadline
         self._seen = 0
-        self.sent: list[int] = []
+        self._sent: list[int] = []
         self._mentioned: set[int] = set()
+        solver.add_all(encoding.sign_clauses, deadline)
 
-    def catch_up(self, deadline: Deadline) -> None:
+    def catch_up(self) -> None:
         fresh = range(self._seen, len(self._ledger.lemmas))
         self._seen = fresh.stop
         clauses = [self._ledger.lemmas[index].clause for index in fresh]
         self._mentioned.update(abs(x) for clause in clauses if len(clause) > 1 for x in clause)
+        switches = len(self._encoding.switch_positions)
         for index, clause in zip(fresh, clauses, strict=True):
-            deadline.check()
+            self._deadline.check()
             if not clause:
                 self.empty = index
             # Later lemmas leave facts out, so the solver needs only those it has met.
-            elif abs(clause[0]) in self._mentioned:
+            elif abs(clause[0]) <= switches or abs(clause[0]) in self._mentioned:
                 self._solver.add(clause)
-                self.sent.append(index)
+                self._sent.append(index)
 
-
-def _needed_leaves(encoding: Encoding, true: set[int]) -> list[Goal]:
-    """Leaves that are true in the assignment and together imply the root."""
-    reached = {encoding.root}
-    pending = [encoding.root]
-    leaves = []
-    for goal in pending:
-        if goal.node is None:
-            leaves.append(goal)
-            continue
-        options = encoding.options[goal]
-        if not goal.needs_all:
-            options = [next(child for child in options if encoding.literals[child] in true)]
-        for child in options:
-            if child not in reached:
-                reached.add(child)
-                pending.append(child)
-    return leaves
+    def conclude(self, steps: Steps) -> int:
+        """Put the solver's refutation into the ledger, with the sign clauses that it used."""
+        hints, count = steps.hints.items, len(self._encoding.sign_clauses)
+        is_input = hints >= 0
+        used, places = compact(hints[is_input])
+        lemmas = [
+            self._encoding.prove_sign_clause(index) if index < count else self._sent[index - count]
+            for index in used.tolist()
+        ]
+        hints = hints.copy()
+        hints[is_input] = np.array(lemmas)[places]
+        return self._ledger.conclude(Steps(steps.clauses, Lists(steps.hints.starts, hints)))
 
 
 def _realise_signs(
-    ledger: Ledger, leaves: Sequence[Goal], true: set[int], deadline: Deadline
+    model: Model, encoding: Encoding, chosen: list[int], true: set[int], deadline: Deadline
 ) -> Form | None:
     """Put every hyperplane of the leaves at +1 or -1. Independent ones always allow it."""
-    model = ledger.model
-    forms: list[Form] = []
-    targets: list[Q] = []
-    switches: set[int] = set()
-    for leaf in leaves:
-        if max(leaf.form, default=0) < model.dimension:
-            forms.append(leaf.form)
-            targets.append(-ONE)
-        switches.update(leaf.form.keys() & ledger.switches.keys())
-    for node in sorted(switches):
-        forms.append(model.nodes[node][0])
-        targets.append(ONE if ledger.switches[node] in true else -ONE)
-    if len(forms) > len(set[int]().union(*forms)):
+    table, forms = model.table, encoding.goals.forms
+    leaves = np.append(encoding.fact_leaves, np.array(chosen, np.int64))
+    is_needed = np.zeros(len(table), bool)
+    is_needed[table.positions(forms.take(leaves).symbols)] = True
+    needed = np.flatnonzero(is_needed[encoding.switch_positions])
+    linear = encoding.linear_among(leaves)
+    switches = table.rows.take(table.starts[encoding.switch_positions[needed]])
+    planes = Rows.stack(switches, forms.take(linear))
+    sides = [1 if boolean in true else -1 for boolean in (needed + 1).tolist()] + [-1] * len(linear)
+    variables, _ = compact(planes.symbols)
+    if len(planes) > len(variables):
         return None
-    return solve(forms, targets, deadline)
+    if (planes.lengths == 1).all() and len(planes) == len(variables):
+        above = (planes.denominators * np.array(sides, np.int64)).tolist()
+        values = map(Q, above, planes.numerators.tolist())
+        return dict(zip(planes.symbols.tolist(), values, strict=True))
+    return solve(list(planes), list(map(Q, sides)), deadline)
 
 
 ROUTE = Route("clauses", lambda block, deadline: True, _search, always_decides=True)

@@ -1,18 +1,27 @@
 """Turn peeled goals into proven clauses.
 
-Every goal gets a Boolean. A goal that needs all its children implies each of them, and one that
-needs any implies their disjunction. A goal without nested nodes is often a sum of terms
-c z + b abs(z), each of which is negative on one side of its switch z alone; then some switch must
-be on that side, which is a clause over signs. On the paper's instances, these are the clauses of
-the formula. Each clause is a lemma with its multipliers, so a missed one costs only time.
+A goal that needs all its children implies each of them, and one that needs any implies their
+disjunction. A flat goal often gives a clause over the signs of its switches. On the paper's
+instances, those are the clauses of the formula. Each clause is a lemma with its multipliers, so a
+missed one costs only time.
+
+Facts, which hold wherever the root does, need no Boolean in the SAT solver. Their sign clauses are
+read in arrays, and a lemma for one is proved only once a refutation has used it. Every other goal
+gets a Boolean and its lemmas as soon as a parent needs it.
 """
 
+import numpy as np
+
 from solvers.engines.ledger import Ledger, term_rows
-from solvers.engines.search.peel import Goal
+from solvers.engines.search.peel import NO_NODE, ROOT, Goals
+from solvers.engines.search.signs import sign_clauses
 from solvers.exact.linalg import Span, express
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, Lines, is_combination, ratio
+from solvers.kernel.forms import Form, is_combination, ratio
+from solvers.kernel.integers import Indices
+from solvers.kernel.lines import lines
+from solvers.kernel.lists import Lists, owners_of
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
 
@@ -22,127 +31,202 @@ _LONG_ROW = 8  # entries for each switch, from which guessing on a few of them p
 
 
 class Encoding:
-    """Gives every goal a Boolean, and proves in the ledger the clauses that tie them together."""
+    """The clauses of some goals: `sign_clauses`, and the lemmas that it puts into the ledger."""
 
-    def __init__(self, ledger: Ledger, goals: list[Goal], deadline: Deadline) -> None:
-        self._ledger = ledger
-        self._model = model = ledger.model
-        self._deadline = deadline
-        self.root = goals[0]
-        self.literals: dict[Goal, int] = {self.root: 0}
-        self.options: dict[Goal, list[Goal]] = {}
-        self.leaves: list[Goal] = []
+    def __init__(self, ledger: Ledger, goals: Goals, deadline: Deadline) -> None:
+        self._ledger, self._model, self._deadline = ledger, ledger.model, deadline
+        self.goals = goals
+        self.literals: dict[int, int] = {ROOT: 0}
+        self._options: dict[int, list[int]] = {}
+        self._pending: list[int] = []
+        self._open_leaves: list[int] = []
+        is_leaf = goals.node == NO_NODE
+        self.fact_leaves = np.flatnonzero(goals.is_fact & is_leaf)
 
-        # Switches come first and in the order of their variables, as in a formula.
-        used = {s for goal in goals if goal.node is None for s in goal.form if s >= model.dimension}
-        for node in sorted(filter(model.is_flat, used), key=lambda s: min(model.nodes[s][0])):
-            ledger.switch(node)
+        booleans = self._number_switches(np.flatnonzero(is_leaf | goals.is_flat))
+        flat_facts = np.flatnonzero(goals.is_fact & goals.is_flat)
+        self._read = sign_clauses(self._model, goals.forms.take(flat_facts))
+        self._clause_goals = flat_facts[self._read.goals]
+        nodes = self._read.clauses.items
+        literals = np.sign(nodes) * booleans[np.abs(nodes) - 1]
+        self.sign_clauses = Lists(self._read.clauses.starts, literals)
+        for goal in flat_facts[self._read.unread].tolist():
+            self._derive_clause(goal)
 
-        waiting: set[Goal] = set()
-        for goal in goals:
-            pending = [goal]
-            while pending:
-                deadline.check()
-                current = pending.pop()
-                if current not in self.literals:
-                    waiting.add(current)  # no parent needs it so far
-                    continue
-                self._encode(current)
-                revived = [child for child in self.options.get(current, ()) if child in waiting]
-                waiting.difference_update(revived)
-                pending.extend(dict.fromkeys(revived))
+        # The search for a direction starts at the facts that leave a choice.
+        self._starts = np.flatnonzero(goals.is_fact & ~is_leaf & ~goals.needs_all).tolist()
+        for goal in self._starts:
+            self._require_one(goal)
+        is_forced = (goals.is_fact & goals.needs_all)[owners_of(goals.edge_starts)]
+        for edge in np.flatnonzero(is_forced & ~goals.is_fact[goals.child]).tolist():
+            self._require_arm(edge)
+            self._starts.append(goals.child.item(edge))
+        while self._pending:
+            self._encode(self._pending.pop())
         self._exclude_opposites()
 
-    def premise(self, goal: Goal) -> Row:
-        return GOAL if goal is self.root else ("atom", self.literals[goal], 0)
+    @property
+    def leaves(self) -> list[int]:
+        return self.fact_leaves.tolist() + self._open_leaves
 
-    def _encode(self, goal: Goal) -> None:
-        if goal.is_flat:
-            self._derive_clause(goal)
-        if goal.node is None:
-            self.leaves.append(goal)
-        elif goal.needs_all:
-            self._require_all(goal, goal.node)
-        else:
-            self._require_one(goal, goal.node)
+    def chosen_leaves(self, true: set[int]) -> list[int]:
+        """Leaves that are true in an assignment, and with `fact_leaves` imply the root."""
+        pending = list(dict.fromkeys(self._starts))
+        reached, leaves = set(pending), []
+        for goal in pending:
+            if goal not in self._options:
+                leaves.append(goal)
+                continue
+            options = self._options[goal]
+            if not self.goals.needs_all[goal]:
+                options = [next(child for child in options if self.literals[child] in true)]
+            for child in options:
+                if child not in reached and not self.goals.is_fact[child]:
+                    reached.add(child)
+                    pending.append(child)
+        return leaves
 
-    def _denied(self, goal: Goal) -> Row:
+    def premise(self, goal: int) -> Row:
+        return GOAL if goal == ROOT else ("atom", self._literal(goal), 0)
+
+    def prove_sign_clause(self, index: int) -> int:
+        """The lemma for one of `sign_clauses`. It may leave out literals that facts refute."""
+        return self._prove_by_terms(self._clause_goals.item(index), self._read.slopes[index])
+
+    def _number_switches(self, goals: Indices) -> Indices:
+        """Give the goals' switches Booleans, in the order of their variables as in a formula.
+
+        Returns each node's Boolean, by its position.
+        """
+        table = self._model.table
+        is_used = np.zeros(len(table), bool)
+        is_used[table.positions(self.goals.forms.take(goals).symbols)] = True
+        used = np.flatnonzero((is_used & table.flat(self._model.dimension))[:-1])
+        variables = np.append(table.rows.symbols, 0)[table.rows.starts[table.starts[used]]]
+        used = used[np.argsort(variables, kind="stable")]
+        self._ledger.add_switches(table.symbols[used].tolist())
+        self.switch_positions = used
+        booleans = np.zeros(len(table), np.int64)
+        booleans[used] = np.arange(1, len(used) + 1)
+        return booleans
+
+    def _literal(self, goal: int) -> int:
+        """The Boolean of a goal. A new one is proved if it is a fact, and else awaits encoding."""
+        goals, missing = self.goals, []
+        while goal not in self.literals and goals.is_fact[goal]:
+            missing.append(goal)
+            goal = goals.parent(goals.reason.item(goal))
+        for goal in reversed(missing):
+            self.literals[goal] = self._ledger.atom(goals.form(goal))
+            self._require_arm(goals.reason.item(goal))
         if goal not in self.literals:
-            self.literals[goal] = self._ledger.atom(goal.form)
-        return ("atom", -self.literals[goal], 0)
+            self.literals[goal] = self._ledger.atom(goals.form(goal))
+            self._pending.append(goal)
+        return self.literals[goal]
 
-    def _require_all(self, goal: Goal, node: int) -> None:
-        premise, weight = self.premise(goal), goal.form[node]
-        for arm, (factor, child) in enumerate(goal.children):
-            self._deadline.check()
-            rows: Weights = {premise: ONE, ("floor", node, arm): weight}
-            rows[self._denied(child)] = factor
-            self._ledger.prove(rows)
-        self.options[goal] = [child for _, child in goal.children]
+    def _denied(self, goal: int) -> Row:
+        return ("atom", -self._literal(goal), 0)
 
-    def _require_one(self, goal: Goal, node: int) -> None:
-        children = list(dict.fromkeys(child for _, child in goal.children))
-        recipes = self._absorb(children)
+    def _encode(self, goal: int) -> None:
+        goals = self.goals
+        if goals.is_flat[goal]:
+            self._derive_clause(goal)
+        if goals.node[goal] == NO_NODE:
+            self._open_leaves.append(goal)
+        elif goals.needs_all[goal]:
+            self._options[goal] = [self._require_arm(edge) for edge in goals.edges(goal)]
+        else:
+            self._require_one(goal)
+
+    def _require_arm(self, edge: int) -> int:
+        """Prove that a goal implies the child at the end of an edge, and return that child."""
+        self._deadline.check()
+        goals = self.goals
+        goal, child = goals.parent(edge), goals.child.item(edge)
+        node, arm = goals.node.item(goal), edge - goals.edge_starts.item(goal)
+        rows: Weights = {self.premise(goal): ONE, ("floor", node, arm): goals.form(goal)[node]}
+        rows[self._denied(child)] = goals.factor(edge)
+        self._ledger.prove(rows)
+        return child
+
+    def _require_one(self, goal: int) -> None:
+        self._deadline.check()
+        goals, node = self.goals, self.goals.node.item(goal)
+        children = [goals.child.item(edge) for edge in goals.edges(goal)]
+        recipes = self._absorb(list(dict.fromkeys(children)))
         cases = []
-        for arm, (factor, child) in enumerate(goal.children):
-            rows: Weights = {self.premise(goal): ONE, ("ceiling", node, arm): -goal.form[node]}
+        for arm, (edge, child) in enumerate(zip(goals.edges(goal), children, strict=True)):
+            rows: Weights = {self.premise(goal): ONE}
+            rows["ceiling", node, arm] = -goals.form(goal)[node]
             for other, share in recipes[child]:
-                rows[self._denied(other)] = factor * share
+                rows[self._denied(other)] = goals.factor(edge) * share
             cases.append(rows)
         self._ledger.prove(*cases, split=node)
-        self.options[goal] = list(dict.fromkeys(o for c in children for o, _ in recipes[c]))
+        self._options[goal] = list(dict.fromkeys(o for c in children for o, _ in recipes[c]))
 
-    def _absorb(self, children: list[Goal]) -> dict[Goal, list[tuple[Goal, Q]]]:
+    def _absorb(self, children: list[int]) -> dict[int, list[tuple[int, Q]]]:
         """Write each alternative in terms of those that must stay.
 
         A nonnegative combination of alternatives is negative only if one of them is, so it adds
         nothing. This turns the minimum over subsets of a clause back into the clause.
         """
-        recipes = {child: [(child, ONE)] if child.form else [] for child in children}
-        kept = [child for child in children if child.form]
+        form = self.goals.form
+        recipes = {child: [(child, ONE)] if form(child) else [] for child in children}
+        kept = [child for child in children if form(child)]
         if not 2 < len(kept) <= _WIDEST_ABSORPTION:
             return recipes
         dropped = []
-        for child in sorted(kept, key=lambda goal: -len(goal.form)):
-            others = [other for other in kept if other is not child]
-            forms = [other.form for other in others]
-            if child.form.keys() <= set[int]().union(*forms):
-                shares, _ = cone_membership(forms, child.form, self._deadline)
+        for child in sorted(kept, key=lambda goal: -len(form(goal))):
+            others = [other for other in kept if other != child]
+            forms = list(map(form, others))
+            if form(child).keys() <= set[int]().union(*forms):
+                shares, _ = cone_membership(forms, form(child), self._deadline)
                 if shares is not None:
                     kept = others
                     dropped.append((child, [(others[i], share) for i, share in shares.items()]))
         for child, recipe in reversed(dropped):
-            totals: dict[Goal, Q] = {}
+            totals: dict[int, Q] = {}
             for other, share in recipe:
                 for basic, part in recipes[other]:
                     totals[basic] = totals.get(basic, ZERO) + share * part
             recipes[child] = list(totals.items())
         return recipes
 
-    def _derive_clause(self, goal: Goal) -> None:
+    def _derive_clause(self, goal: int) -> None:
         """Write a flat goal as a sum of terms c z + b abs(z); one of them must be negative."""
-        dimension, nodes = self._model.dimension, self._model.nodes
-        switches = [symbol for symbol in goal.form if symbol >= dimension]
-        linear = self._model.linear_part(goal.form)
-        slopes = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
-        if slopes is None:
+        self._deadline.check()
+        form, nodes = self.goals.form(goal), self._model.nodes
+        switches = [symbol for symbol in form if symbol >= self._model.dimension]
+        linear = self._model.linear_part(form)
+        found = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
+        if found is None:
             return
+        slopes = {switches[index]: slope for index, slope in found.items()}
+        # A term that is negative on both sides of its switch leaves nothing to say.
+        if all(form[node] >= -abs(slopes.get(node, ZERO)) for node in switches):
+            self._prove_by_terms(goal, slopes)
+
+    def _prove_by_terms(self, goal: int, slopes: Form) -> int:
         rows = {self.premise(goal): ONE}
-        for index, node in enumerate(switches):
-            slope, weight = slopes.get(index, ZERO), goal.form[node]
-            if weight < -abs(slope):
-                return  # this term is negative on both sides
-            rows |= term_rows(node, slope, weight)
-        self._ledger.prove(rows)
+        for symbol, weight in self.goals.form(goal).items():
+            if symbol >= self._model.dimension:
+                rows |= term_rows(symbol, slopes.get(symbol, ZERO), weight)
+        return self._ledger.prove(rows)
+
+    def linear_among(self, leaves: Indices) -> Indices:
+        """Those that hold variables alone, and at least one."""
+        forms = self.goals.forms
+        leaves = leaves[forms.starts[leaves + 1] > forms.starts[leaves]]
+        return leaves[forms.symbols[forms.starts[leaves + 1] - 1] < self._model.dimension]
 
     def _exclude_opposites(self) -> None:
-        lines = Lines()
-        owners: dict[int, Goal] = {}
-        for leaf in self.leaves:
-            if leaf.form and max(leaf.form) < self._model.dimension:
-                other = owners.setdefault(id(lines.first(leaf.form)), leaf)
-                if (factor := ratio(leaf.form, other.form)) < 0:
-                    self._ledger.prove({self.premise(leaf): ONE, self.premise(other): -factor})
+        leaves = self.linear_among(np.append(self.fact_leaves, np.array(self._open_leaves, int)))
+        if len(leaves) < 2:
+            return
+        first = leaves[lines(self.goals.forms.take(leaves), any_sign=True).first]
+        for leaf, other in zip(leaves.tolist(), first.tolist(), strict=True):
+            if (factor := ratio(self.goals.form(leaf), self.goals.form(other))) < 0:
+                self._ledger.prove({self.premise(leaf): ONE, self.premise(other): -factor})
 
 
 def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | None:

@@ -12,8 +12,14 @@ from solvers.exact.linalg import express, solve
 from solvers.exact.qualification import satisfies_likq, switch_jacobian
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, dot, negated
+from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL
 from solvers.kernel.rational import ONE, ZERO
+
+
+def _applies(block: Model, deadline: Deadline) -> bool:
+    is_abs_normal = len(block.table.rows) == len(block.table)
+    return is_abs_normal and satisfies_likq(block, deadline)
 
 
 def _decide(attempt: Attempt) -> Outcome:
@@ -46,4 +52,4 @@ def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     return Descent(direction)
 
 
-ROUTE = Route("likq", satisfies_likq, in_one_step(_decide), always_decides=True)
+ROUTE = Route("likq", _applies, in_one_step(_decide), always_decides=True)

@@ -1,84 +1,226 @@
 """Recover the and/or structure of the goal "output < 0" from bare forms.
 
 Take the goal A + b t < 0 at a node t. For b > 0 it holds when A + b arm < 0 for every arm of t,
-and for b < 0 when it holds for one.
+and for b < 0 when it holds for one. Those are its children. Peeling the topmost node again and
+again undoes the maxima of which a function was built, even where they are spelled with absolute
+values, because the terms of the other arm then cancel. All goals of one depth are peeled in one
+wave of array operations. Where nothing cancels, peeling would only double the goals, and stops.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, Lines, plus, ratio
+from solvers.kernel.forms import Form, ratio, scaled
+from solvers.kernel.integers import Indices, Integers, reduce_runs
+from solvers.kernel.lines import lines
+from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, Q
+from solvers.kernel.rows import Rows
 
+Mask = NDArray[np.bool_]
+
+ROOT = 0
+NO_NODE = -1
 _FEW_NODES = 3  # this many may be peeled although nothing cancels
 _GROWTH = 16  # all goals together hold at most this many times the model's nonzeros
 
 
-@dataclass(slots=True, eq=False)
-class Goal:
-    """The claim form < 0."""
+@dataclass(frozen=True, eq=False)
+class Goals:
+    """The claims forms[g] < 0. Equal ones, up to scale, are mostly one goal.
 
-    form: Form
-    is_flat: bool = False
-    node: int | None = None
-    children: list[tuple[Q, "Goal"]] = field(default_factory=list)
-    """One for each arm of `node`: A + b arm is the factor times the child's form."""
+    A peeled goal has one edge for each arm of its node, from edge_starts[g] on. A goal is a *fact*
+    if it follows from the root through goals that need all their children; `reason` is then the
+    edge that leads to it.
+    """
 
-    @property
-    def needs_all(self) -> bool:
-        return self.node is not None and self.form[self.node] > 0
+    forms: Rows
+    is_flat: Mask
+    """Whether the goal holds no nested node."""
+    node: Indices
+    needs_all: Mask
+    is_fact: Mask
+    reason: Indices
+    edge_starts: Indices
+    child: Indices
+    leads: tuple[Integers, Integers]
+    """For each edge, the first coefficient of A + b arm, as a fraction."""
+    _made: dict[int, Form] = field(default_factory=dict)
+
+    def form(self, goal: int) -> Form:
+        if goal not in self._made:
+            self._made[goal] = self.forms[goal]
+        return self._made[goal]
+
+    def edges(self, goal: int) -> range:
+        return range(self.edge_starts.item(goal), self.edge_starts.item(goal + 1))
+
+    def parent(self, edge: int) -> int:
+        return int(self.edge_starts.searchsorted(edge, "right")) - 1
+
+    def factor(self, edge: int) -> Q:
+        """A + b arm is this factor times the child's form."""
+        lead = Q(self.leads[0].item(edge), self.leads[1].item(edge))
+        return lead / next(iter(self.form(self.child.item(edge)).values())) if lead else ONE
 
 
-def peel(model: Model, deadline: Deadline) -> list[Goal]:
-    """All goals, depth first from the root. Goals equal up to scale are one object."""
-    nested = {symbol for symbol in model.nodes if not model.is_flat(symbol)}
-    budget = _GROWTH * model.nonzeros()
-    lines = Lines()
-    known: dict[tuple[int, bool], Goal] = {}  # by a line's first form, and the side of it
-    goals: list[Goal] = []
-    pending = [Goal(model.output)]
-    while pending:
+class _Split(NamedTuple):
+    """What one wave makes of its goals."""
+
+    is_flat: Mask
+    node: Indices
+    needs_all: Mask
+    arms: Indices
+    children: Rows
+
+
+def peel(model: Model, deadline: Deadline) -> Goals:
+    peeler = _Peeler(model)
+    wave = model.table.rows.between(len(model.table.rows) - 1, len(model.table.rows))
+    is_fact, reason = np.ones(1, bool), np.full(1, -1)
+    waves, columns, edges = [], [], 0
+    while len(wave):
         deadline.check()
-        goal = pending.pop()
-        goals.append(goal)
-        form = goal.form
-        candidates = nested.intersection(form)
-        goal.is_flat = not candidates
-        if goal.is_flat:
-            # Neighbouring clauses can collapse their maximum to a plain convex switch.
-            candidates = {s for s, b in form.items() if s >= model.dimension and b > 0}
-            if not 0 < len(candidates) <= _FEW_NODES:
-                continue
-        node = max(candidates)
-        choices = model.nodes[node]
-        if max(2, len(choices)) * (len(form) - 1) + sum(map(len, choices)) > budget:
-            continue
-        rest = dict(form)
-        weight = rest.pop(node)
-        if len(choices) == 1:
-            forms = [plus(rest, weight, choices[0]), plus(rest, -weight, choices[0])]
-        else:
-            forms = [plus(rest, weight, arm) if rest or weight != 1 else arm for arm in choices]
-        if len(candidates) > _FEW_NODES and not _terms_cancel(rest, forms, nested):
-            continue
-        budget -= sum(map(len, forms))
-        goal.node = node
-        fresh = []
-        for child_form in forms:
-            deadline.check()
-            first = lines.first(child_form) if child_form else None
-            side = first is None or first is child_form or ratio(child_form, first) > 0
-            if (child := known.get((id(first), side))) is None:
-                child = known[id(first), side] = Goal(child_form)
-                fresh.append(child)
-            is_same = child.form is child_form or not child_form
-            goal.children.append((ONE if is_same else ratio(child_form, child.form), child))
-        pending.extend(reversed(fresh))
-    return goals
+        split = peeler.split(wave)
+        children = split.children
+        child, fresh = peeler.number(children)
+        leads = np.append(children.numerators, 0)[children.starts[:-1]] * (children.lengths > 0)
+        waves.append(wave)
+        columns.append((*split[:4], is_fact, reason, child, leads, children.denominators))
+        is_fact = np.repeat(is_fact & split.needs_all, split.arms)[fresh]
+        reason, edges = edges + fresh, edges + len(children)
+        wave = children if len(fresh) == len(children) else children.take(fresh)
+    is_flat, node, needs_all, arms, is_fact, reason, child, *fractions = (
+        np.concatenate(column) for column in zip(*columns, strict=True)
+    )
+    return Goals(
+        forms=Rows.stack(*waves),
+        is_flat=is_flat,
+        node=node,
+        needs_all=needs_all,
+        is_fact=is_fact,
+        reason=reason,
+        edge_starts=starts_of(arms),
+        child=child,
+        leads=(fractions[0], fractions[1]),
+    )
 
 
-def _terms_cancel(rest: Form, children: list[Form], nested: set[int]) -> bool:
-    """Whether peeling makes progress. On dense deep functions it only doubles the goals."""
-    unfinished = [child for child in children if not nested.isdisjoint(child)]
-    return len(unfinished) <= 1 or all(not rest.keys() <= child.keys() for child in unfinished)
+class _Peeler:
+    def __init__(self, model: Model) -> None:
+        self._table = table = model.table
+        self._dimension = model.dimension
+        self._is_nested = ~table.flat(model.dimension)
+        self._is_nested[-1] = False  # a variable has the position -1
+        self._weights = np.diff(table.rows.starts[table.starts])
+        self._budget = _GROWTH * len(table.rows.symbols)
+        self._count = 1
+        self._known: dict[int, tuple[int, Rows, int]] = {}  # by hash: a goal, and where its row is
+
+    def split(self, goals: Rows) -> _Split:
+        positions = self._table.positions(goals.symbols)
+        is_nested = self._is_nested[positions]
+        is_flat = goals.count(is_nested) == 0
+        # Neighbouring clauses can collapse their maximum to a plain convex switch.
+        is_convex = (positions >= 0) & (goals.numerators > 0)
+        is_candidate = is_nested | (is_convex & np.repeat(is_flat, goals.lengths))
+        candidates = goals.count(is_candidate)
+        chosen = np.flatnonzero((candidates > 0) & (~is_flat | (candidates <= _FEW_NODES)))
+        entries = np.flatnonzero(is_candidate)[np.cumsum(candidates)[chosen] - 1]
+        sizes = self._table.starts[positions[entries] + 1] - self._table.starts[positions[entries]]
+        arms = np.maximum(2, sizes)
+
+        costs = arms * (goals.lengths[chosen] - 1) + self._weights[positions[entries]]
+        fits = costs <= self._budget
+        fits &= np.cumsum(costs * fits) <= self._budget
+        chosen, entries, arms = chosen[fits], entries[fits], arms[fits]
+        children, rests = self._children(goals, chosen, entries, positions[entries], arms)
+        is_worthwhile = candidates[chosen] <= _FEW_NODES
+        if not is_worthwhile.all():
+            is_worthwhile |= self._terms_cancel(children, rests, arms)
+        if not is_worthwhile.all():
+            children = children.take(np.flatnonzero(np.repeat(is_worthwhile, arms)))
+            chosen, entries, arms = (a[is_worthwhile] for a in (chosen, entries, arms))
+        self._budget -= len(children.symbols)
+
+        node, needs_all = np.full(len(goals), NO_NODE), np.zeros(len(goals), bool)
+        all_arms = np.zeros(len(goals), np.int64)
+        node[chosen], all_arms[chosen] = goals.symbols[entries], arms
+        needs_all[chosen] = goals.numerators[entries] > 0
+        return _Split(is_flat, node, needs_all, all_arms, children)
+
+    def _children(
+        self, goals: Rows, chosen: Indices, entries: Indices, nodes: Indices, arms: Indices
+    ) -> tuple[Rows, Rows]:
+        """A + b arm for each arm of each chosen goal; and each goal's A."""
+        if not len(chosen):
+            return goals.between(0, 0), goals.between(0, 0)
+        is_kept = np.ones(len(goals.symbols), bool)
+        is_kept[entries] = False
+        rests = goals.where(is_kept).take(chosen)
+        starts, places = gather(self._table.starts, nodes)
+        own = self._table.rows
+        own = (
+            own.between(places[0], places[-1] + 1) if len(nodes) == 1 else own.take(places)
+        )  # one node may hold most of the model
+        parents = owners_of(starts_of(arms))
+        arm = np.arange(len(parents)) - starts_of(arms)[parents]
+        is_negated = arm >= np.diff(starts)[parents]  # the second arm of an absolute value
+        factors = goals.numerators[entries][parents] * np.where(is_negated, -1, 1)
+        below = rests.denominators[parents]
+        if not len(rests.symbols) and not is_negated.any():
+            return own.scaled(factors, below), rests
+        picks = np.column_stack([parents, len(rests) + starts[parents] + arm - is_negated])
+        numerators = np.column_stack([below, factors])
+        weights = Rows(2 * np.arange(len(parents) + 1), picks.ravel(), numerators.ravel(), below)
+        return weights @ Rows.stack(rests, own), rests
+
+    def _terms_cancel(self, children: Rows, rests: Rows, arms: Indices) -> Mask:
+        """Whether at most one child holds a nested node, or each that does has lost a term."""
+        starts = starts_of(arms)
+        is_unfinished = children.count(self._is_nested[self._table.positions(children.symbols)]) > 0
+        before = rests.take(owners_of(starts))
+        has_lost = before.count(children.find(before.owners, before.symbols) < 0) > 0
+        unfinished = reduce_runs(np.add, is_unfinished.astype(np.int64), starts, 0)
+        stuck = reduce_runs(np.logical_or, is_unfinished & ~has_lost, starts, False)
+        return np.asarray((unfinished <= 1) | ~stuck)
+
+    def number(self, children: Rows) -> tuple[Indices, Indices]:
+        """The goal of each child, and the children that are new goals.
+
+        Only goals that have children of their own or get a Boolean are worth finding again: those
+        with a nested node, and those with no node at all.
+        """
+        ends = np.append(children.symbols, -1)[children.starts[1:] - 1]
+        is_nested = self._is_nested[self._table.positions(children.symbols)]
+        is_sought = (children.count(is_nested) > 0) | (ends < self._dimension)
+        sought = np.flatnonzero(is_sought & (children.lengths > 0))
+        same, goal = np.arange(len(children)), np.full(len(children), -1)
+        unseen: list[tuple[int, int]] = []
+        if len(sought):
+            rows = children if len(sought) == len(children) else children.take(sought)
+            first, hashes = lines(rows, any_sign=False)
+            same[sought] = sought[first]
+            distinct = np.flatnonzero(first == np.arange(len(first)))
+            for row, key in zip(sought[distinct].tolist(), hashes[distinct].tolist(), strict=True):
+                if (earlier := self._known.get(key)) is None:
+                    unseen.append((key, row))
+                elif _is_positive_multiple(children[row], earlier[1][earlier[2]]):
+                    goal[row] = earlier[0]
+        fresh = np.flatnonzero((same == np.arange(len(children))) & (goal < 0))
+        goal[fresh] = self._count + np.arange(len(fresh))
+        self._count += len(fresh)
+        self._known.update((key, (goal.item(row), children, row)) for key, row in unseen)
+        return goal[same], fresh
+
+
+def _is_positive_multiple(form: Form, other: Form) -> bool:
+    if form.keys() != other.keys():
+        return False
+    factor = ratio(form, other)
+    return factor > 0 and form == scaled(factor, other)

@@ -22,7 +22,7 @@ _SHRINK = 0.6  # of the spread, in each round
 
 
 def _is_small(block: Model, _: Deadline) -> bool:
-    arms = sum(map(len, block.nodes.values()))
+    arms = len(block.table.rows) - 1
     return arms <= _MOST_ARMS and 0 < len(block.variables()) <= _MOST_VARIABLES
 
 

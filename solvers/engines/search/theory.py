@@ -13,7 +13,6 @@ import numpy as np
 from solvers.engines.farkas import RowSystem
 from solvers.engines.ledger import Ledger
 from solvers.engines.search.encoding import Encoding
-from solvers.engines.search.peel import Goal
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
@@ -25,9 +24,9 @@ class Theory:
     def __init__(self, ledger: Ledger, encoding: Encoding, deadline: Deadline) -> None:
         self._ledger = ledger
         self._encoding = encoding
-        self._concave_under: dict[Goal, list[int]] = {}
+        self._concave_under: dict[int, list[int]] = {}
         model = ledger.model
-        forms = [leaf.form for leaf in encoding.leaves]
+        forms = [encoding.goals.form(leaf) for leaf in encoding.leaves]
         nodes, concave = model.support(forms), model.concave_nodes(forms)
         rows = [*map(encoding.premise, encoding.leaves), *ledger.floors(nodes)]
         rows += ledger.choices(concave)
@@ -38,9 +37,10 @@ class Theory:
             rows.append(prove_triangle(ledger, node, parts))
         self._system = RowSystem(ledger, rows, deadline)
 
-    def check(self, leaves: Sequence[Goal], true: set[int]) -> Form | None:
+    def check(self, chosen: Sequence[int], true: set[int]) -> Form | None:
         """A descent direction; or None, with a lemma that the assignment violates."""
         ledger = self._ledger
+        leaves = [*self._encoding.fact_leaves.tolist(), *chosen]
         literals = [0, *(self._encoding.literals[leaf] for leaf in leaves)]
         for node in set[int]().union(*map(self._concave, leaves)):
             if node in ledger.switches:
@@ -56,8 +56,8 @@ class Theory:
         ledger.prove(weights)
         return None
 
-    def _concave(self, leaf: Goal) -> list[int]:
+    def _concave(self, leaf: int) -> list[int]:
         if leaf not in self._concave_under:
-            below = self._ledger.model.with_output(leaf.form)
-            self._concave_under[leaf] = below.concave_nodes([leaf.form])
+            form = self._encoding.goals.form(leaf)
+            self._concave_under[leaf] = self._ledger.model.with_output(form).concave_nodes([form])
         return self._concave_under[leaf]

@@ -16,7 +16,7 @@ from solvers.kernel.rational import ONE, ZERO
 
 
 def _is_one_layer(block: Model, _: Deadline) -> bool:
-    return all(map(block.is_flat, block.nodes))
+    return block.is_one_layer()
 
 
 def _decide(attempt: Attempt) -> Outcome:

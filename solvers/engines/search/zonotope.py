@@ -27,7 +27,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import combination, negated, scaled
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
-from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rational import ONE, Q
 
 _MOST_KINKS = 800  # the projections are dense and cubic in this
 _FEWEST = 4  # concave kinks, and variables; below this, a few LPs are quicker
@@ -55,10 +55,10 @@ _AT_LEAF = _Effort(300, 0.999)  # a leaf that stays open costs an exact LP
 
 def is_containment(model: Model, deadline: Deadline) -> bool:
     """Whether a block is one dense layer with little exact dependence for lemmas to exploit."""
-    concave = [node for node in model.nodes if model.output.get(node, ZERO) < 0]
-    if not _FEWEST <= len(concave) < len(model.nodes) <= _MOST_KINKS:
+    if len(model.nodes) > _MOST_KINKS or not model.is_one_layer():
         return False
-    if not all(map(model.is_flat, model.nodes)):
+    concave = [node for node in model.nodes if model.output[node] < 0]
+    if not _FEWEST <= len(concave) < len(model.nodes):
         return False
     variables = len(model.variables())
     if variables < _FEWEST or model.nonzeros() < _DENSITY * variables * len(model.nodes):
