@@ -14,7 +14,7 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import Q, fraction, rational
 from solvers.kernel.watchdog import enforce
 from stationarity.checker.certificate import Certificate, Claim
-from stationarity.diagnostics import REPORTS
+from stationarity.diagnostics import REPORTS, Findings
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.whole import bound_distance
 from stationarity.problems import Problem
@@ -59,15 +59,19 @@ def decide(
     details: dict[str, Any] = {}
     _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
 
+    findings = Findings()
+
     def answer() -> None:
-        bound_distance(problem.local_model(inquiry.deadline), wanted, inquiry, bounds)
+        findings.model = problem.local_model(inquiry.deadline)
+        bound_distance(findings.model, wanted, inquiry, bounds)
 
     if (reason := _attempt(answer, inquiry.deadline, timeout)) is not None:
         notes.append(reason)
+    findings.direction = bounds.direction
     late = Deadline(deadline.remaining() + _REPORT_SECONDS)
     for report in (REPORTS[name] for name in problem.reports):
         details |= dict.fromkeys(report.fields)
-        fill = partial(report.fill, details, problem, bounds.direction, late)
+        fill = partial(report.fill, details, problem, findings, late)
         if (reason := _attempt(fill, late, timeout)) is not None:
             notes.append(f"{report.name} was skipped: {reason}")
     if not inquiry.exact:

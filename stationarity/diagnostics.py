@@ -1,12 +1,14 @@
 """Facts about a problem that go with its verdict. They come after it, and may be skipped."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from solvers.exact.qualification import satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.model import abs_normal
+from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import spell
 from stationarity.paper.kinks import neurons
 from stationarity.paper.regularity import regularity_of
@@ -15,30 +17,39 @@ from stationarity.problems import AbsLinear, Problem, TwoLayer
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
 
+@dataclass
+class Findings:
+    """What the test has made already, as far as it came."""
+
+    model: Model | None = None
+    direction: Form | None = None
+
+
 class Report(NamedTuple):
     """`fill` writes into the details; `fields` stay None there if it is skipped."""
 
     name: str
     fields: tuple[str, ...]
-    fill: Callable[[dict[str, Any], Any, Form | None, Deadline], None]
+    fill: Callable[[dict[str, Any], Any, Findings, Deadline], None]
 
 
-def _signature(
-    details: dict[str, Any], problem: AbsLinear, direction: Form | None, _: Deadline
-) -> None:
-    if direction is not None:
-        details["signature"] = list(problem.signature(direction))
+def _signature(details: dict[str, Any], problem: AbsLinear, found: Findings, _: Deadline) -> None:
+    if found.direction is not None:
+        details["signature"] = list(problem.signature(found.direction))
 
 
-def _likq(details: dict[str, Any], problem: Problem, _: Form | None, deadline: Deadline) -> None:
-    model = problem.local_model(deadline)
+def _likq(details: dict[str, Any], problem: Problem, found: Findings, deadline: Deadline) -> None:
+    model = found.model or problem.local_model(deadline)
+    if isinstance(model.nodes, NodeTable) and len(model.nodes.rows) == len(model.nodes):
+        details["likq"] = satisfies_likq(model, deadline)
+        return
     switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
     details["likq"] = switches <= model.dimension and satisfies_likq(
         abs_normal(model, _LIKQ_NONZEROS), deadline
     )
 
 
-def _spans(details: dict[str, Any], problem: TwoLayer, _: Form | None, deadline: Deadline) -> None:
+def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: Deadline) -> None:
     report = regularity_of(problem, neurons(problem, deadline), 0, deadline)
     details |= {
         "sq": report.sq,

@@ -109,7 +109,7 @@ class Result(Displayed):
         """
 
         def numbers(values: tuple[Fraction, ...] | None) -> list[str] | None:
-            return None if values is None else ["0" if v is _ZERO else spell(v) for v in values]
+            return None if values is None else _spelled(values)
 
         return {
             "notion": self.notion.value,
@@ -138,6 +138,17 @@ def public_vector(form: Form | None, length: int) -> tuple[Fraction, ...] | None
     if form is None:
         return None
     values = [_ZERO] * length
-    for index, value in form.items():
-        values[index] = fraction(value)
+    made: dict[str, Fraction] = {}  # by text, which is far quicker to make than a rational's hash
+    for index, text in zip(form, map(str, form.values()), strict=True):
+        if (shared := made.get(text)) is None:
+            shared = made[text] = fraction(form[index])
+        values[index] = shared
     return tuple(values)
+
+
+def _spelled(values: tuple[Fraction, ...]) -> list[str]:
+    """Equal entries are mostly one object, which is spelled once."""
+    texts: dict[int, str] = {}
+    return [
+        "0" if v is _ZERO else texts.get(id(v)) or texts.setdefault(id(v), spell(v)) for v in values
+    ]

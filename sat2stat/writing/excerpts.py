@@ -22,7 +22,7 @@ def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
     def symbol(number: int, depth: int) -> str:
         nonlocal room
         room -= 1
-        if number not in model.nodes:
+        if number < model.dimension:
             return "" if number == CONSTANT else coordinates.variable(number)
         node = model.nodes[number]
         if len(node) == 1:
@@ -36,7 +36,7 @@ def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
             return notation.ellipsis
         # Variables and nodes get a share each, or a long linear part would hide every kink.
         shown: dict[int, str] = {}
-        nodes = {s for s in form if s in model.nodes}
+        nodes = {s for s in form if s >= model.dimension}
         for part in (form.keys() - nodes, nodes):
             shown |= some(part, _TERMS[depth], lambda s: symbol(s, depth))
         text = notation.sum((form[s], factor) for s, factor in shown.items())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, repeat
-from operator import sub
+from operator import mul, sub
 from typing import TypeAlias
 
 from solvers.kernel.rational import ONE, ZERO, Q
@@ -71,6 +71,10 @@ def dot(form: Form, values: Mapping[int, Q]) -> Q:
     return total
 
 
+def squared_norm(form: Form) -> Q:
+    return sum(map(mul, form.values(), form.values()), ZERO)
+
+
 def substituted(form: Form, replacements: Mapping[int, Form]) -> Form:
     """The form with some symbols replaced, all at once, by other forms."""
     if not replacements or replacements.keys().isdisjoint(form.keys()):
@@ -88,7 +92,8 @@ def primitive_factor(form: Form) -> Q:
 
 
 def primitive(form: Form) -> Form:
-    return scaled(primitive_factor(form), form)
+    factor = primitive_factor(form)
+    return form if factor == ONE else scaled(factor, form)
 
 
 class Lines:

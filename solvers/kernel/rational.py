@@ -72,7 +72,8 @@ def bit_size(value: Q) -> int:
 
 
 def fraction(value: Q) -> Fraction:
-    return Fraction(int(value.numerator), int(value.denominator))
+    above, below = int(value.numerator), int(value.denominator)
+    return Fraction(above) if below == 1 else Fraction(above, below)
 
 
 def spell(value: Q | float) -> str:

@@ -15,7 +15,16 @@ from solvers.engines import Descent
 from solvers.exact.nearest import NearestUnderCuts
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, dot, negated, plus, primitive, scaled, substituted
+from solvers.kernel.forms import (
+    Form,
+    dot,
+    negated,
+    plus,
+    primitive,
+    scaled,
+    squared_norm,
+    substituted,
+)
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, Q
 from stationarity.checker.certificate import Slopes, Subgradient
@@ -29,7 +38,7 @@ def zero_test(model: Model, inquiry: Inquiry, bounds: Bounds) -> None:
     outcome = inquiry.search(model)
     if isinstance(outcome, Descent):
         bounds.direction = direction = outcome.direction
-        bounds.raise_lower(outcome.slope**2 / dot(direction, direction), Slopes((direction,)))
+        bounds.raise_lower(outcome.slope**2 / squared_norm(direction), Slopes((direction,)))
     else:
         bounds.offer({}, None if outcome.proof is None else Subgradient({}, outcome.proof))
 

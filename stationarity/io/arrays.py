@@ -11,7 +11,7 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, dense, sparse
-from solvers.kernel.integers import Integers, gcd, integers, largest
+from solvers.kernel.integers import Integers, gcd, integers, largest, small_lcm
 from solvers.kernel.lists import Lists, starts_of
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import ZERO, Q, brief, rational
@@ -19,7 +19,7 @@ from solvers.kernel.rows import Rows
 from stationarity.io.files import require_keys
 from stationarity.io.packed import Groups as Groups
 from stationarity.io.packed import Matrix as Matrix
-from stationarity.io.packed import PackedGroups, PackedVector
+from stationarity.io.packed import PackedGroups, PackedVector, fractions_of
 from stationarity.io.packed import Vector as Vector
 
 _FEW = 100  # entries; below this, reading them one by one beats the fixed cost of arrays
@@ -88,8 +88,8 @@ def _fractions(entries: Any) -> tuple[Integers, Integers] | None:
             return None
     else:
         return None
-    above, below = [v.numerator for v in values], [v.denominator for v in values]
-    return integers(above)[codes], integers(below)[codes]
+    above, below = fractions_of(values)
+    return above[codes], below[codes]
 
 
 def index(value: object, size: int) -> int:
@@ -116,15 +116,25 @@ def matrix(value: Any, name: str, height: int | None = None, width: int | None =
     else:
         rows = as_list(value, name)
         columns = len(as_list(rows[0], f"{name}[0]")) if rows else width or 0
-        forms = [
-            sparse(vector(as_list(row, f"{name}[{i}]"), f"{name}[{i}]", columns))
-            for i, row in enumerate(rows)
-        ]
-        result = Matrix(forms, columns)
+        result = Matrix(_from_rows(rows, name, columns), columns)
     for wanted, found, what in ((height, len(result), "rows"), (width, result.width, "columns")):
         if wanted is not None and wanted != found:
             raise InputError(f"{name}: expected {wanted} {what}, found {found}")
     return result
+
+
+def _from_rows(rows: Sequence[Any], name: str, width: int) -> Sequence[Form]:
+    is_large = len(rows) * width > _FEW
+    if is_large and set(map(type, rows)) <= {list, tuple} and set(map(len, rows)) == {width}:
+        found = _fractions(list(chain.from_iterable(rows)))
+        if found and small_lcm(found[1]) is not None:
+            cells = np.flatnonzero(found[0])
+            starts = cells.searchsorted(width * np.arange(len(rows) + 1))
+            return Rows.from_fractions(starts, cells % width, found[0][cells], found[1][cells])
+    return [
+        sparse(vector(as_list(row, f"{name}[{i}]"), f"{name}[{i}]", width))
+        for i, row in enumerate(rows)
+    ]
 
 
 def _from_entries(document: dict[str, Any]) -> Matrix:

@@ -53,6 +53,8 @@ class Matrix:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Matrix) and (self.width, self.table) == (other.width, other.table)
 
+    __hash__ = None  # type: ignore[assignment]
+
     def __repr__(self) -> str:
         return f"Matrix(rows={self.rows!r}, width={self.width})"
 
@@ -83,6 +85,12 @@ class Entries(NamedTuple):
     positions: Indices
     numerators: Integers
     denominators: Integers
+
+
+def fractions_of(values: Sequence[Q]) -> tuple[Integers, Integers]:
+    """The numerators and the denominators. NumPy takes Python's integers far faster than GMP's."""
+    above, below = [int(v.numerator) for v in values], [int(v.denominator) for v in values]
+    return integers(above), integers(below)
 
 
 class PackedVector:
@@ -122,8 +130,7 @@ class PackedVector:
     def entries(self) -> Entries:
         positions = sorted(self.form)
         values = [self.form[position] for position in positions]
-        above, below = [v.numerator for v in values], [v.denominator for v in values]
-        return Entries(np.array(positions, np.int64), integers(above), integers(below))
+        return Entries(np.array(positions, np.int64), *fractions_of(values))
 
     @property
     def is_packed(self) -> bool:

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from solvers.kernel.errors import InputError, located
+from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
 from solvers.kernel.watchdog import within_memory
 from stationarity.io import files
@@ -46,7 +47,7 @@ def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     Fraction(1, 10)
     """
     binary = files.wants_binary_floats(floats)
-    with located(path):
+    with located(path), lazy_collection():
         document = files.parse_json(files.read_bytes(path), binary_floats=binary)
         return problem_from_document(document)
 
@@ -82,7 +83,8 @@ def problem_text(problem: Problem, *, provenance: bool = True) -> str:
     document: dict[str, Any] = {"kind": problem.kind, "version": VERSION}
     if provenance and problem.provenance:
         document["provenance"] = dict(problem.provenance)
-    return files.json_text(document | problem.fields())
+    with lazy_collection():
+        return files.json_text(document | problem.fields())
 
 
 def save_problem(problem: Problem, path: PathLike) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from solvers.kernel.integers import Indices, integers
+from solvers.kernel.integers import Indices, integers, largest
 from solvers.kernel.lines import equal_rows
-from solvers.kernel.lists import Lists
+from solvers.kernel.lists import Lists, compact
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rows import Rows
@@ -37,9 +37,31 @@ def group_sums(groups: Lists, rows: Rows, numerator: int = 1, denominator: int =
 def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
     """The different rows in the order in which they first come, and each row's place among them."""
     rows = rows.scaled(integers([1]), integers([1])) if (rows.denominators > 1).any() else rows
+    first = _first_by_key(rows) if _has_small_keys(rows) else _first_by_hash(rows)
+    kept = np.flatnonzero(first == np.arange(len(rows)))
+    places = np.empty(len(rows), np.int64)
+    places[kept] = np.arange(len(kept))
+    return rows.take(kept), places[first]
+
+
+def _has_small_keys(rows: Rows) -> bool:
+    """Whether each row is one integer term, which one int64 can spell."""
+    if rows.numerators.dtype == object or (rows.lengths != 1).any():
+        return False
+    size = (2 * largest(rows.numerators) + 1) * (largest(rows.symbols) + 1)
+    return largest(rows.denominators) == 1 and size < 2**62
+
+
+def _first_by_key(rows: Rows) -> Indices:
+    keys, places = compact(rows.symbols * (2 * largest(rows.numerators) + 1) + rows.numerators)
+    first = np.full(len(keys), len(rows))
+    np.minimum.at(first, places, np.arange(len(rows)))
+    return first[places]
+
+
+def _first_by_hash(rows: Rows) -> Indices:
     first, hashes = equal_rows(rows)
-    own = np.arange(len(rows))
-    kept = np.flatnonzero(first == own)
+    kept = np.flatnonzero(first == np.arange(len(rows)))
     ordered = np.sort(hashes[kept])
     if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
         # A collision of hashes may hide a match, and certificates cite the numbers given here.
@@ -47,10 +69,7 @@ def distinct_rows(rows: Rows) -> tuple[Rows, Indices]:
         seen: dict[object, int] = {}
         for row, form in zip(doubtful.tolist(), rows.take(doubtful), strict=True):
             first[row] = seen.setdefault(tuple(form.items()), row)
-        kept = np.flatnonzero(first == own)
-    places = np.empty(len(rows), np.int64)
-    places[kept] = np.arange(len(kept))
-    return rows.take(kept), places[first]
+    return first
 
 
 def maximum_model(dimension: int, sizes: Indices, nodes: Rows, arms: Rows) -> Model:
