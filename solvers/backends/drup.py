@@ -12,9 +12,6 @@ from solvers.kernel.proof import Clause, Step, Steps
 
 def refute_through_drup(inputs: Sequence[Sequence[int]], deadline: Deadline) -> Steps:
     """Refute the clauses with Glucose, and find each learnt clause's hints by propagation."""
-    for index, given in enumerate(inputs):
-        if not given:
-            return Steps(Lists.of([()]), Lists.of([(index,)]))
     with SatSolver("glucose4", with_proof=True) as solver:
         for clause in inputs:
             solver.add(clause)

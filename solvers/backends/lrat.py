@@ -41,6 +41,9 @@ class ProvingSolver(SatSolver):
 
         Hints cite the i-th clause that was added as i, and step j as ~j.
         """
+        if self._refuted:  # the empty clause was added, and the solver logs nothing for it
+            given = next(index for index, clause in enumerate(self.clauses()) if not clause)
+            return Steps.of([Step((), array("i", [given]))])
         try:
             if lrat_is_available():
                 return self.logged_steps(deadline)

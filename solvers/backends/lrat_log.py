@@ -10,9 +10,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.kernel.chunks import joined
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.integers import Indices
-from solvers.kernel.lists import Lists, gather, starts_of
+from solvers.kernel.lists import Lists, gather
 from solvers.kernel.proof import Steps
 
 _CHUNK_BYTES = 1 << 18  # the temporaries of one chunk stay in the cache
@@ -30,7 +31,7 @@ class _Records(NamedTuple):
 
     def runs(self, chosen: Indices, column: int) -> tuple[Indices, NDArray[np.int32]]:
         starts, positions = gather(self.bounds.ravel(), 4 * chosen + column)
-        return np.diff(starts), self.numbers[positions]
+        return starts, self.numbers[positions]
 
 
 def needed_steps(log: BinaryIO, deadline: Deadline) -> Steps:
@@ -54,16 +55,11 @@ def needed_steps(log: BinaryIO, deadline: Deadline) -> Steps:
         deadline.check()
         chunk = chunks.pop()
         chosen = np.flatnonzero(needed[chunk.identifiers])
-        lengths, codes = chunk.runs(chosen, 0)
-        clauses.append((lengths, np.where(codes & 1, -(codes >> 1), codes >> 1)))
-        lengths, codes = chunk.runs(chosen, 2)
-        hints.append((lengths, reference.take(codes >> 1).astype(np.int32)))
-    return Steps(_joined(clauses[::-1]), _joined(hints[::-1]))
-
-
-def _joined(pieces: list[tuple[Indices, NDArray[np.int32]]]) -> Lists:
-    lengths, items = zip(*pieces, strict=True)
-    return Lists(starts_of(np.concatenate(lengths)), np.concatenate(items, dtype=np.int64))
+        starts, codes = chunk.runs(chosen, 0)
+        clauses.append(Lists(starts, np.where(codes & 1, -(codes >> 1), codes >> 1)))
+        starts, codes = chunk.runs(chosen, 2)
+        hints.append(Lists(starts, reference.take(codes >> 1).astype(np.int32)))
+    return Steps(joined(clauses[::-1]), joined(hints[::-1]))
 
 
 def _mark_hints(chunk: _Records, needed: NDArray[np.bool_]) -> None:

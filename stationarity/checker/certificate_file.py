@@ -22,6 +22,7 @@ from stationarity.checker.certificate import (
     Subgradient,
     Upper,
 )
+from stationarity.checker.step_text import regular_steps, step_lines
 from stationarity.io import files
 from stationarity.io.arrays import as_list, vector
 from stationarity.io.files import PathLike, require_keys
@@ -109,7 +110,7 @@ def _proof_json(proof: Proof) -> dict[str, Any]:
             "goal": _form_json(part.goal),
             "booleans": [b if isinstance(b, int) else _form_json(b) for b in part.booleans],
             "lemmas": [_lemma_json(lemma) for lemma in part.lemmas],
-            "steps": [" ".join(map(str, (*clause, 0, *hints))) for clause, hints in part.steps],
+            "steps": step_lines(part.steps),
         }
         for part in proof.parts
     ]
@@ -210,7 +211,7 @@ def _refutation(document: Any) -> Refutation:
         _form(document["goal"]),
         _each(document, "booleans", _boolean),
         _each(document, "lemmas", _lemma),
-        _each(document, "steps", _step),
+        regular_steps(as_list(document["steps"], "steps")) or _each(document, "steps", _step),
     )
 
 

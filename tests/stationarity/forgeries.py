@@ -193,6 +193,10 @@ FALSE = {
         function({"a": 1, "b": -1}, a={"max": ["x", {"x": 2}]}, b={"abs": "x"}),
         no_descent(merges=[[2, 1, "1"]]),
     ),
+    "merge of a maximum": (
+        function({"a": 1, "b": -1}, a={"abs": "x"}, b={"max": ["x", {"x": 2}]}),
+        no_descent(merges=[[2, 1, "1"]]),
+    ),
     # Lemmas
     "Boolean for a node with three arms": (
         function({"a": 1, "b": -1}, a={"abs": "x"}, b={"max": [0, 0, {"x": 2}]}),
@@ -279,6 +283,12 @@ MALFORMED = {
     ),
     "node merged twice": (CANCELS, no_descent(merges=[[2, 1, "1"], [2, 1, "1"]])),
     "merge of no node": (CANCELS, no_descent(merges=[[2, 1, "1"], [7, 1, "1"]])),
+    "merge of no node with the factor 0": (CANCELS, no_descent(merges=[[2, 1, "1"], [3, 3, "0"]])),
+    "merge into no node": (CANCELS, no_descent(merges=[[2, 7, "1"]])),
+    "merge into a merged node": (
+        function({"a": 1, "b": -1, "c": 1, "d": -1}, **{name: {"abs": "x"} for name in "abcd"}),
+        no_descent(merges=[[2, 1, "1"], [3, 2, "1"], [4, 2, "1"]]),
+    ),
     "merge into a later node": (CANCELS, no_descent(merges=[[1, 2, "1"]])),
     "Boolean for no node": edited(BY_LEMMA, PART, booleans=[7]),
     "row of no node": abs_is_stationary({**ABS_ROWS, "floor 7 0": "1"}),

@@ -9,16 +9,21 @@ import numpy as np
 import pytest
 
 import sat2stat
-from solvers.kernel.proof import GOAL, Lemma, Proof, Refutation
+from solvers.kernel.lists import Lists
+from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Steps
 from solvers.kernel.rational import Q
+from solvers.kernel.rows import Rows
 from stationarity.checker import (
     bounds,
     cases,
     certificate_file,
     check,
     exactness,
+    merges,
     outcome,
     refutation,
+    steps,
+    sums,
 )
 from stationarity.checker.certificate import Hull, Slopes
 from stationarity.checker.certificate_file import certificate_from_document
@@ -28,7 +33,7 @@ from tests.stationarity import forgeries
 from tests.stationarity.forgeries import FALSE, HONEST, MALFORMED, UNREADABLE
 from tests.support import ROOT, exact
 
-CHECKERS = bounds, cases, exactness, outcome, refutation
+CHECKERS = bounds, cases, exactness, merges, outcome, refutation, steps, sums
 GUARDS = guards.guards_of(*CHECKERS)
 
 
@@ -45,9 +50,11 @@ def with_claim(pair, **fields):
     return with_fields(pair, claim=replace(read(pair)[1].claim, **fields))
 
 
-def with_parts(function, parts):
+def with_parts(function, parts, merged=()):
     problem, certificate = read((function, forgeries.no_descent()))
-    return problem, replace(certificate, upper=replace(certificate.upper, proof=Proof((), parts)))
+    return problem, replace(
+        certificate, upper=replace(certificate.upper, proof=Proof(merged, parts))
+    )
 
 
 def with_rows(function, rows):
@@ -58,7 +65,34 @@ def with_rows(function, rows):
 NEAR_TIE = forgeries.with_abs({"x": f"{10**30 + 1}/{10**30}", "a": 1})
 NO_SUBGRADIENT = forgeries.MINUS_ABS, forgeries.descent({"0": "1"})
 ABS_LEMMA = Lemma((), ({GOAL: Q(2), ("floor", 1, 0): Q(1), ("floor", 1, 1): Q(1)},))
-SIDE_LEMMA = Lemma((1,), ({GOAL: Q(2), ("side", 1, 0): Q(1), ("floor", 1, 1): Q(2)},))
+SIDE_LEMMA = Lemma((-1,), ({**ABS_LEMMA.cases[0], ("floor", 1, 0): Q(2), ("side", 1, 0): Q(1)},))
+EITHER_LEMMA = Lemma((1, -1), ({("atom", 1, 0): Q(1), ("atom", -1, 0): Q(1)},))
+OPPOSITES = forgeries.function({"a": -1, "b": -1}, a={"abs": "x"}, b={"abs": {"x": -1}})
+
+
+def with_third(output, form):
+    return forgeries.function(output, a={"abs": "x"}, b={"abs": "x"}, c={"abs": form})
+
+
+def with_atom(form):
+    lemmas = *[EITHER_LEMMA] * 101, ABS_LEMMA  # enough to be summed in arrays
+    return with_parts(forgeries.ABS, (Refutation({1: Q(1)}, (form,), lemmas, ()),))
+
+
+def lists(starts, items, dtype=np.int64):
+    return Lists(np.array(starts), np.array(items, dtype))
+
+
+def with_steps(clauses=None, hints=None):
+    held = Steps(clauses or Lists.of([()]), hints or Lists.of([(1,)]))
+    return with_parts(forgeries.ABS, (Refutation({1: Q(1)}, (), (ABS_LEMMA,), held),))
+
+
+def with_merges(function=forgeries.CANCELS, nodes=(2,), **changes):
+    fields = {"starts": [0, 1], "symbols": [1], "numerators": [1], "denominators": [1]} | changes
+    targets = Rows(**{name: np.array(values) for name, values in fields.items()})
+    return with_parts(function, (), Merges(np.array(nodes), targets))
+
 
 # Python can build what no file can hold. These claim what is false.
 FALSE_OBJECTS = {
@@ -67,6 +101,7 @@ FALSE_OBJECTS = {
         forgeries.MINUS_ABS, iter([Refutation({1: Q(-1)}, (), (), ())])
     ),
     "eps whose square overflows": with_claim(NO_SUBGRADIENT, eps=1e200, verdict="stationary"),
+    "negative denominator": with_merges(OPPOSITES, denominators=[-1]),
 }
 MALFORMED_OBJECTS = {
     "NaN as eps": with_claim(forgeries.BY_LEMMA, eps=math.nan),
@@ -77,6 +112,38 @@ MALFORMED_OBJECTS = {
     "negative index": with_fields(NO_SUBGRADIENT, lower=Slopes(({0: Q(1)}, {0: Q(-1), -1: Q(1)}))),
     "unknown kind of row": with_parts(
         forgeries.ABS, (Refutation({1: Q(1)}, (1,), (SIDE_LEMMA, ABS_LEMMA), ()),)
+    ),
+    "negative symbol": with_atom({-1: Q(1)}),
+    "symbol beyond 64 bits": with_atom({2**63: Q(1)}),
+    "merged node beyond 64 bits": with_parts(forgeries.CANCELS, (), (Merge(2**63, 1, Q(1)),)),
+    "hints in a tuple": with_steps(hints=((1,),)),
+    "hints in a list": with_steps(hints=Lists(np.array([0, 1]), [1])),
+    "hints in a matrix": with_steps(hints=lists([0, 1], [[1]])),
+    "hints of 32 bits": with_steps(hints=lists([0, 1], [1], np.int32)),
+    "hint before the first step": with_steps(hints=lists([1, 2], [9, 1])),
+    "hint after the last step": with_steps(hints=lists([0, 1], [1, 9])),
+    "more lists of hints than clauses": with_steps(hints=Lists.of([(1,), (1,)])),
+    "starts that fall": with_steps(lists([0, 1, 0], []), Lists.of([(1,), (1,)])),
+    "literal without a negation": with_steps(Lists.of([(-(2**63),), ()]), Lists.of([(1,), (1,)])),
+    "targets in a tuple": with_parts(forgeries.CANCELS, (), Merges(np.array([2]), ({1: Q(1)},))),
+    "more nodes than targets": with_merges(nodes=[2, 3]),
+    "denominator too many": with_merges(denominators=[1, 1]),
+    "numerator too many": with_merges(numerators=[1, 1]),
+    "fraction as a numerator": with_merges(numerators=[Fraction(1)]),
+    "zero numerator": with_merges(
+        with_third({"a": 1, "b": -1, "c": 1}, {}),
+        nodes=[2, 3],
+        starts=[0, 1, 2],
+        symbols=[1, 1],
+        numerators=[1, 0],
+        denominators=[1, 1],
+    ),
+    "merge into two nodes": with_merges(
+        with_third({"a": 1, "b": 1, "c": -1}, {"x": 2}),
+        nodes=[3],
+        starts=[0, 2],
+        symbols=[1, 2],
+        numerators=[1, 1],
     ),
     "array of floats": with_fields(
         forgeries.BY_HULL, upper=Hull(({0: Q(1)}, {0: Q(-1)}), array("d", [0.5, 0.5]))
@@ -142,6 +209,13 @@ def test_the_cusp_is_clarke_stationary():
         assert gradient == pytest.approx([0, 0, 0, 0, 0, slope, 0], abs=1e-8)
 
 
+def test_honest_arrays_are_valid():
+    assert check(*with_steps())
+    assert check(*with_merges())
+    assert check(*with_merges(numerators=[2**70], denominators=[2**70]))
+    assert check(*with_atom({0: Q(1)}))
+
+
 def test_forgeries_are_rejected():
     assert [name for name, pair in FORGED.items() if check(*pair)] == []
 
@@ -195,4 +269,5 @@ def test_each_guard_of_the_reader_alone_stops_a_file(guard):
 def test_no_file_of_the_checker_is_left_out():
     tested = {module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file)}
     others = {"witness", "witness_file", "__init__", "certificate"}  # see test_witness_guards.py
+    others.add("step_text")  # it refuses nothing; see test_array_proofs.py
     assert {path.stem for path in (ROOT / "stationarity/checker").glob("*.py")} == tested | others
