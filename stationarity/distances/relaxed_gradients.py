@@ -52,7 +52,7 @@ def lowest_gradient(model: Model, ranges: SlopeRanges) -> Form:
                 add_into(rising if share > 0 else falling, share, {symbol: ONE})
 
     spread(ONE, model.output)
-    for symbol in reversed(model.nodes):
+    for symbol in reversed(list(model.nodes)):
         for weights, arm in zip((rising, falling), ranges.extreme_arms[symbol], strict=True):
             if symbol in weights:
                 spread(weights[symbol], arm)

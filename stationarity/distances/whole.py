@@ -48,7 +48,7 @@ def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bound
 
 
 def _join_lower(
-    parts: Sequence[tuple[Model, Bounds]], merges: tuple[Merge, ...], whole: Bounds
+    parts: Sequence[tuple[Model, Bounds]], merges: Sequence[Merge], whole: Bounds
 ) -> None:
     """Each block's evidence is scaled so that its vector's squared norm is its bound."""
     whole.raise_lower(total(part.lower_sq for _, part in parts))

@@ -89,6 +89,12 @@ class AbsLinear(PiecewiseLinear):
     def _parts(self) -> list[object]:
         return [vars(self).get(name) for name in ("a", "b", "Z", "L", "c")]
 
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the model."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_built"}
 
