@@ -28,7 +28,7 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
             form = (whole or local).nodes[symbol][0]
             lead = form[max(form)]
             kinks.setdefault(frozenset((s, value / lead) for s, value in form.items()), symbol)
-        elif node.count(node[0]) < len(node):
+        elif any(node[arm] != node[0] for arm in range(1, len(node))):
             kinks[symbol] = symbol
     return list(kinks.values())
 
