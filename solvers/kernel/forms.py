@@ -11,7 +11,6 @@ from solvers.kernel.rational import ONE, ZERO, Q
 Form: TypeAlias = dict[int, Q]
 """Coefficients by symbol. Sparse vectors, such as directions, have the same type."""
 
-_SKETCH = 8
 _ZEROS = (ZERO,) * 4096
 
 
@@ -94,36 +93,6 @@ def primitive_factor(form: Form) -> Q:
 def primitive(form: Form) -> Form:
     factor = primitive_factor(form)
     return form if factor == ONE else scaled(factor, form)
-
-
-class Lines:
-    """Groups nonzero forms that are multiples of one another."""
-
-    def __init__(self) -> None:
-        self._by_sketch: dict[object, Form] = {}
-        self._by_key: dict[object, Form] = {}
-
-    def first(self, form: Form) -> Form:
-        """The first form seen on this form's line."""
-        if len(form) == 1:
-            return self._by_key.setdefault(next(iter(form)), form)
-        symbols = sorted(form)
-        if len(form) > _SKETCH:
-            # Hashing every coefficient of a long form costs far more than a few of them.
-            sketch = hash(tuple(symbols)), _line_key(form, symbols[:: len(form) // _SKETCH + 1])
-            earlier = self._by_sketch.setdefault(sketch, form)
-            if earlier is form or (
-                earlier.keys() == form.keys()
-                and is_combination(form, [(ratio(form, earlier), earlier)])
-            ):
-                return earlier
-        return self._by_key.setdefault(_line_key(form, symbols), form)
-
-
-def _line_key(form: Form, symbols: list[int]) -> object:
-    # Doubling keeps -1 and -2 apart, which Python hashes alike.
-    factor = 2 / form[symbols[0]]
-    return tuple(symbols), tuple([form[symbol] * factor for symbol in symbols])
 
 
 def ratio(form: Form, parallel: Form) -> Q:

@@ -25,13 +25,15 @@ _BIG_LCM = np.frompyfunc(gmpy2.lcm, 2, 1)
 def integers(values: Sequence[Any] | Integers) -> Integers:
     """Python's or GMP's integers as int64 if they all fit, and as they are if not."""
     with suppress(OverflowError):
-        narrow = np.asarray(values, np.int64)
+        narrow = (
+            values.astype(np.int64, copy=False)
+            if isinstance(values, np.ndarray)
+            else np.fromiter(values, np.int64, len(values))
+        )
         if narrow.min(initial=0) > -_BOUND:
             return narrow
-    return np.asarray(values).astype(object) if isinstance(values, np.ndarray) else _big(values)
-
-
-def _big(values: Sequence[Any]) -> Integers:
+    if isinstance(values, np.ndarray):
+        return values.astype(object, copy=False)
     return np.fromiter(values, object, len(values))
 
 

@@ -55,6 +55,8 @@ def test_products_sums_and_substitutions(weights, table, chunk):
 
 @given(forms(2, min_size=1, max_size=3), st.lists(NUMBERS, min_size=6, max_size=6), st.booleans())
 def test_lines(bases, factors, any_sign):
+    tail = dict.fromkeys(range(2, 2 + 20 * (len(bases) % 2)), Q(1))
+    bases = [base | tail for base in bases]
     listed = [{s: f * v for s, v in bases[i % len(bases)].items()} for i, f in enumerate(factors)]
 
     def key(form):

@@ -44,7 +44,7 @@ class Encoding:
         self.fact_leaves = np.flatnonzero(goals.is_fact & is_leaf)
 
         booleans = self._number_switches(np.flatnonzero(is_leaf | goals.is_flat))
-        flat_facts = np.flatnonzero(goals.is_fact & goals.is_flat)
+        flat_facts = np.flatnonzero(goals.is_fact & goals.is_flat & is_leaf)
         self._read = sign_clauses(self._model, goals.forms.take(flat_facts))
         self._clause_goals = flat_facts[self._read.goals]
         nodes = self._read.clauses.items

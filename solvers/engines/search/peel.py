@@ -194,11 +194,10 @@ class _Peeler:
         """The goal of each child, and the children that are new goals.
 
         Only goals that have children of their own or get a Boolean are worth finding again: those
-        with a nested node, and those with no node at all.
+        that end in a nested node, and those with no node at all.
         """
         ends = np.append(children.symbols, -1)[children.starts[1:] - 1]
-        is_nested = self._is_nested[self._table.positions(children.symbols)]
-        is_sought = (children.count(is_nested) > 0) | (ends < self._dimension)
+        is_sought = self._is_nested[self._table.positions(ends)] | (ends < self._dimension)
         sought = np.flatnonzero(is_sought & (children.lengths > 0))
         same, goal = np.arange(len(children)), np.full(len(children), -1)
         unseen: list[tuple[int, int]] = []
