@@ -15,7 +15,7 @@ from reductions.scramble import Layout
 from reductions.signs import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.forms import combination
-from solvers.kernel.integers import Indices, Integers, integers, lcms, times
+from solvers.kernel.integers import Integers, integers, largest, lcms, times
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE
@@ -45,24 +45,52 @@ def _tree_levels(layout: Layout) -> Iterator[Rows]:
     scale = lcms(vectors.denominators, np.array([0, len(vectors)]))
     whole = times(vectors.numerators, (scale // vectors.denominators).repeat(vectors.lengths))
     relus = _plus_switches(vectors.with_numerators(whole), layout.variables, scale)
-    terms = -_sums(relus, layout.lists.starts)
+    cuts = relus.starts[layout.lists.starts]
+    terms = Rows(cuts, relus.symbols, -relus.numerators, np.ones(len(cuts) - 1, np.int64)).summed()
     symbol, scale = layout.variables + len(vectors), times(scale, _TWO)
     while pairs := len(terms) // 2:
-        paired, odd = terms.between(0, 2 * pairs), terms.between(2 * pairs, len(terms))
-        cuts = 2 * np.arange(pairs + 1)
-        signs = np.tile([1, -1], pairs).repeat(paired.lengths)
-        yield _over(_sums(paired.with_numerators(paired.numerators * signs), cuts), scale)
-        terms = _plus_switches(_sums(paired, cuts), symbol, scale)
+        odd = terms.between(2 * pairs, len(terms))
+        totals, differences = _sums_and_differences(terms.between(0, 2 * pairs), symbol)
+        yield _over(differences, scale)
+        terms = _plus_switches(totals, symbol, scale)
         if len(odd):
             terms = Rows.stack(terms, odd.with_numerators(times(odd.numerators, _TWO)))
         symbol, scale = symbol + pairs, times(scale, _TWO)
     yield _over(terms, scale)
 
 
-def _sums(rows: Rows, cuts: Indices) -> Rows:
-    """The sum of the numerators of the rows between each two cuts."""
-    ones = np.ones(len(cuts) - 1, np.int64)
-    return Rows(rows.starts[cuts], rows.symbols, rows.numerators, ones).summed()
+def _sums_and_differences(rows: Rows, width: int) -> tuple[Rows, Rows]:
+    """Of integer rows 0 and 1, 2 and 3, and so on. One sort serves both."""
+    pairs, cuts = len(rows) // 2, rows.starts[::2]
+    keys = (np.arange(pairs) * width).repeat(np.diff(cuts))
+    keys += rows.symbols
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    repeats = np.flatnonzero(~is_first)
+    firsts, seconds = order[is_first], order[repeats]
+    shared = repeats - np.arange(1, len(repeats) + 1)  # where each repeat's first entry ends up
+    starts, symbols = cuts - repeats.searchsorted(cuts), rows.symbols[firsts]
+    signs = np.tile(np.array([1, -1], np.int8), pairs).repeat(rows.lengths)
+    values = rows.numerators
+    if 2 * largest(values) > np.iinfo(np.int64).max:
+        values = values.astype(object)
+    totals = values[firsts]
+    differences = totals * signs[firsts]
+    totals[shared] += values[seconds]
+    differences[shared] -= values[seconds]
+    ones = rows.denominators[:pairs]
+    return (
+        _without_zeros(Rows(starts, symbols, totals, ones)),
+        _without_zeros(Rows(starts, symbols, differences, ones)),
+    )
+
+
+def _without_zeros(rows: Rows) -> Rows:
+    is_kept = rows.numerators != 0
+    starts = rows.starts - np.flatnonzero(~is_kept).searchsorted(rows.starts)
+    return Rows(starts, rows.symbols[is_kept], rows.numerators[is_kept], rows.denominators)
 
 
 def _plus_switches(rows: Rows, first: int, numerator: Integers) -> Rows:
@@ -92,7 +120,8 @@ def build_chain(layout: Layout) -> AbsLinear:
         combination((-ONE, builder.relu(vector)) for vector in vectors)
         for vectors in layout.clause_vectors()
     ]
-    return AbsLinear.from_model(builder.model(reduce(builder.larger, terms)))
+    table = builder.model(reduce(builder.larger, terms)).table
+    return AbsLinear.from_model(Model.from_table(layout.variables, table))
 
 
 ANFT = Reduction(build_tree, name="anft", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True)

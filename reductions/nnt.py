@@ -3,19 +3,21 @@
 Its directional derivative there is the PLT function of the step in w.
 """
 
+import numpy as np
+
 from reductions.plt import consecutive
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
-from solvers.kernel.rational import ONE, ZERO, Q
-from stationarity.io.arrays import Matrix
+from solvers.kernel.rational import ZERO, Q
+from stationarity.io.arrays import Matrix, packed_vector
 from stationarity.problems import Nnt
 
 
 def build_nnt(layout: Layout) -> Nnt:
     rows = Matrix(layout.literal_vectors(), layout.variables)
     groups = consecutive(layout.lists.starts)
-    return Nnt(rows, groups, (-ONE,) * len(rows), (ZERO,) * layout.variables)
+    return Nnt(rows, groups, np.full(len(rows), -1), packed_vector(None, "w", layout.variables))
 
 
 def _step_in_u(layout: Layout) -> list[Q]:

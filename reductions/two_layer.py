@@ -7,14 +7,21 @@ It is negative only where t > 0, each d_v is near t or -t, and no clause is fals
 span qualification, even a two-layer network is co-NP-hard to test.
 """
 
+import numpy as np
+
 from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel import limits
-from solvers.kernel.forms import Form, combination, negated, plus
 from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rows import Rows
 from stationarity.io.arrays import Matrix
 from stationarity.problems import TwoLayer
+
+# A variable's samples are d - t, d + t and d, each followed by its negation.
+_OF_D = (1, -1, 1, -1, 1, -1)
+_OF_T = (-1, 1, 1, -1, 0, 0)
+_VARIABLE_LABELS = (-1, -1, -1, -1, 1, 1)
 
 
 def build_two_layer(layout: Layout) -> TwoLayer:
@@ -22,18 +29,28 @@ def build_two_layer(layout: Layout) -> TwoLayer:
     per_variable = 4 + 6 * (len(layout.vector(1)) if layout.mixing else 1)
     nonzeros = layout.nonzeros() + len(layout.lists) + per_variable * count
     limits.require_within(nonzeros, limits.NONZEROS, "nonzeros would be created")
-    t = {count: ONE}
-    samples: list[tuple[Form, int]] = [(t, -count - 1), (negated(t), -count)]  # row, residual
-    for variable in range(1, count + 1):
-        d = layout.vector(variable)
-        for row, residual in ((plus(d, -ONE, t), 1), (plus(d, ONE, t), 1), (d, -1)):
-            samples += [(row, residual), (negated(row), residual)]
-    for clause in layout.lists:
-        falsity = combination((-ONE, layout.vector(literal)) for literal in clause)
-        samples.append((plus(falsity, Q(2 - len(clause)), t), 1))
-    rows = Matrix([row for row, _ in samples], count + 1)
+    rows = _samples(layout)
+    if layout.mixing is not None:
+        rows = rows @ Rows.of([*layout.mixing, {count: ONE}])
     # The network's output is zero, so a label is minus its residual.
-    return TwoLayer(rows, [-residual for _, residual in samples], [1], Matrix([{}], count + 1))
+    labels = [count + 1, count, *_VARIABLE_LABELS * count, *[-1] * len(layout.lists)]
+    return TwoLayer(Matrix(rows, count + 1), labels, [1], Matrix([{}], count + 1))
+
+
+def _samples(layout: Layout) -> Rows:
+    """In the formula's variables and t: the rows t and -t, six a variable, and one a clause."""
+    count, clauses = layout.variables, layout.lists
+    per_variable = len(_VARIABLE_LABELS)
+    of_d = np.tile(_OF_D, count)
+    of_t = np.concatenate([[1, -1], np.tile(_OF_T, count), 2 - clauses.lengths])
+    starts = np.concatenate([[0, 0], np.arange(len(of_d)), len(of_d) + clauses.starts])
+    symbols = np.append(np.arange(count).repeat(per_variable), np.abs(clauses.items) - 1)
+    return Rows(
+        starts + np.arange(len(starts)),
+        np.insert(symbols, starts[1:], count),
+        np.insert(np.append(of_d, -np.sign(clauses.items)), starts[1:], of_t),
+        np.ones(len(of_t), np.int64),
+    ).summed()
 
 
 def _step_in_u(_: Layout) -> list[Q]:

@@ -1,5 +1,6 @@
 """The main job: reduce, test, check the certificate, decode the witness, compare with PySAT."""
 
+import copy
 import hashlib
 import json
 import os
@@ -27,10 +28,11 @@ from reductions.registry import (
 )
 from reductions.user_code import UserCodeError
 from solvers.engines import load_engine
-from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
+from solvers.kernel.model import Model
 from solvers.kernel.rational import rational
 from solvers.kernel.watchdog import enforce
 from stationarity.checker import check
@@ -38,6 +40,7 @@ from stationarity.checker.certificate_file import save_certificate
 from stationarity.decide import decide
 from stationarity.io import files
 from stationarity.io.files import PathLike
+from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import save_problem
 from stationarity.result import Result
@@ -239,9 +242,9 @@ class Job:
             answer = referee.answer()
             if verdict != Verdict.UNKNOWN:
                 deadline = Deadline(self._timeout)
-            # On a copy, so that the model which decoding caches is freed before the check.
+            instance = replace(instance, problem=_with_kept_model(instance.problem))
             assignment, faults = enforce(
-                partial(_compare, replace(instance), result, answer, warnings), deadline
+                partial(_compare, instance, result, answer, warnings), deadline
             )
             if faults or (answer.sat is not None and verdict != Verdict.UNKNOWN):
                 agree = not faults
@@ -324,6 +327,20 @@ class Job:
         report = {"version": 1, "command": command, **row.to_json(), "test": test}
         files.write_text(folder / "report.json", json.dumps(report, indent=1) + "\n")
         return str(folder)
+
+
+def _with_kept_model(problem: Problem) -> Problem:
+    """A copy that builds its local model once, for decoding and checking. No engine gets it."""
+    kept: list[Model] = []
+
+    def local_model(deadline: Deadline = NEVER) -> Model:
+        if not kept:
+            kept.append(problem.local_model(deadline))
+        return kept[0]
+
+    twin = copy.copy(problem)
+    vars(twin)["local_model"] = local_model
+    return twin
 
 
 def _compare(
