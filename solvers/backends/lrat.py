@@ -3,7 +3,6 @@
 import os
 import threading
 from array import array
-from collections.abc import Sequence
 from functools import cache
 
 import pysolvers
@@ -52,13 +51,6 @@ class ProvingSolver(SatSolver):
             raise Undecided(
                 "the SAT solver's proof was cut short; is the temporary folder full?"
             ) from None
-
-    def steps(self, names: Sequence[int], deadline: Deadline) -> list[Step]:
-        """The same, with input i cited as names[i]."""
-        return [
-            Step(clause, array("i", [names[hint] if hint >= 0 else hint for hint in hints]))
-            for clause, hints in self.refutation(deadline)
-        ]
 
     def logged_steps(self, deadline: Deadline) -> Steps:
         pysolvers.flushpr(self.backend.solver.prfp)

@@ -12,17 +12,17 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import combination
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Lemma, Proof, Refutation, Row, Weights
-from solvers.kernel.rational import ONE
+from solvers.kernel.rational import ONE, ZERO
 from stationarity.checker.merges import apply_merges
 from stationarity.checker.outcome import Invalid, require
 from stationarity.checker.steps import check_steps
-from stationarity.checker.sums import Sums, Term
+from stationarity.checker.sums import Sums
 
 __all__ = ["Invalid", "apply_merges", "check_proof", "require"]
 
-_Meaning = tuple[Term, bool, int | None]
-"""A row's form, whether it is strictly below 0, and the literal under which it holds: None if it
-always does, and 0, which is never true, if its node has no Boolean."""
+_Meaning = tuple[int, bool, int | None]
+"""A row's term in `Sums`, whether it is strictly below 0, and the literal under which it holds:
+None if it always does, and 0, which is never true, if its node has no Boolean."""
 
 
 def check_proof(model: Model, proof: Proof, deadline: Deadline) -> None:
@@ -77,11 +77,11 @@ class _Rules:
         if len(clause) == 1:
             self._facts.add(clause[0])
 
-    def _terms(self, weights: Weights, false: set[int], granted: object) -> list[Term]:
+    def _terms(self, weights: Weights, false: set[int], granted: object) -> list[int]:
         """`granted` is the row by which this case of a split takes an arm for the node's value."""
         terms, any_strict, meanings = [], False, self._meanings
         for row, weight in weights.items():
-            if weight <= 0:
+            if weight <= ZERO:
                 raise Invalid("a multiplier is not positive")
             if (meaning := meanings.get(row)) is None:
                 meaning = meanings[row] = self._meaning(row)
@@ -96,21 +96,22 @@ class _Rules:
 
     def _meaning(self, row: Row) -> _Meaning:
         kind, index, arm = row
+        term = self._sums.term
         if kind == "goal":
-            return (self._goal, 1, self._goal, 0), True, None
+            return term(self._goal, 1, self._goal, 0), True, None
         if kind == "atom":
             require(abs(index) in self._atoms, "a row names an unknown atom")
             atom = self._atoms[abs(index)]
-            return (atom, 1 if index > 0 else -1, atom, 0), index > 0, index
+            return term(atom, 1 if index > 0 else -1, atom, 0), index > 0, index
         switch = self._switches.get(index, 0)
         if kind == "sign":
             second, sign = self._arm(index, 1)
-            return (*self._arm(index, 0), second, -sign), True, -switch
+            return term(*self._arm(index, 0), second, -sign), True, -switch
         source, sign = self._arm(index, arm)
         if kind == "floor":
-            return (source, sign, Sums.symbol(index), -1), False, None
+            return term(source, sign, Sums.symbol(int(index)), -1), False, None
         require(kind == "ceiling", "a row has an unknown kind")
-        return (source, -sign, Sums.symbol(index), 1), False, -switch if arm else switch
+        return term(source, -sign, Sums.symbol(int(index)), 1), False, -switch if arm else switch
 
     def _arm_count(self, node: int) -> int:
         forms = len(self._sums.node(node))

@@ -1,24 +1,22 @@
 """Check that weighted sums of forms vanish, many at a time, as one product of exact arrays."""
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from solvers.kernel.chunks import chunks
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into
-from solvers.kernel.integers import Indices, integers, times
+from solvers.kernel.integers import Indices, Integers, integers, times
 from solvers.kernel.lists import compact, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
 from stationarity.checker.outcome import Invalid, require
-
-Term = tuple[int, int, int, int]
-"""(source, sign, source, sign): a signed sum of two forms. An unused one has the sign 0."""
 
 _STORED, _SYMBOL, _FORM = range(3)  # a source is 3 * index + kind
 _FEW_TERMS = 200  # below this, dictionaries beat the fixed cost of arrays
@@ -33,10 +31,11 @@ class Sums:
         self._nodes, self._deadline = model.nodes, deadline
         self._forms: list[Form] = []
         self._sources: dict[int, range] = {}
+        self._definitions = array("q")  # four numbers for each term
         self._clear()
 
     def _clear(self) -> None:
-        self._terms: list[Term] = []
+        self._terms: list[int] = []
         self._weights: list[Q] = []
         self._starts = [0]
         self._lemmas: list[int] = []
@@ -64,7 +63,12 @@ class Sums:
             self._sources[symbol] = range(first, stop, 3)
         return self._sources[symbol]
 
-    def claim_zero(self, lemma: int, terms: list[Term], weights: Iterable[Q]) -> None:
+    def term(self, first: int, first_sign: int, second: int, second_sign: int) -> int:
+        """A number for the signed sum of two sources. The sign 0 leaves one out."""
+        self._definitions.extend((first, first_sign, second, second_sign))
+        return len(self._definitions) // 4 - 1
+
+    def claim_zero(self, lemma: int, terms: list[int], weights: Iterable[Q]) -> None:
         """Note a sum. It is not checked before `settle`."""
         self._terms += terms
         self._weights += weights
@@ -90,7 +94,8 @@ class Sums:
             for term, weight in zip(
                 self._terms[first:stop], self._weights[first:stop], strict=True
             ):
-                for source, sign in (term[:2], term[2:]):
+                for place in (4 * term, 4 * term + 2):
+                    source, sign = self._definitions[place : place + 2]
                     if sign:
                         add_into(total, weight if sign > 0 else -weight, self._form_of(source))
             yield len(total)
@@ -102,11 +107,10 @@ class Sums:
         return self._forms[index] if kind == _FORM else {index: ONE}
 
     def _sizes_in_arrays(self) -> Iterator[int]:
-        terms = np.fromiter(chain.from_iterable(self._terms), np.int64, 4 * len(self._terms))
+        terms = np.frombuffer(self._definitions, np.int64).reshape(-1, 4)[self._terms].ravel()
         sources, places = compact(terms[::2])
         forms = self._rows_of(sources)
-        above = integers([weight.numerator for weight in self._weights])
-        below = integers([weight.denominator for weight in self._weights])
+        above, below = _fractions(self._weights)
         weights = Rows.from_fractions(
             2 * np.array(self._starts), places, times(above.repeat(2), terms[1::2]), below.repeat(2)
         )
@@ -125,3 +129,12 @@ class Sums:
         if isinstance(self._nodes, NodeTable):
             parts.insert(0, self._nodes.rows.take(indices[kinds == _STORED]))
         return Rows.stack(*parts).take(np.argsort(np.argsort(kinds, kind="stable")))
+
+
+def _fractions(values: list[Q]) -> tuple[Integers, Integers]:
+    """Numerators and denominators. Lemmas share their numbers, so each object is read once."""
+    identities = np.fromiter(map(id, values), np.uint64, len(values))
+    _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+    distinct = [values[first] for first in firsts.tolist()]
+    above = integers([value.numerator for value in distinct])
+    return above[places], integers([value.denominator for value in distinct])[places]

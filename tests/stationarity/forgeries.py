@@ -284,7 +284,10 @@ MALFORMED = {
     "node merged twice": (CANCELS, no_descent(merges=[[2, 1, "1"], [2, 1, "1"]])),
     "merge of no node": (CANCELS, no_descent(merges=[[2, 1, "1"], [7, 1, "1"]])),
     "merge of no node with the factor 0": (CANCELS, no_descent(merges=[[2, 1, "1"], [3, 3, "0"]])),
-    "merge into no node": (CANCELS, no_descent(merges=[[2, 7, "1"]])),
+    "merge into a variable": (
+        function({"a": 1, "b": -1, "c": 1}, **{name: {"abs": "x"} for name in "abc"}),
+        no_descent(merges=[[2, 0, "1"]]),
+    ),
     "merge into a merged node": (
         function({"a": 1, "b": -1, "c": 1, "d": -1}, **{name: {"abs": "x"} for name in "abcd"}),
         no_descent(merges=[[2, 1, "1"], [3, 2, "1"], [4, 2, "1"]]),

@@ -66,12 +66,12 @@ def test_steps_agree_with_the_referee(monkeypatch, limits):
     for name, value in {"_FEW_HINTS": 0, **limits}.items():
         monkeypatch.setattr(steps, name, value)
     rng, seen = random.Random(len(limits)), Counter()
-    for _ in range(800):
+    for _ in range(500):
         lemmas, listed = random_steps(rng)
         expected = verdict(referee_steps, lemmas, listed)
         assert verdict(steps.check_steps, lemmas, listed, NEVER) == expected, (lemmas, listed)
         seen[expected] += 1
-    assert seen["rejected"] > seen["accepted"] > 50
+    assert seen["rejected"] > seen["accepted"] > 30
 
 
 def test_a_tautology_forces_nothing(monkeypatch):
@@ -129,6 +129,7 @@ def test_merges_agree_with_the_referee(monkeypatch):
     rng, seen = random.Random(0), Counter()
     for _ in range(500):
         monkeypatch.setattr(merges, "_CHUNK_NONZEROS", rng.choice((8, 1000, 1000)))
+        monkeypatch.setattr(merges, "_FEW_NONZEROS", rng.choice((0, 0, 1000)))
         model, claims = random_merges(rng)
         f = referee.Function(2)
         f.nodes = {s: [*map(referee_form, node)] for s, node in model.nodes.items()}

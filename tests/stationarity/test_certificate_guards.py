@@ -216,12 +216,16 @@ def test_honest_arrays_are_valid():
     assert check(*with_atom({0: Q(1)}))
 
 
-def test_forgeries_are_rejected():
+@pytest.mark.parametrize("few_nonzeros", [0, 1000], ids=["in arrays", "in forms"])
+def test_forgeries_are_rejected(monkeypatch, few_nonzeros):
+    monkeypatch.setattr(merges, "_FEW_NONZEROS", few_nonzeros)
     assert [name for name, pair in FORGED.items() if check(*pair)] == []
 
 
 @pytest.mark.parametrize("guard", GUARDS, ids=str)
-def test_each_guard_alone_stops_a_forgery(guard):
+def test_each_guard_alone_stops_a_forgery(monkeypatch, guard):
+    if guard.module is exactness:  # it protects the arrays, which small models do not reach
+        monkeypatch.setattr(merges, "_FEW_NONZEROS", 0)
     with guard.removed():
         assert any(guards.outcome(check, *pair) != "rejected" for pair in FORGED.values())
 
