@@ -21,6 +21,7 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
 
     Of absolute values whose arguments are multiples of one another, only the first counts.
     """
+    local = Model(local.dimension, dict(local.nodes.items()), local.output)  # all forms at once
     kinks: dict[object, int] = {}
     for symbol in local.support([local.output]):
         node = local.nodes[symbol]

@@ -14,12 +14,12 @@ from solvers.kernel.forms import Form, dot
 from solvers.kernel.integers import largest
 from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.node_table import NodeTable
-from solvers.kernel.rational import ONE
+from solvers.kernel.rational import ONE, ZERO
 from solvers.kernel.rows import Rows
 from solvers.kernel.waves import evaluate
 from stationarity.io.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
 from stationarity.io.packed import Columns, Entries, PackedVector, VectorField, vector_of
-from stationarity.problems.base import PiecewiseLinear, unless_zero
+from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 from stationarity.problems.tables import added
 
 _FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
@@ -173,12 +173,23 @@ class AbsLinear(PiecewiseLinear):
         """
         deadline.check()
         if self._built is None or not all(map(is_, self._built[0], self._parts())):
-            size, nested = self.dimension, self.L.table
-            constants = vector_of(self, "c").constants(np.arange(len(nested)))
-            switches = added(constants, self.Z.table, nested.with_symbols(nested.symbols + size))
-            output = vector_of(self, "a").followed_by(vector_of(self, "b")).row()
-            self._built = self._parts(), _abs_normal_model(size, Rows.stack(switches, output))
+            self._built = self._parts(), _abs_normal_model(self.dimension, self._rows())
         return self._built[1]
+
+    def _rows(self) -> Rows:
+        """The switches, and after them the output."""
+        size, (a, b, c) = self.dimension, (vector_of(self, name) for name in "abc")
+        if b.length <= _FEW_SWITCHES and not self.Z.is_packed:  # one conversion instead of five
+            parts = zip(
+                [*self.Z.rows, a.form], [*self.L.rows, b.form], (*c.values, ZERO), strict=True
+            )
+            return Rows.of(
+                affine(direct | {size + k: value for k, value in nested.items()}, constant)
+                for direct, nested, constant in parts
+            )
+        shifted = self.L.table.with_symbols(self.L.table.symbols + size)
+        switches = added(c.constants(np.arange(c.length)), self.Z.table, shifted)
+        return Rows.stack(switches, a.followed_by(b).row())
 
     def signature(self, direction: Form) -> tuple[int, ...]:
         """The signs of the switches just off the point in a direction; a zero counts as +1.
