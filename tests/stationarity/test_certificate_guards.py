@@ -126,7 +126,9 @@ MALFORMED_OBJECTS = {
     "starts that fall": with_steps(lists([0, 1, 0], []), Lists.of([(1,), (1,)])),
     "literal without a negation": with_steps(Lists.of([(-(2**63),), ()]), Lists.of([(1,), (1,)])),
     "targets in a tuple": with_parts(forgeries.CANCELS, (), Merges(np.array([2]), ({1: Q(1)},))),
-    "more nodes than targets": with_merges(nodes=[2, 3]),
+    "more nodes than targets": with_merges(
+        with_third({"a": 2, "b": -1, "c": -1}, "x"), nodes=[2, 3]
+    ),
     "denominator too many": with_merges(denominators=[1, 1]),
     "numerator too many": with_merges(numerators=[1, 1]),
     "fraction as a numerator": with_merges(numerators=[Fraction(1)]),
