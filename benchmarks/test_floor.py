@@ -31,4 +31,4 @@ def test_ratio_to_cadical(benchmark, report, reduction, target, variables):
     floor, plain, proved = map(median, zip(*once(benchmark, lambda: [*measure()]), strict=True))
     report(cadical_seconds=floor, test_ratio=plain, certified_ratio=proved)
     assert plain <= target
-    assert proved <= 5
+    assert proved <= 2.5

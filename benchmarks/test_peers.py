@@ -20,9 +20,10 @@ def reduced(reduction, **options):
 
 
 # name: builder, a smaller size, the size of the target, its ratio, the size that must finish
+# plt is bound by the SAT search on both sides, so it has only to stay ahead.
 FAMILIES = {
-    "plt": (reduced("plt"), 100, 200, 5, 250),
-    "anft": (reduced("anft"), 25, 100, 100, 250),
+    "plt": (reduced("plt"), 100, 200, 2, 250),
+    "anft": (reduced("anft"), 25, 100, 8, 250),
     "dense-plt": (reduced("plt", scramble=0, dense=True), 25, 100, 30, 250),
     "two-layer": (reduced("two-layer"), 10, 20, 50, 150),
     "zonotope": (zonotope, 5, 8, 50, 15),

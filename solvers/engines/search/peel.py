@@ -7,6 +7,7 @@ values, because the terms of the other arm then cancel. All goals of one depth a
 wave of array operations. Where nothing cancels, peeling would only double the goals, and stops.
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,25 +82,22 @@ class _Split(NamedTuple):
 
 def peel(model: Model, deadline: Deadline) -> Goals:
     peeler = _Peeler(model)
-    wave = model.table.rows.between(len(model.table.rows) - 1, len(model.table.rows))
     is_fact, reason = np.ones(1, bool), np.full(1, -1)
-    waves, columns, edges = [], [], 0
-    while len(wave):
+    columns, edges = [], 0
+    while len(wave := peeler.waves[-1]):
         deadline.check()
         split = peeler.split(wave)
         children = split.children
         child, fresh = peeler.number(children)
         leads = np.append(children.numerators, 0)[children.starts[:-1]] * (children.lengths > 0)
-        waves.append(wave)
         columns.append((*split[:4], is_fact, reason, child, leads, children.denominators))
         is_fact = np.repeat(is_fact & split.needs_all, split.arms)[fresh]
         reason, edges = edges + fresh, edges + len(children)
-        wave = children if len(fresh) == len(children) else children.take(fresh)
     is_flat, node, needs_all, arms, is_fact, reason, child, *fractions = (
         np.concatenate(column) for column in zip(*columns, strict=True)
     )
     return Goals(
-        forms=Rows.stack(*waves),
+        forms=Rows.stack(*peeler.waves),
         is_flat=is_flat,
         node=node,
         needs_all=needs_all,
@@ -119,8 +117,9 @@ class _Peeler:
         self._is_nested[-1] = False  # a variable has the position -1
         self._weights = np.diff(table.rows.starts[table.starts])
         self._budget = _GROWTH * len(table.rows.symbols)
-        self._count = 1
-        self._known: dict[int, tuple[int, Rows, int]] = {}  # by hash: a goal, and where its row is
+        self.waves = [table.rows.between(len(table.rows) - 1, len(table.rows))]
+        self._firsts = [0, 1]  # the first goal of each wave, and of the next
+        self._known: dict[int, int] = {}  # goals by the hash of their line
 
     def split(self, goals: Rows) -> _Split:
         positions = self._table.positions(goals.symbols)
@@ -191,7 +190,7 @@ class _Peeler:
         return np.asarray((unfinished <= 1) | ~stuck)
 
     def number(self, children: Rows) -> tuple[Indices, Indices]:
-        """The goal of each child, and the children that are new goals.
+        """The goal of each child, and the children that are new goals and form the next wave.
 
         Only goals that have children of their own or get a Boolean are worth finding again: those
         that end in a nested node, and those with no node at all.
@@ -200,22 +199,27 @@ class _Peeler:
         is_sought = self._is_nested[self._table.positions(ends)] | (ends < self._dimension)
         sought = np.flatnonzero(is_sought & (children.lengths > 0))
         same, goal = np.arange(len(children)), np.full(len(children), -1)
-        unseen: list[tuple[int, int]] = []
+        distinct, keys = sought, list[int]()
         if len(sought):
             rows = children if len(sought) == len(children) else children.take(sought)
             first, hashes = lines(rows, any_sign=False)
             same[sought] = sought[first]
-            distinct = np.flatnonzero(first == np.arange(len(first)))
-            for row, key in zip(sought[distinct].tolist(), hashes[distinct].tolist(), strict=True):
-                if (earlier := self._known.get(key)) is None:
-                    unseen.append((key, row))
-                elif _is_positive_multiple(children[row], earlier[1][earlier[2]]):
-                    goal[row] = earlier[0]
+            is_first = first == np.arange(len(first))
+            distinct, keys = sought[is_first], hashes[is_first].tolist()
+        for place in np.flatnonzero(list(map(self._known.__contains__, keys))).tolist():
+            earlier = self._known[keys[place]]
+            if _is_positive_multiple(children[distinct[place]], self._form(earlier)):
+                goal[distinct[place]] = earlier
         fresh = np.flatnonzero((same == np.arange(len(children))) & (goal < 0))
-        goal[fresh] = self._count + np.arange(len(fresh))
-        self._count += len(fresh)
-        self._known.update((key, (goal.item(row), children, row)) for key, row in unseen)
+        goal[fresh] = self._firsts[-1] + np.arange(len(fresh))
+        self._known.update(zip(keys, goal[distinct].tolist(), strict=True))
+        self.waves.append(children if len(fresh) == len(children) else children.take(fresh))
+        self._firsts.append(self._firsts[-1] + len(fresh))
         return goal[same], fresh
+
+    def _form(self, goal: int) -> Form:
+        wave = bisect_right(self._firsts, goal) - 1
+        return self.waves[wave][goal - self._firsts[wave]]
 
 
 def _is_positive_multiple(form: Form, other: Form) -> bool:
