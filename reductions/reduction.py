@@ -388,7 +388,9 @@ class Instance:
 
     def _assignment_at(self, values: Sequence[Q]) -> Assignment:
         self._require("decode")
-        decoded = call(self._reduction, "decode", self._source, as_fractions(values))
+        is_built_in = isinstance(getattr(self._reduction.decode, "__self__", None), Signs)
+        witness = values if is_built_in else as_fractions(values)  # users' maps get fractions
+        decoded = call(self._reduction, "decode", self._source, witness)
         try:
             truth = _decoded_truth(decoded, self.formula.variables)
         except TypeError:
