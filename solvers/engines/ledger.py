@@ -195,7 +195,7 @@ class Ledger:
 
 
 def _renamed(lemma: Lemma, literal: dict[int, int]) -> Lemma:
-    cases = [
+    cases: list[Weights] = [
         {("atom", literal[row[1]], 0) if row[0] == "atom" else row: w for row, w in rows.items()}
         for rows in lemma.cases
     ]

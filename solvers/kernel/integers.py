@@ -39,7 +39,7 @@ def integers(values: Sequence[Any] | Integers) -> Integers:
 
 def largest(values: Integers) -> int:
     """The largest absolute value."""
-    return int(max(values.max(), -values.min())) if len(values) else 0
+    return int(abs(values).max()) if len(values) else 0
 
 
 def times(first: Integers, second: Integers) -> Integers:
@@ -54,6 +54,8 @@ def times(first: Integers, second: Integers) -> Integers:
 def reduce_runs(operation: Any, values: NDArray[Any], starts: Indices, empty: Any) -> NDArray[Any]:
     """A ufunc folded over each values[starts[i]:starts[i + 1]]; `empty` where that is empty."""
     is_filled = starts[1:] > starts[:-1]
+    if len(values) and is_filled.all():
+        return np.asarray(operation.reduceat(values, starts[:-1]))
     result = np.full(len(is_filled), empty, values.dtype)
     if len(values):
         result[is_filled] = operation.reduceat(values, starts[:-1][is_filled])
@@ -75,7 +77,7 @@ def gcd(first: Integers, second: Integers) -> Integers:
 
 def gcds(values: Integers, starts: Indices) -> Integers:
     """The greatest common divisor of each run; 0 for an empty one."""
-    return np.abs(reduce_runs(_BIG_GCD if values.dtype == object else np.gcd, values, starts, 0))
+    return abs(reduce_runs(_BIG_GCD if values.dtype == object else np.gcd, values, starts, 0))
 
 
 def small_lcm(values: Integers) -> int | None:

@@ -15,13 +15,13 @@ _DENSE_RANGE = 8  # a table over the range of some values beats sorting, up to t
 def starts_of(lengths: Any) -> Indices:
     """Where each run starts, and last where they all end."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts
 
 
 def owners_of(starts: Indices) -> Indices:
     """For each position, the run that holds it."""
-    return np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
 
 
 def gather(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
@@ -29,7 +29,7 @@ def gather(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
     first = starts[chosen]
     lengths = starts[chosen + 1] - first
     joined = starts_of(lengths)
-    positions = np.repeat(first - joined[:-1], lengths)
+    positions = (first - joined[:-1]).repeat(lengths)
     positions += np.arange(len(positions))
     return joined, positions
 

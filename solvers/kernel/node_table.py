@@ -3,7 +3,7 @@
 from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,11 +84,14 @@ class NodeTable(Mapping[int, Node]):
             )
         return self._made[symbol]
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.symbols.tolist())
+    def __contains__(self, symbol: Any) -> bool:
+        return symbol in self._made or bool(self.positions(np.array([symbol]))[0] >= 0)
 
-    def __reversed__(self) -> Iterator[int]:  # type: ignore[override]
-        return reversed(self.symbols.tolist())
+    def __iter__(self) -> Iterator[int]:
+        yield from self.symbols.tolist()
+
+    def __reversed__(self) -> Iterator[int]:
+        yield from reversed(self.symbols.tolist())
 
     def __len__(self) -> int:
         return len(self.symbols)

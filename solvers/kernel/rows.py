@@ -83,7 +83,8 @@ class Rows(Sequence[Form]):
 
     def count(self, is_counted: NDArray[np.bool_]) -> Indices:  # type: ignore[override]
         """For each row, how many of its entries are marked."""
-        return np.diff(starts_of(is_counted)[self.starts])
+        before = starts_of(is_counted)[self.starts]
+        return before[1:] - before[:-1]
 
     def take(self, chosen: Indices) -> "Rows":
         starts, entries = gather(self.starts, chosen)

@@ -58,7 +58,8 @@ def evaluate(table: NodeTable, point: Form) -> Evaluation | None:
 def _waves(table: NodeTable) -> list[tuple[int, int]] | None:
     entries = table.rows.starts[table.starts]
     reach = np.maximum.accumulate(reduce_runs(np.maximum, table.rows.symbols, entries, -1))
-    cuts, first = [], 0
+    cuts: list[tuple[int, int]] = []
+    first = 0
     while first < len(table):
         if len(cuts) == _MOST_WAVES:
             return None
