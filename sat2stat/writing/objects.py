@@ -2,7 +2,6 @@
 
 import html
 from functools import singledispatch
-from itertools import islice
 
 import numpy as np
 
@@ -95,7 +94,7 @@ def _entries(page: Page, model: Model, forms: list[Form]) -> tuple[list[str], li
 def _cnf(formula: Cnf, style: Style) -> str | None:
     if style == "html":
         return None
-    page, count = _card(style), len(formula.clauses)
+    page, count = _card(style), len(formula.lists)
     either, both, negation, variable = (" | ", " & ", "~", "x{}")
     if style == "latex":
         either, both, negation, variable = (r" \lor ", r" \land ", r"\lnot ", "x_{{{}}}")
@@ -106,7 +105,7 @@ def _cnf(formula: Cnf, style: Style) -> str | None:
         inside = either.join(shown + dots * (len(shown) < len(clause)))
         return f"({inside or page.notation.words('false')})"
 
-    clauses = [*map(spelled, islice(formula.clauses, _MOST_CLAUSES))]
+    clauses = [*map(spelled, map(formula.lists.__getitem__, range(min(count, _MOST_CLAUSES))))]
     clauses += dots * (len(clauses) < count)
     title = f"formula of {counted(count, 'clause')} in {counted(formula.variables, 'variable')}"
     text = both.join(clauses) or page.notation.words("true")

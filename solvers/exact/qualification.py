@@ -45,4 +45,4 @@ def satisfies_likq(model: Model, deadline: Deadline) -> bool:
 def _entangled(rows: Rows) -> Rows:
     """Without the rows that have a variable to themselves, which no dependence can involve."""
     _, places = compact(rows.symbols)
-    return rows.take(np.flatnonzero(rows.count(np.bincount(places)[places] == 1) == 0))
+    return rows.take(np.flatnonzero(rows.tally(np.bincount(places)[places] == 1) == 0))

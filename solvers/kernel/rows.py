@@ -81,7 +81,7 @@ class Rows(Sequence[Form]):
         """For each entry, its row."""
         return owners_of(self.starts)
 
-    def count(self, is_counted: NDArray[np.bool_]) -> Indices:  # type: ignore[override]
+    def tally(self, is_counted: NDArray[np.bool_]) -> Indices:
         """For each row, how many of its entries are marked."""
         before = starts_of(is_counted)[self.starts]
         return before[1:] - before[:-1]
@@ -187,7 +187,7 @@ class Rows(Sequence[Form]):
         """The rows with each of some rising symbols replaced, all at once, by its row."""
         distinct, places = compact(self.symbols)
         found = positions_in(symbols, distinct)
-        touched = np.flatnonzero(self.count((found >= 0)[places]))
+        touched = np.flatnonzero(self.tally((found >= 0)[places]))
         table = Rows.stack(replacements, Rows.units(distinct))
         picks = np.where(found >= 0, found, len(replacements) + np.arange(len(distinct)))
         weights = self.with_symbols(picks[places])
@@ -209,7 +209,7 @@ class Rows(Sequence[Form]):
         first, second = (self, other) if is_equal.all() else (self.take(alike), other.take(alike))
         left = times(first.numerators, np.repeat(second.denominators, first.lengths))
         right = times(second.numerators, np.repeat(first.denominators, first.lengths))
-        is_equal[alike] = first.count((first.symbols != second.symbols) | (left != right)) == 0
+        is_equal[alike] = first.tally((first.symbols != second.symbols) | (left != right)) == 0
         return is_equal
 
     def __len__(self) -> int:

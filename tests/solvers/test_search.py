@@ -101,6 +101,9 @@ def test_each_route_alone_is_right_or_says_unknown(route):
 
 def test_verbose_names_the_route_and_its_counters():
     for arguments in (["validate", "--sample", "-v"], ["-v", "validate", "--sample"]):
-        assert "route clauses: blocks tried 1, goals 214, clauses 213" in run(*arguments, "--to", "plt").stderr
+        assert (
+            "route clauses: blocks tried 1, goals 214, clauses 213"
+            in run(*arguments, "--to", "plt").stderr
+        )
     assert not run("validate", "--sample", "--to", "plt").stderr
     assert "unknown route" in run("validate", "--sample", "--engine", "search:x").stderr

@@ -124,11 +124,11 @@ class _Peeler:
     def split(self, goals: Rows) -> _Split:
         positions = self._table.positions(goals.symbols)
         is_nested = self._is_nested[positions]
-        is_flat = goals.count(is_nested) == 0
+        is_flat = goals.tally(is_nested) == 0
         # Neighbouring clauses can collapse their maximum to a plain convex switch.
         is_convex = (positions >= 0) & (goals.numerators > 0)
         is_candidate = is_nested | (is_convex & np.repeat(is_flat, goals.lengths))
-        candidates = goals.count(is_candidate)
+        candidates = goals.tally(is_candidate)
         chosen = np.flatnonzero((candidates > 0) & (~is_flat | (candidates <= _FEW_NODES)))
         entries = np.flatnonzero(is_candidate)[np.cumsum(candidates)[chosen] - 1]
         sizes = self._table.starts[positions[entries] + 1] - self._table.starts[positions[entries]]
@@ -182,9 +182,9 @@ class _Peeler:
     def _terms_cancel(self, children: Rows, rests: Rows, arms: Indices) -> Mask:
         """Whether at most one child holds a nested node, or each that does has lost a term."""
         starts = starts_of(arms)
-        is_unfinished = children.count(self._is_nested[self._table.positions(children.symbols)]) > 0
+        is_unfinished = children.tally(self._is_nested[self._table.positions(children.symbols)]) > 0
         before = rests.take(owners_of(starts))
-        has_lost = before.count(children.find(before.owners, before.symbols) < 0) > 0
+        has_lost = before.tally(children.find(before.owners, before.symbols) < 0) > 0
         unfinished = reduce_runs(np.add, is_unfinished.astype(np.int64), starts, 0)
         stuck = reduce_runs(np.logical_or, is_unfinished & ~has_lost, starts, False)
         return np.asarray((unfinished <= 1) | ~stuck)

@@ -43,7 +43,7 @@ def sign_clauses(model: Model, goals: Rows) -> SignClauses:
     slopes = kinks.with_numerators(kinks.numerators * signs)
     is_read = (slopes.with_symbols(places) @ switches).equal(linear)
     is_concave = kinks.numerators < 0
-    is_clause = is_read & (kinks.count(is_concave & (signs == 0)) == 0)
+    is_clause = is_read & (kinks.tally(is_concave & (signs == 0)) == 0)
     literals = kinks.with_symbols(signs * (used[places] + 1)).where(is_concave)
     clauses, slopes = Lists(literals.starts, literals.symbols), slopes.where(signs != 0)
     chosen = np.flatnonzero(is_clause)
