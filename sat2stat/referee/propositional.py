@@ -8,20 +8,13 @@ after the conflict. None of these contributes to a conflict.
 
 from collections.abc import Iterable, Iterator
 
-from solvers.kernel.proof import Clause, Proof, Refutation
-from stationarity.checker.certificate import Certificate, Secants, Subgradient
+from solvers.kernel.proof import Clause, Refutation
+from stationarity.checker.certificate import Certificate
 
 
 def refutations(certificate: Certificate) -> Iterator[tuple[str, Refutation]]:
     """Each refutation, with a name that gives its place in the certificate."""
-    proofs = {}
-    if isinstance(certificate.lower, Secants):
-        for place, ascent in enumerate(certificate.lower.parts):
-            if isinstance(ascent.proof, Proof):
-                proofs[f"lower-{place}"] = ascent.proof
-    if isinstance(certificate.upper, Subgradient):
-        proofs["upper"] = certificate.upper.proof
-    for name, proof in proofs.items():
+    for name, proof in certificate.proofs().items():
         for place, part in enumerate(proof.parts):
             if isinstance(part, Refutation):
                 yield f"{name}-{place}", part

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -121,6 +121,16 @@ class Steps(Sequence[Step]):
     __hash__ = None  # type: ignore[assignment]
 
 
+class Part(Protocol):
+    """A frozen dataclass that shows `goal` to be nowhere negative.
+
+    It is a `Refutation`, or of a kind that `stationarity.checker.parts` lists.
+    """
+
+    @property
+    def goal(self) -> Form: ...
+
+
 @dataclass(frozen=True)
 class Refutation:
     """Shows that `goal` is nowhere negative. Clauses count from 1: lemmas first, then steps."""
@@ -136,4 +146,4 @@ class Proof:
     """Shows that a model has no descent: after the merges, it is the sum of the parts' goals."""
 
     merges: Sequence[Merge]
-    parts: tuple[Refutation, ...]
+    parts: tuple[Part, ...]

@@ -121,3 +121,9 @@ class Certificate(Displayed):
     dimension: int
     lower: Lower | None = field(default=None, repr=False)
     upper: Upper | None = field(default=None, repr=False)
+
+    def proofs(self) -> dict[str, Proof]:
+        """The proofs of no descent in the evidence, by place: "lower-0", "lower-1", ... "upper"."""
+        ascents = self.lower.parts if isinstance(self.lower, Secants) else ()
+        found = {f"lower-{k}": a.proof for k, a in enumerate(ascents) if isinstance(a.proof, Proof)}
+        return found | ({"upper": self.upper.proof} if isinstance(self.upper, Subgradient) else {})

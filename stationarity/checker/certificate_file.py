@@ -1,14 +1,12 @@
 """Certificates as JSON. `docs/certificates.md` describes the format."""
 
 import math
-from array import array
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.forms import Form
-from solvers.kernel.proof import Boolean, Lemma, Merge, Proof, Refutation, Step, Weights
+from solvers.kernel.proof import Boolean, Lemma, Merge, Part, Proof, Refutation, Step, Weights
 from solvers.kernel.rational import Q, brief, rational, spell
 from stationarity.checker.certificate import (
     Ascent,
@@ -22,6 +20,15 @@ from stationarity.checker.certificate import (
     Subgradient,
     Upper,
 )
+from stationarity.checker.fields import (
+    form_json,
+    read_each,
+    read_form,
+    read_integer,
+    read_integers,
+    read_pairs,
+)
+from stationarity.checker.parts import KINDS, type_of
 from stationarity.checker.step_text import regular_steps, step_lines
 from stationarity.io import files
 from stationarity.io.arrays import as_list, vector
@@ -29,12 +36,9 @@ from stationarity.io.files import PathLike, require_keys
 from stationarity.problems.notions import Notion, Verdict
 
 FORMAT = "sat2stat-certificate"
-VERSION = 1
-_INDEX_DIGITS = 11  # more than any model has symbols, and few enough to convert quickly
-_INTEGER_BOUND = 2**31  # literals and hints are kept in arrays of 32-bit integers
+VERSION = 2
 # How many integers follow each kind of row in its name.
 _ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
-_Item = TypeVar("_Item")
 
 
 def save_certificate(certificate: Certificate, path: PathLike) -> None:
@@ -42,7 +46,7 @@ def save_certificate(certificate: Certificate, path: PathLike) -> None:
     claim = certificate.claim
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": _least_version(certificate),
         "claim": {
             "notion": claim.notion,
             "eps": spell(claim.eps),
@@ -57,31 +61,37 @@ def save_certificate(certificate: Certificate, path: PathLike) -> None:
     files.write_text(path, files.json_text(document))
 
 
+def _least_version(certificate: Certificate) -> int:
+    """Version 1 has no parts but refutations, and older programs can read it."""
+    parts = (part for proof in certificate.proofs().values() for part in proof.parts)
+    return 1 if all(isinstance(part, Refutation) for part in parts) else 2
+
+
 def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
     match evidence:
         case Slopes(directions):
-            return {"type": "slopes", "directions": [_form_json(d) for d in directions]}
+            return {"type": "slopes", "directions": [form_json(d) for d in directions]}
         case Hull(points, weights):
             return {
                 "type": "hull",
-                "points": [_form_json(point) for point in points],
+                "points": [form_json(point) for point in points],
                 "weights": [str(weight) for weight in weights],
             }
         case Subgradient(subgradient, proof, face):
             return {
                 "type": "subgradient",
-                "vector": _form_json(subgradient),
-                "face": _form_json(face),
+                "vector": form_json(subgradient),
+                "face": form_json(face),
                 "proof": _proof_json(proof),
             }
         case Secants(direction, merges, parts):
             return {
                 "type": "secants",
-                "direction": _form_json(direction),
+                "direction": form_json(direction),
                 "merges": _merges_json(merges),
                 "parts": [
                     {
-                        "goal": _form_json(goal),
+                        "goal": form_json(goal),
                         "rate": str(rate),
                         "proof": _ascent_json(proof),
                     }
@@ -92,12 +102,8 @@ def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
 
 def _ascent_json(proof: Proof | Cases | None) -> object:
     if isinstance(proof, Cases):
-        return [_form_json(entry) if isinstance(entry, dict) else entry for entry in proof.entries]
+        return [form_json(entry) if isinstance(entry, dict) else entry for entry in proof.entries]
     return None if proof is None else _proof_json(proof)
-
-
-def _form_json(form: Form) -> dict[str, str]:
-    return {str(symbol): str(form[symbol]) for symbol in sorted(form)}
 
 
 def _merges_json(merges: Sequence[Merge]) -> list[tuple[int, int, str]]:
@@ -105,16 +111,19 @@ def _merges_json(merges: Sequence[Merge]) -> list[tuple[int, int, str]]:
 
 
 def _proof_json(proof: Proof) -> dict[str, Any]:
-    parts = [
-        {
-            "goal": _form_json(part.goal),
-            "booleans": [b if isinstance(b, int) else _form_json(b) for b in part.booleans],
-            "lemmas": [_lemma_json(lemma) for lemma in part.lemmas],
-            "steps": step_lines(part.steps),
-        }
-        for part in proof.parts
-    ]
-    return {"merges": _merges_json(proof.merges), "parts": parts}
+    return {"merges": _merges_json(proof.merges), "parts": [*map(_part_json, proof.parts)]}
+
+
+def _part_json(part: Part) -> dict[str, Any]:
+    if not isinstance(part, Refutation):
+        name = type_of(part)
+        return {"type": name, **KINDS[name].to_json(part)}
+    return {
+        "goal": form_json(part.goal),
+        "booleans": [b if isinstance(b, int) else form_json(b) for b in part.booleans],
+        "lemmas": [_lemma_json(lemma) for lemma in part.lemmas],
+        "steps": step_lines(part.steps),
+    }
 
 
 def _lemma_json(lemma: Lemma) -> dict[str, Any]:
@@ -141,12 +150,15 @@ def certificate_from_document(document: Any) -> Certificate:
     with located("claim"):
         claim = _claim(document["claim"])
     with located("dimension"):
-        dimension = _integer(document["dimension"])
+        dimension = read_integer(document["dimension"])
     with located("lower"):
         lower = None if document.get("lower") is None else _lower(document["lower"])
     with located("upper"):
         upper = None if document.get("upper") is None else _upper(document["upper"])
-    return Certificate(claim, dimension, lower, upper)
+    certificate = Certificate(claim, dimension, lower, upper)
+    if document["version"] < _least_version(certificate):
+        raise InputError("a part with a 'type' needs version 2 of the certificate format")
+    return certificate
 
 
 def _claim(document: Any) -> Claim:
@@ -162,74 +174,85 @@ def _claim(document: Any) -> Claim:
 def _lower(document: Any) -> Lower:
     if _type(document, "slopes", "secants") == "slopes":
         require_keys(document, ["type", "directions"])
-        return Slopes(_each(document, "directions", _form))
+        return Slopes(read_each(document, "directions", read_form))
     require_keys(document, ["type", "direction", "merges", "parts"])
-    merges = _each(document, "merges", _merge)
-    return Secants(_form(document["direction"]), merges, _each(document, "parts", _ascent))
+    merges = read_each(document, "merges", _merge)
+    return Secants(read_form(document["direction"]), merges, read_each(document, "parts", _ascent))
 
 
 def _upper(document: Any) -> Upper:
     if _type(document, "subgradient", "hull") == "hull":
         require_keys(document, ["type", "points", "weights"])
-        return Hull(_each(document, "points", _form), vector(document["weights"], "weights"))
+        return Hull(
+            read_each(document, "points", read_form), vector(document["weights"], "weights")
+        )
     require_keys(document, ["type", "vector", "face", "proof"])
     return Subgradient(
-        _form(document["vector"]), _proof(document["proof"]), _form(document["face"])
+        read_form(document["vector"]), _proof(document["proof"]), read_form(document["face"])
     )
 
 
-def _type(document: Any, *allowed: str) -> object:
+def _type(document: Any, *allowed: str) -> str:
     if not isinstance(document, dict) or document.get("type") not in allowed:
         raise InputError(f"expected an object whose 'type' is {' or '.join(allowed)}")
-    return document["type"]
+    return str(document["type"])
 
 
 def _ascent(document: Any) -> Ascent:
     require_keys(document, ["goal", "rate", "proof"])
     proof: Proof | Cases | None = None
     if isinstance(document["proof"], list):
-        proof = Cases(_each(document, "proof", lambda e: None if e is None else _boolean(e)))
+        proof = Cases(read_each(document, "proof", lambda e: None if e is None else _boolean(e)))
     elif document["proof"] is not None:
         proof = _proof(document["proof"])
-    return Ascent(_form(document["goal"]), rational(document["rate"]), proof)
+    return Ascent(read_form(document["goal"]), rational(document["rate"]), proof)
 
 
 def _proof(document: Any) -> Proof:
     require_keys(document, ["merges", "parts"])
-    return Proof(_each(document, "merges", _merge), _each(document, "parts", _refutation))
+    return Proof(read_each(document, "merges", _merge), read_each(document, "parts", _part))
 
 
 def _merge(entry: Any) -> Merge:
     if not isinstance(entry, list) or len(entry) != 3:
         raise InputError(f"expected [node, into, factor], found {brief(entry)}")
-    return Merge(_integer(entry[0]), _integer(entry[1]), rational(entry[2]))
+    return Merge(read_integer(entry[0]), read_integer(entry[1]), rational(entry[2]))
+
+
+def _part(document: Any) -> Part:
+    if isinstance(document, dict) and "type" in document:
+        part: Part = KINDS[_type(document, *KINDS)].from_json(document)
+        return part
+    return _refutation(document)
 
 
 def _refutation(document: Any) -> Refutation:
     require_keys(document, ["goal", "booleans", "lemmas", "steps"])
     return Refutation(
-        _form(document["goal"]),
-        _each(document, "booleans", _boolean),
-        _each(document, "lemmas", _lemma),
-        regular_steps(as_list(document["steps"], "steps")) or _each(document, "steps", _step),
+        read_form(document["goal"]),
+        read_each(document, "booleans", _boolean),
+        read_each(document, "lemmas", _lemma),
+        regular_steps(as_list(document["steps"], "steps")) or read_each(document, "steps", _step),
     )
 
 
 def _boolean(entry: Any) -> Boolean:
-    return _form(entry) if isinstance(entry, dict) else _integer(entry)
+    return read_form(entry) if isinstance(entry, dict) else read_integer(entry)
 
 
 def _lemma(document: Any) -> Lemma:
     require_keys(document, ["clause", "cases"], ["split"])
-    split = _integer(document["split"]) if "split" in document else None
-    return Lemma(_each(document, "clause", _integer), _each(document, "cases", _weights), split)
+    split = read_integer(document["split"]) if "split" in document else None
+    return Lemma(
+        read_each(document, "clause", read_integer), read_each(document, "cases", _weights), split
+    )
 
 
 def _weights(document: Any) -> Weights:
     weights: dict[Any, Q] = {}
-    for name, weight in _pairs(document):
+    for name, weight in read_pairs(document):
         kind, _, rest = name.partition(" ")
-        numbers = _integers(rest)
+        numbers = read_integers(rest)
         if _ROW_NUMBERS.get(kind) != len(numbers):
             raise InputError(f"{brief(name)} is not a row")
         weights[(kind, *numbers, 0, 0)[:3]] = rational(weight)
@@ -239,50 +262,8 @@ def _weights(document: Any) -> Weights:
 
 
 def _step(line: Any) -> Step:
-    numbers = _integers(line)
+    numbers = read_integers(line)
     if 0 not in numbers:
         raise InputError(f"expected literals, 0 and hints, found {brief(line)}")
     middle = numbers.index(0)
     return Step(tuple(numbers[:middle]), numbers[middle + 1 :])
-
-
-def _form(document: Any) -> Form:
-    form = {}
-    for key, value in _pairs(document):
-        if not (key.isascii() and key.isdigit() and len(key) <= _INDEX_DIGITS):
-            raise InputError(f"{brief(key)} is not an index")
-        form[int(key)] = rational(value)
-    if len(form) < len(document):
-        raise InputError("one index is given twice, in two spellings")
-    return form if all(form.values()) else {index: x for index, x in form.items() if x}
-
-
-def _pairs(document: Any) -> list[tuple[str, Any]]:
-    if not isinstance(document, dict):
-        raise InputError(f"expected an object, found {brief(document)}")
-    return list(document.items())
-
-
-def _integer(value: Any) -> int:
-    if type(value) is not int or abs(value) >= _INTEGER_BOUND:
-        raise InputError(f"expected a 32-bit integer, found {brief(value)}")
-    return value
-
-
-def _integers(text: Any) -> "array[int]":
-    try:
-        if not text.isascii() or "_" in text:  # int() would read these, and other tools not
-            raise ValueError
-        return array("i", map(int, text.split()))
-    except (AttributeError, TypeError, ValueError, OverflowError):
-        raise InputError(f"expected a string of 32-bit integers, found {brief(text)}") from None
-
-
-def _each(document: dict[str, Any], key: str, read: Callable[[Any], _Item]) -> tuple[_Item, ...]:
-    items: list[_Item] = []
-    for entry in as_list(document[key], key):
-        try:
-            items.append(read(entry))
-        except InputError as error:
-            raise type(error)(f"{key}[{len(items)}]: {error}") from None
-    return tuple(items)

@@ -8,6 +8,7 @@ value.
 
 Merges and steps may be held in arrays. Array code trusts their shape, so that is checked here: a
 negative denominator would turn a factor's sign, and the absolute value of -2**63 is negative.
+The kinds in `parts` may hold integer arrays of any shape; their rules must rule out overflow.
 """
 
 import math
@@ -28,6 +29,7 @@ from solvers.kernel.rational import ONE, Q, rational
 from solvers.kernel.rows import Rows
 from stationarity.checker.certificate import Claim
 from stationarity.checker.outcome import Invalid, require
+from stationarity.checker.parts import KINDS
 
 _WHOLE = frozenset({int, type(ONE.numerator)})
 _EXACT = _WHOLE | {Q, Fraction, type(None)}
@@ -43,7 +45,7 @@ def exact_claim(claim: Claim) -> Claim:
         raise Invalid(f"the claim: {error}") from None
 
 
-def require_exact(level: list[Any], deadline: Deadline) -> None:
+def require_exact(level: list[Any], deadline: Deadline, *, arrays: bool = False) -> None:
     """Look at all that the objects hold. Taking objects of one type together keeps this fast."""
     for kind in set(map(type, level)) - _EXACT:
         deadline.check()
@@ -58,12 +60,27 @@ def require_exact(level: list[Any], deadline: Deadline) -> None:
             for holder in holders:
                 (_check_steps if issubclass(kind, Steps) else _check_merges)(holder)
             contents = ()
+        elif kind is np.ndarray and arrays:
+            require(all(map(_is_whole, holders)), _MALFORMED)
+            contents = ()
+        elif any(kind is listed.Part for listed in KINDS.values()):
+            fields = [field for holder in holders for field in vars(holder).values()]
+            require_exact(fields, deadline, arrays=True)
+            contents = ((holder.goal,) for holder in holders)
         elif is_dataclass(kind):
             contents = (vars(holder).values() for holder in holders)
         else:
             plain = issubclass(kind, tuple | list)
             require(plain, f"it holds a {kind.__name__}; use exact numbers, tuples and dicts")
-        require_exact(list(chain.from_iterable(contents)), deadline)
+        require_exact(list(chain.from_iterable(contents)), deadline, arrays=arrays)
+
+
+def _is_whole(values: Any) -> bool:
+    if values.dtype == object:
+        return set(map(type, values.flat)) <= _WHOLE
+    if values.dtype.kind == "i":
+        return bool(values.min(initial=0) > np.iinfo(values.dtype).min)
+    return bool(values.dtype == bool)
 
 
 def _check_steps(steps: Steps) -> None:

@@ -5,16 +5,17 @@ goals, and has no descent if no goal is ever negative. So suppose that a goal is
 point. That point gives every node a value and every Boolean a truth value. A lemma's clause is true
 there: if all its literals were false, its rows would all hold, yet positive multiples of them sum
 to 0 < 0. A step's clause follows from earlier ones by unit propagation, so it is true as well. But
-the last clause is empty, and so false: there is no such point.
+the last clause is empty, and so false: there is no such point. Other kinds of part are in `parts`.
 """
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import combination
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Lemma, Proof, Refutation, Row, Weights
+from solvers.kernel.proof import Lemma, Part, Proof, Refutation, Row, Weights
 from solvers.kernel.rational import ONE, ZERO
 from stationarity.checker.merges import apply_merges
 from stationarity.checker.outcome import Invalid, require
+from stationarity.checker.parts import KINDS, type_of
 from stationarity.checker.steps import check_steps
 from stationarity.checker.sums import Sums
 
@@ -29,8 +30,24 @@ def check_proof(model: Model, proof: Proof, deadline: Deadline) -> None:
     model = apply_merges(model, proof.merges, deadline)
     whole = combination((ONE, part.goal) for part in proof.parts)
     require(whole == model.output, "the proof is for another function")
-    sums = Sums(model, deadline)
+    if refutations := [part for part in proof.parts if isinstance(part, Refutation)]:
+        _check_refutations(model, refutations, deadline)
     for part in proof.parts:
+        if not isinstance(part, Refutation):
+            _check_other(model, part, deadline)
+
+
+def _check_other(model: Model, part: Part, deadline: Deadline) -> None:
+    kind = KINDS[type_of(part)]
+    known = all(0 <= s < model.dimension or s in model.nodes for s in part.goal)
+    require(known, "a goal uses an unknown symbol")
+    deadline.check()
+    kind.check(model.with_output(part.goal), part, deadline)
+
+
+def _check_refutations(model: Model, parts: list[Refutation], deadline: Deadline) -> None:
+    sums = Sums(model, deadline)
+    for part in parts:
         rules = _Rules(sums, part)
         for number, lemma in enumerate(part.lemmas, 1):
             deadline.check()
@@ -41,7 +58,7 @@ def check_proof(model: Model, proof: Proof, deadline: Deadline) -> None:
             if sums.is_full:
                 sums.settle()
     sums.settle()
-    for part in proof.parts:
+    for part in parts:
         check_steps([lemma.clause for lemma in part.lemmas], part.steps, deadline)
 
 

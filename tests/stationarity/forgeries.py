@@ -308,7 +308,7 @@ MALFORMED = {
 UNREADABLE = {
     "not an object": (ABS, []),
     "other format": edited(BY_LEMMA, "", format="sat2stat-witness"),
-    "later version": edited(BY_LEMMA, "", version=2),
+    "later version": edited(BY_LEMMA, "", version=3),
     "unknown verdict": edited(BY_LEMMA, "claim", verdict="minimal"),
     "evidence that is no object": edited(BY_LEMMA, "", lower=[]),
     "unknown type of evidence": edited(BY_LEMMA, "upper", type="oracle"),

@@ -19,8 +19,10 @@ from stationarity.checker import (
     certificate_file,
     check,
     exactness,
+    fields,
     merges,
     outcome,
+    parts,
     refutation,
     steps,
     sums,
@@ -41,19 +43,19 @@ def read(pair):
     return problem_from_document(pair[0]), certificate_from_document(pair[1])
 
 
-def with_fields(pair, **fields):
+def with_fields(pair, **changes):
     problem, certificate = read(pair)
-    return problem, replace(certificate, **fields)
+    return problem, replace(certificate, **changes)
 
 
-def with_claim(pair, **fields):
-    return with_fields(pair, claim=replace(read(pair)[1].claim, **fields))
+def with_claim(pair, **changes):
+    return with_fields(pair, claim=replace(read(pair)[1].claim, **changes))
 
 
-def with_parts(function, parts, merged=()):
+def with_parts(function, held, merged=()):
     problem, certificate = read((function, forgeries.no_descent()))
     return problem, replace(
-        certificate, upper=replace(certificate.upper, proof=Proof(merged, parts))
+        certificate, upper=replace(certificate.upper, proof=Proof(merged, held))
     )
 
 
@@ -89,8 +91,8 @@ def with_steps(clauses=None, hints=None):
 
 
 def with_merges(function=forgeries.CANCELS, nodes=(2,), **changes):
-    fields = {"starts": [0, 1], "symbols": [1], "numerators": [1], "denominators": [1]} | changes
-    targets = Rows(**{name: np.array(values) for name, values in fields.items()})
+    given = {"starts": [0, 1], "symbols": [1], "numerators": [1], "denominators": [1]} | changes
+    targets = Rows(**{name: np.array(values) for name, values in given.items()})
     return with_parts(function, (), Merges(np.array(nodes), targets))
 
 
@@ -266,14 +268,21 @@ def test_unreadable_files_are_refused():
     assert [name for name, (_, file) in UNREADABLE.items() if reading(file) != "rejected"] == []
 
 
-@pytest.mark.parametrize("guard", guards.guards_of(certificate_file), ids=str)
+@pytest.mark.parametrize("guard", guards.guards_of(certificate_file, fields), ids=str)
 def test_each_guard_of_the_reader_alone_stops_a_file(guard):
     with guard.removed():
         assert any(reading(document) != "rejected" for _, document in UNREADABLE.values())
 
 
 def test_no_file_of_the_checker_is_left_out():
-    tested = {module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file)}
+    tested = {
+        module.__name__.rpartition(".")[2]
+        for module in (*CHECKERS, certificate_file, fields, parts)
+    }
     others = {"witness", "witness_file", "__init__", "certificate"}  # see test_witness_guards.py
     others.add("step_text")  # it refuses nothing; see test_array_proofs.py
+    for name in parts.KINDS:  # each kind of part has its guard tests in a file of its own
+        texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
+        assert any("guards_of(" in text for text in texts), name
+        others.add(name)
     assert {path.stem for path in (ROOT / "stationarity/checker").glob("*.py")} == tested | others
