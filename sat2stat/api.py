@@ -1,6 +1,8 @@
 """The stationarity test, on a problem or the path of its file."""
 
 from sat2stat.checking import check_certificate, load_certificate, save_certificate
+from sat2stat.workers import crew_of
+from solvers.kernel.deadline import Deadline
 from stationarity.decide import decide
 from stationarity.io.files import PathLike
 from stationarity.problems import Problem
@@ -19,6 +21,8 @@ def test(
     engine: str = "search",
     timeout: float | None = None,
     certificate: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Result:
     """Decide whether dist(0, subdifferential) <= eps at the problem's point.
 
@@ -38,6 +42,11 @@ def test(
         After this many seconds the result holds the bounds reached, and may say "unknown".
     certificate : bool
         Also build a proof for `check_certificate`.
+    jobs : int, optional
+        How many processes share a hard search. By default there is one, or with a `scheduler` all
+        that the cluster has.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers do that work.
 
     Returns
     -------
@@ -65,15 +74,19 @@ def test(
     >>> print(result.verdict, result.distance_sq)
     not-stationary 1
     """
-    return decide(
-        as_problem(problem),
-        notion=notion,
-        eps=eps,
-        distance=distance,
-        engine=engine,
-        timeout=timeout,
-        certificate=certificate,
-    )
+    problem, deadline = as_problem(problem), Deadline(timeout)
+    with crew_of(jobs, scheduler, deadline) as crew:
+        return decide(
+            problem,
+            notion=notion,
+            eps=eps,
+            distance=distance,
+            engine=engine,
+            timeout=timeout,
+            certificate=certificate,
+            deadline=deadline,
+            crew=crew,
+        )
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from users' files

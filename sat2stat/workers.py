@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
+from solvers.engines.crew import SOLO, Crew
+from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
 
 _Item = TypeVar("_Item")
@@ -18,6 +21,7 @@ _Result = TypeVar("_Result")
 
 _BACKLOG = 64  # results for each worker that may wait behind a slow job
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.1
 
 
 class _Pool(NamedTuple):
@@ -39,10 +43,49 @@ def in_order(
     if jobs == 1 and scheduler is None:
         yield from map(function, items)
         return
+    with _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs) as pool:
+        yield from _results(pool, function, items, NEVER)
+
+
+class _Workers:
+    """A search's crew, whose waiting keeps the search's deadline."""
+
+    def __init__(self, pool: _Pool, deadline: Deadline) -> None:
+        self._pool, self._deadline = pool, deadline
+        self.size = pool.width()
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        # One job waits behind each worker, which then need not idle while the search does.
+        ahead = self._pool._replace(width=lambda: 2 * self.size)
+        return _results(ahead, function, items, self._deadline)
+
+
+@contextmanager
+def crew_of(jobs: int | None, scheduler: str | None, deadline: Deadline) -> Iterator[Crew]:
+    """The crew for one search; by default this process alone. Processes start with the first job."""
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs must be 1 or more, not {jobs!r}")
+    if scheduler is not None:
+        with _cluster(scheduler, jobs) as pool:
+            yield _Workers(pool, deadline)
+    elif jobs is None or jobs == 1:
+        yield SOLO
+    else:
+        # A fork is ready at once, where a new interpreter would import for over a second.
+        with _processes(jobs, "fork" if sys.platform == "linux" else "spawn") as pool:
+            yield _Workers(pool, deadline)
+
+
+def _results(
+    pool: _Pool, function: Callable[[_Item], _Result], items: Iterable[_Item], deadline: Deadline
+) -> Generator[_Result, None, None]:
     waiting = iter(items)
     started: deque[Future[_Result]] = deque()
-    with _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs) as pool:
+    try:
         while True:
+            deadline.check()
             width = pool.width()
             running = [future for future in started if not future.done()]
             room = min(width - len(running), _BACKLOG * width - len(started))
@@ -54,7 +97,10 @@ def in_order(
             if started[0].done():
                 yield started.popleft().result()
             else:
-                wait(running, return_when=FIRST_COMPLETED)
+                wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+    finally:
+        for future in started:
+            future.cancel()
 
 
 def cores() -> int:
@@ -62,8 +108,8 @@ def cores() -> int:
 
 
 @contextmanager
-def _processes(count: int) -> Iterator[_Pool]:
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+def _processes(count: int, start: str = "spawn") -> Iterator[_Pool]:
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context(start), _follow_parent)
     own: set[multiprocessing.process.BaseProcess] = set()
 
     def submit(*call: Any) -> Future[Any]:

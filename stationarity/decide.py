@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from solvers.engines import load_engine
+from solvers.engines.crew import SOLO, Crew
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Undecided, located
 from solvers.kernel.memory import lazy_collection
@@ -43,6 +44,7 @@ def decide(
     timeout: float | None = None,
     certificate: bool = False,
     deadline: Deadline | None = None,
+    crew: Crew = SOLO,
 ) -> Result:
     """`deadline` is for a caller whose `timeout` has been running since before this call."""
     wanted, threshold = Notion.named(notion), tolerance(eps)
@@ -50,7 +52,7 @@ def decide(
         raise InputError(
             f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
         )
-    find_descent = load_engine(engine)
+    find_descent = load_engine(engine, crew)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
     bounds = Bounds()

@@ -48,12 +48,17 @@ def test(
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
     verbose: console.Verbose = False,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Processes for one hard problem.")
+    ] = None,
+    scheduler: console.Scheduler = None,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
+    from sat2stat import api
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.checker.certificate_file import save_certificate
-    from stationarity.decide import decide, tolerance
+    from stationarity.decide import tolerance
     from stationarity.problems.notions import Notion
     from stationarity.problems.problem_file import load_problem
 
@@ -77,7 +82,7 @@ def test(
                     entry.content(Path(path).parent.parent)
                 problem = load_problem(path, floats=floats)
                 with located(path):
-                    result = decide(
+                    result = api.test(
                         problem,
                         notion=notion or (entry.notion if entry else "frechet"),
                         eps=eps or (entry.eps if entry else "0"),
@@ -85,6 +90,8 @@ def test(
                         engine=engine,
                         timeout=timeout,
                         certificate=certificate is not None,
+                        jobs=jobs,
+                        scheduler=scheduler,
                     )
         except (InputError, MemoryError) as error:
             batch.refuse(path, error)

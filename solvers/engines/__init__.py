@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from solvers.engines.crew import SOLO, Crew
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
@@ -39,16 +40,19 @@ class Engine(Protocol):
         """Decide, or raise OutOfTime or Undecided. `prove` asks for a proof of no descent."""
 
 
-def load_engine(name: str) -> Engine:
+def load_engine(name: str, crew: Crew = SOLO) -> Engine:
     """An engine by its name. "search:ROUTE+ROUTE" is `search` with those routes alone."""
     base, _, chosen = str(name).partition(":")
     if base not in ENGINES or (chosen and base != "search"):
         raise InputError(f"unknown engine {name!r}; choose from {', '.join(ENGINES)}")
     module = importlib.import_module(ENGINES[base])
-    engine: Engine = module.find_descent
-    if not chosen:
+    if base != "search":
+        if crew is not SOLO:
+            raise InputError(f"the engine {base} runs on one core; only search takes workers")
+        engine: Engine = module.find_descent
         return engine
     routes = {route.name: route for route in module.ROUTES}
-    if unknown := [route for route in chosen.split("+") if route not in routes]:
+    names = chosen.split("+") if chosen else list(routes)
+    if unknown := [route for route in names if route not in routes]:
         raise InputError(f"unknown route {unknown[0]!r}; choose from {', '.join(routes)}")
-    return partial(module.find_descent, routes=[routes[route] for route in chosen.split("+")])
+    return partial(module.find_descent, routes=[routes[route] for route in names], crew=crew)

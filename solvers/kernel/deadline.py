@@ -1,6 +1,7 @@
 """Cooperative time limits."""
 
 import math
+import sys
 import time
 
 from solvers.kernel.errors import InputError, Sat2StatError
@@ -26,6 +27,10 @@ class Deadline:
     def overdue(self) -> float:
         """The seconds since the deadline; negative before it."""
         return time.monotonic() - self._end
+
+    def __reduce__(self) -> tuple[type["Deadline"], tuple[float]]:
+        """Another machine has another clock, so what travels is the time that is left."""
+        return Deadline, (max(self.remaining(), sys.float_info.min),)
 
     def expire(self) -> None:
         """Stop whoever works under this deadline, at their next check."""

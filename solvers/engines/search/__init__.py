@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 
 from solvers.engines import Descent, NoDescent
+from solvers.engines.crew import SOLO, Crew
 from solvers.engines.normalise import blocks, normalise
 from solvers.engines.search import cdcl, likq, sampling, unopposed, zonotope
 from solvers.engines.search.route import Route
@@ -23,12 +24,17 @@ ROUTES = (likq.ROUTE, unopposed.ROUTE, zonotope.ROUTE, cdcl.ROUTE, sampling.ROUT
 
 
 def find_descent(
-    model: Model, deadline: Deadline, *, prove: bool, routes: Sequence[Route] = ROUTES
+    model: Model,
+    deadline: Deadline,
+    *,
+    prove: bool,
+    routes: Sequence[Route] = ROUTES,
+    crew: Crew = SOLO,
 ) -> Descent | NoDescent:
     model, merges = normalise(model, deadline)
     summands = blocks(model)
     _LOG.info("kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands))
-    schedule = Schedule(routes, deadline, prove=prove)
+    schedule = Schedule(routes, crew, deadline, prove=prove)
     parts: list[Refutation] = []
     try:
         for block in summands:

@@ -6,12 +6,15 @@ its hyperplanes on their sides directly, and then by an LP. The LP gives a direc
 that excludes the assignment. There are finitely many assignments, so the search ends.
 """
 
+from collections.abc import Generator
+
 import numpy as np
 
 from solvers.backends.lrat import ProvingSolver
 from solvers.backends.sat import QuickSolver, SatSolver
 from solvers.engines import Descent, NoDescent
 from solvers.engines.ledger import Ledger
+from solvers.engines.search import cubes
 from solvers.engines.search.encoding import Encoding
 from solvers.engines.search.peel import peel
 from solvers.engines.search.route import Attempt, Route, Search
@@ -21,11 +24,12 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
 from solvers.kernel.lists import Lists, compact
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Steps
-from solvers.kernel.rational import Q
+from solvers.kernel.proof import Row, Steps
+from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
 
 _WORK_PER_LEMMA = 300  # an assignment, an LP and its exact multipliers, on a small block
+_WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
 
 def _search(attempt: Attempt) -> Search:
@@ -36,18 +40,18 @@ def _search(attempt: Attempt) -> Search:
     if len(empty := np.flatnonzero(encoding.sign_clauses.lengths == 0)):
         return attempt.refuted(ledger, encoding.prove_sign_clause(empty.item(0)))
     theory: Theory | None = None
-    with ProvingSolver() if attempt.prove else QuickSolver() as solver:
+    with _solver(attempt) as solver:
         feed = _Feed(ledger, encoding, solver, deadline)
         while True:
             feed.catch_up()
             if feed.empty is not None:
                 return attempt.refuted(ledger, feed.empty)
             counters["SAT calls"] += 1
-            model = yield from solver.search(deadline)
-            if model is None and isinstance(solver, ProvingSolver):
-                return attempt.refuted(ledger, feed.conclude(solver.refutation(deadline)))
-            if model is None:
-                return NoDescent()
+            model = yield from _solve(attempt, solver, feed)
+            if isinstance(model, cubes.Refuted):
+                if model.steps is None:
+                    return NoDescent()
+                return attempt.refuted(ledger, feed.conclude(model.steps))
             true = set(model).difference(-fact for fact in ledger.facts).union(ledger.facts)
             chosen = encoding.chosen_leaves(true)
             if theory is None:
@@ -61,6 +65,38 @@ def _search(attempt: Attempt) -> Search:
             else:
                 counters["lemmas from LPs"] += 1
                 yield _WORK_PER_LEMMA
+
+
+def _solver(attempt: Attempt) -> SatSolver:
+    if attempt.prove:
+        return ProvingSolver()
+    # MiniSat cannot pause, so it would keep a hard formula from the workers.
+    return QuickSolver() if attempt.crew.size == 1 else SatSolver()
+
+
+def _solve(
+    attempt: Attempt, solver: SatSolver, feed: "_Feed"
+) -> Generator[float, None, list[int] | cubes.Refuted]:
+    """One SAT call. If it proves hard and there are workers, they take it over."""
+    slices, work = solver.search(attempt.deadline), 0.0
+    while work < _WORK_ALONE or attempt.crew.size == 1:
+        try:
+            step = next(slices)
+        except StopIteration as end:
+            model: list[int] | None = end.value
+            if model is not None:
+                return model
+            if isinstance(solver, ProvingSolver):
+                return cubes.Refuted(solver.refutation(attempt.deadline))
+            return cubes.Refuted(None)
+        work += step
+        yield step
+    clauses = Lists.of(solver.clauses())
+    variables = cubes.busiest(clauses, attempt.crew.size, feed.facts)
+    outcome = yield from cubes.conquer(attempt, clauses, variables)
+    if isinstance(outcome, cubes.Refuted):
+        feed.add_tautologies(variables)
+    return outcome
 
 
 class _Feed:
@@ -91,6 +127,19 @@ class _Feed:
             elif abs(clause[0]) <= switches or abs(clause[0]) in self._mentioned:
                 self._solver.add(clause)
                 self._sent.append(index)
+
+    @property
+    def facts(self) -> list[int]:
+        return list(self._ledger.facts)
+
+    def add_tautologies(self, booleans: list[int]) -> None:
+        """Prove "b or not b" for each, and count those lemmas as the next clauses sent."""
+        for boolean in booleans:
+            meaning = self._ledger.booleans[boolean - 1]
+            rows: list[Row] = [("atom", boolean, 0), ("atom", -boolean, 0)]
+            if isinstance(meaning, int):
+                rows = [("ceiling", meaning, 0), ("sign", meaning, 0), ("floor", meaning, 1)]
+            self._sent.append(self._ledger.prove(dict.fromkeys(rows, ONE)))
 
     def conclude(self, steps: Steps) -> int:
         """Put the solver's refutation into the ledger, with the sign clauses that it used."""
@@ -129,4 +178,4 @@ def _realise_signs(
     return solve(list(planes), list(map(Q, sides)), deadline)
 
 
-ROUTE = Route("clauses", lambda block, deadline: True, _search, always_decides=True)
+ROUTE = Route("clauses", lambda block, deadline: True, _search)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from solvers.engines import Descent, NoDescent
+from solvers.engines.crew import SOLO, Crew
 from solvers.engines.ledger import Ledger
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
@@ -36,6 +37,7 @@ class Attempt:
     prove: bool
     counters: Counter[str]
     """Whatever the route likes to count; `-v` prints it."""
+    crew: Crew = SOLO
 
     def refuted(self, ledger: Ledger, empty: int) -> NoDescent:
         """No descent, by the empty clause `empty` of a ledger."""
@@ -47,8 +49,9 @@ class Route:
     name: str
     applies: Callable[[Model, Deadline], bool]
     search: Callable[[Attempt], Search]
-    always_decides: bool
-    """Whether the search never gives up on a block to which it applies."""
+    always_decides: bool = False
+    share: Callable[[Model], float] = lambda _: 1
+    """How much of the work on a block it gets, beside a route whose share is 1."""
 
 
 def in_one_step(decide: Callable[[Attempt], Outcome]) -> Callable[[Attempt], Search]:

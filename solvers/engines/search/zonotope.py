@@ -35,6 +35,7 @@ _DENSITY = 0.4  # sparser blocks have structure that clauses exploit better
 _FLOAT_RANGE = 1e60  # squares and products of the coefficients must stay within doubles
 _BATCH = 2048  # nodes; enough to hide NumPy's overhead, few enough for the cache
 _WORK_PER_NODE = 10
+_SHARE = 30  # where this route applies, no other has been seen to beat it by much
 _STARTS, _SEARCH_ROUNDS = 24, 20  # of the local search for descent, which takes a millisecond
 _SMALLEST_WEIGHT = 1e-6  # keeps its least-squares problems regular
 _BALANCING_ROUNDS = 8
@@ -288,4 +289,4 @@ def _fit_in_box(
     return found, points[found] * limits
 
 
-ROUTE = Route("zonotope", is_containment, _search, always_decides=True)
+ROUTE = Route("zonotope", is_containment, _search, share=lambda _: _SHARE)
