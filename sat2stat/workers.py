@@ -64,7 +64,7 @@ class _Workers:
 
 @contextmanager
 def crew_of(jobs: int | None, scheduler: str | None, deadline: Deadline) -> Iterator[Crew]:
-    """The crew for one search; by default this process alone. Processes start with the first job."""
+    """The crew for one search; by default this process alone. Workers start with the first job."""
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"jobs must be 1 or more, not {jobs!r}")
     if scheduler is not None:

@@ -18,7 +18,7 @@ def split_at_once(monkeypatch, caplog):
     monkeypatch.setattr(cdcl, "_WORK_ALONE", 0)
     caplog.set_level(logging.INFO)
     yield
-    assert "cubes" in caplog.text
+    assert any("cubes" in record.getMessage() for record in caplog.get_records("call"))
 
 
 @pytest.mark.usefixtures("split_at_once")
