@@ -39,7 +39,7 @@ def integers(values: Sequence[Any] | Integers) -> Integers:
 
 def largest(values: Integers) -> int:
     """The largest absolute value."""
-    return int(abs(values).max()) if len(values) else 0
+    return max(int(values.max()), -int(values.min())) if len(values) else 0
 
 
 def times(first: Integers, second: Integers) -> Integers:

@@ -19,6 +19,7 @@ from solvers.kernel.lists import compact, gather, owners_of, positions_in, start
 from solvers.kernel.rational import Q
 
 _CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
+_FEW_ROWS = 100  # copying these is cheaper than finding out that no copy is needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Rows(Sequence[Form]):
         cls, starts: Indices, symbols: Indices, numerators: Integers, denominators: Integers
     ) -> "Rows":
         """From terms in any order, each with a positive denominator of its own."""
+        if denominators.max(initial=1) == 1:
+            return cls(starts, symbols, numerators, np.ones(len(starts) - 1, np.int64)).summed()
         common = lcms(denominators, starts)
         numerators = times(numerators, common[owners_of(starts)] // denominators)
         return cls(starts, symbols, numerators, common).summed()
@@ -87,6 +90,8 @@ class Rows(Sequence[Form]):
         return before[1:] - before[:-1]
 
     def take(self, chosen: Indices) -> "Rows":
+        if len(chosen) > _FEW_ROWS and (chosen[1:] == chosen[:-1] + 1).all():
+            return self.between(chosen[0], chosen[-1] + 1)
         starts, entries = gather(self.starts, chosen)
         return Rows(
             starts, self.symbols[entries], self.numerators[entries], self.denominators[chosen]

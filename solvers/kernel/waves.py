@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from solvers.kernel.forms import Form
 from solvers.kernel.integers import gcd, gcds, integers, reduce_runs, small_lcm, sums, times
-from solvers.kernel.lists import compact, positions_in
+from solvers.kernel.lists import compact
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
@@ -30,13 +30,14 @@ def evaluate(table: NodeTable, point: Form) -> Evaluation | None:
     """None if the table is too deep, or has too many different denominators, to gain by waves."""
     if (cuts := _waves(table)) is None:
         return None
-    symbols, places = compact(np.append(table.rows.symbols, table.symbols))
-    own = places[len(table.rows.symbols) :]
-    rows = table.rows.with_symbols(places[: len(table.rows.symbols)])
-    start = Rows.of([point])
-    found = positions_in(symbols, start.symbols)
-    values = np.zeros(len(symbols), start.numerators.dtype)
-    values[found[found >= 0]] = start.numerators[found >= 0]
+    start, rows, own = Rows.of([point]), table.rows, table.symbols
+    given, size = start.symbols, max(own[-1], start.symbols.max(initial=0)) + 2
+    if size > len(rows.symbols):  # most symbols are unused, so number the others without gaps
+        used, places = compact(np.concatenate([rows.symbols, own, given]))
+        cited, own, given = np.split(places, np.cumsum([len(rows.symbols), len(own)]))
+        rows, size = rows.with_symbols(cited), len(used)
+    values = np.zeros(size, start.numerators.dtype)  # the last place serves the symbol -1
+    values[given] = start.numerators
     scale, signs = start.denominators, np.empty(len(rows), np.int8)
     for first, stop in cuts:
         starts = table.starts[first : stop + 1]
