@@ -1,4 +1,4 @@
-"""The HiGHS adapter: one warm linear program whose columns are switched on and off."""
+"""The HiGHS adapter: warm programs whose bounds change between questions."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import highspy
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array, hstack
 
 from solvers.kernel.deadline import Deadline
 
@@ -16,6 +17,8 @@ _ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
 _SLICES = 200  # after these, HiGHS is taken to be cycling
 _LARGE = 20_000  # nonzeros, from which a slice of iterations may take long
 _SLICE_SECONDS = 0.5
+_QP_STEPS_PER_COLUMN = 20  # after these, the active-set method is taken to be cycling
+_QP_RIDGE = 1e-12  # HiGHS's default is large enough to change which bounds are active
 _PAUSED = (highspy.HighsModelStatus.kIterationLimit, highspy.HighsModelStatus.kTimeLimit)
 
 
@@ -25,10 +28,7 @@ class ConeProgram:
     def __init__(
         self, columns: Sequence[dict[int, float]], costs: Sequence[float], target: Floats
     ) -> None:
-        self._highs: Any = highspy.Highs()
-        self._highs.setOptionValue("output_flag", False)
-        self._highs.setOptionValue("presolve", "off")
-        self._highs.setOptionValue("simplex_iteration_limit", _ITERATIONS_PER_SLICE)
+        self._highs: Any = _silent_highs()
         self._active = np.zeros(len(columns), bool)
         nothing = np.zeros(0, np.int32)
         self._highs.addRows(len(target), target, target, 0, nothing, nothing, np.zeros(0))
@@ -51,17 +51,10 @@ class ConeProgram:
         upper = np.where(active[changed], highspy.kHighsInf, 0.0)
         self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), upper)
         self._active = active.copy()
-        for _ in range(_SLICES):
-            deadline.check()
-            if self._is_large:  # HiGHS counts its time limit over all runs
-                self._highs.setOptionValue("time_limit", self._highs.getRunTime() + _SLICE_SECONDS)
-            self._highs.run()
-            status = self._highs.getModelStatus()
-            if status == highspy.HighsModelStatus.kOptimal:
-                return np.array(self._highs.getSolution().col_value)
-            if status not in _PAUSED:
-                break
-        return None
+        _run_in_slices(self._highs, deadline, is_large=self._is_large)
+        if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        return np.array(self._highs.getSolution().col_value)
 
     def start_afresh(self) -> None:
         """Drop the basis and its accumulated error, and tighten the tolerances."""
@@ -74,3 +67,73 @@ class ConeProgram:
             return None
         _, found, ray = self._highs.getDualRay()
         return np.array(ray) if found and np.isfinite(ray).all() else None
+
+
+class ElasticProgram:
+    """Find x within bounds for which the residual A x - target is least.
+
+    The residual is a sum of `costs` times its entries' absolute values, or with `squared` times
+    their squares. An infinite cost makes a row an equation.
+    """
+
+    def __init__(self, matrix: csc_array, costs: Floats, *, squared: bool = False) -> None:
+        height, self._width = matrix.shape
+        elastic = np.flatnonzero(np.isfinite(costs))
+        slack = csc_array(
+            (np.ones(len(elastic)), elastic, np.arange(len(elastic) + 1)), (height, len(elastic))
+        )
+        whole = hstack([matrix, slack] if squared else [matrix, slack, -slack], format="csc")
+        count = whole.shape[1]
+        prices = np.zeros(count)
+        if not squared:
+            prices[self._width :] = np.tile(costs[elastic], 2)
+        self._highs: Any = _silent_highs()
+        self._squared = squared
+        nothing, zeros = np.zeros(0, np.int32), np.zeros(height)
+        self._highs.addRows(height, zeros, zeros, 0, nothing, nothing, np.zeros(0))
+        lower, upper = np.full(count, -np.inf if squared else 0.0), np.full(count, np.inf)
+        starts, rows = whole.indptr[:-1].astype(np.int32), whole.indices.astype(np.int32)
+        self._highs.addCols(count, prices, lower, upper, whole.nnz, starts, rows, whole.data)
+        if squared:
+            diagonal = np.arange(self._width, count, dtype=np.int32)
+            starts = np.maximum(0, np.arange(count + 1) - self._width).astype(np.int32)
+            self._highs.passHessian(count, len(elastic), 1, starts, diagonal, costs[elastic])
+            self._highs.setOptionValue("qp_iteration_limit", _QP_STEPS_PER_COLUMN * count)
+            self._highs.setOptionValue("qp_regularization_value", _QP_RIDGE)
+
+    def solve(
+        self, target: Floats, lower: Floats, upper: Floats, deadline: Deadline
+    ) -> tuple[Floats, Floats] | None:
+        """An optimal x and the rows' dual values. A later call starts from the last basis."""
+        highs = self._highs
+        highs.changeColsBounds(self._width, np.arange(self._width, dtype=np.int32), lower, upper)
+        for row, level in enumerate(target.tolist()):
+            highs.changeRowBounds(row, level, level)
+        if self._squared:  # the active-set method cannot resume, so it gets all the time at once
+            highs.setOptionValue("time_limit", highs.getRunTime() + deadline.remaining())
+            highs.run()
+            deadline.check()
+        else:
+            _run_in_slices(highs, deadline, is_large=True)
+        if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        solution = highs.getSolution()
+        return np.array(solution.col_value)[: self._width], np.array(solution.row_dual)
+
+
+def _silent_highs() -> Any:
+    highs: Any = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("presolve", "off")
+    highs.setOptionValue("simplex_iteration_limit", _ITERATIONS_PER_SLICE)
+    return highs
+
+
+def _run_in_slices(highs: Any, deadline: Deadline, *, is_large: bool) -> None:
+    for _ in range(_SLICES):
+        deadline.check()
+        if is_large:  # HiGHS counts its time limit over all runs
+            highs.setOptionValue("time_limit", highs.getRunTime() + _SLICE_SECONDS)
+        highs.run()
+        if highs.getModelStatus() not in _PAUSED:
+            return

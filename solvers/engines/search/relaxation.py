@@ -1,0 +1,59 @@
+"""One LP that lets every node rise above its arms, and never branches.
+
+That changes nothing in a convex block, which the LP therefore decides. It also closes a block whose
+concave nodes are arms of convex ones, as in m max(t) - sum(t).
+"""
+
+import numpy as np
+
+from solvers.engines import Descent
+from solvers.engines.epigraph import Epigraph, is_convex
+from solvers.engines.ledger import Ledger
+from solvers.engines.search.route import Attempt, GaveUp, Route, Search
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.model import Model
+from solvers.kernel.proof import GOAL
+from solvers.kernel.rational import ONE
+
+_MOST_NONZEROS = 2_000_000
+_FIXED_WORK, _WORK_PER_NONZERO = 1000, 5
+_PATIENCE = 8  # the LP seldom closes a block with concave arms, so other routes get a head start
+_MOST_NESTED = 2000  # arms; beyond this, even the test of convexity waits for its turn
+
+
+def _applies(block: Model, _: Deadline) -> bool:
+    """A node that lowers the output must be used by another, or it could rise without end."""
+    table = block.table
+    if len(table) == 1 or len(table.rows.symbols) > _MOST_NONZEROS:
+        return False
+    end = table.rows.starts[-2]
+    lowering = table.positions(table.rows.symbols[end:][table.rows.numerators[end:] < 0])
+    is_cited = np.zeros(len(table), bool)
+    is_cited[table.positions(table.rows.symbols[:end])] = is_cited[-1] = True  # -1 is a variable
+    return bool(is_cited[lowering].all())
+
+
+def _search(attempt: Attempt) -> Search:
+    block = attempt.block
+    if not _is_promising(block):
+        yield _PATIENCE * (_FIXED_WORK + _WORK_PER_NONZERO * len(block.table.rows.symbols))
+    attempt.counters["LPs"] += 1
+    floors, direction = Epigraph(block, attempt.deadline).decide()
+    if floors is None:
+        return GaveUp() if direction is None else Descent(direction)
+    ledger = Ledger(block)
+    return attempt.refuted(ledger, ledger.prove({GOAL: ONE, **floors}))
+
+
+def _is_promising(block: Model) -> bool:
+    """Whether the block is convex, or at least each of its nodes is."""
+    table = block.table
+    rows = table.rows.between(0, len(table.rows) - 1)
+    is_node = rows.symbols >= block.dimension
+    switches = table.starts[:-2][table.sizes[:-1] == 1]
+    if not (rows.numerators[is_node] < 0).any() and not rows.tally(is_node)[switches].any():
+        return True
+    return len(rows) <= _MOST_NESTED and is_convex(block)
+
+
+ROUTE = Route("relaxation", _applies, _search)
