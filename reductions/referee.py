@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 from reductions.cnf import Cnf
@@ -25,8 +26,13 @@ class Referee:
 
     def __init__(self, formula: Cnf, timeout: float | None) -> None:
         self._deadline = Deadline(timeout)
+        self._started = time.perf_counter()
+        # Memory that another thread allocates is not reused by this one, so the clauses go in here.
+        self._solver = SatSolver(SOLVER)
+        with suppress(OutOfTime):
+            self._solver.add_all(formula.lists, self._deadline)
         self._thread = ThreadPoolExecutor(max_workers=1)
-        self._running = self._thread.submit(self._solve, formula)
+        self._running = self._thread.submit(self._solve)
 
     def answer(self) -> Answer:
         return self._running.result()
@@ -35,14 +41,10 @@ class Referee:
         self._deadline.expire()
         self._thread.shutdown()
 
-    def _solve(self, formula: Cnf) -> Answer:
-        started = time.perf_counter()
+    def _solve(self) -> Answer:
         sat, model = None, None
-        try:
-            with SatSolver(SOLVER) as solver:
-                solver.add_all(formula.lists, self._deadline)
-                model = solver.solve(self._deadline)
-                sat = model is not None
-        except OutOfTime:
-            pass
-        return Answer(sat, model, round(time.perf_counter() - started, 6))
+        with self._solver, suppress(OutOfTime):
+            self._deadline.check()  # if time is up, some clauses may be missing
+            model = self._solver.solve(self._deadline)
+            sat = model is not None
+        return Answer(sat, model, round(time.perf_counter() - self._started, 6))

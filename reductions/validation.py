@@ -202,15 +202,17 @@ class Job:
     def run(self, formula: Cnf, file: str | None) -> Iterator[Validation | LimitError]:
         """Each reduction's result as it finishes, or the limit that stopped it."""
         compaction = Compaction(formula)
+        deadline = Deadline(self._timeout)  # for reducing and testing; the check gets its own
         with closing(Referee(compaction.formula, self._timeout)) as referee:
             for reduction in self.reductions:
                 try:
                     with located(file or "formula"):
-                        row = self._one(formula, compaction, file, reduction, referee)
+                        row = self._one(formula, compaction, file, reduction, referee, deadline)
                 except LimitError as error:
                     yield error
                 else:
                     yield row
+                deadline = Deadline(self._timeout)
 
     @lazy_collection()
     def _one(
@@ -220,10 +222,10 @@ class Job:
         file: str | None,
         reduction: Reduction,
         referee: Referee,
+        deadline: Deadline,
     ) -> Validation:
         seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0}
         warnings, faults = list(formula.warnings), list[str]()
-        deadline = Deadline(self._timeout)  # for reducing and testing; the check gets its own
         verdict, assignment, agree = Verdict.UNKNOWN, None, None
         status: Literal["valid", "invalid", "none"] = "none"
         stage = "the reduction"
