@@ -8,7 +8,7 @@ value.
 
 Merges and steps may be held in arrays. Array code trusts their shape, so that is checked here: a
 negative denominator would turn a factor's sign, and the absolute value of -2**63 is negative.
-The kinds in `parts` may hold integer arrays of any shape; their rules must rule out overflow.
+The kinds in `parts` may also hold text and integer arrays; their own rules must prevent overflow.
 """
 
 import math
@@ -45,7 +45,7 @@ def exact_claim(claim: Claim) -> Claim:
         raise Invalid(f"the claim: {error}") from None
 
 
-def require_exact(level: list[Any], deadline: Deadline, *, arrays: bool = False) -> None:
+def require_exact(level: list[Any], deadline: Deadline, *, in_part: bool = False) -> None:
     """Look at all that the objects hold. Taking objects of one type together keeps this fast."""
     for kind in set(map(type, level)) - _EXACT:
         deadline.check()
@@ -60,19 +60,19 @@ def require_exact(level: list[Any], deadline: Deadline, *, arrays: bool = False)
             for holder in holders:
                 (_check_steps if issubclass(kind, Steps) else _check_merges)(holder)
             contents = ()
-        elif kind is np.ndarray and arrays:
-            require(all(map(_is_whole, holders)), _MALFORMED)
+        elif in_part and kind in (str, np.ndarray):
+            require(kind is str or all(map(_is_whole, holders)), _MALFORMED)
             contents = ()
         elif any(kind is listed.Part for listed in KINDS.values()):
             fields = [field for holder in holders for field in vars(holder).values()]
-            require_exact(fields, deadline, arrays=True)
+            require_exact(fields, deadline, in_part=True)
             contents = ((holder.goal,) for holder in holders)
         elif is_dataclass(kind):
             contents = (vars(holder).values() for holder in holders)
         else:
             plain = issubclass(kind, tuple | list)
             require(plain, f"it holds a {kind.__name__}; use exact numbers, tuples and dicts")
-        require_exact(list(chain.from_iterable(contents)), deadline, arrays=arrays)
+        require_exact(list(chain.from_iterable(contents)), deadline, in_part=in_part)
 
 
 def _is_whole(values: Any) -> bool:
