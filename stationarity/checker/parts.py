@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
+from stationarity.checker import boxes
 from stationarity.checker.outcome import Invalid
 
 
@@ -15,7 +16,7 @@ class Kind(Protocol):
 
     @property
     def Part(self) -> type:
-        """A frozen dataclass with a `goal`, of exact numbers, tuples, dicts and integer arrays."""
+        """A frozen dataclass with a `goal`, of exact numbers, text and integer arrays."""
 
     def check(self, model: Model, part: Any, deadline: Deadline, /) -> None:
         """Raise `Invalid` unless the part shows that the model, its goal, is nowhere negative."""
@@ -28,7 +29,7 @@ class Kind(Protocol):
 
 
 KINDS: dict[str, Kind] = {
-    # "type": module,
+    "boxes": boxes,
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from solvers.engines import Descent, NoDescent
 from solvers.engines.crew import SOLO, Crew
 from solvers.engines.normalise import blocks, normalise
-from solvers.engines.search import cdcl, likq, relaxation, sampling, unopposed, zonotope
+from solvers.engines.search import boxes, cdcl, likq, relaxation, sampling, unopposed, zonotope
 from solvers.engines.search.route import Route
 from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
@@ -19,7 +19,15 @@ from solvers.kernel.proof import Proof, Refutation
 
 _LOG = logging.getLogger(__name__)
 
-ROUTES = (likq.ROUTE, relaxation.ROUTE, unopposed.ROUTE, zonotope.ROUTE, cdcl.ROUTE, sampling.ROUTE)
+ROUTES = (
+    likq.ROUTE,
+    relaxation.ROUTE,
+    unopposed.ROUTE,
+    zonotope.ROUTE,
+    cdcl.ROUTE,
+    sampling.ROUTE,
+    boxes.ROUTE,
+)
 """In the order in which they start. A new route is one file and one entry here."""
 
 

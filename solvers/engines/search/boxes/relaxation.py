@@ -1,0 +1,148 @@
+"""Good multipliers for many cases at once, and the choice of the next split. All in floats.
+
+With each absolute value replaced by its triangle, a case is a linear program. It is solved roughly
+as a saddle point: the point moves down the present linear bound, and the multipliers move towards
+the kinks' signs there (the primal-dual method of Chambolle and Pock). Any multipliers give a valid
+bound, so nothing here can make a proof wrong.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.kernel.boxes import GRID, HINT_GRID, Network
+from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
+
+T = dict(it=15, tau=1.0, sa=1.0, sb=0.4, kappa=0.65, mix=0.1, early=1.0)
+_TINY = np.float32(1e-12)
+
+
+class Relaxed(NamedTuple):
+    multipliers: Table
+    """For a switch with a sign, its push; for another, the slope of its lower line."""
+    points: Table
+    hints: Table
+    splits: Table
+
+
+def relax(network: Network, cases: Enclosure, start: Table, points: Table) -> Relaxed:
+    with np.errstate(all="ignore"):
+        program = _Programs(network, cases)
+        multipliers, points = program.solve(start, points)
+        splits = program.splits(multipliers, points)
+        return Relaxed(multipliers, points, program.hints(multipliers), splits)
+
+
+class _Programs:
+    """The linear programs of some cases, with a column for each."""
+
+    def __init__(self, network: Network, cases: Enclosure) -> None:
+        def single(table: Table) -> Table:
+            return (table / GRID).astype(np.float32)
+
+        self._layers, self._variables = network.layers, slice(0, network.dimension)
+        self._weights = single(network.weights)
+        self._transposed = np.ascontiguousarray(self._weights.T)
+        self._low, self._high = single(cases.low), single(cases.high)
+        self._below, self._above = single(cases.below), single(cases.above)
+        self._lift, self._signs = single(cases.lift), cases.signs.astype(np.float32)
+        self._radius = np.maximum(self._high - self._low, 0) / 2
+        self._is_open = (cases.signs == 0) & (cases.low < 0) & (cases.high > 0)
+        self._is_open[self._variables] = False
+        self._open = self._is_open.astype(np.float32)
+        self._fixed = self._below * (1 - self._open)
+        self._adjoints, self._slopes, self._lifts, self._switches, self._values = np.zeros(
+            (5, *self._low.shape), np.float32
+        )
+        self._pulls = np.ones((network.size + 1, self._low.shape[1]), np.float32)
+
+    def _backward(self, multipliers: Table) -> Table:
+        """Choose each switch's line, from the goal down. The result is the bound."""
+        below, push = self._fixed + self._open * multipliers, self._signs * multipliers
+        towards_above = self._above - below
+        for layer in reversed(self._layers):
+            adjoint = self._adjoints[layer]
+            np.matmul(self._transposed[layer, layer.stop :], self._pulls[layer.stop :], out=adjoint)
+            is_concave = (adjoint < 0).astype(np.float32)
+            np.multiply(is_concave, self._lift[layer], out=self._lifts[layer])
+            is_concave *= towards_above[layer]
+            slope = np.add(is_concave, below[layer], out=self._slopes[layer])
+            np.subtract(adjoint * slope, push[layer], out=self._pulls[layer])
+        rows = self._variables
+        self._adjoints[rows] = cost = self._transposed[rows, rows.stop :] @ self._pulls[rows.stop :]
+        linear = np.minimum(cost * self._low[rows], cost * self._high[rows]).sum(axis=0)
+        bound: Table = linear + np.einsum("sc,sc->c", self._adjoints, self._lifts)
+        return bound
+
+    def _forward(self, points: Table) -> None:
+        """The switches at some points, with each absolute value on its chosen line."""
+        self._values[self._variables] = points
+        for layer in self._layers:
+            switch, before = self._switches[layer], slice(layer.start)
+            np.matmul(self._weights[layer, before], self._values[before], out=switch)
+            np.add(switch * self._slopes[layer], self._lifts[layer], out=self._values[layer])
+
+    def solve(self, start: Table, points: Table) -> tuple[Table, Table]:
+        """The best multipliers found, and points near the programs' optima."""
+        rows, radius, has_sign = self._variables, self._radius, np.abs(self._signs)
+        low, high = self._low[rows], self._high[rows]
+        floor, ceiling = has_sign - 1, 1 + has_sign * _MOST_PUSH
+        multipliers = np.where(np.isnan(start), self._below * self._open, start)
+        points = np.clip(points, low, high)
+        best, highest = multipliers, self._backward(multipliers)
+        stakes = np.abs(self._adjoints) * radius * (self._open + has_sign)
+        stake = stakes.sum(axis=0) / rows.stop + _TINY
+        width = np.maximum(radius, 1 / GRID)
+        dual_step = (T["sa"] * self._open - T["sb"] * self._signs * stake / width) / width
+        primal_step = T["tau"] * radius[rows] ** 2 / stake
+        mean = points
+        for _ in range(int(T["it"])):
+            moved = np.minimum(np.maximum(points - primal_step * self._adjoints[rows], low), high)
+            self._forward(2 * moved - points)
+            points, multipliers = moved, multipliers + dual_step * self._switches
+            np.minimum(np.maximum(multipliers, floor, out=multipliers), ceiling, out=multipliers)
+            bound = self._backward(multipliers)
+            best = np.where(bound > highest, multipliers, best)
+            highest = np.fmax(highest, bound)
+        return best, points
+
+    def hints(self, multipliers: Table) -> Table:
+        """The multipliers that differ from the rule's own, after `splits` has chosen the lines."""
+        rounded = np.rint(np.nan_to_num(multipliers) * HINT_GRID).astype(np.int32)
+        is_slope = self._is_open & (self._adjoints >= 0) & (rounded != self._below * HINT_GRID)
+        return np.where(is_slope | ((self._signs != 0) & (rounded > 0)), rounded, NO_HINT)
+
+    def splits(self, multipliers: Table, points: Table) -> Table:
+        """For each case, the symbol whose split promises to remove most of the chords' error."""
+        self._backward(multipliers)
+        self._forward(points)
+        rows, concave = self._variables, np.maximum(-self._adjoints, 0) * self._open
+        at_point = np.maximum(self._values - np.abs(self._switches), 0)
+        errors = concave * (T["mix"] * at_point + (1 - T["mix"]) * self._lift)
+        spans = np.zeros((len(errors), *points.shape), np.float32)
+        spans[rows] = np.eye(rows.stop, dtype=np.float32)[:, :, None] * self._radius[rows]
+        shares = np.zeros_like(points)
+        for layer in self._layers:
+            before = spans[: layer.start].reshape(layer.start, -1)
+            span = (self._weights[layer, : layer.start] @ before).reshape(-1, *points.shape)
+            np.multiply(span, self._above[layer, None], out=spans[layer])
+            np.abs(span, out=span)
+            shares += np.einsum("svc,sc->vc", span, errors[layer] / (span.sum(axis=1) + _TINY))
+        if T["early"]:
+            for layer in reversed(self._layers):
+                later = slice(layer.stop, len(errors))
+                errors[layer] += (
+                    T["early"]
+                    * self._lift[layer]
+                    * self._open[layer]
+                    * (
+                        np.abs(self._transposed[layer, later])
+                        @ (errors[later] / (2 * self._radius[later] + _TINY))
+                    )
+                )
+        errors[rows] = T["kappa"] * shares + 1e-6 * self._radius[rows]
+        splits: Table = np.nan_to_num(errors).argmax(axis=0)
+        return splits
+
+
+_MOST_PUSH = 16
