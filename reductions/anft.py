@@ -20,16 +20,21 @@ from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE
 from solvers.kernel.rows import Rows
+from solvers.kernel.watchdog import memory_bytes
 from stationarity.problems import AbsLinear
 
 _TWO = integers([2])
+
+_BYTES_TO_TEST = 120  # for each nonzero: the peak of a whole validation, as measured
 
 
 def build_tree(layout: Layout) -> AbsLinear:
     clauses = layout.lists
     per_level = layout.nonzeros() + len(clauses.items) + len(clauses)
     levels = len(clauses).bit_length() + 1
-    limits.require_within(per_level * levels, limits.NONZEROS, "nonzeros would be created")
+    if (nonzeros := per_level * levels) > limits.NONZEROS:
+        most = max(limits.NONZEROS, memory_bytes() // _BYTES_TO_TEST)
+        limits.require_within(nonzeros, most, "nonzeros would be created in this much memory")
     rows = Rows.stack(*_tree_levels(layout))
     table = NodeTable.numbered(layout.variables, np.ones(len(rows), np.int64), rows)
     return AbsLinear.from_model(Model.from_table(layout.variables, table))

@@ -10,6 +10,7 @@ Native calls cannot be entered this way; the long ones go through `solvers.backe
 import ctypes
 import functools
 import math
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -93,11 +94,19 @@ class _Watch(threading.Thread):
             raise_in_thread(self._worker, exception)
 
 
-def _is_nearly_full(process: Any) -> bool:
+def memory_bytes() -> int:
+    """The most that this process may use: its cap on address space, or the machine's memory."""
+    return min(_caps())
+
+
+def _caps() -> tuple[int, int]:
+    """On address space, and on resident memory."""
     import psutil
 
-    used = process.memory_info()
-    cap = process.rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    if cap > 0 and used.vms > cap - _HEADROOM_BYTES:
-        return True
-    return bool(used.rss > _SHARE_OF_MACHINE * psutil.virtual_memory().total)
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    return cap if cap > 0 else sys.maxsize, int(_SHARE_OF_MACHINE * psutil.virtual_memory().total)
+
+
+def _is_nearly_full(process: Any) -> bool:
+    used, (mapped, resident) = process.memory_info(), _caps()
+    return bool(used.vms > mapped - _HEADROOM_BYTES or used.rss > resident)
