@@ -50,6 +50,13 @@ def is_convex(model: Model) -> bool:
 
     Unlike `Model.concave_nodes`, this sees that z + abs(z) rises with z.
     """
+    table = model.table
+    is_switch = np.repeat(np.append(table.sizes[:-1] == 1, False), table.sizes)
+    raises = (table.rows.numerators > 0) & ~np.repeat(is_switch, table.rows.lengths)
+    is_raised = np.zeros(len(table), bool)
+    is_raised[table.positions(table.rows.symbols[raises])] = True
+    if not is_raised[:-1].all():  # this rules out most large models without making their forms
+        return False
     low, high = dict(model.output), dict(model.output)
     for symbol, node in reversed(list(model.nodes.items())):
         if low.get(symbol, ZERO) < 0:

@@ -6,20 +6,22 @@ be put side by side. This turns one search over all the kinks into several small
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from solvers.engines import NoDescent
+from solvers.engines.epigraph import is_convex
 from solvers.engines.normalise import blocks, normalise
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.forms import Form, combination, dot, primitive
+from solvers.kernel.forms import Form, combination, dot, primitive, primitive_factor, scaled
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Merge
-from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.proof import Merge, Proof
+from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.checker.certificate import Ascent, Hull, Secants, Slopes, Subgradient
-from stationarity.distances import clarke, frechet, limiting
+from stationarity.distances import clarke, convex, frechet, limiting
 from stationarity.distances.inquiry import Bounds, Inquiry, Refiner, refine_together, total
 from stationarity.problems.notions import Notion
 
@@ -28,6 +30,7 @@ _REFINERS: dict[Notion, Refiner] = {
     Notion.CLARKE: clarke.refine,
     Notion.LIMITING: limiting.refine,
 }
+_LONG_BITS = 256
 _GRACE_SECONDS = 0.5  # after a time limit, for the evidence of the bounds already reached
 
 
@@ -39,12 +42,22 @@ def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bound
             return
     merged, merges = normalise(model, inquiry.deadline)
     parts = [(block, Bounds(direction=bounds.direction)) for block in blocks(merged)]
+    summands = [block for block, _ in parts]
+    if notion == Notion.CLARKE and any(map(convex.suits, summands)) and is_convex(merged):
+        notion = Notion.LIMITING  # the same set, whose evidence needs no hull of many pieces
     try:
-        refine_together(parts, _REFINERS[notion], inquiry, inquiry.settles)
+        refine_together(parts, partial(_refine, notion), inquiry, inquiry.settles)
     finally:
         _join_lower(parts, merges, bounds)
         with suppress(OutOfTime):
-            _join_upper(model, notion, [part for _, part in parts], inquiry, bounds)
+            _join_upper(model, merges, notion, [part for _, part in parts], inquiry, bounds)
+
+
+def _refine(notion: Notion, block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+    if notion != Notion.CLARKE and convex.suits(block):
+        yield from convex.refine(block, notion, inquiry, bounds)
+    if bounds.lower_sq < bounds.upper_sq:
+        yield from _REFINERS[notion](block, inquiry, bounds)
 
 
 def _join_lower(
@@ -65,11 +78,25 @@ def _join_lower(
             lower.parts[0] if isinstance(lower, Secants) else Ascent(block.output, ZERO, None)
             for (block, _), lower in zip(parts, evidence, strict=True)
         )
-        whole.raise_lower(certified, Secants(_added(secants), merges, ascents))
+        whole.raise_lower(certified, _in_integers(Secants(_added(secants), merges, ascents)))
+
+
+def _in_integers(evidence: Secants) -> Secants:
+    """The same bound without long denominators, which would slow the checker's every sum."""
+    factor = primitive_factor(evidence.direction)
+    if bit_size(factor) < _LONG_BITS or any(part.proof is not None for part in evidence.parts):
+        return evidence
+    parts = tuple(part._replace(rate=part.rate * factor) for part in evidence.parts)
+    return Secants(scaled(factor, evidence.direction), evidence.merges, parts)
 
 
 def _join_upper(
-    model: Model, notion: Notion, parts: Sequence[Bounds], inquiry: Inquiry, whole: Bounds
+    model: Model,
+    merges: Sequence[Merge],
+    notion: Notion,
+    parts: Sequence[Bounds],
+    inquiry: Inquiry,
+    whole: Bounds,
 ) -> None:
     if any(part.subgradient is None for part in parts):
         return
@@ -79,7 +106,10 @@ def _join_upper(
     if not inquiry.exact or not inquiry.prove:
         return
     late = replace(inquiry, deadline=Deadline(inquiry.deadline.remaining() + _GRACE_SECONDS))
-    if notion == Notion.CLARKE:
+    proofs = [part.upper.proof for part in parts if isinstance(part.upper, Subgradient)]
+    if proofs and len(proofs) == len(parts):
+        whole.upper = Subgradient(vector, Proof(merges, sum((p.parts for p in proofs), ())))
+    elif notion == Notion.CLARKE:
         whole.pieces = tuple(
             (weight, clarke.generic_point_near(model, point, late.deadline))
             for weight, point in pieces

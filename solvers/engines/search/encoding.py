@@ -10,21 +10,26 @@ read in arrays, and a lemma for one is proved only once a refutation has used it
 gets a Boolean and its lemmas as soon as a parent needs it.
 """
 
+from itertools import islice, product
+
 import numpy as np
 
 from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.peel import NO_NODE, ROOT, Goals
 from solvers.engines.search.signs import sign_clauses
+from solvers.engines.search.terms import prove_bounds
 from solvers.exact.linalg import Span, express
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, is_combination, ratio
+from solvers.kernel.forms import Form, is_combination, plus, ratio
 from solvers.kernel.integers import Indices
 from solvers.kernel.lines import lines
 from solvers.kernel.lists import Lists, owners_of
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rows import Rows
 
+_MOST_PAIRS = 400  # of leaves that face each other across one line; LPs find any others
 _WIDEST_ABSORPTION = 16  # alternatives; each costs an exact LP over the others
 _WIDEST_DENSE_CLAUSE = 64  # switches; beyond this, sparse elimination beats an echelon form
 _LONG_ROW = 8  # entries for each switch, from which guessing on a few of them pays
@@ -44,6 +49,9 @@ class Encoding:
         self.fact_leaves = np.flatnonzero(goals.is_fact & is_leaf)
 
         booleans = self._number_switches(np.flatnonzero(is_leaf | goals.is_flat))
+        if goals.terms is not None:
+            *atoms, rest = prove_bounds(ledger, goals.terms, deadline)
+            self.literals.update(enumerate(atoms, ROOT + 1))
         flat_facts = np.flatnonzero(goals.is_fact & goals.is_flat & is_leaf)
         self._read = sign_clauses(self._model, goals.forms.take(flat_facts))
         self._clause_goals = flat_facts[self._read.goals]
@@ -63,7 +71,10 @@ class Encoding:
             self._starts.append(goals.child.item(edge))
         while self._pending:
             self._encode(self._pending.pop())
-        self._exclude_opposites()
+        if goals.terms is None:
+            self._exclude_opposites()
+        else:
+            self._exclude_across(goals.terms.rest, ("atom", rest, 0))
 
     @property
     def leaves(self) -> list[int]:
@@ -92,6 +103,25 @@ class Encoding:
     def prove_sign_clause(self, index: int) -> int:
         """The lemma for one of `sign_clauses`. It may leave out literals that facts refute."""
         return self._prove_by_terms(self._clause_goals.item(index), self._read.slopes[index])
+
+    def link_arms(self, nodes: list[int]) -> None:
+        """Prove that the arm which one of these nodes takes makes that child of its goals true.
+
+        Otherwise the SAT solver would choose arms for the root, and children for the root's bounded
+        terms, with no regard to each other.
+        """
+        goals, ledger = self.goals, self._ledger
+        is_choice = np.isin(goals.node, nodes) & ~goals.needs_all
+        for goal in self._options.keys() & np.flatnonzero(is_choice).tolist():
+            self._deadline.check()
+            node = goals.node.item(goal)
+            for arm, edge in enumerate(goals.edges(goal)):
+                taken: Row = ("ceiling", node, arm)
+                if node not in ledger.switches:
+                    taken = ("atom", -ledger.arm_atoms(node)[arm], 0)
+                rows = {self.premise(goal): ONE, taken: -goals.form(goal)[node]}
+                if (child := goals.child.item(edge)) in self._options[goal]:
+                    ledger.prove(rows | {self._denied(child): goals.factor(edge)})
 
     def _number_switches(self, goals: Indices) -> Indices:
         """Give the goals' switches Booleans, in the order of their variables as in a formula.
@@ -198,6 +228,10 @@ class Encoding:
         form, nodes = self.goals.form(goal), self._model.nodes
         switches = [symbol for symbol in form if symbol >= self._model.dimension]
         linear = self._model.linear_part(form)
+        # Each concave term needs a slope, and elimination gives no more slopes than the rank.
+        variables = set[int]().union(*(nodes[node][0] for node in switches))
+        if sum(form[node] < 0 for node in switches) > len(variables):
+            return
         found = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
         if found is None:
             return
@@ -227,6 +261,38 @@ class Encoding:
         for leaf, other in zip(leaves.tolist(), first.tolist(), strict=True):
             if (factor := ratio(self.goals.form(leaf), self.goals.form(other))) < 0:
                 self._ledger.prove({self.premise(leaf): ONE, self.premise(other): -factor})
+
+    def _exclude_across(self, rest: Form, premise: Row) -> None:
+        """Exclude pairs of leaves that are opposite but for a multiple of the negative `rest`.
+
+        Where t > 0, the leaves x > t/2 and -x > t/3 are such a pair.
+        """
+        form, pivot = self.goals.form, min(rest, default=NO_NODE)
+        shares = {
+            leaf: form(leaf).get(pivot, ZERO) / rest.get(pivot, ONE)
+            for leaf in self.leaves
+            if leaf != ROOT
+        }
+        others = {leaf: plus(form(leaf), -share, rest) for leaf, share in shares.items()}
+        for leaf, share in shares.items():
+            if not others[leaf]:
+                del others[leaf]
+                if share < 0:
+                    self._ledger.prove({self.premise(leaf): ONE, premise: -share})
+        if not others:
+            return
+        leaves = list(others)
+        sides: dict[int, tuple[dict[int, Q], dict[int, Q]]] = {}
+        firsts = lines(Rows.of(others.values()), any_sign=True).first.tolist()
+        for leaf, first in zip(leaves, firsts, strict=True):
+            factor = ratio(others[leaves[first]], others[leaf])
+            sides.setdefault(first, ({}, {}))[factor < 0][leaf] = abs(factor)
+        for along, against in sides.values():
+            self._deadline.check()
+            for pair in islice(product(along.items(), against.items()), _MOST_PAIRS):
+                if (excess := sum((shares[leaf] * w for leaf, w in pair), ZERO)) <= 0:
+                    rows = {self.premise(leaf): weight for leaf, weight in pair}
+                    self._ledger.prove(rows | ({premise: -excess} if excess else {}))
 
 
 def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | None:

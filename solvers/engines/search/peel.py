@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.engines.search.terms import Terms, nonnegative_terms
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, ratio, scaled
 from solvers.kernel.integers import Indices, Integers, reduce_runs
@@ -51,6 +52,8 @@ class Goals:
     child: Indices
     leads: tuple[Integers, Integers]
     """For each edge, the first coefficient of A + b arm, as a fraction."""
+    terms: Terms | None
+    """If the root is a sum that does not peel: its bounded terms, which are the next goals."""
     _made: dict[int, Form] = field(default_factory=dict)
 
     def form(self, goal: int) -> Form:
@@ -81,8 +84,17 @@ class _Split(NamedTuple):
 
 
 def peel(model: Model, deadline: Deadline) -> Goals:
-    peeler = _Peeler(model)
-    is_fact, reason = np.ones(1, bool), np.full(1, -1)
+    goals = _peel(model, None, deadline)
+    is_stuck = goals.node[ROOT] == NO_NODE and not goals.is_flat[ROOT]
+    if is_stuck and (terms := nonnegative_terms(model, deadline)) is not None:
+        return _peel(model, terms, deadline)
+    return goals
+
+
+def _peel(model: Model, terms: Terms | None, deadline: Deadline) -> Goals:
+    given = [] if terms is None else terms.bounded
+    peeler = _Peeler(model, given)
+    is_fact, reason = np.ones(1 + len(given), bool), np.full(1 + len(given), -1)
     columns, edges = [], 0
     while len(wave := peeler.waves[-1]):
         deadline.check()
@@ -106,19 +118,23 @@ def peel(model: Model, deadline: Deadline) -> Goals:
         edge_starts=starts_of(arms),
         child=child,
         leads=(fractions[0], fractions[1]),
+        terms=terms,
     )
 
 
 class _Peeler:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, given: list[Form]) -> None:
         self._table = table = model.table
         self._dimension = model.dimension
         self._is_nested = ~table.flat(model.dimension)
         self._is_nested[-1] = False  # a variable has the position -1
         self._weights = np.diff(table.rows.starts[table.starts])
-        self._budget = _GROWTH * len(table.rows.symbols)
-        self.waves = [table.rows.between(len(table.rows) - 1, len(table.rows))]
-        self._firsts = [0, 1]  # the first goal of each wave, and of the next
+        self._budget = _GROWTH * (len(table.rows.symbols) + sum(map(len, given)))
+        # The rest shifts a bounded term, which then gives no clause over its switches' signs.
+        self._peels_to_linear = bool(given)
+        root = table.rows.between(len(table.rows) - 1, len(table.rows))
+        self.waves = [Rows.stack(root, Rows.of(given)) if given else root]
+        self._firsts = [0, 1 + len(given)]  # the first goal of each wave, and of the next
         self._known: dict[int, int] = {}  # goals by the hash of their line
 
     def split(self, goals: Rows) -> _Split:
@@ -126,8 +142,8 @@ class _Peeler:
         is_nested = self._is_nested[positions]
         is_flat = goals.tally(is_nested) == 0
         # Neighbouring clauses can collapse their maximum to a plain convex switch.
-        is_convex = (positions >= 0) & (goals.numerators > 0)
-        is_candidate = is_nested | (is_convex & np.repeat(is_flat, goals.lengths))
+        is_open = (positions >= 0) & ((goals.numerators > 0) | self._peels_to_linear)
+        is_candidate = is_nested | (is_open & np.repeat(is_flat, goals.lengths))
         candidates = goals.tally(is_candidate)
         chosen = np.flatnonzero((candidates > 0) & (~is_flat | (candidates <= _FEW_NODES)))
         entries = np.flatnonzero(is_candidate)[np.cumsum(candidates)[chosen] - 1]

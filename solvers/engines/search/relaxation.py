@@ -1,7 +1,8 @@
 """One LP that lets every node rise above its arms, and never branches.
 
 That changes nothing in a convex block, which the LP therefore decides. It also closes a block whose
-concave nodes are arms of convex ones, as in m max(t) - sum(t).
+concave nodes are arms of convex ones, as in m max(t) - sum(t). Where they narrowly outweigh
+them, descent lies in a thin cone, for which a short hunt follows.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from solvers.engines import Descent
 from solvers.engines.epigraph import Epigraph, is_convex
 from solvers.engines.ledger import Ledger
+from solvers.engines.search import downhill
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
@@ -35,14 +37,16 @@ def _applies(block: Model, _: Deadline) -> bool:
 
 def _search(attempt: Attempt) -> Search:
     block = attempt.block
-    if not _is_promising(block):
+    if not (is_promising := _is_promising(block)):
         yield _PATIENCE * (_FIXED_WORK + _WORK_PER_NONZERO * len(block.table.rows.symbols))
     attempt.counters["LPs"] += 1
     floors, direction = Epigraph(block, attempt.deadline).decide()
-    if floors is None:
-        return GaveUp() if direction is None else Descent(direction)
-    ledger = Ledger(block)
-    return attempt.refuted(ledger, ledger.prove({GOAL: ONE, **floors}))
+    if floors is not None:
+        ledger = Ledger(block)
+        return attempt.refuted(ledger, ledger.prove({GOAL: ONE, **floors}))
+    if direction is None and is_promising:
+        direction = yield from downhill.hunt(block)
+    return GaveUp() if direction is None else Descent(direction)
 
 
 def _is_promising(block: Model) -> bool:

@@ -26,13 +26,19 @@ class Theory:
         self._encoding = encoding
         self._concave_under: dict[int, list[int]] = {}
         model = ledger.model
-        forms = [encoding.goals.form(leaf) for leaf in encoding.leaves]
-        nodes, concave = model.support(forms), model.concave_nodes(forms)
-        rows = [*map(encoding.premise, encoding.leaves), *ledger.floors(nodes)]
+        goals = encoding.goals
+        # Peeling a convex switch forgets that other goals hold its absolute value too.
+        whole = np.flatnonzero(goals.is_fact & goals.is_flat & goals.needs_all).tolist()
+        forms = [goals.form(leaf) for leaf in encoding.leaves]
+        nodes = model.support([*forms, *map(goals.form, whole)])
+        concave = model.concave_nodes(forms)
+        rows = [*map(encoding.premise, encoding.leaves + whole), *ledger.floors(nodes)]
         rows += ledger.choices(concave)
         for node in concave:
             if node not in ledger.switches:
                 ledger.some_arm(node)
+        if goals.terms is not None:
+            encoding.link_arms(concave)
         for node, parts in dependent_triples(model, concave, nodes, deadline):
             rows.append(prove_triangle(ledger, node, parts))
         self._system = RowSystem(ledger, rows, deadline)
