@@ -12,12 +12,30 @@ import sat2stat
 from reductions.formulas import random_ksat
 from solvers.backends.highs import ElasticProgram
 from solvers.engines.epigraph import is_convex
+from solvers.engines.ledger import Ledger
+from solvers.kernel.forms import combination
 from solvers.kernel.model import ModelBuilder, arms
 from solvers.kernel.rational import Q
 from stationarity.distances import convex
 from tests.support import certified, models_of
 
 NOTIONS = ("frechet", "clarke", "limiting")
+
+
+@pytest.fixture(autouse=True)
+def every_lemma_is_checked(monkeypatch):
+    """A certificate holds only the lemmas that it needs, but the SAT solver believes them all."""
+    prove = Ledger.prove
+
+    def checked(ledger, *cases, **options):
+        for rows in cases:
+            forms, strict = zip(*map(ledger.inequality, rows), strict=True)
+            assert min(rows.values()) > 0
+            assert any(strict)
+            assert not combination(zip(rows.values(), forms, strict=True))
+        return prove(ledger, *cases, **options)
+
+    monkeypatch.setattr(Ledger, "prove", checked)
 
 
 def z3_verdict(problem):
@@ -71,6 +89,21 @@ def hinges(cnf, rest="-1/2", levels=(1,), spelling="relu", floor=(0,)):
         output[f"h{index}"] = 1
     nodes.append({"name": "back", "relu": {t: -1}})
     return sat2stat.Graph(cnf.variables + 1, nodes, output | {"back": 1, t: rest})
+
+
+def random_penalties(seed):
+    """Weighted hinges of maxima and minima, against a linear or a concave term."""
+    rng, nodes, output = random.Random(seed), [], {}
+    for index in range(rng.randint(4, 8)):
+        forms = [random_form(rng, 2, 1) | {"x2": rng.choice([0, 0, 0, 1])} for _ in range(2)]
+        nodes.append({"name": f"m{index}", rng.choice(["max", "max", "min"]): [0, *forms]})
+        gap = {"x2": rng.randint(1, 2), f"m{index}": -1}
+        nodes.append({"name": f"h{index}", rng.choice(["relu", "relu", "relu", "abs"]): gap})
+        output[f"h{index}"] = Fraction(rng.randint(1, 6), 4)
+    nodes += [{"name": "back", "relu": {"x2": -1}}, {"name": "size", "abs": "x2"}]
+    output |= {"back": rng.choice([1, 9]), rng.choice(["x2", "x2", "size"]): -rng.randint(1, 4)}
+    problem = sat2stat.Graph(3, nodes, output)
+    return problem.abs_linear() if seed % 4 == 0 else problem
 
 
 def test_the_relaxation_alone_decides_convex_functions():
@@ -155,16 +188,41 @@ def test_fans_agree_with_z3_on_both_sides():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"spelling": "max"}, {"levels": (1, 2, "3/2")}, {"floor": ()}, {"rest": "-3/2"}],
+    [
+        {},
+        {"spelling": "max"},
+        {"levels": (1, 2, "3/2")},
+        {"floor": ()},
+        {"rest": "-3/2"},
+        {"rest": "-5/2", "levels": (1, 3, "3/2")},
+        {"rest": "-1"},
+        {"rest": "-2"},
+        {"rest": 0},
+    ],
     ids=str,
 )
 def test_sums_of_hinges_agree_with_z3(options):
     verdicts = []
-    for seed in range(8):
-        problem = hinges(random_ksat(3, seed, ratio=2 + seed % 3, width=2), **options)
+    for seed in range(4):
+        problem = hinges(random_ksat(3, seed, ratio=1 + seed, width=2), **options)
         verdicts.append(certified(problem, engine="search:clauses").verdict)
         assert verdicts[-1] == z3_verdict(problem)
-    assert "not-stationary" in verdicts
+    assert ("not-stationary" in verdicts) == (options.get("rest") != 0)
+
+
+def test_random_penalties_agree_with_z3():
+    verdicts = []
+    for problem in map(random_penalties, range(25)):
+        verdicts.append(certified(problem, engine="search:clauses").verdict)
+        assert verdicts[-1] == z3_verdict(problem)
+    assert 3 < verdicts.count("stationary") < 22
+
+
+@pytest.mark.parametrize("allowed", [0, 1, 2])
+def test_light_hinges_count_the_false_clauses(allowed):
+    cnf = sat2stat.Cnf([*random_ksat(8, 0, ratio=2).clauses, [9], [-9], [10], [-10]], 10)
+    result = certified(hinges(cnf, rest=-allowed - Fraction(1, 2)), engine="search:clauses")
+    assert result.verdict == ("not-stationary" if allowed == 2 else "stationary")
 
 
 def test_hinges_of_a_formula_need_no_lemma_from_an_lp(caplog):

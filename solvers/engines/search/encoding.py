@@ -17,7 +17,7 @@ import numpy as np
 from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.peel import NO_NODE, ROOT, Goals
 from solvers.engines.search.signs import sign_clauses
-from solvers.engines.search.terms import prove_bounds
+from solvers.engines.search.terms import Bounds
 from solvers.exact.linalg import Span, express
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
@@ -50,8 +50,9 @@ class Encoding:
 
         booleans = self._number_switches(np.flatnonzero(is_leaf | goals.is_flat))
         if goals.terms is not None:
-            *atoms, rest = prove_bounds(ledger, goals.terms, deadline)
-            self.literals.update(enumerate(atoms, ROOT + 1))
+            bounds = Bounds(ledger, goals.terms, deadline)
+            self.literals.update(enumerate(bounds.atoms, ROOT + 1))
+            self._pending += [goal for goal in self.literals if not goals.is_fact[goal]]
         flat_facts = np.flatnonzero(goals.is_fact & goals.is_flat & is_leaf)
         self._read = sign_clauses(self._model, goals.forms.take(flat_facts))
         self._clause_goals = flat_facts[self._read.goals]
@@ -74,7 +75,7 @@ class Encoding:
         if goals.terms is None:
             self._exclude_opposites()
         else:
-            self._exclude_across(goals.terms.rest, ("atom", rest, 0))
+            self._exclude_across(goals.terms.rest, bounds.rest)
 
     @property
     def leaves(self) -> list[int]:

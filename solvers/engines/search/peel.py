@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.engines.search.terms import Terms, nonnegative_terms
+from solvers.engines.search.terms import MOST_FAILURES, Terms, multiple_of, nonnegative_terms
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, ratio, scaled
 from solvers.kernel.integers import Indices, Integers, reduce_runs
@@ -86,15 +86,39 @@ class _Split(NamedTuple):
 def peel(model: Model, deadline: Deadline) -> Goals:
     goals = _peel(model, None, deadline)
     is_stuck = goals.node[ROOT] == NO_NODE and not goals.is_flat[ROOT]
-    if is_stuck and (terms := nonnegative_terms(model, deadline)) is not None:
-        return _peel(model, terms, deadline)
-    return goals
+    if not is_stuck or (terms := nonnegative_terms(model, deadline)) is None:
+        return goals
+    goals = _peel(model, terms, deadline)
+    shares = [_share(goals, goal, terms.rest) for goal in range(1, len(terms.terms) + 1)]
+    if min(shares) == 1:
+        return goals
+    weighed = [term._replace(share=s) for term, s in zip(terms.terms, shares, strict=True)]
+    return _peel(model, terms._replace(terms=weighed), deadline)
+
+
+def _share(goals: Goals, goal: int, rest: Form) -> Q:
+    """The share of -rest at which the term of a goal levels off; 1 if it is not light.
+
+    On a piece where the term is -s rest, the goal rest + term < 0 peels to (1 - s) rest < 0.
+    """
+    shares, pending, seen = [], [(goal, ONE)], {goal}
+    for parent, scale in pending:
+        for edge in goals.edges(parent):
+            child, factor = goals.child.item(edge), scale * goals.factor(edge)
+            if (multiple := multiple_of(goals.form(child), rest)) is not None:
+                shares.append(1 - factor * multiple)
+            elif child not in seen:
+                seen.add(child)
+                pending.append((child, factor))
+    share = max(shares, default=ONE)
+    return share if share * MOST_FAILURES >= 1 and share < 1 else ONE
 
 
 def _peel(model: Model, terms: Terms | None, deadline: Deadline) -> Goals:
-    given = [] if terms is None else terms.bounded
+    given = [] if terms is None else terms.goals()
     peeler = _Peeler(model, given)
-    is_fact, reason = np.ones(1 + len(given), bool), np.full(1 + len(given), -1)
+    is_fact = np.array([True, *(term.share == 1 for term in (terms.terms if terms else ()))])
+    reason = np.full(len(is_fact), -1)
     columns, edges = [], 0
     while len(wave := peeler.waves[-1]):
         deadline.check()

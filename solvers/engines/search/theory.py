@@ -10,12 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from solvers.backends.highs import Mask
+from solvers.engines.epigraph import Epigraph
 from solvers.engines.farkas import RowSystem
 from solvers.engines.ledger import Ledger
 from solvers.engines.search.encoding import Encoding
+from solvers.engines.search.peel import ROOT
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form
+from solvers.kernel.forms import Form, dot
+from solvers.kernel.model import ModelBuilder, arms
 
 
 class Theory:
@@ -24,6 +28,7 @@ class Theory:
     def __init__(self, ledger: Ledger, encoding: Encoding, deadline: Deadline) -> None:
         self._ledger = ledger
         self._encoding = encoding
+        self._deadline, self._checks = deadline, 0
         self._concave_under: dict[int, list[int]] = {}
         model = ledger.model
         goals = encoding.goals
@@ -46,6 +51,11 @@ class Theory:
     def check(self, chosen: Sequence[int], true: set[int]) -> Form | None:
         """A descent direction; or None, with a lemma that the assignment violates."""
         ledger = self._ledger
+        self._checks += 1
+        # A guess teaches the SAT solver nothing, so guesses become ever rarer.
+        may_guess = self._encoding.goals.terms is not None and self._checks.bit_count() == 1
+        if may_guess and (guess := self._guess(true)) is not None:
+            return guess
         leaves = [*self._encoding.fact_leaves.tolist(), *chosen]
         literals = [0, *(self._encoding.literals[leaf] for leaf in leaves)]
         for node in set[int]().union(*map(self._concave, leaves)):
@@ -54,13 +64,41 @@ class Theory:
                 literals.append(switch if switch in true else -switch)
             else:
                 literals.append(next(-atom for atom in ledger.arm_atoms(node) if -atom in true))
-        holds = np.zeros(2 * len(ledger.booleans) + 1, bool)
-        holds[literals] = True
-        weights, direction = self._system.decide(holds[self._system.conditions])
+        weights, direction = self._system.decide(self._active(literals))
         if weights is None:
             return direction
         ledger.prove(weights)
         return None
+
+    def _guess(self, true: set[int]) -> Form | None:
+        """Find a point where the true linear leaves hold, and seek descent under its arms.
+
+        The bounded terms of a sum leave many of its arms open, and a point chooses them alike.
+        """
+        encoding, ledger, model = self._encoding, self._ledger, self._ledger.model
+        linear = encoding.linear_among(np.array(encoding.leaves, np.int64)).tolist()
+        forms = [encoding.goals.form(leaf) for leaf in linear if encoding.literals[leaf] in true]
+        if len(forms) < 2:
+            return None
+        builder = ModelBuilder(model.dimension)
+        _, point = Epigraph(builder.model(builder.maximum(forms)), self._deadline).decide()
+        if point is None:
+            return None
+        values, literals = model.values(point), [0]
+        for node in self._concave(ROOT):
+            arm = [dot(form, values) for form in arms(model.nodes[node])].index(values[node])
+            if node in ledger.switches:
+                literals.append(-ledger.switches[node] if arm else ledger.switches[node])
+            else:
+                literals.append(-ledger.arm_atoms(node)[arm])
+        if self._system.refute(self._active(literals)) is not None:
+            return None
+        return self._system.descent()
+
+    def _active(self, literals: list[int]) -> Mask:
+        holds = np.zeros(2 * len(self._ledger.booleans) + 1, bool)
+        holds[literals] = True
+        return holds[self._system.conditions]
 
     def _concave(self, leaf: int) -> list[int]:
         if leaf not in self._concave_under:
