@@ -69,7 +69,7 @@ class Network:
         weights, ancestors = np.zeros((goal + 1, goal), object), np.zeros((goal + 1, goal), bool)
         depths = np.zeros(goal, np.int64)
         for k in range(dimension, goal + 1):
-            cited, factor = list(forms[k]), GRID / scales[k]
+            cited, factor = list(forms[k]), Q(GRID) / scales[k]
             weights[k, cited] = [int(c * scales[i] * factor // 1) for i, c in forms[k].items()]
             ancestors[k] = ancestors[cited].any(axis=0)
             ancestors[k, cited] = True

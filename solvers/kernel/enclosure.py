@@ -1,7 +1,7 @@
 """The bounds of `docs/rules/boxes.md`, for many cases at once. Search and checker share them.
 
-All numbers are integers, and all arrays have a column for each case. The same code runs on
-Python's integers and, far faster, on doubles. Sums and products of doubles are exact, in any
+All numbers are multiples of 1/GRID, and all arrays have a column for each case. The same code runs
+on exact numbers and, far faster, on doubles. Sums and products of doubles are exact, in any
 order, while they stay below 2^53, and so is the floor of a quotient. `is_exact` marks the cases
 in which they provably did; the results for the others mean nothing.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel.boxes import GRID, HINT_GRID, Network
+from solvers.kernel.rational import Q
 
 Table: TypeAlias = NDArray[Any]
 
@@ -22,15 +23,30 @@ _CELLS = 1 << 17  # in the multipliers of one sweep, so that they stay in the pr
 
 
 def _floor(above: Table, below: Table | int) -> Table:
-    if above.dtype == object:
-        return above // below
-    quotient: Table = above / below
-    return np.floor(quotient, out=quotient)
+    return above // below if above.dtype == object else _round_down(above / below)
+
+
+def _per_grid(table: Table) -> Table:
+    """An exact quotient. Dividing a small factor saves dividing a large product."""
+    quotient: Table = table * (Q(1, GRID) if table.dtype == object else 1 / GRID)
+    return quotient
+
+
+def _round_down(table: Table) -> Table:
+    """In place."""
+    if table.dtype == object:
+        table //= 1
+    else:
+        np.floor(table, out=table)
+    return table
 
 
 def _weighted(factors: Table, table: Table) -> Table:
     """Sum over the symbols; `factors` has symbols, targets and cases, and `table` no targets."""
-    total: Table = np.einsum("stc,sc->tc", factors, table)
+    is_shared = factors.shape[2] == 1
+    total: Table = (
+        factors[:, :, 0].T @ table if is_shared else np.einsum("stc,sc->tc", factors, table)
+    )
     return total
 
 
@@ -48,6 +64,8 @@ class Enclosure:
         variables = slice(network.dimension)
         self.low[variables], self.high[variables] = low.astype(np.int64), high.astype(np.int64)
         self._sizes[variables] = np.maximum(-self.low[variables], self.high[variables])
+        self.widths = self.high - self.low
+        """Of the intervals before any sign cuts them; only the search asks."""
         self.is_exact = np.ones(signs.shape[1], bool)
         with np.errstate(all="ignore"):
             for depth in range(len(network.layers)):
@@ -67,6 +85,7 @@ class Enclosure:
             cases = slice(first, first + step)
             bounds[:, cases], _ = self._bound(targets, depth, cases, reach[:, cases], self.below)
         low, high, signs = bounds[: len(weights)], -bounds[len(weights) :], self.signs[layer]
+        self.widths[layer] = high - low
         low = np.where(signs > 0, np.maximum(low, 0), low)
         high = np.where(signs < 0, np.minimum(high, 0), high)
         below = np.where(low + high >= 0, GRID, -GRID).astype(low.dtype)
@@ -76,7 +95,8 @@ class Enclosure:
         self.low[layer], self.high[layer], self.lift[layer] = low, high, -_floor(gap, GRID)
         self.below[layer], self.above[layer] = below, above
         self._sizes[layer] = np.maximum(np.abs(low), np.abs(high))
-        self.is_exact &= (2 * GRID * self._sizes[layer] < _EXACT).all(axis=0)
+        if low.dtype != object:
+            self.is_exact &= (2 * GRID * self._sizes[layer] < _EXACT).all(axis=0)
 
     def goal_bound(self, hints: Table) -> tuple[Table, Table]:
         """The lower bound on the goal, and how much of it was given up for rounding."""
@@ -111,26 +131,32 @@ class Enclosure:
         multipliers = np.empty((stop, *reach.shape), targets.dtype)
 
         def coefficients(rows: slice) -> Table:
+            own = targets.T[rows, :, None]
             if rows.stop == stop:
-                return np.broadcast_to(targets.T[rows, :, None], multipliers[rows].shape)
+                return own
             later = multipliers[rows.stop :].reshape(stop - rows.stop, -1)
-            sums = _floor(network.weights[rows.stop : stop, rows].T @ later, GRID)
+            sums = _round_down(_per_grid(network.weights[rows.stop : stop, rows].T) @ later)
             shaped: Table = sums.reshape(len(sums), count, -1)
-            shaped += targets.T[rows, :, None]
+            shaped += own
             return shaped
 
         lifts, mass = np.zeros_like(reach), np.full_like(reach, GRID)
         for layer in reversed(network.layers[:depth]):
-            a, slopes = coefficients(layer), below[layer, None, cases]
+            a, m = coefficients(layer), multipliers[layer]
+            lower, upper = _per_grid(below[layer, cases]), _per_grid(self.above[layer, cases])
             negative = np.minimum(a, 0)
             lifts += _weighted(negative, self.lift[layer, cases])
-            negative *= self.above[layer, None, cases] - slopes
-            negative += a * slopes
-            m = _floor(negative, GRID)
+            if layer.stop == stop:  # a is the same in all cases, so one product does it
+                parts = np.concatenate([a - negative, negative], axis=2)
+                np.matmul(parts, np.stack([lower, upper], axis=1), out=m)
+            else:
+                np.multiply(a, lower[:, None], out=m)
+                negative *= (upper - lower)[:, None]
+                m += negative
+            _round_down(m)
             if push is not None:
                 m -= push[layer, None, cases]
-            multipliers[layer] = m
-            mass += np.abs(m, out=m).sum(axis=0)
+            mass += np.abs(m).sum(axis=0)
         variables = slice(0, network.dimension)
         a, low, high = (
             coefficients(variables),

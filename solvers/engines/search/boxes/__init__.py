@@ -27,6 +27,7 @@ _MOST_LAYERS = 64  # a step costs their square, however few its cases
 _SUITED_VARIABLES = 12  # up to here, this is usually the best route for a hard block
 _SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 10
 _LOCAL_SHARE = 0.1  # of the work, for local search
+_CELLS, _LAST_CELLS = 4, 24  # that a local search visits; more in the one before giving up
 _JOB_WORK, _JOBS_PER_WORKER = 200_000, 4
 
 
@@ -55,11 +56,12 @@ def _search(attempt: Attempt) -> Search:
     for work in _steps(search, attempt.crew):
         attempt.counters["cases"] += search.cases
         search.cases = 0
-        is_due = local_work + local.work <= _LOCAL_SHARE * search.work
+        is_due = local_work + _CELLS * local.cell_work <= _LOCAL_SHARE * search.work
         if search.point is not None and (is_due or search.is_stuck or search.lowest < 0):
             point, search.point = search.point, None
-            local_work += local.work
-            if direction := (yield from local.descend(point, attempt.deadline)):
+            cells = _LAST_CELLS if search.is_stuck else _CELLS
+            local_work += cells * local.cell_work
+            if direction := (yield from local.descend(point, cells, attempt.deadline)):
                 return Descent(direction)
         if search.is_stuck:
             return GaveUp()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from solvers.engines.search.boxes.relaxation import relax
 from solvers.kernel.boxes import GRID, Network
 from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
 
-_STEP_WORK = 15_000
-_MOST_CASES = 512
+_STEP_WORK = 15_000  # for the cases of one step, which must not keep other routes waiting
+_FEWEST_CASES, _MOST_CASES = 8, 512  # in a batch; more would leave the processor's cache
 
 
 class Cases(NamedTuple):
@@ -127,7 +128,7 @@ class Branching:
 
     def _look(self, cases: Cases, bounds: Table, charges: Table) -> None:
         """Evaluate the goal at the cases' points."""
-        points = np.nan_to_num(cases.points).astype(np.float64)
+        points = cases.points.astype(np.float64)
         heights = evaluate(self.network, points)[-1]
         is_flat = (heights < 2 * charges) & (bounds > -4 * charges)
         is_tiny = (cases.high - cases.low).max(axis=0) <= 1
@@ -166,7 +167,7 @@ def evaluate(network: Network, points: Table) -> Table:
 
 def _case_work(network: Network) -> float:
     sweeps = sum((layer.stop - layer.start) * layer.start for layer in network.layers)
-    return 0.2 * network.size + sweeps * (0.006 + 0.00002 * network.size)
+    return 0.3 * network.size + sweeps * (0.006 + 0.00002 * network.size)
 
 
 def step_work(network: Network, cases: int) -> float:
@@ -175,7 +176,7 @@ def step_work(network: Network, cases: int) -> float:
 
 
 def batch_size(network: Network) -> int:
-    return int(np.clip(_STEP_WORK / _case_work(network), 8, _MOST_CASES))
+    return int(np.clip(_STEP_WORK / _case_work(network), _FEWEST_CASES, _MOST_CASES))
 
 
 def _leaves(network: Network, hints: Table) -> list[str]:
@@ -185,4 +186,4 @@ def _leaves(network: Network, hints: Table) -> list[str]:
         map(str, np.column_stack([switches, by_number[leaves, switches]]).ravel().tolist())
     )
     starts = (2 * np.searchsorted(leaves, np.arange(len(by_number) + 1))).tolist()
-    return [" ".join(words[first:stop]) for first, stop in zip(starts, starts[1:], strict=False)]
+    return [" ".join(words[first:stop]) for first, stop in pairwise(starts)]

@@ -17,7 +17,6 @@ from solvers.kernel.forms import Form, primitive
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q
 
-_CELLS = 4  # that one search visits
 _NEGLIGIBLE = 1e-10  # for values whose typical size is 1
 
 
@@ -31,17 +30,19 @@ class LocalSearch:
         for k, form in enumerate(forms):
             weights[k, list(form)] = [float(c * scales[i] / scales[k]) for i, c in form.items()]
         self._weights = weights[np.ix_(np.append(network.numbers, network.size), network.numbers)]
-        self._cell_work = 1000 + 3 * network.size * network.dimension
-        self.work = _CELLS * self._cell_work
-        """The most that one search costs."""
+        self.cell_work = 1000 + 3 * network.size * network.dimension
+        self._random = np.random.default_rng(0)
 
-    def descend(self, point: Floats, deadline: Deadline) -> Generator[float, None, Form | None]:
+    def descend(
+        self, point: Floats, cells: int, deadline: Deadline
+    ) -> Generator[float, None, Form | None]:
+        """A direction of descent, if one turns up in so many cells."""
         signs = np.zeros(self._network.size)
-        for _ in range(_CELLS):
-            signs, slopes = self._cell(point, -signs)
+        for _ in range(cells):
+            signs, slopes = self._cell(point, self._random.choice([-1, -1, 1], len(signs)) * signs)
             if slopes[-1] @ point < -_NEGLIGIBLE and (direction := self._exact(point)):
                 return direction
-            yield self._cell_work
+            yield self.cell_work
             lowest = self._lowest_in_cell(point, signs, slopes, deadline)
             point = point if lowest is None else lowest
             if slopes[-1] @ point < _NEGLIGIBLE and (direction := self._exact(point)):

@@ -13,7 +13,13 @@ import numpy as np
 from solvers.kernel.boxes import GRID, HINT_GRID, Network
 from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
 
-T = dict(it=15, tau=1.0, sa=1.0, sb=0.4, kappa=0.65, mix=0.1, early=1.0)
+# Chosen on random networks. Larger steps for the pushes make them oscillate.
+_ITERATIONS = 15  # few, since each case starts from its parent's solution
+_POINT_STEP, _SLOPE_STEP, _PUSH_STEP = 2.5, 0.5, 0.3
+_MOST_PUSH = 16  # large enough to close a case whose signs contradict one another
+_AT_POINT = 0.1  # how much a chord's error at the optimum counts, beside its largest error
+_HALVING_GAIN = 4  # over the dimension: the worth of halving a variable, beside splitting a kink
+_TIE_BREAK = 1e-6  # with no error to remove, the widest variable is halved
 _TINY = np.float32(1e-12)
 
 
@@ -46,7 +52,7 @@ class _Programs:
         self._low, self._high = single(cases.low), single(cases.high)
         self._below, self._above = single(cases.below), single(cases.above)
         self._lift, self._signs = single(cases.lift), cases.signs.astype(np.float32)
-        self._radius = np.maximum(self._high - self._low, 0) / 2
+        self._radius = np.maximum(single(cases.widths), 0) / 2
         self._is_open = (cases.signs == 0) & (cases.low < 0) & (cases.high > 0)
         self._is_open[self._variables] = False
         self._open = self._is_open.astype(np.float32)
@@ -93,10 +99,9 @@ class _Programs:
         stakes = np.abs(self._adjoints) * radius * (self._open + has_sign)
         stake = stakes.sum(axis=0) / rows.stop + _TINY
         width = np.maximum(radius, 1 / GRID)
-        dual_step = (T["sa"] * self._open - T["sb"] * self._signs * stake / width) / width
-        primal_step = T["tau"] * radius[rows] ** 2 / stake
-        mean = points
-        for _ in range(int(T["it"])):
+        dual_step = (_SLOPE_STEP * self._open - _PUSH_STEP * self._signs * stake / width) / width
+        primal_step = _POINT_STEP * radius[rows] ** 2 / stake
+        for _ in range(_ITERATIONS):
             moved = np.minimum(np.maximum(points - primal_step * self._adjoints[rows], low), high)
             self._forward(2 * moved - points)
             points, multipliers = moved, multipliers + dual_step * self._switches
@@ -104,7 +109,7 @@ class _Programs:
             bound = self._backward(multipliers)
             best = np.where(bound > highest, multipliers, best)
             highest = np.fmax(highest, bound)
-        return best, points
+        return best, np.nan_to_num(points)
 
     def hints(self, multipliers: Table) -> Table:
         """The multipliers that differ from the rule's own, after `splits` has chosen the lines."""
@@ -118,7 +123,8 @@ class _Programs:
         self._forward(points)
         rows, concave = self._variables, np.maximum(-self._adjoints, 0) * self._open
         at_point = np.maximum(self._values - np.abs(self._switches), 0)
-        errors = concave * (T["mix"] * at_point + (1 - T["mix"]) * self._lift)
+        errors = concave * (_AT_POINT * at_point + (1 - _AT_POINT) * self._lift)
+        # A switch's error is shared among the variables as they add to its range.
         spans = np.zeros((len(errors), *points.shape), np.float32)
         spans[rows] = np.eye(rows.stop, dtype=np.float32)[:, :, None] * self._radius[rows]
         shares = np.zeros_like(points)
@@ -128,21 +134,7 @@ class _Programs:
             np.multiply(span, self._above[layer, None], out=spans[layer])
             np.abs(span, out=span)
             shares += np.einsum("svc,sc->vc", span, errors[layer] / (span.sum(axis=1) + _TINY))
-        if T["early"]:
-            for layer in reversed(self._layers):
-                later = slice(layer.stop, len(errors))
-                errors[layer] += (
-                    T["early"]
-                    * self._lift[layer]
-                    * self._open[layer]
-                    * (
-                        np.abs(self._transposed[layer, later])
-                        @ (errors[later] / (2 * self._radius[later] + _TINY))
-                    )
-                )
-        errors[rows] = T["kappa"] * shares + 1e-6 * self._radius[rows]
+        errors[rows] = _HALVING_GAIN / rows.stop * shares + _TIE_BREAK * self._radius[rows]
+        errors[rows] -= self._radius[rows] * GRID < 1  # too narrow to halve
         splits: Table = np.nan_to_num(errors).argmax(axis=0)
         return splits
-
-
-_MOST_PUSH = 16
