@@ -178,7 +178,7 @@ def test_a_large_proof_gets_an_outline():
 
 def test_symbols_that_cancel_are_not_printed():
     problem = triangle()
-    certificate = sat2stat.test(problem, certificate=True).certificate
+    certificate = sat2stat.test(problem, engine="enumerate", certificate=True).certificate
     stray = {99: Q(1)}
     (part,) = certificate.upper.proof.parts
     number = len(part.booleans) + 1
