@@ -20,12 +20,14 @@ from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.relaxed_gradients import supported
 from stationarity.problems.notions import Notion
 
-_FEW_VARIABLES = 16  # up to here Wolfe's exact method is quick, and also names Clarke's pieces
+# Within both, Wolfe's exact method is quick, and it also names Clarke's pieces.
+_FEW_VARIABLES, _FEW_NONZEROS = 16, 1000
 _GRID = 2**40  # a direction rounded to this settles all but the closest thresholds
 
 
 def suits(block: Model) -> bool:
-    return bool(block.nodes) and len(block.variables()) > _FEW_VARIABLES and is_convex(block)
+    is_large = block.nonzeros() > _FEW_NONZEROS or len(block.variables()) > _FEW_VARIABLES
+    return is_large and bool(block.nodes) and is_convex(block)
 
 
 def refine(block: Model, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:

@@ -169,6 +169,16 @@ def test_large_convex_distances_need_no_search(notion, operations, monkeypatch):
     assert result.certificate.claim.lower_sq == result.certificate.claim.upper_sq > 0
 
 
+@pytest.mark.parametrize("notion", NOTIONS)
+@pytest.mark.parametrize("other", [1, -1], ids=["convex", "concave"])
+def test_a_block_decided_by_programs_joins_one_that_is_not(notion, other, monkeypatch):
+    rows = [[1, 2, 0], [2, -1, 0], [1, 1, 0], [2, 2, 0], [0, 0, 1]]
+    problem = sat2stat.AbsLinear([9, -7, 3], [1, 1, 1, 1, other], rows)
+    expected = sat2stat.test(problem, notion=notion, distance=True).distance_sq
+    monkeypatch.setattr(convex, "_FEW_VARIABLES", 1)
+    assert certified(problem, notion=notion, distance=True).distance_sq == expected
+
+
 @pytest.mark.parametrize("route", ["relaxation", "clauses"])
 def test_a_fan_falls_without_branching(route):
     result = certified(fan(0, 6, 20, 20), engine=f"search:{route}")
