@@ -70,7 +70,7 @@ class Enclosure:
         with np.errstate(all="ignore"):
             for depth in range(len(network.layers)):
                 self._enclose(depth)
-        self.is_empty = (self.low > self.high).any(axis=0)
+        self.is_empty = self.is_exact & (self.low > self.high).any(axis=0)
 
     def _enclose(self, depth: int) -> None:
         network = self._network
@@ -113,8 +113,8 @@ class Enclosure:
         return bound[0], _floor(charge[0], GRID)
 
     def holds(self, bound: Table) -> NDArray[np.bool_]:
-        """The cases that the goal's bound closes."""
-        closed: NDArray[np.bool_] = self.is_exact & (self.is_empty | (bound >= 0))
+        """The cases that are empty, or that the goal's bound closes."""
+        closed: NDArray[np.bool_] = self.is_empty | (self.is_exact & (bound >= 0))
         return closed
 
     def _bound(

@@ -45,7 +45,7 @@ def check(model: Model, part: Boxes, deadline: Deadline) -> None:
         low, high, signs, hints = _tables(batch, exact)
         cases = Enclosure(fast, low, high, signs)
         holds = cases.holds(cases.goal_bound(hints)[0])
-        for index in np.flatnonzero(~cases.is_exact):
+        for index in np.flatnonzero(~cases.is_exact & ~holds):
             deadline.check()
             case = Enclosure(exact, low[:, [index]], high[:, [index]], signs[:, [index]])
             holds[index] = case.holds(case.goal_bound(hints[:, [index]])[0])[0]

@@ -17,6 +17,7 @@ from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
 _ITERATIONS = 15  # few, since each case starts from its parent's solution
 _POINT_STEP, _SLOPE_STEP, _PUSH_STEP = 2.5, 0.5, 0.3
 _MOST_PUSH = 16  # large enough to close a case whose signs contradict one another
+_AMPLE = 0.02  # a bound that survives rounding; pushing further only makes the numbers large
 _AT_POINT = 0.1  # how much a chord's error at the optimum counts, beside its largest error
 _HALVING_GAIN = 4  # over the dimension: the worth of halving a variable, beside splitting a kink
 _TIE_BREAK = 1e-6  # with no error to remove, the widest variable is halved
@@ -107,7 +108,7 @@ class _Programs:
             points, multipliers = moved, multipliers + dual_step * self._switches
             np.minimum(np.maximum(multipliers, floor, out=multipliers), ceiling, out=multipliers)
             bound = self._backward(multipliers)
-            best = np.where(bound > highest, multipliers, best)
+            best = np.where((bound > highest) & (highest < _AMPLE), multipliers, best)
             highest = np.fmax(highest, bound)
         return best, np.nan_to_num(points)
 
