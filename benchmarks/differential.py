@@ -1,4 +1,4 @@
-"""A seeded differential run across the engines, z3 and PySAT.
+"""A seeded differential run across the engines, each route alone, z3 and PySAT.
 
 Usage: python -m benchmarks.differential COUNT [FIRST_SEED]
 """
@@ -14,6 +14,7 @@ import z3
 
 import sat2stat
 from reductions.registry import REDUCTIONS
+from solvers.engines.search import ROUTES
 
 
 def random_formula(rng):
@@ -103,6 +104,11 @@ def function_case(rng):
         result = proved(problem, engine=engine)
         assert result.verdict == expected, engine
         assert result.direction is None or follow(steps, output, result.direction, max) < 0
+    for route in ROUTES:
+        alone = sat2stat.test(problem, engine=f"search:{route.name}", timeout=2, certificate=True)
+        assert alone.verdict in (expected, "unknown"), route.name
+        if alone.verdict != "unknown":
+            assert sat2stat.check_certificate(problem, alone.certificate), route.name
     if rng.random() < 0.2:
         assert sat2stat.test(problem, engine="milp").verdict in (expected, "unknown"), "milp"
     if len(steps) <= 4 and rng.random() < 0.3:

@@ -24,8 +24,8 @@ ROUTES = (
     relaxation.ROUTE,
     unopposed.ROUTE,
     zonotope.ROUTE,
-    cdcl.ROUTE,
     sampling.ROUTE,
+    cdcl.ROUTE,
     boxes.ROUTE,
 )
 """In the order in which they start. A new route is one file and one entry here."""

@@ -28,7 +28,8 @@ from solvers.kernel.proof import Row, Steps
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
 
-_WORK_PER_LEMMA = 300  # an assignment, an LP and its exact multipliers, on a small block
+_LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 4  # an assignment, an LP and its exact multipliers
+_FREE_LEMMAS = 60  # where this route is the best it mostly needs fewer, so they go uncharged
 _WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
 
@@ -40,6 +41,7 @@ def _search(attempt: Attempt) -> Search:
     if len(empty := np.flatnonzero(encoding.sign_clauses.lengths == 0)):
         return attempt.refuted(ledger, encoding.prove_sign_clause(empty.item(0)))
     theory: Theory | None = None
+    learnt = 0
     with _solver(attempt) as solver:
         feed = _Feed(ledger, encoding, solver, deadline)
         while True:
@@ -58,13 +60,13 @@ def _search(attempt: Attempt) -> Search:
                 direction = _realise_signs(block, encoding, chosen, true, deadline)
                 if direction is not None and block(direction) < 0:
                     return Descent(direction)
-                yield _WORK_PER_LEMMA * len(encoding.goals.forms)
                 theory = Theory(ledger, encoding, deadline)
             elif (direction := theory.check(chosen, true)) is not None:
                 return Descent(direction)
             else:
                 counters["lemmas from LPs"] += 1
-                yield _WORK_PER_LEMMA
+                if (learnt := learnt + 1) > _FREE_LEMMAS:
+                    yield _LEMMA_WORK + _LEMMA_WORK_PER_NONZERO * block.nonzeros()
 
 
 def _solver(attempt: Attempt) -> SatSolver:
