@@ -43,7 +43,8 @@ def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bound
     merged, merges = normalise(model, inquiry.deadline)
     parts = [(block, Bounds(direction=bounds.direction)) for block in blocks(merged)]
     summands = [block for block, _ in parts]
-    if notion == Notion.CLARKE and any(map(convex.suits, summands)) and is_convex(merged):
+    is_regular = notion == Notion.CLARKE and any(map(convex.suits, summands)) and is_convex(merged)
+    if is_regular:
         notion = Notion.LIMITING  # the same set, whose evidence needs no hull of many pieces
     try:
         refine_together(parts, partial(_refine, notion), inquiry, inquiry.settles)
@@ -51,6 +52,8 @@ def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bound
         _join_lower(parts, merges, bounds)
         with suppress(OutOfTime):
             _join_upper(model, merges, notion, [part for _, part in parts], inquiry, bounds)
+        if is_regular and bounds.subgradient is not None and not bounds.pieces:
+            bounds.pieces = ((ONE, {}),)
 
 
 def _refine(notion: Notion, block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
