@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
+from solvers.backends.native import interruptible
 from solvers.kernel.deadline import Deadline
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -109,15 +110,24 @@ class ElasticProgram:
         highs.changeColsBounds(self._width, np.arange(self._width, dtype=np.int32), lower, upper)
         for row, level in enumerate(target.tolist()):
             highs.changeRowBounds(row, level, level)
-        if self._squared:  # the active-set method cannot resume, so it gets all the time at once
+        if not self._squared:
+            _run_in_slices(highs, deadline, is_large=True)
+            return self._solution()
+
+        def run() -> tuple[Floats, Floats] | None:
             highs.setOptionValue("time_limit", highs.getRunTime() + deadline.remaining())
             highs.run()
-            deadline.check()
-        else:
-            _run_in_slices(highs, deadline, is_large=True)
-        if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return self._solution()
+
+        # The active-set method cannot resume, so it gets all the time at once.
+        found = interruptible(run, highs.getNumCol() ** 3, deadline)
+        deadline.check()
+        return found
+
+    def _solution(self) -> tuple[Floats, Floats] | None:
+        if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None
-        solution = highs.getSolution()
+        solution = self._highs.getSolution()
         return np.array(solution.col_value)[: self._width], np.array(solution.row_dual)
 
 

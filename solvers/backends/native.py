@@ -1,4 +1,4 @@
-"""Long calls into FLINT, which neither a deadline nor Ctrl-C can interrupt.
+"""Long native calls, such as those into FLINT, which neither a deadline nor Ctrl-C can interrupt.
 
 Such a call runs in a forked child. The parent waits, stays responsive, and kills the child when
 it must stop. If the library aborts for lack of memory, only the child dies.
