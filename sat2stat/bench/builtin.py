@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from sat2stat.bench.peers import PEERS, run_peer
+from sat2stat.bench.peers import ALL_PEERS, run_peer
 from solvers.engines import ENGINES, load_engine
 from stationarity.problems import Problem
 
@@ -36,7 +36,7 @@ def _heuristic(name: str) -> Tester:
 
 BUILTIN: dict[str, Callable[[], Tester]] = {
     **{name: partial(_engine, name) for name in ENGINES},
-    **{name: partial(_peer, name) for name in PEERS},
+    **{name: partial(_peer, name) for name in ALL_PEERS},
     "gradient-norm": partial(_heuristic, "gradient_norm"),
     "gradient-sampling": partial(_heuristic, "gradient_sampling"),
 }
