@@ -20,6 +20,17 @@ NO_HINT = -(2**31)
 
 _EXACT = 2**53
 _CELLS = 1 << 17  # in the multipliers of one sweep, so that they stay in the processor's cache
+_ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS keeps a product on one thread
+_FEWEST_COLUMNS = 16
+
+
+def product(left: Table, right: Table, out: Table | None = None) -> Table:
+    """left @ right, in pieces. At these sizes threads gain nothing, and stall on a busy machine."""
+    out = np.empty((len(left), right.shape[1]), right.dtype) if out is None else out
+    step = max(_FEWEST_COLUMNS, _ONE_THREAD // max(1, left.size))
+    for first in range(0, right.shape[1], step):
+        np.matmul(left, right[:, first : first + step], out=out[:, first : first + step])
+    return out
 
 
 def _floor(above: Table, below: Table | int) -> Table:
@@ -45,7 +56,7 @@ def _weighted(factors: Table, table: Table) -> Table:
     """Sum over the symbols; `factors` has symbols, targets and cases, and `table` no targets."""
     is_shared = factors.shape[2] == 1
     total: Table = (
-        factors[:, :, 0].T @ table if is_shared else np.einsum("stc,sc->tc", factors, table)
+        product(factors[:, :, 0].T, table) if is_shared else np.einsum("stc,sc->tc", factors, table)
     )
     return total
 
@@ -77,10 +88,10 @@ class Enclosure:
         layer = network.layers[depth]
         weights = network.weights[layer, : layer.start]
         targets = np.concatenate([weights, -weights])
-        reach = network.ancestors[layer, : layer.start] @ self._sizes[: layer.start]
+        reach = product(network.ancestors[layer, : layer.start], self._sizes[: layer.start])
         reach = np.concatenate([reach, reach])
         bounds = np.empty_like(reach)
-        step = max(16, _CELLS // max(1, targets.size))
+        step = max(_FEWEST_COLUMNS, _CELLS // max(1, targets.size))
         for first in range(0, reach.shape[1], step):
             cases = slice(first, first + step)
             bounds[:, cases], _ = self._bound(targets, depth, cases, reach[:, cases], self.below)
@@ -135,7 +146,7 @@ class Enclosure:
             if rows.stop == stop:
                 return own
             later = multipliers[rows.stop :].reshape(stop - rows.stop, -1)
-            sums = _round_down(_per_grid(network.weights[rows.stop : stop, rows].T) @ later)
+            sums = _round_down(product(_per_grid(network.weights[rows.stop : stop, rows].T), later))
             shaped: Table = sums.reshape(len(sums), count, -1)
             shaped += own
             return shaped

@@ -25,7 +25,7 @@ _MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
 _MOST_SYMBOLS = 600  # a case costs their square, and more
 _MOST_LAYERS = 64  # a step costs their square, however few its cases
 _SUITED_VARIABLES = 12  # up to here, this is usually the best route for a hard block
-_SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 10
+_SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 5  # told before it is done, to wait its turn
 _LOCAL_SHARE = 0.1  # of the work, for local search
 _CELLS, _LAST_CELLS = 4, 24  # that a local search visits; more in the one before giving up
 _JOB_WORK, _JOBS_PER_WORKER = 200_000, 4
@@ -47,13 +47,16 @@ def _search(attempt: Attempt) -> Search:
     block, dimension = attempt.block, len(attempt.block.variables())
     yield _SET_UP_WORK + _WORK_PER_NONZERO * block.nonzeros()
     forms = numbered_forms(block)
+    yield _WORK_PER_NONZERO * sum(map(len, forms))  # maxima fill in
     scales = choose_scales(forms, dimension)
     network = Network.of(forms, dimension, scales).in_doubles()
     if len(network.layers) > _MOST_LAYERS:
         return GaveUp()
     local, local_work = LocalSearch(block, forms, scales, network), 0.0
     search = Branching(network, [Cases.faces(network)], attempt.prove)
-    for work in _steps(search, attempt.crew):
+    steps = _steps(search, attempt.crew)
+    while True:
+        work = next(steps)
         attempt.counters["cases"] += search.cases
         search.cases = 0
         is_due = local_work + _CELLS * local.cell_work <= _LOCAL_SHARE * search.work
@@ -70,7 +73,6 @@ def _search(attempt: Attempt) -> Search:
             part = Boxes(block.output, scales, tree)
             return NoDescent(Proof((), (part,)) if attempt.prove else None)
         yield work
-    raise AssertionError("the steps never end")
 
 
 def _steps(search: Branching, crew: Crew) -> Iterator[float]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.engines.search.boxes.relaxation import relax
 from solvers.kernel.boxes import GRID, Network
-from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
+from solvers.kernel.enclosure import NO_HINT, Enclosure, Table, product
 
 _STEP_WORK = 15_000  # for the cases of one step, which must not keep other routes waiting
 _FEWEST_CASES, _MOST_CASES = 8, 512  # in a batch; more would leave the processor's cache
@@ -129,7 +129,7 @@ class Branching:
     def _look(self, cases: Cases, bounds: Table, charges: Table) -> None:
         """Evaluate the goal at the cases' points."""
         points = cases.points.astype(np.float64)
-        heights = evaluate(self.network, points)[-1]
+        heights = _evaluate(self.network, points)
         is_flat = (heights < 2 * charges) & (bounds > -4 * charges)
         is_tiny = (cases.high - cases.low).max(axis=0) <= 1
         self.is_stuck |= bool((is_flat | is_tiny).any())
@@ -155,14 +155,14 @@ class Branching:
         self.stack.append(halves)
 
 
-def evaluate(network: Network, points: Table) -> Table:
-    """All switches and then the goal, in floats, with a column for each point."""
+def _evaluate(network: Network, points: Table) -> Table:
+    """The goal in floats, at each column of `points`."""
     weights, values = network.weights / GRID, np.zeros((network.size, points.shape[1]))
     values[: network.dimension] = points
     for layer in network.layers:
-        values[layer] = np.abs(weights[layer, : layer.start] @ values[: layer.start])
-    switches: Table = weights @ values
-    return switches
+        values[layer] = np.abs(product(weights[layer, : layer.start], values[: layer.start]))
+    heights: Table = product(weights[-1:], values)[0]
+    return heights
 
 
 def _case_work(network: Network) -> float:

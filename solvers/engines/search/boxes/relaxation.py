@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernel.boxes import GRID, HINT_GRID, Network
-from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
+from solvers.kernel.enclosure import NO_HINT, Enclosure, Table, product
 
 # Chosen on random networks. Larger steps for the pushes make them oscillate.
 _ITERATIONS = 15  # few, since each case starts from its parent's solution
@@ -69,14 +69,15 @@ class _Programs:
         towards_above = self._above - below
         for layer in reversed(self._layers):
             adjoint = self._adjoints[layer]
-            np.matmul(self._transposed[layer, layer.stop :], self._pulls[layer.stop :], out=adjoint)
+            product(self._transposed[layer, layer.stop :], self._pulls[layer.stop :], out=adjoint)
             is_concave = (adjoint < 0).astype(np.float32)
             np.multiply(is_concave, self._lift[layer], out=self._lifts[layer])
             is_concave *= towards_above[layer]
             slope = np.add(is_concave, below[layer], out=self._slopes[layer])
             np.subtract(adjoint * slope, push[layer], out=self._pulls[layer])
         rows = self._variables
-        self._adjoints[rows] = cost = self._transposed[rows, rows.stop :] @ self._pulls[rows.stop :]
+        cost = product(self._transposed[rows, rows.stop :], self._pulls[rows.stop :])
+        self._adjoints[rows] = cost
         linear = np.minimum(cost * self._low[rows], cost * self._high[rows]).sum(axis=0)
         bound: Table = linear + np.einsum("sc,sc->c", self._adjoints, self._lifts)
         return bound
@@ -86,7 +87,7 @@ class _Programs:
         self._values[self._variables] = points
         for layer in self._layers:
             switch, before = self._switches[layer], slice(layer.start)
-            np.matmul(self._weights[layer, before], self._values[before], out=switch)
+            product(self._weights[layer, before], self._values[before], out=switch)
             np.add(switch * self._slopes[layer], self._lifts[layer], out=self._values[layer])
 
     def solve(self, start: Table, points: Table) -> tuple[Table, Table]:
@@ -131,7 +132,7 @@ class _Programs:
         shares = np.zeros_like(points)
         for layer in self._layers:
             before = spans[: layer.start].reshape(layer.start, -1)
-            span = (self._weights[layer, : layer.start] @ before).reshape(-1, *points.shape)
+            span = product(self._weights[layer, : layer.start], before).reshape(-1, *points.shape)
             np.multiply(span, self._above[layer, None], out=spans[layer])
             np.abs(span, out=span)
             shares += np.einsum("svc,sc->vc", span, errors[layer] / (span.sum(axis=1) + _TINY))
