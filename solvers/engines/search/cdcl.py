@@ -28,8 +28,9 @@ from solvers.kernel.proof import Row, Steps
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
 
-_LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 4  # an assignment, an LP and its exact multipliers
-_FREE_LEMMAS = 60  # where this route is the best it mostly needs fewer, so they go uncharged
+_LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 6  # an assignment, an LP and its exact multipliers
+# Where this route is the best, it mostly needs only a few cheap lemmas. Those go uncharged.
+_FREE_LEMMAS, _FREE_WORK = 45, 120_000
 _WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
 
@@ -65,8 +66,9 @@ def _search(attempt: Attempt) -> Search:
                 return Descent(direction)
             else:
                 counters["lemmas from LPs"] += 1
-                if (learnt := learnt + 1) > _FREE_LEMMAS:
-                    yield _LEMMA_WORK + _LEMMA_WORK_PER_NONZERO * block.nonzeros()
+                learnt, work = learnt + 1, _LEMMA_WORK + _LEMMA_WORK_PER_NONZERO * block.nonzeros()
+                if learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK:
+                    yield work
 
 
 def _solver(attempt: Attempt) -> SatSolver:
