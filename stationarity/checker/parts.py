@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
-from stationarity.checker import boxes
+from stationarity.checker import boxes, rays
 from stationarity.checker.outcome import Invalid
 
 
@@ -30,6 +30,7 @@ class Kind(Protocol):
 
 KINDS: dict[str, Kind] = {
     "boxes": boxes,
+    "rays": rays,
 }
 
 

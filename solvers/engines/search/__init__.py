@@ -10,7 +10,16 @@ from collections.abc import Sequence
 from solvers.engines import Descent, NoDescent
 from solvers.engines.crew import SOLO, Crew
 from solvers.engines.normalise import blocks, normalise
-from solvers.engines.search import boxes, cdcl, likq, relaxation, sampling, unopposed, zonotope
+from solvers.engines.search import (
+    boxes,
+    cdcl,
+    likq,
+    rays,
+    relaxation,
+    sampling,
+    unopposed,
+    zonotope,
+)
 from solvers.engines.search.route import Route
 from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
@@ -27,6 +36,7 @@ ROUTES = (
     sampling.ROUTE,
     cdcl.ROUTE,
     boxes.ROUTE,
+    rays.ROUTE,
 )
 """In the order in which they start. A new route is one file and one entry here."""
 

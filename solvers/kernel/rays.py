@@ -1,0 +1,302 @@
+"""The vectors that generate a model's cells: steps 6 and 7 of `docs/rules/rays.md`.
+
+Systems of equations are built one equation at a time, as a tree, with many branches in one array.
+Each branch holds a basis of its solutions. An equation that follows from the earlier ones ends its
+branch, so a degenerate arrangement costs less than a general one.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from solvers.kernel.cells import Cells
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form
+from solvers.kernel.heights import Heights, converted, exact_type, magnitude
+from solvers.kernel.integers import Indices, Integers, gcds, integers
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE
+
+# Work is in microseconds, roughly. It sets the sizes of batches, and never a result.
+_BATCH_WORK = 4_000
+_CALL_WORK = 150  # the fixed cost of a batch
+_PASS_WORK = 0.001  # for each entry of a pass over an array
+_PRODUCT_WORK = 0.00005  # for each multiplication inside a product of matrices
+_CUT_WORK = 0.03  # for each entry of a basis that an equation cuts
+_LONG_WORK = 0.05  # for an operation on integers beyond 64 bits
+_LONG_BITS = 400  # at this length such an operation costs twice as much
+_BATCH_ENTRIES = 2**19  # so that a batch stays in the processor's cache
+
+
+def _widened(bound: int, *arrays: Integers) -> list[Integers]:
+    return [array.astype(np.int64 if bound < 2**63 else object, copy=False) for array in arrays]
+
+
+def _narrowed(array: Integers) -> Integers:
+    return integers(array.ravel()).reshape(array.shape)
+
+
+class Ties:
+    """The pairs of rows within each group, numbered in order but never listed.
+
+    Members that are tied are spelled as pairs with the first of them. So a pair is followed either
+    by one with the same first row, or by one of a later group.
+    """
+
+    def __init__(self, groups: Sequence[Integers], width: int) -> None:
+        rows = np.concatenate([np.zeros((0, width), np.int64), *groups])
+        self.size = 2 * magnitude(rows)
+        (self._rows,) = _widened(self.size, rows)
+        sizes = np.array([len(group) for group in groups], np.int64)
+        self._group_ends = np.repeat(np.cumsum(sizes), sizes)
+        self._later_ties = np.repeat((sizes - 1).sum() - np.cumsum(sizes - 1), sizes)
+        self._starts = np.append(0, np.cumsum(self._group_ends - np.arange(len(rows)) - 1))
+        self.count = int(self._starts[-1])
+
+    def _members(self, pairs: Indices) -> tuple[Indices, Indices]:
+        first = np.searchsorted(self._starts, pairs, side="right") - 1
+        return first, first + 1 + pairs - self._starts[first]
+
+    def equations(self, pairs: Indices) -> Integers:
+        first, second = self._members(pairs)
+        differences: Integers = self._rows[second] - self._rows[first]
+        return differences
+
+    def room(self, pairs: Indices) -> Indices:
+        """How many more ties can follow each pair."""
+        first, second = self._members(pairs)
+        left: Indices = self._group_ends[first] - second - 1 + self._later_ties[first]
+        return left
+
+    def successors(self, pairs: Indices) -> tuple[Indices, Indices]:
+        """Pair p is followed by those from p + 1 up to the first result, and from the second on."""
+        first, _ = self._members(pairs)
+        return self._starts[first + 1], self._starts[self._group_ends[first]]
+
+
+class Frames(NamedTuple):
+    """A basis, as rows, for each of several systems.
+
+    The first `held` rows belong to norm forms: each form is `scales` on its own row and 0 on all
+    others. So a sum of these rows, with any signs, makes the forms equal up to those signs.
+    """
+
+    bases: Integers
+    scales: Integers
+    held: int = 0
+
+    @classmethod
+    def of(cls, basis: Integers) -> "Frames":
+        return cls(basis[None], np.ones(1, np.int64))
+
+    def cut(self, parents: Indices, equations: Integers, *, hold: bool) -> tuple["Frames", Indices]:
+        """Add each equation to its parent's system. Also says which ones were independent."""
+        held, bases = self.held, self.bases[parents]
+        size = magnitude(bases)
+        bases, equations = _widened(size * magnitude(equations) * bases.shape[2], bases, equations)
+        levels = (bases @ equations[:, :, None])[:, :, 0]
+        alive = np.flatnonzero((levels[:, held:] != 0).any(axis=1))
+        scales = self.scales[parents[alive]]
+        bound = 2 * max(size, magnitude(scales)) * max(magnitude(levels), magnitude(scales))
+        bases, levels, scales = _widened(bound, bases[alive], levels[alive], scales)
+
+        each, place = np.arange(len(alive)), held + (levels[:, held:] != 0).argmax(axis=1)
+        row, pivots = bases[each, place], levels[each, place]
+        bases[each, place], levels[each, place] = bases[:, held].copy(), levels[:, held].copy()
+        if not hold:
+            bases, levels = bases[:, 1:], levels[:, 1:]
+        bases = pivots[:, None, None] * bases - levels[:, :, None] * row[:, None, :]
+        divisors = scales  # the last pivot divides every entry, as in Bareiss's elimination
+        if hold:
+            bases[:, held] = scales[:, None] * row
+            starts = np.arange(len(alive) + 1) * bases.shape[1] * bases.shape[2]
+            divisors = gcds(bases.ravel(), starts)
+            pivots = pivots * scales // divisors
+        bases = _narrowed(bases // divisors[:, None, None])
+        return Frames(bases, _narrowed(pivots), held + hold), alive
+
+
+@dataclass(frozen=True)
+class Branches:
+    """The ways to add one more equation to some frames, numbered in order."""
+
+    frames: Frames
+    ties: Ties
+    hold: bool
+    later: int
+    """How many more equations must come from the same `ties`."""
+    firsts: Indices
+    stops: Indices
+    resumes: Indices
+    """A frame may take the pairs from its first up to its stop, and all from its resume on."""
+
+    @property
+    def counts(self) -> Indices:
+        return self.stops - self.firsts + self.ties.count - self.resumes
+
+    def take(self, span: range) -> tuple[Frames, Indices]:
+        """The frames of those branches that live, and the last pair of each."""
+        numbers, starts = np.arange(span.start, span.stop), np.append(0, np.cumsum(self.counts))
+        parents = np.searchsorted(starts, numbers, side="right") - 1
+        pairs = self.firsts[parents] + numbers - starts[parents]
+        pairs += (pairs >= self.stops[parents]) * (self.resumes - self.stops)[parents]
+        has_room = self.ties.room(pairs) >= self.later
+        parents, pairs = parents[has_room], pairs[has_room]
+        frames, alive = self.frames.cut(parents, self.ties.equations(pairs), hold=self.hold)
+        return frames, pairs[alive]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A few milliseconds of the enumeration, which any process can do."""
+
+    source: Frames | Branches
+    span: range
+    signs: range
+    """The sums of a frame's rows to take, in binary. Its length is a power of 2, or 0."""
+    rate: float
+    """The work for one vector."""
+    work: float
+
+    def bases(self) -> Integers:
+        source = self.source
+        return (source if isinstance(source, Frames) else source.take(self.span)[0]).bases
+
+    def points(self) -> Integers:
+        """One of v and -v for each vector, as columns."""
+        bases = self.bases()
+        count, height, width = bases.shape
+        if height == 1:
+            return bases[:, 0].T
+        kind, low = exact_type(magnitude(bases) * height), len(self.signs).bit_length() - 1
+        bases = converted(bases, kind)
+        high = [1 - 2 * (self.signs.start >> bit & 1) for bit in range(low, height)]
+        fixed = np.array(high, kind) @ bases[:, low:]
+        rows = np.concatenate([bases[:, :low], fixed[:, None]], axis=1).transpose(2, 0, 1)
+        sums: Integers = rows.reshape(-1, low + 1) @ _signs(low, kind)
+        return sums.reshape(width, count * len(self.signs))
+
+
+@lru_cache(maxsize=8)
+def _signs(count: int, kind: Any) -> Integers:
+    """As columns, all ways to choose `count` signs, with a 1 after them."""
+    return converted(1 - 2 * (np.arange(2**count) >> np.arange(count + 1)[:, None] & 1), kind)
+
+
+class _Step(NamedTuple):
+    ties: Ties
+    hold: bool
+    later: int
+
+
+class Generators:
+    """The vectors at which the rule tests a model, in batches."""
+
+    def __init__(self, model: Model, cells: Cells) -> None:
+        self.model, self.cells, self.heights = model, cells, Heights(model, cells.axes)
+        self.ties = Ties(cells.groups, len(cells.axes))
+        self._norm = Ties([np.stack([0 * row, row]) for row in cells.norm], len(cells.axes))
+
+    def vector(self, point: Integers) -> Form:
+        """A column of a batch, in the model's variables and in lowest terms."""
+        entries = [int(entry) for entry in point]
+        unit = ONE / math.gcd(*entries)
+        return {s: unit * x for s, x in zip(self.cells.axes, entries, strict=True) if x}
+
+    def falling_line(self) -> Form | None:
+        """A direction along the lines in which the model is negative."""
+        if not (lines := self.cells.lines):
+            return None
+        variables = self.model.variables()
+        rows = integers([int(line.get(s, 0)) for line in lines for s in variables])
+        found = falling(Heights(self.model, variables), rows.reshape(len(lines), -1).T)
+        if found is None:
+            return None
+        return {s: ONE * x for s, x in zip(variables, found.tolist(), strict=True) if x}
+
+    def rate(self, bits: int, rows: int) -> float:
+        """The work for one vector with entries of so many bits, from a frame of so many rows."""
+        heights, width = self.heights, len(self.cells.axes)
+        testing = heights.rows * _PASS_WORK + heights.products * _PRODUCT_WORK
+        if (total := bits + heights.gain.bit_length()) > 63:
+            testing = (heights.rows + heights.products) * _long_work(total)
+        elif total > 53:
+            testing += heights.products * _PASS_WORK
+        making = math.ldexp(_cut_work(bits) * (rows + 1) * width, -rows)
+        return making + testing / (2 if heights.is_even else 1)
+
+    def batches(self, deadline: Deadline) -> Iterator[Batch]:
+        """The norm's own vertices come first. A batch without signs only reports work."""
+        cells, width = self.cells, len(self.cells.axes)
+        plans = [
+            (np.eye(width, dtype=np.int64), ties, width - ties)
+            for ties in range(len(cells.norm_kernel), width)
+        ]
+        if free := len(cells.norm_kernel):
+            plans.append((cells.norm_kernel, free - 1, 0))
+        for basis, ties, forms in plans:
+            if cells.tie_counts[ties]:
+                steps = [_Step(self.ties, False, later) for later in reversed(range(ties))]
+                steps += [_Step(self._norm, True, later) for later in reversed(range(forms))]
+                for batch in self._below(Frames.of(basis), None, steps):
+                    deadline.check()
+                    yield batch
+
+    def _below(self, frames: Frames, last: Indices | None, steps: list[_Step]) -> Iterator[Batch]:
+        """`last` holds each frame's last pair, if the next step has the same `ties`."""
+        if not steps:
+            yield Batch(frames, range(1), range(1), 0, _CALL_WORK)
+            return
+        ties, hold, later = steps[0]
+        count, height, width = frames.bases.shape
+        zeros = np.zeros(count, np.int64)
+        spans = (zeros, zeros, zeros) if last is None else (last + 1, *ties.successors(last))
+        branches = Branches(frames, ties, hold, later, *spans)
+        size = magnitude(frames.bases)
+        bits = max(size, size**2 * ties.size // magnitude(frames.scales)).bit_length()
+        if len(steps) == 1:
+            yield from self._leaves(branches, bits, height if hold else 1)
+            return
+        each = _cut_work(bits) * height * width
+        for span in _spans(int(branches.counts.sum()), int(_BATCH_WORK / each)):
+            children, pairs = branches.take(span)
+            yield Batch(
+                Frames.of(zeros[:0, None]), span, range(0), 0, _CALL_WORK + each * len(span)
+            )
+            if len(pairs):
+                yield from self._below(children, pairs if later else None, steps[1:])
+
+    def _leaves(self, branches: Branches, bits: int, rows: int) -> Iterator[Batch]:
+        rate = self.rate(bits, rows)
+        most = max(1, min(int(_BATCH_WORK / 2 / rate), _BATCH_ENTRIES // self.heights.rows))
+        sums = 2 ** (rows - 1)
+        together = min(sums, 2 ** (most.bit_length() - 1))
+        for span in _spans(int(branches.counts.sum()), most // together):
+            for signs in _spans(sums, together):
+                work = _CALL_WORK + 2 * rate * len(span) * together
+                yield Batch(branches, span, signs, rate, work)
+
+
+def falling(heights: Heights, points: Integers) -> Integers | None:
+    """A column, or the negation of one, at which the model is negative."""
+    for sign in (1,) if heights.is_even else (1, -1):
+        if (column := heights.first_negative(points if sign > 0 else -points)) is not None:
+            return sign * converted(points[:, column], object)
+    return None
+
+
+def _spans(count: int, length: int) -> Iterator[range]:
+    length = max(1, length)
+    return (range(start, min(count, start + length)) for start in range(0, count, length))
+
+
+def _long_work(bits: int) -> float:
+    return _LONG_WORK * math.pow(1 + bits / _LONG_BITS, 1.5)
+
+
+def _cut_work(bits: int) -> float:
+    return _CUT_WORK if 2 * bits < 63 else 8 * _long_work(2 * bits)
