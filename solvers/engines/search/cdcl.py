@@ -30,7 +30,7 @@ from solvers.kernel.rows import Rows
 
 _LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 6  # an assignment, an LP and its exact multipliers
 # Where this route is the best, it mostly needs only a few cheap lemmas. Those go uncharged.
-_FREE_LEMMAS, _FREE_WORK = 45, 120_000
+_FREE_LEMMAS, _FREE_WORK = 60, 400_000
 _WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
 
