@@ -24,7 +24,7 @@ from solvers.engines.search.route import Route
 from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Proof, Refutation
+from solvers.kernel.proof import Part, Proof
 
 _LOG = logging.getLogger(__name__)
 
@@ -34,9 +34,9 @@ ROUTES = (
     unopposed.ROUTE,
     zonotope.ROUTE,
     sampling.ROUTE,
+    rays.ROUTE,
     cdcl.ROUTE,
     boxes.ROUTE,
-    rays.ROUTE,
 )
 """In the order in which they start. A new route is one file and one entry here."""
 
@@ -53,7 +53,7 @@ def find_descent(
     summands = blocks(model)
     _LOG.info("kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands))
     schedule = Schedule(routes, crew, deadline, prove=prove)
-    parts: list[Refutation] = []
+    parts: list[Part] = []
     try:
         for block in summands:
             outcome = schedule.decide(block)

@@ -52,4 +52,4 @@ def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     return Descent(direction)
 
 
-ROUTE = Route("likq", _applies, in_one_step(_decide), always_decides=True)
+ROUTE = Route("likq", _applies, in_one_step(_decide))

@@ -21,6 +21,7 @@ from solvers.kernel.proof import Proof
 from solvers.kernel.rays import Batch, Generators, falling
 
 _MOST_NONZEROS = 100_000  # the cells are found through dictionaries
+_TINY, _TINY_WAIT = 40, 10_000  # up to this many nonzeros, a proof by lemmas reads better
 _NONZERO_WORK = 4  # to find them, for each nonzero that is met
 _FORM_WORK = 10  # and for each form
 _PIECES_GROWTH = 8  # from one try at the pieces to the next
@@ -41,7 +42,7 @@ def _applies(block: Model, _: Deadline) -> bool:
 
 def _search(attempt: Attempt) -> Search:
     block, deadline = attempt.block, attempt.deadline
-    yield _NONZERO_WORK * block.nonzeros()
+    yield _TINY_WAIT if block.nonzeros() <= _TINY else _NONZERO_WORK * block.nonzeros()
     if len(block.variables()) > limits.MOST_VARIABLES:
         return GaveUp()
     block = Model(block.dimension, dict(block.nodes.items()), block.output)

@@ -49,7 +49,6 @@ class Route:
     name: str
     applies: Callable[[Model, Deadline], bool]
     search: Callable[[Attempt], Search]
-    always_decides: bool = False
     share: Callable[[Model], float] = lambda _: 1
     """How much of the work on a block it gets, beside a route whose share is 1."""
 

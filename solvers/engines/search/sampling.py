@@ -60,4 +60,4 @@ def _hunt(attempt: Attempt) -> Outcome:
     return GaveUp()
 
 
-ROUTE = Route("sampling", _is_small, in_one_step(_hunt), always_decides=False)
+ROUTE = Route("sampling", _is_small, in_one_step(_hunt))

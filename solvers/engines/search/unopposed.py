@@ -31,4 +31,4 @@ def _decide(attempt: Attempt) -> Outcome:
     return GaveUp()
 
 
-ROUTE = Route("unopposed", _is_one_layer, in_one_step(_decide), always_decides=False)
+ROUTE = Route("unopposed", _is_one_layer, in_one_step(_decide))
