@@ -1,8 +1,9 @@
 """Do the two checkers agree? `python -m benchmarks.edited_certificates COUNT [--seed S]`
 
-It starts from the stored certificates and fresh ones for every reference case, and gives both
-checkers these and COUNT edited copies. An edit changes the certificate or the problem. The
-checkers must agree on whether a pair is valid, invalid or unreadable.
+It starts from the stored certificates, fresh ones for every reference case, and some from the
+routes `boxes` and `rays`. It gives both checkers these and COUNT edited copies. An edit changes the
+certificate or the problem. The checkers must agree on whether a pair is valid, invalid or
+unreadable.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 from collections import Counter
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import sat2stat
@@ -24,6 +26,7 @@ from stationarity.problems.problem_file import problem_from_document
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
 OUTCOMES = ("valid", "invalid", "unreadable")  # by exit code
 NOTIONS = ("frechet", "clarke", "limiting")
+ROUTES = ("boxes", "rays")  # each has a kind of part of its own
 WORDS = [
     NOTIONS,
     ("stationary", "not-stationary", "unknown"),
@@ -32,23 +35,22 @@ WORDS = [
     ("abs", "relu", "linear", "max", "min"),
     ("plt", "max-min", "nnt", "abs-linear", "abs-normal"),
     ("cppad", "adolc"),
+    ROUTES,
 ]
 ODD_VALUES = [None, True, [], {}, [[]], "", "x", "inf", "1/0", " 1 / 2", "1e2", 0.1, 1.0, 2**31, -1]
 
 
-def package_outcome(problem, certificate, floats="decimal"):
+def package_outcome(problem, certificate):
     try:
-        function = problem_from_document(
-            parse_json(problem.encode(), binary_floats=floats == "binary")
-        )
+        function = problem_from_document(parse_json(problem.encode()))
         evidence = certificate_from_document(parse_json(certificate.encode()))
     except sat2stat.InputError:
         return "unreadable"
     return "valid" if sat2stat.check_certificate(function, evidence) else "invalid"
 
 
-def referee_outcome(problem, certificate, floats="decimal"):
-    return OUTCOMES[referee.judge(problem, certificate, floats)[0]]
+def referee_outcome(problem, certificate):
+    return OUTCOMES[referee.judge(problem, certificate)[0]]
 
 
 def stored_pairs():
@@ -67,13 +69,45 @@ def reference_pairs():
     for kind, keys in (("abs-linear", "a b c Z L point"), ("two-layer", "X y u W")):
         for case in json.loads((DATA / "reference" / f"{kind.replace('-', '_')}.json").read_text()):
             problem = {"kind": kind, **{key: case[key] for key in keys.split() if key in case}}
-            pairs += [(problem, certificate_of(problem, notion)) for notion in NOTIONS]
+            pairs += [
+                (problem, certificate_of(problem, notion=notion, distance=True))
+                for notion in NOTIONS
+            ]
     return pairs
 
 
-def certificate_of(problem, notion):
+def random_function(rng, n, count):
+    """Nested absolute values and maxima, often plus a multiple of the maximum norm, a last node."""
+    names, nodes = [f"x{i}" for i in range(n)], []
+
+    def form(size):
+        return {s: rng.choice([-2, -1, 1, 3]) for s in rng.sample(names, min(size, len(names)))}
+
+    box = [{name: sign} for name in names for sign in (1, -1)]
+    for k in range(count):
+        arms = [form(rng.randint(1, 3)) for _ in range(rng.randint(1, 4))]
+        nodes.append({"name": f"t{k}", **({"max": arms} if arms[1:] else {"abs": arms[0]})})
+        names.append(f"t{k}")
+    output = form(4) | ({"norm": rng.randint(1, 12)} if rng.random() < 0.7 else {})
+    nodes.append({"name": "norm", "max": box})
+    return {"kind": "graph", "variables": n, "nodes": nodes, "output": output}
+
+
+def route_pairs(count):
+    """For each of the ROUTES, so many random functions that it proves by its own kind of part."""
+    rng, pairs = random.Random(0), []
+    for route in ROUTES:
+        problems = (random_function(rng, rng.randint(2, 3), 3) for _ in range(100 * count))
+        tested = ((p, certificate_of(p, engine=f"search:{route}", timeout=2)) for p in problems)
+        pairs += islice((pair for pair in tested if f'"{route}"' in json.dumps(pair[1])), count)
+    return pairs
+
+
+def certificate_of(problem, **options):
     function = problem_from_document(parse_json(json.dumps(problem).encode()))
-    result = sat2stat.test(function, notion=notion, distance=True, certificate=True)
+    result = sat2stat.test(function, certificate=True, **options)
+    if result.certificate is None:
+        return None
     with tempfile.TemporaryDirectory() as folder:
         sat2stat.save_certificate(result.certificate, path := Path(folder, "certificate.json"))
         return json.loads(path.read_text())
@@ -160,10 +194,10 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    stored, reference = stored_pairs(), reference_pairs()
-    edited = edited_pairs([stored, reference], options.count, options.seed)
+    sources = {"stored": stored_pairs(), "reference": reference_pairs(), "routes": route_pairs(20)}
+    edited = edited_pairs([*sources.values()], options.count, options.seed)
     failed = False
-    for name, pairs in (("stored", stored), ("reference", reference), ("edited", edited)):
+    for name, pairs in (sources | {"edited": edited}).items():
         counts, disagreements = compare(pairs)
         for disagreement in disagreements:
             print(*disagreement, sep="\n  ")

@@ -1,30 +1,28 @@
 """Check a sat2stat certificate against its problem file, in exact arithmetic.
 
-    python -I -S check.py [--floats binary] PROBLEM CERTIFICATE
+    python -I -S check.py PROBLEM CERTIFICATE
 
-The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read.
-This needs only Python 3.11 or later, and shares no code with sat2stat's own checker.
+The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read
+as uncompressed JSON. This needs only Python 3.11, and shares no code with sat2stat's own checker.
 
 Part 1 defines piecewise-linear functions. Part 2 turns the problem into one: the directional
 derivative f at the problem's point. Parts 3 and 4 hold the rules of proof, each with its reason.
 Part 5 only reads files.
 """
 
-import argparse
-import bz2
-import gzip
 import json
-import lzma
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from itertools import chain, combinations, product
 from pathlib import Path
 from typing import Any
 
 Json = Any
 VALID, INVALID, BAD_INPUT = 0, 1, 2
+G = 2**22  # the rule of boxes computes in integers, in which this stands for 1
 
 
 class Rejected(Exception):
@@ -39,9 +37,8 @@ def require(condition: object, message: str) -> None:
 def at(place: str, work: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return work(*arguments)
-    except Rejected as error:
-        error.args = (f"{place}: {error}",)
-        raise
+    except (Rejected, json.JSONDecodeError, RecursionError) as error:
+        raise Rejected(f"{place}: {error}") from None
 
 
 # Part 1. Piecewise-linear functions
@@ -63,6 +60,9 @@ class Form(dict[int, Fraction]):
 
     def __missing__(self, s: int) -> Fraction:
         return Fraction(0)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
 
     def __add__(self, other: "Form") -> "Form":
         return total([self, other])
@@ -129,8 +129,12 @@ class Function:
             values[s] = max(arm @ values for arm in self.arms(s))
         return values
 
+    def used_variables(self) -> list[int]:
+        return sorted({*chain(self.output, *chain(*self.nodes.values()))} - self.nodes.keys())
+
     def restrict(self, output: Form) -> "Function":
         """Another output, with only the nodes on which it depends."""
+        require(all(s < self.n or s in self.nodes for s in output), "a goal has an unknown symbol")
         f, needed, waiting = Function(self.n), set(), list(output)
         while waiting:
             if (s := waiting.pop()) in self.nodes and s not in needed:
@@ -196,22 +200,19 @@ def abs_normal(dialect: Json, J: Json, Y: Json, Z: Json, L: Json, z: Json, **own
 
 def plt(Y: Json, groups: Json, point: Json) -> Function:
     """The function is the maximum over groups of -sum of relu(Y[j].x), for j in the group."""
-    f, Y, sums = Function(width(Y)), rows(Y), []
-    relus: dict[object, Form] = {}  # equal rows share a node
-    for group in members(groups, len(Y)):
-        terms = []
-        for j in group:
-            if (row := frozenset(Y[j].items())) not in relus:
-                relus[row] = f.relu(Y[j])
-            terms.append(relus[row])
-        sums.append(-1 * total(terms))
+    Y, n = Y
+    f, cited = Function(n), [[Y[index(j, len(Y))] for j in group] for group in groups]
+    relus = {row: f.relu(row) for row in dict.fromkeys(chain(*cited))}  # equal rows share a node
+    sums = [-1 * total(relus[row] for row in group) for group in cited]
     return f.derivative(f.max(sums), vector(point, f.n))
 
 
 def max_min(A: Json, groups: Json, b: Json, point: Json) -> Function:
     """The function is the maximum over groups of the minimum of A[j].x + b[j], j in the group."""
-    f, A, b = Function(width(A)), rows(A), vector(b, len(rows(A)))
-    minima = [f.min([A[j] + b[j] * ONE for j in group]) for group in members(groups, len(A))]
+    A, n = A
+    f, b = Function(n), vector(b, len(A))
+    arms = [row + b[j] * ONE for j, row in enumerate(A)]
+    minima = [f.min([arms[index(j, len(A))] for j in group]) for group in groups]
     return f.derivative(f.max(minima), vector(point, f.n))
 
 
@@ -225,7 +226,7 @@ def nnt(Y: Json, groups: Json, u: Json, w: Json) -> Function:
         z, dz = Y[j] @ w, Y[j].shift(len(u))
         return total([u[j] * f.relu(z * ONE + dz), max(z, 0) * symbol(j)])
 
-    sums = [total(map(term, group)) for group in members(groups, len(u))]
+    sums = [total(term(index(j, len(u))) for j in group) for group in groups]
     return f.derivative(f.max(sums), Form())
 
 
@@ -234,7 +235,7 @@ def two_layer(X: Json, y: Json, u: Json, W: Json, loss: Json) -> Function:
     u[k] relu(W[k].X[i]), minus y[i]. The chain rule gives f. The loss and f have the same three
     subdifferentials: Theorem 46 of Tian and So, "Testing Stationarity Concepts for ReLU Networks"
     (2023)."""
-    d, X = width(X), rows(X, len(y))
+    X, d = rows(X, len(y)), X[1]
     z = [[sample @ neuron for sample in X] for neuron in rows(W, len(u), d)]
     r = [sum(u[k] * max(z[k][i], 0) for k in range(len(u))) - y[i] for i in range(len(y))]
     f, terms = Function(len(u) * (1 + d)), []
@@ -251,33 +252,30 @@ def two_layer(X: Json, y: Json, u: Json, W: Json, loss: Json) -> Function:
 
 def graph(variables: Json, nodes: Json, output: Json, point: Json) -> Function:
     """The function is the file's output, built from its named nodes, at its point."""
-    count, listed = (variables, []) if type(variables) is int else (0, items(variables))
-    f, names = Function(index(count, LARGEST_SIZE) + len(listed)), {"1": ONE}
+    if type(variables) is int:
+        variables = [f"x{i}" for i in range(index(variables, LARGEST_SIZE))]
+    f, names = Function(len(read([str], variables))), {"1": ONE}
 
-    def look_up(name: str) -> Form | None:  # a count of variables names them x0, x1, ...
-        is_counted = re.fullmatch("x(0|[1-9][0-9]*)", name) and int(name[1:]) < count
-        return symbol(int(name[1:])) if is_counted else names.get(name)
-
-    def define(name: Json, meaning: Form) -> None:
-        require(isinstance(name, str) and name[:1].isidentifier(), "a name starts with no letter")
-        require(look_up(name) is None, f"the name {name!r} is used twice")
+    def define(name: str, meaning: Form) -> None:
+        require(name[:1].isidentifier(), "a name starts with no letter")
+        require(name not in names, f"the name {name!r} is used twice")
         names[name] = meaning
 
     def form(terms: Json) -> Form:
         if not isinstance(terms, dict):
             is_name = isinstance(terms, str) and terms[:1].isidentifier()
             terms = {terms: 1} if is_name else {"1": terms}
-        require(all(look_up(name) is not None for name in terms), "a name is not defined above")
-        return total(number(c) * (look_up(name) or Form()) for name, c in terms.items())
+        require(terms.keys() <= names.keys(), "a name is not defined above")
+        return total(number(c) * names[name] for name, c in terms.items())
 
     def add_node(node: Json) -> None:
         make = {"linear": lambda z: z, "abs": lambda z: f.node([z]), "relu": f.relu}
         operations: Json = make | {"max": f.max, "min": f.min}
-        key = read(set(operations), min(mapping(node).keys() - {"name"}, default=None))
-        node = read({"name": Json, key: form if key in make else [form]}, node)
+        key = read(set(operations), min(read(dict, node).keys() - {"name"}, default=None))
+        node = read({"name": str, key: form if key in make else [form]}, node)
         define(node["name"], operations[key](node[key]))
 
-    for i, name in enumerate(listed):
+    for i, name in enumerate(variables):
         define(name, symbol(i))
     at("nodes", read, [add_node], nodes)
     output, used = at("output", form, output), Function(f.n)
@@ -364,7 +362,6 @@ def secants(f: Function, notion: str, evidence: Json) -> Fraction | float:
     require(total(part["goal"] for part in parts) == f.output, "the goals do not sum to f")
     for k, part in enumerate(parts):
         goal, rate, proof = f.restrict(part["goal"]), part["rate"], part["proof"]
-        require(all(s < f.n or s in f.nodes for s in goal.output), "a goal has an unknown symbol")
         if proof is None:
             require(least_slope(goal, v, {}) >= rate, f"intervals do not show rate {k}")
         elif isinstance(proof, list):
@@ -451,11 +448,15 @@ def secant_function(f: Function, v: Form, rate: Fraction) -> Function:
 
 def check_nonnegative(f: Function, proof: Json) -> None:
     """Rule (sums). A function is nowhere negative if, after merges, it is a sum of goals that are
-    nowhere negative. Each part of a proof shows this of its goal."""
+    nowhere negative. Each part of a proof shows this of its goal: by refutation, rays or boxes."""
     f, parts = merge(f, proof["merges"]), proof["parts"]
     require(total(p["goal"] for p in parts) == f.output, "the goals do not sum to the function")
     for k, part in enumerate(parts):
-        at(f"part {k}", Refutation(f, part["goal"]).check, part)
+        if "type" in part:
+            rule = {"boxes": boxes, "rays": rays}[part["type"]]
+            at(f"part {k}", rule, f.restrict(part["goal"]), part)
+        else:
+            at(f"part {k}", Refutation(f, part["goal"], part["booleans"]).check, part)
 
 
 def merge(f: Function, merges: list[Json]) -> Function:
@@ -487,20 +488,14 @@ class Refutation:
     holds. Lemmas and then steps show that clauses hold at the point. The last clause is empty, so
     there is no such point."""
 
-    def __init__(self, f: Function, goal: Form) -> None:
-        self.f, self.goal = f, goal
-        self.atoms: dict[int, Form] = {}  # by Boolean
-        self.booleans: dict[int, int] = {}  # by node
-        self.facts: set[int] = set()
+    def __init__(self, f: Function, goal: Form, booleans: list[Form | int]) -> None:
+        self.f, self.goal, self.facts = f, goal, set[int]()
+        self.atoms = {k: b for k, b in enumerate(booleans, 1) if isinstance(b, Form)}
+        self.booleans = {b: k for k, b in enumerate(booleans, 1) if isinstance(b, int)}  # by node
         self.clauses: dict[int, set[int]] = {}  # counted from 1
 
     def check(self, part: Json) -> None:
-        for k, meaning in enumerate(part["booleans"], 1):
-            if isinstance(meaning, Form):
-                self.atoms[k] = meaning
-            else:
-                require(len(self.f.arms(meaning)) == 2, f"Boolean {k} needs a node with two arms")
-                self.booleans[meaning] = k
+        require(all(len(self.f.arms(s)) == 2 for s in self.booleans), "a Boolean needs two arms")
         for k, lemma in enumerate(part["lemmas"], 1):
             at(f"lemma {k}", self.lemma, lemma["clause"], lemma["cases"], lemma.get("split"))
             self.clauses[k] = set(lemma["clause"])
@@ -570,50 +565,167 @@ class Refutation:
         raise Rejected("the hints reach no conflict")
 
 
+def rays(f: Function, part: Json) -> None:
+    """Rule (rays). A node with a negative coefficient enters the goal as a minimum, which is
+    concave if the negated arms are. Following these down, call a node convex if it is met with a
+    positive coefficient. Writing out its arms gives the linear functions that it can equal. If
+    only positive coefficients were replaced, it is their maximum, and they form a group; otherwise
+    each two of them do. On a cone where every group has one fixed largest member, convex nodes are
+    linear. So the goal is concave there, and nonnegative if it is so on the lines and edges that
+    generate the cone. These cones cover the space. The norm is a group of pairs p and -p."""
+    met, groups, walls, norm = {(s, c > 0) for s, c in f.output.items()}, [], set(), []
+    for s in reversed(f.nodes):
+        if (s, False) in met:
+            met |= {(t, c < 0) for arm in f.arms(s) for t, c in arm.items()}
+    convex = [s for s in f.nodes if (s, True) in met]
+    require(part["norm"] in [None, *convex], "the norm is not a convex node")
+    for s in convex:
+        group, is_maximum = {symbol(s)}, True
+        for t in reversed(f.restrict(symbol(s)).nodes):
+            is_maximum &= all(p[t] >= 0 for p in group)
+            group = {p.substitute({t: arm}) for p in group for arm in f.arms(t)}
+        if s == part["norm"]:
+            require(is_maximum and all(-1 * p in group for p in group), "the norm is not a norm")
+            norm = [p for p in group if p and p[min(p)] > 0]
+        elif is_maximum and len(group) > 2:
+            groups.append(list(group))
+        else:  # only the hyperplane on which the two are equal matters
+            walls |= {1 / d[min(d)] * d for d in (p - q for p, q in combinations(group, 2))}
+    groups, axes = groups + [[Form(), w] for w in walls], [symbol(i) for i in f.used_variables()]
+    lines = kernel(axes, norm + [p - group[0] for group in groups for p in group])
+    for v in chain(lines, edges(kernel(axes, lines), groups, norm)):
+        require(all(f.output @ f.values(w) >= 0 for w in (v, -1 * v)), "a ray descends")
+
+
+def edges(space: list[Form], groups: list[list[Form]], norm: list[Form]) -> Iterator[Form]:
+    """Rule (edges). Orthogonally to the lines, an edge is fixed by independent equations between
+    largest members of a group. We try all such ties, group by group. What freedom they leave is
+    taken by the norm: either all its members are 0, or enough of them tie, and none with its own
+    negation. To test more vectors than the edges does no harm."""
+    yield from space if len(space) == 1 else kernel(space, norm)[:1]
+    for p, *others in combinations(norm, len(space)) if len(space) > 1 else []:
+        for tie in product(*[(p - q, p + q) for q in others]):
+            yield kernel(space, tie)[0]
+    left = len(norm) + sum(len(group) - 1 for group in groups)  # equations that may still come
+    for i, group in enumerate(groups):
+        left -= len(group) - 1
+        for size in range(max(2, len(space) - left), len(space) + 1):
+            for p, *others in combinations(group, size):
+                if len(rest := kernel(space, [p - q for q in others])) == len(space) - len(others):
+                    yield from edges(rest, groups[i + 1 :], norm)
+
+
+def kernel(basis: list[Form], forms: Iterable[Form]) -> list[Form]:
+    """A basis of those combinations of the given vectors at which all the forms are 0."""
+    for form in forms:
+        if pivot := next((v for v in basis if v @ form), None):
+            basis = [v - (v @ form) / (pivot @ form) * pivot for v in basis if v is not pivot]
+    return basis
+
+
+def boxes(f: Function, part: Json) -> None:
+    """Rule (boxes). By homogeneity, a goal is nowhere negative if it is so on the faces of a box
+    around 0. Write maxima through absolute values, and count the variables that occur, then the
+    switches, then the goal. Each is measured in units of its scale / G, and W holds G times their
+    coefficients, rounded down. For each face, a tree in preorder halves the interval of a variable
+    or splits on the sign of a switch. So every point of the face falls under some leaf."""
+    g, n, scales, W = switches_only(f), len(f.used_variables()), part["scales"], {}
+    place = {s: i for i, s in enumerate([*f.used_variables(), *g.nodes])}
+    require(len(scales) == len(place) + 1 and min(scales) > 0, "a positive scale is missing")
+    for k, (z,) in enumerate([*g.nodes.values(), [g.output]], n):
+        W[k] = {place[s]: G * c * scales[place[s]] // scales[k] for s, c in z.items()}
+    W[len(place)] = dict.fromkeys(place.values(), 0) | W[len(place)]
+    cube, switches = dict.fromkeys(range(n), (-G, G)), set(range(n, len(place)))
+    cases: Json = [(cube | {i: (end, end)}, {}) for i in reversed(cube) for end in (G, -G)]
+    for entry in part["tree"]:
+        require(cases, "the tree goes on after its last case")
+        box, signs = cases.pop()
+        if isinstance(entry, str):
+            require(re.fullmatch(f"({HINT}( {HINT})*)?", entry), "a leaf is not a list of hints")
+            hinted, values = integers(entry)[::2], integers(entry)[1::2]
+            require(hinted == sorted({*hinted} & switches), "hints are not for rising switches")
+            hints = dict(zip(hinted, values, strict=True))
+            require(leaf_holds(W, dict(box), signs, hints), "a leaf's bound is negative")
+        elif entry in box:
+            low, middle, high = box[entry][0], sum(box[entry]) // 2, box[entry][1]
+            cases += [(box | {entry: half}, signs) for half in ((middle, high), (low, middle))]
+        else:
+            require(entry in switches, "a split names no variable or switch")
+            cases += [(box, signs | {entry: sign}) for sign in (1, -1)]
+    require(not cases, "the tree leaves a case open")
+
+
+def leaf_holds(W: Json, ends: Json, signs: dict[int, int], hints: dict[int, int]) -> bool:
+    """Rule (a leaf of boxes). Each switch z in turn gets an interval; if that is empty, so is the
+    case. On it, below z <= G |z| <= above z + G lift, since |below| <= G and the right side holds
+    at both ends. A hint picks another `below`, or a `push` with push z >= 0. To bound a form from
+    below, replace each |z| by one of these lines, subtract push z, and replace z by its form. What
+    is left is linear on a box. Let `reach` be the sum of the largest absolute values of the symbols
+    met. Rounding all a costs at most reach, and so does rounding all m; rounding W costs at most
+    reach / G for each unit of `mass`. The bound subtracts all three."""
+
+    def least(k: int, side: int) -> int:  # a lower bound on side * z[k]
+        A, bound, mass, reach = {i: side * G * w for i, w in W[k].items()}, 0, G, 0
+        for i in (i for i in reversed(range(k)) if i in A):
+            a, reach = A[i] // G, reach + max(map(abs, ends[i]))
+            if i not in W:  # a variable
+                bound += min(a * end for end in ends[i])
+                continue
+            m = a * (below[i] if a >= 0 else above[i]) // G - push.get(i, 0)
+            bound, mass = bound + min(a, 0) * lift[i], mass + abs(m)
+            A |= {j: A.get(j, 0) + m * w for j, w in W[i].items()}
+        return int(bound - reach * (mass // G + 3)) // G
+
+    (*switches, goal), below, above, lift, push = W, {}, {}, {}, dict[int, int]()
+    for k in switches:
+        low = max(least(k, 1), 0 if signs.get(k) == 1 else -math.inf)
+        high = min(-least(k, -1), 0 if signs.get(k) == -1 else math.inf)
+        if low > high:
+            return True
+        ends[k], below[k] = (low, high), G if low + high >= 0 else -G
+        above[k] = G * (high + low) // (high - low) if low < 0 < high else below[k]
+        lift[k] = -(min(above[k] * end - G * abs(end) for end in ends[k]) // G)
+    push = {k: signs[k] * max(v, 0) * 4096 for k, v in hints.items() if k in signs}
+    below |= {k: max(-G, min(v * 4096, G)) for k, v in hints.items() if k not in signs}
+    return least(goal, 1) >= 0
+
+
 # Part 5. Reading the files
 
 LARGEST_SIZE, LARGEST_EXPONENT = 30_000_001, 1000  # or a few characters could fill the memory
 NUMBER = re.compile(r"[-+]?(\d+\s*/\s*0*[1-9]\d*|(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)", re.ASCII)
+HINT = "-?[0-9]{1,9} -?[0-9]{1,9}"
 ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
 
 
 def read(shape: Any, value: Json) -> Json:
-    """Read JSON of a shape: a list [shape], a tuple of shapes, a set of allowed strings, an object
-    of shapes (a key that ends in ? may be missing or null), any Json, or a function's to read."""
-    if isinstance(shape, list | tuple):
-        shapes = shape * len(items(value)) if isinstance(shape, list) else shape
-        require(len(items(value)) == len(shapes), f"expected {len(shapes)} entries")
+    """Read JSON of a shape: a list [shape], a tuple of shapes, a set of allowed values, an object
+    of shapes (a key that ends in ? may be missing or null), a type, or a function's to read."""
+    if isinstance(shape, type):
+        require(isinstance(value, shape), f"expected a {shape.__name__}")
+    elif isinstance(shape, set):
+        require(repr(value) in map(repr, shape), f"expected one of {sorted(shape)}")
+    elif isinstance(shape, list | tuple):
+        shapes = shape * len(read(list, value)) if isinstance(shape, list) else shape
+        require(len(read(list, value)) == len(shapes), f"expected {len(shapes)} entries")
         return [at(f"[{i}]", read, s, value[i]) for i, s in enumerate(shapes)]
-    if isinstance(shape, set):
-        require(value in list(shape), f"expected {' or '.join(sorted(shape))}")
     elif isinstance(shape, dict):
         result = dict.fromkeys(key.rstrip("?") for key in shape)
-        require(mapping(value).keys() <= result.keys(), f"only {', '.join(result)} may be keys")
+        require(read(dict, value).keys() <= result.keys(), f"only {', '.join(result)} may be keys")
         for key, name in zip(shape, result, strict=True):
             if key == name or value.get(name) is not None:
                 require(name in value, f"the key {name} is missing")
                 result[name] = at(name, read, shape[key], value[name])
         return result
-    return shape(value) if callable(shape) and shape is not Json else value
-
-
-def items(value: Json) -> Json:
-    require(isinstance(value, list), "expected a list")
-    return value
-
-
-def mapping(value: Json) -> Json:
-    require(isinstance(value, dict), "expected an object")
-    return value
+    return value if isinstance(shape, type | set) else shape(value)
 
 
 def number(value: Json) -> Fraction:
-    """An integer, "p/q", or a decimal, which means what it spells. A float is its binary value."""
-    if type(value) in (int, Fraction) or (type(value) is float and math.isfinite(value)):
-        return Fraction(value)
-    require(isinstance(value, str) and NUMBER.fullmatch(value.strip()), "expected a number")
-    require(abs(int(value.lower().partition("e")[2] or 0)) <= LARGEST_EXPONENT, "a huge exponent")
-    return Fraction("".join(value.split()))
+    """An integer, "p/q", or a decimal, which means what it spells."""
+    text = str(value).strip()
+    require(NUMBER.fullmatch(text), "expected a number")
+    require(abs(int(text.lower().partition("e")[2] or 0)) <= LARGEST_EXPONENT, "a huge exponent")
+    return Fraction("".join(text.split()))
 
 
 def integer(value: Json) -> int:
@@ -621,18 +733,10 @@ def integer(value: Json) -> int:
     return int(value)
 
 
-def version(value: Json) -> None:
-    require(integer(value) == 1, "this checker reads version 1 only")
-
-
 def index(value: Json, size: int) -> int:
     i = number(value)
     require(i.denominator == 1 and 0 <= i < size, f"expected an integer from 0 to {size - 1}")
     return int(i)
-
-
-def members(groups: Json, size: int) -> Json:
-    return at("groups", read, [[lambda j: index(j, size)]], groups)
 
 
 def vector(entries: Json, length: int | None = None) -> Form:
@@ -644,26 +748,21 @@ def matrix(value: Json) -> Json:
     """Rows and width, from the rows or the nonzero entries. An empty list fits any width."""
     if not isinstance(value, dict):
         listed = read([[number]], value)
-        return [vector(row, len(listed[0])) for row in listed], len(listed[0]) if listed else None
+        return [vector(row, len(listed[0])) for row in listed], len(listed[0]) if listed else 0
     value = read({"shape": (number, number), "entries": [(number, number, number)]}, value)
     m, n = (index(side, LARGEST_SIZE) for side in value["shape"])
     filled: dict[int, dict[int, Fraction]] = {}
     for i, j, c in value["entries"]:
         require(j not in filled.setdefault(index(i, m), {}), "an entry is given twice")
         filled[int(i)][index(j, n)] = c
-    empty = Form()
-    return [Form(filled[i].items()) if i in filled else empty for i in range(m)], n
+    return [Form(filled.get(i, {}).items()) for i in range(m)], n
 
 
-def width(M: Json) -> int:
-    return int(M[1] or 0)
-
-
-def rows(M: Json, m: int | None = None, n: int | None = None) -> Json:
+def rows(M: Json, m: int, n: int | None = None) -> Json:
     """The rows of a matrix that must have m rows and n columns. A missing matrix is zero."""
-    forms, columns = M or ([Form()] * (m or 0), n)
-    require(m in (None, len(forms)), f"a matrix needs {m} rows")
-    require(columns is None or n in (None, columns), f"a matrix needs {n} columns")
+    forms, columns = M or ([Form()] * m, n)
+    require(len(forms) == m, f"a matrix needs {m} rows")
+    require(not forms or n in (None, columns), f"a matrix needs {n} columns")
     return forms
 
 
@@ -677,49 +776,41 @@ def unflatten(value: Json, m: int, n: int) -> Json:
 
 def one_row(value: Json) -> list[Fraction]:
     M = unflatten(value, 1, len(value) if isinstance(value, list) else 0)
-    row = rows(M, 1)[0]
-    return [row[j] for j in range(width(M))]
+    return [rows(M, 1)[0][j] for j in range(M[1])]
 
 
 def read_problem(document: Json) -> tuple[str, Function]:
-    N, point = [number], dict[str, Json]({"point?": [number]})
-    tools = {"dialect": str, "J": one_row, "Y": one_row, "Z": Json, "L?": Json, "z?": N}
+    N, M, ANY, point = [number], matrix, object, dict[str, Json]({"point?": [number]})
+    tools = {"dialect": str, "J": one_row, "Y": one_row, "Z": ANY, "L?": ANY, "z?": N}
     kinds: Json = {
-        "abs-linear": (abs_linear, {"a": N, "b": N, "Z": matrix, "L?": matrix, "c?": N} | point),
-        "abs-normal": (abs_normal, tools | {"b?": Json, "c?": N, "cy?": Json, "cz?": N} | point),
-        "graph": (graph, {"variables": Json, "nodes": Json, "output": Json} | point),
-        "max-min": (max_min, {"A": matrix, "groups": Json, "b?": N} | point),
-        "nnt": (nnt, {"Y": matrix, "groups": Json, "u": N, "w": N}),
-        "plt": (plt, {"Y": matrix, "groups": Json} | point),
-        "two-layer": (two_layer, {"X": matrix, "y": N, "u": N, "W": matrix, "loss": {"squared"}}),
+        "abs-linear": (abs_linear, {"a": N, "b": N, "Z": M, "L?": M, "c?": N} | point),
+        "abs-normal": (abs_normal, tools | {"b?": ANY, "c?": N, "cy?": ANY, "cz?": N} | point),
+        "graph": (graph, {"variables": ANY, "nodes": list, "output": ANY} | point),
+        "max-min": (max_min, {"A": M, "groups": [N], "b?": N} | point),
+        "nnt": (nnt, {"Y": M, "groups": [N], "u": N, "w": N}),
+        "plt": (plt, {"Y": M, "groups": [N]} | point),
+        "two-layer": (two_layer, {"X": M, "y": N, "u": N, "W": M, "loss": {"squared"}}),
     }
-    problem = dict(mapping(document))
-    kind = at("kind", read, set(kinds), problem.pop("kind", None))
-    at("version", version, problem.pop("version", 1))
-    at("provenance", mapping, problem.pop("provenance", {}))
-    problem.pop("comment", None)
+    header = {"kind": set(kinds), "version": {1}, "provenance": dict, "comment": ANY}
+    problem = {"kind": None, "version": 1, "provenance": {}, "comment": ""} | read(dict, document)
+    kind = read(header, {key: problem.pop(key) for key in header})["kind"]
     build, shape = kinds[kind]
     return kind, build(**read(shape, ({"loss": "squared"} if "loss" in shape else {}) | problem))
 
 
 def coefficients(value: Json, read_key: Callable[[str], Any]) -> Json:
-    result = {read_key(key): number(c) for key, c in mapping(value).items()}
+    result = {read_key(key): number(c) for key, c in read(dict, value).items()}
     require(len(result) == len(value), "one key is spelled in two ways")
     return result
 
 
 def form(value: Json) -> Form:
-    require(all(re.fullmatch("[0-9]{1,11}", key) for key in mapping(value)), "expected indices")
+    require(all(re.fullmatch("[0-9]{1,11}", key) for key in read(dict, value)), "expected indices")
     return Form(coefficients(value, int).items())
 
 
-def form_or_integer(value: Json) -> Form | int:
-    return form(value) if isinstance(value, dict) else integer(value)
-
-
 def integers(text: Json) -> list[int]:
-    require(isinstance(text, str) and text.isascii(), "expected ASCII text")
-    require(all(re.fullmatch(r"[-+]?\d+", word) for word in text.split()), "expected integers")
+    require(re.fullmatch(r"\s*([-+]?\d+(\s+|$))*", read(str, text), re.ASCII), "expected integers")
     return [integer(int(word)) for word in text.split()]
 
 
@@ -729,101 +820,77 @@ def read_certificate(document: Json) -> Json:
         require(ROW_NUMBERS.get(kind) == len(integers(cited)), f"{name!r} is not a row")
         return kind, *integers(cited)
 
-    def lemma(value: Json) -> Json:
-        split = {"split": integer} if "split" in mapping(value) else {}
-        return read(
-            {"clause": [integer], "cases": [lambda v: coefficients(v, row)], **split}, value
-        )
-
     def step(text: Json) -> Json:
         entries = integers(text)
         require(0 in entries, "expected literals, 0 and hints")
         return entries[: entries.index(0)], entries[entries.index(0) + 1 :]
 
-    def rate_proof(value: Json) -> Json:
-        tree = [lambda entry: None if entry is None else form_or_integer(entry)]
-        return None if value is None else read(tree if isinstance(value, list) else proof, value)
-
-    def by_type(**shapes: Json) -> Json:
-        return lambda v: read({"type": str} | shapes[read(set(shapes), mapping(v).get("type"))], v)
-
     def notion(name: Json) -> Json:
         return read({"frechet", "limiting", "clarke"}, str(name).lower().replace("\xe9", "e"))
 
-    merges = [(integer, integer, number)]
-    part = {"goal": form, "booleans": [form_or_integer], "lemmas": [lemma], "steps": [step]}
+    def part(value: Json) -> Json:
+        is_typed = "type" in read(dict, value) and document["version"] == 2
+        return read(typed if is_typed else refutation, value)
+
+    def either(usual: Json, **others: Json) -> Json:  # the other shapes are for these Python types
+        return lambda value: read(others.get(type(value).__name__, usual), value)
+
+    def by_type(**cases: Json) -> Json:
+        return lambda v: read({"type": str} | cases[read({*cases}, read(dict, v).get("type"))], v)
+
+    lemma = {"clause": [integer], "cases": [lambda v: coefficients(v, row)], "split?": integer}
+    merges, booleans = [(integer, integer, number)], [either(integer, dict=form)]
+    refutation = {"goal": form, "booleans": booleans, "lemmas": [lemma], "steps": [step]}
+    box_trees = {"goal": form, "scales": [number], "tree": [either(str, int=int)]}
+    typed = by_type(boxes=box_trees, rays={"goal": form, "norm": either(integer, NoneType=object)})
     proof = {"merges": merges, "parts": [part]}
-    rates = [{"goal": form, "rate": number, "proof": rate_proof}]
-    secant = {"direction": form, "merges": merges, "parts": rates}
+    tree = [either(integer, dict=form, NoneType=object)]
+    rate = {"goal": form, "rate": number, "proof": either(proof, list=tree, NoneType=object)}
+    secant = {"direction": form, "merges": merges, "parts": [rate]}
     tangent = {"vector": form, "face": form, "proof": proof}
     bounds = {k: lambda b: math.inf if b == "inf" else number(b) for k in ("lower_sq", "upper_sq")}
     verdicts = {"stationary", "not-stationary", "unknown"}
-    shape = {
-        "format": {"sat2stat-certificate"},
-        "version": version,
-        "dimension": integer,
-        "claim": {"notion": notion, "eps": number, "verdict": verdicts, **bounds},
-        "lower?": by_type(slopes={"directions": [form]}, secants=secant),
-        "upper?": by_type(subgradient=tangent, hull={"points": [form], "weights": [number]}),
-    }
-    return read(shape, document)
+    claim = {"notion": notion, "eps": number, "verdict": verdicts, **bounds}
+    lower = by_type(slopes={"directions": [form]}, secants=secant)
+    upper = by_type(subgradient=tangent, hull={"points": [form], "weights": [number]})
+    header = {"format": {"sat2stat-certificate"}, "version": {1, 2}, "dimension": integer}
+    return read(header | {"claim": claim, "lower?": lower, "upper?": upper}, document)
 
 
-def parse(text: str, decimals: Callable[[str], object]) -> Json:
+def parse(text: str) -> Json:
     def without_repeats(pairs: list[tuple[str, Json]]) -> Json:
         require(len(dict(pairs)) == len(pairs), "a key appears twice")
         return dict(pairs)
 
-    try:
-        return json.loads(text, parse_float=decimals, object_pairs_hook=without_repeats)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise Rejected(f"not JSON: {error}") from None
+    return json.loads(text, parse_float=str, object_pairs_hook=without_repeats)
 
 
-def judge(problem_text: str, certificate_text: str, floats: str = "decimal") -> tuple[int, str]:
+def judge(problem_text: str, proof_text: str) -> tuple[int, str]:
     """The exit code and the message for the texts of a problem and a certificate."""
-    failure, label, digits = BAD_INPUT, "error", sys.get_int_max_str_digits()
-    sys.set_int_max_str_digits(0)
+    failure, label = BAD_INPUT, "error"
     try:
-        decimals = float if floats == "binary" else str
-        kind, f = at("problem", lambda: read_problem(parse(problem_text, decimals)))
-        proof = at("certificate", lambda: read_certificate(parse(certificate_text, str)))
+        kind, f = at("problem", read_problem, at("problem: not JSON", parse, problem_text))
+        proof = at("certificate", read_certificate, at("certificate: not JSON", parse, proof_text))
         failure, label = INVALID, "invalid"
         require(proof["dimension"] == f.n, f"the problem has {f.n} variables")
         check_claim(kind, f, proof["claim"], proof["lower"], proof["upper"])
-        summary = "{verdict} at eps = {eps} ({lower_sq} <= squared {notion} distance <= {upper_sq})"
-        return VALID, "valid: " + summary.format(**proof["claim"])
     except Rejected as error:
         return failure, f"{label}: {error}"
-    finally:
-        sys.set_int_max_str_digits(digits)
+    summary = "{verdict} at eps = {eps} ({lower_sq} <= squared {notion} distance <= {upper_sq})"
+    return VALID, "valid: " + summary.format(**proof["claim"])
 
 
-def read_text(path: str) -> str:
-    data = Path(path).read_bytes()
-    for magic, codec in ((b"\x1f\x8b", gzip), (b"\xfd7zXZ\x00", lzma), (b"BZh", bz2)):
-        data = codec.decompress(data) if data.startswith(magic) else data
-    require(not data.startswith(b"PK"), "this is a zip archive; a network's witness is not covered")
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-
-
-def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description="Check a sat2stat certificate.")
-    parser.add_argument("problem")
-    parser.add_argument("certificate")
-    meaning = "whether 0.1 in the problem is 1/10 (the default) or the nearest double"
-    parser.add_argument("--floats", choices=("decimal", "binary"), default="decimal", help=meaning)
-    options = parser.parse_args(arguments)
+def main(paths: list[str]) -> int:
     try:
-        problem = read_text(place := options.problem)
-        code, message = judge(problem, read_text(place := options.certificate), options.floats)
-    except Exception as error:  # a missing file, a damaged archive, no memory: never a verdict
-        code, message = BAD_INPUT, f"error: {place}: {str(error) or type(error).__name__}"
-    stream = sys.stderr if code == BAD_INPUT else sys.stdout
-    print(message.encode("ascii", "backslashreplace").decode(), file=stream)
+        require(len(paths) == 2, "usage: check.py PROBLEM CERTIFICATE")
+        files = [Path(path).read_bytes() for path in paths]
+        code, message = judge(*(b.decode(json.detect_encoding(b), "replace") for b in files))
+    except Exception as error:  # a missing file, no memory: never a verdict
+        code, message = BAD_INPUT, f"error: {str(error) or type(error).__name__}"
+    print(message, file=sys.stderr if code == BAD_INPUT else sys.stdout)
     return code
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.set_int_max_str_digits(0)
+    sys.exit(main(sys.argv[1:]))

@@ -242,7 +242,7 @@ def _boolean(entry: Any) -> Boolean:
 
 def _lemma(document: Any) -> Lemma:
     require_keys(document, ["clause", "cases"], ["split"])
-    split = read_integer(document["split"]) if "split" in document else None
+    split = None if document.get("split") is None else read_integer(document["split"])
     return Lemma(
         read_each(document, "clause", read_integer), read_each(document, "cases", _weights), split
     )

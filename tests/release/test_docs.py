@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from stationarity.checker.parts import KINDS
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import ENVIRONMENT, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
 
 
@@ -31,6 +32,8 @@ def test_page(page):
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, names)
+        elif language == "json" and page.parent.name == "rules":
+            KINDS[page.stem].from_json(json.loads(block))
         elif language == "json":
             problem_from_document(json.loads(block))
         elif language == "console":

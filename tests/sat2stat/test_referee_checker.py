@@ -1,11 +1,10 @@
 """The referee's checker: it agrees with the package's, and each of its guards is needed."""
 
 import ast
-import bz2
 import gzip
 import json
-import lzma
 import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from stationarity.io.files import parse_json
 from stationarity.problems import KINDS
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
-from tests.stationarity import forgeries
+from tests.stationarity import forged_boxes, forged_rays, forgeries
 from tests.stationarity.forgeries import ABS, BY_LEMMA, PART, edited
 from tests.support import DATA
 
@@ -107,7 +106,18 @@ INVALID |= {
         edited(forgeries.BY_HULL, "upper", weights=["1/2", "1/2", 0])
     ),
 }
+INVALID |= {
+    f"{corpus.__name__}: {name}": texts(pair)
+    for corpus in (forged_boxes, forged_rays)
+    for name, pair in (corpus.FALSE | corpus.MALFORMED).items()
+    if name != "too many symbols"  # the referee has no limits on size
+}
 UNREADABLE = {name: texts(pair) for name, pair in forgeries.UNREADABLE.items()}
+UNREADABLE |= {
+    f"{corpus.__name__}: {name}": texts(pair)
+    for corpus in (forged_boxes, forged_rays)
+    for name, pair in corpus.UNREADABLE.items()
+}
 UNREADABLE |= {name: texts((problem, BY_LEMMA[1])) for name, problem in BAD_PROBLEMS.items()}
 UNREADABLE |= {
     "step with a space that is not ASCII": texts(edited(BY_LEMMA, PART, steps=["0\xa01"])),
@@ -119,7 +129,8 @@ UNREADABLE |= {
 
 def test_honest_proofs_are_valid():
     of_abs = [(problem, BY_LEMMA[1]) for problem in (LINEAR, CPPAD, ADOLC, entries([0, 0, 1]))]
-    for pair in [*forgeries.HONEST.values(), *of_abs]:
+    honest = [pair for c in (forgeries, forged_boxes, forged_rays) for pair in c.HONEST.values()]
+    for pair in [*honest, *of_abs]:
         assert edits.referee_outcome(*texts(pair)) == "valid", pair
 
 
@@ -129,16 +140,16 @@ def test_forgeries_are_rejected_alike(outcome):
     assert [name for name, pair in UNREADABLE.items() if outcome(*pair) != "unreadable"] == []
 
 
-def test_each_guard_alone_stops_a_forgery():
+def test_each_guard_alone_stops_a_forgery(capsys):
     """Without any one guard, some forgery is accepted, or only a crash stops it."""
-    Path("witness.npz").write_bytes(b"PK\3\4")
 
     def accepts(problem, certificate):
         return referee.judge(problem, certificate)[0] == referee.VALID
 
     attempts = [(accepts, *pair) for pair in [*INVALID.values(), *UNREADABLE.values()]]
-    # These two guards name the cause where a later one would refuse the file as well.
-    attempts += [(referee.read_text, "witness.npz"), (lambda: [referee.parse("{", str)],)]
+    attempts.append(
+        (lambda: referee.main(["one file"]) != 2 or "usage" not in capsys.readouterr().err,)
+    )
 
     def one_gets_through():
         return any(guards.outcome(*a, refusals=referee.Rejected) != "rejected" for a in attempts)
@@ -156,7 +167,10 @@ def test_the_checkers_agree_on_stored_reference_and_edited_certificates():
     stored, reference = edits.stored_pairs(), edits.reference_pairs()
     assert len(stored) == len(list(STORED.rglob("*certificate*.json")))
     assert edits.compare(stored + reference) == ({"valid": len(stored + reference)}, [])
-    counts, disagreements = edits.compare(edits.edited_pairs([stored, reference], 600, seed=1))
+    routes = edits.route_pairs(3)
+    assert edits.compare(routes) == ({"valid": 3 * len(edits.ROUTES)}, [])
+    edited_pairs = edits.edited_pairs([stored, reference, routes], 600, seed=1)
+    counts, disagreements = edits.compare(edited_pairs)
     assert disagreements == []
     assert min(counts[outcome] for outcome in edits.OUTCOMES) > 20
 
@@ -171,7 +185,7 @@ def spelled(function):
 
 def test_nodes_have_their_pinned_numbers():
     for name, pinned in json.loads((STORED / "local_models.json").read_text()).items():
-        document = referee.parse((STORED / "kinds" / f"{name}.json").read_text(), str)
+        document = referee.parse((STORED / "kinds" / f"{name}.json").read_text())
         assert spelled(referee.read_problem(document)[1]) == pinned, name
 
 
@@ -186,9 +200,9 @@ def test_edited_problems_of_every_kind_give_the_same_functions():
             model = problem_from_document(parse_json(text.encode())).local_model()
         except sat2stat.InputError:
             with pytest.raises(referee.Rejected):
-                referee.read_problem(referee.parse(text, str))
+                referee.read_problem(referee.parse(text))
             continue
-        kind, f = referee.read_problem(referee.parse(text, str))
+        kind, f = referee.read_problem(referee.parse(text))
         kinds.add(kind)
         assert spelled(f) == spelled(model), text
         assert spelled(referee.switches_only(f)) == spelled(abs_normal(model)), text
@@ -201,9 +215,6 @@ def test_edited_problems_of_every_kind_give_the_same_functions():
 @pytest.mark.parametrize(
     "save",
     [
-        gzip.compress,
-        lzma.compress,
-        bz2.compress,
         lambda data: data.decode().encode("utf-8-sig"),
         lambda data: data.decode().replace("\n", "\r\n").encode("utf-16"),
     ],
@@ -215,24 +226,24 @@ def test_files_as_people_save_them(save):
 
 
 def test_huge_integers():
-    huge, limit = "1" + "0" * 5000, sys.get_int_max_str_digits()
-    problem = f'{{"kind": "abs-linear", "a": [{huge}], "b": [], "Z": []}}'
-    certificate = json.dumps(forgeries.descent({"0": "-1"}, lower_sq=huge + "0" * 5000))
-    assert referee.judge(problem, certificate)[0] == 0
-    assert referee.judge(problem.replace(huge, "9" * 5000), certificate)[0] == 1
-    assert sys.get_int_max_str_digits() == limit
+    huge = "1" + "0" * 5000
+    Path("c").write_text(json.dumps(forgeries.descent({"0": "-1"}, lower_sq=huge + "0" * 5000)))
+    for slope, code in ((huge, 0), ("9" * 5000, 1)):
+        Path("p").write_text(f'{{"kind": "abs-linear", "a": [{slope}], "b": [], "Z": []}}')
+        command = [sys.executable, "-I", "-S", referee.__file__, "p", "c"]
+        done = subprocess.run(command, capture_output=True, check=False)
+        assert (done.returncode, done.stderr) == (code, b"")
 
 
 def test_bad_files_are_named(capsys):
-    Path("cut.gz").write_bytes(gzip.compress(b"{}" * 100)[:-9])
+    Path("c.gz").write_bytes(gzip.compress(b"{}"))
     for name, cause in (
-        ("none", "No such"),
-        ("cut.gz", "ended"),
-        (STORED / "witness.npz", "witness is"),
+        ("none", "No such file or directory: 'none'"),
+        ("c.gz", "certificate: not JSON"),
+        (STORED / "witness.npz", "certificate: not JSON"),
     ):
         assert referee.main([str(STORED / "function.json"), str(name)]) == 2
-        message = capsys.readouterr().err
-        assert message.startswith(f"error: {name}: ") and cause in message
+        assert cause in capsys.readouterr().err
 
 
 def test_it_is_short_and_needs_the_standard_library_alone():

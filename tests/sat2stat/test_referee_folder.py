@@ -123,7 +123,6 @@ def test_binary_floats_need_no_flag_in_the_folder():
         sat2stat.test(problem, distance=True, certificate=True).certificate, "c"
     )
     assert referee.main(["p", "c"]) == 1
-    assert referee.main(["p", "c", "--floats", "binary"]) == 0
     assert command("p", "c", "-o", "out", "--floats", "binary").exit_code == 0
     assert referee.main(["out/problem.json", "out/certificate.json"]) == 0
     assert json.loads(contents()["problem.json"])["comment"] == '0.1 " 0.2'

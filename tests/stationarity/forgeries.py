@@ -52,6 +52,10 @@ def no_descent(*parts, merges=()):
     return certificate("frechet", "stationary", "0", "0", upper=upper)
 
 
+def typed(kind, goal, **fields):
+    return no_descent({"type": kind, "goal": goal, **fields}) | {"version": 2}
+
+
 def hull(points, weights, notion="clarke"):
     upper = {"type": "hull", "points": [{"0": x} for x in points], "weights": weights}
     return certificate(notion, "stationary", "0", "0", upper=upper)
@@ -107,12 +111,16 @@ PART = "upper proof parts 0"
 BY_LEMMA = abs_is_stationary(ABS_ROWS)
 BY_STEPS = edited(BY_LEMMA, PART, steps=["0 1"])
 BY_MERGE = CANCELS, no_descent(merges=[[2, 1, "1"]])
+BY_RAYS = ABS, typed("rays", {"1": "1"}, norm=1)
+BY_BOXES = ABS, typed("boxes", {"1": "1"}, scales=[1, 1, 1], tree=["", ""])
 BY_HULL = MINUS_ABS, hull(["1", "-1"], ["1/2", "1/2"])
 BY_SLOPE = LINE, descent({"0": "-1"})
 BY_INTERVALS = RISES, ascent(RISES_GOAL, 1)
 BY_CASES = RISES, ascent(RISES_GOAL, 1, [1, None, None])
 
 HONEST = {
+    "rays": BY_RAYS,
+    "boxes": BY_BOXES,
     "one lemma": BY_LEMMA,
     "a lemma and a step": BY_STEPS,
     "a merge": BY_MERGE,
@@ -306,6 +314,8 @@ MALFORMED = {
 }
 
 UNREADABLE = {
+    "part with a type in version 1": edited(BY_RAYS, "", version=1),
+    "unknown type of part": edited(BY_RAYS, PART, type="oracle"),
     "not an object": (ABS, []),
     "other format": edited(BY_LEMMA, "", format="sat2stat-witness"),
     "later version": edited(BY_LEMMA, "", version=3),
@@ -342,6 +352,8 @@ UNREADABLE = {
             ("a subgradient", BY_LEMMA, "upper"),
             ("a proof", BY_LEMMA, "upper proof"),
             ("a part", BY_LEMMA, PART),
+            ("rays", BY_RAYS, PART),
+            ("boxes", BY_BOXES, PART),
             ("a lemma", BY_LEMMA, f"{PART} lemmas 0"),
             ("a hull", BY_HULL, "upper"),
             ("slopes", BY_SLOPE, "lower"),

@@ -1,14 +1,17 @@
 """Every guard of the certificate checker and its reader has a forgery that only it stops."""
 
+import json
 import math
 from array import array
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sat2stat
+from solvers.kernel.cells import Rays
 from solvers.kernel.lists import Lists
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Steps
 from solvers.kernel.rational import Q
@@ -35,7 +38,7 @@ from tests.stationarity import forgeries
 from tests.stationarity.forgeries import FALSE, HONEST, MALFORMED, UNREADABLE
 from tests.support import ROOT, exact
 
-CHECKERS = bounds, cases, exactness, merges, outcome, refutation, steps, sums
+CHECKERS = bounds, cases, exactness, merges, outcome, parts, refutation, steps, sums
 GUARDS = guards.guards_of(*CHECKERS)
 
 
@@ -96,6 +99,24 @@ def with_merges(function=forgeries.CANCELS, nodes=(2,), **changes):
     return with_parts(function, (), Merges(np.array(nodes), targets))
 
 
+@dataclass(frozen=True)
+class Trust:
+    """A kind of part that has no rule."""
+
+    goal: dict
+
+
+def with_unknown(symbol):
+    cancelling = Rays({1: Q(1), symbol: Q(1)}, None), Rays({1: Q(1), symbol: Q(-1)}, None)
+    return with_parts(forgeries.with_abs({"a": 2}), cancelling)
+
+
+def with_array(values):
+    part = Rays({1: Q(1)}, None)
+    vars(part)["table"] = values
+    return with_parts(forgeries.ABS, (part,))
+
+
 # Python can build what no file can hold. These claim what is false.
 FALSE_OBJECTS = {
     "floats that round a remainder away": with_rows(NEAR_TIE, {GOAL: 1.0, ("floor", 1, 1): 1.0}),
@@ -106,6 +127,15 @@ FALSE_OBJECTS = {
     "negative denominator": with_merges(OPPOSITES, denominators=[-1]),
 }
 MALFORMED_OBJECTS = {
+    "part of no known kind": with_parts(forgeries.ABS, (Trust({1: Q(1)}),)),
+    "goal with a node that does not exist": with_unknown(7),
+    "goal with a constant": with_unknown(-1),
+    "floats in a part's array": with_array(np.array([0.5])),
+    "floats among a part's big integers": with_array(np.array([1, 0.5], object)),
+    "entry without a negation in a part's array": with_array(np.array([-128], np.int8)),
+    "array outside a part": with_fields(
+        forgeries.BY_HULL, upper=Hull(({0: Q(1)}, {0: Q(-1)}), np.array([1, 0]))
+    ),
     "NaN as eps": with_claim(forgeries.BY_LEMMA, eps=math.nan),
     "NaN as a bound": with_claim(forgeries.BY_LEMMA, lower_sq=math.nan),
     "NaN as a multiplier": with_rows(forgeries.ABS, {GOAL: math.nan}),
@@ -215,6 +245,8 @@ def test_the_cusp_is_clarke_stationary():
 
 def test_honest_arrays_are_valid():
     assert check(*with_steps())
+    assert check(*with_array(np.array([[1, -1]])))
+    assert check(*with_array(np.array([2**70])))
     assert check(*with_merges())
     assert check(*with_merges(numerators=[2**70], denominators=[2**70]))
     assert check(*with_atom({0: Q(1)}))
@@ -260,6 +292,13 @@ def test_python_numbers_in_a_certificate_keep_their_exact_meaning():
     assert check(*with_claim(forgeries.BY_SLOPE, eps=0.5, lower_sq=1.0))
 
 
+def test_only_a_new_kind_of_part_raises_the_version():
+    for pair in HONEST.values():
+        sat2stat.save_certificate(certificate := read(pair)[1], "c.json")
+        assert json.loads(Path("c.json").read_text())["version"] == pair[1]["version"]
+        assert sat2stat.load_certificate("c.json") == certificate
+
+
 def reading(document):
     return guards.outcome(certificate_from_document, document, refusals=sat2stat.InputError)
 
@@ -276,8 +315,7 @@ def test_each_guard_of_the_reader_alone_stops_a_file(guard):
 
 def test_no_file_of_the_checker_is_left_out():
     tested = {
-        module.__name__.rpartition(".")[2]
-        for module in (*CHECKERS, certificate_file, fields, parts)
+        module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
     }
     others = {"witness", "witness_file", "__init__", "certificate"}  # see test_witness_guards.py
     others.add("step_text")  # it refuses nothing; see test_array_proofs.py
