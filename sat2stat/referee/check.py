@@ -2,8 +2,8 @@
 
     python -I -S check.py PROBLEM CERTIFICATE
 
-The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read
-as uncompressed JSON. This needs only Python 3.11, and shares no code with sat2stat's own checker.
+The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read.
+This needs only Python 3.11, and shares no code with sat2stat's own checker.
 
 Part 1 defines piecewise-linear functions. Part 2 turns the problem into one: the directional
 derivative f at the problem's point. Parts 3 and 4 hold the rules of proof, each with its reason.
@@ -16,12 +16,14 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from importlib import import_module
 from itertools import chain, combinations, product
 from pathlib import Path
 from typing import Any
 
 Json = Any
 VALID, INVALID, BAD_INPUT = 0, 1, 2
+CODECS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
 G = 2**22  # the rule of boxes computes in integers, in which this stands for 1
 
 
@@ -883,7 +885,8 @@ def judge(problem_text: str, proof_text: str) -> tuple[int, str]:
 def main(paths: list[str]) -> int:
     try:
         require(len(paths) == 2, "usage: check.py PROBLEM CERTIFICATE")
-        files = [Path(path).read_bytes() for path in paths]
+        codecs = [CODECS.get(Path(path).suffix, "io") for path in paths]
+        files = [import_module(c).open(p, "rb").read() for c, p in zip(codecs, paths, strict=True)]
         code, message = judge(*(b.decode(json.detect_encoding(b), "replace") for b in files))
     except Exception as error:  # a missing file, no memory: never a verdict
         code, message = BAD_INPUT, f"error: {str(error) or type(error).__name__}"

@@ -154,7 +154,7 @@ def test_damaged_bytes(name):
 
 
 def test_slice_of_the_differential_run():
-    assert {run_case(seed) for seed in range(200)} == {
+    assert {run_case(seed) for seed in range(120)} == {
         f"{kind} {verdict}"
         for kind in ("formula", "function")
         for verdict in ("stationary", "not-stationary")

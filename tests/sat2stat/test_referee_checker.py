@@ -239,7 +239,7 @@ def test_bad_files_are_named(capsys):
     Path("c.gz").write_bytes(gzip.compress(b"{}"))
     for name, cause in (
         ("none", "No such file or directory: 'none'"),
-        ("c.gz", "certificate: not JSON"),
+        ("c.gz", "certificate: the key format is missing"),
         (STORED / "witness.npz", "certificate: not JSON"),
     ):
         assert referee.main([str(STORED / "function.json"), str(name)]) == 2
