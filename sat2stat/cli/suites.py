@@ -19,8 +19,8 @@ def generate(
             metavar="SOURCE...",
             help="ksat, planted, pigeonhole, tseitin, xor, ordering, colouring, zonotope, "
             "dense-layers, nesterov, near-tie, network-sq, network-no-sq, hadamard, market-split, "
-            "max-cut, clique; graded, for a mix; or files and folders of formulas, of problems "
-            "or, with max-cut, of DIMACS graphs.",
+            "max-cut, clique; graded or challenge, for a mix; or files and folders of formulas, "
+            "of problems or, with max-cut, of DIMACS graphs.",
         ),
     ],
     output: Annotated[

@@ -128,3 +128,15 @@ GRADED: list[dict[str, Any]] = [
     {"sources": ["dense-layers", "nesterov", "near-tie", "network-sq", "network-no-sq"]},
 ]
 """The recipe of the suite in `instances/`."""
+
+CHALLENGE: list[dict[str, Any]] = [
+    {"sources": ["hadamard"], "sizes": [20, 24, 64]},
+    {"sources": ["max-cut"], "sizes": [22, 40, 120]},
+    {"sources": ["market-split"], "sizes": [18, 30, 60]},
+    {"sources": ["clique"], "sizes": [4]},
+    {"sources": ["clique"], "sizes": [6], "width": 6},
+    {"sources": ["pigeonhole"], "sizes": [9, 13]},
+]
+"""The recipe of `instances/challenge`. Every answer is known by construction."""
+
+RECIPES = {"graded": GRADED, "challenge": CHALLENGE}

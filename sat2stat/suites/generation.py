@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from reductions.cnf import Cnf
 from reductions.registry import REDUCTIONS, reduce, reduction_names
 from sat2stat.suites import sources as origins
-from sat2stat.suites.families import FAMILIES, GRADED
+from sat2stat.suites.families import FAMILIES, RECIPES
 from sat2stat.suites.functions import seconds_left
-from sat2stat.suites.manifest import Entry
+from sat2stat.suites.manifest import MANIFEST, Entry
 from sat2stat.suites.sources import Source
 from sat2stat.suites.writer import SuiteWriter, open_suite
 from solvers.kernel import limits
@@ -68,8 +68,9 @@ def generate(
     Parameters
     ----------
     sources : str or iterable
-        Names of families, "graded", and files or folders of formulas or problems. DIMACS graphs
-        go with "max-cut", which then makes graphs of its own only if `sizes` are given.
+        Names of families, "graded", "challenge", and files or folders of formulas or problems.
+        DIMACS graphs go with "max-cut", which then makes graphs of its own only if `sizes` are
+        given.
     folder : path
         The suite's folder, which is made if needed.
     sizes : sequence of int, optional
@@ -147,8 +148,8 @@ def generate(
                 for source in origins.members(name, [size], seed_list[:_TIMED_SEEDS], options):
                     add(builder, source)
 
-        if "graded" in names:
-            run.add_graded(seed_list)
+        for name in filter(_is_recipe, dict.fromkeys(names)):
+            run.add_recipe(RECIPES[name], seed_list)
         for name in names:
             if name in paths:
                 for source in run.read(paths[name], "max-cut" in names, asked, floats):
@@ -178,12 +179,19 @@ def _raise(error: Sat2StatError) -> None:
     raise error
 
 
+def _is_recipe(name: Any) -> bool:
+    """A user's folder of sources may be called challenge too. A suite of that name is none."""
+    if name == "challenge" and os.path.exists(name):
+        return Path(name, MANIFEST).exists()
+    return name in RECIPES
+
+
 def _is_known(name: Any) -> bool:
-    return name in FAMILIES or name == "graded" or os.path.exists(name)
+    return name in FAMILIES or name in RECIPES or os.path.exists(name)
 
 
 def _unknown(name: Any) -> InputError:
-    hint = files.suggestion(name, [*FAMILIES, "graded"])
+    hint = files.suggestion(name, [*FAMILIES, *RECIPES])
     return InputError(f"{name}: is no family and no file{hint}")
 
 
@@ -237,7 +245,7 @@ class _Run:
         """For each name that is no family, its files and their kinds."""
         paths = {}
         for name in names:
-            if name not in FAMILIES and name != "graded":
+            if name not in FAMILIES and not _is_recipe(name):
                 with self.skipping(name):
                     if not _is_known(name):
                         raise _unknown(name)
@@ -262,11 +270,11 @@ class _Run:
                 else:
                     raise InputError(f"{path}: is a graph; name max-cut as a source with it")
 
-    def add_graded(self, seeds: list[int]) -> None:
-        for recipe in GRADED:
+    def add_recipe(self, recipes: list[dict[str, Any]], seeds: list[int]) -> None:
+        for recipe in recipes:
             reductions = reduction_names(recipe.get("to", "plt"))
             for name in recipe["sources"]:
-                for source in origins.members(name, recipe.get("sizes"), seeds, {}):
+                for source in origins.members(name, recipe.get("sizes"), seeds, recipe):
                     self.add(source, reductions, {"scramble": recipe.get("scramble", False)})
 
     def add(

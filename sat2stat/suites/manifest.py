@@ -62,6 +62,28 @@ def is_manifest(path: PathLike) -> bool:
         return f'"{FORMAT}"'.encode() in files.as_utf8(files.read_bytes(path))
 
 
+def without_inner_suites(paths: list[str], named: Iterable[PathLike]) -> list[str]:
+    """Of the files found under the `named` paths, drop those of a suite within a named suite.
+
+    An inner suite counts only if it is named too.
+    """
+    roots = {Path(name) for name in named}
+    suites = {Path(path).parent for path in paths if Path(path).name == MANIFEST}
+
+    def is_inner(path: Path) -> bool:
+        crossed = 0
+        for place in (path, *path.parents):
+            crossed += place in suites and is_manifest(place / MANIFEST)
+            if place in roots:
+                return place in suites and crossed > 1
+        return False
+
+    if len(suites) < 2:
+        return paths
+    inner = {folder for folder in {Path(path).parent for path in paths} if is_inner(folder)}
+    return [path for path in paths if Path(path) in roots or Path(path).parent not in inner]
+
+
 def read_manifest(folder: PathLike) -> list[Entry]:
     """The suite's entries, with those that an unfinished `generate` has added."""
     recent = [entry for entry, _ in read_progress(folder)]

@@ -12,7 +12,13 @@ from reductions.cnf import Cnf
 from reductions.dimacs import read_dimacs
 from sat2stat.suites import max_cut
 from sat2stat.suites.families import FAMILIES, Family
-from sat2stat.suites.manifest import MANIFEST, Entry, is_manifest, read_manifest
+from sat2stat.suites.manifest import (
+    MANIFEST,
+    Entry,
+    is_manifest,
+    read_manifest,
+    without_inner_suites,
+)
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import fraction
@@ -61,7 +67,8 @@ def files_of(name: PathLike, suite: PathLike, *, graphs: bool) -> list[tuple[str
     In a folder, the suite being written and JSON files that are something else are passed over.
     """
     suffixes = (".cnf", ".dimacs", ".json", *((".col", ".clq") if graphs else ()))
-    found = [(path, _kind(path)) for path in files.files_in(name, suffixes)]
+    paths = without_inner_suites(files.files_in(name, suffixes), [name])
+    found = [(path, _kind(path)) for path in paths]
     if not os.path.isdir(name):
         return [(path, "problem" if kind == "other" else kind) for path, kind in found]
     own = Path(suite, "problems").resolve()
