@@ -18,7 +18,7 @@ import psutil
 import sat2stat
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
-from sat2stat.bench.peers import PEERS, find_program, program_of
+from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.bench.testers import LONGEST_VERSION, Tester
 from solvers.engines import ENGINES
 from solvers.kernel.errors import InputError
@@ -68,7 +68,7 @@ def _builtin_version(name: str) -> str:
         ours += f" (code {_digest([*_sources('solvers'), *_sources('stationarity')])})"
     if name in ("highs", "milp"):
         return f"HiGHS {importlib.metadata.version('highspy')}, {ours}"
-    if name in PEERS:
+    if name in ALL_PEERS:
         return f"{_printed(name, [find_program(program_of(name)), '--version'], None)}, {ours}"
     return ours
 

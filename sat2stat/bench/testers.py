@@ -16,7 +16,7 @@ from typing import Any
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
 from sat2stat.bench.fingerprint import fingerprint
-from sat2stat.bench.peers import PEERS, find_program, program_of
+from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.io import files
@@ -91,7 +91,7 @@ def _resolve(name: str | None, request: Any) -> list[Tester]:
         return [_pickled(name or getattr(request, "__name__", "callable"), request)]
     text = os.fspath(request).strip()
     if text in BUILTIN:
-        if text in PEERS and text != "highs":
+        if text in ALL_PEERS and text != "highs":
             find_program(program_of(text))
         return [_python(name or text, text, Path())]
     if text.lower().endswith(".toml"):

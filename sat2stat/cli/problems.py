@@ -70,7 +70,7 @@ def test(
     Deadline(timeout)
     batch = Batch(as_json)
     found = batch.expand(inputs, (".json",))
-    paths = _with_suites(found, batch)
+    paths = _with_suites(found, inputs, batch)
     if certificate is not None:
         if len(paths) > 1:
             raise InputError("--certificate takes one problem at a time")
@@ -111,12 +111,14 @@ def test(
     batch.finish()
 
 
-def _with_suites(found: list[str], batch: Batch) -> "list[tuple[str, Entry | None]]":
+def _with_suites(
+    found: list[str], named: list[str], batch: Batch
+) -> "list[tuple[str, Entry | None]]":
     """Each suite's manifest gives way to its problems, which come with their entries."""
-    from sat2stat.suites.manifest import is_manifest, read_manifest
+    from sat2stat.suites.manifest import is_manifest, read_manifest, without_inner_suites
 
     problems: list[tuple[str, Entry | None]] = []
-    for path in found:
+    for path in without_inner_suites(found, named):
         try:
             if not is_manifest(path):
                 problems.append((path, None))

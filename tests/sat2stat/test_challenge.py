@@ -5,7 +5,7 @@ from pathlib import Path
 import sat2stat
 from sat2stat.suites.manifest import read_manifest, without_inner_suites
 from stationarity.io.files import files_in
-from tests.support import ROOT
+from tests.support import ROOT, run
 
 SHIPPED = ROOT / "instances/challenge"
 
@@ -36,6 +36,7 @@ def test_an_inner_suite_counts_only_if_named():
     sat2stat.generate("pigeonhole", "all/outer/inner", sizes=[3, 4])
     assert len(sat2stat.generate("all/outer", "copy", timeout=0)) == 1
     assert len(sat2stat.generate("all/outer/inner", "copy", timeout=0)) == 3
+    assert run("test", "all/outer").stdout.count("stationary") == 1
     found = files_in("all", [".json"])
     assert without_inner_suites(found, ["all"]) == found
     assert without_inner_suites(found, ["all/outer", "all/outer/inner"]) == found
