@@ -149,7 +149,7 @@ def generate(
                     add(builder, source)
 
         for name in filter(_is_recipe, dict.fromkeys(names)):
-            run.add_recipe(RECIPES[name], seed_list)
+            run.add_recipe(RECIPES[str(name)], seed_list)
         for name in names:
             if name in paths:
                 for source in run.read(paths[name], "max-cut" in names, asked, floats):

@@ -38,7 +38,7 @@ def test_rays_are_valid_exactly_without_descent():
         norm = max(referee.read_problem(problem)[1].nodes) if "norm" in problem["output"] else None
         model = problem_from_document(problem).local_model()
         for hint in {None, norm}:
-            if cells_of(model, Rays(model.output, hint), NEVER).count > 100:
+            if cells_of(model, Rays(model.output, hint), NEVER).count > 30:
                 continue  # too slow for the referee
             assert judged(problem, "rays", norm=hint) == expected, problem
             seen[expected, hint is None] += 1

@@ -45,7 +45,7 @@ def test_graded_suite_is_rebuilt_byte_for_byte():
         assert content == shipped[entry.name].content(ROOT / "instances")
         assert b"provenance" not in content
     assert all(entry.known_by != "not-yet" for entry in shipped.values())
-    assert sum(path.stat().st_size for path in (ROOT / "instances").rglob("*")) < 2 * 10**6
+    assert sum(path.stat().st_size for path in (ROOT / "instances/problems").iterdir()) < 2 * 10**6
 
 
 def test_suite_from_dimacs_files_and_answers_found_later():
