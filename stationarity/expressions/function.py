@@ -90,10 +90,12 @@ class Function:
         seeds: Mapping[Node, Array],
         rule: KinkRule,
         deadline: Deadline = NEVER,
+        kept: Values | None = None,
     ) -> Array:
         """Reverse-mode differentiation of sum(seed . node): the flat adjoint of the variables.
 
-        `rule` meets each kink once, after all its uses are summed. It may return None to stop there.
+        `rule` meets each kink once, after all its uses are summed, and may stop there with None.
+        `kept` receives every node's adjoint.
         """
         adjoints = dict(seeds)
         with np.errstate(all="ignore"):
@@ -101,6 +103,8 @@ class Function:
                 if not node.varies or (adjoint := adjoints.pop(node, None)) is None:
                     continue
                 deadline.check()
+                if kept is not None:
+                    kept[node] = adjoint
                 local = [*map(values.get, node.arguments), values[node]]
                 for which, argument in enumerate(node.arguments):
                     if not argument.varies:
