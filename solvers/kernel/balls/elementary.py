@@ -1,0 +1,165 @@
+"""Powers and elementary functions of balls. All but whole powers come from FLINT's own balls."""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import flint
+import numpy as np
+
+from solvers.kernel.balls import endpoints, triples
+from solvers.kernel.balls.error_free import SLACK
+from solvers.kernel.balls.triples import Triple
+from solvers.kernel.rational import Q
+
+_BITS = 128  # so far beyond two doubles' 106 that FLINT's roundings do not show
+_TINY = 2.0**-1000  # covers a remainder that underflows as a double
+_NARROW = 2.0**-70  # a radius so small that a few times as much does no harm
+_UNDEFINED = math.nan, math.nan, math.nan
+
+
+class _Precision:
+    """FLINT has one precision for the process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._users, self._before = 0, 0
+        self._new_lock()
+        if hasattr(os, "register_at_fork"):  # the thread that holds it is not in the child
+            os.register_at_fork(after_in_child=self._new_lock)
+
+    def _new_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = flint.ctx.prec
+            self._users += 1
+            flint.ctx.prec = _BITS
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                flint.ctx.prec = self._before
+
+
+PRECISION = _Precision()
+
+
+def from_arb(ball: Any) -> tuple[float, float, float]:
+    """Whatever the first two doubles are, the third bounds what they leave."""
+    if not ball.is_finite() or not math.isfinite(high := float(ball)):
+        return _UNDEFINED
+    rest = ball - high
+    low = float(rest)
+    bound = (rest - low).abs_upper()
+    return high, low, 0.0 if bound.is_zero() else float(bound) * SLACK + _TINY
+
+
+def from_rational(number: Any) -> tuple[float, float, float]:
+    try:
+        rest = (number := Q(number)) - Q(high := float(number))
+    except (OverflowError, ValueError):
+        return _UNDEFINED
+    if not rest:
+        return high, 0.0, 0.0
+    rest -= Q(low := float(rest))
+    return high, low, abs(float(rest)) * SLACK + _TINY if rest else 0.0
+
+
+def gathered(entries: list[tuple[float, float, float]], shape: tuple[int, ...]) -> Triple:
+    return triples.normal(*np.array(entries, float).reshape(-1, 3).T.reshape(3, *shape))
+
+
+def through_arb(function: Callable[[Any], Any], a: Triple) -> Triple:
+    entries = list(zip(*(part.ravel().tolist() for part in a), strict=True))
+    found, arb = dict.fromkeys(entries, _UNDEFINED), flint.arb
+    with PRECISION:
+        for entry in found:
+            high, low, radius = entry
+            if math.isfinite(radius):
+                found[entry] = from_arb(function(arb(high, radius) + low))
+    return gathered([found[entry] for entry in entries], a.high.shape)
+
+
+def _monotone(function: Callable[[Any], Any], a: Triple) -> Triple:
+    return endpoints.monotone(lambda part: through_arb(function, part), a)
+
+
+def _positive(a: Triple) -> Triple:
+    return triples.defined_if(triples.lower(a) > 0, a)
+
+
+def _softplus(x: Any) -> Any:
+    return x + (-x).exp().log1p() if x > 0 else x.exp().log1p()
+
+
+def logaddexp(a: Triple, b: Triple) -> Triple:
+    def direct(p: Triple, q: Triple) -> Triple:
+        is_first = p.high > q.high
+        larger, smaller = triples.where(is_first, p, q), triples.where(is_first, q, p)
+        return triples.add(larger, through_arb(_softplus, triples.subtract(smaller, larger)))
+
+    if (a.radius + b.radius < _NARROW).all():
+        return direct(a, b)
+    return endpoints.hull(*map(direct, endpoints.corners(a), endpoints.corners(b)))
+
+
+def signed_power(a: Triple, exponent: Q) -> Triple:
+    def rising(x: Any) -> Any:
+        if x.is_zero():
+            return x
+        if x > 0 or x < 0:
+            return x.sgn() * _raised(abs(x), exponent)
+        return flint.arb(0, 1) * _raised(x.abs_upper(), exponent)
+
+    return _monotone(rising, a)
+
+
+def _raised(x: Any, exponent: Q) -> Any:
+    if 2 * exponent == 1:
+        return x.sqrt()
+    return x ** (flint.arb(int(exponent.numerator)) / int(exponent.denominator))
+
+
+def power(a: Triple, exponent: Q) -> Triple:
+    if exponent.denominator != 1:
+        return _monotone(lambda x: _raised(x, exponent), _positive(a))
+    whole, one = int(exponent), triples.exact(np.float64(1))
+    if whole == 0:
+        return triples.defined_if(
+            np.isfinite(a.radius), one.moved(lambda p: p + np.zeros(a.high.shape))
+        )
+    if whole == 1:
+        return a
+    if whole < 0:
+        a = triples.defined_if((triples.lower(a) > 0) | (triples.upper(a) < 0), a)
+
+    def by_squaring(base: Triple) -> Triple:
+        result = base = triples.divide(one, base) if whole < 0 else base
+        for bit in bin(abs(whole))[3:]:
+            result = triples.multiply(result, result)
+            result = triples.multiply(result, base) if bit == "1" else result
+        return result
+
+    return endpoints.monotone(by_squaring, a if whole % 2 else endpoints.absolute(a))
+
+
+FUNCTIONS: dict[Any, Callable[..., Triple]] = {
+    np.exp: lambda a: _monotone(flint.arb.exp, a),
+    np.expm1: lambda a: _monotone(flint.arb.expm1, a),
+    np.log: lambda a: _monotone(flint.arb.log, _positive(a)),
+    np.log1p: lambda a: _monotone(flint.arb.log1p, a),
+    np.sqrt: lambda a: _monotone(flint.arb.sqrt, _positive(a)),
+    np.sin: lambda a: through_arb(flint.arb.sin, a),
+    np.cos: lambda a: through_arb(flint.arb.cos, a),
+    np.tan: lambda a: through_arb(flint.arb.tan, a),
+    np.arctan: lambda a: _monotone(flint.arb.atan, a),
+    np.sinh: lambda a: _monotone(flint.arb.sinh, a),
+    np.cosh: lambda a: _monotone(flint.arb.cosh, endpoints.absolute(a)),
+    np.tanh: lambda a: _monotone(flint.arb.tanh, a),
+    np.logaddexp: logaddexp,
+}

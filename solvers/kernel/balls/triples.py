@@ -1,0 +1,168 @@
+"""The arithmetic of balls, entry by entry, on their three arrays.
+
+A triple stands for the numbers within `radius` of `high + low`. Two things always hold: `high` is
+that sum rounded, so |low| <= UNIT |high|; and an entry that may be undefined or has overflowed has
+a radius that is not finite, which every formula here passes on.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from solvers.kernel.balls.error_free import (
+    FLOOR,
+    SLACK,
+    UNIT,
+    Doubles,
+    sum_up,
+    two_product,
+    two_sum,
+)
+
+
+class Triple(NamedTuple):
+    high: Doubles
+    low: Doubles
+    radius: Doubles
+
+    def moved(self, move: Callable[[Doubles], Doubles]) -> "Triple":
+        return Triple(move(self.high), move(self.low), move(self.radius))
+
+    def is_double(self) -> bool:
+        return not (self.radius.any() or self.low.any())
+
+
+def exact(doubles: Doubles) -> Triple:
+    return Triple(doubles, np.zeros(doubles.shape), doubles - doubles)
+
+
+def normal(high: Doubles, low: Doubles, radius: Doubles) -> Triple:
+    high, low = two_sum(high, low)
+    return Triple(high, low, radius + (low - low))
+
+
+def defined_if(mask: Any, a: Triple) -> Triple:
+    return a if mask.all() else where(mask, a, exact(np.float64("nan")))
+
+
+def where(mask: Any, a: Triple, b: Triple) -> Triple:
+    return Triple(*(np.where(mask, p, q) for p, q in zip(a, b, strict=True)))
+
+
+def patched(a: Triple, mask: Any, patch: Triple) -> Triple:
+    result = a.moved(np.array)
+    for part, new in zip(result, patch, strict=True):
+        part[mask] = new
+    return result
+
+
+def picked(a: Triple, mask: Any) -> Triple:
+    return a.moved(lambda part: np.broadcast_to(part, mask.shape)[mask])
+
+
+def negative(a: Triple) -> Triple:
+    return Triple(-a.high, -a.low, a.radius)
+
+
+def upper(a: Triple) -> Doubles:
+    return sum_up(a.high, sum_up(a.low, a.radius))
+
+
+def lower(a: Triple) -> Doubles:
+    return 0.0 - upper(negative(a))
+
+
+def add(a: Triple, b: Triple) -> Triple:
+    high, error = two_sum(a.high, b.high)
+    lows = a.low + b.low
+    low, size = error + lows, abs(lows)
+    # Two sums round, and a sum errs by no more than either term. Their errors are doubles, so the
+    # bounds cannot underflow to less.
+    rounding = UNIT * size + np.minimum(UNIT * abs(low), size)
+    return normal(high, low, (a.radius + b.radius + rounding) * SLACK)
+
+
+def subtract(a: Triple, b: Triple) -> Triple:
+    return add(a, negative(b))
+
+
+def multiply(a: Triple, b: Triple) -> Triple:
+    high, low = two_product(a.high, b.high)
+    size = abs(high)
+    if a.is_double() and b.is_double():
+        return normal(high, low, FLOOR * ((size < FLOOR) & (a.high != 0) & (b.high != 0)))
+    low = low + (a.high * b.low + a.low * b.high)
+    is_inexact = (a.low != 0) | (b.low != 0) | (a.radius != 0) | (b.radius != 0) | (size < FLOOR)
+    # In units of UNIT^2 |high|, the four roundings err by 1, 1, 2 and 3, and low * low is 1.
+    rounding = (9 * UNIT**2) * size + FLOOR
+    reach_a, size_b = abs(a.high) + a.radius, abs(b.high)
+    is_inexact = is_inexact & (reach_a != 0) & (size_b + b.radius != 0)
+    return normal(
+        high, low, (reach_a * b.radius + size_b * a.radius + rounding * is_inexact) * SLACK
+    )
+
+
+def scaled(a: Triple, exponents: Any) -> Triple:
+    """a 2^exponents. Only a part that ends below FLOOR can have lost bits."""
+    high, low, radius = a.moved(lambda part: np.ldexp(part, exponents))
+    is_tiny = (abs(high) < FLOOR) & (a.high != 0)
+    is_tiny |= ((abs(low) < FLOOR) & (a.low != 0)) | ((radius < FLOOR) & (a.radius != 0))
+    if not is_tiny.any():
+        return Triple(high, low, radius + (high - high))
+    # Dropping them leaves no part between 0 and FLOOR, which the matrix product relies on.
+    high, low = high * (abs(high) >= FLOOR), low * (abs(low) >= FLOOR)
+    return Triple(
+        high, low, np.where(is_tiny, (radius + 2 * FLOOR) * SLACK, radius) + (high - high)
+    )
+
+
+def divide(a: Triple, b: Triple) -> Triple:
+    """For any guess q, x / y - q = (x - q y) / y."""
+    exponents = -np.frexp(b.high)[1]  # with b near 1, FLOOR is as small in the quotient
+    a, b = scaled(a, exponents), scaled(b, exponents)
+    first = a.high / b.high
+    product, error = two_product(first, b.high)
+    second = ((a.high - product) - error + a.low - first * b.low) / b.high
+    guess = normal(first, second, 0.0)
+    miss = subtract(a, multiply(guess, b))
+    least = np.maximum(lower(b), -upper(b))
+    # As least <= 1, this quotient loses nothing to underflow.
+    radius = (abs(miss.high) + miss.radius) * SLACK / least * SLACK
+    return defined_if(least > 0, Triple(guess.high, guess.low, radius))
+
+
+def total(terms: Sequence[Doubles], radius: Doubles) -> Triple:
+    """The sum of a few arrays of doubles, the largest first."""
+    high, low = two_sum(terms[0], terms[1])
+    for term in terms[2:]:
+        high, error = two_sum(high, term)
+        low, lost = two_sum(low, error)
+        radius = radius + abs(lost)
+    return normal(high, low, radius * SLACK)
+
+
+def binned(
+    a: Triple,
+    add_up: Callable[[Doubles], Doubles],
+    spread: Callable[[Doubles], Doubles],
+    count: Any,
+) -> Triple:
+    """Sums of `count` terms. `add_up` adds each bin in doubles; `spread` gives each term its bin's.
+
+    Let s be 4 times a bin's sum of sizes. Then q = (x + s) - s and x - q are exact, |q| <= 2 |x|,
+    and q is a multiple of the spacing of the doubles at 0.7 s. So is every partial sum of the q,
+    which stays below 0.7 s and is therefore exact. This is Rump, Ogita and Oishi's extraction.
+    """
+
+    def extracted(parts: list[Doubles]) -> tuple[Doubles, list[Doubles]]:
+        scale = spread(4.0 * add_up(sum(map(abs, parts))))
+        leading = [(part + scale) - scale for part in parts]
+        return add_up(sum(leading)), [p - q for p, q in zip(parts, leading, strict=True)]
+
+    first, rests = extracted([a.high])
+    second, rests = extracted([*rests, a.low] if a.low.any() else rests)
+    rest = sum(rests)
+    share = 2 * UNIT * (count + 1)  # of the sum of sizes: twice what `count` roundings can lose
+    radius = add_up(a.radius) * (1 + share) + add_up(abs(rest)) * share
+    return total([first, second, add_up(rest)], radius)
