@@ -1,0 +1,69 @@
+"""What the rules share: checks of a witness's arrays, and sums that are rounded the safe way."""
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.kernel.balls import Balls, signed_power
+from solvers.kernel.rational import HALF, rational
+from stationarity.checker.near.evidence import Exact
+from stationarity.checker.outcome import require
+
+Doubles: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+def require_doubles(array: Any, shape: tuple[int, ...], what: str) -> None:
+    require(is_array(array, shape, "d"), f"{what} must be doubles of shape {shape}")
+    require(bool(np.isfinite(array).all()), f"{what} must be finite")
+
+
+def is_array(array: Any, shape: tuple[int, ...], codes: str) -> bool:
+    """`codes` are NumPy's letters for types. A subclass, such as a masked array, is refused."""
+    is_plain = type(array) in (np.ndarray, np.float64)
+    return is_plain and array.shape == shape and array.dtype.char in codes
+
+
+def enclosed(point: Exact, dimension: int, what: str) -> Balls:
+    """A point of doubles or of rationals, once it is known to be one."""
+    if not is_array(point, (dimension,), "O"):
+        require_doubles(point, (dimension,), what)
+        return Balls.of(point)
+    require(all(isinstance(v, numbers.Rational) for v in point), f"{what} must be exact numbers")
+    return Balls.of(rationals(point))
+
+
+def rationals(array: Exact) -> Exact:
+    return np.array([rational(value) for value in array.tolist()], object)
+
+
+def is_size(number: Any) -> bool:
+    """Whether this is a finite number, not negative, that a double holds exactly."""
+    is_double = isinstance(number, float) or (type(number) is int and abs(number) < 2**53)
+    return is_double and 0 <= number < math.inf
+
+
+def is_finite(balls: Balls) -> bool:
+    return bool(np.all(balls.is_finite()))
+
+
+def length(rows: Balls) -> Balls:
+    """The Euclidean norm along the last axis."""
+    return signed_power((rows**2).sum(axis=-1), HALF)
+
+
+def between(lower: Doubles, upper: Doubles) -> Balls:
+    return Balls.of(lower).hull(Balls.of(upper))
+
+
+def above(balls: Balls) -> float:
+    """A double that the sum of all entries does not exceed."""
+    return float(balls.reshape(-1).sum(axis=-1).upper())
+
+
+def total(*terms: float) -> float:
+    return above(Balls.of(np.array(terms, float)))
