@@ -1,0 +1,125 @@
+"""Damped Newton steps on one surface, towards a minimum or towards any stationary point."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stationarity.expressions.node import Node
+from stationarity.nearby.products import tangents
+from stationarity.nearby.surface import State
+from stationarity.nearby.systems import system_at
+from stationarity.objectives.network import Floats
+
+_MOST_TRIALS = 25  # points on one line
+_FLAT_ENOUGH = 0.1  # of the slope at the line's start
+_LEVEL = 1e-13  # a relative change of the value that rounding can explain
+_RISE, _FALL = 4.0, 5.0  # of the damping, after a step that was cut short and after a whole one
+
+
+@dataclass(frozen=True)
+class Tether:
+    """Adds strength / 2 |y - anchor|^2, without which a search drifts along flat valleys."""
+
+    anchor: Floats
+    strength: float
+
+    def value(self, state: State) -> float:
+        return state.value + self.strength / 2 * float(np.sum((state.point - self.anchor) ** 2))
+
+    def gradient(self, state: State) -> Floats:
+        return state.gradient + self.strength * (state.point - self.anchor)
+
+
+class Stepper:
+    """Keeps the damping from one step to the next. No step is longer than `longest`."""
+
+    def __init__(self, longest: float) -> None:
+        self.longest, self.damping, self.steps = longest, 0.0, 0
+
+    def heading(self, state: State, tether: Tether) -> Floats | None:
+        force, system = -tether.gradient(state), system_at(state)
+        least = float(np.linalg.norm(force)) / self.longest
+        self.steps += 1
+        while math.isfinite(least) and math.isfinite(self.damping):
+            step = system.descent(force, tether.strength + self.damping)
+            if step is not None and (length := np.linalg.norm(step)) <= self.longest:
+                return step
+            growth = _RISE if step is None else max(_RISE, length / self.longest)
+            raised = max(self.damping, tether.strength, 1e-300) * growth
+            self.damping = (
+                max(raised, least / 1e3)
+                if step is None
+                else min(raised, max(least, _RISE * self.damping))
+            )
+        return None
+
+    def descend(self, state: State, tether: Tether, heading: Floats) -> tuple[State, float]:
+        """The next point, and the share of the heading that leads to it."""
+        reached, share = _line_search(state, tether, heading)
+        if share > 0.7:
+            self.damping /= _FALL
+        elif share < 0.2:
+            curvature = -(tether.gradient(state) @ heading) / (heading @ heading)
+            self.damping = max(_RISE * self.damping, curvature / _RISE)
+        return reached, share
+
+
+def _line_search(state: State, tether: Tether, heading: Floats) -> tuple[State, float]:
+    """It goes by slopes, since near the end the values differ by less than their rounding."""
+    start, first = tether.value(state), float(tether.gradient(state) @ heading)
+    ceiling = start + _LEVEL * abs(start)
+    best, low, high = state, _Probe(0.0, start, first), _Probe(1.0, math.inf, math.inf)
+    share = 1.0
+    for count in range(_MOST_TRIALS):
+        trial = state.surface.at(state.point + share * heading)
+        probe = _Probe(share, tether.value(trial), float(tether.gradient(trial) @ heading))
+        is_usable = math.isfinite(probe.slope) and math.isfinite(probe.value)
+        is_lower = is_usable and (probe.value <= ceiling or _is_noise(state, share * heading))
+        if is_lower and (
+            abs(probe.slope) <= -_FLAT_ENOUGH * first or (probe.slope < 0 and not count)
+        ):
+            return trial, share
+        if is_lower and probe.slope < 0:
+            best, low = trial, probe
+        else:
+            high = probe
+        share = _between(low, high, count)
+    return best, low.share
+
+
+def _is_noise(state: State, move: Floats) -> bool:
+    """Whether a move is so short that the values on it tell nothing."""
+    return bool(np.abs(move).max() < 1e-9 * np.abs(state.point).max())
+
+
+class _Probe(NamedTuple):
+    share: float
+    value: float
+    slope: float
+
+
+def _between(low: _Probe, high: _Probe, count: int) -> float:
+    """In turn: where the tangents meet, which finds a kink, and where the slope crosses zero."""
+    width = high.share - low.share
+    if not (math.isfinite(high.value) and 0 < high.slope < math.inf):
+        return low.share + width / 3
+    meeting = (high.value - low.value - high.slope * width) / (low.slope - high.slope)
+    crossing = width * low.slope / (low.slope - high.slope)
+    guess = meeting if count % 2 == 0 and 0 < meeting < width else crossing
+    return low.share + (width / 2 if count % 5 == 4 else guess)
+
+
+def slopes_after(state: State, step: Floats) -> tuple[dict[Node, Floats], Floats]:
+    """The slopes and multipliers at the end of a short step, from its linear model.
+
+    At the point itself they would carry the rounding of each kink's argument, divided by its width.
+    """
+    moves, surface = tangents(state, step), state.surface
+    slopes = {
+        kink: smoothed.slopes + state.bends[kink].times(np.asarray(moves[kink.arguments[0]]))
+        for kink, smoothed in state.kinks.items()
+    }
+    pressed = (state.pressures != 0) * (surface.terrain.rows @ step) / surface.give
+    return slopes, state.pressures + pressed

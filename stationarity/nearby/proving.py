@@ -1,0 +1,143 @@
+"""Turn a candidate into a witness: choose its centre and radius, and let the checker measure it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from solvers.kernel.balls import Balls
+from solvers.kernel.rational import Q
+from stationarity.checker.near.claims import improvement
+from stationarity.checker.near.evidence import Exact, Nearness, NearWitness
+from stationarity.checker.near.slope import Centre, SlopeBound, distance_bound
+from stationarity.checker.outcome import Invalid
+from stationarity.nearby.centring import centred
+from stationarity.nearby.feasible import exactly_feasible
+from stationarity.nearby.paths import Candidate
+from stationarity.nearby.surface import Terrain
+from stationarity.objectives.network import Floats
+
+PADDING = 1 + 1e-6  # another machine's balls may be a little wider
+_RADII = (
+    1e-14,
+    1e-11,
+    1e-8,
+    1e-5,
+)  # relative to the point; the first that holds the kinks is tuned
+_TUNINGS = 3
+_WORTH_TUNING = 3  # the factor by which epsilon must promise to fall
+
+_rationals = np.frompyfunc(Q, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A near-stationary witness that the checker has measured, whatever its epsilon."""
+
+    witness: NearWitness
+    bound: SlopeBound
+    centre: Centre
+
+
+@dataclass(frozen=True, eq=False)
+class Prover:
+    terrain: Terrain
+    x: Exact
+    eps: float
+    delta: float
+
+    def centre(self, point: Balls) -> Centre:
+        terrain = self.terrain
+        exact = _rationals(point.high) + _rationals(point.low) if point.low.any() else point.high
+        if len(terrain.constraints):
+            if (feasible := exactly_feasible(terrain.constraints, exact, terrain.deadline)) is None:
+                raise Invalid("no exactly feasible point was found beside it")
+            exact = feasible
+        return Centre(terrain.function, terrain.constraints, exact, terrain.deadline)
+
+    def near(self, candidate: Candidate) -> Proof:
+        surface = replace(
+            candidate.state.surface, guesses=candidate.slopes, multipliers=candidate.multipliers
+        )
+        centre = self.centre(centred(surface, Balls.of(candidate.point)))
+        return self.around(centre, self._slopes(candidate), candidate.multipliers)
+
+    def _slopes(self, candidate: Candidate) -> dict[int, Floats]:
+        state, slopes = candidate.state, {}
+        for kink, position in self.terrain.function.kinks.items():
+            slopes[position] = np.array(candidate.slopes[kink], float)
+            if kink.name == "sort":
+                sharp = state.adjoint(kink) - state.surface.weights[kink]
+                slopes[position] += state.pull(kink, sharp)
+        return slopes
+
+    def around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> Proof:
+        """With the best radius that was tried."""
+        constraints = self.terrain.constraints
+        has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
+        multipliers = np.where(has_side, multipliers, 0.0)
+        room = (self.delta / PADDING - distance_bound(self.x, centre.point, 0.0)) / 2
+        if not room > 0:
+            raise Invalid("it lies beyond delta")
+        tried = dict(self._bounds(centre, slopes, multipliers, room))
+        radius = min(tried, key=lambda r: tried[r].epsilon)
+        witness = NearWitness(
+            Nearness.NEAR_STATIONARY,
+            self.terrain.function.digest,
+            self.x,
+            centre.point,
+            tried[radius].epsilon * PADDING,
+            min(self.delta, distance_bound(self.x, centre.point, radius) * PADDING),
+            constraints,
+            radius,
+            slopes,
+            multipliers,
+        )
+        return Proof(witness, tried[radius], centre)
+
+    def _bounds(
+        self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
+    ) -> Iterator[tuple[float, SlopeBound]]:
+        """Epsilon is about residual + L r + eta / r, once the box holds all the kinks in use."""
+        scale = max(float(np.abs(centre.balls.high).max(initial=0)), self.delta)
+        has_one = False
+        for first in sorted({min(share * scale, room) for share in _RADII}):
+            radius = first
+            for _ in range(_TUNINGS):
+                try:
+                    bound = centre.bound(radius, slopes, multipliers)
+                except Invalid:
+                    if has_one:
+                        return
+                    raise
+                has_one = True
+                yield radius, bound
+                residual = float(np.linalg.norm(bound.residual))
+                rate = max(bound.gamma - residual, 1e-16 * bound.gamma, 1e-300) / radius
+                better = min(max(math.sqrt(bound.eta / rate), 1e-8 * radius), 1e4 * radius, room)
+                promise = residual + rate * better + bound.eta / better
+                if promise * _WORTH_TUNING > bound.epsilon > self.eps >= promise:
+                    promise = 0
+                if promise * _WORTH_TUNING > bound.epsilon or bound.epsilon < self.eps / 1e3:
+                    break
+                radius = better
+            if residual <= self.eps or bound.epsilon <= self.eps:
+                return
+
+    def far(self, point: Floats) -> NearWitness | None:
+        """The witness that the point improves on x, if it does."""
+        terrain = self.terrain
+        try:
+            exact = self.centre(Balls.of(point)).point
+            rate, distance = improvement(
+                terrain.function, terrain.constraints, self.x, exact, terrain.deadline
+            )
+        except Invalid:
+            return None
+        if not (rate >= self.eps and distance >= self.delta and math.isfinite(rate)):
+            return None
+        claim = max(self.eps, rate / PADDING), max(self.delta, distance / PADDING)
+        return NearWitness(
+            Nearness.IMPROVABLE, terrain.function.digest, self.x, exact, *claim, terrain.constraints
+        )
