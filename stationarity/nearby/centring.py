@@ -4,15 +4,16 @@ A witness pays for the distance from its centre to the kinks with that distance'
 doubles this would end near 1e-8.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from solvers.kernel.balls import Balls, scatter
+from stationarity.expressions.function import Values
+from stationarity.expressions.node import Node, ancestry
 from stationarity.nearby.matrices import TooLarge, scaled, springs
 from stationarity.nearby.surface import State, Surface
 from stationarity.nearby.systems import Ridge
+from stationarity.objectives.network import Floats
 
 _ROUNDS = 6
 _EXACT = 1e-26  # of the point's size: a correction this small is the balls' own rounding
@@ -36,10 +37,32 @@ def centred(surface: Surface, point: Balls) -> Balls:
     return point
 
 
-def _correction(surface: Surface, point: Balls) -> np.ndarray:
-    terrain, constraints = surface.terrain, surface.terrain.constraints
-    values = terrain.function.values(point, terrain.deadline)
-    state = surface.at(point.high, {node: value.high for node, value in values.items()})
+def _linearised(surface: Surface, point: Balls) -> tuple[State, Values]:
+    """All nodes in balls. A kink that holds the point has the value of its linear minorant."""
+    function = surface.terrain.function
+    values = {**function.balls, function.variables: point.reshape(function.variables.shape)}
+    wanted = ancestry(kink.arguments[0] for kink in function.kinks)
+    for node in (node for node in wanted if node not in values):
+        surface.terrain.deadline.check()
+        values[node] = node.operation.value(node, *map(values.get, node.arguments))
+        if node in function.kinks and node.name != "sort":
+            values[node] = values[node] - _excess(surface, node, values[node.arguments[0]], values[node])
+    return surface.at(point.high, {node: value.high for node, value in values.items()}), values
+
+
+def _excess(surface: Surface, kink: Node, z: Balls, value: Balls) -> Floats:
+    slopes = surface.smoothed(kink, z.high).slopes
+    if kink.name == "max":
+        return np.asarray((slopes * (value[..., None] - z).high).sum(axis=-1))
+    if kink.name == "norm":
+        is_tip = (slopes**2).sum(axis=-1) < 1 - 1e-12
+        return np.asarray(is_tip * (value.high - (slopes * z.high).sum(axis=-1)))
+    return np.asarray(value.high - slopes * z.high)
+
+
+def _correction(surface: Surface, point: Balls) -> Floats:
+    constraints = surface.terrain.constraints
+    state, values = _linearised(surface, point)
     held = springs(state)
     offsets = [
         selector @ values[kink.arguments[0]].high.ravel()

@@ -91,7 +91,7 @@ class _Trial:
         unmoved = standing(terrain.surface(1e-20 * self.delta, takes_sides=True).at(start))
         if unmoved.residual <= self.eps:
             yield "at x itself", iter([unmoved])
-        yield "descent along the nearest kinks", self._path(descending, 1e-4, 40)
+        yield "descent along the nearest kinks", self._path(descending, 1e-4, 80)
         yield "descent with all kinks within delta smoothed", self._path(descending, 3e-2, 400)
         for share in (1e-4, 1e-1):
             yield "Newton steps towards a saddle", self._path(levelling, share, 12)
@@ -102,7 +102,7 @@ class _Trial:
         """`share` of delta is the first reach."""
         reach = max(share * self.delta, finest_reach(self.start, self.delta))
         force = self.terrain.steepness * np.sqrt(len(self.start))
-        plan = Plan(reach, steps, share * force / self.delta)
+        plan = Plan(min(30 * reach, self.delta / 30), steps, force / self.delta**2)
         return kind(self.terrain.surface(reach), self.start, self.delta, plan)
 
     def _follow(self, path: Iterator[Candidate]) -> None:

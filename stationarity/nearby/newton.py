@@ -14,7 +14,6 @@ from stationarity.objectives.network import Floats
 
 _MOST_TRIALS = 25  # points on one line
 _FLAT_ENOUGH = 0.1  # of the slope at the line's start
-_LEVEL = 1e-13  # a relative change of the value that rounding can explain
 _RISE, _FALL = 4.0, 5.0  # of the damping, after a step that was cut short and after a whole one
 
 
@@ -37,15 +36,18 @@ class Stepper:
 
     def __init__(self, longest: float) -> None:
         self.longest, self.damping, self.steps = longest, 0.0, 0
+        self.is_indefinite = False
+        """Whether the last heading needed its damping, against negative curvature."""
 
     def heading(self, state: State, tether: Tether) -> Floats | None:
         force, system = -tether.gradient(state), system_at(state)
         least = float(np.linalg.norm(force)) / self.longest
-        self.steps += 1
+        self.steps, self.is_indefinite = self.steps + 1, False
         while math.isfinite(least) and math.isfinite(self.damping):
             step = system.descent(force, tether.strength + self.damping)
             if step is not None and (length := np.linalg.norm(step)) <= self.longest:
                 return step
+            self.is_indefinite |= step is None
             growth = _RISE if step is None else max(_RISE, length / self.longest)
             raised = max(self.damping, tether.strength, 1e-300) * growth
             self.damping = (
@@ -55,28 +57,27 @@ class Stepper:
             )
         return None
 
-    def descend(self, state: State, tether: Tether, heading: Floats) -> tuple[State, float]:
-        """The next point, and the share of the heading that leads to it."""
+    def descend(self, state: State, tether: Tether, heading: Floats) -> State:
         reached, share = _line_search(state, tether, heading)
         if share > 0.7:
             self.damping /= _FALL
         elif share < 0.2:
             curvature = -(tether.gradient(state) @ heading) / (heading @ heading)
             self.damping = max(_RISE * self.damping, curvature / _RISE)
-        return reached, share
+        return reached
 
 
 def _line_search(state: State, tether: Tether, heading: Floats) -> tuple[State, float]:
     """It goes by slopes, since near the end the values differ by less than their rounding."""
     start, first = tether.value(state), float(tether.gradient(state) @ heading)
-    ceiling = start + _LEVEL * abs(start)
+    ceiling = start + state.rounding
     best, low, high = state, _Probe(0.0, start, first), _Probe(1.0, math.inf, math.inf)
     share = 1.0
     for count in range(_MOST_TRIALS):
         trial = state.surface.at(state.point + share * heading)
         probe = _Probe(share, tether.value(trial), float(tether.gradient(trial) @ heading))
         is_usable = math.isfinite(probe.slope) and math.isfinite(probe.value)
-        is_lower = is_usable and (probe.value <= ceiling or _is_noise(state, share * heading))
+        is_lower = is_usable and probe.value <= ceiling
         if is_lower and (
             abs(probe.slope) <= -_FLAT_ENOUGH * first or (probe.slope < 0 and not count)
         ):
@@ -87,11 +88,6 @@ def _line_search(state: State, tether: Tether, heading: Floats) -> tuple[State, 
             high = probe
         share = _between(low, high, count)
     return best, low.share
-
-
-def _is_noise(state: State, move: Floats) -> bool:
-    """Whether a move is so short that the values on it tell nothing."""
-    return bool(np.abs(move).max() < 1e-9 * np.abs(state.point).max())
 
 
 class _Probe(NamedTuple):

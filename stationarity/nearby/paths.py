@@ -18,7 +18,10 @@ from stationarity.objectives.network import Floats
 
 _LOG = logging.getLogger(__name__)
 _NARROWING = 8.0  # of the reach, from one stage to the next
-_STAGE_STEPS = 25
+_WIDENING, _CAUTIOUS = 3.0, 2.0  # after a stage that did not settle; and the narrowing after that
+_STAGE_STEPS = 15
+_UNDAMPED = 100.0  # times the tether: with more damping, a short step shows nothing
+_BALANCED = 0.1  # of the tether's pull: a force this small ends a stage
 _SETTLED = 0.02  # of the reach: a whole Newton step this short ends a stage
 _FINEST = 1e-9  # reach, relative to the point; below it, rounding drowns the slopes
 _LAST_STAGES = 6  # at the finest reach
@@ -41,11 +44,11 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Plan:
-    reach: float
-    """At the first stage."""
+    widest: float
+    """The reach never grows beyond this."""
     steps: int
     tether: float
-    """Its first strength. It weakens with the reach."""
+    """Its strength for each unit of reach."""
 
 
 def standing(state: State) -> Candidate:
@@ -76,47 +79,53 @@ def finest_reach(point: Floats, delta: float) -> float:
 def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Iterator[Candidate]:
     """It ends at the finest reach, after its steps, or far outside delta."""
     terrain, stepper, point = surface.terrain, Stepper(delta), start
-    finest, last_stages = finest_reach(start, delta), 0
+    finest, last_stages, narrowing = finest_reach(start, delta), 0, _NARROWING
     while stepper.steps < plan.steps and last_stages < _LAST_STAGES:
-        tether = Tether(point, plan.tether * surface.reach / plan.reach)
-        state, ending = surface.at(point), None
-        for _ in range(_STAGE_STEPS):
-            if (heading := stepper.heading(state, tether)) is None:
-                return
-            reached, share = stepper.descend(state, tether, heading)
-            left = np.linalg.norm(tether.gradient(reached)), np.linalg.norm(reached.gradient)
-            is_short = (
-                np.linalg.norm(heading) < _SETTLED * surface.reach
-                and stepper.damping < 1e3 * tether.strength
-            )
-            if is_short or not share:
-                ending = _candidate(state, state.point + heading, *slopes_after(state, heading))
-            state = reached
-            is_far = np.linalg.norm(state.point - terrain.x) > _FAR * delta
-            if ending is not None or is_far or left[0] < 0.1 * left[1]:
-                break
-        is_settled = ending is not None or left[0] < 0.5 * left[1]
-        found = min([standing(state), *([ending] if ending else [])], key=lambda c: c.residual)
+        tether = Tether(point, plan.tether * surface.reach)
+        state, found, is_settled = _stage(surface.at(point), stepper, tether, delta)
+        distance = np.linalg.norm(found.point - terrain.x)
         _LOG.debug(
             "reach %.1e, %d steps, damping %.1e: residual %.1e, gap %.1e, %.2e from x, f = %.12g",
-            surface.reach, stepper.steps, stepper.damping, found.residual, found.gap,
-            np.linalg.norm(found.point - terrain.x), found.state.value,
+            surface.reach, stepper.steps, stepper.damping, found.residual, found.gap, distance,
+            found.state.value,
         )  # fmt: skip
         yield found
-        if is_far:
+        if not distance <= _FAR * delta:
             return
         last_stages += surface.reach <= finest
-        point = state.point
-        surface = state.next_surface(
-            max(finest, surface.reach / (_NARROWING if is_settled else 1.5))
-        )
+        # A stage that does not settle meets its kinks one by one, as its smoothing is too narrow.
+        reach = surface.reach / narrowing if is_settled else surface.reach * _WIDENING
+        narrowing = min(_NARROWING, 1.5 * narrowing) if is_settled else _CAUTIOUS
+        point, surface = state.point, state.next_surface(min(max(finest, reach), max(finest, plan.widest)))
+
+
+def _stage(state: State, stepper: Stepper, tether: Tether, delta: float) -> tuple[State, Candidate, bool]:
+    """Where it ends, the best candidate there, and whether it settled."""
+    surface, ending = state.surface, []
+    is_settled = False
+    for _ in range(_STAGE_STEPS):
+        if (heading := stepper.heading(state, tether)) is None:
+            break
+        is_short = np.linalg.norm(heading) < _SETTLED * surface.reach
+        if is_short:
+            ending = [_candidate(state, state.point + heading, *slopes_after(state, heading))]
+            is_settled = stepper.damping < _UNDAMPED * tether.strength or stepper.is_indefinite
+            state = surface.at(state.point + heading)
+            stepper.damping /= _UNDAMPED
+        else:
+            ending, state = [], stepper.descend(state, tether, heading)
+        pulls = np.linalg.norm(tether.gradient(state)), np.linalg.norm(state.gradient)
+        is_settled = is_settled or pulls[0] < _BALANCED * pulls[1]
+        if is_settled or np.linalg.norm(state.point - surface.terrain.x) > _FAR * delta:
+            break
+    return state, min([standing(state), *ending], key=lambda c: c.residual), bool(is_settled)
 
 
 def levelling(surface: Surface, start: Floats, delta: float, plan: Plan) -> Iterator[Candidate]:
     """Whole Newton steps, which go to a saddle or a maximum as readily as to a minimum."""
     state, finest = surface.at(start), finest_reach(start, delta)
     for _ in range(plan.steps):
-        shift = plan.tether * state.surface.reach / plan.reach
+        shift = plan.tether * state.surface.reach
         heading = system_at(state).root(-state.gradient, shift)
         if not np.linalg.norm(state.point + heading - surface.terrain.x) < _FAR * delta:
             return

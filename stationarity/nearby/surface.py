@@ -14,6 +14,7 @@ from stationarity.nearby.smoothing import ROUNDINGS, Bend, Smoothed, ordered
 from stationarity.objectives.network import Floats
 
 _PROBES = 4  # random moves that measure how fast each kink's argument changes
+_ROUNDING = 2e-15  # of each term: a few units in the last place
 _CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
 
 
@@ -116,7 +117,7 @@ class Surface:
         """`known` are the nodes' values, where they were worked out more accurately."""
         function = self.terrain.function
         values = {**function.doubles, function.variables: point.reshape(function.variables.shape)}
-        values, kinks, extra = known or values, {}, 0.0
+        values, kinks, extra = values | (known or {}), {}, 0.0
         self.terrain.deadline.check()
         for node in function.nodes:
             if node in function.kinks:
@@ -159,6 +160,13 @@ class State:
         seeds = {terrain.function.output: np.ones(())}
         own = terrain.function.adjoints(self.values, seeds, rule, kept=self.adjoints)
         return np.asarray(own + terrain.rows.T @ self.pressures)
+
+    @cached_property
+    def rounding(self) -> float:
+        """A change of the value that rounding can explain."""
+        _ = self.gradient
+        nodes = (node for node in self.adjoints if node.name not in ("take", "reshape", "join"))
+        return _ROUNDING * sum(np.abs(self.adjoints[n] * self.values[n]).sum() for n in nodes)
 
     def adjoint(self, node: Node) -> Floats:
         _ = self.gradient
