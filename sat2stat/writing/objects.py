@@ -12,12 +12,17 @@ from sat2stat.writing.excerpts import excerpt
 from sat2stat.writing.formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted
 from solvers.kernel.display import Style
+from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
-from stationarity.expressions.expression import Expression, entries_of
+from stationarity.expressions.expression import Expression
+from stationarity.expressions.lowering import lowered
+from stationarity.expressions.node import ancestry
+from stationarity.expressions.operations import Linear
 from stationarity.problems import Graph, Problem
 
 _MOST_ENTRIES, _MOST_CLAUSES, _MOST_LITERALS = 8, 12, 8
+_MOST_WORK = 1_000_000  # terms to expand for a formula, which takes about half a second
 _LINE = 70  # characters of a formula that is worth giving in one line
 
 
@@ -55,9 +60,20 @@ def _expression(expression: Expression, style: Style) -> str | None:
     if style == "html":
         return None
     page, shape = _card(style), expression.shape
-    model, forms = entries_of(expression, _MOST_ENTRIES)
-    entries, definitions = _entries(page, model, forms)
-    title = f"expression of shape {shape} in {counted(model.dimension, 'variable')}"
+    dimension = expression.variables.size
+    title = f"expression of shape {shape} in {counted(dimension, 'variable')}"
+    try:
+        builder, cells = lowered(expression.node, dimension, _MOST_WORK)
+    except InputError:  # too large, or not piecewise linear
+        if style == "line":
+            return title
+        nodes = [node for node in ancestry([expression.node]) if node.arguments]
+        names = dict.fromkeys(n.name for n in nodes if not isinstance(n.operation, Linear))
+        page.say(
+            f"An {title}" + f", built with {', '.join(names).replace('_', ' ')}" * bool(names) + "."
+        )
+        return page.finish()
+    entries, definitions = _entries(page, builder.model({}), list(cells.flat[:_MOST_ENTRIES]))
     rest = int(np.prod(shape)) - len(entries)
     if style == "line":
         formula = ", ".join(entries)

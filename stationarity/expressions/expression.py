@@ -1,31 +1,42 @@
-"""Build piecewise-linear functions with NumPy's notation, in exact arithmetic."""
+"""`Expression`: an array of functions in NumPy's notation. It records nodes and computes nothing."""
 
-import inspect
 import math
-import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias
+from contextvars import ContextVar
+from functools import partial, reduce
+from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solvers.kernel import limits
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import Form, combination, negated, plus, scaled
-from solvers.kernel.model import CONSTANT, Model, ModelBuilder
-from solvers.kernel.rational import ONE, ZERO, Q, rational
-from stationarity.io.arrays import matrix
+from stationarity.expressions import arithmetic, moves, pickling, powers, products
+from stationarity.expressions.lowering import lowered
+from stationarity.expressions.node import Node
+from stationarity.expressions.numpy_functions import (
+    ADVICE,
+    FUNCTIONS,
+    NO_ASSIGNMENT,
+    NO_TRUTH,
+    call,
+    refusal,
+)
+from stationarity.expressions.operands import Condition, Operand, lift, operands_in
+from stationarity.expressions.ufuncs import UFUNCS, method_of
 from stationarity.problems import Graph
 
-Cells: TypeAlias = NDArray[np.object_]
-_AMBIGUOUS = "* is ambiguous with a matrix class; use @, or a plain array"
+ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
+"""Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
+
+_Unknowns = pickling.StoredForms  # old pickles name it
+_COPYING = ("copy", "array", "astype")
 
 
-class _Unknowns(ModelBuilder):
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__(math.prod(shape))
-        self.shape = shape
+class TracedVariables(Node):
+    """The argument of a function that was written for arrays, where += changes one in place."""
 
 
 def variables(*shape: int) -> "Expression":
@@ -56,9 +67,10 @@ def variables(*shape: int) -> "Expression":
     """
     if not all(isinstance(side, int | np.integer) and side >= 0 for side in shape):
         raise InputError("variables takes sizes, as in variables(3) or variables(2, 4)")
-    count = math.prod(shape)
-    limits.require_within(count, limits.VARIABLES, "variables")
-    return Expression(_Unknowns(shape), _cells([{i: ONE} for i in range(count)], shape))
+    shape = tuple(map(int, shape))
+    limits.require_within(math.prod(shape), limits.VARIABLES, "variables")
+    node = Node("variables", shape=shape)
+    return Expression(node, node)
 
 
 def relu(values: "Expression") -> "Expression":
@@ -85,8 +97,7 @@ def relu(values: "Expression") -> "Expression":
     >>> relu(variables(2)).sum().at([3, -5]).value()
     Fraction(3, 1)
     """
-    first = _first_expression([values])
-    return first._map(first._builder.relu)
+    return _entrywise(partial(arithmetic.unary, "relu"), partial(np.maximum, 0), [values])
 
 
 def maximum(*values: object) -> "Expression":
@@ -114,8 +125,7 @@ def maximum(*values: object) -> "Expression":
     >>> maximum(x, 2 * y, 1).at([3, 2]).value()
     Fraction(4, 1)
     """
-    first = _first_expression(values)
-    return first._zip(lambda *forms: first._builder.maximum(forms), *values)
+    return _entrywise(arithmetic.maximum, lambda *arrays: reduce(np.maximum, arrays), values)
 
 
 def minimum(*values: object) -> "Expression":
@@ -143,25 +153,58 @@ def minimum(*values: object) -> "Expression":
     >>> minimum(x, 2 * y, 1).at([3, 2]).value()
     Fraction(1, 1)
     """
-    first = _first_expression(values)
-    return first._zip(lambda *forms: first._builder.minimum(forms), *values)
+    return _entrywise(arithmetic.minimum, lambda *arrays: reduce(np.minimum, arrays), values)
 
 
-class Expression(Displayed):
-    """An array of piecewise-linear functions of the same variables; see `variables`.
+def _operator(build: Callable[..., Node], *, is_reflected: bool = False) -> Callable[..., Any]:
+    def method(self: "Expression", *other: object) -> "Expression":
+        _require_shared(self.variables, other)
+        return Expression(
+            build(*other, self) if is_reflected else build(self, *other), self.variables
+        )
 
-    It supports +, -, abs, products with constants (*, /, @), indexing, broadcasting, `sum`,
-    `mean`, `max`, `min`, `reshape` and `T`, and NumPy's functions for these.
+    return method
+
+
+def _in_place(build: Callable[..., Node]) -> Callable[..., Any]:
+    def method(self: "Expression", other: object) -> "Expression":
+        result: Expression = _operator(build)(self, other)
+        if not self.shape or not isinstance(self.variables, TracedVariables):
+            return result
+        if len(self._views or ()) > 1 or result.shape != self.shape:
+            raise InputError(
+                f"a change in place may reach other views of the array; {NO_ASSIGNMENT}"
+            )
+        self.node = result.node
+        return self
+
+    return method
+
+
+def _refused(message: str) -> Callable[..., NoReturn]:
+    def method(*_: object) -> NoReturn:
+        raise InputError(message)
+
+    return method
+
+
+class Expression(Operand, Displayed):
+    """An array of functions of the same variables; see `variables`.
+
+    It has the operators and most methods of a NumPy array, and NumPy's functions take it.
+    `at` needs a piecewise-linear expression; `certify` takes smooth parts too.
 
     Attributes
     ----------
-    shape, ndim, T
+    shape, ndim, size, T
         As for a NumPy array.
+    node, variables
+        The last operation of its graph, and the unknowns there.
 
     Raises
     ------
     InputError
-        From any operation that is not piecewise linear, such as a product of two unknowns.
+        From any operation that it cannot follow, such as rounding or Python's `if`.
 
     Examples
     --------
@@ -173,9 +216,12 @@ class Expression(Displayed):
     Fraction(5, 2)
     """
 
-    def __init__(self, builder: _Unknowns, cells: Cells) -> None:
-        self._builder = builder
-        self._cells = cells
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
+    _views: "WeakValueDictionary[int, Expression] | None" = None
+    """While tracing, the arrays with which NumPy might let this one share memory."""
+
+    def __init__(self, node: Node, variables: Node) -> None:
+        self.node, self.variables = node, variables
 
     def at(self, point: object = None) -> Graph:
         """The problem of testing this scalar function at a point, by default the origin.
@@ -193,7 +239,8 @@ class Expression(Displayed):
         Raises
         ------
         InputError
-            If the expression has several entries, or the point has the wrong shape.
+            If the expression has several entries or is not piecewise linear, or the point has
+            the wrong shape.
 
         Examples
         --------
@@ -201,37 +248,45 @@ class Expression(Displayed):
         >>> print(test(abs(variables(1) - 2).at([2])).verdict)
         stationary
         """
-        if self._cells.size != 1:
+        if self.size != 1:
             raise InputError(f"a function needs one value, not shape {self.shape}; try .sum()")
         values = None if point is None else np.asarray(point, object)
-        shape = self._builder.shape
+        shape = self.variables.shape
         if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
             raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
         flat = None if values is None else values.ravel()
-        return Graph.from_model(self._builder.model(self._cells.item()), flat)
+        builder, cells = lowered(lift(self), self.variables.size)
+        return Graph.from_model(builder.model(cells.item()), flat)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The array's sizes."""
-        return self._cells.shape
+        return self.node.shape
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return self._cells.ndim
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.node.size
 
     @property
     def T(self) -> "Expression":
         """The transpose."""
-        return self._like(self._cells.T)
+        return self._call("transpose")
 
-    def reshape(self, *shape: Any) -> "Expression":
+    def reshape(self, *shape: Any, order: str = "C") -> "Expression":
         """The same entries in another shape, in row-major order.
 
         Parameters
         ----------
         *shape : int
             The new sizes, as in NumPy. One may be -1.
+        order : str
+            "F" for column-major order.
 
         Returns
         -------
@@ -248,15 +303,17 @@ class Expression(Displayed):
         >>> variables(6).reshape(2, -1).shape
         (2, 3)
         """
-        return self._like(self._cells.reshape(*shape))
+        return self._call("reshape", shape[0] if len(shape) == 1 else shape, order=order)
 
-    def sum(self, axis: int | None = None) -> "Expression":
+    def sum(self, axis: Any = None, **options: Any) -> "Expression":
         """The sum of the entries.
 
         Parameters
         ----------
-        axis : int, optional
-            Work along this axis only.
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
 
         Returns
         -------
@@ -269,15 +326,17 @@ class Expression(Displayed):
         >>> variables(3).sum().at([3, -1, 4]).value()
         Fraction(6, 1)
         """
-        return self._reduce(lambda forms: combination((ONE, form) for form in forms), axis)
+        return self._call("sum", axis, **options)
 
-    def mean(self, axis: int | None = None) -> "Expression":
+    def mean(self, axis: Any = None, **options: Any) -> "Expression":
         """The mean of the entries.
 
         Parameters
         ----------
-        axis : int, optional
-            Work along this axis only.
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
 
         Returns
         -------
@@ -295,15 +354,17 @@ class Expression(Displayed):
         >>> variables(3).mean().at([3, -1, 4]).value()
         Fraction(2, 1)
         """
-        return self.sum(axis) / (self._cells.size if axis is None else self.shape[axis])
+        return self._call("mean", axis, **options)
 
-    def max(self, axis: int | None = None) -> "Expression":
+    def max(self, axis: Any = None, **options: Any) -> "Expression":
         """The largest entry.
 
         Parameters
         ----------
-        axis : int, optional
-            Work along this axis only.
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
 
         Returns
         -------
@@ -321,15 +382,17 @@ class Expression(Displayed):
         >>> variables(3).max().at([3, -1, 4]).value()
         Fraction(4, 1)
         """
-        return self._reduce(self._builder.maximum, axis, allow_empty=False)
+        return self._call("max", axis, **options)
 
-    def min(self, axis: int | None = None) -> "Expression":
+    def min(self, axis: Any = None, **options: Any) -> "Expression":
         """The least entry.
 
         Parameters
         ----------
-        axis : int, optional
-            Work along this axis only.
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
 
         Returns
         -------
@@ -347,235 +410,178 @@ class Expression(Displayed):
         >>> variables(3).min().at([3, -1, 4]).value()
         Fraction(-1, 1)
         """
-        return self._reduce(self._builder.minimum, axis, allow_empty=False)
+        return self._call("min", axis, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """The other methods of an array. An array of objects also looks for `exp` and the like."""
+        if name in _METHODS:
+            return partial(_METHODS[name], self)
+        if name in _NAMED_AS_FUNCTIONS:
+            return partial(self._call, name)
+        if name in UFUNCS:
+            return partial(_operator(UFUNCS[name]), self)
+        if name in ADVICE:
+            return _refused(str(refusal(name, ".")))
+        if name == "dtype":
+            return np.dtype(bool if isinstance(self.node, Condition) else float)
+        raise AttributeError(f"an expression has no attribute {name!r}")
 
     def __len__(self) -> int:
-        return len(self._cells)
+        if not self.shape:
+            raise TypeError("a scalar expression has no length")
+        return self.shape[0]
 
     def __iter__(self) -> Iterator["Expression"]:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> "Expression":
-        part = self._cells[index]
-        return self._like(_cells([part], ()) if isinstance(part, dict) else part)
-
-    def __abs__(self) -> "Expression":
-        return self._map(self._builder.abs)
-
-    def __neg__(self) -> "Expression":
-        return self._map(negated)
+        key = index if isinstance(index, tuple) else (index,)
+        return self._view(moves.index(self, *key))
 
     def __pos__(self) -> "Expression":
-        return self
+        return Expression(lift(self), self.variables)
 
-    def __add__(self, other: object) -> "Expression":
-        return self._zip(lambda left, right: plus(left, ONE, right), self, other)
-
-    __radd__ = __add__
-
-    def __sub__(self, other: object) -> "Expression":
-        return self._zip(lambda left, right: plus(left, -ONE, right), self, other)
-
-    def __rsub__(self, other: object) -> "Expression":
-        return -self + other
-
-    def __mul__(self, other: object) -> "Expression":
-        if isinstance(other, np.matrix) or hasattr(other, "getformat"):
-            raise InputError(_AMBIGUOUS)
-        return self._zip(_product, self, other)
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, other: object) -> "Expression":
-        def divide(form: Form, divisor: Form) -> Form:
-            if not divisor:
-                raise InputError("division by zero")
-            return scaled(1 / _constant(divisor), form)
-
-        return self._zip(divide, self, other)
-
-    def __matmul__(self, other: object) -> "Expression":
-        if hasattr(other, "tocoo"):
-            return self._sparse_matmul(other)
-        return self._matmul(self._cells, self._lift(other))
-
-    def __rmatmul__(self, other: object) -> "Expression":
-        if hasattr(other, "tocoo"):
-            return self.T._sparse_matmul(other.T).T  # type: ignore[attr-defined]
-        return self._matmul(self._lift(other), self._cells)
-
-    def _no_order(self, *_: object) -> NoReturn:
-        raise InputError(
-            "an expression has no truth value, order or equality; use maximum or minimum"
-        )
-
-    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _no_order
+    __add__ = _operator(arithmetic.add)
+    __radd__ = _operator(arithmetic.add, is_reflected=True)
+    __iadd__ = _in_place(arithmetic.add)
+    __sub__ = _operator(arithmetic.subtract)
+    __rsub__ = _operator(arithmetic.subtract, is_reflected=True)
+    __isub__ = _in_place(arithmetic.subtract)
+    __mul__ = _operator(arithmetic.multiply)
+    __rmul__ = _operator(arithmetic.multiply, is_reflected=True)
+    __imul__ = _in_place(arithmetic.multiply)
+    __truediv__ = _operator(arithmetic.divide)
+    __rtruediv__ = _operator(arithmetic.divide, is_reflected=True)
+    __itruediv__ = _in_place(arithmetic.divide)
+    __pow__ = _operator(powers.power)
+    __rpow__ = _operator(powers.power, is_reflected=True)
+    __ipow__ = _in_place(powers.power)
+    __matmul__ = _operator(products.matmul)
+    __rmatmul__ = _operator(products.matmul, is_reflected=True)
+    __imatmul__ = _in_place(products.matmul)
+    __and__ = _operator(arithmetic.both)
+    __rand__ = _operator(arithmetic.both, is_reflected=True)
+    __iand__ = _in_place(arithmetic.both)
+    __or__ = _operator(arithmetic.either)
+    __ror__ = _operator(arithmetic.either, is_reflected=True)
+    __ior__ = _in_place(arithmetic.either)
+    __abs__ = _operator(UFUNCS["absolute"])
+    __neg__ = _operator(arithmetic.negative)
+    __invert__ = _operator(arithmetic.opposite)
+    __gt__, __lt__ = _operator(UFUNCS["greater"]), _operator(UFUNCS["less"])
+    __ge__, __le__ = _operator(UFUNCS["greater_equal"]), _operator(UFUNCS["less_equal"])
+    __bool__ = _refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
+    __eq__ = __ne__ = _refused(f"== and != are not supported: {NO_TRUTH}")
     __hash__ = object.__hash__
+    __setitem__ = _refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
+    __float__ = __int__ = __complex__ = _refused(
+        "float() of an expression is not supported, nor are the math module and storing it in an "
+        "array of floats; leave float() out, and use NumPy's functions and np.stack"
+    )
+    __round__ = _refused(str(refusal("round", "")))
+    __floordiv__ = __rfloordiv__ = _refused(str(refusal("floor_divide")))
+    __mod__ = __rmod__ = _refused(str(refusal("remainder")))
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
-    ) -> Any:
-        if method != "__call__" or options or ufunc not in _UFUNCS:
-            raise InputError(
-                f"numpy.{ufunc.__name__} is not a supported piecewise-linear operation"
-            )
-        if ufunc is np.multiply and any(isinstance(value, np.matrix) for value in inputs):
-            raise InputError(_AMBIGUOUS)
-        return _UFUNCS[ufunc](*(self._like(self._lift(value)) for value in inputs))
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """An array of scalar expressions."""
+        # SciPy hands `sparse @ x` back to us only if x converts to a single object.
+        is_for_scipy = sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse.")
+        if is_for_scipy or not self.shape:
+            return np.fromiter([self], object, 1).reshape(())
+        node = lift(self)
+        entries = (Expression(moves.take(node, i), self.variables) for i in range(self.size))
+        return np.fromiter(entries, object, self.size).reshape(self.shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        build = UFUNCS.get(name) if method == "__call__" else method_of(name, method)
+        if build is None:
+            raise refusal(name if method == "__call__" else f"{name}.{method}")
+        if method != "__call__":
+            return applied(f"{name}.{method}", build, self.variables, inputs, options)
+        if options:
+            call(name, lambda dtype=None: None, (), options)
+        _require_shared(self.variables, inputs)
+        return Expression(build(*inputs), self.variables)
 
     def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
-        if function in (np.concatenate, np.stack, np.hstack, np.vstack):
-            parts = [self._lift(part) for part in arguments[0]]
-            return self._like(function(parts, *arguments[1:], **options))
-        if function is np.ravel:  # SciPy calls it in sparse @ expression, and cannot go on
-            raise InputError("use .reshape(-1) for ravel, and A.toarray() @ x for a sparse A")
-        if function not in _FUNCTIONS:
-            raise InputError(
-                f"numpy.{function.__name__} is not a supported piecewise-linear operation"
-            )
-        try:
-            inspect.signature(_FUNCTIONS[function]).bind(*arguments, **options)
-        except TypeError as error:
-            raise InputError(f"numpy.{function.__name__} of an expression: {error}") from None
-        return _FUNCTIONS[function](self._like(self._lift(arguments[0])), *arguments[1:], **options)
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name not in FUNCTIONS:
+            raise refusal(name)
+        return applied(name, FUNCTIONS[name], self.variables, arguments, options)
 
-    def _like(self, cells: Cells) -> "Expression":
-        return Expression(self._builder, cells)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of(self.node, self.variables)
 
-    def _lift(self, value: Any) -> Cells:
-        """The forms of an expression, a number, or a nested list or array of them."""
-        if isinstance(value, Expression):
-            if value._builder is not self._builder:
-                raise InputError(
-                    "a function takes its unknowns from one call of variables(); slice it"
-                )
-            return value._cells
-        if hasattr(value, "toarray"):
-            limits.require_within(math.prod(value.shape), limits.NONZEROS, "dense entries")
-            value = value.toarray()
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if not isinstance(value, list | tuple | range):
-            number = rational(value)
-            return _cells([{CONSTANT: number} if number else {}], ())
-        parts = [self._lift(part) for part in value]
-        if len({part.shape for part in parts}) > 1:
-            raise InputError("the rows of an array differ in length")
-        return np.stack(parts) if parts else _cells([], (0,))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.node, self.variables = pickling.restored(state)
 
-    def _map(self, function: Callable[[Form], Form]) -> "Expression":
-        return self._zip(function, self)
+    def _call(self, name: str, /, *arguments: Any, **options: Any) -> "Expression":
+        result: Expression = applied(
+            name, FUNCTIONS[name], self.variables, (self, *arguments), options
+        )
+        return result
 
-    def _zip(self, function: Callable[..., Form], *values: object) -> "Expression":
-        operands = [self._lift(value) for value in values]
-        try:
-            aligned = np.broadcast_arrays(*operands)
-        except ValueError:
-            shapes = " and ".join(str(operand.shape) for operand in operands)
-            raise InputError(f"the shapes {shapes} do not broadcast") from None
-        return self._like(_cells(list(map(function, *(a.flat for a in aligned))), aligned[0].shape))
-
-    def _reduce(
-        self, function: Callable[[list[Form]], Form], axis: int | None, *, allow_empty: bool = True
-    ) -> "Expression":
-        lined = self._cells.ravel() if axis is None else np.moveaxis(self._cells, axis, -1)
-        if not lined.shape[-1] and not allow_empty:
-            raise InputError("a maximum or minimum needs at least one entry")
-        shape = lined.shape[:-1]
-        return self._like(_cells([function(list(lined[i])) for i in np.ndindex(shape)], shape))
-
-    def _matmul(self, left: Cells, right: Cells) -> "Expression":
-        if not {left.ndim, right.ndim} <= {1, 2} or left.shape[-1] != right.shape[0]:
-            raise InputError(f"the shapes {left.shape} and {right.shape} cannot be multiplied")
-        forms = [
-            combination((ONE, _product(a, b)) for a, b in zip(row, column, strict=True) if a and b)
-            for row in np.atleast_2d(left)
-            for column in np.atleast_2d(right.T)
-        ]
-        return self._like(_cells(forms, left.shape[:-1] + right.shape[1:]))
-
-    def _sparse_matmul(self, other: Any) -> "Expression":
-        if self.ndim not in (1, 2) or self.shape[-1] != other.shape[0]:
-            raise InputError(f"the shapes {self.shape} and {other.shape} cannot be multiplied")
-        columns = matrix(other.reshape(other.shape[0], -1).T, "the matrix").rows
-        forms = [
-            combination((value, row[index]) for index, value in column.items())
-            for row in np.atleast_2d(self._cells)
-            for column in columns
-        ]
-        return self._like(_cells(forms, self.shape[:-1] + other.shape[1:]))
+    def _view(self, node: Node) -> "Expression":
+        view = Expression(node, self.variables)
+        if node.shape and isinstance(self.variables, TracedVariables):
+            self._views = view._views = self._views or WeakValueDictionary({id(self): self})
+            self._views[id(view)] = view
+        return view
 
 
-def entries_of(expression: Expression, count: int) -> tuple[Model, list[Form]]:
-    """The first entries in row-major order, and a model that holds their nodes."""
-    return expression._builder.model({}), list(expression._cells.flat[:count])
+_NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
+swapaxes take trace var""".split()  # noqa: SIM905
+_METHODS: dict[str, Callable[..., Any]] = {
+    "flatten": lambda a, order="C": +a._call("ravel", order),
+    "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
+    "item": lambda a: a.reshape(()),
+    "sort": _refused("sorting in place is not supported; write a = np.sort(a)"),
+}
 
 
-def _cells(forms: Sequence[Form], shape: Sequence[int]) -> Cells:
-    return np.fromiter(forms, object, len(forms)).reshape(shape)
+def applied(name: str, build: Any, variables: Node, arguments: Any, options: Any) -> Any:
+    """What a function of the tables gives, with its nodes as expressions."""
+    _require_shared(variables, [*arguments, *options.values()])
+    result = call(name, build, arguments, options)
+    source = arguments[0] if arguments else None
+    is_copy = name in _COPYING and options.get("copy", True)
+
+    def wrapped(node: Any) -> Any:
+        if not isinstance(node, Node):
+            return node
+        if isinstance(source, Expression) and not is_copy and _is_part(node, source.node):
+            return source._view(node)
+        return Expression(node, variables)
+
+    return (
+        type(result)(map(wrapped, result)) if isinstance(result, list | tuple) else wrapped(result)
+    )
 
 
-def _constant(form: Form) -> Q:
-    if not form.keys() <= {CONSTANT}:
-        raise InputError("a product or quotient of two unknowns is not piecewise linear")
-    return form.get(CONSTANT, ZERO)
+def _is_part(node: Node, whole: Node) -> bool:
+    """Whether the node may only rearrange the whole. Constants and double reshapes are folded."""
+    is_moved = node.name in ("take", "reshape") and node.arguments[0] in (whole, *whole.arguments)
+    return node is whole or is_moved or node.name == whole.name == "constant"
 
 
-def _product(left: Form, right: Form) -> Form:
-    if left.keys() <= {CONSTANT}:
-        left, right = right, left
-    return scaled(_constant(right), left)
+def _require_shared(variables: Node, values: Sequence[object]) -> None:
+    for operand in operands_in(values):
+        if operand.variables is not variables:
+            raise InputError("a function takes its unknowns from one call of variables(); slice it")
 
 
-def _first_expression(values: Sequence[object]) -> Expression:
+def _entrywise(
+    build: Callable[..., Node], on_numbers: Callable[..., Any], values: Sequence[object]
+) -> Expression:
     for value in values:
         if isinstance(value, Expression):
-            return value
+            _require_shared(value.variables, values)
+            return Expression(build(*values), value.variables)
+    if ON_NUMBERS.get() and not any(True for _ in operands_in(values)):
+        result: Expression = on_numbers(*(lift(value).data.astype(float) for value in values))
+        return result
     raise InputError(
         "expected an expression among the arguments, as in maximum(a, b) or maximum(*terms); "
         "start from variables()"
     )
-
-
-def _norm(values: Expression, ord: float | None = None, axis: int | None = None) -> Expression:
-    if not (values.ndim == 1 or isinstance(axis, int)) or ord not in (1, math.inf):
-        raise InputError("only the 1-norm and the inf-norm of vectors are supported")
-    return abs(values).sum(axis) if ord == 1 else abs(values).max(axis)
-
-
-def _diff(values: Expression, n: int = 1, axis: int = -1) -> Expression:
-    before = (slice(None),) * range(values.ndim)[axis]
-    for _ in range(n):
-        values = values[*before, 1:] - values[*before, :-1]
-    return values
-
-
-def _clip(values: Expression, a_min: object = None, a_max: object = None) -> Expression:
-    values = values if a_min is None else maximum(values, a_min)
-    return values if a_max is None else minimum(values, a_max)
-
-
-_UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
-    np.absolute: operator.abs,
-    np.fabs: operator.abs,
-    np.negative: operator.neg,
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.matmul: operator.matmul,
-    np.maximum: maximum,
-    np.minimum: minimum,
-}
-_FUNCTIONS: dict[object, Callable[..., Expression]] = {
-    np.sum: Expression.sum,
-    np.mean: Expression.mean,
-    np.max: Expression.max,
-    np.amax: Expression.max,
-    np.min: Expression.min,
-    np.amin: Expression.min,
-    np.reshape: Expression.reshape,
-    np.dot: operator.matmul,
-    np.diff: _diff,
-    np.clip: _clip,
-    np.linalg.norm: _norm,
-}

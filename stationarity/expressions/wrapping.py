@@ -1,0 +1,95 @@
+"""Lets an expression through the few functions that never ask their arguments what to do.
+
+np.asarray(x, float) and np.max([a, b]) convert first, and so do SciPy's softmax and logsumexp.
+While a function is traced, their names are bound to wrappers. A wrapper passes every call that
+holds no expression on untouched, so other threads and nested traces see no difference.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import update_wrapper
+from typing import Any
+
+import numpy as np
+
+from stationarity.expressions import reducing
+from stationarity.expressions.expression import applied
+from stationarity.expressions.numpy_functions import FUNCTIONS
+from stationarity.expressions.operands import operands_in
+from stationarity.expressions.ufuncs import UFUNCS, method_of
+
+_NUMPY = """array asarray asanyarray ascontiguousarray max amax min amin sum mean prod ptp var std
+sort median""".split()  # noqa: SIM905
+_SPECIAL = ("logsumexp", "softmax", "log_softmax")
+# These rely on getting a real array back.
+_LEFT_ALONE = ("numpy.", "pandas.", "scipy.sparse.", "stationarity.expressions.")
+
+_LOCK = threading.Lock()
+_ORIGINALS: list[tuple[Any, str, Any]] = []
+_TRACES: list[None] = []
+
+
+def _wrapper(name: str, original: Any, entry: Any) -> Callable[..., Any]:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not caller.startswith(_LEFT_ALONE):
+            for operand in operands_in(arguments):
+                return applied(name, entry, operand.variables, arguments, options)
+        return original(*arguments, **options)
+
+    return update_wrapper(wrapper, original)
+
+
+class _Ufunc:
+    """np.maximum or np.minimum, whose `reduce` takes a list of expressions."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc, name = ufunc, ufunc.__name__
+        self._call = _wrapper(name, ufunc, UFUNCS[name])
+        self.reduce = _wrapper(f"{name}.reduce", ufunc.reduce, method_of(name, "reduce"))
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if options or len(arguments) != 2:
+            return self._ufunc(*arguments, **options)
+        return self._call(*arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ufunc, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._ufunc
+
+    def __hash__(self) -> int:
+        return hash(self._ufunc)
+
+
+def _replacements() -> Iterator[tuple[Any, str, Any]]:
+    for name in _NUMPY:
+        yield np, name, _wrapper(name, getattr(np, name), FUNCTIONS[name])
+    for name in ("maximum", "minimum"):
+        yield np, name, _Ufunc(getattr(np, name))
+    yield np.linalg, "norm", _wrapper("linalg.norm", np.linalg.norm, reducing.norm)
+    for name in _SPECIAL:
+        if original := getattr(sys.modules.get("scipy.special"), name, None):
+            wrapper = _wrapper(name, original, getattr(reducing, name))
+            for module in list(sys.modules.values()):  # wherever it was imported to
+                if type(module) is type(sys) and vars(module).get(name) is original:
+                    yield module, name, wrapper
+
+
+@contextmanager
+def wrapped_libraries() -> Iterator[None]:
+    try:
+        with _LOCK:
+            _TRACES.append(None)
+            for module, name, wrapper in list(_replacements()) if len(_TRACES) == 1 else ():
+                _ORIGINALS.append((module, name, getattr(module, name)))
+                setattr(module, name, wrapper)
+        yield
+    finally:
+        with _LOCK:
+            _TRACES.pop()
+            while _ORIGINALS and not _TRACES:
+                setattr(*_ORIGINALS.pop())
