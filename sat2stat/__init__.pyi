@@ -20,6 +20,10 @@ from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLaye
 from sat2stat.counterexamples import Hunt as Hunt
 from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
+from sat2stat.judging.answers import NearResult as NearResult
+from sat2stat.judging.questions import load_function as load_function
+from sat2stat.judging.questions import save_function as save_function
+from sat2stat.judging.verdicts import certify as certify
 from sat2stat.networks import StoppingRule as StoppingRule
 from sat2stat.networks import certify_network as certify_network
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
@@ -37,6 +41,7 @@ from stationarity.expressions.expression import maximum as maximum
 from stationarity.expressions.expression import minimum as minimum
 from stationarity.expressions.expression import relu as relu
 from stationarity.expressions.expression import variables as variables
+from stationarity.expressions.function_file import StoredFunction as StoredFunction
 from stationarity.networks.certify import NetworkResult as NetworkResult
 from stationarity.objectives.network import Network as Network
 from stationarity.problems import AbsLinear as AbsLinear

@@ -1,6 +1,6 @@
 """The stationarity test, on a problem or the path of its file."""
 
-from sat2stat.checking import check_certificate, load_certificate, save_certificate
+from sat2stat.checking import check_certificate, load_certificate, refuse_near, save_certificate
 from sat2stat.workers import crew_of
 from solvers.kernel.deadline import Deadline
 from stationarity.decide import decide
@@ -74,6 +74,7 @@ def test(
     >>> print(result.verdict, result.distance_sq)
     not-stationary 1
     """
+    refuse_near(problem)
     problem, deadline = as_problem(problem), Deadline(timeout)
     with crew_of(jobs, scheduler, deadline) as crew:
         return decide(

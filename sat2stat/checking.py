@@ -1,15 +1,20 @@
 """Check, load and save evidence. This loads the trusted folders, and nothing that searches."""
 
 import os
+from types import FunctionType
 from typing import Any
 
-from solvers.kernel.errors import InputError
+from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from solvers.kernel.watchdog import within_memory
 from stationarity.checker import Check, certificate_file, check
 from stationarity.checker.certificate import Certificate
+from stationarity.checker.near import evidence_file
+from stationarity.checker.near.evidence import NearWitness
 from stationarity.checker.witness_file import Witness, load_witness, save_witness
-from stationarity.io.archive import is_archive
+from stationarity.expressions import function_file
+from stationarity.expressions.storage import header_of
+from stationarity.io.archive import is_archive, read_arrays
 from stationarity.io.files import PathLike
 from stationarity.problems.problem_file import as_problem
 
@@ -17,7 +22,7 @@ from stationarity.problems.problem_file import as_problem
 @within_memory
 def check_certificate(
     problem: Any,
-    certificate: Certificate | Witness | PathLike,
+    certificate: Certificate | Witness | NearWitness | PathLike,
     X: Any = None,
     y: Any = None,
     *,
@@ -27,22 +32,30 @@ def check_certificate(
     decay_biases: bool = False,
     sample_weight: Any = None,
     leak: float | None = None,
+    x: Any = None,
+    bounds: Any = None,
+    constraints: Any = None,
+    args: Any = (),
 ) -> Check:
-    """Verify a certificate in exact arithmetic, or a network's witness in balls. No solver runs.
+    """Verify a certificate in exact arithmetic, or a witness in balls. No solver runs.
 
-    A witness stores its data and objective, and must agree with all that the model or the other
-    arguments say about them.
+    A network's witness stores its data and objective, and a witness of `certify` its point and
+    constraints. Each must agree with all that the other arguments say about them.
 
     Parameters
     ----------
-    problem : Problem, path or model
-        The problem or its file. For a witness, the model as `certify_network` takes it.
+    problem : Problem, path, model or function
+        The problem or its file. For a witness, the model as `certify_network` takes it, or the
+        function as `certify` does.
     certificate : Certificate, Witness or path
         The evidence, or its file.
     X, y : array_like, optional
-        For a witness: the data that it must be about.
+        For a network's witness: the data that it must be about.
     loss, loss_reduction, weight_decay, decay_biases, sample_weight, leak : optional
-        For a witness: the objective that it must be about, as in `certify_network`.
+        For a network's witness: the objective that it must be about, as in `certify_network`.
+    x, bounds, constraints, args : optional
+        For a witness of `certify`: the question that it must be about, as in `certify`.
+        `constraints=[]` says that there are none. The reason spells out what is not stated.
 
     Returns
     -------
@@ -78,16 +91,26 @@ def check_certificate(
         "leak": leak,
     }
     stated = {name: value for name, value in stated.items() if value is not None}
-    if isinstance(evidence := _evidence(certificate), Witness):
+    question = {"x": x, "bounds": bounds, "constraints": constraints}
+    question["args"] = None if isinstance(args, tuple) and not args else args
+    question = {name: value for name, value in question.items() if value is not None}
+    if not isinstance(evidence := _evidence(certificate), NearWitness) and question:
+        raise InputError(f"only a witness of certify takes {', '.join(question)}")
+    if isinstance(evidence, Witness):
         from sat2stat.witnesses import check_network_witness  # it loads the model readers
 
         return check_network_witness(problem, evidence, **stated)
     if stated:
         raise InputError(f"only a network's witness takes {', '.join(stated)}")
+    if isinstance(evidence, NearWitness):
+        from sat2stat.judging.questions import check_near_witness  # it loads the tracer
+
+        return check_near_witness(problem, evidence, **question)
+    refuse_near(problem)
     return check(as_problem(problem), evidence)
 
 
-def load_certificate(path: PathLike) -> Certificate | Witness:
+def load_certificate(path: PathLike) -> Certificate | Witness | NearWitness:
     """Read a certificate or a witness. Whether it is valid is for `check_certificate` to say.
 
     Parameters
@@ -113,16 +136,23 @@ def load_certificate(path: PathLike) -> Certificate | Witness:
     >>> bool(check_certificate(problem, load_certificate("proof.json")))
     True
     """
-    return load_witness(path) if is_archive(path) else certificate_file.load_certificate(path)
+    if not is_archive(path):
+        return certificate_file.load_certificate(path)
+    if _format_of(path) not in (evidence_file.FORMAT, function_file.FORMAT):
+        return load_witness(path)
+    with located(path):
+        if header_of(arrays := read_arrays(path))["format"] == function_file.FORMAT:
+            raise InputError("is a function file, not a witness; the function comes first")
+        return evidence_file.near_witness_from(arrays)
 
 
-def save_certificate(certificate: Certificate | Witness, path: PathLike) -> None:
+def save_certificate(certificate: Certificate | Witness | NearWitness, path: PathLike) -> None:
     """Write a certificate as JSON, compressed if the name says so, or a witness as .npz.
 
     Parameters
     ----------
     certificate : Certificate or Witness
-        The `certificate` of a `Result`, or the `witness` of a `NetworkResult`.
+        The `certificate` of a `Result`, or the `witness` of a `NetworkResult` or a `NearResult`.
     path : path
         The file to write.
 
@@ -145,14 +175,46 @@ def save_certificate(certificate: Certificate | Witness, path: PathLike) -> None
     """
     if isinstance(evidence := _evidence(certificate), Certificate):
         certificate_file.save_certificate(evidence, path)
+    elif isinstance(evidence, NearWitness):
+        evidence_file.save_near_witness(evidence, path)
     else:
         save_witness(evidence, path)
 
 
-def _evidence(value: object) -> Certificate | Witness:
-    if not isinstance(value, Certificate | Witness):
+def refuse_near(*inputs: object) -> None:
+    """For the jobs on exact problems: say what takes a function of `certify`, or its witness."""
+    for given in inputs:
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
+        place, kind = path and f"{path}: ", _format_of(path)
+        if kind == evidence_file.FORMAT or isinstance(given, NearWitness):
+            raise InputError(
+                f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
+                "(check_certificate in Python), which also says in words what it proves"
+            )
+        is_script = path.rpartition(":")[0].lower().endswith(".py") and not os.path.exists(path)
+        is_function = isinstance(given, function_file.StoredFunction | FunctionType)
+        if kind == function_file.FORMAT or is_function or is_script:
+            raise InputError(
+                f"{place}this is a function for certify, but here a piecewise-linear problem is "
+                "needed, such as Expression.at and save_problem give"
+            )
+
+
+def _format_of(path: PathLike) -> object:
+    """What an archive's header says. Damage is left for the file's own reader to report."""
+    if not is_archive(path):
+        return None
+    try:
+        return header_of(read_arrays(path)).get("format")
+    except InputError:
+        return None
+
+
+def _evidence(value: object) -> Certificate | Witness | NearWitness:
+    if not isinstance(value, Certificate | Witness | NearWitness):
         raise InputError(
             f"expected a certificate or a witness, found {brief(value)}; test returns a "
-            "certificate only with certificate=True, and only for what it could prove"
+            "certificate only with certificate=True, and only for what it could prove, and "
+            "certify has no witness for 'unknown'"
         )
     return value

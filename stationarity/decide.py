@@ -15,7 +15,7 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import Q, fraction, rational
 from solvers.kernel.watchdog import enforce
 from stationarity.checker.certificate import Certificate, Claim
-from stationarity.diagnostics import REPORTS, Findings
+from stationarity.diagnostics import REPORTS, Findings, rounding_notes
 from stationarity.distances.inquiry import Bounds, Inquiry
 from stationarity.distances.whole import bound_distance
 from stationarity.problems import Problem
@@ -67,14 +67,15 @@ def decide(
         findings.model = problem.local_model(inquiry.deadline)
         bound_distance(findings.model, wanted, inquiry, bounds)
 
-    if (reason := _attempt(answer, inquiry.deadline, timeout)) is not None:
+    if (reason := attempt(answer, inquiry.deadline, timeout)) is not None:
         notes.append(reason)
     findings.direction = bounds.direction
     late = Deadline(deadline.remaining() + _REPORT_SECONDS)
+    attempt(lambda: notes.extend(rounding_notes(problem, late)), late, timeout)
     for report in (REPORTS[name] for name in problem.reports):
         details |= dict.fromkeys(report.fields)
         fill = partial(report.fill, details, problem, findings, late)
-        if (reason := _attempt(fill, late, timeout)) is not None:
+        if (reason := attempt(fill, late, timeout)) is not None:
             notes.append(f"{report.name} was skipped: {reason}")
     if not inquiry.exact:
         notes.append("uncertified: this rests on a floating-point claim that there is no descent")
@@ -113,7 +114,7 @@ def decide(
     )
 
 
-def _attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:
+def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:
     """Why a step could not finish; None if it did."""
     try:
         deadline.check()

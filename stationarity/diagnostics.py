@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 from solvers.exact.qualification import satisfies_likq
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form
+from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.node_table import NodeTable
-from solvers.kernel.rational import spell
+from solvers.kernel.rational import ZERO, spell
+from stationarity.io.packed import vector_of
 from stationarity.paper.kinks import neurons
 from stationarity.paper.regularity import regularity_of
 from stationarity.problems import AbsLinear, Problem, TwoLayer
+from stationarity.problems.base import PiecewiseLinear
+from stationarity.problems.rounded_kinks import is_rounding, missed_nodes
 
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
@@ -60,6 +63,30 @@ def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: De
             for failure in report.failures
         ],
     }
+
+
+def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
+    """A note if the point looks like a solver's answer: beside kinks, but not on them."""
+    # No rounding leads to the origin, where the largest problems are tested.
+    if not (point := vector_of(problem, "point").form):
+        return []
+    count, tool = 0, "certify"
+    if isinstance(problem, TwoLayer):
+        tool = "certify_network"
+        for weights in problem.W.rows:
+            deadline.check()
+            count += sum(is_rounding(dot(row, weights), row, weights) for row in problem.X.rows)
+    elif isinstance(problem, PiecewiseLinear):
+        # A solver's error in one coordinate is relative to the largest.
+        least = max(map(abs, point.values()), default=ZERO)
+        count = sum(1 for _ in missed_nodes(problem.model(deadline), point, least, deadline))
+    if not count:
+        return []
+    kinks = "1 kink lies" if count == 1 else f"{count:,} kinks lie"
+    return [
+        f"{kinks} within rounding of the point but not on it, and this test is of the exact "
+        f"point; to ask whether a stationary point is near, use sat2stat.{tool}"
+    ]
 
 
 REPORTS = {

@@ -10,6 +10,7 @@ from sat2stat import __version__
 from sat2stat.cli import (
     bench,
     campaign,
+    certify,
     convex,
     explain,
     formulas,
@@ -37,6 +38,7 @@ app.command()(formulas.reduce)
 app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
 app.command()(show.show)
 app.command()(problems.test)
+app.command()(certify.certify)
 app.command()(problems.check_certificate)
 app.command()(explain.explain)
 app.command()(referee.referee)

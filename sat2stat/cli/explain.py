@@ -1,6 +1,6 @@
 """The `explain` command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,15 +15,16 @@ def explain(
     leak: console.Leak = None,
 ) -> None:
     """Check a certificate, and print it as a proof to read; a large one in outline."""
-    from sat2stat.checking import load_certificate
+    from sat2stat.checking import load_certificate, refuse_near
     from sat2stat.writing import explanation
     from stationarity.checker.refutation import Invalid
     from stationarity.checker.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
+    refuse_near(certificate, problem)
     try:
         with console.working_on(certificate):
-            evidence = load_certificate(certificate)
+            evidence: Any = load_certificate(certificate)
             is_network = isinstance(evidence, Witness)
             subject = problem if is_network else load_problem(problem, floats=floats)
             proof = explanation.explain(subject, evidence, latex=latex, leak=leak)

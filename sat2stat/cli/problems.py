@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sat2stat.cli import console
+from sat2stat.cli.certify import Lower, Upper
 from sat2stat.cli.console import Batch, say
 from sat2stat.cli.network import training_data
 from solvers.kernel.errors import InputError, located
@@ -55,6 +56,7 @@ def test(
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
     from sat2stat import api
+    from sat2stat.checking import refuse_near
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.checker.certificate_file import save_certificate
@@ -80,6 +82,7 @@ def test(
             with console.working_on(f"[{number}/{len(paths)}] {path}"):
                 if entry is not None:
                     entry.content(Path(path).parent.parent)
+                refuse_near(path)
                 problem = load_problem(path, floats=floats)
                 with located(path):
                     result = api.test(
@@ -170,7 +173,9 @@ def _abridged(values: "Sequence[Any]") -> str:
 
 
 def check_certificate(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    problem: Annotated[
+        str, typer.Argument(metavar="PROBLEM", help="Or the model, or the FUNCTION of certify.")
+    ],
     certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
     data: console.Data = None,
     target: console.Target = None,
@@ -188,9 +193,16 @@ def check_certificate(
     decimal: console.DecimalMark = None,
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
+    point: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The POINT that was given to certify.")
+    ] = None,
+    lower: Lower = None,
+    upper: Upper = None,
 ) -> None:
-    """Re-check a certificate, or a network's witness, without any solver."""
+    """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
+    from stationarity.checker.near.evidence import NearWitness
+    from stationarity.checker.near.evidence_file import shape_of
     from stationarity.checker.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
@@ -198,11 +210,25 @@ def check_certificate(
     try:
         with console.working_on(certificate):
             evidence = checking.load_certificate(certificate)
-            features = evidence.near.W.shape[1] if isinstance(evidence, Witness) else None
+            subject: object = problem
+            if isinstance(evidence, NearWitness):
+                from sat2stat.judging.sources import question_in
+
+                own = evidence.x.reshape(shape_of(evidence))
+                subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)
+                arrays = training_data(None, target, sample_weight, None, {})
+            elif (point, lower, upper) != (None, None, None):
+                raise InputError("only a witness of certify takes --point, --lower and --upper")
+            else:
+                features = evidence.near.W.shape[1] if isinstance(evidence, Witness) else None
+                if features is None:
+                    checking.refuse_near(problem)
+                    subject = load_problem(problem, floats=floats)
+                arrays = training_data(data, target, sample_weight, features, layout)
             outcome = checking.check_certificate(
-                load_problem(problem, floats=floats) if features is None else problem,
+                subject,
                 evidence,
-                **training_data(data, target, sample_weight, features, layout),
+                **arrays,
                 loss=loss,
                 loss_reduction=loss_reduction,
                 weight_decay=weight_decay,

@@ -21,11 +21,13 @@ def show(
     floats: console.Floats = "decimal",
 ) -> None:
     """Print a problem's function as a formula, with its kinks at the point."""
+    from sat2stat.checking import refuse_near
     from sat2stat.writing import display
     from solvers.kernel.deadline import Deadline
     from stationarity.problems.problem_file import load_problem
 
     Deadline(timeout)
+    refuse_near(problem)
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from sat2stat.checking import refuse_near
 from sat2stat.writing.cards import Card, LatexCard, Rounding
 from sat2stat.writing.excerpts import excerpt
 from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
@@ -55,6 +56,7 @@ def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
     It lies on 1 kink:
         x_1 - x_2 = 0
     """
+    refuse_near(problem)
     return write_problem(LatexCard() if latex else Card(), as_problem(problem))
 
 

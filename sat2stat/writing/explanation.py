@@ -3,9 +3,9 @@
 import math
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
-from sat2stat.checking import check_certificate, load_certificate
+from sat2stat.checking import check_certificate, load_certificate, refuse_near
 from sat2stat.writing.bounds import write_bound
 from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
 from sat2stat.writing.functions import function_of, names_of
@@ -67,8 +67,9 @@ def explain(
     >>> "Along v = -1 the function falls: F(v) = -1." in proof
     True
     """
+    refuse_near(certificate, problem)
     if isinstance(certificate, str | os.PathLike):
-        certificate = load_certificate(certificate)
+        certificate = cast(Certificate | Witness, load_certificate(certificate))
     if not isinstance(certificate, Witness):
         problem = as_problem(problem)
     if not (outcome := check_certificate(problem, certificate, leak=leak)):

@@ -7,10 +7,14 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from reductions.validation import Validation
+from sat2stat.judging.answers import NearResult
 from sat2stat.writing.cards import Rounding
+from sat2stat.writing.nearness import claim_of, near_summary
 from sat2stat.writing.page import counted
 from solvers.kernel.rational import Q, rational
 from stationarity.checker.certificate import Certificate
+from stationarity.checker.near.evidence import NearWitness
+from stationarity.expressions.function_file import StoredFunction
 from stationarity.networks.certify import NetworkResult
 from stationarity.problems.notions import Verdict
 from stationarity.result import Result
@@ -69,6 +73,28 @@ def _network(result: NetworkResult) -> Summary:
     ]
     title = f"{status}: {bounds} ({result.notion.label})"
     return Summary(title, rows + _notes("note", result.notes))
+
+
+@summary_of.register
+def _near(result: NearResult) -> Summary:
+    title, rows = near_summary(result)
+    return Summary(title, rows + _notes("note", result.notes))
+
+
+@summary_of.register
+def _near_witness(witness: NearWitness) -> Summary:
+    rows = [("claim", claim_of(witness)), ("variables", f"{len(witness.x):,}")]
+    return Summary(f"witness that claims {witness.verdict}", rows)
+
+
+@summary_of.register
+def _stored(stored: StoredFunction) -> Summary:
+    rows = [
+        ("nodes", f"{len(stored.function.nodes):,}"),
+        ("point", "none" if stored.x is None else f"of shape {stored.x.shape}"),
+        ("bounds and constraints", f"{len(stored.constraints or ()):,}"),
+    ]
+    return Summary(f"function of {counted(stored.function.dimension, 'variable')}", rows)
 
 
 @summary_of.register

@@ -86,7 +86,7 @@ def _is_double(value: Q) -> bool:
 
 
 class _Region:
-    """Bounds `low` and `high` on each variable, and the `general` rows, which are all the others."""
+    """Bounds `low` and `high` on each variable, and the `general` rows, which are the rest."""
 
     def __init__(self, given: Constraints, dimension: int, deadline: Deadline) -> None:
         self.deadline = deadline

@@ -5,13 +5,13 @@ from typing import Any
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
-from solvers.kernel.rational import ZERO, Q, approximate, brief
+from solvers.kernel.rational import ZERO, approximate, brief
 from stationarity.io.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import unless_zero
+from stationarity.problems.rounded_kinks import ROUNDING, missed_nodes
 
 _OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
-_ROUNDING = Q(1, 10**13)  # of the terms of a sum: a few hundred roundings of a double
 
 
 class AbsNormal(AbsLinear):
@@ -99,7 +99,7 @@ class AbsNormal(AbsLinear):
             terms = [value * point.get(j, ZERO) for j, value in self.Z.rows[i].items()]
             terms += [value * magnitudes.get(j, ZERO) for j, value in self.L.rows[i].items()]
             implied = sum(terms, self.c[i])
-            is_far = abs(z - implied) > _ROUNDING * sum(map(abs, terms), abs(self.c[i]) + abs(z))
+            is_far = abs(z - implied) > ROUNDING * sum(map(abs, terms), abs(self.c[i]) + abs(z))
             if is_far and is_stated:
                 raise InputError(
                     f"z[{i}]: is {approximate(z):.17g}, but the constants make this switch "
@@ -110,15 +110,10 @@ class AbsNormal(AbsLinear):
         return tuple(constants)
 
     def _near_kinks(self) -> list[str]:
-        model = self.model()
-        values = model.values(sparse(self.point))
         return [
             f"switch {symbol - self.dimension} is within rounding of zero but is not zero, so it "
             "counts as smooth; pass the tool's switch values as z"
-            for symbol, (form,) in model.nodes.items()
-            if 0
-            < values[symbol]
-            < _ROUNDING * sum(abs(v * values.get(s, ZERO)) for s, v in form.items())
+            for symbol in missed_nodes(self.model(), sparse(self.point))
         ]
 
     def fields(self) -> dict[str, Any]:

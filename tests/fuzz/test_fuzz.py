@@ -8,16 +8,19 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sat2stat
 from benchmarks.differential import run_case
 from sat2stat.bench.testers import testers_from as read_testers
+from sat2stat.judging.point_files import read_named
 from sat2stat.loaders.direction_file import read_direction
 from sat2stat.loaders.tables import load_data
 from sat2stat.loaders.training import stored_from
 from sat2stat.suites.manifest import read_manifest
 from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.io.archive import read_arrays, write_arrays
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import DATA, certified, exact, reference_cases, reference_problem
 
@@ -133,6 +136,10 @@ READERS = {
     "network.onnx": stored_from,
     "network.safetensors": stored_from,
     "witness.npz": lambda path: sat2stat.check_certificate(STORED / "network.npz", path),
+    "near-function.npz": sat2stat.load_function,
+    "near-witness.npz": sat2stat.load_certificate,
+    "point.npy": lambda path: read_named(path, "x", print),
+    "point.csv": lambda path: read_named(path, "x", print),
     "suite/manifest.json": read_suite,
     "results.jsonl": sat2stat.write_report,
     "testers.toml": lambda path: read_testers([path]),
@@ -151,6 +158,35 @@ def test_damaged_bytes(name):
         except sat2stat.InputError:
             refused += 1
     assert refused
+
+
+def mutated_arrays(arrays, rng):
+    """One array of an archive removed or retyped, or one of its entries changed."""
+    arrays, key = dict(arrays), rng.choice(list(arrays))
+    array, choice = arrays.pop(key).copy(), rng.random()
+    if key == "header":
+        arrays[key] = np.array(json.dumps(mutated(json.loads(str(array)), rng)))
+    elif choice < 0.7 and array.size:
+        odd = [np.nan, np.inf, -1, 0, 1e300] if array.dtype.kind == "f" else [0, 1, 2, 3, 47, 255]
+        array[rng.randrange(array.size)] = rng.choice(odd)
+        arrays[key] = array
+    elif choice < 0.95:
+        arrays[key] = rng.choice([array[1:], array[None], array.astype(str), -1.0 * array])
+    return arrays
+
+
+@pytest.mark.parametrize("name", ["near-function.npz", "near-witness.npz"])
+def test_arrays_of_a_function_and_its_witness(name):
+    rng, original, outcomes = random.Random(0), read_arrays(STORED / name), set()
+    for stored in STORED.glob("near-*.npz"):
+        shutil.copy(stored, ".")
+    for _ in range(ROUNDS):
+        write_arrays(name, mutated_arrays(original, rng))
+        try:
+            outcomes.add(sat2stat.check_certificate("near-function.npz", "near-witness.npz").valid)
+        except sat2stat.InputError:
+            outcomes.add(None)
+    assert {None, False} <= outcomes
 
 
 def test_slice_of_the_differential_run():

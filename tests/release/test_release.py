@@ -52,6 +52,7 @@ def public_names():
     names["network --json"] = list(
         sat2stat.certify_network(STORED / "network.npz", **objective).to_json()
     )
+    names["certify --json"] = list(sat2stat.certify(STORED / "near-function.npz").to_json())
     return names
 
 
@@ -89,10 +90,17 @@ def test_stored_problems(kind, distance_sq):
         ("secant.json", "certificate-secant.json"),
         ("refuted.json", "certificate-refuted.json"),
         ("network.npz", "witness.npz"),
+        ("near-function.npz", "near-witness.npz"),
     ],
 )
 def test_stored_certificates(problem, certificate):
     assert sat2stat.check_certificate(STORED / problem, STORED / certificate)
+
+
+def test_stored_function():
+    stored = sat2stat.load_function(STORED / "near-function.npz")
+    assert stored.function(stored.x) == pytest.approx(4 / 9 + 1 + 1 / 6)
+    assert sat2stat.check_certificate(stored, STORED / "near-improvable.npz", x=[1, 1 / 3, 1])
 
 
 @pytest.mark.filterwarnings("ignore:.*are unknown")

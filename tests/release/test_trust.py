@@ -14,6 +14,7 @@ SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importl
 (CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
 FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "sat2stat.checking"}
 FRONT_DOOR |= {"solvers", "solvers._moved", "stationarity"}
+QUESTIONS = ["sat2stat.judging.questions", "sat2stat.judging.regions"]
 SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
 
 
@@ -23,6 +24,7 @@ SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z
         ("refuted.json", "certificate-refuted.json", []),
         ("cases.json", "certificate-cases.json", []),
         ("network.npz", "witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
+        ("near-function.npz", "near-witness.npz", QUESTIONS),
     ],
 )
 def test_check_certificate_loads_nothing_that_searches(problem, evidence, readers):
@@ -32,6 +34,7 @@ def test_check_certificate_loads_nothing_that_searches(problem, evidence, reader
     loaded = set(subprocess.check_output(command, env=ENVIRONMENT, text=True).split())
     watched = {name for name in loaded if is_within(name, SETTINGS["root_packages"] + SOLVERS)}
     assert "stationarity.checker" in watched
+    watched.discard("sat2stat.judging")  # only a docstring
     assert {n for n in watched if not is_within(n, CONTRACT["trusted"] + readers)} == FRONT_DOOR
 
 

@@ -1,0 +1,89 @@
+"""The `certify` command."""
+
+from typing import Annotated
+
+import typer
+
+from sat2stat.cli import console
+from sat2stat.cli.console import Batch, say
+from solvers.kernel.errors import InputError
+
+Lower = Annotated[
+    str | None, typer.Option(metavar="NUMBER|FILE", help="Lower bounds on the variables.")
+]
+Upper = Annotated[
+    str | None, typer.Option(metavar="NUMBER|FILE", help="Upper bounds on the variables.")
+]
+
+
+def certify(
+    function: Annotated[
+        str, typer.Argument(metavar="FUNCTION", help="A function file, or FILE.py:NAME.")
+    ],
+    point: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[POINT]",
+            help=".npy, .npz, JSON or a table; by default the point in the function file.",
+        ),
+    ] = None,
+    eps: Annotated[float, typer.Option(metavar="E", help="The slope that is small.")] = 1e-6,
+    delta: Annotated[float, typer.Option(metavar="D", help="The distance that is near.")] = 1e-3,
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="More named arrays: parameters and constraints."),
+    ] = None,
+    lower: Lower = None,
+    upper: Upper = None,
+    timeout: console.Timeout = None,
+    witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
+    separator: console.Separator = None,
+    header: console.Header = None,
+    drop: console.Drop = None,
+    decimal: console.DecimalMark = None,
+    as_json: console.Json = False,
+    verbose: console.Verbose = False,
+) -> None:
+    """Judge a solver's answer: prove that it is near-stationary, or that it can be improved.
+
+    Further arrays in POINT go to the function's parameters by name. The arrays lower, upper,
+    bounds, A_ub, b_ub, A_eq and b_eq are constraints.
+    """
+    from sat2stat.checking import save_certificate
+    from sat2stat.judging import verdicts
+    from sat2stat.judging.sources import question_in, script_of
+    from sat2stat.writing.nearness import near_summary
+    from solvers.kernel.deadline import Deadline
+    from solvers.kernel.errors import located
+
+    verdicts.positive(eps, "--eps")
+    verdicts.positive(delta, "--delta")
+    Deadline(timeout)
+    if witness is not None:
+        console.require_output(witness, script_of(function) or function, point, data, lower, upper)
+    batch = Batch(as_json)
+    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    try:
+        with console.working_on(function):
+            asked = question_in(function, point, data, lower, upper, layout, console.warn)
+            with located(function):
+                result = verdicts.certify(asked, eps=eps, delta=delta, timeout=timeout)
+    except (InputError, MemoryError) as error:
+        batch.refuse(function, error)
+        batch.finish()
+    if as_json:
+        console.say_json({"file": function, **result.to_json()})
+    else:
+        title, rows = near_summary(result)
+        say(f"{point or function}: {title}")
+        for label, text in rows:
+            say(f"  {label}: {text}")
+    for note in result.notes:
+        console.warn(note)
+    if witness is not None and result.witness is not None:
+        save_certificate(result.witness, witness)
+    elif witness is not None:
+        console.warn(f"no verdict was proved, so {witness} was not written")
+    if not result.verified:
+        batch.note(console.UNDECIDED)
+    batch.finish()
