@@ -35,6 +35,7 @@ MOVED = {
     "solvers.ledger": "solvers.engines.ledger",
     "solvers.farkas": "solvers.engines.farkas",
     "solvers.sampling": "solvers.engines.search.sampling",
+    "solvers.convex.balls": "solvers.convex.rigorous_bounds",
     "solvers.convex.training": "solvers.convex.task",
     "stationarity.files": "stationarity.io.files",
     "stationarity.arrays": "stationarity.io.arrays",

@@ -12,7 +12,12 @@ import flint
 import numpy as np
 
 from solvers.backends.highs import Floats
-from solvers.convex.balls import BallMatrix, enclosure, largest_eigenvalue_bound, upper_float
+from solvers.convex.rigorous_bounds import (
+    BallMatrix,
+    enclosure,
+    largest_eigenvalue_bound,
+    upper_float,
+)
 from solvers.convex.transfers import onto_simplex
 
 # These trade time for tightness. No bound's validity depends on them.
