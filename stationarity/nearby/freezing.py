@@ -25,7 +25,7 @@ _PENALTIES = (
     2.0**6,
     2.0**16,
     2.0**30,
-)  # times f's steepness; the sharper a corner, the more it needs
+)  # times f's steepness; a sharp corner needs more
 _SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack; the rest is error
 _OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
 

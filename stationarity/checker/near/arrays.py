@@ -1,14 +1,14 @@
 """What the rules share: checks of a witness's arrays, and sums that are rounded the safe way."""
 
 import math
-import numbers
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.kernel.balls import Balls, signed_power
-from solvers.kernel.rational import HALF, rational
+from solvers.kernel.balls import Balls, scatter, signed_power
+from solvers.kernel.rational import HALF, Q, rational
 from stationarity.checker.near.evidence import Exact
 from stationarity.checker.outcome import require
 
@@ -33,7 +33,7 @@ def enclosed(point: Exact, dimension: int, what: str) -> Balls:
     if not is_array(point, (dimension,), "O"):
         require_doubles(point, (dimension,), what)
         return Balls.of(point)
-    require(all(isinstance(v, numbers.Rational) for v in point), f"{what} must be exact numbers")
+    require(set(map(type, point)) <= {Q, Fraction, int}, f"{what} must be exact numbers")
     return Balls.of(rationals(point))
 
 
@@ -48,21 +48,30 @@ def is_size(number: Any) -> bool:
 
 
 def is_finite(balls: Balls) -> bool:
-    return bool(np.all(balls.is_finite()))
+    return bool(balls.is_finite().all())
 
 
 def length(rows: Balls) -> Balls:
     """The Euclidean norm along the last axis."""
-    return signed_power((rows**2).sum(axis=-1), HALF)
+    return Balls.of(signed_power((rows**2).sum(axis=-1), HALF))
 
 
 def between(lower: Doubles, upper: Doubles) -> Balls:
     return Balls.of(lower).hull(Balls.of(upper))
 
 
+def chosen(mask: Mask, first: Any, second: Any) -> Balls:
+    return Balls.of(np.where(mask, first, second))
+
+
+def placed(terms: Balls, places: Indices, shape: tuple[int, ...]) -> Balls:
+    """Each term is added to its flat place in an array of zeros."""
+    return Balls.of(scatter(terms, places, shape))
+
+
 def above(balls: Balls) -> float:
     """A double that the sum of all entries does not exceed."""
-    return float(balls.reshape(-1).sum(axis=-1).upper())
+    return float(balls.sum().upper())
 
 
 def total(*terms: float) -> float:

@@ -1,9 +1,11 @@
 """Check a witness of `certify`: its numbers must reach the epsilon and delta that it claims."""
 
+import math
+
 import numpy as np
 
 from solvers.kernel.deadline import NEVER, Deadline
-from stationarity.checker.near.arrays import enclosed, is_size
+from stationarity.checker.near.arrays import enclosed, is_finite, is_size
 from stationarity.checker.near.box import enclose
 from stationarity.checker.near.evidence import Exact, Nearness, NearWitness
 from stationarity.checker.near.slope import Centre, distance_bound, separation
@@ -52,8 +54,8 @@ def improvement(
     after = Centre(function, constraints, point, deadline).values[function.output]
     before = enclose(function, enclosed(x, function.dimension, "x"), "at x", deadline)
     distance = separation(x, point)
-    require(bool(distance.lower() > 0), "the point is not proved to differ from x")
-    return float(((before[function.output] - after) / distance).lower()), float(distance.lower())
+    rate = (before[function.output] - after) / distance
+    return float(rate.lower()) if is_finite(rate) else -math.inf, float(distance.lower())
 
 
 def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:

@@ -6,12 +6,13 @@ feasible y. So m a joins the gradient, and m times the slack joins eta. The lowe
 
 import numpy as np
 
-from solvers.kernel.balls import Balls, scatter
+from solvers.kernel.balls import Balls
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.checker.near.arrays import (
     Doubles,
     above,
     is_array,
+    placed,
     rationals,
     require_doubles,
 )
@@ -39,7 +40,7 @@ def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> N
 
 def levels_at(constraints: Constraints, centre: Balls) -> Balls:
     terms = centre[constraints.columns] * constraints.entries
-    return scatter(terms, constraints.rows, (len(constraints),))
+    return placed(terms, constraints.rows, (len(constraints),))
 
 
 def slack_cost(constraints: Constraints, centre: Balls, multipliers: Doubles) -> float:
@@ -54,7 +55,7 @@ def slack_cost(constraints: Constraints, centre: Balls, multipliers: Doubles) ->
 def normal(constraints: Constraints, multipliers: Doubles, dimension: int) -> Balls:
     """What the multipliers add to the gradient."""
     terms = Balls.of(constraints.entries) * multipliers[constraints.rows]
-    return scatter(terms, constraints.columns, (dimension,))
+    return placed(terms, constraints.columns, (dimension,))
 
 
 def _side(side: float) -> Q | float:

@@ -10,12 +10,22 @@ Let v be the kink's adjoint, and let z move from z(c) by dz within the box.
 Every kink is handled as a matrix with one row of arguments for each of its values.
 """
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 
-from solvers.kernel.balls import Balls, scatter
-from stationarity.checker.near.arrays import Doubles, Indices, Mask, above, between, length
+from solvers.kernel.balls import Balls
+from stationarity.checker.near.arrays import (
+    Doubles,
+    Indices,
+    Mask,
+    above,
+    between,
+    chosen,
+    length,
+    placed,
+)
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Array
@@ -29,7 +39,7 @@ class Pulled(NamedTuple):
     """Whether a hull met an adjoint that a smaller box would not shrink to 0."""
 
 
-class Convex:
+class Convex(ABC):
     undecided: Mask
     """The arguments that matter to a value which the box does not decide."""
     branch: Array
@@ -44,16 +54,18 @@ class Convex:
     def open_rows(self) -> Indices:
         return np.flatnonzero(self.undecided.any(axis=1))
 
+    @abstractmethod
     def hull(self, rows: Indices) -> Balls:
-        raise NotImplementedError
+        """Encloses all slopes that the box allows."""
 
+    @abstractmethod
     def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
-        """Enclosures of slopes s near the given ones with t(z) >= s.z, and the rows that have one."""
-        raise NotImplementedError
+        """Slopes s near the given ones with t(z) >= s.z, and the rows that have one."""
 
     def decided(self, adjoint: Balls) -> Balls:
         """What the decided rows pass on."""
-        return (adjoint.reshape((-1, 1)) * self.branch).reshape(self.argument.shape)
+        passed: Balls = adjoint.reshape((-1, 1)) * self.branch
+        return passed.reshape(self.argument.shape)
 
     def pull(self, adjoint: Balls, given: Doubles | None, centre: Values) -> Pulled:
         if not len(rows := self.open_rows):
@@ -63,12 +75,12 @@ class Convex:
         if given is not None:
             minorants, is_used = self.admissible(rows, given.reshape(self.z.shape)[rows])
             is_used = is_used & (weights.lower() >= 0)
-            slopes = np.where(is_used[:, None], minorants, slopes)
+            slopes = chosen(is_used[:, None], minorants, slopes)
             touching = (minorants * centre[self.argument].reshape(self.z.shape)[rows]).sum(axis=-1)
             gaps = centre[self.node].reshape(-1)[rows] - touching
             eta = above((gaps * weights.upper())[is_used])
         places = rows[:, None] * self.width + np.arange(self.width)
-        passed = scatter(weights[:, None] * slopes, places, self.argument.shape)
+        passed = placed(weights[:, None] * slopes, places, self.argument.shape)
         is_notable = np.abs(weights.high) > weights.radius
         return Pulled(self.decided(adjoint) + passed, eta, bool((is_notable & ~is_used).any()))
 
@@ -121,7 +133,7 @@ class Maximum(Convex):
 
     def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
         weights = self._gathered(rows, np.maximum(slopes, 0.0)) * self.undecided[rows]
-        has_weight = weights.any(axis=1)
+        has_weight = weights.max(axis=1) > 0
         shares = Balls.of(np.where(has_weight[:, None], weights, 1.0))
         return shares / shares.sum(axis=-1)[:, None], has_weight
 
@@ -134,7 +146,7 @@ class Norm(Convex):
         lengths = box[node].reshape((-1, 1))
         is_smooth = lengths.lower() > 0
         self.undecided = np.broadcast_to(~is_smooth, self.z.shape)
-        divisors = np.where(is_smooth, lengths, Balls.of(np.ones(is_smooth.shape)))
+        divisors = chosen(is_smooth, lengths, 1.0)
         self.branch = self.z * is_smooth.astype(float) / divisors
 
     def hull(self, rows: Indices) -> Balls:

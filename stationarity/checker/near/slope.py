@@ -102,7 +102,7 @@ class Centre:
                 merged = self._backward(box, Twins(box), given, normal)
                 found = min(merged, found, key=lambda bound: bound.gamma + bound.eta / radius)
         eta = total(found.eta, slack)
-        epsilon = above(Balls.of(np.array(eta)) / float(radius) + found.gamma)
+        epsilon = above(Balls.of(eta) / float(radius) + found.gamma)
         undecided = {
             position: box.kinks[node].undecided.reshape(node.arguments[0].shape)
             for node, position in self.function.kinks.items()
@@ -124,7 +124,7 @@ class Centre:
             concave.append(pulled.concave)
             return pulled.adjoint
 
-        gradient = box.gradient({self.function.output: Balls.of(np.ones(()))}, rule) + normal
+        gradient = box.gradient({self.function.output: Balls.of(1.0)}, rule) + normal
         return _Pass(float(gradient.norm_bound()), total(*etas), gradient.high, any(concave))
 
     def _by_kink(self, slopes: Mapping[int, Doubles]) -> dict[Node, Doubles]:

@@ -11,10 +11,18 @@ with w nondecreasing.
 
 import numpy as np
 
-from solvers.kernel.balls import Balls, scatter
+from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.rational import ONE
-from stationarity.checker.near.arrays import Doubles, Indices, above, between, rationals
+from stationarity.checker.near.arrays import (
+    Doubles,
+    Indices,
+    above,
+    between,
+    chosen,
+    placed,
+    rationals,
+)
 from stationarity.checker.near.evidence import Exact
 from stationarity.checker.near.kinks import Pulled
 from stationarity.expressions.function import Values
@@ -51,7 +59,7 @@ class Ties:
     def decided(self, adjoint: Balls) -> Balls:
         """What the places outside ties pass on."""
         alone = ~self.is_tied
-        return scatter(adjoint.reshape(-1)[alone], self.members[alone], self.argument.shape)
+        return placed(adjoint.reshape(-1)[alone], self.members[alone], self.argument.shape)
 
     def pull(self, adjoint: Balls, given: Doubles | None, centre: Values) -> Pulled:
         if not self.is_tied.any():
@@ -74,11 +82,11 @@ class Ties:
             ordered = centre[self.node].reshape(-1)[self.is_tied][visited]
             unordered = centre[self.argument].reshape(-1)[members[visited]]
             eta = above(ordered * rising[visited] - slopes * unordered)
-            passed = np.where(visited, slopes[np.maximum(np.cumsum(visited) - 1, 0)], passed)
+            passed = chosen(visited, slopes[np.maximum(np.cumsum(visited) - 1, 0)], passed)
         rest = weights - rising
         least = np.repeat(np.minimum.reduceat(rest.lower(), starts), sizes)
         most = np.repeat(np.maximum.reduceat(rest.upper(), starts), sizes)
-        passed = scatter(passed + between(least, most), members, self.argument.shape)
+        passed = placed(passed + between(least, most), members, self.argument.shape)
         noise = 2 * np.repeat(np.maximum.reduceat(rest.radius, starts), sizes)
         is_notable = np.abs(rest.high) > noise + _ROUNDING * np.abs(rising)
         return Pulled(self.decided(adjoint) + passed, eta, bool(is_notable.any()))

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from solvers.kernel.balls import Balls, scatter
-from stationarity.checker.near.arrays import Doubles, Indices
+from solvers.kernel.balls import Balls
+from stationarity.checker.near.arrays import Doubles, Indices, chosen, placed
 from stationarity.checker.near.box import Box
 from stationarity.checker.near.kinks import Convex, Pulled
 from stationarity.checker.near.numbering import Numbering
@@ -52,9 +52,9 @@ class Twins:
         if node in self._slots and isinstance(kink, Convex):
             rows, slots = kink.open_rows, self._slots[node]
             own = adjoint.reshape(-1)[rows]
-            self._pool = self._pool + scatter(own, self._leaders[slots], self._pool.shape)
-            is_decided = ~kink.undecided.any(axis=1).reshape(node.shape)
-            adjoint = np.where(is_decided, adjoint, scatter(self._pool[slots], rows, node.shape))
+            self._pool = self._pool + placed(own, self._leaders[slots], self._pool.shape)
+            is_decided = (kink.undecided.sum(axis=1) == 0).reshape(node.shape)
+            adjoint = chosen(is_decided, adjoint, placed(self._pool[slots], rows, node.shape))
             if slopes is not None:
                 slopes = self._mean_slopes(kink, own.high, slopes)
         return kink.pull(adjoint, slopes, centre)
