@@ -212,6 +212,8 @@ def _format_of(path: PathLike) -> object:
 
 def _evidence(value: object) -> Certificate | Witness | NearWitness:
     if not isinstance(value, Certificate | Witness | NearWitness):
+        if getattr(value, "witness", None) is not None:
+            raise InputError("expected a witness, found a result; pass its .witness")
         raise InputError(
             f"expected a certificate or a witness, found {brief(value)}; test returns a "
             "certificate only with certificate=True, and only for what it could prove, and "

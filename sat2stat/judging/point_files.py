@@ -65,6 +65,10 @@ def _table(
     if separator is None and decimal in ("comma", ",") and not re.search(rb"[;|\t]", text):
         separator = "space"
     cut, names, lines = table_layout.cut(content, separator, header, warn)
+    if header is None and (lost := [n for n in names if n and n.lower() in table_layout.MISSING]):
+        raise InputError(
+            f"the first row has {lost[0]!r} for a number; if it is a name, give --header"
+        )
     is_inferred = separator is None and cut == "," and len(lines) > 1 and not all(names)
     if is_inferred and all(_DECIMAL_COMMA.fullmatch(",".join(cells)) for _, cells in lines):
         raise InputError(

@@ -27,6 +27,7 @@ from stationarity.expressions.operands import lift
 from stationarity.expressions.storage import Array
 from stationarity.expressions.tracing import trace
 from stationarity.io.files import PathLike
+from stationarity.problems import Problem
 
 _SHOWN = 4  # entries of a point, rows of constraints, and terms of a row
 
@@ -79,7 +80,8 @@ def _function(f: Any, point: Array | None, args: Any) -> Function:
         return f if isinstance(f, Function) else Function(f.variables, lift(f))
     if not callable(f):
         found = type(f).__name__
-        raise InputError(f"f: expected a function, an expression or a file, found {found}")
+        hint = "; a problem is for test" if isinstance(f, Problem) else ""
+        raise InputError(f"f: expected a function, an expression or a file, found {found}{hint}")
     if point is None:
         raise InputError(
             "x: is needed, as a Python function does not say how many variables it has"

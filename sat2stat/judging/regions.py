@@ -92,6 +92,7 @@ def bound_rows(lower: Any, upper: Any, shape: Shape) -> Constraints:
 
 
 def matrix_rows(matrix: Any, lower: Any, upper: Any, dimension: int) -> Constraints:
+    places: tuple[Array, ...]
     if hasattr(matrix, "tocoo"):
         cells = matrix.tocoo()
         shape, places, entries = cells.shape, (cells.row, cells.col), _doubles(cells.data, "A")
@@ -148,7 +149,7 @@ def _bounds(bounds: Any, shape: Shape) -> Constraints:
         pairs.shape == (2,) and any(map(np.ndim, pairs))
     ):
         raise InputError(f"expected one pair (lower, upper), or {size:,} of them; {hint}")
-    return bound_rows(*pairs.reshape(-1, 2).T, shape)
+    return bound_rows(pairs[..., 0], pairs[..., 1], shape)
 
 
 def _constraint(given: Any, shape: Shape) -> Constraints:

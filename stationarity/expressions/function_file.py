@@ -20,7 +20,7 @@ from stationarity.expressions.function import Function
 from stationarity.expressions.node import Node
 from stationarity.expressions.storage import Array, Arrays, read_indices, small
 from stationarity.io import files
-from stationarity.io.archive import read_arrays, write_arrays
+from stationarity.io.archive import is_archive, read_arrays, write_arrays
 from stationarity.io.files import PathLike
 
 FORMAT = "sat2stat-function"
@@ -93,6 +93,10 @@ def write_function(stored: StoredFunction, path: PathLike) -> None:
 
 def read_function(path: PathLike) -> StoredFunction:
     with located(path):
+        if files.leading_bytes(path) and not is_archive(path):
+            raise InputError(
+                "not a function file, as save_function writes; a problem file is for test"
+            )
         arrays = read_arrays(path)
         header = storage.header_of(arrays)
         if header.get("format") != FORMAT:

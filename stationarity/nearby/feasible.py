@@ -48,7 +48,7 @@ def exactly_feasible(
     constraints: Constraints, point: Array, deadline: Deadline = NEVER
 ) -> Array | None:
     """Rationals very near `point` that satisfy every row, or None if none were found."""
-    point = _exact(point)
+    point = np.asarray(_exact(point))
     if not len(constraints):
         return point
     region = _Region(constraints, len(point), deadline)
@@ -78,7 +78,7 @@ def _row_sums(rows: Constraints, entries: Array, point: Array) -> Array:
     if len(entries) > 2 * len(point):  # one denominator spares a long gcd for every entry
         common = gmpy2.lcm(common, *{value.denominator for value in point})
     np.add.at(sums, rows.rows, entries * (point * common)[rows.columns])
-    return sums / common
+    return np.asarray(sums / common)
 
 
 def _is_double(value: Q) -> bool:

@@ -20,6 +20,7 @@ def missed_nodes(
     model: Model, point: Form, least: Q = ZERO, deadline: Deadline = NEVER
 ) -> Iterator[int]:
     values = model.values(point)
+    reach = ROUNDING * max(least, *map(abs, values.values()))
     for symbol, node in model.nodes.items():
         deadline.check()
         top = values[symbol]
@@ -28,5 +29,7 @@ def missed_nodes(
         winner = node[gaps.index(ZERO)] if len(node) > 1 else {}
         pairs = [(gap, arm) for gap, arm in zip(gaps, node, strict=True) if gap]
         pairs += [(min(gap for gap, _ in pairs), winner)] if pairs else []
-        if any(is_rounding(gap, form, values, least) for gap, form in pairs):
+        # A rough and quick bound first, which nearly every kink is far beyond.
+        close = [(gap, form) for gap, form in pairs if gap < reach * sum(map(abs, form.values()))]
+        if any(is_rounding(gap, form, values, least) for gap, form in close):
             yield symbol

@@ -186,6 +186,12 @@ def test_decimal_commas_in_a_column_are_not_guessed():
     assert list(read_named("point", "x", print, decimal="comma")["x"]) == [0.5, -1.25]
 
 
+def test_a_missing_first_entry_is_no_header():
+    Path("point").write_text("nan\n1\n2\n")
+    with pytest.raises(InputError, match="'nan' for a number"):
+        read_named("point", "x", print)
+
+
 def test_the_command_passes_arrays_by_name():
     Path("mine.py").write_text("def f(x, b):\n    print('hello')\n    return abs(x - b).sum()\n")
     np.savez("a.npz", x=[0.0, 2.0], b=[-1.0, 3.0], lower=0, A_ub=[[0, 1]], b_ub=[2], lo=1)
