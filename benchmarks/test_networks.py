@@ -120,4 +120,5 @@ def test_costs_in_gradients(benchmark, report):
     assert len(witness.kinks) >= NEURONS * KINKS
     assert exact <= 3 * unit
     assert rounded <= 15 * unit
+    assert verifying <= 100 * unit
     assert megabytes < 1000

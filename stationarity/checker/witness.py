@@ -8,11 +8,14 @@ objective is linear plus a multiple of a relu for each kink, and the kink is cal
 coefficient is not negative. If all are convex, the vector is a Fréchet subgradient. Otherwise it
 is a Clarke subgradient, provided that in each neuron the spans of the convex and of the concave
 kinks' rows meet only in 0: the span qualification (SQ) of Tian and So.
+
+The sums over the samples run on `Balls`. Where their 30 digits leave a sign or the claim open, the
+same steps run again on FLINT's balls, which are slower, have more digits and never overflow.
 """
 
 import math
-import os
-import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 from typing import Any
@@ -20,6 +23,8 @@ from typing import Any
 import flint
 import numpy as np
 
+from solvers.kernel.balls import Balls
+from solvers.kernel.balls.elementary import PRECISION, to_arb
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from stationarity.checker.outcome import Check, Invalid, require
@@ -27,10 +32,20 @@ from stationarity.checker.witness_file import Witness
 from stationarity.objectives.network import Floats, Network, Objective
 from stationarity.problems.notions import Notion
 
-Balls = Any  # a NumPy array of flint.arb
-_BITS = 128  # so far beyond a double's 53 that the balls' radii do not show in the bounds
+Arbs = Any  # a NumPy array of flint.arb
 _CHUNK_CELLS = 400_000  # pre-activations held as balls at once; bounds memory and deadline checks
-_balls = np.frompyfunc(flint.arb, 1, 1)
+_arbs = np.frompyfunc(flint.arb, 1, 1)
+
+
+@dataclass(frozen=True)
+class _Arithmetic:
+    """What the two kinds of balls spell differently."""
+
+    of: Callable[[Any], Any]
+    """From doubles or FLINT's balls."""
+    product: Callable[[Any, Any], Any]
+    is_positive: Callable[[Any], Any]
+    as_arbs: Callable[[Any], Arbs]
 
 
 @dataclass(frozen=True)
@@ -45,7 +60,7 @@ class Enclosure:
 def check_witness(network: Network, witness: Witness, deadline: Deadline = NEVER) -> Check:
     """Whether the witness proves its claim for the network, on the witness's own objective."""
     try:
-        found = enclose(network, witness, deadline)
+        found = enclose(network, witness, deadline, witness.epsilon)
         require(
             found.epsilon <= witness.epsilon, f"epsilon is {found.epsilon:.6g}, above the claim"
         )
@@ -70,8 +85,13 @@ def rounded_up(bound: float) -> str:
     return f"{float(Context(prec=3, rounding=ROUND_CEILING).create_decimal(bound)):.2e}"
 
 
-def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> Enclosure:
-    """Bound the witness's distance from the network, and the norm of one of its subgradients."""
+def enclose(
+    network: Network, witness: Witness, deadline: Deadline = NEVER, goal: float = math.inf
+) -> Enclosure:
+    """Bound the witness's distance from the network, and the norm of one of its subgradients.
+
+    A bound on that norm above `goal` is computed again with more digits.
+    """
     near, objective = witness.near, witness.objective
     shapes = [{name: a.shape for name, a in n.arrays().items()} for n in (network, near)]
     require(shapes[0] == shapes[1], "it is for another architecture")
@@ -94,46 +114,30 @@ def enclose(network: Network, witness: Witness, deadline: Deadline = NEVER) -> E
         witness.kinks.tolist(), witness.slopes.tolist(), strict=True
     ):
         kinks[neuron][(rows[sample] + 0.0).tobytes()] = slope
-    with _PRECISION, np.errstate(all="ignore"):
+    with PRECISION, np.errstate(all="ignore"):
         inner = np.array(
             [_project(a, _table(own)) for a, own in zip(near.inner(), kinks, strict=True)]
         )
-        gradient, coefficients = _subgradient(inner, near, objective, kinks, deadline)
-        moves = [inner - network.inner(), _balls(near.U) - network.U]
+        moves = [inner - network.inner(), _arbs(near.U) - network.U]
         if near.c is not None:
-            moves.append(_balls(near.c) - network.c)
+            moves.append(_arbs(near.c) - network.c)
+        is_sharp = False
+        with suppress(Invalid):
+            gradient, coefficients = _subgradient(_QUICK, inner, near, objective, kinks, deadline)
+            is_sharp = _is_sharp(gradient, coefficients) and _norm_bound(gradient) <= goal
+        if not is_sharp:
+            gradient, coefficients = _subgradient(_FINE, inner, near, objective, kinks, deadline)
         notions = [_notion(neuron, own) for neuron, own in enumerate(coefficients)]
         notion = Notion.CLARKE if Notion.CLARKE in notions else Notion.FRECHET
         return Enclosure(_norm_bound(gradient), _norm_bound(moves), notion)
 
 
-class _Precision:
-    """FLINT has one precision for the process, so the last thread to leave restores it."""
-
-    def __init__(self) -> None:
-        self._users, self._before = 0, 0
-        self._new_lock()
-        if hasattr(os, "register_at_fork"):  # the thread that holds it is not in the child
-            os.register_at_fork(after_in_child=self._new_lock)
-
-    def _new_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._before = flint.ctx.prec
-            self._users += 1
-            flint.ctx.prec = _BITS
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                flint.ctx.prec = self._before
-
-
-_PRECISION = _Precision()
+def _is_sharp(gradient: list[Arbs], coefficients: list[dict[bytes, Any]]) -> bool:
+    """Whether the balls tell the gradient from 0, and the sign of each coefficient."""
+    entries = [ball for block in gradient for ball in block.ravel()]
+    return (any(ball != 0 for ball in entries) or all(ball == 0 for ball in entries)) and all(
+        value >= 0 or value < 0 for own in coefficients for value in own.values()
+    )
 
 
 def _table(rows: Any) -> list[Floats]:
@@ -150,7 +154,7 @@ def _rank(rows: list[Floats]) -> int:
     return int(_exact(rows).rank()) if rows else 0
 
 
-def _product(left: Any, right: Any) -> Balls:
+def _product(left: Any, right: Any) -> Arbs:
     first, second = (m if isinstance(m, flint.arb_mat) else _matrix(m) for m in (left, right))
     return np.array((first * second).entries(), object).reshape(first.nrows(), second.ncols())
 
@@ -159,35 +163,52 @@ def _matrix(array: Any) -> Any:
     return flint.arb_mat(*array.shape, array.ravel().tolist())
 
 
-def _project(weights: Floats, rows: list[Floats]) -> Balls:
+_QUICK = _Arithmetic(
+    Balls.of,
+    np.matmul,
+    lambda balls: balls.lower() > 0,
+    lambda balls: np.frompyfunc(to_arb, 3, 1)(*balls.triple),
+)
+_FINE = _Arithmetic(_arbs, _product, lambda arbs: arbs > flint.arb(0), lambda arbs: arbs)
+
+
+def _project(weights: Floats, rows: list[Floats]) -> Arbs:
     """The nearest weights that are orthogonal to the rows."""
+    if 0 < len(rows) < len(weights):
+        with suppress(Invalid):  # success proves the rows independent, and spares the exact rank
+            return _without_span(weights, rows)
     if (rank := _rank(rows)) == 0:
-        return _balls(weights)
+        return _arbs(weights)
     if rank == len(weights):
-        return _balls(np.zeros(rank))
+        return _arbs(np.zeros(rank))
     if rank < len(rows):
         echelon, _ = _exact(rows).transpose().rref()
         rows = [rows[next(j for j in range(len(rows)) if echelon[i, j])] for i in range(rank)]
+    return _without_span(weights, rows)
+
+
+def _without_span(weights: Floats, rows: list[Floats]) -> Arbs:
     basis = _matrix(np.array(rows))
     try:
         shares = (basis * basis.transpose()).solve(basis * _matrix(weights[:, None]))
     except ZeroDivisionError:
         raise Invalid("the kink rows are too close to dependent") from None
-    return _balls(weights) - _product(basis.transpose(), shares)[:, 0]
+    return _arbs(weights) - _product(basis.transpose(), shares)[:, 0]
 
 
 def _subgradient(
-    inner: Balls,
+    arithmetic: _Arithmetic,
+    projected: Arbs,
     near: Network,
     objective: Objective,
     kinks: list[dict[bytes, float]],
     deadline: Deadline,
-) -> tuple[list[Balls], list[dict[bytes, Any]]]:
+) -> tuple[list[Arbs], list[dict[bytes, Any]]]:
     """The chain rule with the witness's slopes, and each kink's coefficient."""
-    zero, one, leak = flint.arb(0), flint.arb(1), flint.arb(near.leak)
-    weights = _balls(objective.weights)
+    of, product = arithmetic.of, arithmetic.product
+    inner, outer, weights = of(projected), of(near.U), of(objective.weights)
     weights = weights / weights.sum() if objective.reduction == "mean" else weights
-    outer, by_row = _balls(near.U), dict[bytes, list[int]]()
+    by_row = dict[bytes, list[int]]()
     for neuron, own in enumerate(kinks):
         for key in own:
             by_row.setdefault(key, []).append(neuron)
@@ -196,42 +217,44 @@ def _subgradient(
     inner_decay[near.W.shape[1] :] = bias_decay
     gradient = [inner * inner_decay, outer * objective.weight_decay]
     if near.c is not None:
-        gradient.append(_balls(near.c) * bias_decay)
-    coefficients: list[dict[bytes, Any]] = [dict.fromkeys(own, zero) for own in kinks]
+        gradient.append(of(near.c) * bias_decay)
+    coefficients: list[dict[bytes, Any]] = [dict.fromkeys(own, flint.arb(0)) for own in kinks]
     # A neuron without outgoing weights has zero coefficients, so its kinks need not be listed.
-    silent = ~near.U.any(axis=0) & np.array([all(w == 0 for w in row) for row in inner])
-    size, transposed = max(1, _CHUNK_CELLS // max(inner.shape)), _matrix(inner.T)
+    silent = ~near.U.any(axis=0) & np.array([all(w == 0 for w in row) for row in projected])
+    size = max(1, _CHUNK_CELLS // max(inner.shape))
     for start in range(0, len(objective.X), size):
         deadline.check()
         part = slice(start, start + size)
         rows = near.inputs(objective.X[part]) + 0.0
-        table = _matrix(rows)
-        levels = _product(table, transposed)
-        above = levels > zero
-        settled = above | (levels < zero) | silent | ~rows.any(axis=1, keepdims=True)
-        slopes = np.where(above, one, leak)
+        table = of(rows)
+        levels = product(table, inner.T)
+        above = arithmetic.is_positive(levels)
+        settled = (
+            above | arithmetic.is_positive(-levels) | silent | ~rows.any(axis=1, keepdims=True)
+        )
+        shares, is_listed = above.astype(float), np.zeros_like(above)
         keys = [row.tobytes() for row in rows]
         listed = [(i, k) for i, key in enumerate(keys) for k in by_row.get(key, ())]
         for i, k in listed:
-            levels[i, k], settled[i, k] = zero, True
-            slopes[i, k] = leak + (1 - leak) * kinks[k][keys[i]]
-        if not settled.all():
+            shares[i, k], is_listed[i, k] = kinks[k][keys[i]], True
+        if not (settled := settled | is_listed).all():
             i, k = np.argwhere(~settled)[0]
             raise Invalid(f"sample {start + i} may be a kink of neuron {k}, but is not listed")
-        hidden = levels * slopes
-        out = _product(hidden, outer.T)
+        slopes = of(shares)
+        slopes = slopes + (1 - slopes) * near.leak if near.leak else slopes
+        hidden = np.where(is_listed, of(0.0), levels) * slopes
+        out = product(hidden, outer.T)
         out = out if near.c is None else out + near.c
-        errors = (
-            objective.loss.slope(out, _balls(objective.y[part]), flint.arb) * weights[part, None]
-        )
-        pulls = _product(errors, outer)
-        for i, k in listed:
-            coefficients[k][keys[i]] += pulls[i, k]
-        gradient[0] += _product((pulls * slopes).T, table)
-        gradient[1] += _product(errors.T, hidden)
+        errors = objective.loss.slope(out, of(objective.y[part])) * weights[part, None]
+        pulls = product(errors, outer)
+        at_kinks = arithmetic.as_arbs(pulls[tuple(np.array(listed, np.intp).reshape(-1, 2).T)])
+        for (i, k), pull in zip(listed, at_kinks, strict=True):
+            coefficients[k][keys[i]] += pull
+        gradient[0] += product((pulls * slopes).T, table)
+        gradient[1] += product(errors.T, hidden)
         if near.c is not None:
             gradient[2] += errors.sum(axis=0)
-    return gradient, coefficients
+    return [arithmetic.as_arbs(block) for block in gradient], coefficients
 
 
 def _notion(neuron: int, coefficients: dict[bytes, Any]) -> Notion:
@@ -248,7 +271,7 @@ def _notion(neuron: int, coefficients: dict[bytes, Any]) -> Notion:
     return Notion.CLARKE
 
 
-def _norm_bound(blocks: list[Balls]) -> float:
+def _norm_bound(blocks: list[Arbs]) -> float:
     """A double that is at least the norm."""
     sizes = [ball.abs_upper() for block in blocks for ball in block.ravel()]
     total = sum((size * size for size in sizes), flint.arb(0))

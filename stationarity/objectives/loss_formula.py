@@ -1,44 +1,53 @@
-"""A user's loss as a formula, which can be stored, differentiated and evaluated in balls."""
+"""A user's loss as text, which a witness can store, and as the graph that the text spells.
+
+Values and derivatives come from the table of operations. The arrays hold doubles, `Balls`, or
+FLINT's balls as objects.
+"""
 
 import ast
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
+import flint
 import numpy as np
 
+from solvers.kernel.balls import Balls
 from solvers.kernel.errors import InputError
-from solvers.kernel.rational import brief
-
-Jet: TypeAlias = tuple[Any, Any, Any]
-"""A value, and its first and second derivative in `out`."""
+from solvers.kernel.rational import Q, brief
+from stationarity.expressions.node import Node, ancestry
+from stationarity.expressions.operands import constant
+from stationarity.expressions.operations import Array, Power, Smooth
 
 _LONGEST = 2000  # characters
-_SMALL_POWERS = range(33)  # these are multiplied out, so their base may be negative
-_PARTIAL = ("log", "log1p", "sqrt")
+_SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative
+_LEAST_EXPONENT = -5000  # of a decimal that is written out as a fraction
+_FUNCTIONS = ("exp", "log", "log1p", "sqrt", "tanh", "cosh", "sinh", "sin", "cos", "softplus")
+_PARTIAL = ("log", "log1p", "sqrt", "divide")
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 
 
-def _sigmoid(x: Any) -> Any:
-    return (1 + np.tanh(x / 2)) / 2
+class _MultipliedOut(Power):
+    """A whole power, which FLINT does not take of a ball that holds 0."""
+
+    def value(self, node: Node, *arguments: Array) -> Array:
+        return math.prod([arguments[0]] * int(node.data.item()))
+
+    def slope(self, node: Node, which: int, values: Sequence[Array]) -> Array:
+        exponent = int(node.data.item())
+        return math.prod([values[0]] * (exponent - 1), start=exponent)
 
 
-def _softplus(x: Any) -> Any:
-    return np.log1p(np.exp(x)) if np.asarray(x).dtype == object else np.logaddexp(0, x)
-
-
-_FUNCTIONS: dict[str, Callable[[Any], Jet]] = {
-    "exp": lambda x: (np.exp(x),) * 3,
-    "log": lambda x: (np.log(x), 1 / x, -1 / (x * x)),
-    "log1p": lambda x: (np.log1p(x), 1 / (1 + x), -1 / ((1 + x) * (1 + x))),
-    "sqrt": lambda x: (root := np.sqrt(x), 1 / (2 * root), -1 / (4 * root * x)),
-    "tanh": lambda x: (t := np.tanh(x), 1 - t * t, -2 * t * (1 - t * t)),
-    "cosh": lambda x: (np.cosh(x), np.sinh(x), np.cosh(x)),
-    "sinh": lambda x: (np.sinh(x), np.cosh(x), np.sinh(x)),
-    "sin": lambda x: (np.sin(x), np.cos(x), -np.sin(x)),
-    "cos": lambda x: (np.cos(x), -np.sin(x), -np.cos(x)),
-    "softplus": lambda x: (_softplus(x), s := _sigmoid(x), s * (1 - s)),
+_IN_FLINT = {
+    "power": _MultipliedOut(),
+    # FLINT has no logaddexp, and does not overflow. This slope is exactly 1/2 at 0.
+    "softplus": Smooth(
+        lambda x: np.log1p(np.exp(x)),
+        lambda x, v: (1 + np.tanh(x / 2)) / 2,
+        lambda x, v: (1 - np.tanh(x / 2) ** 2) / 4,
+    ),
 }
 
 
@@ -49,8 +58,6 @@ class Formula:
     double, as in witnesses of version 1.
     """
 
-    exact = False  # for pickles from before there was a choice
-
     def __init__(self, text: str, *, exact: bool = True) -> None:
         self.text, self.exact = text, exact
         try:
@@ -59,9 +66,17 @@ class Formula:
             if "#" in text or not (text.isascii() and text.isprintable()):
                 raise ValueError("it must be one line of ASCII, without a comment")
             self._tree = ast.parse(self._source, mode="eval").body
-            self.jet(np.ones(1), np.ones(1), np.float64, 2)
+            self._out, self._y = Node("variables"), constant(Q(0))
+            self._nodes = ancestry([self.node(self._out, self._y)])
         except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
             raise InputError(f"the loss {brief(text)} cannot be used: {error}") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"text": self.text, "exact": self.exact}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The oldest pickles are from before there was a choice.
+        vars(self).update(vars(Formula(state["text"], exact=state.get("exact", False))))
 
     @property
     def _source(self) -> str:
@@ -82,84 +97,106 @@ class Formula:
             if isinstance(node, ast.Constant) and isinstance(node.value, float)
         )
 
-    def jet(self, out: Any, y: Any, number: Callable[[Any], Any], order: int) -> Jet:
-        """Forward-mode differentiation. Entries beyond `order` are not meaningful."""
-        zero, one = number(0), number(1)
-        # A later step can hide that an earlier one was undefined, as in log(-1)**0.
-        must_be_finite: list[Any] = []
+    def node(self, out: Node, y: Node) -> Node:
+        """The formula of these nodes, entry by entry. Nothing is simplified away."""
 
-        def call(name: str, inner: Jet) -> Jet:
-            outer = _FUNCTIONS[name](inner[0])
-            must_be_finite.extend(outer[:1] if name in _PARTIAL else ())
-            return chain(outer, inner)
-
-        def chain(outer: Jet, inner: Jet) -> Jet:
-            first = outer[1] * inner[1]
-            second = outer[2] * inner[1] * inner[1] + outer[1] * inner[2] if order > 1 else zero
-            return outer[0], first, second
-
-        def product(a: Jet, b: Jet) -> Jet:
-            second = a[2] * b[0] + 2 * a[1] * b[1] + a[0] * b[2] if order > 1 else zero
-            return a[0] * b[0], a[1] * b[0] + a[0] * b[1], second
-
-        def power(base: Jet, exponent: int) -> Jet:
-            result: Jet = (one, zero, zero)
-            for _ in range(exponent):
-                result = product(result, base)
-            return result
-
-        def walk(node: ast.expr) -> Jet:
-            match node:
+        def walk(part: ast.expr) -> Node:
+            match part:
                 case ast.Name("out"):
-                    return out, one, zero
+                    return out
                 case ast.Name("y"):
-                    return y, zero, zero
+                    return y
                 case ast.Constant(int() | float() as value) if math.isfinite(value):
-                    spelled = self._spelled(node)
-                    return number(value if spelled == Decimal(value) else str(spelled)), zero, zero
+                    return _decimal(self._spelled(part))
                 case ast.UnaryOp(ast.USub(), operand):
-                    return product((-one, zero, zero), walk(operand))
+                    return Node("negative", walk(operand))
                 case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
-                    return call(name, walk(argument))
+                    return Node(name, walk(argument))
                 case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n) as exponent) if (
                     self._spelled(exponent) in _SMALL_POWERS
                 ):
-                    return power(walk(left), int(n))
+                    if n:
+                        return Node("power", walk(left), data=np.array(Q(int(n)), object))
+                    return Node("add", Node("multiply", walk(left), constant(Q(0))), constant(Q(1)))
                 case ast.BinOp(left, ast.Pow(), right):
-                    return call("exp", product(walk(right), call("log", walk(left))))
-                case ast.BinOp(left, ast.Add() | ast.Sub() as operation, right):
-                    a, b, sign = (
-                        walk(left),
-                        walk(right),
-                        1 if isinstance(operation, ast.Add) else -1,
-                    )
-                    return a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2]
-                case ast.BinOp(left, ast.Mult(), right):
-                    return product(walk(left), walk(right))
-                case ast.BinOp(left, ast.Div(), right):
-                    b = walk(right)
-                    r = one / b[0]
-                    must_be_finite.append(r)
-                    return product(walk(left), chain((r, -r * r, 2 * r * r * r), b))
+                    return _power(walk(left), walk(right))
+                case ast.BinOp(left, operation, right) if type(operation) in _ARITHMETIC:
+                    return Node(_ARITHMETIC[type(operation)], walk(left), walk(right))
             raise ValueError(
-                f"{brief(ast.unparse(node))} is not out, y, a number, + - * / **, "
+                f"{brief(ast.unparse(part))} is not out, y, a number, + - * / **, "
                 f"or one of the smooth functions {', '.join(_FUNCTIONS)}"
             )
 
+        return walk(self._tree)
+
+    def derivative(self, order: int, out: Array, y: Array) -> Array:
+        """The value, or the first or second derivative in `out`, by the chain rule forwards."""
+        zero, one = _like(out, 0.0), _like(out, 1.0)
+        values, firsts, seconds = {self._out: out, self._y: y}, {self._out: one}, {self._out: zero}
+        special = _IN_FLINT if _is_in_flint(out) else {}
         with np.errstate(all="ignore"):
-            value, first, second = walk(self._tree)
-            # A derivative exists only where the value does; log(-1) must not have one.
-            if order:
-                for part in [value, *must_be_finite]:
-                    first = _undefined_with(part, first, number)
-            return value, first, second
+            for node in self._nodes:
+                if not node.arguments:
+                    values[node] = values[node] if node in values else _like(out, node.data.item())
+                    continue
+                operation: Any = special.get(node.name, node.operation)
+                local = [values[argument] for argument in node.arguments]
+                values[node] = operation.value(node, *local)
+                if not (order and node.varies):
+                    continue
+                local.append(values[node])
+                varying = {i: a for i, a in enumerate(node.arguments) if a.varies}
+                slopes = dict.fromkeys(varying.values(), zero)
+                for i, argument in varying.items():
+                    slopes[argument] = slopes[argument] + operation.slope(node, i, local)
+                firsts[node] = sum(slope * firsts[a] for a, slope in slopes.items())
+                if order > 1:
+                    seconds[node] = sum(slope * seconds[a] for a, slope in slopes.items()) + sum(
+                        (1 + (i != j)) * bend * firsts[varying[i]] * firsts[varying[j]]
+                        for (i, j), bend in operation.curvatures(node, local).items()
+                        if i in varying and j in varying
+                    )
+            last = self._nodes[-1]
+            result = (values, firsts, seconds)[order].get(last, zero)
+            # A slope exists only where the value does, and a later step can hide that an earlier
+            # one was undefined, as in log(-1)**0.
+            for node in self._nodes if order == 1 else ():
+                if node is last or node.name in _PARTIAL:
+                    result = np.where(_is_finite(values[node]), result, _like(out, math.nan))
+        return np.broadcast_to(result, out.shape)
 
 
-def _undefined_with(value: Any, derivative: Any, number: Callable[[float], Any]) -> Any:
-    is_finite = (
-        np.isfinite if number is np.float64 else np.frompyfunc(lambda b: b.is_finite(), 1, 1)
-    )
-    return np.where(np.asarray(is_finite(value), bool), derivative, number(math.nan))
+def _power(base: Node, exponent: Node) -> Node:
+    return Node("exp", Node("multiply", exponent, Node("log", base)))
+
+
+def _decimal(number: Decimal) -> Node:
+    if number and number.adjusted() < _LEAST_EXPONENT:
+        _, digits, _ = number.as_tuple()
+        leading = _decimal(Decimal((0, digits, 1 - len(digits))))
+        return Node("multiply", leading, _power(constant(Q(10)), constant(Q(number.adjusted()))))
+    return constant(Q(*number.as_integer_ratio()))
+
+
+def _is_in_flint(array: Array) -> bool:
+    return not isinstance(array, Balls) and array.dtype == object
+
+
+def _like(array: Array, number: Any) -> Array:
+    """A double or a rational, in the arithmetic of the array."""
+    if isinstance(array, Balls):
+        return Balls.of(number)
+    if not _is_in_flint(array):
+        return np.float64(number)
+    if not isinstance(number, float):
+        number = flint.fmpq(int(number.numerator), int(number.denominator))
+    return np.array([flint.arb(number)], object)
+
+
+def _is_finite(array: Array) -> Array:
+    if isinstance(array, Balls):
+        return array.is_finite()
+    return np.vectorize(flint.arb.is_finite)(array) if _is_in_flint(array) else np.isfinite(array)
 
 
 def traced(function: Callable[..., object]) -> str:
@@ -185,6 +222,11 @@ def _text(value: object) -> str:
 
 
 class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
+    """Spells each step as it was written, for witnesses compare the text.
+
+    An `Expression` would not do: it rewrites x**0, x**0.5 and roots of squares as it goes.
+    """
+
     def __init__(self, text: str) -> None:
         self.text = text
 

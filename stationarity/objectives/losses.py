@@ -1,16 +1,14 @@
 """Smooth losses, evaluated in doubles for the search and in balls for the proof."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from solvers.kernel.balls import Balls
 from solvers.kernel.errors import InputError
+from stationarity.expressions.expression import Expression
+from stationarity.expressions.node import Node
+from stationarity.expressions.operands import lift
+from stationarity.expressions.operations import Array
 from stationarity.objectives.loss_formula import Formula, traced
-
-# Arrays here hold doubles, or flint's balls as objects. `number` makes one of the same kind.
-Array = Any
-Number = Callable[[float], Any]
 
 
 class Loss:
@@ -42,19 +40,26 @@ class Loss:
         how = "averaged" if self.is_averaged else "summed"
         return f"{self} {how} over {outputs} outputs" if outputs > 1 else str(self)
 
-    def _derivative(self, order: int, out: Array, y: Array, number: Number) -> Array:
-        values = np.broadcast_to(self._formula.jet(out, y, number, order)[order], out.shape)
+    def expression(self, out: Expression, y: object) -> Expression:
+        """Each sample's loss. Both arguments have a row for each sample."""
+        targets = _targets(out, y)
+        entries = Expression(self._formula.node(lift(out), lift(targets)), out.variables)
+        entries = np.broadcast_to(entries, out.shape) if entries.shape != out.shape else entries  # type: ignore[assignment]
+        return entries.mean(axis=1) if self._averaged else entries.sum(axis=1)
+
+    def _derivative(self, order: int, out: Array, y: Array) -> Array:
+        values = self._formula.derivative(order, out, y)
         return values / out.shape[1] if self._averaged else values
 
     def value(self, out: Array, y: Array) -> Array:
-        return self._derivative(0, out, y, np.float64).sum(axis=1)
+        return self._derivative(0, out, y).sum(axis=1)
 
-    def slope(self, out: Array, y: Array, number: Number = np.float64) -> Array:
-        return self._derivative(1, out, y, number)
+    def slope(self, out: Array, y: Array) -> Array:
+        return self._derivative(1, out, y)
 
     def curvature(self, out: Array, y: Array) -> Array:
         """One Hessian in the outputs for each sample."""
-        return self._derivative(2, out, y, np.float64)[:, :, None] * np.eye(out.shape[1])
+        return self._derivative(2, out, y)[:, :, None] * np.eye(out.shape[1])
 
     def __str__(self) -> str:
         text = self.formula if self.name == self.formula else f"{self.name} loss {self.formula}"
@@ -79,14 +84,20 @@ class _Softmax(Loss):
 
     def _shares(self, out: Array) -> Array:
         # Any shift gives the same shares, so a rounded one is as rigorous as an exact one.
-        powers = np.exp(out - out.astype(float).max(axis=1, keepdims=True))
-        return powers / powers.sum(axis=1, keepdims=True)
+        middle = out.high if isinstance(out, Balls) else out.astype(float)
+        powers = np.exp(out - middle.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1)[:, None]
+
+    def expression(self, out: Expression, y: object) -> Expression:
+        level = Expression(Node("logsumexp", lift(out)), out.variables)
+        losses: Expression = (_targets(out, y) * (level[:, None] - out)).sum(axis=1)
+        return losses
 
     def value(self, out: Array, y: Array) -> Array:
         return (y * (np.logaddexp.reduce(out, axis=1, keepdims=True) - out)).sum(axis=1)
 
-    def slope(self, out: Array, y: Array, number: Number = np.float64) -> Array:
-        return self._shares(out) * y.sum(axis=1, keepdims=True) - y
+    def slope(self, out: Array, y: Array) -> Array:
+        return self._shares(out) * y.sum(axis=1)[:, None] - y
 
     def curvature(self, out: Array, y: Array) -> Array:
         shares = self._shares(out)
@@ -95,6 +106,13 @@ class _Softmax(Loss):
 
     def __str__(self) -> str:
         return "softmax cross-entropy"
+
+
+def _targets(out: Expression, y: object) -> Expression:
+    targets = y if isinstance(y, Expression) else Expression(lift(y), out.variables)
+    if out.ndim != 2 or targets.shape != out.shape:
+        raise InputError(f"the outputs have the shape {out.shape}, but y has {targets.shape}")
+    return targets
 
 
 LOSSES = {

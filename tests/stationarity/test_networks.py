@@ -18,6 +18,7 @@ import pytest
 import sat2stat
 from sat2stat.loaders.training import training_from
 from sat2stat.suites.functions import planted_network
+from solvers.kernel.balls import Balls
 from stationarity.checker.witness import check_witness
 from stationarity.networks import polishing
 from stationarity.networks.landscape import Landscape
@@ -200,14 +201,16 @@ def test_formula_derivatives(text):
     bend = (loss.slope(out + step, y) - loss.slope(out - step, y)) / (2 * step)
     assert loss.slope(out, y)[:, 0] == pytest.approx(slope)
     assert loss.curvature(out, y)[:, 0] == pytest.approx(bend)
-    balls = np.frompyfunc(flint.arb, 1, 1)
-    assert loss.slope(balls(out), balls(y), flint.arb).astype(float)[:, 0] == pytest.approx(slope)
+    arbs = np.frompyfunc(flint.arb, 1, 1)
+    assert loss.slope(arbs(out), arbs(y)).astype(float)[:, 0] == pytest.approx(slope)
+    assert loss.slope(Balls.of(out), Balls.of(y)).high[:, 0] == pytest.approx(slope)
 
 
 @pytest.mark.parametrize("text", ["sqrt(out * out)", "log(out - 1)", "0 * (1 / out) + out"])
 def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
     zero = np.array([[flint.arb(0)]])
-    assert not loss_from(text).slope(zero, zero, flint.arb)[0, 0].is_finite()
+    assert not loss_from(text).slope(zero, zero)[0, 0].is_finite()
+    assert not loss_from(text).slope(Balls.of(zero), Balls.of(zero)).is_finite().any()
 
 
 @pytest.mark.parametrize(

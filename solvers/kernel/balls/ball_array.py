@@ -75,7 +75,11 @@ class Balls:
     @staticmethod
     def of(numbers: Any) -> "Balls":
         """Enclose doubles, integers, rationals or FLINT's balls."""
-        return numbers if isinstance(numbers, Balls) else _balls(_enclosed(np.asarray(numbers)))
+        if isinstance(numbers, Balls):
+            return numbers
+        # NumPy would round the integers of a list that also holds a double.
+        kind = object if isinstance(numbers, list | tuple) else None
+        return _balls(_enclosed(np.asarray(numbers, kind)))
 
     @property
     def high(self) -> Doubles:
@@ -102,7 +106,7 @@ class Balls:
         return int(self.high.size)
 
     @property
-    def T(self) -> "Balls":  # noqa: N802
+    def T(self) -> "Balls":
         result = _balls(self.triple.moved(np.transpose))
         result._transpose_of = self
         return result
@@ -200,6 +204,7 @@ class Balls:
         raise TypeError("a ball is not one number; use lower() or upper()")
 
     __bool__ = __float__ = __array__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options:

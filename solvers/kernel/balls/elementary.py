@@ -14,7 +14,7 @@ from solvers.kernel.balls.error_free import SLACK
 from solvers.kernel.balls.triples import Triple
 from solvers.kernel.rational import Q
 
-_BITS = 128  # so far beyond two doubles' 106 that FLINT's roundings do not show
+_BITS = 192  # far beyond two doubles' 106, and beyond the 128 that stored witnesses were made with
 _TINY = 2.0**-1000  # covers a remainder that underflows as a double
 _NARROW = 2.0**-70  # a radius so small that a few times as much does no harm
 _UNDEFINED = math.nan, math.nan, math.nan
@@ -59,6 +59,10 @@ def from_arb(ball: Any) -> tuple[float, float, float]:
     return high, low, 0.0 if bound.is_zero() else float(bound) * SLACK + _TINY
 
 
+def to_arb(high: float, low: float, radius: float) -> Any:
+    return flint.arb(high, radius) + low if math.isfinite(radius) else flint.arb(math.nan)
+
+
 def from_rational(number: Any) -> tuple[float, float, float]:
     try:
         rest = (number := Q(number)) - Q(high := float(number))
@@ -76,17 +80,16 @@ def gathered(entries: list[tuple[float, float, float]], shape: tuple[int, ...]) 
 
 def through_arb(function: Callable[[Any], Any], a: Triple) -> Triple:
     entries = list(zip(*(part.ravel().tolist() for part in a), strict=True))
-    found, arb = dict.fromkeys(entries, _UNDEFINED), flint.arb
     with PRECISION:
-        for entry in found:
-            high, low, radius = entry
-            if math.isfinite(radius):
-                found[entry] = from_arb(function(arb(high, radius) + low))
+        found = {
+            entry: from_arb(function(to_arb(*entry))) if math.isfinite(entry[2]) else _UNDEFINED
+            for entry in dict.fromkeys(entries)
+        }
     return gathered([found[entry] for entry in entries], a.high.shape)
 
 
-def _monotone(function: Callable[[Any], Any], a: Triple) -> Triple:
-    return endpoints.monotone(lambda part: through_arb(function, part), a)
+def _monotone(function: Callable[[Any], Any], a: Triple, *, is_even: bool = False) -> Triple:
+    return endpoints.monotone(lambda part: through_arb(function, part), a, is_even=is_even)
 
 
 def _positive(a: Triple) -> Triple:
@@ -145,7 +148,7 @@ def power(a: Triple, exponent: Q) -> Triple:
             result = triples.multiply(result, base) if bit == "1" else result
         return result
 
-    return endpoints.monotone(by_squaring, a if whole % 2 else endpoints.absolute(a))
+    return endpoints.monotone(by_squaring, a, is_even=whole % 2 == 0)
 
 
 FUNCTIONS: dict[Any, Callable[..., Triple]] = {
@@ -159,7 +162,7 @@ FUNCTIONS: dict[Any, Callable[..., Triple]] = {
     np.tan: lambda a: through_arb(flint.arb.tan, a),
     np.arctan: lambda a: _monotone(flint.arb.atan, a),
     np.sinh: lambda a: _monotone(flint.arb.sinh, a),
-    np.cosh: lambda a: _monotone(flint.arb.cosh, endpoints.absolute(a)),
+    np.cosh: lambda a: _monotone(flint.arb.cosh, a, is_even=True),
     np.tanh: lambda a: _monotone(flint.arb.tanh, a),
     np.logaddexp: logaddexp,
 }

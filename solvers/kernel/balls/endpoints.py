@@ -90,11 +90,16 @@ def corners(a: Triple) -> tuple[Triple, Triple]:
     return _point(start), _point(stop)
 
 
-def monotone(function: Callable[[Triple], Triple], a: Triple) -> Triple:
-    """Tighten a function that rises or falls on all of each ball, if it is finite at the ends."""
+def monotone(function: Callable[[Triple], Triple], a: Triple, *, is_even: bool = False) -> Triple:
+    """Tighten a function that rises or falls on all of each ball, if it is finite at the ends.
+
+    An even one need only do so from 0 on.
+    """
     is_wide = a.radius > _WIDE * np.minimum(abs(a.high), 1.0)
     if not is_wide.any():
         return function(a)
-    wide = hull(*map(function, corners(triples.picked(a, is_wide))))
-    result = triples.patched(a, is_wide, wide)
+    start, stop = ends(triples.picked(a, is_wide))
+    if is_even:
+        start, stop = np.maximum(np.maximum(start, -stop), 0), np.maximum(-start, stop)
+    result = triples.patched(a, is_wide, hull(function(_point(start)), function(_point(stop))))
     return triples.patched(result, ~is_wide, function(triples.picked(a, ~is_wide)))

@@ -1,4 +1,4 @@
-"""Sums and products of doubles with their exact rounding errors, and the constants of all bounds."""
+"""Sums and products of doubles with their exact rounding errors, and the bounds' constants."""
 
 from typing import Any, TypeAlias
 
