@@ -318,7 +318,7 @@ class Where(Operation):
         if not isinstance(test, Balls):
             return np.where(test > 0, above, other)
         unsure = np.where(test.upper() <= 0, other, above.hull(other))
-        return np.where(test.lower() > 0, above, unsure)
+        return np.where(test.is_finite(), np.where(test.lower() > 0, above, unsure), test)
 
     def pull(self, node: "Node", adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         """It means something only where the sign of g is known, which the caller must see to."""
