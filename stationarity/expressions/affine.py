@@ -87,7 +87,7 @@ def jump_factor(test: Node, above: Node, other: Node) -> Node | None:
     ratio: Any = np.array(ZERO, object)
     for in_gap, in_test in pairs.values():
         is_used = in_test != 0
-        ratio = np.where(is_used, in_gap / np.where(is_used, in_test, ONE), ratio)
+        ratio = np.where(is_used, in_gap / np.where(is_used, in_test, 1), ratio)
     if not all(np.all(in_gap == ratio * in_test) for in_gap, in_test in pairs.values()):
         return None
     is_uniform = ratio.size and np.all(ratio == ratio.flat[0])

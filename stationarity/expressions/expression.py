@@ -1,12 +1,10 @@
-"""`Expression`: an array of functions in NumPy's notation. It records nodes and computes nothing."""
+"""`Expression`: an array of functions in NumPy's notation, which only records its operations."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any, NoReturn
-from weakref import WeakValueDictionary
+from typing import Any
 
 import numpy as np
 
@@ -16,27 +14,16 @@ from solvers.kernel.errors import InputError
 from stationarity.expressions import arithmetic, moves, pickling, powers, products
 from stationarity.expressions.lowering import lowered
 from stationarity.expressions.node import Node
-from stationarity.expressions.numpy_functions import (
-    ADVICE,
-    FUNCTIONS,
-    NO_ASSIGNMENT,
-    NO_TRUTH,
-    call,
-    refusal,
-)
-from stationarity.expressions.operands import Condition, Operand, lift, operands_in
-from stationarity.expressions.ufuncs import UFUNCS, method_of
+from stationarity.expressions.numpy_array import NumPyArray, refused, require_shared
+from stationarity.expressions.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
+from stationarity.expressions.operands import lift, operands_in
+from stationarity.expressions.ufuncs import UFUNCS
 from stationarity.problems import Graph
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
 """Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
 
 _Unknowns = pickling.StoredForms  # old pickles name it
-_COPYING = ("copy", "array", "astype")
-
-
-class TracedVariables(Node):
-    """The argument of a function that was written for arrays, where += changes one in place."""
 
 
 def variables(*shape: int) -> "Expression":
@@ -156,9 +143,11 @@ def minimum(*values: object) -> "Expression":
     return _entrywise(arithmetic.minimum, lambda *arrays: reduce(np.minimum, arrays), values)
 
 
-def _operator(build: Callable[..., Node], *, is_reflected: bool = False) -> Callable[..., Any]:
+def _operator(
+    build: Callable[..., Node], *, is_reflected: bool = False
+) -> Callable[..., "Expression"]:
     def method(self: "Expression", *other: object) -> "Expression":
-        _require_shared(self.variables, other)
+        require_shared(self.variables, other)
         return Expression(
             build(*other, self) if is_reflected else build(self, *other), self.variables
         )
@@ -166,29 +155,15 @@ def _operator(build: Callable[..., Node], *, is_reflected: bool = False) -> Call
     return method
 
 
-def _in_place(build: Callable[..., Node]) -> Callable[..., Any]:
+def _in_place(build: Callable[..., Node]) -> Callable[..., "Expression"]:
     def method(self: "Expression", other: object) -> "Expression":
-        result: Expression = _operator(build)(self, other)
-        if not self.shape or not isinstance(self.variables, TracedVariables):
-            return result
-        if len(self._views or ()) > 1 or result.shape != self.shape:
-            raise InputError(
-                f"a change in place may reach other views of the array; {NO_ASSIGNMENT}"
-            )
-        self.node = result.node
-        return self
+        require_shared(self.variables, [other])
+        return self._changed_to(build(self, other))
 
     return method
 
 
-def _refused(message: str) -> Callable[..., NoReturn]:
-    def method(*_: object) -> NoReturn:
-        raise InputError(message)
-
-    return method
-
-
-class Expression(Operand, Displayed):
+class Expression(NumPyArray, Displayed):
     """An array of functions of the same variables; see `variables`.
 
     It has the operators and most methods of a NumPy array, and NumPy's functions take it.
@@ -215,13 +190,6 @@ class Expression(Operand, Displayed):
     >>> abs(A).max(axis=1).mean().at([[1, -4, 2], [0, 0, 1]]).value()
     Fraction(5, 2)
     """
-
-    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
-    _views: "WeakValueDictionary[int, Expression] | None" = None
-    """While tracing, the arrays with which NumPy might let this one share memory."""
-
-    def __init__(self, node: Node, variables: Node) -> None:
-        self.node, self.variables = node, variables
 
     def at(self, point: object = None) -> Graph:
         """The problem of testing this scalar function at a point, by default the origin.
@@ -412,20 +380,6 @@ class Expression(Operand, Displayed):
         """
         return self._call("min", axis, **options)
 
-    def __getattr__(self, name: str) -> Any:
-        """The other methods of an array. An array of objects also looks for `exp` and the like."""
-        if name in _METHODS:
-            return partial(_METHODS[name], self)
-        if name in _NAMED_AS_FUNCTIONS:
-            return partial(self._call, name)
-        if name in UFUNCS:
-            return partial(_operator(UFUNCS[name]), self)
-        if name in ADVICE:
-            return _refused(str(refusal(name, ".")))
-        if name == "dtype":
-            return np.dtype(bool if isinstance(self.node, Condition) else float)
-        raise AttributeError(f"an expression has no attribute {name!r}")
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar expression has no length")
@@ -470,45 +424,17 @@ class Expression(Operand, Displayed):
     __invert__ = _operator(arithmetic.opposite)
     __gt__, __lt__ = _operator(UFUNCS["greater"]), _operator(UFUNCS["less"])
     __ge__, __le__ = _operator(UFUNCS["greater_equal"]), _operator(UFUNCS["less_equal"])
-    __bool__ = _refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
-    __eq__ = __ne__ = _refused(f"== and != are not supported: {NO_TRUTH}")
+    __bool__ = refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
+    __eq__ = __ne__ = refused(f"== and != are not supported: {NO_TRUTH}")
     __hash__ = object.__hash__
-    __setitem__ = _refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
-    __float__ = __int__ = __complex__ = _refused(
+    __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
+    __float__ = __int__ = __complex__ = refused(
         "float() of an expression is not supported, nor are the math module and storing it in an "
         "array of floats; leave float() out, and use NumPy's functions and np.stack"
     )
-    __round__ = _refused(str(refusal("round", "")))
-    __floordiv__ = __rfloordiv__ = _refused(str(refusal("floor_divide")))
-    __mod__ = __rmod__ = _refused(str(refusal("remainder")))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        """An array of scalar expressions."""
-        # SciPy hands `sparse @ x` back to us only if x converts to a single object.
-        is_for_scipy = sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse.")
-        if is_for_scipy or not self.shape:
-            return np.fromiter([self], object, 1).reshape(())
-        node = lift(self)
-        entries = (Expression(moves.take(node, i), self.variables) for i in range(self.size))
-        return np.fromiter(entries, object, self.size).reshape(self.shape)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        build = UFUNCS.get(name) if method == "__call__" else method_of(name, method)
-        if build is None:
-            raise refusal(name if method == "__call__" else f"{name}.{method}")
-        if method != "__call__":
-            return applied(f"{name}.{method}", build, self.variables, inputs, options)
-        if options:
-            call(name, lambda dtype=None: None, (), options)
-        _require_shared(self.variables, inputs)
-        return Expression(build(*inputs), self.variables)
-
-    def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
-        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-        if name not in FUNCTIONS:
-            raise refusal(name)
-        return applied(name, FUNCTIONS[name], self.variables, arguments, options)
+    __round__ = refused(str(refusal("round", "")))
+    __floordiv__ = __rfloordiv__ = refused(str(refusal("floor_divide")))
+    __mod__ = __rmod__ = refused(str(refusal("remainder")))
 
     def __getstate__(self) -> dict[str, Any]:
         return pickling.state_of(self.node, self.variables)
@@ -516,67 +442,13 @@ class Expression(Operand, Displayed):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.node, self.variables = pickling.restored(state)
 
-    def _call(self, name: str, /, *arguments: Any, **options: Any) -> "Expression":
-        result: Expression = applied(
-            name, FUNCTIONS[name], self.variables, (self, *arguments), options
-        )
-        return result
-
-    def _view(self, node: Node) -> "Expression":
-        view = Expression(node, self.variables)
-        if node.shape and isinstance(self.variables, TracedVariables):
-            self._views = view._views = self._views or WeakValueDictionary({id(self): self})
-            self._views[id(view)] = view
-        return view
-
-
-_NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
-swapaxes take trace var""".split()  # noqa: SIM905
-_METHODS: dict[str, Callable[..., Any]] = {
-    "flatten": lambda a, order="C": +a._call("ravel", order),
-    "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
-    "item": lambda a: a.reshape(()),
-    "sort": _refused("sorting in place is not supported; write a = np.sort(a)"),
-}
-
-
-def applied(name: str, build: Any, variables: Node, arguments: Any, options: Any) -> Any:
-    """What a function of the tables gives, with its nodes as expressions."""
-    _require_shared(variables, [*arguments, *options.values()])
-    result = call(name, build, arguments, options)
-    source = arguments[0] if arguments else None
-    is_copy = name in _COPYING and options.get("copy", True)
-
-    def wrapped(node: Any) -> Any:
-        if not isinstance(node, Node):
-            return node
-        if isinstance(source, Expression) and not is_copy and _is_part(node, source.node):
-            return source._view(node)
-        return Expression(node, variables)
-
-    return (
-        type(result)(map(wrapped, result)) if isinstance(result, list | tuple) else wrapped(result)
-    )
-
-
-def _is_part(node: Node, whole: Node) -> bool:
-    """Whether the node may only rearrange the whole. Constants and double reshapes are folded."""
-    is_moved = node.name in ("take", "reshape") and node.arguments[0] in (whole, *whole.arguments)
-    return node is whole or is_moved or node.name == whole.name == "constant"
-
-
-def _require_shared(variables: Node, values: Sequence[object]) -> None:
-    for operand in operands_in(values):
-        if operand.variables is not variables:
-            raise InputError("a function takes its unknowns from one call of variables(); slice it")
-
 
 def _entrywise(
     build: Callable[..., Node], on_numbers: Callable[..., Any], values: Sequence[object]
 ) -> Expression:
     for value in values:
         if isinstance(value, Expression):
-            _require_shared(value.variables, values)
+            require_shared(value.variables, values)
             return Expression(build(*values), value.variables)
     if ON_NUMBERS.get() and not any(True for _ in operands_in(values)):
         result: Expression = on_numbers(*(lift(value).data.astype(float) for value in values))

@@ -7,7 +7,7 @@ of their creation, since stored certificates cite kinks by that order.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,11 @@ from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.expressions.arithmetic import ZeroMaximum
 from stationarity.expressions.node import Node, ancestry
 
-Cells: TypeAlias = NDArray[np.object_]
+Cells: TypeAlias = NDArray[Any]
 """An array of forms."""
 
 _MOST_SORTED = 500  # entries in a row; their network already has some 20,000 maxima
+_WORK_OF_A_NODE = 25  # its fixed cost, in terms
 _FLINT_FROM = 200_000  # multiplications, which repay converting the matrices
 _FLINT_FILL = 8  # FLINT gets the zeros too, so one entry in this many must be in use
 
@@ -47,12 +48,14 @@ class _Lowering:
         self.cells: dict[Node, Cells] = {}
         self.uses = Counter(argument for node in nodes for argument in node.arguments)
         self.shared = {node for node, count in self.uses.items() if count > 1}
-        self.work_left = most_work
+        self.work_left = most_work - _WORK_OF_A_NODE * len(nodes)
 
     def lower(self, node: Node) -> None:
         arguments = [self.cells[argument] for argument in node.arguments]
         if self.work_left < math.inf:
-            self.work_left -= _work(node, arguments)
+            self.work_left -= _work(
+                node, arguments[1:] if self._is_running_sum(node) else arguments
+            )
             if self.work_left < 0:
                 raise LimitError("the expression is too large to expand")
         if node.name == "take":
@@ -95,10 +98,8 @@ class _Lowering:
     def _entrywise(self, node: Node) -> Callable[..., Form]:
         match node.name:
             case "add" | "subtract":
-                sign, first = ONE if node.name == "add" else -ONE, node.arguments[0]
-                # A sum made these forms and no one else reads them, so a long loop copies nothing.
-                is_own = first.name in ("add", "subtract") and first not in self.shared
-                combine = _added if is_own and first.shape == node.shape else plus
+                sign = ONE if node.name == "add" else -ONE
+                combine = _added if self._is_running_sum(node) else plus
                 return lambda left, right: combine(left, sign, right)
             case "relu" if isinstance(node, ZeroMaximum):
                 step = -1 if node.is_zero_first else 1
@@ -118,6 +119,14 @@ class _Lowering:
                 {"abs_power": "a power", "norm": "a Euclidean norm"}.get(node.name, node.name)
             )
         return rules[node.name]
+
+    def _is_running_sum(self, node: Node) -> bool:
+        """Whether it adds to forms that a sum made and no one else reads, so needs no copy."""
+        if node.name not in ("add", "subtract"):
+            return False
+        first = node.arguments[0]
+        is_own = first.name in ("add", "subtract") and first not in self.shared
+        return is_own and first.shape == node.shape
 
     def _where(self, test: Form, above: Form, other: Form) -> Form:
         if test.keys() <= {CONSTANT}:

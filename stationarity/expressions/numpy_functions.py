@@ -15,7 +15,7 @@ import numpy as np
 from solvers.kernel.errors import InputError, Sat2StatError, located
 from stationarity.expressions import arithmetic, moves, products, reducing
 from stationarity.expressions.node import Node
-from stationarity.expressions.operands import Operand, lift, operands_in
+from stationarity.expressions.operands import Operand, lift, operands_in, require_unmasked
 from stationarity.expressions.ufuncs import UFUNCS
 
 NO_TRUTH = "an expression has no truth value, order or equality; use maximum or minimum"
@@ -70,7 +70,7 @@ def _moving(function: Callable[..., Any], *, fills: bool = False) -> Callable[..
             raise InputError("only its first argument may depend on the unknowns")
         if any(isinstance(option, str) and option.upper() in ("A", "K") for option in given):
             raise InputError("an order that depends on the memory's layout; use 'C' or 'F'")
-        if any(isinstance(option, np.ndarray) for option in arguments[2:]) or "out" in options:
+        if any(isinstance(option, np.ndarray) for option in arguments[2:]):  # as in np.take
             _require_plain({"out": True})
         if fills:
             return moves.joined(lambda parts: function(parts[1], *arguments, **options), [0, a])
@@ -116,10 +116,11 @@ def _clip(
 def _bounded(node: Node, bound: Any, absent: float) -> Node:
     if bound is None:
         return node
+    require_unmasked(bound)
     limit = arithmetic.maximum if absent < 0 else arithmetic.minimum
     if any(True for _ in operands_in(bound)) or not np.any(is_free := np.asarray(bound) == absent):
         return limit(node, bound)
-    limited = limit(node, np.where(is_free, 0, np.asanyarray(bound, object)))
+    limited = limit(node, np.where(is_free, 0, np.asarray(bound, object)))
     if np.all(is_free):
         return moves.broadcast(node, limited.shape)
     return arithmetic.where(is_free, node, limited)
@@ -166,7 +167,7 @@ def _polyval(p: Any, x: Any) -> Node:
 
 _MOVING = """reshape ravel transpose matrix_transpose swapaxes moveaxis squeeze expand_dims flip
 fliplr flipud roll rot90 tile repeat take take_along_axis delete diagonal broadcast_to split
-array_split hsplit vsplit atleast_1d atleast_2d""".split()  # noqa: SIM905
+array_split hsplit vsplit""".split()  # noqa: SIM905
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _moving(getattr(np, name)) for name in _MOVING},
@@ -176,6 +177,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["array", "asarray", "asanyarray", "ascontiguousarray", "astype"], _array),
     **dict.fromkeys(["max", "amax"], reducing.largest),
     **dict.fromkeys(["min", "amin"], reducing.least),
+    "atleast_1d": lambda a: moves.moved(np.atleast_1d, a),
+    "atleast_2d": lambda a: moves.moved(np.atleast_2d, a),
     "copy": lambda a, order="C": _array(a),
     "real": lambda val: lift(val),  # noqa: PLW0108
     "shape": lambda a: a.shape,

@@ -37,9 +37,10 @@ def operands_in(value: Any) -> Iterator[Operand]:
         for part in value:
             if type(part) not in (int, float):
                 yield from operands_in(part)
-    elif is_table(value) or isinstance(value, np.ndarray):
-        if (array := np.asarray(value)).dtype == object:
-            yield from operands_in(array.ravel().tolist())
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        yield from operands_in(value.tolist())
+    elif is_table(value):
+        yield from operands_in(value.to_numpy())
 
 
 def is_table(value: object) -> bool:
@@ -61,11 +62,15 @@ def lift(value: Any, *, may_be_condition: bool = False) -> Node:
     return node
 
 
+def require_unmasked(value: object) -> None:
+    if isinstance(value, np.ma.MaskedArray):
+        raise InputError("masked arrays are not supported; select the entries with a boolean index")
+
+
 def _lift_data(value: Any) -> Node:
     if type(value) is float or (type(value) is int and abs(value) <= _EXACT_IN_DOUBLES):
         return _doubles(np.array(value, float))
-    if isinstance(value, np.ma.MaskedArray):
-        raise InputError("masked arrays are not supported; select the entries with a boolean index")
+    require_unmasked(value)
     if is_sparse(value):
         limits.require_within(int(np.prod(value.shape)), limits.NONZEROS, "dense entries")
         value = value.toarray()
@@ -76,8 +81,10 @@ def _lift_data(value: Any) -> Node:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, _SEQUENCES):
         return constant(rational(value))
-    if set(map(type, value)) <= {float}:
+    if (kinds := set(map(type, value))) <= {float}:
         return _doubles(np.array(value, float))
+    if kinds <= {int, float, str, Q}:
+        return constant([rational(entry) for entry in value])
     parts = [lift(part) for part in value]
     if len({part.shape for part in parts}) > 1:
         raise InputError("the rows of an array differ in length")
@@ -86,7 +93,7 @@ def _lift_data(value: Any) -> Node:
         return Node("reshape", Node("join", *parts), shape=shape)
     if all(part.data.dtype == float for part in parts):
         return Node("constant", data=np.array([part.data for part in parts]))
-    return constant(np.array([rationals(part) for part in parts], object).reshape(shape))
+    return constant(np.stack([rationals(part) for part in parts]))
 
 
 def _lift_array(array: NDArray[Any]) -> Node:
@@ -106,7 +113,7 @@ def _lift_array(array: NDArray[Any]) -> Node:
         raise InputError("an array of objects must hold one number or expression in each entry")
     if node.name == "constant":
         return Node("constant", data=node.data.reshape(array.shape))
-    return Node("reshape", node.arguments[0], shape=array.shape)
+    return Node("reshape", node.arguments[0], shape=array.shape)  # of the entries' join
 
 
 def _doubles(array: NDArray[np.float64]) -> Node:
@@ -124,7 +131,7 @@ def constant(numbers: Any) -> Node:
     return Node("constant", data=exact)
 
 
-def rationals(node: Node) -> NDArray[np.object_]:
+def rationals(node: Node) -> Any:
     """The entries of a constant, as an array of exact rationals."""
     return np.fromiter(map(Q, node.data.ravel().tolist()), object, node.size).reshape(node.shape)
 

@@ -133,5 +133,5 @@ def _weighted_roots(node: Node, depth: int) -> Node | None:
     if (rows := _roots(squares, depth - 1)) is None:
         return None
     is_used = np.asarray(weight.data > 0)[..., None]
-    root = Node("sqrt", constant(np.where(is_used, rationals(weight)[..., None], ONE)))
+    root = Node("sqrt", constant(np.where(is_used, rationals(weight)[..., None], 1)))
     return Node(node.name, rows, root if is_used.all() else Node("multiply", root, lift(is_used)))

@@ -145,7 +145,7 @@ def quantile(
 
     def at_level(level: Q, rows: Node) -> Node:
         place = level * (rows.shape[-1] - 1)
-        ordered, below = Node("sort", rows), int(math.floor(place))
+        ordered, below = Node("sort", rows), int(place)
         lower, share = index(ordered, ..., below), place - below
         if not share:
             return lower

@@ -17,15 +17,19 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
-from stationarity.expressions.expression import ON_NUMBERS, Expression, TracedVariables
+from stationarity.expressions.expression import ON_NUMBERS, Expression
 from stationarity.expressions.function import Function
+from stationarity.expressions.numpy_array import TracedVariables
 from stationarity.expressions.operands import lift
 from stationarity.expressions.wrapping import wrapped_libraries
 
 _STEP = 1e-3  # to the second point, relative to each entry: it leaves the kinks that x is on
 _NOISE = 1e-12  # some thousand roundings in each operation, which covers a long sum
 _NOISY_PASSES = 4
-_LIBRARIES = (str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib")))
+_LIBRARIES = (
+    *(str(Path(__file__).parents[2] / own) for own in ("stationarity", "solvers")),
+    *map(sysconfig.get_path, ("stdlib", "purelib")),
+)
 
 
 @lazy_collection()

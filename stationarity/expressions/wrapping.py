@@ -1,6 +1,6 @@
 """Lets an expression through the few functions that never ask their arguments what to do.
 
-np.asarray(x, float) and np.max([a, b]) convert first, and so do SciPy's softmax and logsumexp.
+np.asarray(x, float) and np.max([a, b]) convert first, as do SciPy's softmax and pandas' dot.
 While a function is traced, their names are bound to wrappers. A wrapper passes every call that
 holds no expression on untouched, so other threads and nested traces see no difference.
 """
@@ -10,15 +10,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import update_wrapper
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from stationarity.expressions import reducing
-from stationarity.expressions.expression import applied
+from stationarity.expressions import products, reducing
+from stationarity.expressions.numpy_array import NumPyArray
 from stationarity.expressions.numpy_functions import FUNCTIONS
 from stationarity.expressions.operands import operands_in
-from stationarity.expressions.ufuncs import UFUNCS, method_of
+from stationarity.expressions.ufuncs import method_of
 
 _NUMPY = """array asarray asanyarray ascontiguousarray max amax min amin sum mean prod ptp var std
 sort median""".split()  # noqa: SIM905
@@ -33,10 +33,9 @@ _TRACES: list[None] = []
 
 def _wrapper(name: str, original: Any, entry: Any) -> Callable[..., Any]:
     def wrapper(*arguments: Any, **options: Any) -> Any:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if not caller.startswith(_LEFT_ALONE):
+        if not (sys._getframe(1).f_globals.get("__name__") or "").startswith(_LEFT_ALONE):
             for operand in operands_in(arguments):
-                return applied(name, entry, operand.variables, arguments, options)
+                return cast(NumPyArray, operand)._applied(name, entry, arguments, options)
         return original(*arguments, **options)
 
     return update_wrapper(wrapper, original)
@@ -47,13 +46,12 @@ class _Ufunc:
 
     def __init__(self, ufunc: np.ufunc) -> None:
         self._ufunc, name = ufunc, ufunc.__name__
-        self._call = _wrapper(name, ufunc, UFUNCS[name])
         self.reduce = _wrapper(f"{name}.reduce", ufunc.reduce, method_of(name, "reduce"))
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if options or len(arguments) != 2:
-            return self._ufunc(*arguments, **options)
-        return self._call(*arguments)
+        for operand in operands_in(arguments) if len(arguments) == 2 and not options else ():
+            return cast(NumPyArray, operand)._entrywise(self._ufunc.__name__, *arguments)
+        return self._ufunc(*arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._ufunc, name)
@@ -71,6 +69,10 @@ def _replacements() -> Iterator[tuple[Any, str, Any]]:
     for name in ("maximum", "minimum"):
         yield np, name, _Ufunc(getattr(np, name))
     yield np.linalg, "norm", _wrapper("linalg.norm", np.linalg.norm, reducing.norm)
+    for kind in ("DataFrame", "Series"):
+        if table := getattr(sys.modules.get("pandas"), kind, None):
+            for name in ("dot", "__matmul__"):
+                yield table, name, _wrapper("dot", getattr(table, name), products.matmul)
     for name in _SPECIAL:
         if original := getattr(sys.modules.get("scipy.special"), name, None):
             wrapper = _wrapper(name, original, getattr(reducing, name))

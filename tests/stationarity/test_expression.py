@@ -25,6 +25,10 @@ A = np.array([[1, -2, 0, 3], [0.5, 1, 1, -1], [2, 0, -1, 0]])
         lambda x: np.linalg.norm(np.diff(x[:, None] * [1, -2, 3], axis=0), 1, axis=1).max(),
         lambda x: sum(abs(a - abs(b)) for a, b in itertools.pairwise(x)),
         lambda x: abs(x[:, None] - x[None, :]).sum(axis=1)[[0, 3]].max(),
+        lambda x: np.sort(np.append(x, abs(A @ x))) @ [1, -2, 3, -4, 5, -6, 7] + np.median(x),
+        lambda x: np.where(x >= 1, 3 * x - 2, x).sum() + (x * (0.25 - (x < 0))).sum(),
+        lambda x: np.where(A @ x > 0, (2 * A) @ x, 0).sum() + np.ptp(np.cumsum(x)),
+        lambda x: abs(scipy.sparse.csr_array(A) @ x).sum() + np.quantile(x, 0.25),
     ],
 )
 def test_same_code_gives_numpys_values(function):
@@ -47,8 +51,13 @@ def test_own_functions_and_exact_constants():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda x: x[0] * x[1], "not piecewise linear"),
-        (np.sin, "numpy.sin"),
+        (lambda x: (x[0] * x[1]).at(), "product .* not piecewise linear; use sat2stat.certify"),
+        (lambda x: np.sin(x[0]).at(), "sin is not piecewise linear"),
+        (lambda x: (x[0] ** 2).at(), "a power is not"),
+        (lambda x: np.linalg.norm(x).at(), "Euclidean norm is not"),
+        (lambda x: np.where(x[0] > 0, x[1], 0).at(), "may not meet"),
+        (lambda x: (x[0] / (x[1] - x[1])).at(), "by zero"),
+        (lambda _: np.sort(variables(501))[0].at(), "entries to sort"),
         (lambda x: max(x[0], x[1]), "use maximum"),
         (lambda x: x + variables(2), "one call"),
         (lambda x: x + np.ones(3), "do not broadcast"),
@@ -56,8 +65,7 @@ def test_own_functions_and_exact_constants():
         (lambda x: x.at(), "needs one value"),
         (lambda x: A[:2, :2].view(np.matrix) * x, "ambiguous"),
         (lambda x: x * scipy.sparse.csr_matrix(A[:2, :2]), "ambiguous"),
-        (lambda x: scipy.sparse.csr_array(A[:2, :2]) @ x, "toarray"),
-        (lambda x: np.sum(x, keepdims=True), "numpy.sum of an expression"),
+        (lambda x: np.sum(x, initial=1), "numpy.sum of an expression"),
         (lambda x: maximum([x[0], x[1]]), r"maximum\(\*terms\)"),
         (lambda _: variables(2, 3).sum().at(np.ones((3, 2))), r"the variables \(2, 3\)"),
         (lambda x: x / 0, "by zero"),

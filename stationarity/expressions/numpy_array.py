@@ -1,0 +1,156 @@
+"""How NumPy, SciPy and pandas see an expression: conversions, dispatch, methods and views."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from traceback import walk_stack
+from typing import Any, NoReturn, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from solvers.kernel.errors import InputError
+from stationarity.expressions import moves
+from stationarity.expressions.node import Node
+from stationarity.expressions.numpy_functions import ADVICE, FUNCTIONS, NO_ASSIGNMENT, call, refusal
+from stationarity.expressions.operands import Condition, Operand, lift, operands_in
+from stationarity.expressions.ufuncs import UFUNCS, method_of
+
+_COPYING = ("copy", "array", "astype")
+_CONVERTING = ("asarray", "asanyarray")
+_NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
+swapaxes take trace var""".split()  # noqa: SIM905
+
+
+class TracedVariables(Node):
+    """The argument of a function that was written for arrays, where += changes one in place."""
+
+
+def calling_module() -> str:
+    """The name of the nearest caller's module outside this folder."""
+    names = (frame.f_globals.get("__name__") or "" for frame, _ in walk_stack(sys._getframe()))
+    return next((name for name in names if not name.startswith(f"{__package__}.")), "")
+
+
+def refused(message: str) -> Callable[..., NoReturn]:
+    def method(*_: object, **__: object) -> NoReturn:
+        raise InputError(message)
+
+    return method
+
+
+def require_shared(variables: Node, values: Sequence[object]) -> None:
+    for operand in operands_in(values):
+        if operand.variables is not variables:
+            raise InputError("a function takes its unknowns from one call of variables(); slice it")
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "flatten": lambda a, *order, **options: a.ravel(*order, **options).copy(),
+    "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
+    "item": lambda a: a.reshape(()),
+    "tolist": lambda a: np.asarray(a).tolist(),
+    "sort": refused("sorting in place is not supported; write a = np.sort(a)"),
+}
+
+
+class NumPyArray(Operand):
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
+    _views: "WeakValueDictionary[int, NumPyArray] | None" = None
+    """While tracing, the living arrays with which NumPy might let this one share memory."""
+
+    def __init__(self, node: Node, variables: Node) -> None:
+        self.node, self.variables = node, variables
+
+    def __getattr__(self, name: str) -> Any:
+        """The other methods of an array. An array of objects also looks for `exp` and the like."""
+        if name in _METHODS:
+            return partial(_METHODS[name], self)
+        if name in _NAMED_AS_FUNCTIONS:
+            return partial(self._call, name)
+        if name in UFUNCS:
+            return partial(self._entrywise, name, self)
+        if name in ADVICE:
+            return refused(str(refusal(name, ".")))
+        if name == "dtype":
+            return np.dtype(bool if isinstance(self.node, Condition) else float)
+        raise AttributeError(f"an expression has no attribute {name!r}")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """An array of scalar expressions."""
+        # SciPy hands `sparse @ x` back to us only if x converts to a single object.
+        if calling_module().startswith("scipy.sparse.") or not self.node.shape:
+            return np.fromiter([self], object, 1).reshape(())
+        node = lift(self)
+        entries = (type(self)(moves.take(node, i), self.variables) for i in range(node.size))
+        return np.fromiter(entries, object, node.size).reshape(node.shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__":
+            if (build := method_of(name, method)) is None:
+                raise refusal(f"{name}.{method}")
+            return self._applied(f"{name}.{method}", build, inputs, options)
+        if name not in UFUNCS:
+            raise refusal(name)
+        if options:
+            call(name, lambda dtype=None: None, (), options)
+        return self._entrywise(name, *inputs)
+
+    def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name not in FUNCTIONS:
+            raise refusal(name)
+        return self._applied(name, FUNCTIONS[name], arguments, options)
+
+    def _entrywise(self, name: str, *inputs: Any) -> Self:
+        require_shared(self.variables, inputs)
+        return type(self)(UFUNCS[name](*inputs), self.variables)
+
+    def _call(self, name: str, /, *arguments: Any, **options: Any) -> Self:
+        result: Self = self._applied(name, FUNCTIONS[name], (self, *arguments), options)
+        return result
+
+    def _applied(self, name: str, build: Any, arguments: Any, options: Any) -> Any:
+        """What a function of the tables gives, with its nodes as expressions."""
+        require_shared(self.variables, [*arguments, *options.values()])
+        result = call(name, build, arguments, options)
+        may_share = any(first is self for first in arguments[:1])
+        may_share &= not options.get("copy", name in _COPYING)
+        if may_share and name in _CONVERTING and result is self.node:
+            return self
+
+        def wrapped(node: Any) -> Any:
+            if not isinstance(node, Node):
+                return node
+            if may_share and _is_part(node, self.node):
+                return self._view(node)
+            return type(self)(node, self.variables)
+
+        if isinstance(result, list | tuple):
+            return type(result)(map(wrapped, result))
+        return wrapped(result)
+
+    def _view(self, node: Node) -> Self:
+        view = type(self)(node, self.variables)
+        if node.shape and isinstance(self.variables, TracedVariables):
+            self._views = view._views = self._views or WeakValueDictionary({id(self): self})
+            self._views[id(view)] = view
+        return view
+
+    def _changed_to(self, node: Node) -> Self:
+        """The result of += and its kin. Only a traced array changes under all its names."""
+        if not self.node.shape or not isinstance(self.variables, TracedVariables):
+            return type(self)(node, self.variables)
+        if node.shape != self.node.shape:
+            raise InputError(f"a change in place cannot give the shape {node.shape}")
+        if len(self._views or ()) > 1:
+            raise InputError(f"a change in place may reach other views; {NO_ASSIGNMENT}")
+        self.node = node
+        return self
+
+
+def _is_part(node: Node, whole: Node) -> bool:
+    """Whether the node may only rearrange the whole. Constants and double reshapes are folded."""
+    is_moved = node.name in ("take", "reshape") and node.arguments[0] in (whole, *whole.arguments)
+    return node is whole or is_moved or node.name == whole.name == "constant"
