@@ -6,6 +6,7 @@ Each case is a function of a random generator that gives (f, x, options, expecte
 answers come from CVXPY's interior-point solver, from scikit-learn, or are planted.
 """
 
+import itertools
 import sys
 import time
 
@@ -217,9 +218,7 @@ def entropy_on_a_simplex(rng):
 @case
 def written_as_a_loop(rng):
     def f(x):
-        return sum(
-            np.maximum(-a - b, -a - b + a**2 + b**2 - 1) for a, b in zip(x[:-1], x[1:], strict=True)
-        )
+        return sum(np.maximum(-a - b, -a - b + a**2 + b**2 - 1) for a, b in itertools.pairwise(x))
 
     return f, 0.5**0.5 + 1e-6 * rng.normal(size=150), {}, NEAR
 
@@ -322,7 +321,7 @@ def main(seed="0", *names):
     for name in names or CASES:
         f, x, options, expected = CASES[name](np.random.default_rng(int(seed)))
         started = time.process_time()
-        result = sat2stat.certify(f, x, **{"eps": 1e-8, "delta": 0.01, "timeout": 60} | options)
+        result = sat2stat.certify(f, x, **{"eps": 1e-8, "delta": 0.01, "timeout": 30} | options)
         print(
             f"{name:30} {'ok' if result.verdict == expected else 'MISSED':7}{result.verdict:16}"
             f"{result.epsilon:9.1e}{result.delta:9.1e}{time.process_time() - started:7.2f} s",

@@ -202,7 +202,6 @@ def check_certificate(
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
     from stationarity.checker.near.evidence import NearWitness
-    from stationarity.checker.near.evidence_file import shape_of
     from stationarity.checker.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
@@ -214,7 +213,7 @@ def check_certificate(
             if isinstance(evidence, NearWitness):
                 from sat2stat.judging.sources import question_in
 
-                own = evidence.x.reshape(shape_of(evidence))
+                own = evidence.x.reshape(evidence.x_shape)
                 subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)
                 arrays = training_data(None, target, sample_weight, None, {})
             elif (point, lower, upper) != (None, None, None):

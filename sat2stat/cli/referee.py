@@ -16,10 +16,8 @@ def referee(
     floats: console.Floats = "decimal",
 ) -> None:
     """Write a folder from which a referee can check a certificate with Python alone."""
-    from sat2stat.checking import refuse_near
     from sat2stat.referee.folder import write_referee_folder
 
-    refuse_near(certificate, problem)
     with console.working_on(certificate):
         outcome = write_referee_folder(problem, certificate, output, floats=floats)
     if not outcome:

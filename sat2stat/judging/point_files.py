@@ -9,7 +9,7 @@ import numpy as np
 
 from sat2stat.loaders import table_layout
 from sat2stat.loaders.table_layout import Warn
-from sat2stat.loaders.tables import _Table
+from sat2stat.loaders.tables import Table
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from stationarity.expressions.storage import Array, header_of
@@ -75,7 +75,7 @@ def _table(
             "may be one column with decimal commas, or two columns; give --decimal comma or "
             "--separator comma"
         )
-    table = _Table.of(cut, names, lines, warn)
+    table = Table.of(cut, names, lines, warn)
     dropped = {column for given in drop or () for column in table.find_all(given)}
     if not (columns := [column for column in table.columns if column not in dropped]):
         raise InputError("has no column of numbers")

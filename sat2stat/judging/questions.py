@@ -18,7 +18,6 @@ from solvers.kernel.watchdog import within_memory
 from stationarity.checker import Check
 from stationarity.checker.near import check_near
 from stationarity.checker.near.evidence import NearWitness
-from stationarity.checker.near.evidence_file import shape_of
 from stationarity.expressions.constraints import UNCONSTRAINED, Constraints
 from stationarity.expressions.expression import Expression
 from stationarity.expressions.function import Function
@@ -168,7 +167,7 @@ def check_near_witness(
 ) -> Check:
     """A witness stores its point and constraints, but overrules nothing known without it."""
     own = point_from(witness.x)
-    if np.prod(shape := shape_of(witness)) != own.size:
+    if np.prod(shape := witness.x_shape) != own.size:
         return Check(False, "the witness's point does not have the shape that it states")
     asked = question_from(f, x, bounds, constraints, args, own := own.reshape(shape))
     if not (outcome := check_near(asked.function, witness)):

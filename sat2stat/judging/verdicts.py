@@ -3,6 +3,7 @@
 import math
 import numbers
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, brief
 from solvers.kernel.watchdog import within_memory
 from stationarity.checker.near.evidence import Nearness
-from stationarity.checker.near.evidence_file import shaped
 from stationarity.decide import attempt
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.function import Function
@@ -107,8 +107,8 @@ def certify(
         epsilon=float(claim.epsilon) if claim else math.inf,
         delta=float(claim.delta) if claim else math.inf,
         point=point,
-        witness=shaped(witness, shape) if witness else None,
-        best=shaped(best, shape) if best and not witness else None,
+        witness=replace(witness, shape=shape) if witness else None,
+        best=replace(best, shape=shape) if best and not witness else None,
         value_at_x=value,
         value_at_point=float(function(point)),
         kinks=active_kinks(function, dict(found[0].active)) if found else (),

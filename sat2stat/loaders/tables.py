@@ -67,7 +67,7 @@ def load_data(
         else:
             if decimal not in (None, *_MARKS):
                 raise InputError(f"--decimal: expected point or comma, not {brief(decimal)}")
-            table = _Table.of(
+            table = Table.of(
                 *table_layout.cut(files.read_bytes(path), separator, header, note), note
             )
             dropped = {column for names in drops for column in table.find_all(str(names))}
@@ -88,7 +88,7 @@ def _arrays(path: PathLike) -> dict[str, Any]:
 
 
 def _roles(
-    table: "_Table", target: str | None, weight: str | None, dropped: set[int], features: int | None
+    table: "Table", target: str | None, weight: str | None, dropped: set[int], features: int | None
 ) -> tuple[list[int], list[int], list[int]]:
     """The columns of the features, the targets and the sample weights."""
     weights = [] if weight is None else [table.find(weight)]
@@ -143,7 +143,7 @@ def _note_lookalikes(labels: list[str], warn: Warn) -> None:
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     separator: str
     names: list[str]
     lines: list[Line]
@@ -153,7 +153,7 @@ class _Table:
     groups_thousands: bool = False
 
     @classmethod
-    def of(cls, separator: str, names: list[str], lines: list[Line], warn: Warn) -> "_Table":
+    def of(cls, separator: str, names: list[str], lines: list[Line], warn: Warn) -> "Table":
         columns = [c for c, name in enumerate(names) if name or any(row[c] for _, row in lines)]
         if any(names) and names[columns[0]] in _INDEX_NAMES:
             index = columns.pop(0)
@@ -220,7 +220,7 @@ class _Table:
         rises = len(values) >= _RISING_ROWS and all(a < b for a, b in pairwise(values))
         return counts or rises or bool(_ID_NAME.fullmatch(self.names[column]))
 
-    def with_mark(self, decimal: str | None, columns: Sequence[int]) -> "_Table":
+    def with_mark(self, decimal: str | None, columns: Sequence[int]) -> "Table":
         """Settle the decimal mark from the columns that are used."""
         if decimal is not None:
             return replace(self, mark=_MARKS[decimal], groups_thousands=True)

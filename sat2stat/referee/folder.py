@@ -9,6 +9,7 @@ from decimal import Decimal
 from importlib import resources
 from pathlib import Path
 
+from sat2stat.checking import refuse_near
 from sat2stat.referee import page, propositional
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
@@ -76,6 +77,7 @@ def write_referee_folder(
     ...     write_referee_folder(problem, certificate, folder).valid, sorted(os.listdir(folder))
     (True, ['README.md', 'certificate.json', 'check.py', 'problem.json'])
     """
+    refuse_near(certificate, problem)
     binary = files.wants_binary_floats(floats) and not isinstance(problem, Problem)
     evidence, certificate_data = _certificate(certificate)
     function, problem_data = _problem(problem, binary)

@@ -4,7 +4,6 @@ A witness pays for the distance from its centre to the kinks with that distance'
 doubles this would end near 1e-8.
 """
 
-
 import numpy as np
 
 from solvers.kernel.balls import Balls, scatter
@@ -46,7 +45,9 @@ def _linearised(surface: Surface, point: Balls) -> tuple[State, Values]:
         surface.terrain.deadline.check()
         values[node] = node.operation.value(node, *map(values.get, node.arguments))
         if node in function.kinks and node.name != "sort":
-            values[node] = values[node] - _excess(surface, node, values[node.arguments[0]], values[node])
+            values[node] = values[node] - _excess(
+                surface, node, values[node.arguments[0]], values[node]
+            )
     return surface.at(point.high, {node: value.high for node, value in values.items()}), values
 
 

@@ -174,8 +174,8 @@ def _halves(state: State, node: Node, jacobians: list[Matrix]) -> Iterator[tuple
     elif isinstance(operation, Matmul):
         left, right = node.arguments
         _require_room(left.size * node.shape[1])
-        i, k = np.divmod(np.arange(left.size), left.shape[1])
-        mixed = _even_rows(right.positions[k], 2 * state.adjoint(node)[i], right.size)
+        row, inner = np.divmod(np.arange(left.size), left.shape[1])
+        mixed = _even_rows(right.positions[inner], 2 * state.adjoint(node)[row], right.size)
         if left.size > right.size:
             yield _product(mixed.T, jacobians[0]), jacobians[1]
         else:

@@ -45,7 +45,7 @@ class Stepper:
         self.steps, self.is_indefinite = self.steps + 1, False
         while math.isfinite(least) and math.isfinite(self.damping):
             step = system.descent(force, tether.strength + self.damping)
-            if step is not None and (length := np.linalg.norm(step)) <= self.longest:
+            if step is not None and (length := float(np.linalg.norm(step))) <= self.longest:
                 return step
             self.is_indefinite |= step is None
             growth = _RISE if step is None else max(_RISE, length / self.longest)
@@ -107,15 +107,8 @@ def _between(low: _Probe, high: _Probe, count: int) -> float:
     return low.share + (width / 2 if count % 5 == 4 else guess)
 
 
-def slopes_after(state: State, step: Floats) -> tuple[dict[Node, Floats], Floats]:
-    """The slopes and multipliers at the end of a short step, from its linear model.
-
-    At the point itself they would carry the rounding of each kink's argument, divided by its width.
-    """
+def slope_changes(state: State, step: Floats) -> tuple[dict[Node, Floats], Floats]:
+    """How the slopes and the multipliers change along a short step, by its linear model."""
     moves, surface = tangents(state, step), state.surface
-    slopes = {
-        kink: smoothed.slopes + state.bends[kink].times(np.asarray(moves[kink.arguments[0]]))
-        for kink, smoothed in state.kinks.items()
-    }
-    pressed = (state.pressures != 0) * (surface.terrain.rows @ step) / surface.give
-    return slopes, state.pressures + pressed
+    slopes = {k: bend.times(np.asarray(moves[k.arguments[0]])) for k, bend in state.bends.items()}
+    return slopes, (state.pressures != 0) * (surface.terrain.rows @ step) / surface.give

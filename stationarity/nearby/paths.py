@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stationarity.expressions.node import Node
-from stationarity.nearby.newton import Stepper, Tether, slopes_after
+from stationarity.nearby.newton import Stepper, Tether, slope_changes
 from stationarity.nearby.surface import State, Surface
 from stationarity.nearby.systems import system_at
 from stationarity.objectives.network import Floats
@@ -25,6 +25,7 @@ _BALANCED = 0.1  # of the tether's pull: a force this small ends a stage
 _SETTLED = 0.02  # of the reach: a whole Newton step this short ends a stage
 _FINEST = 1e-9  # reach, relative to the point; below it, rounding drowns the slopes
 _LAST_STAGES = 6  # at the finest reach
+_LOOSENING = 1e3  # of the tether in each of them, so that a slight slope can still be followed
 _FAR = 3.0  # times delta: a path that gets there is not coming back
 
 
@@ -41,6 +42,10 @@ class Candidate:
     gap: float
     """About how far the point is from the kinks that the slopes count on."""
 
+    def surface(self) -> Surface:
+        """The one on which it would be at rest."""
+        return replace(self.state.surface, guesses=self.slopes, multipliers=self.multipliers)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -54,6 +59,13 @@ class Plan:
 def standing(state: State) -> Candidate:
     slopes = {kink: smoothed.slopes for kink, smoothed in state.kinks.items()}
     return _candidate(state, state.point, slopes, state.pressures)
+
+
+def _after(state: State, step: Floats) -> Candidate:
+    """Slopes taken at the new point would carry each kink's rounding, divided by its width."""
+    changes, pressed = slope_changes(state, step)
+    slopes = {kink: own.slopes + changes[kink] for kink, own in state.kinks.items()}
+    return _candidate(state, state.point + step, slopes, state.pressures + pressed)
 
 
 def _candidate(
@@ -81,7 +93,7 @@ def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Ite
     terrain, stepper, point = surface.terrain, Stepper(delta), start
     finest, last_stages, narrowing = finest_reach(start, delta), 0, _NARROWING
     while stepper.steps < plan.steps and last_stages < _LAST_STAGES:
-        tether = Tether(point, plan.tether * surface.reach)
+        tether = Tether(point, plan.tether * surface.reach / _LOOSENING**last_stages)
         state, found, is_settled = _stage(surface.at(point), stepper, tether, delta)
         distance = np.linalg.norm(found.point - terrain.x)
         _LOG.debug(
@@ -96,10 +108,15 @@ def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Ite
         # A stage that does not settle meets its kinks one by one, as its smoothing is too narrow.
         reach = surface.reach / narrowing if is_settled else surface.reach * _WIDENING
         narrowing = min(_NARROWING, 1.5 * narrowing) if is_settled else _CAUTIOUS
-        point, surface = state.point, state.next_surface(min(max(finest, reach), max(finest, plan.widest)))
+        point, surface = (
+            state.point,
+            state.next_surface(min(max(finest, reach), max(finest, plan.widest))),
+        )
 
 
-def _stage(state: State, stepper: Stepper, tether: Tether, delta: float) -> tuple[State, Candidate, bool]:
+def _stage(
+    state: State, stepper: Stepper, tether: Tether, delta: float
+) -> tuple[State, Candidate, bool]:
     """Where it ends, the best candidate there, and whether it settled."""
     surface, ending = state.surface, []
     is_settled = False
@@ -108,7 +125,7 @@ def _stage(state: State, stepper: Stepper, tether: Tether, delta: float) -> tupl
             break
         is_short = np.linalg.norm(heading) < _SETTLED * surface.reach
         if is_short:
-            ending = [_candidate(state, state.point + heading, *slopes_after(state, heading))]
+            ending = [_after(state, heading)]
             is_settled = stepper.damping < _UNDAMPED * tether.strength or stepper.is_indefinite
             state = surface.at(state.point + heading)
             stepper.damping /= _UNDAMPED
@@ -129,7 +146,6 @@ def levelling(surface: Surface, start: Floats, delta: float, plan: Plan) -> Iter
         heading = system_at(state).root(-state.gradient, shift)
         if not np.linalg.norm(state.point + heading - surface.terrain.x) < _FAR * delta:
             return
-        slopes, multipliers = slopes_after(state, heading)
-        yield _candidate(state, state.point + heading, slopes, multipliers)
-        narrower = state.next_surface(max(finest, state.surface.reach / _NARROWING), slopes)
-        state = replace(narrower, multipliers=multipliers).at(state.point + heading)
+        yield (found := _after(state, heading))
+        narrower = state.next_surface(max(finest, state.surface.reach / _NARROWING), found.slopes)
+        state = replace(narrower, multipliers=found.multipliers).at(found.point)

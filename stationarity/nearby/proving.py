@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from solvers.kernel.balls import Balls
+from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.rational import Q
 from stationarity.checker.near.claims import improvement
 from stationarity.checker.near.evidence import Exact, Nearness, NearWitness
@@ -14,8 +16,11 @@ from stationarity.checker.near.slope import Centre, SlopeBound, distance_bound
 from stationarity.checker.outcome import Invalid
 from stationarity.nearby.centring import centred
 from stationarity.nearby.feasible import exactly_feasible
+from stationarity.nearby.freezing import frozen_proof
+from stationarity.nearby.newton import slope_changes
 from stationarity.nearby.paths import Candidate
 from stationarity.nearby.surface import Terrain
+from stationarity.nearby.systems import system_at
 from stationarity.objectives.network import Floats
 
 PADDING = 1 + 1e-6  # another machine's balls may be a little wider
@@ -26,6 +31,9 @@ _RADII = (
     1e-5,
 )  # relative to the point; the first that holds the kinks is tuned
 _TUNINGS = 3
+_SHARPENINGS = 2
+_ROUNDING = 1e-12  # of the point: a longer step is a matter for the search
+_ENGINE_SECONDS = 20.0  # for one frozen model, as deciding it is NP-hard
 _WORTH_TUNING = 3  # the factor by which epsilon must promise to fall
 
 _rationals = np.frompyfunc(Q, 1, 1)
@@ -49,7 +57,9 @@ class Prover:
 
     def centre(self, point: Balls) -> Centre:
         terrain = self.terrain
-        exact = _rationals(point.high) + _rationals(point.low) if point.low.any() else point.high
+        exact: Exact = point.high
+        if point.low.any():
+            exact = np.asarray(_rationals(point.high) + _rationals(point.low))
         if len(terrain.constraints):
             if (feasible := exactly_feasible(terrain.constraints, exact, terrain.deadline)) is None:
                 raise Invalid("no exactly feasible point was found beside it")
@@ -57,11 +67,35 @@ class Prover:
         return Centre(terrain.function, terrain.constraints, exact, terrain.deadline)
 
     def near(self, candidate: Candidate) -> Proof:
-        surface = replace(
-            candidate.state.surface, guesses=candidate.slopes, multipliers=candidate.multipliers
-        )
-        centre = self.centre(centred(surface, Balls.of(candidate.point)))
+        proof = self._measured(candidate, Balls.of(candidate.point))
+        for _ in range(_SHARPENINGS):
+            if proof.witness.epsilon <= self.eps or proof.bound.concave:
+                break
+            if (sharper := self._sharpened(candidate, proof)) is None:
+                break
+            candidate, point = sharper
+            proof = min(proof, self._measured(candidate, point), key=lambda p: p.witness.epsilon)
+        return proof
+
+    def _measured(self, candidate: Candidate, point: Balls) -> Proof:
+        centre = self.centre(centred(candidate.surface(), point))
         return self.around(centre, self._slopes(candidate), candidate.multipliers)
+
+    def _sharpened(self, candidate: Candidate, proof: Proof) -> tuple[Candidate, Balls] | None:
+        """A Newton step on the checker's residual, for a function too steep for any double."""
+        point, residual = proof.centre.balls, proof.bound.residual
+        if np.linalg.norm(residual) < proof.bound.epsilon / _WORTH_TUNING:
+            return None
+        known = {node: value.high for node, value in proof.centre.values.items()}
+        state = candidate.surface().at(point.high, known)
+        longest = _ROUNDING * max(float(np.linalg.norm(point.high)), self.delta)
+        step = system_at(state).descent(-residual, 1e-3 * float(np.linalg.norm(residual)) / longest)
+        if step is None or not np.linalg.norm(step) < longest:
+            return None
+        slopes, multipliers = slope_changes(state, step)
+        slopes = {kink: candidate.slopes[kink] + change for kink, change in slopes.items()}
+        moved = replace(candidate, slopes=slopes, multipliers=candidate.multipliers + multipliers)
+        return moved, point + step
 
     def _slopes(self, candidate: Candidate) -> dict[int, Floats]:
         state, slopes = candidate.state, {}
@@ -77,32 +111,60 @@ class Prover:
         constraints = self.terrain.constraints
         has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
         multipliers = np.where(has_side, multipliers, 0.0)
+        tried = dict(self._bounds(centre, slopes, multipliers, self._room(centre)))
+        radius = min(tried, key=lambda r: tried[r].epsilon)
+        return self._proof(centre, radius, tried[radius], slopes=slopes, multipliers=multipliers)
+
+    def frozen(self, centre: Centre) -> Proof | Floats | None:
+        """By the exact engine, where convex kinks outweigh concave ones; or a way down."""
+        direction, deadline, proofs = None, self.terrain.deadline, list[Proof]()
+        for radius in self._radii(centre, self._room(centre)):
+            patience = Deadline(min(deadline.remaining(), _ENGINE_SECONDS) or 1e-9)
+            try:
+                found = frozen_proof(centre, radius, np.zeros(0), self.eps, patience)
+            except OutOfTime:
+                deadline.check()
+                break
+            if found.certificate is not None:
+                bound = centre.bound(radius, {}, found.multipliers, found.certificate)
+                evidence = {"multipliers": found.multipliers, "frozen": found.certificate}
+                proofs.append(self._proof(centre, radius, bound, **evidence))
+                if proofs[-1].witness.epsilon <= self.eps:
+                    break
+            elif (direction := found.direction) is None:
+                break
+        return min(proofs, key=lambda p: p.witness.epsilon) if proofs else direction
+
+    def _room(self, centre: Centre) -> float:
         room = (self.delta / PADDING - distance_bound(self.x, centre.point, 0.0)) / 2
         if not room > 0:
             raise Invalid("it lies beyond delta")
-        tried = dict(self._bounds(centre, slopes, multipliers, room))
-        radius = min(tried, key=lambda r: tried[r].epsilon)
+        return room
+
+    def _radii(self, centre: Centre, room: float) -> list[float]:
+        scale = max(float(np.abs(centre.balls.high).max(initial=0)), self.delta)
+        return sorted({min(share * scale, room) for share in _RADII})
+
+    def _proof(self, centre: Centre, radius: float, bound: SlopeBound, **evidence: Any) -> Proof:
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
             self.terrain.function.digest,
             self.x,
             centre.point,
-            tried[radius].epsilon * PADDING,
+            bound.epsilon * PADDING,
             min(self.delta, distance_bound(self.x, centre.point, radius) * PADDING),
-            constraints,
+            self.terrain.constraints,
             radius,
-            slopes,
-            multipliers,
+            **evidence,
         )
-        return Proof(witness, tried[radius], centre)
+        return Proof(witness, bound, centre)
 
     def _bounds(
         self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
     ) -> Iterator[tuple[float, SlopeBound]]:
         """Epsilon is about residual + L r + eta / r, once the box holds all the kinks in use."""
-        scale = max(float(np.abs(centre.balls.high).max(initial=0)), self.delta)
         has_one = False
-        for first in sorted({min(share * scale, room) for share in _RADII}):
+        for first in self._radii(centre, room):
             radius = first
             for _ in range(_TUNINGS):
                 try:

@@ -148,7 +148,9 @@ def _unit(z: Floats) -> Floats:
 
 ROUNDINGS = {
     "abs": Rounding(_interval(-1.0), np.zeros_like, lambda z: np.where(z < 0, -1.0, 1.0)),
-    "relu": Rounding(_interval(0.0), lambda z: np.full(z.shape, 0.5), lambda z: 1.0 * (z > 0)),
+    "relu": Rounding(
+        _interval(0.0), lambda z: np.full(z.shape, 0.5), lambda z: np.asarray(z > 0, float)
+    ),
     "max": Rounding(
         _simplex,
         lambda z: np.full(z.shape, 1 / z.shape[-1]),

@@ -11,7 +11,7 @@ from stationarity.expressions.constraints import Constraints
 from stationarity.expressions.function import Function, Values
 from stationarity.expressions.node import Node
 from stationarity.nearby.smoothing import ROUNDINGS, Bend, Smoothed, ordered
-from stationarity.objectives.network import Floats
+from stationarity.objectives.network import Floats, Indices
 
 _PROBES = 4  # random moves that measure how fast each kink's argument changes
 _ROUNDING = 2e-15  # of each term: a few units in the last place
@@ -52,22 +52,23 @@ class Terrain:
         """About the length of the gradient of each kink's argument."""
         self.steepness = float(np.sqrt(squares[function.output] / len(x))) or 1.0
         """About the function's slope along one variable."""
-        self.arguments = {kink: np.asarray(here[kink.arguments[0]]) for kink in function.kinks}
 
-    def surface(self, reach: float, *, takes_sides: bool = False) -> "Surface":
-        """The first guess: no side of a kink is favoured, or else the side that x is on."""
+    def surface(self, reach: float, sides_of: Floats | None = None) -> "Surface":
+        """The first guess: no side of a kink is favoured, or else the side that a point is on."""
         guesses, weights = {}, {}
-        for kink, z in self.arguments.items():
+        point = self.x if sides_of is None else sides_of
+        values = self.function.values(point, self.deadline)
+        for kink in self.function.kinks:
+            z = np.asarray(values[kink.arguments[0]])
             if kink.name == "sort":
                 guesses[kink] = weights[kink] = np.zeros(z.shape)
             else:
-                guesses[kink] = (
-                    ROUNDINGS[kink.name].side if takes_sides else ROUNDINGS[kink.name].middle
-                )(z)
+                rounding = ROUNDINGS[kink.name]
+                guesses[kink] = rounding.middle(z) if sides_of is None else rounding.side(z)
         surface = Surface(self, reach, guesses, weights, np.zeros(len(self.constraints)))
         if not weights:
             return surface
-        weights = surface.at(self.x).convex_weights()
+        weights = surface.at(point).convex_weights()
         means = {kink: w * 0 + w.mean(axis=-1, keepdims=True) for kink, w in weights.items()}
         return replace(surface, guesses=guesses | means, weights=weights)
 
@@ -99,7 +100,7 @@ class Surface:
     @cached_property
     def give(self) -> Floats:
         """How far a constraint's row yields to a unit of its multiplier."""
-        return self.reach * self.terrain.row_lengths**2 / self.terrain.steepness
+        return np.asarray(self.reach * self.terrain.row_lengths**2 / self.terrain.steepness)
 
     def smoothed(self, kink: Node, z: Floats) -> Smoothed:
         if kink.name == "sort":
@@ -131,7 +132,7 @@ class Surface:
             if node in kinks:
                 extra += kinks[node].value.sum() - np.sum(self.weights[node] * values[node])
         pressures = self.pressures(self.terrain.rows @ point)
-        extra += self.give @ (pressures**2 - self.multipliers**2) / 2
+        extra += float(np.sum(self.give * (pressures**2 - self.multipliers**2))) / 2
         return State(self, point, values, kinks, pressures, float(values[function.output] + extra))
 
 
@@ -173,7 +174,7 @@ class State:
         return np.asarray(self.adjoints[node])
 
     @cached_property
-    def orders(self) -> dict[Node, Floats]:
+    def orders(self) -> dict[Node, Indices]:
         sorts = self.surface.weights
         return {kink: np.argsort(self.values[kink.arguments[0]], axis=-1) for kink in sorts}
 
@@ -208,8 +209,10 @@ class State:
         return weights
 
     def next_surface(self, reach: float, slopes: dict[Node, Floats] | None = None) -> Surface:
-        """With this point's slopes as the guess. A concave kink is never kept to, so it takes a side."""
-        guesses = slopes or {kink: smoothed.slopes for kink, smoothed in self.kinks.items()}
+        """With this point's slopes as the guess. Nothing rests on a concave kink: it takes a side."""
+        guesses = dict(slopes or {}) or {
+            kink: smoothed.slopes for kink, smoothed in self.kinks.items()
+        }
         for kink in self.kinks:
             weight = self.weight(kink)
             if (is_concave := weight < _CONCAVE * np.abs(weight).max(initial=0)).any():

@@ -1,4 +1,4 @@
-"""The linear systems of a Newton step: factored where they are small, else by conjugate gradients."""
+"""A Newton step's linear system: factored if it is small, else by conjugate gradients."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -77,7 +77,7 @@ class Iterative:
         free = self._stiff_part.solver(0)(
             self._state.surface.terrain.random.normal(size=len(force))
         )
-        soft = abs(free @ hessian_times(self._state, free)) / (free @ free)
+        soft = abs(float(np.vdot(free, hessian_times(self._state, free)) / np.vdot(free, free)))
         return self._stiff_part.solver(shift + soft)
 
     def descent(self, force: Floats, shift: float) -> Floats | None:

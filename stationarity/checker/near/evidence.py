@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.kernel.display import Displayed
 from stationarity.checker.certificate import Certificate
 from stationarity.expressions.constraints import UNCONSTRAINED, Constraints
 
@@ -22,7 +23,7 @@ class Nearness(StrEnum):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NearWitness:
+class NearWitness(Displayed):
     """The proof of a verdict of `certify`, which is checked from the function alone.
 
     The slope of f at a point is its fastest rate of descent there, within the constraints.
@@ -54,6 +55,8 @@ class NearWitness:
     frozen : Certificate or None
         An exact proof for a piecewise-linear model of f, which takes the place of `slopes` where
         convex kinks outweigh a concave one.
+    shape : tuple of int or None
+        The shape of x before it was flattened.
 
     Examples
     --------
@@ -78,3 +81,9 @@ class NearWitness:
     slopes: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
     multipliers: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     frozen: Certificate | None = None
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def x_shape(self) -> tuple[int, ...]:
+        """The shape of x, on which a Python function is traced again."""
+        return (len(self.x),) if self.shape is None else self.shape

@@ -2,14 +2,12 @@
 
 import math
 import tempfile
-from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from solvers.kernel import limits
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.checker.certificate_file import certificate_from_document, save_certificate
@@ -28,26 +26,10 @@ _CLAIMS = (Nearness.NEAR_STATIONARY, Nearness.IMPROVABLE)
 _ARRAYS = ("header", "x", "point", "multipliers", "kinks", "ranks", "sides", "slopes")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ShapedWitness(NearWitness, Displayed):
-    """A witness that knows the shape of x, on which a Python function must be traced again."""
-
-    shape: tuple[int, ...] = ()
-
-
-def shaped(witness: NearWitness, shape: tuple[int, ...]) -> ShapedWitness:
-    parts = {field.name: getattr(witness, field.name) for field in fields(NearWitness)}
-    return ShapedWitness(**parts, shape=shape)
-
-
-def shape_of(witness: NearWitness) -> tuple[int, ...]:
-    return witness.shape if isinstance(witness, ShapedWitness) else (len(witness.x),)
-
-
 def save_near_witness(witness: NearWitness, path: PathLike) -> None:
     header = {"format": FORMAT, "version": VERSION, "verdict": witness.verdict}
     claim = {key: float(getattr(witness, key)) for key in _SIZES}
-    subject = {"function": witness.function, "shape": shape_of(witness)}
+    subject = {"function": witness.function, "shape": witness.x_shape}
     slopes = [np.asarray(slope, float) for slope in witness.slopes.values()]
     arrays = {
         "header": storage.header_array({**header, **claim, **subject}),
@@ -67,7 +49,7 @@ def save_near_witness(witness: NearWitness, path: PathLike) -> None:
     write_arrays(path, arrays)
 
 
-def near_witness_from(arrays: Arrays) -> ShapedWitness:
+def near_witness_from(arrays: Arrays) -> NearWitness:
     header = storage.header_of(arrays)
     files.require_version(header.get("version"), VERSION, "witness format")
     files.require_keys(header, ["format", "version", "verdict", "function", "shape", *_SIZES])
@@ -83,7 +65,7 @@ def near_witness_from(arrays: Arrays) -> ShapedWitness:
         with located("frozen"):
             limits.require_within(len(text), limits.CERTIFICATE_BYTES, "bytes")
             frozen = certificate_from_document(files.parse_json(text))
-    return ShapedWitness(
+    return NearWitness(
         verdict=Nearness(header["verdict"]),
         function=header["function"],
         x=storage.read_exact(arrays, "x", size),
