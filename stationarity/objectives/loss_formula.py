@@ -157,7 +157,7 @@ class Formula:
                         if i in varying and j in varying
                     )
             last = self._nodes[-1]
-            result = (values, firsts, seconds)[order].get(last, zero)
+            result: Array = (values, firsts, seconds)[order].get(last, zero)
             # A slope exists only where the value does, and a later step can hide that an earlier
             # one was undefined, as in log(-1)**0.
             for node in self._nodes if order == 1 else ():

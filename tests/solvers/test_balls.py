@@ -201,3 +201,8 @@ def test_conversions():
     for misuse in (bool, float, np.asarray, np.floor, lambda a: a > 0, lambda a: a == 0):
         with pytest.raises(TypeError):
             misuse(Balls.of(1.0))
+
+
+def test_a_product_of_doubles_that_underflows_is_enclosed():
+    a = np.array(SPECIAL)
+    assert_holds(Balls.of(a)[:, None] * a, exact(a)[:, None] * exact(a))
