@@ -25,6 +25,7 @@ Cells: TypeAlias = NDArray[Any]
 """An array of forms."""
 
 _MOST_SORTED = 500  # entries in a row; their network already has some 20,000 maxima
+_MOST_MAXIMA = 1_000_000  # in the networks of all rows, which then take about a gigabyte
 _WORK_OF_A_NODE = 25  # its fixed cost, in terms
 _FLINT_FROM = 200_000  # multiplications, which repay converting the matrices
 _FLINT_FILL = 8  # FLINT gets the zeros too, so one entry in this many must be in use
@@ -81,6 +82,7 @@ class _Lowering:
             case "max":
                 return map(self.builder.maximum, _rows(arguments[0]))
             case "sort":
+                limits.require_within(_maxima(node), _MOST_MAXIMA, "maxima to sort exactly")
                 return (form for row in _rows(arguments[0]) for form in self._sorted(row))
             case "matmul":
                 return _matmul(*arguments)
@@ -158,10 +160,17 @@ def _work(node: Node, arguments: list[Cells]) -> int:
     if node.name == "take":
         return node.size
     terms = [argument.size + sum(map(len, argument.flat)) for argument in arguments]
+    if node.name == "sort":
+        return terms[0] + _WORK_OF_A_NODE * _maxima(node)
     if node.name == "matmul":
         return terms[0] * node.shape[1] + terms[1] * node.shape[0]
     repeats = (max(1, node.size // max(1, argument.size)) for argument in arguments)
     return node.size + sum(count * repeat for count, repeat in zip(terms, repeats, strict=True))
+
+
+def _maxima(sort: Node) -> int:
+    """About the number of maxima in its sorting networks."""
+    return sort.size * (sort.shape[-1] - 1).bit_length() ** 2 // 2
 
 
 def _rows(cells: Cells) -> list[list[Form]]:

@@ -58,6 +58,7 @@ def test_own_functions_and_exact_constants():
         (lambda x: np.where(x[0] > 0, x[1], 0).at(), "may not meet"),
         (lambda x: (x[0] / (x[1] - x[1])).at(), "by zero"),
         (lambda _: np.sort(variables(501))[0].at(), "entries to sort"),
+        (lambda _: np.sort(variables(60, 500)).sum().at(), "maxima to sort"),
         (lambda x: max(x[0], x[1]), "use maximum"),
         (lambda x: x + variables(2), "one call"),
         (lambda x: x + np.ones(3), "do not broadcast"),
