@@ -96,7 +96,7 @@ def test_a_crash_is_shrunk_and_names_its_line():
         ("def build(f): pass\n", "line 1: bad result of build"),
         ("def build(): pass\n", "takes 0 positional arguments"),
         ("def build(f):\n    raise SystemExit\n", "line 2: SystemExit"),
-        ("import sat2stat\ndef build(f):\n    x = sat2stat.variables(1)\n    x * x", "line 4"),
+        ("import sat2stat\ndef build(f):\n    x = sat2stat.variables(1)\n    x / 0", "line 4"),
     ],
 )
 def test_a_mistake_in_the_file_is_located(source, message):
