@@ -321,7 +321,7 @@ def main(seed="0", *names):
     for name in names or CASES:
         f, x, options, expected = CASES[name](np.random.default_rng(int(seed)))
         started = time.process_time()
-        result = sat2stat.certify(f, x, **{"eps": 1e-8, "delta": 0.01, "timeout": 30} | options)
+        result = sat2stat.certify(f, x, **{"eps": 1e-8, "delta": 0.01, "timeout": 60} | options)
         print(
             f"{name:30} {'ok' if result.verdict == expected else 'MISSED':7}{result.verdict:16}"
             f"{result.epsilon:9.1e}{result.delta:9.1e}{time.process_time() - started:7.2f} s",

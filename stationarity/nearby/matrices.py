@@ -125,7 +125,18 @@ def _jacobians(state: State, wanted: list[Node]) -> dict[Node, Matrix]:
 def _term(state: State, node: Node, which: int, jacobian: Matrix) -> Matrix:
     if node.name == "take":
         _require_room(node.size * jacobian.size / max(1, jacobian.shape[0]))
-        return jacobian[node.data.ravel()]
+        taken = jacobian[node.data.ravel()]
+        return (
+            taken.toarray() if sparse.issparse(taken) and np.prod(taken.shape) < _SMALL else taken
+        )
+    if (
+        node.name == "join"
+        and not sparse.issparse(jacobian)
+        and node.size * jacobian.shape[1] < _SMALL
+    ):
+        placed = np.zeros((node.size, jacobian.shape[1]))
+        placed[node.offsets[which] : node.offsets[which + 1]] = jacobian
+        return placed
     if isinstance(node.operation, Entrywise) and node.arguments[which].size == node.size:
         slopes = entry_slopes(state, node, which)
         if not slopes.ndim and slopes == 1:

@@ -14,6 +14,7 @@ from stationarity.objectives.network import Floats
 
 _MOST_TRIALS = 25  # points on one line
 _FLAT_ENOUGH = 0.1  # of the slope at the line's start
+_FIRST_GUESS = 1e3  # against negative curvature, the damping starts this far below a safe one
 _RISE, _FALL = 4.0, 5.0  # of the damping, after a step that was cut short and after a whole one
 
 
@@ -48,13 +49,12 @@ class Stepper:
             if step is not None and (length := float(np.linalg.norm(step))) <= self.longest:
                 return step
             self.is_indefinite |= step is None
-            growth = _RISE if step is None else max(_RISE, length / self.longest)
-            raised = max(self.damping, tether.strength, 1e-300) * growth
-            self.damping = (
-                max(raised, least / 1e3)
-                if step is None
-                else min(raised, max(least, _RISE * self.damping))
-            )
+            known = max(self.damping, tether.strength, 1e-300)
+            if step is None:
+                self.damping = max(_RISE * known, least / _FIRST_GUESS)
+            else:  # `least` keeps the step short enough if nothing curves downward
+                wanted = known * max(_RISE, length / self.longest)
+                self.damping = min(wanted, max(least, _RISE * self.damping))
         return None
 
     def descend(self, state: State, tether: Tether, heading: Floats) -> State:

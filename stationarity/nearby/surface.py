@@ -209,7 +209,7 @@ class State:
         return weights
 
     def next_surface(self, reach: float, slopes: dict[Node, Floats] | None = None) -> Surface:
-        """With this point's slopes as the guess. Nothing rests on a concave kink: it takes a side."""
+        """With this point's slopes as the guess. A concave kink holds nothing, so takes a side."""
         guesses = dict(slopes or {}) or {
             kink: smoothed.slopes for kink, smoothed in self.kinks.items()
         }
