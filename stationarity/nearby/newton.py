@@ -36,7 +36,8 @@ class Stepper:
     """Keeps the damping from one step to the next. No step is longer than `longest`."""
 
     def __init__(self, longest: float) -> None:
-        self.longest, self.damping, self.steps = longest, 0.0, 0
+        self.longest, self.steps = longest, 0
+        self.damping = 0.0
         self.is_indefinite = False
         """Whether the last heading needed its damping, against negative curvature."""
 
@@ -49,11 +50,11 @@ class Stepper:
             if step is not None and (length := float(np.linalg.norm(step))) <= self.longest:
                 return step
             self.is_indefinite |= step is None
-            known = max(self.damping, tether.strength, 1e-300)
+            known: float = max(self.damping, tether.strength, 1e-300)
             if step is None:
                 self.damping = max(_RISE * known, least / _FIRST_GUESS)
             else:  # `least` keeps the step short enough if nothing curves downward
-                wanted = known * max(_RISE, length / self.longest)
+                wanted: float = known * max(_RISE, length / self.longest)
                 self.damping = min(wanted, max(least, _RISE * self.damping))
         return None
 

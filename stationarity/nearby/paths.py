@@ -54,28 +54,33 @@ class Plan:
     steps: int
     tether: float
     """Its strength for each unit of reach."""
+    mooring: Tether | None = None
+    """One that stays, in its place. The path then ends on its kinks, but short of stationary."""
 
 
 def standing(state: State) -> Candidate:
     slopes = {kink: smoothed.slopes for kink, smoothed in state.kinks.items()}
-    return _candidate(state, state.point, slopes, state.pressures)
+    return candidate_at(state, state.point, slopes, state.pressures)
 
 
 def _after(state: State, step: Floats) -> Candidate:
     """Slopes taken at the new point would carry each kink's rounding, divided by its width."""
     changes, pressed = slope_changes(state, step)
     slopes = {kink: own.slopes + changes[kink] for kink, own in state.kinks.items()}
-    return _candidate(state, state.point + step, slopes, state.pressures + pressed)
+    return candidate_at(state, state.point + step, slopes, state.pressures + pressed)
 
 
-def _candidate(
+def candidate_at(
     state: State, point: Floats, slopes: dict[Node, Floats], pressures: Floats
 ) -> Candidate:
     surface, terrain = state.surface, state.surface.terrain
     kinks = {kink: own._replace(slopes=slopes[kink]) for kink, own in state.kinks.items()}
     values = terrain.function.values(point)
     there = State(surface, point, values, kinks, pressures, float(values[terrain.function.output]))
-    changes = [np.abs(slopes[kink] - surface.guesses[kink]).max(initial=0) for kink in slopes]
+    changes = [
+        np.abs(slopes[kink] - surface.guesses[kink]).max(initial=0, where=there.weight(kink) != 0)
+        for kink in slopes
+    ]
     changes += [
         np.abs((pressures - surface.multipliers) * terrain.row_lengths).max(initial=0)
         / terrain.steepness
@@ -93,7 +98,7 @@ def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Ite
     terrain, stepper, point = surface.terrain, Stepper(delta), start
     finest, last_stages, narrowing = finest_reach(start, delta), 0, _NARROWING
     while stepper.steps < plan.steps and last_stages < _LAST_STAGES:
-        tether = Tether(point, plan.tether * surface.reach / _LOOSENING**last_stages)
+        tether = plan.mooring or Tether(point, plan.tether * surface.reach / _LOOSENING**last_stages)
         state, found, is_settled = _stage(surface.at(point), stepper, tether, delta)
         distance = np.linalg.norm(found.point - terrain.x)
         _LOG.debug(
