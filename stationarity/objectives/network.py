@@ -3,13 +3,16 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel.errors import InputError
 from stationarity.objectives.losses import Loss
+
+if TYPE_CHECKING:
+    from stationarity.objectives.deep import DeepNetwork
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -69,6 +72,8 @@ class Network:
     ----------
     W, U, b, c, leak
         Copies of the arguments, in doubles.
+    input_size, output_size : int
+        The numbers of features and of outputs.
 
     Raises
     ------
@@ -110,6 +115,16 @@ class Network:
     def __call__(self, X: object) -> Floats:
         levels = finite_array(X, "X", 2) @ self.W.T + (0 if self.b is None else self.b)
         return np.maximum(levels, self.leak * levels) @ self.U.T + (0 if self.c is None else self.c)
+
+    @property
+    def input_size(self) -> int:
+        """The number of features."""
+        return int(self.W.shape[1])
+
+    @property
+    def output_size(self) -> int:
+        """The number of outputs."""
+        return len(self.U)
 
     def arrays(self) -> dict[str, Floats]:
         """The weights by name, as `numpy.savez` takes them.
@@ -172,7 +187,11 @@ class Network:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """The weighted sum or mean of the losses, plus weight_decay / 2 times the squared norm."""
+    """The weighted sum or mean of the losses, plus penalties on the weights.
+
+    These are weight_decay / 2 times the sum of their squares, and l1_penalty times the sum of their
+    absolute values. Both cover the biases if `decay_biases` is true.
+    """
 
     X: Floats
     y: Floats
@@ -182,12 +201,15 @@ class Objective:
     weight_decay: float
     decay_biases: bool = False
     sample_weight: Floats | None = None
+    l1_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         if self.reduction not in ("mean", "sum"):
             raise InputError(f"the loss reduction must be mean or sum, not {self.reduction!r}")
         if not (math.isfinite(self.weight_decay) and self.weight_decay >= 0):
             raise InputError(f"the weight decay must be 0 or more, not {self.weight_decay}")
+        if not (math.isfinite(self.l1_penalty) and self.l1_penalty >= 0):
+            raise InputError(f"the L1 penalty must be 0 or more, not {self.l1_penalty}")
         if self.decay_biases not in (True, False):
             raise InputError(f"decay_biases must be true or false, not {self.decay_biases!r}")
         if not len(self.X) or len(self.X) != len(self.y):
@@ -202,19 +224,39 @@ class Objective:
     def weights(self) -> Floats:
         return np.ones(len(self.X)) if self.sample_weight is None else self.sample_weight
 
-    def require_fit(self, network: Network) -> None:
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the network's own kinks are the only ones."""
+        return self.loss.is_smooth and not self.l1_penalty
+
+    def require_fit(self, network: "Network | DeepNetwork") -> None:
+        inputs, outputs = sizes_of(network)
         for name, found, wanted, what in (
-            ("X", self.X.shape[1], network.W.shape[1], "inputs"),
-            ("y", self.y.shape[1], len(network.U), "outputs"),
+            ("X", self.X.shape[1], inputs, "inputs"),
+            ("y", self.y.shape[1], outputs, "outputs"),
         ):
             if found != wanted:
                 raise InputError(f"{name} has {found} columns, but the network has {wanted} {what}")
 
-    def __str__(self) -> str:
+    def described(self, weights: str = "|weights|^2") -> str:
+        """In words, with this name for the weights' squared norm."""
         weighted = "" if self.sample_weight is None else "weighted "
         loss = self.loss.described(self.y.shape[1])
         text = f"{weighted}{self.reduction} over {len(self.X)} samples of {loss}"
+        if self.l1_penalty:
+            norms = "|weights|_1" + (" + |biases|_1" if self.decay_biases else "")
+            text = f"{text}, + {self.l1_penalty!r} ({norms})"
         if not self.weight_decay:
             return f"{text}, without weight decay"
-        norms = "|W|^2 + |U|^2" + (" + |biases|^2" if self.decay_biases else "")
+        norms = weights + (" + |biases|^2" if self.decay_biases else "")
         return f"{text}, + {self.weight_decay!r}/2 ({norms})"
+
+    def __str__(self) -> str:
+        return self.described("|W|^2 + |U|^2")
+
+
+def sizes_of(network: "Network | DeepNetwork") -> tuple[int, int]:
+    """The numbers of inputs and of outputs."""
+    if isinstance(network, Network):
+        return network.W.shape[1], len(network.U)
+    return network.input_size, network.output_size
