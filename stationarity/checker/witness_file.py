@@ -66,6 +66,8 @@ class Witness:
 
 def save_witness(witness: Witness, path: PathLike) -> None:
     objective = witness.objective
+    if not objective.is_smooth:
+        raise InputError("a two-layer witness needs a smooth loss and no L1 penalty")
     header = {
         "format": FORMAT,
         "version": VERSION,

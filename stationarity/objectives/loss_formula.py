@@ -19,12 +19,13 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import Q, brief
 from stationarity.expressions.node import Node, ancestry
 from stationarity.expressions.operands import constant
-from stationarity.expressions.operations import Array, Power, Smooth
+from stationarity.expressions.operations import Array, Kink, Power, Smooth
 
 _LONGEST = 2000  # characters
 _SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative
 _LEAST_EXPONENT = -5000  # of a decimal that is written out as a fraction
 _FUNCTIONS = ("exp", "log", "log1p", "sqrt", "tanh", "cosh", "sinh", "sin", "cos", "softplus")
+_KINKS = ("abs", "relu")
 _PARTIAL = ("log", "log1p", "sqrt", "divide")
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 
@@ -52,7 +53,7 @@ _IN_FLINT = {
 
 
 class Formula:
-    """Arithmetic and smooth functions of `out` and `y`. The text is parsed, never run.
+    """Arithmetic, smooth functions and kinks of `out` and `y`. The text is parsed, never run.
 
     A decimal stands for exactly what it spells, unless `exact` is false; then it is the nearest
     double, as in witnesses of version 1.
@@ -97,6 +98,12 @@ class Formula:
             if isinstance(node, ast.Constant) and isinstance(node.value, float)
         )
 
+    @property
+    def is_smooth(self) -> bool:
+        return not any(
+            isinstance(node.operation, Kink) or node.name == "abs_power" for node in self._nodes
+        )
+
     def node(self, out: Node, y: Node) -> Node:
         """The formula of these nodes, entry by entry. Nothing is simplified away."""
 
@@ -110,8 +117,18 @@ class Formula:
                     return _decimal(self._spelled(part))
                 case ast.UnaryOp(ast.USub(), operand):
                     return Node("negative", walk(operand))
-                case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+                case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS + _KINKS:
                     return Node(name, walk(argument))
+                case ast.Call(ast.Name("maximum" | "minimum" as name), [first, second], []):
+                    return _extreme(name, walk(first), walk(second))
+                case ast.BinOp(
+                    ast.Call(ast.Name("abs" | "relu")) as base,
+                    ast.Pow(),
+                    ast.Constant(int() | float()) as exponent,
+                ) if 1 < self._spelled(exponent) <= _SMALL_POWERS[-1]:
+                    kink, p = walk(base), Q(*self._spelled(exponent).as_integer_ratio())
+                    inner = kink.arguments[0] if kink.name == "abs" else kink
+                    return Node("abs_power", inner, data=np.array(p, object))
                 case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n) as exponent) if (
                     self._spelled(exponent) in _SMALL_POWERS
                 ):
@@ -124,13 +141,16 @@ class Formula:
                     return Node(_ARITHMETIC[type(operation)], walk(left), walk(right))
             raise ValueError(
                 f"{brief(ast.unparse(part))} is not out, y, a number, + - * / **, "
-                f"or one of the smooth functions {', '.join(_FUNCTIONS)}"
+                f"one of the smooth functions {', '.join(_FUNCTIONS)}, "
+                "or abs(a), relu(a), maximum(a, b) or minimum(a, b)"
             )
 
         return walk(self._tree)
 
     def derivative(self, order: int, out: Array, y: Array) -> Array:
         """The value, or the first or second derivative in `out`, by the chain rule forwards."""
+        if order and not self.is_smooth:
+            raise InputError(f"the loss {brief(self.text)} has kinks, and so no derivative")
         zero, one = _like(out, 0.0), _like(out, 1.0)
         values, firsts, seconds = {self._out: out, self._y: y}, {self._out: one}, {self._out: zero}
         special = _IN_FLINT if _is_in_flint(out) else {}
@@ -164,6 +184,12 @@ class Formula:
                 if node is last or node.name in _PARTIAL:
                     result = np.where(_is_finite(values[node]), result, _like(out, math.nan))
         return np.broadcast_to(result, out.shape)
+
+
+def _extreme(name: str, first: Node, second: Node) -> Node:
+    """By a relu, which works entry by entry whatever the shapes."""
+    excess = Node("relu", Node("subtract", first, second))
+    return Node("add", second, excess) if name == "maximum" else Node("subtract", first, excess)
 
 
 def _power(base: Node, exponent: Node) -> Node:
@@ -206,7 +232,7 @@ def traced(function: Callable[..., object]) -> str:
     except (TypeError, AttributeError) as error:
         raise InputError(
             "a loss function takes (out, y) and works entry by entry, with arithmetic and "
-            f"NumPy's smooth functions ({error})"
+            f"NumPy's smooth functions, abs, maximum and minimum ({error})"
         ) from None
 
 
@@ -239,6 +265,10 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
             "power": "({}**{})",
             "negative": "(-{})",
             "square": "({}**2)",
+            "absolute": "abs({})",
+            "fabs": "abs({})",
+            "maximum": "maximum({}, {})",
+            "minimum": "minimum({}, {})",
             "logaddexp": "({0} + softplus({1} - {0}))",
         }
         if method != "__call__" or ufunc.__name__ not in templates:

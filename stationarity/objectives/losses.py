@@ -1,10 +1,13 @@
-"""Smooth losses, evaluated in doubles for the search and in balls for the proof."""
+"""Losses as expressions. Smooth ones also have derivatives, in doubles and in balls."""
+
+import math
 
 import numpy as np
 
 from solvers.kernel.balls import Balls
 from solvers.kernel.errors import InputError
-from stationarity.expressions.expression import Expression
+from solvers.kernel.rational import brief
+from stationarity.expressions.expression import Expression, relu
 from stationarity.expressions.node import Node
 from stationarity.expressions.operands import lift
 from stationarity.expressions.operations import Array
@@ -32,6 +35,10 @@ class Loss:
     @property
     def has_rounded_constants(self) -> bool:
         return self._formula.has_rounded_constants
+
+    @property
+    def is_smooth(self) -> bool:
+        return self._formula.is_smooth
 
     def combined(self, *, averaged: bool) -> "Loss":
         return Loss(self.name, self.formula, averaged=averaged, exact=self._formula.exact)
@@ -68,19 +75,40 @@ class Loss:
         return text
 
 
-class _Softmax(Loss):
-    is_averaged = has_rounded_constants = False
+class _OfClasses(Loss):
+    """One value for all outputs together, with a row of indicators as its target."""
 
-    def __init__(self) -> None:
-        self.name = "softmax"
+    is_averaged = has_rounded_constants = False
 
     def combined(self, *, averaged: bool) -> Loss:
         if averaged:
-            raise InputError("the softmax loss is not averaged over outputs")
+            raise InputError(f"the {self.name} loss is not averaged over outputs")
         return self
 
     def described(self, outputs: int) -> str:
         return str(self)
+
+
+class _MultiMargin(_OfClasses):
+    is_smooth = False
+
+    def __init__(self) -> None:
+        self.name = "multi_margin"
+
+    def expression(self, out: Expression, y: object) -> Expression:
+        targets = _targets(out, y)
+        shortfalls = relu(1 + out - (targets * out).sum(axis=1)[:, None])
+        return ((1 - targets) * shortfalls).mean(axis=1)
+
+    def __str__(self) -> str:
+        return "multi_margin loss, the other classes' relu(1 + out - out[y]) over the class count"
+
+
+class _Softmax(_OfClasses):
+    is_smooth = True
+
+    def __init__(self) -> None:
+        self.name = "softmax"
 
     def _shares(self, out: Array) -> Array:
         # Any shift gives the same shares, so a rounded one is as rigorous as an exact one.
@@ -115,11 +143,32 @@ def _targets(out: Expression, y: object) -> Expression:
     return targets
 
 
+def _huber(kind: str, threshold: str = "1") -> Loss:
+    """Each kink is squared, so its adjoint vanishes on it, and none lies at out = y."""
+    try:
+        size = float(threshold)
+    except ValueError:
+        size = math.nan
+    if not 0 < size < math.inf:
+        raise InputError(
+            f"the {kind} loss takes a threshold above 0, as in {kind}:0.5, not {brief(threshold)}"
+        )
+    d = repr(size).removesuffix(".0")
+    formula = f"((out - y)**2 - relu(out - y - {d})**2 - relu(y - out - {d})**2) / 2"
+    formula += f" / {d}" if kind == "smooth_l1" else ""
+    return Loss(kind if size == 1 else f"{kind}:{d}", formula, averaged=True)
+
+
+_WITH_THRESHOLD = ("huber", "smooth_l1")
 LOSSES = {
     "squared": Loss("squared", "(out - y)**2 / 2"),
     "mse": Loss("mse", "(out - y)**2", averaged=True),
     "logistic": Loss("logistic", "softplus(out) - y * out"),
     "softmax": _Softmax(),
+    "l1": Loss("l1", "abs(out - y)", averaged=True),
+    **{kind: _huber(kind) for kind in _WITH_THRESHOLD},
+    "hinge": Loss("hinge", "relu(1 - y * out)"),
+    "multi_margin": _MultiMargin(),
 }
 CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 
@@ -127,6 +176,8 @@ CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5
 def loss_from(description: object, *, exact: bool = True) -> Loss:
     """A loss from its name, a formula in `out` and `y`, or a function of (out, y)."""
     text = traced(description) if callable(description) else description
+    if isinstance(text, str) and text.partition(":")[0] in _WITH_THRESHOLD:
+        return _huber(*text.split(":", 1))
     if not isinstance(text, str) or (text not in LOSSES and "out" not in text):
         raise InputError(
             f"unknown loss {text!r}; use {', '.join(LOSSES)}, or a formula in out and y "
