@@ -9,8 +9,9 @@ import numpy as np
 from solvers.kernel.balls import Balls, scatter
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node, ancestry
-from stationarity.nearby.matrices import TooLarge, scaled, springs
+from stationarity.nearby.matrices import scaled, springs
 from stationarity.nearby.surface import State, Surface
+from stationarity.nearby.sweeps import TooLarge
 from stationarity.nearby.systems import Ridge
 from stationarity.objectives.network import Floats
 

@@ -10,9 +10,10 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, minres, splu
 
-from stationarity.nearby.matrices import Matrix, TooLarge, hessian, scaled, springs
+from stationarity.nearby.matrices import hessian, scaled, springs
 from stationarity.nearby.products import hessian_times
 from stationarity.nearby.surface import State
+from stationarity.nearby.sweeps import Matrix, TooLarge
 from stationarity.objectives.network import Floats
 
 _FACTORED = 1500  # variables, up to which the Hessian is formed
