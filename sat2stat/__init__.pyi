@@ -35,6 +35,7 @@ from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError
 from stationarity.checker import Check as Check
 from stationarity.checker.certificate import Certificate as Certificate
+from stationarity.checker.deep_witness import DeepWitness as DeepWitness
 from stationarity.checker.near.evidence import NearWitness as NearWitness
 from stationarity.checker.witness_file import Witness as Witness
 from stationarity.expressions.expression import Expression as Expression

@@ -2,13 +2,14 @@
 
 import os
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from solvers.kernel.watchdog import within_memory
-from stationarity.checker import Check, certificate_file, check
+from stationarity.checker import Check, certificate_file, check, deep_witness_file
 from stationarity.checker.certificate import Certificate
+from stationarity.checker.deep_witness import DeepWitness
 from stationarity.checker.near import evidence_file
 from stationarity.checker.near.evidence import NearWitness
 from stationarity.checker.witness_file import Witness, load_witness, save_witness
@@ -18,11 +19,13 @@ from stationarity.io.archive import is_archive, read_arrays
 from stationarity.io.files import PathLike
 from stationarity.problems.problem_file import as_problem
 
+Evidence: TypeAlias = Certificate | Witness | DeepWitness | NearWitness
+
 
 @within_memory
 def check_certificate(
     problem: Any,
-    certificate: Certificate | Witness | NearWitness | PathLike,
+    certificate: Evidence | PathLike,
     X: Any = None,
     y: Any = None,
     *,
@@ -32,6 +35,7 @@ def check_certificate(
     decay_biases: bool = False,
     sample_weight: Any = None,
     leak: float | None = None,
+    l1_penalty: float | None = None,
     x: Any = None,
     bounds: Any = None,
     constraints: Any = None,
@@ -51,8 +55,9 @@ def check_certificate(
         The evidence, or its file.
     X, y : array_like, optional
         For a network's witness: the data that it must be about.
-    loss, loss_reduction, weight_decay, decay_biases, sample_weight, leak : optional
+    loss, loss_reduction, weight_decay, decay_biases, sample_weight, leak, l1_penalty : optional
         For a network's witness: the objective that it must be about, as in `certify_network`.
+        A `weight_decay` without `l1_penalty` says that there is no L1 penalty.
     x, bounds, constraints, args : optional
         For a witness of `certify`: the question that it must be about, as in `certify`.
         `constraints=[]` says that there are none. The reason spells out what is not stated.
@@ -89,6 +94,7 @@ def check_certificate(
         "decay_biases": decay_biases or None,
         "sample_weight": sample_weight,
         "leak": leak,
+        "l1_penalty": l1_penalty,
     }
     stated = {name: value for name, value in stated.items() if value is not None}
     question = {"x": x, "bounds": bounds, "constraints": constraints}
@@ -96,7 +102,7 @@ def check_certificate(
     question = {name: value for name, value in question.items() if value is not None}
     if not isinstance(evidence := _evidence(certificate), NearWitness) and question:
         raise InputError(f"only a witness of certify takes {', '.join(question)}")
-    if isinstance(evidence, Witness):
+    if isinstance(evidence, Witness | DeepWitness):
         from sat2stat.witnesses import check_network_witness  # it loads the model readers
 
         return check_network_witness(problem, evidence, **stated)
@@ -110,7 +116,7 @@ def check_certificate(
     return check(as_problem(problem), evidence)
 
 
-def load_certificate(path: PathLike) -> Certificate | Witness | NearWitness:
+def load_certificate(path: PathLike) -> Evidence:
     """Read a certificate or a witness. Whether it is valid is for `check_certificate` to say.
 
     Parameters
@@ -138,15 +144,18 @@ def load_certificate(path: PathLike) -> Certificate | Witness | NearWitness:
     """
     if not is_archive(path):
         return certificate_file.load_certificate(path)
-    if _format_of(path) not in (evidence_file.FORMAT, function_file.FORMAT):
-        return load_witness(path)
+    kind = _format_of(path)
     with located(path):
-        if header_of(arrays := read_arrays(path))["format"] == function_file.FORMAT:
+        if kind == function_file.FORMAT:
             raise InputError("is a function file, not a witness; the function comes first")
-        return evidence_file.near_witness_from(arrays)
+        if kind == evidence_file.FORMAT:
+            return evidence_file.near_witness_from(read_arrays(path))
+        if kind == deep_witness_file.FORMAT:
+            return deep_witness_file.deep_witness_from(read_arrays(path))
+    return load_witness(path)
 
 
-def save_certificate(certificate: Certificate | Witness | NearWitness, path: PathLike) -> None:
+def save_certificate(certificate: Evidence, path: PathLike) -> None:
     """Write a certificate as JSON, compressed if the name says so, or a witness as .npz.
 
     Parameters
@@ -177,8 +186,12 @@ def save_certificate(certificate: Certificate | Witness | NearWitness, path: Pat
         certificate_file.save_certificate(evidence, path)
     elif isinstance(evidence, NearWitness):
         evidence_file.save_near_witness(evidence, path)
-    else:
+    elif isinstance(evidence, DeepWitness):
+        deep_witness_file.save_deep_witness(evidence, path)
+    elif evidence.objective.is_smooth:
         save_witness(evidence, path)
+    else:
+        raise InputError("a two-layer witness needs a smooth loss and no L1 penalty")
 
 
 def refuse_near(*inputs: object) -> None:
@@ -190,6 +203,12 @@ def refuse_near(*inputs: object) -> None:
             raise InputError(
                 f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
                 "(check_certificate in Python), which also says in words what it proves"
+            )
+        if kind == deep_witness_file.FORMAT or isinstance(given, DeepWitness):
+            raise InputError(
+                f"{place}this network's witness is verified in ball arithmetic by "
+                "check-certificate (check_certificate in Python), which also says in words what "
+                "it proves"
             )
         is_script = path.rpartition(":")[0].lower().endswith(".py") and not os.path.exists(path)
         is_function = isinstance(given, function_file.StoredFunction | FunctionType)
@@ -210,8 +229,8 @@ def _format_of(path: PathLike) -> object:
         return None
 
 
-def _evidence(value: object) -> Certificate | Witness | NearWitness:
-    if not isinstance(value, Certificate | Witness | NearWitness):
+def _evidence(value: object) -> Evidence:
+    if not isinstance(value, Evidence):
         if getattr(value, "witness", None) is not None:
             raise InputError("expected a witness, found a result; pass its .witness")
         raise InputError(

@@ -1,4 +1,4 @@
-"""Certify trained two-layer networks, after training or during it."""
+"""Certify trained ReLU networks, after training or during it."""
 
 from typing import Any
 
@@ -20,6 +20,7 @@ def certify_network(
     decay_biases: bool = False,
     sample_weight: Any = None,
     leak: float | None = None,
+    l1_penalty: float = 0,
     delta: float = DEFAULT_DELTA,
     eps: float | None = None,
     notion: str = "clarke",
@@ -36,18 +37,21 @@ def certify_network(
     X, y : array_like, optional
         The training data, a row for each sample. A weights file may hold them instead.
     loss : str, function or torch loss, optional
-        "squared", "mse", "logistic", "softmax", or a formula or function of `out` and `y`. One of
-        torch's loss objects brings its own reduction.
+        "squared", "mse", "logistic", "softmax", "l1", "huber", "huber:0.5", "smooth_l1", "hinge",
+        "multi_margin", or a formula or function of `out` and `y`. One of torch's loss objects
+        brings its own reduction.
     loss_reduction : {"mean", "sum"}, optional
         How the samples' losses are combined.
     weight_decay : float, optional
         The objective adds this times half the squared norm of the weights.
     decay_biases : bool
-        Whether that norm covers the biases.
+        Whether that norm, and the L1 penalty, cover the biases.
     sample_weight : array_like, optional
         A weight of 0 or more for each sample.
     leak : float, optional
         The activation's slope below zero, for a file that stores none.
+    l1_penalty : float
+        The objective adds this times the sum of the weights' absolute values.
     delta : float
         How far from the weights to look, in the Euclidean norm.
     eps : float, optional
@@ -68,8 +72,8 @@ def certify_network(
     Raises
     ------
     InputError
-        If the model is no two-layer ReLU network, the data does not fit it, or the objective is
-        incomplete.
+        If the model has a step that is not supported, the data does not fit it, or the objective
+        is incomplete.
 
     References
     ----------
@@ -92,6 +96,7 @@ def certify_network(
         decay_biases=decay_biases,
         sample_weight=sample_weight,
         leak=leak,
+        l1_penalty=l1_penalty,
     )
     training = training_from(model, X, y, **options)
     return certify(

@@ -5,35 +5,35 @@ claim about the user's problem only if the two agree. So each part that the user
 model holds, must equal the witness's. The answer spells out the objective that was checked.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from sat2stat.loaders.criteria import criterion_from
 from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
-from sat2stat.loaders.training import samples_from, stored_from, targets_from
+from sat2stat.loaders.training import ObjectiveOptions, samples_from, stored_from, targets_from
 from solvers.kernel.errors import InputError
 from stationarity.checker import Check, Invalid, require
+from stationarity.checker.deep_witness import DeepWitness, check_deep_witness
 from stationarity.checker.witness import check_witness
 from stationarity.checker.witness_file import Witness
-from stationarity.objectives.losses import Loss
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.losses import Loss, loss_from
+from stationarity.objectives.network import Network, sizes_of
 
 
 def check_network_witness(
     model: Any,
-    witness: Witness,
+    witness: Witness | DeepWitness,
     X: Any = None,
     y: Any = None,
-    *,
-    loss: object = None,
-    loss_reduction: str | None = None,
-    weight_decay: float | None = None,
-    decay_biases: bool = False,
-    sample_weight: Any = None,
-    leak: float | None = None,
+    **options: Unpack[ObjectiveOptions],
 ) -> Check:
     """A witness stores its data and objective, but overrules nothing that is known without it."""
-    claimed, stored = witness.objective, stored_from(model, leak, X)
+    loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
+    weight_decay, l1_penalty = options.get("weight_decay"), options.get("l1_penalty")
+    decay_biases, sample_weight = options.get("decay_biases", False), options.get("sample_weight")
+    claimed, stored = witness.objective, stored_from(model, options.get("leak"), X)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if fitted is not None:
         loss = loss or fitted.loss
@@ -42,7 +42,7 @@ def check_network_witness(
             weight_decay = fitted.weight_decay(claimed.weights)
     stated, torch_loss, outputs = None, None, claimed.y.shape[1]
     if loss is not None:
-        if loss == "mse":  # how it combines outputs follows the reduction
+        if isinstance(loss, str) and loss_from(loss).is_averaged:  # if the samples are
             loss_reduction = loss_reduction or claimed.reduction
         stated, loss_reduction, torch_loss = criterion_from(stored, loss, loss_reduction)
     has_data = X is not None or y is not None or "X" in stored.data
@@ -51,7 +51,7 @@ def check_network_witness(
     try:
         if has_data:
             rows, labels, weights = samples_from(stored, fitted, X, y, sample_weight)
-            targets = targets_from(labels, claimed.loss.name, len(stored.network.U), [])
+            targets = targets_from(labels, claimed.loss.name, sizes_of(stored.network)[1], [])
             if torch_loss is not None and torch_loss.name == claimed.loss.name:
                 targets = torch_loss.targets(targets, labels, weights)
             same_data = np.array_equal(rows, claimed.X) and np.array_equal(targets, claimed.y)
@@ -67,9 +67,11 @@ def check_network_witness(
                 "loss", _combination(stated, outputs), _combination(claimed.loss, outputs)
             )
         _require_same("weight decay", weight_decay, claimed.weight_decay)
-        if decay_biases or weight_decay is not None:
+        if l1_penalty is not None or weight_decay is not None:
+            _require_same("L1 penalty", l1_penalty or 0.0, claimed.l1_penalty)
+        if decay_biases or weight_decay is not None or l1_penalty:
             _require_same("decay of biases", decay_biases, claimed.decay_biases)
-        outcome = check_witness(stored.network, witness)
+        outcome = _checked(stored.network, witness)
         require(outcome.valid, outcome.reason)
     except Invalid as error:
         return Check(False, str(error))
@@ -78,6 +80,15 @@ def check_network_witness(
         notes.append(f"out is the value before {stored.squash.name}")
     reason = outcome.reason if has_data else f"{outcome.reason}, on the witness's own data"
     return Check(True, "; ".join([reason, *notes]))
+
+
+def _checked(network: Network | DeepNetwork, witness: Witness | DeepWitness) -> Check:
+    if isinstance(witness, DeepWitness):
+        deep = DeepNetwork.of(network) if isinstance(network, Network) else network
+        return check_deep_witness(deep, witness)
+    if isinstance(network, Network):
+        return check_witness(network, witness)
+    return Check(False, "it is for another architecture, with one hidden layer")
 
 
 def _require_same(name: str, known: object, claimed: object) -> None:

@@ -64,7 +64,7 @@ def certify(
     batch = Batch(as_json)
     layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
     try:
-        with console.working_on(function):
+        with console.searching(function):
             asked = question_in(function, point, data, lower, upper, layout, console.warn)
             with located(function):
                 result = verdicts.certify(asked, eps=eps, delta=delta, timeout=timeout)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +14,7 @@ import typer
 from solvers.kernel.errors import InputError
 
 DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+_SEARCHES = ("stationarity.networks", "stationarity.nearby")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 Engine = Annotated[str, typer.Option(metavar="E", help="search, enumerate or milp.")]
@@ -120,6 +121,30 @@ def working_on(what: str) -> Iterator[Callable[[str], None]]:
     ) as progress:
         task = progress.add_task(printable(what), total=None)
         yield lambda text: progress.update(task, description=printable(text))
+
+
+class _Status(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__(logging.INFO)
+        self._show, self._process = show, os.getpid()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.process == self._process:  # a forked child may have copied a lock while held
+            self._show(record.getMessage())
+
+
+@contextmanager
+def searching(what: str) -> Iterator[None]:
+    """`working_on`, with the latest step of the search for a nearby stationary point."""
+    names = _SEARCHES if sys.stderr.isatty() else ()  # asked first, as the spinner redirects it
+    with working_on(what) as show, ExitStack() as undo:
+        status = _Status(lambda step: show(f"{what}: {step}"))
+        for logger in map(logging.getLogger, names):
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(logger.removeHandler, status)
+            logger.setLevel(logging.INFO)
+            logger.addHandler(status)
+        yield
 
 
 class _LogLine(logging.Handler):

@@ -20,7 +20,9 @@ def network(
     loss: Annotated[
         str,
         typer.Option(
-            metavar="L", help="squared, mse, logistic, softmax, or a formula in out and y."
+            metavar="L",
+            help="squared, mse, logistic, softmax, l1, huber[:T], smooth_l1[:T], hinge, "
+            "multi_margin, or a formula in out and y.",
         ),
     ],
     loss_reduction: Annotated[str, typer.Option(metavar="mean|sum", help="Over the samples.")],
@@ -32,6 +34,9 @@ def network(
     target: console.Target = None,
     sample_weight: console.SampleWeight = None,
     decay_biases: console.DecayBiases = False,
+    l1_penalty: Annotated[
+        float, typer.Option(metavar="MU", help="Adds MU times the weights' absolute values.")
+    ] = 0.0,
     leak: console.Leak = None,
     delta: Annotated[float, typer.Option(metavar="D", help="How far to look.")] = 0.03,
     eps: Annotated[
@@ -47,6 +52,10 @@ def network(
         float | None, typer.Option(metavar="S", help="Seconds for the search and the proof.")
     ] = None,
     witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
+    saddle_point: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="At a saddle, save weights with a lower loss (.npz)."),
+    ] = None,
     plot: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Plot epsilon against delta (.png, .pdf, .svg)."),
@@ -56,16 +65,15 @@ def network(
     drop: console.Drop = None,
     decimal: console.DecimalMark = None,
     as_json: console.Json = False,
+    verbose: console.Verbose = False,
 ) -> None:
-    """Certify that a trained two-layer ReLU network is near a stationary point."""
+    """Certify that a trained ReLU network is near a stationary point."""
+    from sat2stat.checking import save_certificate
     from sat2stat.loaders.training import stored_from
     from sat2stat.networks import certify_network
-    from stationarity.checker.witness_file import save_witness
+    from stationarity.io.archive import write_arrays
 
-    for output in filter(None, (witness, plot)):
-        console.require_output(output, model, data)
-    if witness and plot and os.path.realpath(witness) == os.path.realpath(plot):
-        raise InputError(f"{plot}: is named by both --witness and --plot")
+    _require_outputs({"witness": witness, "saddle-point": saddle_point, "plot": plot}, model, data)
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots
@@ -76,7 +84,7 @@ def network(
     try:
         stored = stored_from(model, leak)
         arrays = training_data(data, target, sample_weight, stored.inputs, layout)
-        with console.working_on(model), located(model if data is None else f"{model} with {data}"):
+        with console.searching(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(
                 stored,
                 **arrays,
@@ -84,6 +92,7 @@ def network(
                 loss_reduction=loss_reduction,
                 weight_decay=weight_decay,
                 decay_biases=decay_biases,
+                l1_penalty=l1_penalty,
                 delta=delta,
                 eps=eps,
                 notion=notion,
@@ -97,14 +106,27 @@ def network(
     for note in result.notes:
         console.warn(note)
     if witness is not None and result.witness is not None:
-        save_witness(result.witness, witness)
+        save_certificate(result.witness, witness)
     elif witness is not None:
         console.warn(f"nothing was verified, so {witness} was not written")
+    if saddle_point is not None and result.saddle_point is not None:
+        write_arrays(saddle_point, result.saddle_point)
+    elif saddle_point is not None:
+        console.warn(f"no saddle was found, so {saddle_point} was not written")
     if plot is not None:
         plots.save(plots.robustness_curve(result), plot)
     if not result.verified or (eps is not None and result.epsilon > eps):
         batch.note(console.UNDECIDED)
     batch.finish()
+
+
+def _require_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:
+    options: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path:
+            console.require_output(path, *inputs)
+            if (first := options.setdefault(os.path.realpath(path), option)) != option:
+                raise InputError(f"{path}: is named by both --{first} and --{option}")
 
 
 def training_data(

@@ -198,9 +198,11 @@ def check_certificate(
     ] = None,
     lower: Lower = None,
     upper: Upper = None,
+    l1_penalty: Annotated[float | None, typer.Option(metavar="MU", help=_MUST_MATCH)] = None,
 ) -> None:
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
+    from stationarity.checker.deep_witness import DeepWitness
     from stationarity.checker.near.evidence import NearWitness
     from stationarity.checker.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
@@ -219,8 +221,10 @@ def check_certificate(
             elif (point, lower, upper) != (None, None, None):
                 raise InputError("only a witness of certify takes --point, --lower and --upper")
             else:
-                features = evidence.near.W.shape[1] if isinstance(evidence, Witness) else None
-                if features is None:
+                features = None
+                if isinstance(evidence, Witness | DeepWitness):
+                    features = evidence.objective.X.shape[1]
+                else:
                     checking.refuse_near(problem)
                     subject = load_problem(problem, floats=floats)
                 arrays = training_data(data, target, sample_weight, features, layout)
@@ -233,6 +237,7 @@ def check_certificate(
                 weight_decay=weight_decay,
                 decay_biases=decay_biases,
                 leak=leak,
+                l1_penalty=l1_penalty,
             )
     except InputError as error:
         batch = Batch(as_json)

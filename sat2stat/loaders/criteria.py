@@ -6,7 +6,7 @@ from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_losses import TorchLoss
 from sat2stat.loaders.torch_module import is_torch_module
 from solvers.kernel.errors import InputError
-from stationarity.objectives.losses import Loss, loss_from
+from stationarity.objectives.losses import OF_CLASSES, Loss, loss_from
 
 
 def criterion_from(
@@ -21,9 +21,13 @@ def criterion_from(
                 f"the loss reduction is {reduction}, but the loss's own is {torch_loss.reduction}"
             )
         loss, reduction = torch_loss.name, torch_loss.reduction
-    chosen = _after_squash(stored, loss_from(loss))
+    chosen = _after_squash(stored, plain := loss_from(loss))
     # torch reduces over the outputs as it does over the samples.
-    if chosen.name != "softmax" and (torch_loss or loss == "mse") and reduction is not None:
+    if (
+        chosen.name not in OF_CLASSES
+        and (torch_loss or plain.is_averaged)
+        and reduction is not None
+    ):
         chosen = chosen.combined(averaged=reduction == "mean")
     return chosen, reduction, torch_loss
 
@@ -34,7 +38,7 @@ def _after_squash(stored: Stored, loss: Loss) -> Loss:
         return loss
     if loss.name == ("logistic" if squash.function == "sigmoid" else "softmax"):
         return loss
-    if squash.function != "sigmoid" or loss.name == "softmax":
+    if squash.function != "sigmoid" or loss.name in (*OF_CLASSES, "hinge"):
         raise InputError(
             f"the model ends in {squash.name}, which cannot be combined with the loss "
             f"{loss.name}; use the loss that includes it, or remove it"

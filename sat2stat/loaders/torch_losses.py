@@ -16,12 +16,17 @@ _NAMES = {
     "PoissonNLLLoss": "exp(out) - y * out",
     "CrossEntropyLoss": "softmax",
     "NLLLoss": "softmax",
+    "L1Loss": "l1",
+    "HuberLoss": "huber",
+    "SmoothL1Loss": "smooth_l1",
+    "MultiMarginLoss": "multi_margin",
 }
 # The last step that a model may have under each loss; any, if the loss is not listed.
 _ENDINGS: dict[str, list[str | None]] = {
     "BCELoss": ["sigmoid"],
     "NLLLoss": ["log_softmax"],
     "CrossEntropyLoss": [None, "log_softmax"],
+    "MultiMarginLoss": [None],
 }
 
 
@@ -50,13 +55,19 @@ class TorchLoss:
             ("pos_weight", getattr(criterion, "pos_weight", None) is not None),
             ("ignore_index", getattr(criterion, "ignore_index", -1) >= 0),
             ("log_input", not getattr(criterion, "log_input", True)),
+            ("p", getattr(criterion, "p", 1) != 1),
+            ("margin", getattr(criterion, "margin", 1) != 1),
         ):
             if is_set:
                 raise InputError(f"this {option} of {kind} is not supported")
-        is_plain_logistic = kind == "BCEWithLogitsLoss" and ending is None
-        return cls(
-            "logistic" if is_plain_logistic else _NAMES[kind], criterion.reduction, criterion
-        )
+        name = _NAMES[kind]
+        if kind == "BCEWithLogitsLoss" and ending is None:
+            name = "logistic"
+        elif kind == "HuberLoss":
+            name += f":{float(criterion.delta)!r}"
+        elif kind == "SmoothL1Loss":
+            name = f"{name}:{float(criterion.beta)!r}" if criterion.beta else "l1"
+        return cls(name, criterion.reduction, criterion)
 
     def targets(self, y: Floats, given: Any, weights: Floats | None) -> Floats:
         """Label smoothing and class weights, which the cross-entropy's targets can carry."""

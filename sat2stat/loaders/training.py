@@ -13,7 +13,10 @@ from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
 from sat2stat.loaders.weights import from_arrays, load_weights
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, Network, Objective, finite_array
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.network import Floats, Network, Objective, finite_array, sizes_of
+
+_WITH_LABELS = ("logistic", "softmax", "hinge", "multi_margin")
 
 
 class ObjectiveOptions(TypedDict, total=False):
@@ -25,11 +28,12 @@ class ObjectiveOptions(TypedDict, total=False):
     decay_biases: bool
     sample_weight: Any
     leak: float | None
+    l1_penalty: float | None
 
 
 @dataclass(frozen=True)
 class Training:
-    network: Network
+    network: Network | DeepNetwork
     objective: Objective
     notes: list[str]
 
@@ -43,7 +47,7 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
         stored = load_weights(model, leak)
     elif isinstance(model, Stored):
         stored = model
-    elif isinstance(model, Network):
+    elif isinstance(model, Network | DeepNetwork):
         stored = Stored(model)
     elif isinstance(model, Mapping):
         stored = from_arrays(model, leak)
@@ -56,8 +60,10 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
             "expected a weights file, a Network, a fitted scikit-learn MLP or a torch module, "
             f"not {type(model).__name__}"
         )
-    if leak not in (None, stored.network.leak):
-        raise InputError(f"leak is {leak}, but the model's own is {stored.network.leak}")
+    network = stored.network
+    own = [network.leak] if isinstance(network, Network) else network.leaks or [0.0]
+    if leak is not None and own != [leak]:
+        raise InputError(f"leak is {leak}, but the model's own is {', '.join(map(str, own[:4]))}")
     return stored
 
 
@@ -65,7 +71,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     """What the options leave unsaid comes from the model, if it is scikit-learn's."""
     loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
     weight_decay, decay_biases = options.get("weight_decay"), options.get("decay_biases", False)
-    sample_weight = options.get("sample_weight")
+    sample_weight, l1_penalty = options.get("sample_weight"), options.get("l1_penalty") or 0.0
     stored = stored_from(model, options.get("leak"), X)
     notes = list(stored.notes)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
@@ -85,12 +91,13 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             "weights do not say what they were trained on, so give the loss, the loss reduction "
             "(mean or sum) and the weight decay (0 for none)"
         )
-    if weight_decay and (folded := stored.in_weights or (decay_biases and stored.in_biases)):
+    penalty = "weight decay" if weight_decay else "the L1 penalty" if l1_penalty else None
+    if penalty and (folded := stored.in_weights or (decay_biases and stored.in_biases)):
         raise InputError(
             f"{folded[0]} stands between the stored weights and those of a plain linear layer, so "
-            "weight decay would penalise other numbers than in training; that is not supported"
+            f"{penalty} would penalise other numbers than in training; that is not supported"
         )
-    targets = targets_from(y, chosen.name, len(stored.network.U), notes)
+    targets = targets_from(y, chosen.name, sizes_of(stored.network)[1], notes)
     objective = Objective(
         X,
         targets if torch_loss is None else torch_loss.targets(targets, y, weights),
@@ -99,6 +106,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
         float(weight_decay),
         decay_biases,
         weights,
+        float(l1_penalty),
     )
     objective.require_fit(stored.network)
     return Training(stored.network, objective, notes)
@@ -128,21 +136,32 @@ def samples_from(
 
 
 def targets_from(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
-    """One column for each output. Class labels become indicators."""
-    is_numeric = hasattr(y, "detach") or loss not in ("logistic", "softmax")
+    """One column for each output. Class labels become indicators, or signs for the hinge."""
+    targets = _columns(y, loss, outputs, notes)
+    if loss != "hinge":
+        return targets
+    if not np.isin(targets, (0, 1)).all():
+        raise InputError("y: the hinge loss needs class labels, such as 0 and 1, or -1 and 1")
+    return 2 * targets - 1
+
+
+def _columns(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
+    is_numeric = hasattr(y, "detach") or loss not in _WITH_LABELS
     values = np.asarray(finite_array(y, "y") if is_numeric else y)
     if values.ndim not in (1, 2) or not values.size:
         raise InputError(
             f"y: expected one value or one row for each sample, not shape {values.shape}"
         )
     values = values.reshape(len(values), -1)
-    if loss not in ("logistic", "softmax"):
+    if loss not in _WITH_LABELS:
         return values
     if loss == "softmax" and outputs < 2:
         raise InputError("softmax needs two outputs or more; for a single logit use logistic")
+    if loss == "multi_margin" and outputs < 2:
+        raise InputError("multi_margin needs two outputs or more; for a single one use hinge")
     is_text = values.dtype.kind in "USO" and isinstance(values.flat[0], str | bytes)
     numbers = None if is_text else finite_array(values, "y")
-    if numbers is not None and numbers.shape[1] == outputs > 1 and numbers.min() == -1:
+    if numbers is not None and numbers.shape[1] == outputs and (outputs > 1 or loss == "hinge"):
         numbers = (numbers + 1) / 2 if (np.abs(numbers) == 1).all() else numbers
     if numbers is not None and numbers.shape[1] == outputs and (np.abs(numbers - 0.5) <= 0.5).all():
         return numbers

@@ -17,6 +17,8 @@ from stationarity.problems.notions import Notion
 
 FORMAT = "sat2stat-witness"
 VERSION = 2
+SETTINGS = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
+SETTINGS += ["loss_outputs", "loss_decimals"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +66,9 @@ class Witness:
     delta: float
 
 
-def save_witness(witness: Witness, path: PathLike) -> None:
-    objective = witness.objective
-    if not objective.is_smooth:
-        raise InputError("a two-layer witness needs a smooth loss and no L1 penalty")
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "notion": witness.notion,
-        "epsilon": witness.epsilon,
-        "delta": witness.delta,
+def settings_of(objective: Objective) -> dict[str, Any]:
+    """A header's `SETTINGS`."""
+    return {
         "loss": objective.loss.name,
         "loss_reduction": objective.reduction,
         "weight_decay": objective.weight_decay,
@@ -81,9 +76,31 @@ def save_witness(witness: Witness, path: PathLike) -> None:
         "loss_outputs": "mean" if objective.loss.is_averaged else "sum",
         "loss_decimals": "rounded" if objective.loss.has_rounded_constants else "exact",
     }
-    arrays = {"X": objective.X, "y": objective.y, "kinks": witness.kinks, "slopes": witness.slopes}
-    if objective.sample_weight is not None:
-        arrays["sample_weight"] = objective.sample_weight
+
+
+def data_of(objective: Objective) -> dict[str, Floats]:
+    weights = {} if objective.sample_weight is None else {"sample_weight": objective.sample_weight}
+    return {"X": objective.X, "y": objective.y, **weights}
+
+
+def objective_from(header: dict[str, Any], arrays: dict[str, Any]) -> Objective:
+    weights = arrays.get("sample_weight")
+    return Objective(
+        finite_array(arrays["X"], "X", 2),
+        finite_array(arrays["y"], "y", 2),
+        _loss(header),
+        header["loss_reduction"],
+        _number(header, "weight_decay"),
+        bool(_choice(header, "decay_biases", True, False)),
+        None if weights is None else finite_array(weights, "sample_weight", 1),
+        _number(header, "l1_penalty") if "l1_penalty" in header else 0.0,
+    )
+
+
+def save_witness(witness: Witness, path: PathLike) -> None:
+    claim = {"notion": witness.notion, "epsilon": witness.epsilon, "delta": witness.delta}
+    header = {"format": FORMAT, "version": VERSION, **claim, **settings_of(witness.objective)}
+    arrays = {**data_of(witness.objective), "kinks": witness.kinks, "slopes": witness.slopes}
     extras = {"leak": np.array(witness.near.leak), "header": np.array(json.dumps(header))}
     write_arrays(path, {**witness.near.arrays(), **arrays, **extras})
 
@@ -103,24 +120,11 @@ def load_witness(path: PathLike) -> Witness:
             outputs = "mean" if header.get("loss") == "mse" else "sum"
             header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
         claim = ["notion", "epsilon", "delta"]
-        settings = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
-        settings += ["loss_outputs", "loss_decimals"]
-        files.require_keys(header, ["format", "version", *claim, *settings])
+        files.require_keys(header, ["format", "version", *claim, *SETTINGS])
         required = ["header", "W", "U", "leak", "X", "y", "kinks", "slopes"]
         files.require_keys(arrays, required, ["b", "c", "sample_weight"])
-        epsilon, delta, decay = (
-            _number(header, key) for key in ("epsilon", "delta", "weight_decay")
-        )
-        weights = arrays.get("sample_weight")
-        objective = Objective(
-            finite_array(arrays["X"], "X", 2),
-            finite_array(arrays["y"], "y", 2),
-            _loss(header),
-            header["loss_reduction"],
-            decay,
-            bool(_choice(header, "decay_biases", True, False)),
-            None if weights is None else finite_array(weights, "sample_weight", 1),
-        )
+        epsilon, delta = _number(header, "epsilon"), _number(header, "delta")
+        objective = objective_from(header, arrays)
         leak = float(finite_array(arrays["leak"], "leak", 0))
         near = Network(arrays["W"], arrays["U"], arrays.get("b"), arrays.get("c"), leak)
         kinks, slopes = arrays["kinks"], finite_array(arrays["slopes"], "slopes", 1)

@@ -97,6 +97,8 @@ class _MultiMargin(_OfClasses):
 
     def expression(self, out: Expression, y: object) -> Expression:
         targets = _targets(out, y)
+        if not (np.isin(rows := np.asarray(y), (0, 1)).all() and (rows.sum(axis=1) == 1).all()):
+            raise InputError("y: the multi_margin loss needs one class for each sample")
         shortfalls = relu(1 + out - (targets * out).sum(axis=1)[:, None])
         return ((1 - targets) * shortfalls).mean(axis=1)
 
@@ -155,7 +157,7 @@ def _huber(kind: str, threshold: str = "1") -> Loss:
         )
     d = repr(size).removesuffix(".0")
     formula = f"((out - y)**2 - relu(out - y - {d})**2 - relu(y - out - {d})**2) / 2"
-    formula += f" / {d}" if kind == "smooth_l1" else ""
+    formula += f" / {d}" if kind == "smooth_l1" and size != 1 else ""
     return Loss(kind if size == 1 else f"{kind}:{d}", formula, averaged=True)
 
 
@@ -170,6 +172,7 @@ LOSSES = {
     "hinge": Loss("hinge", "relu(1 - y * out)"),
     "multi_margin": _MultiMargin(),
 }
+OF_CLASSES = [name for name, loss in LOSSES.items() if isinstance(loss, _OfClasses)]
 CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 
 
