@@ -1,0 +1,155 @@
+"""The function as it behaves along the kinks that hold a point.
+
+A kink that holds the point is replaced by its linear minorant, and all others stay sharp. Where the
+held kinks stay at zero this equals the function, so its curvature along them is the function's.
+It is a surface whose smoothing is very wide at the held kinks, and very narrow elsewhere.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from stationarity.expressions.node import Node
+from stationarity.nearby.matrices import Matrix, scaled, springs
+from stationarity.nearby.newton import slope_changes
+from stationarity.nearby.smoothing import ROUNDINGS
+from stationarity.nearby.surface import State, Surface, Terrain
+from stationarity.nearby.systems import Ridge
+from stationarity.objectives.network import Floats
+
+# Reaches, in shares of the point's scale.
+_ON_A_KINK = 1e-12
+_LINEAR = 1e8  # any wider, and rounding would tie the arms of a maximum
+_SHARP = 1e-100
+
+_BALANCINGS = 4  # Newton steps on the slopes, which multiply each other from layer to layer
+_FIRM = 10.0  # times the residual: a kink with less force to spare does not hold the point
+_SLIGHT = 1e-12  # of the largest force: rounding
+_CORRECTIONS = 2  # each gains a factor of about the step's length
+
+
+@dataclass(frozen=True, eq=False)
+class _Linearised(Surface):
+    held: dict[Node, Floats] = field(default_factory=dict)
+    """True or False for each entry of a kink's width. `reach` is the point's scale."""
+
+    @cached_property
+    def widths(self) -> dict[Node, Floats]:
+        return {
+            kink: self.reach * rates * np.where(self.held[kink], _LINEAR, _SHARP)
+            for kink, rates in self.terrain.rates.items()
+        }
+
+
+class Subspace:
+    """The moves that leave some rows, of length at most 1, unchanged."""
+
+    def __init__(self, rows: Matrix) -> None:
+        self.rows, self._is_wide = rows, rows.shape[0] < rows.shape[1]
+        tall = rows.T.tocsr() if self._is_wide else rows
+        self._inverse = Ridge(tall).solver(0) if rows.nnz else None
+
+    def shortest(self, changes: Floats) -> Floats:
+        """The shortest move that changes the rows by so much."""
+        if self._inverse is None:
+            return np.zeros(self.rows.shape[1])
+        if self._is_wide:
+            return np.asarray(self.rows.T @ self._inverse(changes))
+        return self._inverse(self.rows.T @ changes)
+
+    def project(self, move: Floats) -> Floats:
+        return move - self.shortest(self.rows @ move)
+
+
+class Lagrangian:
+    """At the terrain's point. Slopes that are not given are estimated."""
+
+    def __init__(
+        self, terrain: Terrain, slopes: Mapping[int, Floats], scale: float, spread: float
+    ) -> None:
+        self.terrain, self.point, self.scale = terrain, terrain.x, scale
+        balanced = _balanced(terrain, slopes, scale, max(_ON_A_KINK * scale, 4 * spread))
+        self.leftover = balanced.gradient
+        """The gradient that the slopes of all the kinks leave."""
+        self.state = _released(balanced)
+        held = springs(self.state)
+        lengths = np.sqrt((held.rows**2).sum(axis=1))
+        self._factors = np.divide(1, lengths, np.zeros(len(lengths)), where=lengths > 0)
+        self._selectors = held.selectors
+        self.along = Subspace(scaled(self._factors, held.rows))
+
+    def gradient(self, move: Floats) -> Floats:
+        return self.state.surface.at(self.point + move).gradient
+
+    def followed(self, move: Floats) -> Floats:
+        """The point after a move along the held kinks, put back on them where they curve."""
+        point = self.point + move
+        for _ in range(_CORRECTIONS if self.along.rows.nnz else 0):
+            offsets = self._levels(self.state.surface.at(point)) - self._levels(self.state)
+            point = point - self.along.shortest(self._factors * offsets)
+        return point
+
+    def _levels(self, state: State) -> Floats:
+        pairs = self._selectors.items()
+        return np.concatenate([own @ np.ravel(state.values[k.arguments[0]]) for k, own in pairs])
+
+
+def _balanced(terrain: Terrain, slopes: Mapping[int, Floats], scale: float, reach: float) -> State:
+    """With every kink within the reach held, by the slopes that leave the least gradient."""
+    narrow = terrain.surface(reach).at(terrain.x)
+    held, guesses, is_complete = {}, {}, True
+    for kink, position in terrain.function.kinks.items():
+        own = narrow.kinks[kink].slopes
+        held[kink] = _slack(kink, own) > 0
+        # A witness's slopes for a sort include the concave part, which a surface keeps apart.
+        is_given = position in slopes and kink.name != "sort"
+        guesses[kink] = np.where(held[kink], slopes[position], own) if is_given else own
+        is_complete &= is_given
+    surface = _Linearised(terrain, scale, guesses, narrow.surface.weights, np.zeros(0), held)
+    state = surface.at(terrain.x)
+    for _ in range(0 if is_complete else _BALANCINGS):
+        holding = springs(state)
+        rows = scaled(np.sqrt(holding.stiffness), holding.rows)
+        if not rows.nnz:
+            break
+        forces = Ridge(rows.T.tocsr()).least_squares(-state.gradient)
+        changes, _ = slope_changes(state, Ridge(rows).least_squares(forces))
+        guesses = {k: own.slopes + held[k] * changes[k] for k, own in state.kinks.items()}
+        before, state = state, replace(surface, guesses=guesses).at(terrain.x)
+        if not np.linalg.norm(state.gradient) < np.linalg.norm(before.gradient):
+            return before
+    return state
+
+
+def _slack(kink: Node, slopes: Floats) -> Floats:
+    """How far the slopes are from those of a single piece, for each entry of the width."""
+    if kink.name == "relu":
+        return np.asarray(np.minimum(slopes, 1 - slopes))
+    if kink.name == "abs":
+        return np.asarray(1 - np.abs(slopes))
+    if kink.name == "max":
+        return np.asarray(1 - slopes.max(axis=-1, keepdims=True))
+    if kink.name == "norm":
+        return np.asarray(1 - _SLIGHT - np.linalg.norm(slopes, axis=-1, keepdims=True))
+    return np.ones((*slopes.shape[:-1], 1))  # a sort's smoothing finds its own ties
+
+
+def _released(state: State) -> State:
+    """Without the kinks that exert next to no force, such as those of a dead neuron."""
+    surface, forces = state.surface, {}
+    assert isinstance(surface, _Linearised)
+    for kink, rates in surface.terrain.rates.items():
+        if kink.name != "sort":
+            slack = surface.held[kink] * _slack(kink, state.kinks[kink].slopes)
+            forces[kink] = np.abs(state.adjoint(kink)).reshape(slack.shape) * rates * slack
+    largest = max((force.max(initial=0) for force in forces.values()), default=0.0)
+    least = max(_FIRM * float(np.linalg.norm(state.gradient)), _SLIGHT * largest)
+    held, guesses = dict(surface.held), dict(surface.guesses)
+    for kink, force in forces.items():
+        held[kink], slopes = force > least, state.kinks[kink].slopes
+        # The piece that is nearest to the slopes.
+        side = ROUNDINGS[kink.name].side(slopes - 0.5 if kink.name == "relu" else slopes)
+        guesses[kink] = np.where(held[kink], slopes, side)
+    return replace(surface, guesses=guesses, held=held).at(state.point)
