@@ -1,31 +1,34 @@
 """The floating-point search near a trained network, which proposes witnesses.
 
 It measures the given weights, rounds them onto nearby kinks (also with the nearly dead neurons set
-to zero), and polishes the best roundings. Nothing here has to be right: a proposal counts only once
+to zero), and polishes. Nothing here has to be right: a proposal counts only once
 `certify.py` has had it proved, so a poor search can cost a certificate but cannot give a false one.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.watchdog import enforce
+from stationarity.networks.goal import Goal
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.neural_rounding import paper_candidates
+from stationarity.networks.outcome import sizes
 from stationarity.networks.polishing import polish
 from stationarity.networks.residual import Candidate, measure
 from stationarity.networks.rounding import roundings
+from stationarity.networks.settling import Fall, Settling
+from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Floats, Indices, Network, Objective
-from stationarity.problems.notions import Notion
 
 _DEAD = 1e-3  # neurons below this norm are also tried at zero
-_CONVERGED = 1e-12  # an epsilon that polishing cannot improve in doubles
-_ROOM_FOR_PROOF = 0.5  # the search stops at this share of eps, since balls give a larger bound
+_CONVERGED = 1e-12  # an epsilon that polishing can hardly improve in doubles
+_ROUNDING = 1e-15  # about the rounding error of a gradient, for each unit of sample weight
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Proposal:
     is_convex: bool
     method: str
     neuron_residuals: tuple[float, ...]
+    layer_residuals: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -48,24 +52,7 @@ class Findings:
     proposals: list[Proposal]
     """The unmoved point comes first."""
     is_complete: bool
-
-
-@dataclass(frozen=True)
-class Goal:
-    radius: float
-    notion: Notion
-    eps: float | None
-
-    def admits(self, found: Candidate | Proposal) -> bool:
-        is_usable = found.is_convex or self.notion == Notion.CLARKE
-        return is_usable and found.delta <= self.radius and math.isfinite(found.epsilon)
-
-    def is_met_by(self, found: Candidate) -> bool:
-        return (
-            self.eps is not None
-            and self.admits(found)
-            and found.epsilon < _ROOM_FOR_PROOF * self.eps
-        )
+    fall: Fall = field(default_factory=Fall)
 
 
 def search(
@@ -82,11 +69,19 @@ def search(
         found, is_complete = [unmoved], False
         del state
 
+        settlings: list[Settling] = []
+
+        def settling() -> Settling:
+            settlings.append(Settling(DeepNetwork.of(network), objective, goal.radius, deadline))
+            return settlings[0]
+
         def collect() -> None:
             if method == "paper":
                 candidates = paper_candidates(landscape, goal.radius, goal.notion, deadline)
             else:
-                candidates = _candidates(landscape, unmoved, goal, method == "polish", deadline)
+                candidates = _candidates(
+                    landscape, unmoved, goal, settling if method == "polish" else None, deadline
+                )
             for candidate in candidates:
                 found.append(candidate)
                 if goal.is_met_by(candidate):
@@ -97,17 +92,24 @@ def search(
                 enforce(collect, deadline)
                 is_complete = True
         kept = [unmoved, *filter(goal.admits, found[1:])]
-        return Findings(gradient_norm, [_proposal(landscape, c) for c in kept], is_complete)
+        proposals = [_proposal(landscape, c) for c in kept]
+        return Findings(
+            gradient_norm, proposals, is_complete, settlings[0].fall if settlings else Fall()
+        )
 
 
 def _candidates(
-    landscape: Landscape, unmoved: Candidate, goal: Goal, polishes: bool, deadline: Deadline
+    landscape: Landscape,
+    unmoved: Candidate,
+    goal: Goal,
+    settling: Callable[[], Settling] | None,
+    deadline: Deadline,
 ) -> Iterator[Candidate]:
-    starts, lowest = list[Candidate](), unmoved.epsilon
-    for point in _with_and_without_dead_neurons(landscape, goal.radius):
+    lowest = unmoved.epsilon
+    for rank, point in enumerate(_with_and_without_dead_neurons(landscape, goal.radius)):
         deadline.check()
         state = landscape.evaluate(point)
-        own = [measure(landscape, state, "snapping") if starts else unmoved]
+        own = [measure(landscape, state, "snapping") if rank else unmoved]
         yield own[0]
         left = math.sqrt(max(0, goal.radius**2 - own[0].delta ** 2))
         with suppress(np.linalg.LinAlgError):
@@ -115,17 +117,16 @@ def _candidates(
                 own.append(candidate)
                 yield candidate
         lowest = min([lowest, *(c.epsilon for c in own if goal.admits(c))])
-        starts.append(min(own, key=lambda c: (c.delta > goal.radius, c.epsilon)))
-    if not polishes:
+    if settling is None or lowest <= _CONVERGED:
         return
-    for start in reversed(starts):
-        if lowest <= _CONVERGED:
-            return
-        with suppress(np.linalg.LinAlgError):
-            for candidate in polish(landscape, start, goal.radius, deadline):
-                if goal.admits(candidate):
-                    lowest = min(lowest, candidate.epsilon)
-                yield candidate
+    unit = landscape.weights.sum()
+    for candidate in polish(landscape, settling(), unmoved.epsilon):
+        yield candidate
+        if goal.admits(candidate):
+            is_stalled = lowest / 2 < candidate.epsilon and lowest <= _CONVERGED * unit
+            lowest = min(lowest, candidate.epsilon)
+            if is_stalled or lowest <= _ROUNDING * unit:
+                return
 
 
 def _with_and_without_dead_neurons(landscape: Landscape, radius: float) -> Iterator[Floats]:
@@ -153,4 +154,5 @@ def _proposal(landscape: Landscape, candidate: Candidate) -> Proposal:
         candidate.is_convex,
         candidate.method,
         tuple(np.sqrt((inner**2).sum(axis=1) + (outer**2).sum(axis=0)).tolist()),
+        sizes(landscape.network_at(np.nan_to_num(candidate.residual)).arrays()),
     )

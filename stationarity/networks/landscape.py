@@ -54,8 +54,7 @@ class Landscape:
         self.bend = 1 - network.leak
         weights = objective.weights
         self.weights = weights / weights.sum() if objective.reduction == "mean" else weights
-        bias = np.zeros(0) if network.c is None else network.c
-        self.start = np.concatenate([network.inner().ravel(), network.U.ravel(), bias])
+        self.start = self.point_of(network)
         self.decay = np.full(len(self.start), objective.weight_decay)
         if not objective.decay_biases:
             inner, _, outer_bias = self.split(self.decay)
@@ -67,6 +66,10 @@ class Landscape:
         second = first + self.network.U.size
         inner, outer = point[:first], point[first:second]
         return inner.reshape(self.neurons, -1), outer.reshape(-1, self.neurons), point[second:]
+
+    def point_of(self, network: Network) -> Floats:
+        bias = np.zeros(0) if network.c is None else network.c
+        return np.concatenate([network.inner().ravel(), network.U.ravel(), bias])
 
     def network_at(self, point: Floats) -> Network:
         inner, outer, bias = self.split(point)
@@ -91,7 +94,7 @@ class Landscape:
         hidden = levels * slopes
         out = hidden @ outer.T + (bias if len(bias) else 0)
         by_sample = self.objective.loss.slope(self._by_sample(out), self.objective.y)
-        errors = self._by_row(by_sample * self.weights[:, None])
+        errors = self.by_row(by_sample * self.weights[:, None])
         pulls = errors @ outer
         gradient = self.joined(
             (pulls * slopes).T @ self.rows, errors.T @ hidden, errors.sum(axis=0)
@@ -103,15 +106,6 @@ class Landscape:
         return np.concatenate(
             [inner.ravel(), outer.ravel(), [] if self.network.c is None else bias]
         )
-
-    def value(self, state: Pass) -> float:
-        losses = self.objective.loss.value(self._by_sample(state.out), self.objective.y)
-        return float(self.weights @ losses + self.decay @ state.point**2 / 2)
-
-    def curvature(self, state: Pass) -> Floats:
-        """For each row, the loss's Hessian in the outputs."""
-        by_sample = self.objective.loss.curvature(self._by_sample(state.out), self.objective.y)
-        return self._by_row(by_sample * self.weights[:, None, None])
 
     def touched(self, state: Pass) -> Kinks:
         """The state's kinks, and every other row that rounding cannot tell from one."""
@@ -141,7 +135,7 @@ class Landscape:
     def _by_sample(self, values: Floats) -> Floats:
         return values if self._row_of is None else values[self._row_of]
 
-    def _by_row(self, values: Floats) -> Floats:
+    def by_row(self, values: Floats) -> Floats:
         if self._row_of is None:
             return values
         totals = np.zeros((len(self.rows), *values.shape[1:]))

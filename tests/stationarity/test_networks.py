@@ -20,7 +20,7 @@ from sat2stat.loaders.training import training_from
 from sat2stat.suites.functions import planted_network
 from solvers.kernel.balls import Balls
 from stationarity.checker.witness import check_witness
-from stationarity.networks import polishing
+from stationarity.nearby import systems
 from stationarity.networks.landscape import Landscape
 from stationarity.objectives.losses import loss_from
 from tests.support import ROOT, reference_cases, run
@@ -78,7 +78,7 @@ def test_public_networks(public_data, name, loss, bound):
     ],
 )
 def test_trained_networks_are_certified(options, dense_limit, monkeypatch):
-    monkeypatch.setattr(polishing, "DENSE_PARAMETERS", dense_limit)
+    monkeypatch.setattr(systems, "_FACTORED", dense_limit)
     network, arguments = trained(**options)
     result = sat2stat.certify_network(network, **arguments, delta=0.2)
     assert result.verified

@@ -1,0 +1,170 @@
+"""Lead a trained network to rest on its kinks, by the search that `certify` uses.
+
+A path is followed in each of the simpler networks nearby, until one ends at a stationary point. If
+none does, the most promising one is moored where it stands. It then ends on its kinks, where the
+slope can be proved, though it is not zero.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.kernel.deadline import Deadline, OutOfTime
+from stationarity.expressions.constraints import UNCONSTRAINED
+from stationarity.nearby.newton import Tether
+from stationarity.nearby.paths import (
+    Candidate,
+    Plan,
+    candidate_at,
+    descending,
+    finest_reach,
+    standing,
+)
+from stationarity.nearby.surface import Surface, Terrain
+from stationarity.networks.simplifying import Subspace, subspaces
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.network import Floats, Objective
+from stationarity.objectives.training_loss import training_loss
+
+_LOG = logging.getLogger(__name__)
+
+_FIRST_REACH, _WIDEST_REACH = 1e-4, 3e-3  # of the largest weight: about the spacing of the kinks
+_FIRST_SHARE, _WIDEST_SHARE = 1e-2, 1e-1  # of the radius, if that is less
+_STEPS = 120  # on one path
+_SMALL = 1000  # parameters, up to which many paths are affordable
+_PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
+_STEEP = 0.02  # of the gradient norm: a mean slope to the radius that shows training is not over
+_EXPLORING = 0.7  # of the time; the rest is kept for mooring
+_AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
+_MOORED_WITHIN = 0.7  # of the radius
+_MOORINGS = (1.0, 8.0, 64.0)  # times the strength that would just hold the residual
+_ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
+
+
+class _Place(NamedTuple):
+    subspace: Subspace
+    candidate: Candidate
+    distance: float
+
+
+class Fall(NamedTuple):
+    """What the search saw of the loss, in floating point."""
+
+    drop: float = 0.0
+    """The most that it fell within the radius."""
+    goes_on: bool = False
+    """Whether a path went on downhill beyond it."""
+
+
+class Settling:
+    def __init__(
+        self, network: DeepNetwork, objective: Objective, radius: float, deadline: Deadline
+    ) -> None:
+        self.function = function = training_loss(network, objective)
+        self.x = x = network.parameters()
+        self.unit = unit = float(objective.weights.sum()) if objective.reduction == "sum" else 1.0
+        """The total weight of the samples, with which the loss and its slopes scale."""
+        self.radius, self._layers, self._deadline = radius, network.hidden_layers(), deadline
+        size = float(np.abs(x).max()) or 1.0
+        finest = finest_reach(x, radius)
+        self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
+        widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
+        self._plan = Plan(widest, _STEPS, unit / size)
+        self._value = float(function(x))
+        self._promising: _Place | None = None
+        self.fall = Fall()
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.function, UNCONSTRAINED, self.x, self._reach, self._deadline)
+
+    def is_on_kinks(self, candidate: Candidate) -> bool:
+        return candidate.gap <= max(
+            _ON_KINKS * candidate.residual / self.unit, 2 * finest_reach(self.x, self.radius)
+        )
+
+    def candidates(self, gradient_norm: float) -> Iterator[Candidate]:
+        """The end of each stage within the radius. The caller stops when it has enough."""
+        if not self.radius:
+            return
+        exploring = Deadline(max(self._deadline.remaining() * _EXPLORING, 1e-9))
+        count = _PATHS_IF_SMALL if len(self.x) <= _SMALL else _PATHS_IF_LARGE
+        with suppress(OutOfTime):
+            for subspace in subspaces(self.x, self._layers, self.radius)[:count]:
+                _LOG.info("descending with %s", subspace)
+                start = subspace.coordinates(self.x)
+                function = subspace.restricted(self.function)
+                terrain = Terrain(function, UNCONSTRAINED, start, self._reach, exploring)
+                yield from self._follow(subspace, terrain.surface(self._reach), start, self._plan)
+                if self.fall.goes_on and self.fall.drop > _STEEP * gradient_norm * self.radius:
+                    break
+        self._deadline.check()
+        yield from self._moored()
+
+    def _moored(self) -> Iterator[Candidate]:
+        if self._promising is None:
+            whole = Subspace(np.arange(len(self.x)), np.ones(len(self.x)))
+            state = self.terrain.surface(self._reach).at(self.x)
+            self._promising = _Place(whole, standing(state), 0.0)
+        subspace, candidate, distance = self._promising
+        if candidate.residual <= _AT_REST * self.unit:
+            return
+        surface = candidate.state.surface
+        surface.terrain.deadline = self._deadline
+        for factor in _MOORINGS:
+            _LOG.info("settling on the kinks at a slope near %.1e", candidate.residual)
+            mooring = Tether(
+                candidate.point, factor * candidate.residual / (self.radius - distance)
+            )
+            plan = replace(self._plan, mooring=mooring)
+            for found in self._follow(subspace, surface, candidate.point, plan):
+                yield found
+                if self.is_on_kinks(found):
+                    return
+
+    def _follow(
+        self, subspace: Subspace, surface: Surface, start: Floats, plan: Plan
+    ) -> Iterator[Candidate]:
+        least = np.inf
+        with suppress(np.linalg.LinAlgError):
+            for candidate in descending(surface, start, self.radius / 2, plan):
+                distance = float(np.linalg.norm(subspace.point(candidate.point) - self.x))
+                _LOG.info("slope %.1e at distance %.1e", candidate.residual, distance)
+                self._observe(_Place(subspace, candidate, distance))
+                if not distance < self.radius:
+                    return
+                yield self._lifted(subspace, candidate)
+                is_stalled = least / 2 < candidate.residual < _AT_REST * self.unit
+                if is_stalled and self.is_on_kinks(candidate):
+                    return
+                least = min(least, candidate.residual)
+
+    def _observe(self, place: _Place) -> None:
+        subspace, candidate, distance = place
+        value, goes_on = candidate.state.value, self.fall.goes_on
+        if distance >= self.radius:
+            goes_on |= value < self._value
+            towards = (subspace.point(candidate.point) - self.x) * self.radius / distance
+            value = float(self.function(self.x + towards))
+        self.fall = Fall(max(self.fall.drop, self._value - value), goes_on)
+        if distance < _MOORED_WITHIN * self.radius:
+            places = [place] if self._promising is None else [self._promising, place]
+            self._promising = min(places, key=lambda own: own.candidate.residual)
+
+    def _lifted(self, subspace: Subspace, candidate: Candidate) -> Candidate:
+        """In all parameters. The kinks of a dead neuron hold nothing, and get no slope."""
+        own, point = candidate.state, subspace.point(candidate.point)
+        slopes = {}
+        for kink, twin in zip(self.function.kinks, candidate.slopes, strict=True):
+            is_idle = (own.weight(twin) == 0) & (kink.name == "relu")
+            slopes[kink] = np.where(
+                is_idle, own.values[twin.arguments[0]] > 0, candidate.slopes[twin]
+            )
+        surface = Surface(self.terrain, own.surface.reach, slopes, {}, np.zeros(0))
+        lifted = candidate_at(surface.at(point), point, slopes, np.zeros(0))
+        return replace(lifted, gap=candidate.gap)
