@@ -23,10 +23,10 @@ _EXHAUSTED = 1e-8  # of a product: a remainder this small adds nothing to the La
 _PRODUCTS = 30, 200  # fewest and most, as are the next two
 _STARTS = 1, 8
 _TURNS = 20  # on the sphere, from one start
-_CELLS = 12_000_000  # entries of nodes that each search may evaluate: about a tenth of a second
+_CELLS = 9_000_000  # entries of nodes that each search may evaluate: about a tenth of a second
 _CELLS_OF_A_CALL = 1500  # what a node costs, however small
 
-_DEAD, _SPHERE = 1e-6, 1e-4  # in shares of the point's scale
+_SPHERE = 1e-4  # its radius, as a share of the point's scale
 _UNMOVED = 1e-4  # a kink's row has less than this at the parameters of a dead neuron
 _CLEAR = 30.0  # times the size of nearly dead parameters: from there on they count as zero
 
@@ -39,7 +39,7 @@ class Direction(NamedTuple):
 
 
 def downward(lagrangian: Lagrangian) -> Iterator[Direction]:
-    for curvature, vector in _eigenpairs(lagrangian):
+    for curvature, vector in () if lagrangian.is_straight else _eigenpairs(lagrangian):
         if curvature < 0:
             unit = _unit(lagrangian.along.project(vector))
             unit = -unit if lagrangian.state.gradient @ unit > 0 else unit
@@ -97,7 +97,7 @@ def _lanczos(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
 def _revivals(lagrangian: Lagrangian) -> Iterator[Direction]:
     """Every dead neuron starts at random, and the one that gains most takes over the direction."""
     point = lagrangian.point
-    dead = np.flatnonzero(np.abs(point) <= _DEAD * lagrangian.scale)
+    dead = np.flatnonzero(lagrangian.is_dead)
     if not (len(dead) and lagrangian.terrain.function.kinks):
         return
     rows = lagrangian.along.rows[:, dead]

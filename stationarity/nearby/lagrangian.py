@@ -10,23 +10,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from stationarity.expressions.node import Node
-from stationarity.nearby.matrices import Matrix, scaled, springs
+from stationarity.nearby.matrices import Matrix, TooLarge, scaled, springs
 from stationarity.nearby.newton import slope_changes
 from stationarity.nearby.smoothing import ROUNDINGS
 from stationarity.nearby.surface import State, Surface, Terrain
 from stationarity.nearby.systems import Ridge
 from stationarity.objectives.network import Floats
 
-# Reaches, in shares of the point's scale.
+# In shares of the point's scale.
+_DEAD = 1e-6  # a parameter this small may belong to a dead neuron
 _ON_A_KINK = 1e-12
 _LINEAR = 1e8  # any wider, and rounding would tie the arms of a maximum
 _SHARP = 1e-100
 
-_BALANCINGS = 4  # Newton steps on the slopes, which multiply each other from layer to layer
-_FIRM = 10.0  # times the residual: a kink with less force to spare does not hold the point
-_SLIGHT = 1e-12  # of the largest force: rounding
+_BALANCINGS = 8  # Newton steps on the slopes, which multiply each other from layer to layer
+_SETTLED = 0.01  # a step that changes the gradient's length by less is the last
+_WEAK = 0.1  # of the leftover gradient: a kink with less force to spare does not hold the point
+_SLIGHT, _FIRM = 1e-10, 1e-6  # of the largest force: less is rounding, and more always holds
 _CORRECTIONS = 2  # each gains a factor of about the step's length
 
 
@@ -71,14 +74,25 @@ class Lagrangian:
     ) -> None:
         self.terrain, self.point, self.scale = terrain, terrain.x, scale
         balanced = _balanced(terrain, slopes, scale, max(_ON_A_KINK * scale, 4 * spread))
-        self.leftover = balanced.gradient
-        """The gradient that the slopes of all the kinks leave."""
-        self.state = _released(balanced)
+        self.is_dead = np.abs(self.point) <= _DEAD * scale
+        asleep = balanced.surface.at(np.where(self.is_dead, 0.0, self.point))
+        self.state = _released(balanced, asleep)
+        self.is_straight = False
+        """Whether the held kinks were too many to follow. Then all kinks are sharp."""
+        try:
+            self.along = self._along_held_kinks()
+        except TooLarge:
+            self.is_straight, self.state = True, _all_sharp(self.state)
+            self.along = Subspace(csr_array((0, len(self.point))))
+        self.leftover = self.along.project(balanced.gradient)
+        """The gradient that the slopes of all the kinks leave, along those that hold."""
+
+    def _along_held_kinks(self) -> Subspace:
         held = springs(self.state)
         lengths = np.sqrt((held.rows**2).sum(axis=1))
         self._factors = np.divide(1, lengths, np.zeros(len(lengths)), where=lengths > 0)
         self._selectors = held.selectors
-        self.along = Subspace(scaled(self._factors, held.rows))
+        return Subspace(scaled(self._factors, held.rows))
 
     def gradient(self, move: Floats) -> Floats:
         return self.state.surface.at(self.point + move).gradient
@@ -98,7 +112,7 @@ class Lagrangian:
 
 def _balanced(terrain: Terrain, slopes: Mapping[int, Floats], scale: float, reach: float) -> State:
     """With every kink within the reach held, by the slopes that leave the least gradient."""
-    narrow = terrain.surface(reach).at(terrain.x)
+    narrow = terrain.surface(reach).at(terrain.x, terrain.function.values(terrain.x))
     held, guesses, is_complete = {}, {}, True
     for kink, position in terrain.function.kinks.items():
         own = narrow.kinks[kink].slopes
@@ -108,7 +122,7 @@ def _balanced(terrain: Terrain, slopes: Mapping[int, Floats], scale: float, reac
         guesses[kink] = np.where(held[kink], slopes[position], own) if is_given else own
         is_complete &= is_given
     surface = _Linearised(terrain, scale, guesses, narrow.surface.weights, np.zeros(0), held)
-    state = surface.at(terrain.x)
+    best = state = surface.at(terrain.x)
     for _ in range(0 if is_complete else _BALANCINGS):
         holding = springs(state)
         rows = scaled(np.sqrt(holding.stiffness), holding.rows)
@@ -117,10 +131,12 @@ def _balanced(terrain: Terrain, slopes: Mapping[int, Floats], scale: float, reac
         forces = Ridge(rows.T.tocsr()).least_squares(-state.gradient)
         changes, _ = slope_changes(state, Ridge(rows).least_squares(forces))
         guesses = {k: own.slopes + held[k] * changes[k] for k, own in state.kinks.items()}
-        before, state = state, replace(surface, guesses=guesses).at(terrain.x)
-        if not np.linalg.norm(state.gradient) < np.linalg.norm(before.gradient):
-            return before
-    return state
+        state = replace(surface, guesses=guesses).at(terrain.x)
+        gain = np.linalg.norm(best.gradient) / np.linalg.norm(state.gradient)
+        best = state if gain > 1 else best
+        if not abs(gain - 1) > _SETTLED:
+            break
+    return best
 
 
 def _slack(kink: Node, slopes: Floats) -> Floats:
@@ -136,20 +152,32 @@ def _slack(kink: Node, slopes: Floats) -> Floats:
     return np.ones((*slopes.shape[:-1], 1))  # a sort's smoothing finds its own ties
 
 
-def _released(state: State) -> State:
-    """Without the kinks that exert next to no force, such as those of a dead neuron."""
+def _released(state: State, asleep: State) -> State:
+    """Without the kinks that exert next to no force. `asleep` has the dead parameters at zero."""
     surface, forces = state.surface, {}
     assert isinstance(surface, _Linearised)
     for kink, rates in surface.terrain.rates.items():
         if kink.name != "sort":
-            slack = surface.held[kink] * _slack(kink, state.kinks[kink].slopes)
-            forces[kink] = np.abs(state.adjoint(kink)).reshape(slack.shape) * rates * slack
+            size = np.abs(asleep.adjoint(kink)).reshape(rates.shape)
+            forces[kink] = surface.held[kink] * size * rates
     largest = max((force.max(initial=0) for force in forces.values()), default=0.0)
-    least = max(_FIRM * float(np.linalg.norm(state.gradient)), _SLIGHT * largest)
+    share = _WEAK * float(np.linalg.norm(state.gradient)) / (largest or 1.0)
     held, guesses = dict(surface.held), dict(surface.guesses)
     for kink, force in forces.items():
-        held[kink], slopes = force > least, state.kinks[kink].slopes
-        # The piece that is nearest to the slopes.
+        slopes = state.kinks[kink].slopes
+        held[kink] = force * _slack(kink, slopes) > largest * np.clip(share, _SLIGHT, _FIRM)
         side = ROUNDINGS[kink.name].side(slopes - 0.5 if kink.name == "relu" else slopes)
+        if kink.name == "relu":  # the signs within a dead neuron are noise
+            side = side * ((asleep.adjoint(kink) != 0) | (asleep.values[kink.arguments[0]] != 0))
         guesses[kink] = np.where(held[kink], slopes, side)
-    return replace(surface, guesses=guesses, held=held).at(state.point)
+    # At the point itself a released kink keeps its side, whichever way its argument was rounded.
+    sharp = replace(surface, guesses=guesses, held=held).at(state.point)
+    sided = {kink: sharp.kinks[kink]._replace(slopes=guesses[kink]) for kink in forces}
+    return replace(sharp, kinks=sharp.kinks | sided)
+
+
+def _all_sharp(state: State) -> State:
+    """The point keeps its slopes, and everywhere else the surface is the function itself."""
+    assert isinstance(state.surface, _Linearised)
+    held = {kink: np.zeros_like(own) for kink, own in state.surface.held.items()}
+    return replace(state, surface=replace(state.surface, held=held), adjoints={})

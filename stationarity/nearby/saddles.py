@@ -106,7 +106,7 @@ def _descent(lagrangian: Lagrangian, direction: Direction) -> tuple[Floats, floa
         if not -math.inf < (reached := value(farther)) < lowest:
             break
         point, lowest = farther, reached
-    return point, curvatures[0]
+    return point, 2 * curvatures[1] - curvatures[0]  # a leftover slope cancels
 
 
 def _first_step(lagrangian: Lagrangian, direction: Direction) -> float:

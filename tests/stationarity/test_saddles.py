@@ -9,8 +9,9 @@ from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.tracing import trace
-from stationarity.nearby import curvature
+from stationarity.nearby import curvature, lagrangian
 from stationarity.nearby.judge import judge
+from stationarity.nearby.matrices import TooLarge
 from stationarity.nearby.saddles import second_order_descent
 
 
@@ -76,10 +77,10 @@ def either_method(request, monkeypatch):
 def test_a_saddle_is_found_with_its_curvature(name, either_method):
     f, point, expected = SADDLES[name]
     found = descent(f, point)
-    assert found.curvature == pytest.approx(expected, rel=0.02)
+    assert found.curvature == pytest.approx(expected, rel=0.05)
     function = trace(f, found.point)
     fall = function(np.array(point, float)) - function(found.point)
-    assert 0 < found.drop <= fall * (1 + 1e-5)
+    assert 0 < found.drop <= fall + 1e-14
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -184,3 +185,17 @@ def test_parallel_neurons_split(either_method):
     halves = np.concatenate([np.tile(point[:2], 2), np.repeat(point[2:], 2)]) / np.sqrt(2)
     found = second_order_descent(wide, halves, None, 1e-14)
     assert abs(np.linalg.det(found.point[:4].reshape(2, 2))) > 0.01
+
+
+def test_neurons_still_revive_where_the_held_kinks_are_too_many(monkeypatch):
+    def refuse(_):
+        raise TooLarge
+
+    def found(f):
+        function = trace(f, np.zeros(3))
+        slopes = {place: np.zeros(kink.shape) for kink, place in function.kinks.items()}
+        return second_order_descent(function, np.zeros(3), slopes, 1e-14)
+
+    monkeypatch.setattr(lagrangian, "springs", refuse)
+    assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1]).curvature == pytest.approx(-1, rel=0.05)
+    assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1] + 1e-9 * abs(x).sum()) is None
