@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from stationarity.expressions.node import Node
@@ -35,8 +36,8 @@ _CORRECTIONS = 2  # each gains a factor of about the step's length
 
 @dataclass(frozen=True, eq=False)
 class _Linearised(Surface):
-    held: dict[Node, Floats] = field(default_factory=dict)
-    """True or False for each entry of a kink's width. `reach` is the point's scale."""
+    held: dict[Node, NDArray[np.bool_]] = field(default_factory=dict)
+    """For each entry of a kink's width. `reach` is the point's scale."""
 
     @cached_property
     def widths(self) -> dict[Node, Floats]:
