@@ -45,6 +45,7 @@ def robustness_curve(result: "NetworkResult") -> Any:
     """The best epsilon found within each delta, beside the gradient norm."""
     axes = new_axes("δ: distance from the trained weights", "ε: distance to the subdifferential")
     least = min((point.delta for point in result.curve if point.delta), default=1e-8) / 10
+    least = min(least, result.delta / 2 or least)
     deltas = [max(point.delta, least) for point in result.curve]
     epsilons = [max(point.epsilon, 1e-18) for point in result.curve]
     axes.axhline(
@@ -53,8 +54,10 @@ def robustness_curve(result: "NetworkResult") -> Any:
     axes.step(deltas, epsilons, ".-", where="post", label="found in floating point")
     if result.verified:
         place = max(result.delta, least), max(result.epsilon, 1e-18)
-        axes.plot(*place, "*", markersize=13, label="verified")
+        axes.plot(
+            *place, "*", markersize=13, label="verified, a saddle" if result.saddle else "verified"
+        )
     # Over less than two decades, matplotlib labels the minor ticks, and they collide.
-    axes.set(xscale="log", yscale="log", xlim=(least / 2, 10 * max(deltas, default=least * 10)))
+    axes.set(xscale="log", yscale="log", xlim=(least / 2, 10 * max([*deltas, result.delta, least])))
     axes.legend(loc="lower left")
     return axes.figure

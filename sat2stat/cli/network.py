@@ -12,7 +12,7 @@ from solvers.kernel.errors import InputError, import_extra, located
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult
 
-_SHOWN_POINTS, _SHOWN_NEURONS = 8, 5
+_SHOWN_POINTS, _SHOWN_ARRAYS, _SHOWN_NEURONS = 8, 8, 5
 
 
 def network(
@@ -68,6 +68,8 @@ def network(
     verbose: console.Verbose = False,
 ) -> None:
     """Certify that a trained ReLU network is near a stationary point."""
+    import numpy as np
+
     from sat2stat.checking import save_certificate
     from sat2stat.loaders.training import stored_from
     from sat2stat.networks import certify_network
@@ -110,7 +112,8 @@ def network(
     elif witness is not None:
         console.warn(f"nothing was verified, so {witness} was not written")
     if saddle_point is not None and result.saddle_point is not None:
-        write_arrays(saddle_point, result.saddle_point)
+        leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
+        write_arrays(saddle_point, result.saddle_point | leaks)
     elif saddle_point is not None:
         console.warn(f"no saddle was found, so {saddle_point} was not written")
     if plot is not None:
@@ -151,6 +154,7 @@ def training_data(
 
 
 def _describe(result: "NetworkResult", radius: float) -> None:
+    from sat2stat.writing.networks import findings_of
     from stationarity.checker.witness import rounded_up
 
     epsilon, delta = rounded_up(result.epsilon), rounded_up(result.delta)
@@ -163,15 +167,31 @@ def _describe(result: "NetworkResult", radius: float) -> None:
     )
     if result.epsilon > max(1e-3 * result.gradient_norm, 1e-9):
         say(f"               No stationary point was found within {radius:g}; one may still exist.")
-    say()
-    say("   delta   epsilon  kinks  found by")
+    for label, text in findings_of(result):
+        say(f"{label:<14} {text}")
+    for table in _curve(result), _layers(result), _neurons(result):
+        for line in ["", *table] if len(table) > 1 else ():
+            say(line)
+
+
+def _curve(result: "NetworkResult") -> list[str]:
     last = len(result.curve) - 1
-    for index in sorted({round(i * last / (_SHOWN_POINTS - 1)) for i in range(_SHOWN_POINTS)}):
-        if result.curve:
-            point = result.curve[index]
-            say(f"{point.delta:8.1e}  {point.epsilon:8.1e}  {point.kinks:5}  {point.method}")
-    say()
-    say("  neuron  residual  kinks")
+    shown = {round(i * last / (_SHOWN_POINTS - 1)) for i in range(_SHOWN_POINTS)}
+    return ["   delta   epsilon  kinks  found by"] + [
+        f"{point.delta:8.1e}  {point.epsilon:8.1e}  {point.kinks:5}  {point.method}"
+        for index, point in enumerate(result.curve)
+        if index in shown
+    ]
+
+
+def _layers(result: "NetworkResult") -> list[str]:
+    ranked = sorted(result.layer_residuals.items(), key=lambda pair: -pair[1])
+    return ["residual  array"] + [f"{size:8.1e}  {name}" for name, size in ranked[:_SHOWN_ARRAYS]]
+
+
+def _neurons(result: "NetworkResult") -> list[str]:
     ranked = sorted(enumerate(result.neuron_residuals), key=lambda pair: -pair[1])
-    for neuron, residual in ranked[:_SHOWN_NEURONS]:
-        say(f"{neuron:8}  {residual:8.1e}  {result.neuron_kinks[neuron]:5}")
+    return ["  neuron  residual  kinks"] + [
+        f"{neuron:8}  {residual:8.1e}  {result.neuron_kinks[neuron]:5}"
+        for neuron, residual in ranked[:_SHOWN_NEURONS]
+    ]

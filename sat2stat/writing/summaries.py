@@ -10,6 +10,7 @@ from reductions.validation import Validation
 from sat2stat.judging.answers import NearResult
 from sat2stat.writing.cards import Rounding
 from sat2stat.writing.nearness import claim_of, near_summary
+from sat2stat.writing.networks import findings_of
 from sat2stat.writing.page import counted
 from solvers.kernel.rational import Q, rational
 from stationarity.checker.certificate import Certificate
@@ -69,8 +70,12 @@ def _network(result: NetworkResult) -> Summary:
         ("objective", _NOTATION.prose(result.objective)),
         ("gradient norm", f"{result.gradient_norm:.3g}"),
         ("kinks", f"{result.kinks:,}"),
-        ("time", f"{result.seconds:.3f} s"),
+        *findings_of(result),
     ]
+    if sizes := result.layer_residuals:
+        name = max(sizes, key=sizes.__getitem__)
+        rows += [("largest residual", f"{sizes[name]:.1e}, in {name}")] if sizes[name] else []
+    rows.append(("time", f"{result.seconds:.3f} s"))
     title = f"{status}: {bounds} ({result.notion.label})"
     return Summary(title, rows + _notes("note", result.notes))
 

@@ -136,6 +136,7 @@ READERS = {
     "network.onnx": stored_from,
     "network.safetensors": stored_from,
     "witness.npz": lambda path: sat2stat.check_certificate(STORED / "network.npz", path),
+    "deep-witness.npz": lambda path: sat2stat.check_certificate(STORED / "deep-network.npz", path),
     "near-function.npz": sat2stat.load_function,
     "near-witness.npz": sat2stat.load_certificate,
     "point.npy": lambda path: read_named(path, "x", print),
@@ -164,11 +165,11 @@ def mutated_arrays(arrays, rng):
     """One array of an archive removed or retyped, or one of its entries changed."""
     arrays, key = dict(arrays), rng.choice(list(arrays))
     array, choice = arrays.pop(key).copy(), rng.random()
-    if key == "header":
+    if key.endswith("header"):
         arrays[key] = np.array(json.dumps(mutated(json.loads(str(array)), rng)))
     elif choice < 0.7 and array.size:
         odd = [np.nan, np.inf, -1, 0, 1e300] if array.dtype.kind == "f" else [0, 1, 2, 3, 47, 255]
-        array[rng.randrange(array.size)] = rng.choice(odd)
+        array.flat[rng.randrange(array.size)] = rng.choice(odd)
         arrays[key] = array
     elif choice < 0.95:
         arrays[key] = rng.choice([array[1:], array[None], array.astype(str), -1.0 * array])
@@ -184,6 +185,18 @@ def test_arrays_of_a_function_and_its_witness(name):
         write_arrays(name, mutated_arrays(original, rng))
         try:
             outcomes.add(sat2stat.check_certificate("near-function.npz", "near-witness.npz").valid)
+        except sat2stat.InputError:
+            outcomes.add(None)
+    assert {None, False} <= outcomes
+
+
+def test_arrays_of_a_deep_witness():
+    rng, original, outcomes = random.Random(0), read_arrays(STORED / "deep-witness.npz"), set()
+    for _ in range(ROUNDS // 3):
+        write_arrays("witness.npz", mutated_arrays(original, rng))
+        try:
+            outcome = sat2stat.check_certificate(STORED / "deep-network.npz", "witness.npz")
+            outcomes.add(outcome.valid)
         except sat2stat.InputError:
             outcomes.add(None)
     assert {None, False} <= outcomes

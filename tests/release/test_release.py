@@ -90,6 +90,7 @@ def test_stored_problems(kind, distance_sq):
         ("secant.json", "certificate-secant.json"),
         ("refuted.json", "certificate-refuted.json"),
         ("network.npz", "witness.npz"),
+        ("deep-network.npz", "deep-witness.npz"),
         ("near-function.npz", "near-witness.npz"),
     ],
 )

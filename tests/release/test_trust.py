@@ -24,6 +24,7 @@ SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z
         ("refuted.json", "certificate-refuted.json", []),
         ("cases.json", "certificate-cases.json", []),
         ("network.npz", "witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
+        ("deep-network.npz", "deep-witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
         ("near-function.npz", "near-witness.npz", QUESTIONS),
     ],
 )

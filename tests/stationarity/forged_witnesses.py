@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sat2stat import Network, Witness
+from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.losses import loss_from
 from stationarity.objectives.network import Objective
 from stationarity.problems.notions import Notion
@@ -71,12 +72,15 @@ FALSE = {
     "other loss": stating(FITS, loss=LINEAR),
     "outputs averaged, not summed": stating(AVERAGED, loss="squared"),
     "other weight decay": stating(FITS, weight_decay=1.0),
+    "other L1 penalty": stating(FITS, l1_penalty=1.0),
+    "L1 penalty that the proof leaves out": alone(witness(UNIT, [1], [1], l1_penalty=1.0)),
     "decay of biases": stating(BIASED, weight_decay=1.0),
 }
 
 _SINGLES = replace(CONVEX_KINK.objective, X=np.ones((1, 1), np.float32))
 _NEARLY_PARALLEL = [[1, 0, 0], [1, 1e-200, 0]]
 MALFORMED = {
+    "deeper model": (DeepNetwork.dense([[[1]]] * 3), FITS, {}),
     "data of another width": alone(witness(UNIT, [[1, 1]], [1])),
     "data in single precision": alone(replace(CONVEX_KINK, objective=_SINGLES)),
     "negative sample": alone(replace(CONVEX_KINK, kinks=np.array([[0, -1]]))),

@@ -14,11 +14,12 @@ from stationarity.expressions.function import Function
 from stationarity.objectives.losses import LOSSES, loss_from
 from tests.stationarity.forged_witnesses import AT_KINK, LINEAR, UNIT, witness
 
+SMOOTH = [name for name, loss in LOSSES.items() if loss.is_smooth]
 FORMULAS = ["out * out / (2 + out * y)", "(out - y)**3 + y**0", "2**out + 1e-999999 * out**1"]
 arbs = np.frompyfunc(flint.arb, 1, 1)
 
 
-@pytest.mark.parametrize("text", [*LOSSES, *FORMULAS])
+@pytest.mark.parametrize("text", [*SMOOTH, *FORMULAS])
 def test_every_reading_of_a_loss_agrees(text):
     loss = pickle.loads(pickle.dumps(loss_from(text)))
     out, y, step = *np.random.default_rng(0).random((2, 4, 3)), np.array([1e-5, 0, 0])

@@ -49,12 +49,14 @@ def is_stationary(model, claimed, stated):
         weights /= outputs
     loss = LOSSES[stated.get("loss", own.loss.name)]
     decay = Fraction(stated.get("weight_decay", own.weight_decay))
+    lasso = Fraction(stated.get("l1_penalty", own.l1_penalty))
     decayed = None if own.decay_biases and "weight_decay" not in stated else 1 + outputs
 
     def objective(z):
         hidden = np.maximum(z[0] * X, Fraction(model.leak) * z[0] * X)
         out = np.outer(hidden, z[1 : 1 + outputs]) + (0 if model.c is None else z[1 + outputs :])
-        return weights @ loss(out, y).sum(axis=1) + decay * (z[:decayed] ** 2).sum() / 2
+        penalties = decay * z[:decayed] ** 2 / 2 + lasso * abs(z[:decayed])
+        return weights @ loss(out, y).sum(axis=1) + penalties.sum()
 
     point = fractions(np.concatenate([array.ravel() for array in model.arrays().values()]))
     for step in fractions(np.eye(len(point))) * STEP:

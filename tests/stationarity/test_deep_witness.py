@@ -1,0 +1,138 @@
+"""Every guard on a deep witness stops a forgery. The witnesses are made by hand, with no search."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import sat2stat
+from sat2stat import DeepWitness, NearWitness
+from stationarity.checker import deep_witness, deep_witness_file
+from stationarity.checker.near.evidence import Nearness
+from stationarity.expressions.constraints import Constraints
+from stationarity.io.archive import read_arrays, write_arrays
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.losses import loss_from
+from stationarity.objectives.network import Objective
+from stationarity.objectives.training_loss import training_loss
+from tests import guards
+
+
+def chain(*weights, leak=0.0):
+    return DeepNetwork.dense([[[w]] for w in weights], leaks=leak)
+
+
+def witness(network, y, loss="squared", *, slope=None, l1_penalty=0.0, **changes):
+    """Claims that the network is all but stationary on the one sample x = 1."""
+    data = np.ones((1, 1)), np.full((1, 1), float(y))
+    objective = Objective(*data, loss_from(loss), "sum", 0.0, l1_penalty=l1_penalty)
+    function, x = training_loss(network, objective), network.parameters()
+    kinks = {} if slope is None else function.kinks
+    slopes = {place: np.full(node.shape, slope) for node, place in kinks.items()}
+    proof = NearWitness(Nearness.NEAR_STATIONARY, function.digest, x, x, 1e-6, 1e-6)
+    return DeepWitness(objective, replace(proof, radius=1e-9, slopes=slopes, **changes))
+
+
+UNIT = chain(1, 1, 1)
+FITS = witness(UNIT, 1)
+LASSO = witness(UNIT, 1.5, l1_penalty=0.5)  # each partial derivative is (1 - 1.5) + 0.5
+AT_A_KINK = witness(UNIT, 1, "l1", slope=0.0)
+_FIXED = Constraints(np.arange(3), np.arange(3), np.ones(3), np.ones(3), np.ones(3))
+
+# In each the model's gradient has a norm above 1.
+FALSE = {
+    "epsilon too small": (UNIT, witness(UNIT, 3)),
+    "other weights": (chain(1, 1, 2), FITS),
+    "other leak": (chain(-1, 1, 1, leak=0.5), witness(chain(-1, 1, 1), 9)),
+    "other objective": (UNIT, replace(FITS, objective=witness(UNIT, 3).objective)),
+    "constraints": (UNIT, witness(UNIT, 3, constraints=_FIXED, multipliers=np.full(3, 2.0))),
+    "other verdict": (
+        UNIT,
+        witness(UNIT, 3, verdict=Nearness.IMPROVABLE, point=np.array([1.0, 1.0, 3.0])),
+    ),
+}
+
+
+def checking(network, forged):
+    return guards.outcome(deep_witness.check_deep_witness, network, forged)
+
+
+@pytest.mark.parametrize("honest", [FITS, LASSO, AT_A_KINK])
+def test_honest_witnesses_are_valid_after_saving(honest):
+    sat2stat.save_certificate(honest, "witness.npz")
+    outcome = sat2stat.check_certificate(UNIT, "witness.npz")
+    assert outcome.valid
+    assert honest.objective.described() in outcome.reason
+    assert "1-1-1-1 ReLU network" in outcome.reason
+
+
+def test_forgeries_are_rejected():
+    assert [name for name, forgery in FALSE.items() if checking(*forgery) != "rejected"] == []
+
+
+@pytest.mark.parametrize("guard", guards.guards_of(deep_witness), ids=str)
+def test_each_guard_alone_stops_a_false_claim(guard):
+    with guard.removed():
+        assert any(checking(*forgery) == "accepted" for forgery in FALSE.values())
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_valid"),
+    [
+        ({"X": [[1]], "y": [1.5], "loss": "squared", "weight_decay": 0, "l1_penalty": 0.5}, True),
+        ({"X": [[1]], "y": [1]}, False),
+        ({"loss": "huber"}, False),
+        ({"loss_reduction": "mean"}, False),
+        ({"weight_decay": 0}, False),
+        ({"l1_penalty": 0}, False),
+        ({"l1_penalty": 0.5, "decay_biases": True}, False),
+    ],
+)
+def test_the_witness_overrules_nothing_that_is_stated(stated, is_valid):
+    assert sat2stat.check_certificate(UNIT, LASSO, **stated).valid == is_valid
+
+
+def test_explain_and_referee_say_what_takes_it():
+    sat2stat.save_certificate(FITS, "witness.npz")
+    for given in FITS, "witness.npz":
+        with pytest.raises(sat2stat.InputError, match="check-certificate"):
+            sat2stat.explain(UNIT, given)
+        with pytest.raises(sat2stat.InputError, match="check-certificate"):
+            sat2stat.write_referee_folder(UNIT, given, "folder")
+
+
+@pytest.fixture(scope="module")
+def unreadable(tmp_path_factory):
+    sat2stat.save_certificate(FITS, path := tmp_path_factory.mktemp("deep") / "honest.npz")
+    honest = read_arrays(path)
+    assert reading(honest) == "accepted"
+
+    def header(key, **changes):
+        return honest | {key: np.array(json.dumps(json.loads(str(honest[key])) | changes))}
+
+    return [
+        header("header", version=2),
+        header("header", dropout=0.5),
+        header("header", l1_penalty=-1),
+        header("proof_header", format="sat2stat-function"),
+        honest | {"W": np.ones(1)},
+        honest | {"proof_W": np.ones(1)},
+    ]
+
+
+def reading(arrays):
+    return guards.outcome(deep_witness_file.deep_witness_from, arrays, refusals=sat2stat.InputError)
+
+
+def test_unreadable_files_are_refused(unreadable):
+    for arrays in unreadable:
+        write_arrays("witness.npz", arrays)
+        with pytest.raises(sat2stat.InputError, match=r"^witness\.npz: "):
+            sat2stat.load_certificate("witness.npz")
+
+
+@pytest.mark.parametrize("guard", guards.guards_of(deep_witness_file), ids=str)
+def test_each_guard_of_the_reader_alone_stops_a_file(guard, unreadable):
+    with guard.removed():
+        assert "accepted" in map(reading, unreadable)
