@@ -9,10 +9,9 @@ import numpy as np
 from solvers.kernel.balls import Balls, scatter
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node, ancestry
-from stationarity.nearby.matrices import scaled, springs
+from stationarity.nearby.matrices import springs
 from stationarity.nearby.surface import State, Surface
 from stationarity.nearby.sweeps import TooLarge
-from stationarity.nearby.systems import Ridge
 from stationarity.objectives.network import Floats
 
 _ROUNDS = 6
@@ -65,7 +64,7 @@ def _excess(surface: Surface, kink: Node, z: Balls, value: Balls) -> Floats:
 def _correction(surface: Surface, point: Balls) -> Floats:
     constraints = surface.terrain.constraints
     state, values = _linearised(surface, point)
-    held = springs(state)
+    held = springs(state, lean=True)
     offsets = [
         selector @ values[kink.arguments[0]].high.ravel()
         + selector @ values[kink.arguments[0]].low.ravel()
@@ -77,8 +76,8 @@ def _correction(surface: Surface, point: Balls) -> Floats:
         )
         sides = np.where(state.pressures > 0, constraints.upper, constraints.lower)
         offsets.append((levels[pressed] - sides[pressed]).high)
-    if not held.rows.nnz:
+    if not (held.rows.nnz or held.outers):
         return np.zeros(len(point))
-    lengths = np.sqrt((held.rows**2).sum(axis=1))
+    lengths = held.lengths()
     factors = np.divide(1, lengths, np.zeros(len(lengths)), where=lengths > 0)
-    return -Ridge(scaled(factors, held.rows)).least_squares(factors * np.concatenate(offsets))
+    return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))

@@ -9,6 +9,7 @@ from scipy import sparse
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Entrywise, LogSumExp
 from stationarity.nearby.products import entry_curvatures, local_values
+from stationarity.nearby.ridge import Ridge
 from stationarity.nearby.smoothing import Bend
 from stationarity.nearby.surface import State
 from stationarity.nearby.sweeps import (
@@ -18,14 +19,22 @@ from stationarity.nearby.sweeps import (
     Sweep,
     TooLarge,
     evenly,
+    is_worth_factors,
     require_room,
     sources,
 )
 from stationarity.objectives.network import Floats, Indices
 
-__all__ = ["Matrix", "Springs", "TooLarge", "hessian", "scaled", "springs"]
+__all__ = ["Matrix", "Springs", "TooLarge", "hessian", "scaled", "springs", "stiff_part"]
 
 _THIN = 2000  # entries, below which a term's rows share a sweep with others
+_MOST_SPRINGS = 4000  # of a network; their system takes a second to factor
+_MOST_CLASSES = 32  # whose square is stored for each sample
+_SLACK = 1e-9  # of the stiffest spring
+
+
+Held = dict[Node, tuple[Entries, Floats]]
+"""For each kink, what must stay zero, and how stiffly it is held."""
 
 
 class _Seed(NamedTuple):
@@ -171,20 +180,92 @@ class Springs(NamedTuple):
     outers: list[Outer]
     """The rest of the rows, at variables that nothing else in them uses."""
 
+    def lengths(self) -> Floats:
+        squares = (self.rows**2).sum(axis=1)
+        for owners, _, left, right in self.outers:
+            squares[owners] += (left**2).sum(axis=1) * (right**2).sum(axis=1)
+        return np.asarray(np.sqrt(squares))
 
-def springs(state: State, *, factors: bool = False) -> Springs:
-    """These stay cheap where the Hessian is not."""
-    terrain = state.surface.terrain
+    def ridge(self, factors: Floats) -> Ridge:
+        """Of the rows, each times its factor."""
+        outers = [o._replace(right=scaled(factors[o.owners], o.right)) for o in self.outers]
+        return Ridge(scaled(factors, self.rows), outers)
+
+
+def springs(state: State, *, lean: bool = False) -> Springs:
+    """These stay cheap where the Hessian is not.
+
+    `lean` allows outer products, and leaves out the weakest springs where there are too many.
+    """
     held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
+    if not lean:
+        return _springs(state, held, factors=False)
+    if _is_large_network(state):
+        held = _stiffest(held, _MOST_SPRINGS)
+    return _lean(state, held)
+
+
+def stiff_part(state: State) -> Springs:
+    """For a preconditioner: the springs, and in a network the curvature of each sample's loss."""
+    if not _is_large_network(state):
+        return springs(state, lean=True)
+    held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
+    return _lean(state, _stiffest(held | dict(_losses(state)), _MOST_SPRINGS))
+
+
+def _losses(state: State) -> Iterator[tuple[Node, tuple[Entries, Floats]]]:
+    """Rows of about unit length, for the smooth functions of one argument after a product."""
+    later = set[Node]()
+    for node in state.surface.terrain.function.nodes:
+        if not node.varies or (node.name != "matmul" and later.isdisjoint(node.arguments)):
+            continue
+        later.add(node)
+        if isinstance(node.operation, LogSumExp) and node.arguments[0].shape[-1] <= _MOST_CLASSES:
+            # diag(p) - p p^T is the sum of p_i (e_i - p) (e_i - p)^T.
+            shares = node.operation.shares(local_values(state, node))
+            classes = shares.shape[-1]
+            rows = (np.eye(classes) - shares[..., None, :]).reshape(-1, classes)
+            lengths = np.linalg.norm(rows, axis=1) + np.finfo(float).tiny
+            places = np.repeat(node.arguments[0].positions.reshape(-1, classes), classes, axis=0)
+            weights = (state.adjoint(node)[..., None] * shares).ravel() * lengths**2
+            yield node, (evenly(places, rows / lengths[:, None]), weights)
+        elif isinstance(node.operation, Entrywise) and len(node.arguments) == 1:
+            for _, _, second in entry_curvatures(state, node):
+                yield node, (evenly(node.positions.reshape(-1, 1), 1.0), second.ravel())
+
+
+def _lean(state: State, held: Held) -> Springs:
+    found = _springs(state, held, factors=True)
+    used = [np.unique(found.rows.indices), *(outer.places.ravel() for outer in found.outers)]
+    is_shared = np.bincount(np.concatenate(used)).max(initial=0) > 1
+    return _springs(state, held, factors=False) if is_shared else found
+
+
+def _is_large_network(state: State) -> bool:
+    nodes = state.surface.terrain.function.nodes
+    return any(node.name == "matmul" and is_worth_factors(node) for node in nodes)
+
+
+def _stiffest(held: Held, most: int) -> Held:
+    ranked = np.sort(np.concatenate([np.zeros(1), *(own for _, own in held.values())]))[::-1]
+    least = max(_SLACK * ranked[0], ranked[min(most, len(ranked) - 1)])
+    kept, spare = {}, most - np.count_nonzero(ranked > least)
+    for kink, (rows, stiffness) in held.items():
+        is_kept = stiffness > least
+        tied = np.flatnonzero(stiffness == least)[: spare if least > 0 else 0]
+        is_kept[tied], spare = True, spare - len(tied)
+        own = rows.only(is_kept[rows.owners])
+        kept[kink] = own._replace(owners=np.cumsum(is_kept)[own.owners] - 1), stiffness[is_kept]
+    return kept
+
+
+def _springs(state: State, held: Held, *, factors: bool) -> Springs:
+    terrain = state.surface.terrain
     seeds = [_Seed(kink.arguments[0], rows, len(own)) for kink, (rows, own) in held.items()]
     sweep = Sweep(state, sum(seed.number for seed in seeds), factors=factors)
     pressed = np.flatnonzero(state.pressures)
     own = sparse.csr_array(sweep.gradients(_stacked(seeds)))
     rows = sparse.vstack([own, terrain.rows[pressed]], "csr") if len(pressed) else own
-    if sweep.outers:
-        used = [np.unique(rows.indices), *(outer.places.ravel() for outer in sweep.outers)]
-        if np.bincount(np.concatenate(used)).max() > 1:
-            return springs(state)
     return Springs(
         rows,
         np.concatenate([*(own for _, own in held.values()), 1 / state.surface.give[pressed]]),

@@ -26,6 +26,7 @@ Matrix: TypeAlias = Any
 _MOST_CELLS = 25_000_000  # stored numbers in one matrix, which keeps a search near 1 GB
 _LISTED = 3  # numbers that are stored for an entry of a list
 _DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
+_FACTORED_WEIGHTS = 1000  # in one matrix, from which rows are kept as outer products
 _SMALL = 4096  # cells, below which the bookkeeping of a sparse matrix costs more than its zeros
 
 
@@ -86,6 +87,11 @@ def joined(parts: list[Entries]) -> Entries:
 def sources(node: Node, which: int) -> Indices:
     """For each entry of an entrywise node, the entry of its argument."""
     return np.broadcast_to(node.arguments[which].positions, node.shape).ravel()
+
+
+def is_worth_factors(product: Node) -> bool:
+    weights = product.arguments[1]
+    return weights.varies and weights.size >= _FACTORED_WEIGHTS and min(weights.shape) > 1
 
 
 def _flat(data: Any, shape: tuple[int, ...]) -> Floats:
@@ -227,12 +233,12 @@ class Sweep:
 
     def _keeps_factors(self, node: Node, rows: Entries, lines: Indices, columns: Indices) -> bool:
         weights = node.arguments[1]
-        if not (self._factors and weights in self._layout.variables and node.shape[1] > 1):
+        if not (self._factors and weights in self._layout.variables and is_worth_factors(node)):
             return False
         owners, own = _distinct(rows.owners, self._count)
         line = np.zeros(len(owners), int)
         line[own] = lines
-        if (line[own] != lines).any() or weights.size < _SMALL:
+        if (line[own] != lines).any():
             return False
         require_room(len(owners) * sum(weights.shape))
         right = Entries(own, columns, rows.data).array(len(owners), node.shape[1]).T
