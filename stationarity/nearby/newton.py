@@ -63,7 +63,7 @@ class Stepper:
         if share > 0.7:
             self.damping /= _FALL
         elif share < 0.2:
-            curvature = -(tether.gradient(state) @ heading) / (heading @ heading)
+            curvature = -float(np.vdot(tether.gradient(state), heading) / np.vdot(heading, heading))
             self.damping = max(_RISE * self.damping, curvature / _RISE)
         return reached
 

@@ -120,7 +120,7 @@ def _candidates(
     if settling is None or lowest <= _CONVERGED:
         return
     unit = landscape.weights.sum()
-    for candidate in polish(landscape, settling(), unmoved.epsilon):
+    for candidate in polish(landscape, settling(), lowest):
         yield candidate
         if goal.admits(candidate):
             is_stalled = lowest / 2 < candidate.epsilon and lowest <= _CONVERGED * unit

@@ -16,10 +16,10 @@ from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Network
 
 
-def polish(landscape: Landscape, settling: Settling, gradient_norm: float) -> Iterator[Candidate]:
+def polish(landscape: Landscape, settling: Settling, known: float) -> Iterator[Candidate]:
     general = DeepNetwork.of(landscape.network)
     (kink,) = settling.function.kinks
-    for found in settling.candidates(gradient_norm):
+    for found in settling.candidates(known):
         slopes = found.slopes[kink][landscape.samples]
         is_held = (slopes > FRACTIONAL) & (slopes < 1 - FRACTIONAL)
         is_held &= landscape.by_row(found.state.weight(kink)) > 0

@@ -38,12 +38,15 @@ _FIRST_SHARE, _WIDEST_SHARE = 1e-2, 1e-1  # of the radius, if that is less
 _STEPS = 120  # on one path
 _SMALL = 1000  # parameters, up to which many paths are affordable
 _PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
-_STEEP = 0.02  # of the gradient norm: a mean slope to the radius that shows training is not over
+_STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply is far from its end
+_WORTH_MOORING = 0.97  # of the known slope
 _EXPLORING = 0.7  # of the time; the rest is kept for mooring
 _AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
-_MOORED_WITHIN = 0.7  # of the radius
-_MOORINGS = (1.0, 8.0, 64.0)  # times the strength that would just hold the residual
-_ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
+_MOORINGS = 7
+_RIM, _SLACK = 0.97, 0.9  # of the room: where a moored path should end; and of that, too short
+_TIGHTENING = 1.5  # the slope falls along a path, so a tether must grow by more than its excess
+_STIFFENING = 10.0  # of a tether under which the path did not settle
+_ON_KINKS = 1e-2  # a gap this far below the slope, in those units, costs the proof nothing
 
 
 class _Place(NamedTuple):
@@ -83,13 +86,21 @@ class Settling:
     def terrain(self) -> Terrain:
         return Terrain(self.function, UNCONSTRAINED, self.x, self._reach, self._deadline)
 
+    @property
+    def _least(self) -> float:
+        """Of the slopes on all paths."""
+        return np.inf if self._promising is None else self._promising.candidate.residual
+
     def is_on_kinks(self, candidate: Candidate) -> bool:
         return candidate.gap <= max(
             _ON_KINKS * candidate.residual / self.unit, 2 * finest_reach(self.x, self.radius)
         )
 
-    def candidates(self, gradient_norm: float) -> Iterator[Candidate]:
-        """The end of each stage within the radius. The caller stops when it has enough."""
+    def candidates(self, known: float) -> Iterator[Candidate]:
+        """The end of each stage within the radius. The caller stops when it has enough.
+
+        `known` is a slope that the caller can already prove.
+        """
         if not self.radius:
             return
         exploring = Deadline(max(self._deadline.remaining() * _EXPLORING, 1e-9))
@@ -101,31 +112,41 @@ class Settling:
                 function = subspace.restricted(self.function)
                 terrain = Terrain(function, UNCONSTRAINED, start, self._reach, exploring)
                 yield from self._follow(subspace, terrain.surface(self._reach), start, self._plan)
-                if self.fall.goes_on and self.fall.drop > _STEEP * gradient_norm * self.radius:
+                if self.fall.goes_on and self._least > _STEEP * known:
                     break
         self._deadline.check()
-        yield from self._moored()
+        if self._least < _WORTH_MOORING * known:
+            yield from self._moored()
 
     def _moored(self) -> Iterator[Candidate]:
-        if self._promising is None:
-            whole = Subspace(np.arange(len(self.x)), np.ones(len(self.x)))
-            state = self.terrain.surface(self._reach).at(self.x)
-            self._promising = _Place(whole, standing(state), 0.0)
-        subspace, candidate, distance = self._promising
-        if candidate.residual <= _AT_REST * self.unit:
+        """A path that left is tied to x, by a tether that is tuned to let it reach the rim."""
+        if self._promising is None or self._least <= _AT_REST * self.unit:
             return
-        surface = candidate.state.surface
-        surface.terrain.deadline = self._deadline
-        for factor in _MOORINGS:
-            _LOG.info("settling on the kinks at a slope near %.1e", candidate.residual)
-            mooring = Tether(
-                candidate.point, factor * candidate.residual / (self.radius - distance)
-            )
-            plan = replace(self._plan, mooring=mooring)
-            for found in self._follow(subspace, surface, candidate.point, plan):
-                yield found
+        subspace, candidate, distance = self._promising
+        has_left = distance >= self.radius
+        anchor = subspace.coordinates(self.x) if has_left else candidate.point
+        offset = float(np.linalg.norm(subspace.point(anchor) - self.x))
+        rope = _RIM * (self.radius - offset)
+        strength, start = candidate.residual / rope, anchor
+        terrain = candidate.state.surface.terrain
+        terrain.deadline = self._deadline
+        surface = terrain.surface(self._reach) if has_left else candidate.state.surface
+        _LOG.info("settling on the kinks at a slope near %.1e", candidate.residual)
+        for tries_left in reversed(range(_MOORINGS)):
+            plan = replace(self._plan, mooring=Tether(anchor, strength))
+            for found in descending(surface, start, self.radius / 2, plan):
+                share = float(np.linalg.norm(found.point - anchor)) / rope
+                is_inside = np.linalg.norm(subspace.point(found.point) - self.x) < self.radius
+                if is_inside:
+                    yield self._lifted(subspace, found)
+                if not is_inside or (has_left and tries_left > 1 and share < _SLACK):
+                    strength *= share if is_inside else max(share, 1 / _RIM) ** _TIGHTENING
+                    start = anchor + (found.point - anchor) / max(share, 1)
+                    break
                 if self.is_on_kinks(found):
                     return
+            else:
+                strength *= _STIFFENING
 
     def _follow(
         self, subspace: Subspace, surface: Surface, start: Floats, plan: Plan
@@ -152,9 +173,8 @@ class Settling:
             towards = (subspace.point(candidate.point) - self.x) * self.radius / distance
             value = float(self.function(self.x + towards))
         self.fall = Fall(max(self.fall.drop, self._value - value), goes_on)
-        if distance < _MOORED_WITHIN * self.radius:
-            places = [place] if self._promising is None else [self._promising, place]
-            self._promising = min(places, key=lambda own: own.candidate.residual)
+        places = [place] if self._promising is None else [self._promising, place]
+        self._promising = min(places, key=lambda own: own.candidate.residual)
 
     def _lifted(self, subspace: Subspace, candidate: Candidate) -> Candidate:
         """In all parameters. The kinks of a dead neuron hold nothing, and get no slope."""

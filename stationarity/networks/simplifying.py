@@ -20,7 +20,7 @@ _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that one neu
 _MOST_MOVE = 0.9  # in radii, of all neurons together
 _PARALLEL = 0.02  # the sine of an angle
 _VOTE_WITHOUT_MERGING = 0.3
-_VOTE_FOR_ALL = 0.3  # every network is as it is at the small tolerances, which shows little
+_VOTES_FOR_ALL = 2.5  # for the network as it is, which every small tolerance gives
 _DEAD = -1
 
 
@@ -80,7 +80,7 @@ def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[Subsp
                 ):
                     break
                 found[key] = subspace
-            votes[key] = votes.get(key, 0) + vote * (1 if found[key].is_proper else _VOTE_FOR_ALL)
+            votes[key] = votes.get(key, 0) + vote if found[key].is_proper else _VOTES_FOR_ALL
     return [found[key] for key in sorted(found, key=lambda key: -votes[key])]
 
 
