@@ -71,7 +71,6 @@ def decide(
         notes.append(reason)
     findings.direction = bounds.direction
     late = Deadline(deadline.remaining() + _REPORT_SECONDS)
-    attempt(lambda: notes.extend(rounding_notes(problem, late)), late, timeout)
     for report in (REPORTS[name] for name in problem.reports):
         details |= dict.fromkeys(report.fields)
         fill = partial(report.fill, details, problem, findings, late)
@@ -92,6 +91,7 @@ def decide(
     if provable and lacks_upper and not inquiry.settles(bounds.certified_lower_sq, math.inf):
         provable = False
         notes.append("the upper bound is exact, but time ran out before its certificate was made")
+    attempt(lambda: notes.extend(rounding_notes(problem, late)), late, timeout)
     return Result(
         verdict=verdict,
         certified=provable,

@@ -335,17 +335,17 @@ def test_a_thread_that_finishes_first_leaves_the_precision_to_the_other():
 @pytest.mark.parametrize(
     ("step", "note"),
     [
-        ("certify.enclose", "the proof did not fit"),
+        ("shallow.enclose", "the proof did not fit"),
         ("candidates.roundings", "the search stopped"),
         ("candidates.Landscape", "the search stopped"),
     ],
 )
 def test_a_step_that_never_ends_is_given_up(step, note, monkeypatch):
     monkeypatch.setattr(f"stationarity.networks.{step}", lambda *_: time.sleep(60))
-    monkeypatch.setattr("stationarity.networks.certify._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("stationarity.networks.goal._GRACE_SECONDS", 0.3)
     monkeypatch.setattr("stationarity.networks.certify._WORK_PER_PRODUCT", 1e12)
     result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, timeout=0.2)
     # After a stuck search there may be time to prove the unmoved point, but never a better one.
-    assert not result.verified or (step != "certify.enclose" and result.epsilon > 1)
+    assert not result.verified or (step != "shallow.enclose" and result.epsilon > 1)
     assert any(note in text for text in result.notes)
     json.dumps(result.to_json(), allow_nan=False)

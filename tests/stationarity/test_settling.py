@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+import sat2stat
+from sat2stat.loaders.training import training_from
+from stationarity.networks.simplifying import subspaces
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.training_loss import training_loss
+
+DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}
+
+
+def widened(rng, noise):
+    """3-4-5-1 with two parallel neurons in each layer, and a dead one in the second."""
+    first, second = np.array([0, 1, 2, 0]), np.array([0, 1, 2, 1, 0])
+    a, b = np.array([0.6, 1, 1, 0.8]), np.array([1, 0.28, 1, 0.96, 0])
+    W1, W2, W3 = rng.normal(size=(3, 3)), rng.normal(size=(3, 3)), rng.normal(size=(1, 3))
+    weights = [W1[first] * a[:, None], W2[second][:, first] * np.outer(b, a), W3[:, second] * b]
+    biases = [rng.normal(size=3)[first] * a, rng.normal(size=3)[second] * b, np.ones(1)]
+    network = DeepNetwork.dense(weights, biases, [0.0, 0.0])
+    x = network.parameters()
+    return network.with_parameters(x + noise * rng.normal(size=len(x))), x
+
+
+def test_parallel_and_dead_neurons_are_found_and_keep_the_loss():
+    rng = np.random.default_rng(0)
+    network, planted = widened(rng, 1e-5)
+    subspace = subspaces(network.parameters(), network.hidden_layers(), 0.03)[0]
+    assert (subspace.dead, subspace.merged, subspace.dimension) == (1, 2, 12 + 12 + 4)
+    coordinates = subspace.coordinates(network.parameters())
+    assert subspace.point(coordinates) == pytest.approx(planted, abs=1e-4)
+    assert np.linalg.norm(subspace.point(coordinates)) == pytest.approx(np.linalg.norm(coordinates))
+    X, y = rng.normal(size=(20, 3)), rng.normal(size=20)
+    loss = training_loss(network, training_from(network, X, y, **DECAYED).objective)
+    assert subspace.restricted(loss)(coordinates) == pytest.approx(
+        loss(subspace.point(coordinates))
+    )
+
+
+def test_an_untrained_network_is_told_to_train_on():
+    rng = np.random.default_rng(1)
+    network, X, y = widened(rng, 0.3)[0], rng.normal(size=(20, 3)), rng.normal(size=20)
+    result = sat2stat.certify_network(network, X, y, **DECAYED)
+    assert result.verified and result.delta <= 0.03 and not result.saddle
+    assert result.gradient_norm / 2 < result.epsilon < 1.001 * result.gradient_norm
+    assert result.loss_drop == pytest.approx(0.03 * result.gradient_norm, rel=0.3)
+    assert "train longer" in result.notes[0]
+    assert max(result.layer_residuals, key=result.layer_residuals.get) in result.notes[1]
+
+
+def test_split_neurons_and_the_zero_saddle(public_data):
+    split, zero = (
+        sat2stat.certify_network(public_data / "networks" / f"diabetes_{name}.npz", **DECAYED)
+        for name in ("split_32", "zero_saddle")
+    )
+    assert split.verified and split.epsilon <= 1e-9 and split.notion == "frechet"
+    assert zero.saddle
+    data = np.load(public_data / "networks" / "diabetes_zero_saddle.npz")
+
+    def loss(network):
+        penalty = sum(np.sum(array**2) for array in network.arrays().values())
+        return np.mean((network(data["X"]) - data["y"]) ** 2) + 0.005 * penalty
+
+    drop = loss(zero.witness.near) - loss(sat2stat.Network(**zero.saddle_point))
+    assert 0 < zero.saddle_drop <= drop * (1 + 1e-9)
+
+
+def test_a_public_deep_network(public_data):
+    path = public_data / "deep-networks" / "wine_8x8_s0.npz"
+    objective = DECAYED | {"loss": "softmax", "weight_decay": 0.02}
+    result = sat2stat.certify_network(path, **objective, delta=1)
+    assert result.epsilon <= 1e-6 and result.kinks == 29
+    assert sat2stat.check_certificate(path, result.witness, **objective)
