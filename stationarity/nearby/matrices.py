@@ -8,6 +8,7 @@ from scipy import sparse
 
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Entrywise, LogSumExp
+from stationarity.nearby.layout import layout_of
 from stationarity.nearby.products import entry_curvatures, local_values
 from stationarity.nearby.ridge import Ridge
 from stationarity.nearby.smoothing import Bend
@@ -65,7 +66,9 @@ def _stacked(seeds: list[_Seed]) -> Iterator[tuple[Node, Entries]]:
 
 
 def _gradients(state: State, seeds: list[_Seed]) -> Matrix:
-    return Sweep(state, sum(seed.number for seed in seeds)).gradients(_stacked(seeds))
+    rows = Sweep(state, sum(seed.number for seed in seeds)).gradients(_stacked(seeds))
+    basis = layout_of(state.surface.terrain.function).basis
+    return rows if basis is None else rows @ basis
 
 
 class _Curvature:
@@ -149,15 +152,16 @@ def _weighted_square(rows: Matrix, weights: Floats) -> Floats:
 def hessian(state: State) -> Floats:
     terrain, terms = state.surface.terrain, _Curvature(state)
     total = np.zeros((terrain.function.dimension,) * 2)
-    plain = [(s, w) for s, w in terms.squares if s.node is terrain.function.variables]
-    for seed, weights in plain:  # a penalty would fill a batch of dense rows with zeros
-        if len(seed.rows.data) == seed.number:
-            np.add.at(total, (seed.rows.places,) * 2, weights * seed.rows.data**2)
-    squares = [
-        (seed, weights)
-        for seed, weights in terms.squares
-        if seed.node is not terrain.function.variables or len(seed.rows.data) != seed.number
-    ]
+    layout, squares = layout_of(terrain.function), []
+    diagonal = np.zeros(layout.parameters.size)
+    for seed, weights in terms.squares:
+        # A penalty would fill a batch of dense rows with zeros.
+        if seed.node in layout.places and len(seed.rows.data) == seed.number:
+            places = layout.places[seed.node][seed.rows.places]
+            np.add.at(diagonal, places, weights[seed.rows.owners] * seed.rows.data**2)
+        else:
+            squares.append((seed, weights))
+    np.fill_diagonal(total, diagonal if layout.basis is None else diagonal @ layout.basis**2)
     for batch in _batches([len(seed.rows.data) for seed, _ in squares]):
         rows = _gradients(state, [squares[i][0] for i in batch])
         total += _weighted_square(rows, np.concatenate([squares[i][1] for i in batch]))
@@ -198,7 +202,7 @@ def springs(state: State, *, lean: bool = False) -> Springs:
     `lean` allows outer products, and leaves out the weakest springs where there are too many.
     """
     held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
-    if not lean:
+    if not lean or layout_of(state.surface.terrain.function).basis is not None:
         return _springs(state, held, factors=False)
     if _is_large_network(state):
         held = _stiffest(held, _MOST_SPRINGS)
@@ -206,8 +210,11 @@ def springs(state: State, *, lean: bool = False) -> Springs:
 
 
 def stiff_part(state: State) -> Springs:
-    """For a preconditioner: the springs, and in a network the curvature of each sample's loss."""
-    if not _is_large_network(state):
+    """For a preconditioner: the springs, and in a network the curvature of each sample's loss.
+
+    Outer products are by the parameters of the `Layout`, and so are the rows that come with them.
+    """
+    if not _is_large_network(state) or state.pressures.any():
         return springs(state, lean=True)
     held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
     return _lean(state, _stiffest(held | dict(_losses(state)), _MOST_SPRINGS))
@@ -265,6 +272,8 @@ def _springs(state: State, held: Held, *, factors: bool) -> Springs:
     sweep = Sweep(state, sum(seed.number for seed in seeds), factors=factors)
     pressed = np.flatnonzero(state.pressures)
     own = sparse.csr_array(sweep.gradients(_stacked(seeds)))
+    if (basis := layout_of(terrain.function).basis) is not None and not sweep.outers:
+        own = own @ basis
     rows = sparse.vstack([own, terrain.rows[pressed]], "csr") if len(pressed) else own
     return Springs(
         rows,

@@ -28,7 +28,7 @@ class Ridge:
     """
 
     def __init__(self, rows: Matrix, outers: Sequence[Outer] = ()) -> None:
-        self.rows, self._outers = rows, outers
+        self.rows, self.outers = rows, outers
         self._is_wide = bool(outers) or rows.shape[0] < rows.shape[1]
         side = rows if self._is_wide else rows.T.tocsr()
         per_column = np.bincount(side.indices, minlength=side.shape[1])
@@ -47,13 +47,13 @@ class Ridge:
 
     def _times(self, vector: Floats) -> Floats:
         product = np.asarray(self.rows @ vector)
-        for owners, places, left, right in self._outers:
+        for owners, places, left, right in self.outers:
             product[owners] += np.einsum("ij,ij->i", left @ vector[places], right)
         return product
 
     def _combined(self, factors: Floats) -> Floats:
         total = np.asarray(self.rows.T @ factors)
-        for owners, places, left, right in self._outers:
+        for owners, places, left, right in self.outers:
             total[places] = left.T @ (factors[owners, None] * right)
         return total
 

@@ -6,16 +6,14 @@ more than that sample does. Rows that fill a node become an array, which BLAS mu
 
 import heapq
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from stationarity.expressions.function import Function
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Entrywise, LogSumExp
+from stationarity.nearby.layout import layout_of
 from stationarity.nearby.products import entry_slopes, local_values
 from stationarity.nearby.surface import State
 from stationarity.objectives.network import Floats, Indices
@@ -62,7 +60,7 @@ Rows: TypeAlias = Entries | Floats
 
 
 class Outer(NamedTuple):
-    """Row owners[i] has the outer product of left[i] and right[i] at a matrix of variables."""
+    """Row owners[i] has the outer product of left[i] and right[i] at a matrix of parameters."""
 
     owners: Indices
     places: Indices
@@ -98,23 +96,8 @@ def _flat(data: Any, shape: tuple[int, ...]) -> Floats:
     return np.ravel(data if np.shape(data) == shape else np.broadcast_to(data, shape))
 
 
-class _Layout:
-    def __init__(self, function: Function) -> None:
-        self.order = {node: position for position, node in enumerate(function.nodes)}
-        self.variables = {function.variables: function.variables.positions.ravel()}
-        """For each node that only rearranges variables, which ones they are."""
-        for node in function.nodes:
-            if node.name in ("take", "reshape") and node.arguments[0] in self.variables:
-                own = self.variables[node.arguments[0]]
-                self.variables[node] = own[node.data.ravel()] if node.name == "take" else own
-        self.has_repeats = cache(lambda node: len(np.unique(self.variables[node])) < node.size)
-
-
-_LAYOUTS = WeakKeyDictionary[Function, _Layout]()
-
-
 class Sweep:
-    """The gradients of `count` weighted sums of the nodes' entries.
+    """The gradients of `count` weighted sums of the nodes' entries, by the parameters.
 
     With `factors`, the part of a row at a large matrix of weights is left in `outers`.
     """
@@ -122,9 +105,7 @@ class Sweep:
     def __init__(self, state: State, count: int, *, factors: bool = False) -> None:
         self._state, self._count, self._factors = state, count, factors
         function = self._function = state.surface.terrain.function
-        if function not in _LAYOUTS:
-            _LAYOUTS[function] = _Layout(function)
-        self._layout = _LAYOUTS[function]
+        self._layout = layout_of(function)
         self._pending: dict[Node, list[Rows]] = {}
         self._waiting: list[int] = []
         self._arrived: list[tuple[Node, Rows]] = []
@@ -145,7 +126,7 @@ class Sweep:
     def _add(self, node: Node, rows: Rows) -> None:
         if isinstance(rows, Entries) and not len(rows.data):
             return
-        if node in self._layout.variables:
+        if node in self._layout.places:
             self._arrived.append((node, rows))
             return
         if node not in self._pending:
@@ -167,7 +148,7 @@ class Sweep:
         return is_dense
 
     def _assembled(self) -> Matrix:
-        count, size, variables = self._count, self._function.dimension, self._layout.variables
+        count, size, variables = self._count, self._layout.parameters.size, self._layout.places
         lists, arrays, stored = list[Entries](), list[tuple[Node, Floats]](), 0
         for node, rows in self._arrived:
             if isinstance(rows, Entries):
@@ -233,7 +214,7 @@ class Sweep:
 
     def _keeps_factors(self, node: Node, rows: Entries, lines: Indices, columns: Indices) -> bool:
         weights = node.arguments[1]
-        if not (self._factors and weights in self._layout.variables and is_worth_factors(node)):
+        if not (self._factors and weights in self._layout.places and is_worth_factors(node)):
             return False
         owners, own = _distinct(rows.owners, self._count)
         line = np.zeros(len(owners), int)
@@ -242,7 +223,7 @@ class Sweep:
             return False
         require_room(len(owners) * sum(weights.shape))
         right = Entries(own, columns, rows.data).array(len(owners), node.shape[1]).T
-        places = self._layout.variables[weights].reshape(weights.shape)
+        places = self._layout.places[weights].reshape(weights.shape)
         left = np.asarray(self._state.values[node.arguments[0]])[line]
         self.outers.append(Outer(owners, places, left, right))
         return True

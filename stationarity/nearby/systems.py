@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, minres
 
+from stationarity.nearby.layout import layout_of
 from stationarity.nearby.matrices import hessian, stiff_part
 from stationarity.nearby.products import hessian_times
 from stationarity.nearby.ridge import LEAST_SHIFT, Ridge, Solver
@@ -83,12 +84,22 @@ class Iterative:
                 return held.ridge(np.sqrt(held.stiffness))
         return None
 
+    def _inverse(self, stiff_part: Ridge, shift: float) -> Solver:
+        solve, basis = (
+            stiff_part.solver(shift),
+            layout_of(self._state.surface.terrain.function).basis,
+        )
+        if basis is None or not stiff_part.outers:
+            return solve
+        # Parallel neurons stay so under the stiff part, so it is inverted as well outside them.
+        return lambda v: basis.T @ solve(basis @ v)
+
     def _soft_curvature(self, stiff_part: Ridge) -> float:
         """Along a random direction that the stiff part leaves free."""
         state = self._state
         if state.surface not in _SOFT_CURVATURES:
             direction = state.surface.terrain.random.normal(size=len(state.point))
-            free = stiff_part.solver(0)(direction)
+            free = self._inverse(stiff_part, 0)(direction)
             curvature = np.vdot(free, hessian_times(state, free)) / np.vdot(free, free)
             _SOFT_CURVATURES[state.surface] = abs(float(curvature))
         return _SOFT_CURVATURES[state.surface]
@@ -98,7 +109,7 @@ class Iterative:
             return np.copy
         shift += self._soft_curvature(self._stiff_part)
         if not shift / _STALE < self._shift <= shift * _STALE:
-            self._shift, self._solver = shift, self._stiff_part.solver(shift)
+            self._shift, self._solver = shift, self._inverse(self._stiff_part, shift)
         return self._solver
 
     def descent(self, force: Floats, shift: float) -> Floats | None:
