@@ -51,7 +51,7 @@ def certify_any_depth(
         shown = shown._replace(epsilon=proof.witness.epsilon, delta=proof.witness.delta)
         residual = proof.bound.residual
     result = NetworkResult(
-        objective=str(objective),
+        objective=objective.described(),
         gradient_norm=trial.gradient_norm,
         epsilon=shown.epsilon,
         delta=shown.delta,

@@ -23,7 +23,6 @@ from stationarity.nearby.paths import (
     candidate_at,
     descending,
     finest_reach,
-    standing,
 )
 from stationarity.nearby.surface import Surface, Terrain
 from stationarity.networks.simplifying import Subspace, subspaces

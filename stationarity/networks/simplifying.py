@@ -16,7 +16,7 @@ from stationarity.expressions.node import Node
 from stationarity.objectives.deep import Neurons
 from stationarity.objectives.network import Floats, Indices
 
-_TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that one neuron is moved
+_TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together
 _PARALLEL = 0.02  # the sine of an angle
 _VOTE_WITHOUT_MERGING = 0.3
@@ -69,8 +69,9 @@ def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[Subsp
     """Within the radius, the clearest first: those that the widest range of tolerances gives."""
     found: dict[bytes, Subspace] = {}
     votes: dict[bytes, float] = {}
+    scale = min(radius, float(np.abs(x).max()) / 2)  # a wide radius is no reason to zero it all
     for merges, vote in (True, 1.0), (False, _VOTE_WITHOUT_MERGING):
-        for tolerance in [0.0, *(radius * _TOLERANCES)]:
+        for tolerance in [0.0, *(scale * _TOLERANCES)]:
             leaders = [_leaders(x, layer, tolerance, merges=merges) for layer in layers]
             if (key := b"".join(own.tobytes() for own in leaders)) not in found:
                 subspace = _subspace(x, layers, leaders)

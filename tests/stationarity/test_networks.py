@@ -215,7 +215,13 @@ def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
 
 @pytest.mark.parametrize(
     "loss",
-    ["abs(out - y)", "open('out')", "hinge", "0 * out # (out - y)**2", lambda out, y: abs(out)],
+    [
+        "sign(out - y)",
+        "open('out')",
+        "hinges",
+        "0 * out # (out - y)**2",
+        lambda out, y: np.floor(out),
+    ],
 )
 def test_other_losses_are_refused(loss):
     with pytest.raises(sat2stat.InputError, match="loss"):
