@@ -7,7 +7,7 @@ import pytest
 from sklearn import datasets
 
 import sat2stat
-from benchmarks.support import timed
+from benchmarks.support import once, timed
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -26,9 +26,12 @@ def trained(model, X, y, criterion, steps, rate):
     return model
 
 
-def certified(model, X, y, criterion, report):
+def certified(model, X, y, criterion, benchmark, report):
     objective = {"loss": criterion, "weight_decay": DECAY, "decay_biases": True}
-    seconds, result = timed(lambda: sat2stat.certify_network(model, X, y, **objective, delta=1))
+    seconds, result = once(
+        benchmark,
+        lambda: timed(lambda: sat2stat.certify_network(model, X, y, **objective, delta=1)),
+    )
     model.zero_grad()
     criterion(model(X), y).backward()
     gradient = torch.cat([(p.grad + DECAY * p.detach()).ravel() for p in model.parameters()])
@@ -62,7 +65,7 @@ def certified(model, X, y, criterion, report):
     ],
     ids=str,
 )
-def test_dense(name, widths, seed, report):
+def test_dense(name, widths, seed, benchmark, report):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     X, criterion, outputs = (X - X.mean(axis=0)) / X.std(axis=0), nn.CrossEntropyLoss(), y.max() + 1
     if name == "diabetes":
@@ -72,11 +75,11 @@ def test_dense(name, widths, seed, report):
     layers = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU())][:-1]
     X, y = torch.tensor(X), torch.tensor(y)
     model = trained(nn.Sequential(*layers).double(), X, y, criterion, 4000, 1e-2)
-    certified(model, X, y, criterion, report)
+    certified(model, X, y, criterion, benchmark, report)
 
 
 @pytest.mark.parametrize(("samples", "channels"), [(300, 4), (1797, 4)])
-def test_convolutional(samples, channels, report):
+def test_convolutional(samples, channels, benchmark, report):
     X, y = datasets.load_digits(return_X_y=True)
     X, y = torch.tensor(np.reshape(X[:samples] / 16, (-1, 1, 8, 8))), torch.tensor(y[:samples])
     torch.manual_seed(1)
@@ -88,4 +91,4 @@ def test_convolutional(samples, channels, report):
         nn.Linear(9 * channels, 10),
     ).double()
     criterion = nn.CrossEntropyLoss()
-    certified(trained(model, X, y, criterion, 1500, 2e-2), X, y, criterion, report)
+    certified(trained(model, X, y, criterion, 1500, 2e-2), X, y, criterion, benchmark, report)

@@ -3,16 +3,13 @@
 Reading proves nothing; `check_deep_witness` does.
 """
 
-import tempfile
-from pathlib import Path
-
 from solvers.kernel.errors import InputError, located
 from stationarity.checker import witness_file
 from stationarity.checker.deep_witness import DeepWitness
 from stationarity.checker.near import evidence_file
 from stationarity.expressions.storage import Arrays, header_array, header_of
 from stationarity.io import files
-from stationarity.io.archive import read_arrays, write_arrays
+from stationarity.io.archive import write_arrays
 from stationarity.io.files import PathLike
 
 FORMAT = "sat2stat-deep-witness"
@@ -25,9 +22,7 @@ def save_deep_witness(witness: DeepWitness, path: PathLike) -> None:
     objective = witness.objective
     header = {"format": FORMAT, "version": VERSION, **witness_file.settings_of(objective)}
     header["l1_penalty"] = float(objective.l1_penalty)
-    with tempfile.TemporaryDirectory() as scratch:
-        evidence_file.save_near_witness(witness.proof, inner := Path(scratch, "proof.npz"))
-        proof = {_PROOF + key: array for key, array in read_arrays(inner).items()}
+    proof = {_PROOF + k: a for k, a in evidence_file.near_witness_arrays(witness.proof).items()}
     write_arrays(path, {"header": header_array(header), **witness_file.data_of(objective), **proof})
 
 

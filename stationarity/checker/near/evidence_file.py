@@ -27,6 +27,10 @@ _ARRAYS = ("header", "x", "point", "multipliers", "kinks", "ranks", "sides", "sl
 
 
 def save_near_witness(witness: NearWitness, path: PathLike) -> None:
+    write_arrays(path, near_witness_arrays(witness))
+
+
+def near_witness_arrays(witness: NearWitness) -> Arrays:
     header = {"format": FORMAT, "version": VERSION, "verdict": witness.verdict}
     claim = {key: float(getattr(witness, key)) for key in _SIZES}
     subject = {"function": witness.function, "shape": witness.x_shape}
@@ -46,7 +50,7 @@ def save_near_witness(witness: NearWitness, path: PathLike) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             save_certificate(witness.frozen, inner := Path(scratch, "frozen.json"))
             arrays["frozen"] = np.frombuffer(inner.read_bytes(), np.uint8)
-    write_arrays(path, arrays)
+    return arrays
 
 
 def near_witness_from(arrays: Arrays) -> NearWitness:
