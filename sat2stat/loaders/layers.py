@@ -9,7 +9,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from sat2stat.loaders.constants import Origin
 from stationarity.objectives.network import Floats, Indices
+from stationarity.objectives.steps import PADDING, picked, weighed
 
 Squashing: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
 
@@ -49,6 +51,7 @@ class Linear(Layer):
 @dataclass(frozen=True, eq=False)
 class Scale(Layer):
     factors: Floats
+    origin: Origin | None = None
 
     def apply(self, *inputs: Floats) -> Floats:
         return inputs[0] * self.factors
@@ -62,6 +65,7 @@ class Shift(Layer):
     offsets: Floats
     is_shared: bool
     """Whether one stored number serves several entries."""
+    origin: Origin | None = None
 
     def apply(self, *inputs: Floats) -> Floats:
         return inputs[0] + self.offsets
@@ -84,6 +88,42 @@ class Rectify(Layer):
 
     def apply(self, *inputs: Floats) -> Floats:
         return np.where(inputs[0] > 0, inputs[0], self.leaks * inputs[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Windowed(Layer):
+    """The weights, channels x entries, applied to each window. A window's channels are together."""
+
+    windows: Indices
+    weights: Floats
+    origin: Origin | None
+
+    def apply(self, *inputs: Floats) -> Floats:
+        return np.asarray(weighed(inputs[0], self.windows, self.weights.T))
+
+    def magnitude(self, *inputs: Floats) -> Floats:
+        # The worst case grows so fast with depth that no comparison could fail.
+        return np.asarray(np.sqrt(weighed(inputs[0] ** 2, self.windows, self.weights.T**2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Layer):
+    """The maximum of each window, or its sum over a divisor. Padding takes no part."""
+
+    windows: Indices
+    is_max: bool
+    divisors: Floats
+
+    def apply(self, *inputs: Floats) -> Floats:
+        seen = picked(inputs[0], self.windows)
+        if self.is_max:
+            return np.asarray(np.where(self.windows == PADDING, -np.inf, seen).max(axis=-1))
+        return np.asarray(seen.sum(axis=-1) / self.divisors)
+
+
+class Join(Layer):
+    def apply(self, *inputs: Floats) -> Floats:
+        return np.concatenate(inputs, axis=1)
 
 
 class Sum(Layer):
@@ -119,5 +159,6 @@ class Evaluation:
                 continue
             ready = waiting.pop()
             values, sizes = zip(*(self._known[s] for s in ready.sources), strict=True)
-            self._known[ready] = ready.apply(*values), ready.magnitude(*sizes)
+            result = ready.apply(*values)
+            self._known[ready] = result, np.maximum(ready.magnitude(*sizes), np.abs(result))
         return self._known[layer]

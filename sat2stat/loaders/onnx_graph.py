@@ -2,15 +2,26 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
-from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
+from sat2stat.loaders.algebra import Algebra
+from sat2stat.loaders.constants import Constant, computed
+from sat2stat.loaders.onnx_rules import RULES
+from sat2stat.loaders.reading import (
+    PROBE_CELLS,
+    Probe,
+    Reading,
+    at_node,
+    deep,
+    simplest,
+    unsupported,
+)
+from sat2stat.loaders.signals import ZERO, Signal, Value
 from sat2stat.loaders.stored import Stored
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, import_extra
@@ -21,78 +32,6 @@ _MOVES |= {"Expand", "Dropout"}
 _SHAPES = {"Shape", "Size"}
 _CASTS = {"Cast", "CastLike"}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
-
-
-def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
-    a, b = (_transposed(x) if at.get(flag) else x for x, flag in ((a, "transA"), (b, "transB")))
-    return do.gemm(a, b, c, at.get("alpha", 1), at.get("beta", 1))
-
-
-def _transposed(x: Value) -> Value:
-    return x.moved(np.transpose) if isinstance(x, Signal) else replace(x, array=x.array.T)
-
-
-def _conv(do: Algebra, at: Any, x: Any, kernel: Any, bias: Any = None) -> Value:
-    is_plain = not any(at.get("pads", ())) and at.get("group", 1) == 1
-    return do.convolve(x, kernel, bias, is_plain and max(at.get("dilations", [1])) == 1)
-
-
-def _clip(do: Algebra, at: Any, x: Any, low: Any = None, high: Any = None) -> Value:
-    low = Constant(at["min"]) if "min" in at else low
-    return do.clip(x, low, Constant(at["max"]) if "max" in at else high)
-
-
-def _batch_norm(do: Algebra, at: Any, x: Any, *statistics: Any) -> Value:
-    stored = [None] * 4 if at.get("training_mode") else statistics
-    return do.normalise(x, stored, at.get("epsilon", float(np.float32(1e-5))))
-
-
-def _reduce_sum(do: Algebra, at: Any, x: Any, axes: Any = None) -> Value:
-    over = at.get("axes") if axes is None else axes.array.tolist()
-    return do.total(x, over, bool(at.get("keepdims", 1)))
-
-
-def _thresholded(do: Algebra, at: Any, x: Any) -> Value:
-    return do.where(do.compare(np.greater, x, Constant(at.get("alpha", 1))), x, ZERO)
-
-
-# Each rule takes the algebra, the node's attributes and its inputs.
-_RULES: dict[str, Any] = {
-    "Gemm": _gemm,
-    "MatMul": lambda do, at, a, b: do.matmul(a, b),
-    "Einsum": lambda do, at, *xs: do.einsum(at["equation"].decode(), *xs),
-    "Conv": _conv,
-    "ReduceSum": _reduce_sum,
-    "Add": lambda do, at, a, b: do.add(a, b),
-    "Sum": lambda do, at, *xs: reduce(do.add, xs),
-    "Mean": lambda do, at, *xs: do.divide(reduce(do.add, xs), Constant(len(xs))),
-    "Sub": lambda do, at, a, b: do.subtract(a, b),
-    "Mul": lambda do, at, a, b: do.multiply(a, b),
-    "Div": lambda do, at, a, b: do.divide(a, b),
-    "Neg": lambda do, at, x: do.negate(x),
-    "BatchNormalization": _batch_norm,
-    "Scaler": lambda do, at, x: do.multiply(
-        do.subtract(x, Constant(at["offset"])), Constant(at["scale"])
-    ),
-    "Relu": lambda do, at, x: do.maximum(x, ZERO),
-    "LeakyRelu": lambda do, at, x: do.leaky(x, Constant(at.get("alpha", 0.01))),
-    "PRelu": lambda do, at, x, slope: do.leaky(x, slope),
-    "ThresholdedRelu": _thresholded,
-    "Max": lambda do, at, *xs: reduce(do.maximum, xs),
-    "Min": lambda do, at, *xs: reduce(do.minimum, xs),
-    "Clip": _clip,
-    "Abs": lambda do, at, x: do.absolute(x),
-    "Sign": lambda do, at, x: do.sign(x),
-    "Greater": lambda do, at, a, b: do.compare(np.greater, a, b),
-    "GreaterOrEqual": lambda do, at, a, b: do.compare(np.greater_equal, a, b),
-    "Less": lambda do, at, a, b: do.compare(np.less, a, b),
-    "LessOrEqual": lambda do, at, a, b: do.compare(np.less_equal, a, b),
-    "Not": lambda do, at, x: do.subtract(Constant(1.0), x),
-    "Where": lambda do, at, condition, a, b: do.where(condition, a, b),
-    "Sigmoid": lambda do, at, x: do.squash("sigmoid", x),
-    "Softmax": lambda do, at, x: do.squash("softmax", x, at.get("axis", -1)),
-    "LogSoftmax": lambda do, at, x: do.squash("log_softmax", x, at.get("axis", -1)),
-}
 
 
 @dataclass(frozen=True)
@@ -106,12 +45,15 @@ class _Node:
 
 
 def network_from_onnx(content: bytes, path: PathLike) -> Stored:
-    graph = _Graph(content, path)
+    return simplest(partial(_trained_output, _Graph(content, path)))
+
+
+def _trained_output(graph: "_Graph", is_deep: bool) -> Stored:
     outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
     found, errors = [], []
     for output in outputs:
         try:
-            found.append((output, graph.read(output)))
+            found.append((output, graph.read(output, is_deep)))
         except InputError as error:
             errors.append(error)
     if not found:
@@ -192,37 +134,44 @@ class _Graph:
                 nodes.append(node)
         return nodes[::-1]
 
-    def read(self, output: str) -> Stored:
+    def read(self, output: str, is_deep: bool) -> Stored:
         errors = []
-        for shape, axis in self._layouts():
+        for shape, axis in self._layouts(is_deep):
             try:
-                return self._read(output, shape, axis)
+                return self._read(output, shape, axis, is_deep)
             except InputError as error:
                 errors.append(error)
         raise errors[0] if errors else InputError("the input's shape is not declared")
 
-    def _layouts(self) -> Iterator[tuple[tuple[int, ...], int | None]]:
+    def _layouts(self, is_deep: bool) -> Iterator[tuple[tuple[int, ...], int | None]]:
         """Shapes for the input, each with the axis that may count its samples."""
         shape = self._declared or [0, 0]
         free = [axis for axis, size in enumerate(shape) if not size]
         if not free:
-            axes = (0, -1, None) if len(shape) > 1 else (None,)
+            axes = (None,) if len(shape) == 1 else (0, -1) if is_deep else (0, -1, None)
             yield from ((tuple(shape), axis) for axis in axes)
         elif len(free) == 1 < len(shape):
             yield tuple(size or 3 for size in shape), free[0]
+        elif is_deep and len(shape) > 2:
+            raise InputError("the size of the input's images is left open; export with a fixed one")
         else:
             sizes = (n for array in self._stored.values() if array.ndim > 1 for n in array.shape)
             for width in list(dict.fromkeys(sizes))[:8]:
                 rest = [size or width for size in shape]
                 yield ((rest[0],), None) if len(shape) == 1 else ((3, *rest[1:]), 0)
 
-    def _read(self, output: str, shape: tuple[int, ...], axis: int | None) -> Stored:
+    def _read(self, output: str, shape: tuple[int, ...], axis: int | None, is_deep: bool) -> Stored:
         probe, other = Probe(shape, axis), Probe(shape, axis, spread=8)
         if np.dtype(self._dtype).kind in "iu":
             probe, other = probe.whole(), other.whole()
-        reading, nodes = Reading(probe), self.needed_for(output)
+        reading, nodes = Reading(probe, is_deep), self.needed_for(output)
         theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
-        ours: dict[str, Value] = {k: Constant(v, frozenset([k])) for k, v in self._stored.items()}
+        ours: dict[str, Value] = {
+            name: Constant.stored(name, array, "initializer", rank)
+            if is_deep
+            else Constant(array, frozenset([name]))
+            for rank, (name, array) in enumerate(self._stored.items())
+        }
         ours[self._input] = reading.input
         for node in nodes:
             with at_node(node.name):
@@ -235,13 +184,17 @@ class _Graph:
                 self._run(node, theirs)
             result = theirs[node.outputs[0]]
             if is_fixed:
-                ours |= {name: _constant(node, inputs, theirs[name]) for name in node.outputs}
+                move = partial(self._move, node, inputs)
+                with at_node(node.name):
+                    ours |= {
+                        x: _constant(node, inputs, theirs[x], move, is_deep) for x in node.outputs
+                    }
                 continue
             if node.kind == "Dropout":
                 reading.notes.append(f"{node.name} is ignored; training saw another objective")
             reading.meet(str(result.dtype))
             rule = partial(self._apply, node, inputs, before, result)
-            ours[node.outputs[0]] = reading.step(node.name, rule, result)
+            ours[node.outputs[0]] = reading.step(node.name, rule, inputs, result)
         name = f"the output {output!r}"
         stored = reading.network(name, ours.get(output, ZERO))
         theirs[self._input] = other.tensor.astype(self._dtype)
@@ -249,16 +202,16 @@ class _Graph:
             with at_node(node.name):
                 self._run(node, theirs)
         reading.confirm(name, stored, ours[output], other, theirs[output])
-        return stored
+        return replace(stored, sample_shape=shape[1:]) if is_deep and axis == 0 else stored
 
     def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
         is_training = node.kind == "Dropout" and any(theirs.get(x) for x in node.inputs[2:])
         if is_training or node.kind.startswith(_RANDOM):
             raise InputError("is random; export the model in evaluation mode")
         if node.kind in ("If", "Loop", "Scan") or not (
-            is_fixed or node.kind in _RULES or node.kind in _MOVES | _CASTS
+            is_fixed or node.kind in RULES or node.kind in _MOVES | _CASTS | {"Pad"}
         ):
-            raise unsupported(node.kind)
+            raise unsupported()
         if node.kind in ("ConstantOfShape", "Expand", "Tile"):
             size = np.prod(np.abs(theirs[node.inputs[-1]]), dtype=float)
             limits.require_within(int(size), PROBE_CELLS, "entries")
@@ -285,31 +238,45 @@ class _Graph:
     ) -> Value:
         if node.kind in _CASTS:
             return do.cast(inputs[0], str(before.dtype), str(result.dtype))
-        if node.kind in _RULES:
-            value: Value = _RULES[node.kind](do, node.attributes, *inputs)
+        if node.kind in RULES:
+            value: Value = RULES[node.kind](do, node.attributes, *inputs)
             return value
         if any(isinstance(x, Signal) for x in inputs[1:]):
-            raise unsupported(node.kind)
-
-        def move(places: Any) -> Any:
-            values = {k: x.array for k, x in zip(node.inputs[1:], inputs[1:], strict=True) if k}
-            values[node.inputs[0]] = places
-            self._run(node, values)
-            return values[node.outputs[0]]
-
+            raise unsupported()
         signal: Signal = inputs[0]
+        move = partial(self._move, node, inputs)
+        if node.kind == "Pad":
+            if node.attributes.get("value") or any(x and x.numbers.any() for x in inputs[2:3]):
+                raise InputError("pads with a number other than zero; not supported")
+            return deep(do).pad(signal, move)
         return signal if node.kind == "Dropout" else signal.moved(move)
 
+    def _move(self, node: _Node, inputs: list[Any], places: Any) -> Any:
+        """Rearrange whole numbers as the node rearranges its first input."""
+        values = {k: x.array for k, x in zip(node.inputs[1:], inputs[1:], strict=True) if k}
+        values[node.inputs[0]] = places
+        self._run(node, values)
+        return values[node.outputs[0]]
 
-def _constant(node: _Node, inputs: list[Any], array: Any) -> Constant:
+
+def _constant(
+    node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any], is_deep: bool
+) -> Constant:
     if node.kind in _SHAPES or node.kind == "ConstantOfShape":
         return Constant(array)
     if node.kind == "Constant":
-        return Constant(array, frozenset(node.outputs))
-    if node.kind in _MOVES | _CASTS:
-        source: Constant = inputs[0]
-        if node.kind in ("Slice", "Gather") and source.stored_as:
-            return Constant(array, frozenset(node.outputs), source.computed_by)
+        name = node.outputs[0]
+        return (
+            Constant.stored(name, array, "literal")
+            if is_deep
+            else Constant(array, frozenset([name]))
+        )
+    source: Constant = inputs[0]
+    if node.kind in _CASTS and (source.origin is None or np.array_equal(source.array, array)):
         return replace(source, array=array)
+    if node.kind in _MOVES:
+        if node.kind in ("Slice", "Gather") and source.stored_as:
+            source = replace(source, stored_as=frozenset(node.outputs))
+        return source.moved(move, array)
     names = frozenset[str]().union(*(x.stored_as for x in inputs if x is not None))
-    return Constant(array, names, node.name)
+    return Constant(array, names, node.name, computed(node.kind.lower(), inputs, array))

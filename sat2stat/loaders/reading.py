@@ -1,14 +1,17 @@
 """Read a model node by node, and compare each result with the model's own forward pass."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
+from sat2stat.loaders.algebra import Algebra
+from sat2stat.loaders.assembly import any_depth
+from sat2stat.loaders.deep_algebra import DeepAlgebra
 from sat2stat.loaders.layers import Evaluation, Input
-from sat2stat.loaders.signals import Algebra, Signal, Value
+from sat2stat.loaders.signals import Signal, Value
 from sat2stat.loaders.stored import Stored, two_layers
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
@@ -16,14 +19,26 @@ from stationarity.objectives.network import Floats
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
 _ROUNDINGS = 64  # units in the last place of the terms' magnitude; long sums stay far below it
+_DEEP_ROUNDINGS = 1024  # there the magnitudes are typical ones, not bounds
 _PRECISIONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _COARSEST = 0.05  # what is still allowed in half precision
 
 
-def unsupported(kind: str) -> InputError:
-    if "pool" in kind.lower():
-        return InputError("is a pooling layer; not supported")
-    return InputError("is not known to be linear or a ReLU")
+def unsupported() -> InputError:
+    return InputError("is not known to be linear, a ReLU, or max or average pooling")
+
+
+def simplest(read: Callable[[bool], Stored]) -> Stored:
+    """A two-layer network if the model is one, as more can be proved of it; else a deep one."""
+    with suppress(InputError):
+        return read(False)
+    return read(True)
+
+
+def deep(do: Algebra) -> DeepAlgebra:
+    if not isinstance(do, DeepAlgebra):
+        raise InputError("is no part of a two-layer network")
+    return do
 
 
 @contextmanager
@@ -66,7 +81,8 @@ class Probe:
 class Reading:
     """`precision` is the unit of rounding of the coarsest type that the model has used so far."""
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: Probe, is_deep: bool) -> None:
+        self.is_deep = is_deep
         self.probe, self.notes, self.precision = probe, list[str](), 2.0**-52
         start = Input("the input", probe.rows.shape[1], ())
         self.input = Signal.of(start, probe.cells)
@@ -75,10 +91,14 @@ class Reading:
     def meet(self, dtype: str) -> None:
         self.precision = max(self.precision, _PRECISIONS.get(dtype, 0))
 
-    def step(self, name: str, rule: Callable[[Algebra], Value], theirs: Any) -> Value:
+    def step(
+        self, name: str, rule: Callable[[Algebra], Value], inputs: Sequence[object], theirs: Any
+    ) -> Value:
         """Apply a node's rule. `theirs` is what the model itself computed there."""
         with at_node(name):
-            ours = rule(Algebra(name, self.probe.samples, self.notes))
+            do = (DeepAlgebra if self.is_deep else Algebra)(name, self.probe.samples, self.notes)
+            ours = rule(do)
+            do.require_used(inputs)
             if isinstance(ours, Signal) and not ours.is_step:
                 self._compare(*ours.evaluate(self._evaluation), theirs)
         return ours
@@ -88,7 +108,7 @@ class Reading:
             raise InputError(f"{name} does not depend on the input through linear layers")
         with at_node(name):
             output = Algebra(name, self.probe.samples, self.notes).settle(output)
-        return two_layers(output.layer, self.notes)
+        return (any_depth if self.is_deep else two_layers)(output.layer, self.notes)
 
     def confirm(self, name: str, stored: Stored, output: Value, probe: Probe, theirs: Any) -> None:
         """Compare the finished network with the model, on a batch that it was not read from."""
@@ -107,7 +127,8 @@ class Reading:
         theirs = np.asarray(theirs, float)
         if ours.shape != theirs.shape:
             raise InputError(f"gives the shape {theirs.shape}, where {ours.shape} was understood")
-        allowed = min(_ROUNDINGS * self.precision, _COARSEST) * (sizes + self.precision)
+        roundings = _DEEP_ROUNDINGS if self.is_deep else _ROUNDINGS
+        allowed = min(roundings * self.precision, _COARSEST) * (sizes + self.precision)
         # Where a narrow type overflows, the model says nothing about the function.
         if (wrong := np.isfinite(theirs) & ~(np.abs(ours - theirs) <= allowed)).any():
             raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from solvers.kernel.errors import InputError
+from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Floats, Network
 
 _LOSSES = {
@@ -49,19 +50,20 @@ class SklearnModel:
             )
         if not hasattr(model, "coefs_"):
             raise InputError("the model is not fitted")
-        if len(model.coefs_) != 2:
-            raise InputError(
-                f"the model has {len(model.coefs_) - 1} hidden layers; only one is supported"
-            )
-        if model.activation != "relu":
+        if model.activation != "relu" and len(model.coefs_) > 1:
             raise InputError(
                 f"the activation is {model.activation}; only relu has kinks to certify"
             )
         return cls(model, tuple(transformers))
 
     @property
-    def network(self) -> Network:
-        return Network(self.mlp.coefs_[0].T, self.mlp.coefs_[1].T, *self.mlp.intercepts_)
+    def network(self) -> Network | DeepNetwork:
+        coefs, intercepts = self.mlp.coefs_, self.mlp.intercepts_
+        if len(coefs) == 2:
+            return Network(coefs[0].T, coefs[1].T, *intercepts)
+        weights = {f"coefs_[{depth}]": matrix.T for depth, matrix in enumerate(coefs)}
+        biases = {f"intercepts_[{depth}]": bias for depth, bias in enumerate(intercepts)}
+        return DeepNetwork.dense(weights, biases).transposed(list(weights))
 
     @property
     def loss(self) -> str:

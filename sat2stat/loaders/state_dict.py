@@ -1,22 +1,24 @@
 """Networks from arrays under torch's names, which do not record the order of the layers."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
+from sat2stat.loaders.layer_order import in_order
 from sat2stat.loaders.stored import Stored
+from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.io import files
-from stationarity.objectives.network import Network, finite_array
+from stationarity.objectives.deep import DeepNetwork
+from stationarity.objectives.network import Floats, Network, finite_array
 
-# Words that place a layer, from the input side to the output side.
-_PLACES = {
-    **dict.fromkeys(("in", "inp", "input", "first", "enc", "encode", "encoder"), -2),
-    **dict.fromkeys(("hid", "hidden", "inner", "features", "backbone", "body"), -1),
-    **dict.fromkeys(("second", "dec", "decode", "decoder", "classifier", "regressor"), 1),
-    **dict.fromkeys(("out", "output", "outer", "last", "final", "head", "readout"), 2),
-    **dict.fromkeys(("logits", "predict"), 2),
-}
+_NUMBERED = re.compile(r"[Ww]_?\d+")
+_MOST_LAYERS = 500  # every two names are compared
+
+
+def is_weight(name: str) -> bool:
+    return name.endswith("weight") or bool(_NUMBERED.fullmatch(name))
 
 
 def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
@@ -32,37 +34,52 @@ def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
             notes.append(
                 f"{name} is pruned; its pruned entries are variables here, unlike in training"
             )
-    layers = sorted(name for name in weights if name.endswith("weight"))
-    if len(layers) != 2:
-        raise InputError(
-            f"has {len(layers)} layers ({', '.join(layers[:6] or list(weights)[:6])}); "
-            "only two linear layers with one ReLU between them can be certified"
-        )
-    biases = {name: name.removesuffix("weight") + "bias" for name in layers}
+    layers = sorted(filter(is_weight, weights))
+    if not layers:
+        raise InputError(f"has no layers ({', '.join(list(weights)[:6])}); expected 0.weight, ...")
+    limits.require_within(len(layers), _MOST_LAYERS, "layers")
+    matrices = {name: _matrix(name, weights[name]) for name in layers}
+    biases = {name: _bias_of(name) for name in layers}
     files.require_keys(weights, layers, list(biases.values()))
-    matrices = {name: finite_array(weights[name], name, 2) for name in layers}
-    orders = [(a, b) for a, b in (layers, layers[::-1]) if matrices[b].shape[1] == len(matrices[a])]
-    if len(orders) == 2:
-        first, second = _by_name(*layers)
+    if all(map(_NUMBERED.fullmatch, layers)):
+        order = sorted(layers, key=lambda name: int(name.lstrip("Ww_")))
     else:
-        first, second = orders[0] if orders else layers
-    offsets = weights.get(biases[first]), weights.get(biases[second])
-    return Stored(Network(matrices[first], matrices[second], *offsets, leak), notes=tuple(notes))
+        order = in_order({name: matrix.shape for name, matrix in matrices.items()})
+    offsets = {biases[name]: weights.get(biases[name]) for name in order}
+    if len(offsets) < len(order):
+        raise InputError(f"two of {', '.join(order[:6])} name the same layer")
+    if len(order) == 2:
+        network = Network(matrices[order[0]], matrices[order[1]], *offsets.values(), leak=leak)  # type: ignore[misc]
+        return Stored(network, notes=tuple(notes))
+    chain = DeepNetwork.dense({name: matrices[name] for name in order}, offsets, leak)
+    return Stored(chain, notes=(*notes, *_gaps(order)))
 
 
-def _by_name(a: str, b: str) -> tuple[str, str]:
-    """Numbers order names that are otherwise the same; else only words such as "encoder" do."""
-    words = [re.findall(r"[a-z]+", re.sub(r"(?=[A-Z][a-z])", ".", x).lower()) for x in (a, b)]
-    if words[0] == words[1]:
-        ranks = [[int(digits) for digits in re.findall(r"\d{1,9}", name)] for name in (a, b)]
-    else:
-        ranks = [
-            [next((_PLACES[word] for word in own if word in _PLACES and word not in other), 0)]
-            for own, other in (words, words[::-1])
-        ]
-    if ranks[0] == ranks[1]:
-        raise InputError(
-            f"neither shapes nor names say whether {a} or {b} comes first; rename the first "
-            "layer's arrays to 0.weight and 0.bias, and the second's to 1.weight and 1.bias"
-        )
-    return (a, b) if ranks[0] < ranks[1] else (b, a)
+def _bias_of(name: str) -> str:
+    return "b" + name[1:] if _NUMBERED.fullmatch(name) else name.removesuffix("weight") + "bias"
+
+
+def _matrix(name: str, value: Any) -> Floats:
+    array = finite_array(value, name)
+    if array.ndim == 2:
+        return array
+    what = (
+        "a convolution's kernel, and the arrays do not say its strides, padding or pooling"
+        if array.ndim > 2
+        else "no matrix, and the arrays do not say what layer it belongs to"
+    )
+    raise InputError(
+        f"{name} of shape {array.shape} is {what}; export the model to ONNX, or pass the torch "
+        "module itself"
+    )
+
+
+def _gaps(order: Sequence[str]) -> Iterator[str]:
+    """In an nn.Sequential each ReLU takes a number, so uneven gaps may show a missing one."""
+    parts = [re.fullmatch(r"(.*\.|)(\d{1,9})\.weight", name) for name in order]
+    gaps = {
+        (a[0], b[0]): int(b[2]) - int(a[2]) for a, b in pairwise(parts) if a and b and a[1] == b[1]
+    }
+    for (first, second), gap in gaps.items():
+        if gap == 1 < max(gaps.values()):
+            yield f"a ReLU is read between {first} and {second}, though no number is left for one"

@@ -1,5 +1,6 @@
 """What a loader gives, and the step from a graph of layers to a two-layer network."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -8,6 +9,7 @@ import numpy as np
 
 from sat2stat.loaders.layers import Layer, Linear, Rectify, Scale, Select, Shift, Squash, Sum
 from solvers.kernel.errors import InputError
+from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Floats, Network
 
 _SUPPORTED = "only two linear layers with one ReLU between them can be certified"
@@ -17,7 +19,7 @@ _SUPPORTED = "only two linear layers with one ReLU between them can be certified
 class Stored:
     """A network, what its source does around it, and any X, y and sample_weight in its file."""
 
-    network: Network
+    network: Network | DeepNetwork
     data: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     preprocessing: tuple[Layer, ...] = ()
@@ -27,14 +29,24 @@ class Stored:
     in_weights: tuple[str, ...] = ()
     """The nodes that were multiplied into W or U, which are then not the stored weights."""
     in_biases: tuple[str, ...] = ()
+    sample_shape: tuple[int, ...] = ()
+    """The shape of one sample, where the source states it."""
 
     @property
     def inputs(self) -> int:
         if self.preprocessing:
             return self.preprocessing[0].sources[0].width
-        return int(self.network.W.shape[1])
+        return self.network.input_size
 
     def features(self, X: Floats) -> Floats:
+        """The rows that the network takes, from rows or images."""
+        if X.ndim > 2:
+            given, own = ([n for n in shape if n > 1] for shape in (X.shape[1:], self.sample_shape))
+            if min(len(given), len(own)) > 1 and given != own:
+                raise InputError(
+                    f"X has samples of shape {X.shape[1:]}, but the model takes {self.sample_shape}"
+                )
+            X = X.reshape(len(X), math.prod(X.shape[1:]))
         if len(X) and X.shape[1] != self.inputs:
             raise InputError(
                 f"X has {X.shape[1]} columns, but the network has {self.inputs} inputs"
@@ -61,7 +73,7 @@ def two_layers(output: Layer, notes: Sequence[str]) -> Stored:
         raise InputError(f"{hidden[0].name} is not the last step; {_SUPPORTED}")
     kinks = [layer for layer in body if isinstance(layer, Rectify)]
     if len(kinks) != 1 or body.index(kinks[0]) + linear[0] > linear[-1]:
-        names = f" ({_names(kinks)})" if kinks else ""
+        names = f" ({names_of(kinks)})" if kinks else ""
         raise InputError(
             f"has {len(linear)} linear layers and {len(kinks)} ReLUs{names}; {_SUPPORTED}"
         )
@@ -73,10 +85,10 @@ def two_layers(output: Layer, notes: Sequence[str]) -> Stored:
     in_weights, in_biases = first.in_weights + second.in_weights, first.in_bias + second.in_bias
     remarks = list(notes)
     if any(not isinstance(layer, Select) for layer in before):
-        remarks.append(f"the data is first passed through {_names(before)}, held fixed")
+        remarks.append(f"the data is first passed through {names_of(before)}, held fixed")
     if folded := in_weights + in_biases:
         remarks.append(
-            f"{_names(folded)}: multiplied into the neighbouring linear layer, so epsilon and "
+            f"{names_of(folded)}: multiplied into the neighbouring linear layer, so epsilon and "
             "delta refer to the combined weights"
         )
     return Stored(
@@ -89,7 +101,7 @@ def two_layers(output: Layer, notes: Sequence[str]) -> Stored:
     )
 
 
-def _names(layers: Sequence[Layer]) -> str:
+def names_of(layers: Sequence[Layer]) -> str:
     return ", ".join(list(dict.fromkeys(layer.name for layer in layers))[:6])
 
 

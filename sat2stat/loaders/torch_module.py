@@ -7,7 +7,7 @@ a step is a layer, a function call, a hook or TorchScript.
 import importlib
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,81 +15,24 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, unsupported
-from sat2stat.loaders.signals import ZERO, Algebra, Constant, Signal, Value
+from sat2stat.loaders.algebra import Algebra
+from sat2stat.loaders.constants import Constant, Role, computed
+from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, simplest, unsupported
+from sat2stat.loaders.signals import Signal, Value
 from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.torch_rules import RULES
 from solvers.kernel.errors import InputError
+from stationarity.objectives.network import Network
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
+_GIVE_SHAPE = "give X in the shape that it takes, such as samples x channels x height x width"
 _MOVES = {"view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose", "permute", "flip"}
 _MOVES |= {"squeeze", "unsqueeze", "expand", "slice", "select", "index", "index_select"}
+_MOVES |= {f"{kind}_pad{n}d" for kind in ("reflection", "replication") for n in (1, 2, 3)}
+_RESHAPES = {"view", "_unsafe_view", "reshape", "_reshape_alias"}
 _COPIES = {"clone", "alias", "detach", "lift_fresh", "_to_copy"}
 _BLANKS = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones"}
 _BLANKS |= {"new_full", "new_empty"}
-
-
-def _value(x: Any) -> Any:
-    return Constant(x) if isinstance(x, int | float) else x
-
-
-def _conv(do: Algebra, x: Any, kernel: Any, bias: Any, *settings: Any) -> Value:
-    _, padding, dilation, transposed, _, groups = settings
-    is_plain = not any(padding) and max(dilation) == groups == 1 and not transposed
-    return do.convolve(x, kernel, bias, is_plain)
-
-
-def _add(do: Algebra, a: Any, b: Any, alpha: float = 1) -> Value:
-    return do.add(_value(a), do.multiply(_value(b), Constant(alpha)))
-
-
-def _affine(do: Algebra, c: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Value:
-    return do.gemm(a, b, c, alpha, beta)
-
-
-def _comparison(relation: Any) -> Callable[..., Value]:
-    return lambda do, a, b: do.compare(relation, a, _value(b))
-
-
-# Each rule takes the algebra and the kernel's arguments.
-_RULES: dict[str, Callable[..., Value]] = {
-    **dict.fromkeys(("mm", "bmm", "mv", "dot"), Algebra.matmul),
-    **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine),
-    **dict.fromkeys(("convolution", "_convolution"), lambda do, *xs: _conv(do, *xs[:9])),
-    "sum": lambda do, x, axes=None, keep=False, dtype=None: do.total(x, axes, keep),
-    "add": _add,
-    "sub": lambda do, a, b, alpha=1: _add(do, a, b, -alpha),
-    "rsub": lambda do, a, b, alpha=1: _add(do, b, a, -alpha),
-    "mul": lambda do, a, b: do.multiply(a, _value(b)),
-    "div": lambda do, a, b: do.divide(a, _value(b)),
-    "neg": Algebra.negate,
-    "native_batch_norm": lambda do, x, *rest: do.normalise(
-        x, [None] * 4 if rest[4] else rest[:4], rest[6]
-    ),
-    "relu": lambda do, x: do.maximum(x, ZERO),
-    "leaky_relu": lambda do, x, slope=0.01: do.leaky(x, Constant(slope)),
-    "_prelu_kernel": Algebra.leaky,
-    "threshold": lambda do, x, level, fill: do.where(
-        do.compare(np.greater, x, Constant(level)), x, Constant(fill)
-    ),
-    **dict.fromkeys(("maximum", "fmax"), Algebra.maximum),
-    **dict.fromkeys(("minimum", "fmin"), Algebra.minimum),
-    "clamp": lambda do, x, low=None, high=None: do.clip(x, _value(low), _value(high)),
-    "clamp_min": lambda do, x, low: do.clip(x, _value(low), None),
-    "clamp_max": lambda do, x, high: do.clip(x, None, _value(high)),
-    "hardtanh": lambda do, x, low=-1, high=1: do.clip(x, _value(low), _value(high)),
-    "abs": Algebra.absolute,
-    **dict.fromkeys(("sign", "sgn"), Algebra.sign),
-    "gt": _comparison(np.greater),
-    "ge": _comparison(np.greater_equal),
-    "lt": _comparison(np.less),
-    "le": _comparison(np.less_equal),
-    **dict.fromkeys(("bitwise_not", "logical_not"), lambda do, x: do.subtract(Constant(1.0), x)),
-    "where": Algebra.where,
-    "masked_fill": lambda do, x, mask, fill: do.where(mask, _value(fill), x),
-    "sigmoid": lambda do, x: do.squash("sigmoid", x),
-    "_softmax": lambda do, x, axis, _: do.squash("softmax", x, axis),
-    "_log_softmax": lambda do, x, axis, _: do.squash("log_softmax", x, axis),
-}
 
 
 @dataclass(frozen=True)
@@ -105,6 +48,15 @@ class _Call:
     def kind(self) -> str:
         return str(self.kernel.overloadpacket.__name__).removesuffix("_")
 
+    def move(self, places: Any) -> Any:
+        """Rearrange whole numbers as the call rearranged its first argument."""
+        if self.kind in _RESHAPES:
+            return places.reshape(self.arrays[0].shape)
+        tensor = sys.modules["torch"].tensor(places, device=self.results[0].device)
+        return _array(
+            self.kernel(tensor.double() if "pad" in self.kind else tensor, *self.arguments[1:])
+        )
+
 
 def is_torch_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
@@ -117,19 +69,31 @@ def network_from_torch(module: Any, data_shape: tuple[int, ...] = ()) -> Stored:
     reals = reals or [torch.zeros(0)]  # a frozen script keeps its weights as constants
     with _evaluating(module), torch.no_grad(), torch.jit.optimized_execution(False):
         probe, start, output, calls, functions = _first_run(module, reals, data_shape)
-        reader = _Reader(Reading(probe), start, named)
-        for number, call in enumerate(calls, 1):
-            reader.follow(number, call)
-        name, signal = "the module's output", reader.value(output)
-        stored = reader.reading.network(name, signal)
-        other = Probe((16, *start.shape[1:]), 0, spread=8)
-        try:
-            theirs = module(torch.tensor(other.tensor).to(start))
-        except (RuntimeError, AssertionError):  # it knows one batch size only
-            other = Probe(tuple(start.shape), 0, spread=8)
-            theirs = module(torch.tensor(other.tensor).to(start))
-        reader.reading.confirm(name, stored, signal, other, _array(theirs))
-    return replace(stored, notes=(*stored.notes, *_notes(module, functions)))
+
+        def read(is_deep: bool) -> Stored:
+            if is_deep and start.ndim > 2 and start.shape[1:] != data_shape[1:]:
+                raise InputError(f"the module takes images or sequences; {_GIVE_SHAPE}")
+            reader = _Reader(Reading(probe, is_deep), start, module)
+            for number, call in enumerate(calls, 1):
+                reader.follow(number, call)
+            name, signal = "the module's output", reader.value(output)
+            stored = reader.reading.network(name, signal)
+            reader.reading.confirm(name, stored, signal, *_second_run(module, start))
+            return stored
+
+        stored = simplest(read)
+    notes = _notes(module, functions, isinstance(stored.network, Network))
+    return replace(stored, notes=(*stored.notes, *notes))
+
+
+def _second_run(module: Any, start: Any) -> tuple[Probe, Any]:
+    torch = sys.modules["torch"]
+    other = Probe((16, *start.shape[1:]), 0, spread=8)
+    try:
+        return other, _array(module(torch.tensor(other.tensor).to(start)))
+    except (RuntimeError, AssertionError):  # it knows one batch size only
+        other = Probe(tuple(start.shape), 0, spread=8)
+        return other, _array(module(torch.tensor(other.tensor).to(start)))
 
 
 @contextmanager
@@ -173,6 +137,7 @@ def _first_run(
     raise InputError(
         "the module is not linear layers that take one batch"
         + "".join(f"; it fails on the shape {error}" for error in errors[:1])
+        + (f"; {_GIVE_SHAPE}" if any(w.ndim > 2 for w in weights) else "")
     )
 
 
@@ -218,18 +183,33 @@ def _dtype(tensor: Any) -> str:
 class _Reader:
     """Tensors are told apart by identity, which holds since the record keeps them alive."""
 
-    def __init__(self, reading: Reading, start: Any, named: dict[str, Any]) -> None:
+    def __init__(self, reading: Reading, start: Any, module: Any) -> None:
         self.reading, self._torch = reading, sys.modules["torch"]
+        parameters = dict(module.named_parameters())
+        named = parameters | dict(module.named_buffers())
         self._names = {id(tensor): name for name, tensor in named.items()}
+        self._ranks = {name: rank for rank, name in enumerate(parameters)}
+        self._unread: dict[int, str] = {}
         self._values: dict[int, Value] = {id(start): reading.input}
 
     def value(self, x: Any) -> Any:
+        if isinstance(x, list | tuple):
+            return [self.value(part) for part in x]
         if not self._torch.is_tensor(x):
             return x
+        if id(x) in self._unread:
+            raise InputError(f"{self._unread[id(x)]}: its second result is used; not supported")
         if id(x) not in self._values:
-            names = [self._names[id(x)]] if id(x) in self._names else []
-            self._values[id(x)] = Constant(_array(x), frozenset(names))
+            self._values[id(x)] = self._stored(self._names.get(id(x)), _array(x))
         return self._values[id(x)]
+
+    def _stored(self, name: str | None, array: Any) -> Constant:
+        if not self.reading.is_deep:
+            return Constant(array, frozenset([name] if name else []))
+        if name in self._ranks:
+            return Constant.stored(name, array, "parameter", self._ranks[name])
+        role: Role = "fixed" if self._ranks else "literal"  # as a frozen script keeps its weights
+        return Constant.stored(name or f"constant{len(self._values)}", array, role)
 
     def follow(self, number: int, call: _Call) -> None:
         leaves = [
@@ -237,17 +217,12 @@ class _Reader:
             for given in (*call.arguments, *call.options.values())
             for x in (given if isinstance(given, list | tuple) else [given])
         ]
-        sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, Constant)))
         name = f"{call.kind} (step {number} of forward)"
         if self._torch.Tag.nondeterministic_seeded in call.kernel.tags:
             raise InputError(f"{name} is random even in evaluation mode, so not linear")
         if call.kind in _BLANKS or not any(isinstance(x, Signal) for x in leaves):
             for tensor, array in zip(call.results, call.arrays, strict=True):
-                if call.kind in _MOVES | _COPIES:
-                    self._values[id(tensor)] = replace(leaves[0], array=array)
-                else:
-                    stored_as = frozenset() if call.kind in _BLANKS else sources
-                    self._values[id(tensor)] = Constant(array, stored_as, name)
+                self._values[id(tensor)] = _constant(call, name, leaves, array)
             return
         if call.kind.startswith("_assert"):
             return
@@ -255,37 +230,45 @@ class _Reader:
             raise InputError(f"{name}: forward branches on its input, so it is not linear layers")
         self.reading.meet(_dtype(call.results[0]))
         rule = partial(self._apply, call)
-        self._values[id(call.results[0])] = self.reading.step(name, rule, call.arrays[0])
+        self._values[id(call.results[0])] = self.reading.step(name, rule, leaves, call.arrays[0])
+        self._unread |= {id(tensor): name for tensor in call.results[1:]}
 
     def _apply(self, call: _Call, do: Algebra) -> Value:
         inputs = list(map(self.value, call.arguments))
-        if call.kind in _RULES:
-            return _RULES[call.kind](do, *inputs, **call.options)
+        if call.kind in RULES:
+            return RULES[call.kind](do, *inputs, **call.options)
         if not isinstance(signal := inputs[0], Signal):
-            raise unsupported(call.kind)
+            raise unsupported()
         if call.kind in _COPIES:
             if call.kind == "detach" and signal.layer.sources:
                 do.notes.append(f"{do.name} is ignored; training may have seen other gradients")
             return do.cast(signal, _dtype(call.arguments[0]), _dtype(call.results[0]))
         if call.kind not in _MOVES:
-            raise unsupported(call.kind)
-        if call.kind in ("view", "_unsafe_view", "reshape", "_reshape_alias"):
-            return signal.moved(lambda places: places.reshape(call.arrays[0].shape))
+            raise unsupported()
         if call.kind.startswith("index"):
             indices = call.arguments[-1]
             if any(isinstance(self.value(x), Signal) for x in [indices, *indices]):
                 raise InputError("picks entries by their values, which is not linear")
-        device = call.results[0].device
-        return signal.moved(
-            lambda places: _array(
-                call.kernel(self._torch.tensor(places, device=device), *call.arguments[1:])
-            )
-        )
+        return signal.moved(call.move)
 
 
-def _notes(module: Any, functions: set[str]) -> Iterator[str]:
+def _constant(call: _Call, name: str, leaves: list[Any], array: Any) -> Constant:
+    if call.kind in _BLANKS:
+        return Constant(array, computed_by=name)
+    if call.kind in _MOVES:
+        source: Constant = leaves[0]
+        return source.moved(call.move, array)
+    if call.kind in _COPIES and (leaves[0].origin is None or (leaves[0].array == array).all()):
+        return replace(leaves[0], array=array)  # type: ignore[no-any-return]
+    sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, Constant)))
+    return Constant(array, sources, name, computed(call.kind, leaves, array))
+
+
+def _notes(module: Any, functions: set[str], trains_buffers: bool) -> Iterator[str]:
     frozen = [name for name, weights in module.named_parameters() if not weights.requires_grad]
-    frozen += [name for name, _ in module.named_buffers() if _looks_like_a_layer(name)]
+    frozen += [
+        name for name, _ in module.named_buffers() if trains_buffers and _looks_like_a_layer(name)
+    ]
     if frozen:
         yield (
             f"{', '.join(frozen)}: frozen in the module, but weights and biases are all variables "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sat2stat.loaders.onnx_graph import network_from_onnx
-from sat2stat.loaders.state_dict import from_state_dict
+from sat2stat.loaders.state_dict import from_state_dict, is_weight
 from sat2stat.loaders.stored import Stored
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.io import files
@@ -57,7 +57,7 @@ def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> Stored:
         files.require_version(np.asarray(arrays["version"]).tolist(), VERSION, "network format")
     leak = float(finite_array(arrays.get("leak", leak or 0), "leak", 0))
     weights = {k: v for k, v in arrays.items() if k not in (*_DATA, "version", "leak", "comment")}
-    if any("weight" in name for name in weights):
+    if any("weight" in name or is_weight(name) for name in weights):
         return replace(from_state_dict(weights, leak), data=data)
     files.require_keys(weights, ["W", "U"], ["b", "c"])
     return Stored(Network(**weights, leak=leak), data)

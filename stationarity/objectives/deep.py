@@ -11,7 +11,7 @@ from stationarity.expressions.expression import Expression
 from stationarity.expressions.operands import lift
 from stationarity.objectives.network import Floats, Indices, Network, finite_array
 from stationarity.objectives.scaling import scalable
-from stationarity.objectives.steps import Activate, Beside, Largest, Learnt, Plus, Step, Weigh
+from stationarity.objectives.steps import Activate, Largest, Learnt, Plus, Step, Weigh
 
 
 class Neurons(NamedTuple):
@@ -90,7 +90,15 @@ class DeepNetwork:
     def ordered(self, names: Sequence[str]) -> "DeepNetwork":
         """The same function, with its arrays in another order."""
         arrays = {name: self.arrays[name] for name in names}
+        return self._stored_as(arrays, positions_in(arrays))
+
+    def transposed(self, names: Sequence[str]) -> "DeepNetwork":
+        """The same function, with these matrices stored as their transposes."""
+        arrays = {name: a.T.copy() if name in names else a for name, a in self.arrays.items()}
         new = positions_in(arrays)
+        return self._stored_as(arrays, new | {name: new[name].T for name in names})
+
+    def _stored_as(self, arrays: dict[str, Floats], new: dict[str, Indices]) -> "DeepNetwork":
         moved = np.concatenate([new[name].ravel() for name in self.arrays])
         steps = [
             replace(s, positions=moved[s.positions]) if isinstance(s, Weigh | Learnt) else s
@@ -146,17 +154,16 @@ class DeepNetwork:
         return list(dict.fromkeys(slope for some in slopes for slope in some))
 
     def __repr__(self) -> str:
-        sizes, parts = [str(self.input_size)], []
-        for step in self.steps:
+        sizes, parts, varying = [str(self.input_size)], [], {0}
+        for place, step in enumerate(self.steps, 1):
+            varying.update([] if varying.isdisjoint(step.sources) else [place])
             if isinstance(step, Weigh):
                 places, channels = len(step.windows), step.positions.shape[1]
                 sizes.append(f"{channels}x{places}" if places > 1 else str(channels))
                 parts += ["convolutions"] * (places > 1)
             elif isinstance(step, Plus):
-                is_branch = not step.sources[1] or self.steps[step.sources[1] - 1].sources
-                parts += ["residual connections"] * bool(is_branch)
+                parts += ["residual connections"] * varying.issuperset(step.sources)
             parts += ["max-pooling"] * isinstance(step, Largest)
-            parts += ["concatenation"] * isinstance(step, Beside)
         leaks = self.leaks
         if any(leaks):
             shown = ", ".join(map(repr, leaks[:4])) + ", ..." * (len(leaks) > 4)

@@ -54,6 +54,8 @@ def scalable(
             own = pooled
         elif isinstance(step, kinds.Beside):
             own = np.concatenate(given)
+        elif isinstance(step, kinds.Mix):
+            return None
         is_bent |= isinstance(step, kinds.Activate | kinds.Largest)
         labels[place + 1] = own
     if len(steps) in labels or not outgoing or not is_bent:

@@ -58,11 +58,24 @@ class Weigh(Step):
     """Windows x entries."""
     positions: Indices
     """Of the weights in the parameters, entries x channels."""
+    factors: Floats | None = None
+    """Fixed multiples of the weights, such as a pruning mask."""
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
-        patches = _picked(rows[0], self.windows).reshape(-1, len(self.positions))
-        width = len(self.windows) * self.positions.shape[1]
-        return (patches @ parameters[self.positions]).reshape(len(rows[0]), width)
+        matrix = parameters[self.positions]
+        matrix = matrix if self.factors is None else matrix * self.factors
+        return weighed(rows[0], self.windows, matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Mix(Step):
+    """Like `Weigh`, with a matrix that is not trained."""
+
+    windows: Indices
+    matrix: Floats
+
+    def apply(self, parameters: Any, *rows: Rows) -> Rows:
+        return weighed(rows[0], self.windows, self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +84,7 @@ class Pick(Step):
     rounds = False
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
-        return _picked(rows[0], self.entries)
+        return picked(rows[0], self.entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +93,7 @@ class Largest(Step):
     rounds = False
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
-        return _picked(rows[0], self.windows).max(axis=-1)
+        return picked(rows[0], self.windows).max(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +101,7 @@ class Total(Step):
     windows: Indices
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
-        return _picked(rows[0], self.windows).sum(axis=-1)
+        return picked(rows[0], self.windows).sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +145,12 @@ class Beside(Step):
         return np.concatenate(rows, axis=1)
 
 
-def _picked(rows: Rows, entries: Indices) -> Rows:
+def weighed(rows: Rows, windows: Indices, matrix: Any) -> Rows:
+    products = picked(rows, windows).reshape(-1, len(matrix)) @ matrix
+    return products.reshape(len(rows), len(windows) * matrix.shape[1])
+
+
+def picked(rows: Rows, entries: Indices) -> Rows:
     if (entries == PADDING).any():
         rows = np.concatenate([rows, np.zeros((len(rows), 1))], axis=1)
     elif np.array_equal(entries.ravel(), np.arange(rows.shape[1])):
