@@ -93,8 +93,7 @@ class Constant:
 
 def computed(operation: str, inputs: Sequence[Any], array: Any) -> Origin | None:
     """The origin of a node's result. Fixed factors and masks keep the stored entries in view."""
-    given = [x for x in inputs if isinstance(x, Constant) and x.origin is not None]
-    origins = [x.origin for x in given if x.origin is not None]
+    origins: list[Origin] = [x.origin for x in inputs if isinstance(x, Constant) and x.origin]
     if not origins:
         return None
     role = min((origin.source.role for origin in origins), key=_ROLES.index)
@@ -105,12 +104,13 @@ def computed(operation: str, inputs: Sequence[Any], array: Any) -> Origin | None
         if getattr(x, "origin", None) is not leading[0]
     ]
     if len(leading) == 1:
+        main = leading[0]
         if operation == "neg":
-            return leading[0].scaled(-1.0)
+            return main.scaled(-1.0)
         if operation == "mul" and len(others) == 1:
-            return leading[0].scaled(np.asarray(others[0], float))
-        if operation == "div" and len(others) == 1 and getattr(inputs[0], "origin", None) is leading[0]:
-            return leading[0].scaled(1 / np.asarray(others[0], float))
+            return main.scaled(np.asarray(others[0], float))
+        if operation == "div" and len(others) == 1 and getattr(inputs[0], "origin", None) is main:
+            return main.scaled(1 / np.asarray(others[0], float))
     parts = frozenset[str]().union(*(origin.source.parts for origin in leading))
     rank = min(origin.source.rank for origin in leading)
     return Origin.of(Source(f"f({', '.join(sorted(parts))})", array, role, parts, rank))

@@ -49,8 +49,8 @@ def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
     if len(offsets) < len(order):
         raise InputError(f"two of {', '.join(order[:6])} name the same layer")
     if len(order) == 2:
-        network = Network(matrices[order[0]], matrices[order[1]], *offsets.values(), leak=leak)  # type: ignore[misc]
-        return Stored(network, notes=tuple(notes))
+        (W, U), (b, c) = (matrices[name] for name in order), offsets.values()
+        return Stored(Network(W, U, b, c, leak), notes=tuple(notes))
     chain = DeepNetwork.dense({name: matrices[name] for name in order}, offsets, leak)
     return Stored(chain, notes=(*notes, *_gaps(order)))
 

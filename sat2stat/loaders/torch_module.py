@@ -206,12 +206,15 @@ class _Reader:
     def _stored(self, name: str | None, array: Any) -> Constant:
         if not self.reading.is_deep:
             return Constant(array, frozenset([name] if name else []))
-        if name in self._ranks:
+        if name is not None and name in self._ranks:
             return Constant.stored(name, array, "parameter", self._ranks[name])
         role: Role = "fixed" if self._ranks else "literal"  # as a frozen script keeps its weights
         return Constant.stored(name or f"constant{len(self._values)}", array, role)
 
     def follow(self, number: int, call: _Call) -> None:
+        if call.kind in _MOVES and (maker := self._unread.get(id(call.arguments[0]))):
+            self._unread |= {id(tensor): maker for tensor in call.results}
+            return
         leaves = [
             self.value(x)
             for given in (*call.arguments, *call.options.values())

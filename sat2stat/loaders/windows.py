@@ -68,7 +68,7 @@ def patches(cells: Indices, tables: Sequence[Indices]) -> Indices:
         np.expand_dims(table, [a for a in range(2 * rank) if a not in (axis, rank + axis)])
         for axis, table in enumerate(tables)
     ]
-    found = padded[(..., *grids)]
+    found: Indices = padded[(..., *grids)]  # type: ignore[arg-type]
     return found.reshape(*found.shape[: cells.ndim], -1)
 
 

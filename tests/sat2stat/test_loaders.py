@@ -91,7 +91,6 @@ def test_real_fit_is_certified_and_uneven_batches_are_averaged():
 @pytest.mark.parametrize(
     ("model", "X", "y", "message"),
     [
-        (MLPClassifier((3, 3), max_iter=1), IRIS, SPECIES, "2 hidden layers"),
         (MLPClassifier(3, "tanh", max_iter=1), IRIS, SPECIES, "activation is tanh"),
         (MLPClassifier(3, max_iter=1), IRIS[:, :3], SPECIES, "X has 3 columns"),
         (MLPClassifier(3, max_iter=1), IRIS, SPECIES[:-1], "150 rows and y has 149"),
@@ -134,8 +133,7 @@ def test_torch_modules():
         assert np.sort(ours) == pytest.approx(np.sort(theirs.numpy()))
     for wrong in (
         Functional(torch.tanh),
-        Functional(nn.ReLU6()),
-        nn.Sequential(stack, stack[0], nn.Linear(5, 1)),
+        Functional(nn.GELU()),
     ):
         with pytest.raises(sat2stat.InputError, match="linear"):
             stored_from(wrong)
@@ -172,8 +170,7 @@ def test_onnx():
     path = onnx_file(*LAYERS, ("p", "Softmax", ["out"], {}))
     assert stored_from(path).network(IRIS) == pytest.approx(expected, abs=1e-4)
     for extra, message in (
-        ([("r", "Relu", ["out"], {}), ("deep", "MatMul", ["r", "S"], {})], "3 linear layers"),
-        ([("skip", "Add", ["out", "o"], {})], "residual"),
+        ([("square", "Mul", ["out", "o"], {})], "Mul"),
         ([("t", "Tanh", ["out"], {})], "Tanh"),
     ):
         with pytest.raises(sat2stat.InputError, match=f"model.onnx: .*{message}"):
@@ -194,7 +191,7 @@ def test_safetensors_and_npz():
     Path("model.pkl").write_bytes(pickle.dumps(W))
     Path("cut.npz").write_bytes(Path("model.npz").read_bytes()[:200])
     for path, message in {
-        "deep.safetensors": "has 3 layers",
+        "deep.safetensors": "do not form one chain",
         "objects.npz": "never unpickled",
         "typo.npz": "did you mean 'b'",
         "model.pkl": "never loaded",

@@ -1,6 +1,7 @@
 """ONNX graphs, torch modules and state dictionaries, against their own forward passes."""
 
 import gzip
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnx import numpy_helper
 from safetensors.numpy import load_file
 
 import sat2stat
-from sat2stat.loaders import onnx_graph
+from sat2stat.loaders import onnx_rules
 from sat2stat.loaders.training import stored_from, training_from
 from stationarity.networks.landscape import Landscape
 from tests.support import ROOT
@@ -23,13 +24,17 @@ RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(5, 4)).astype("f4"), RNG.random((5, 3))
 SHAPES = {"W": (4, 6), "b": 6, "U": (6, 3), "c": 3, "m": 4, "g": 6, "S": (6, 6), "K": (6, 4, 1, 1)}
 ARRAYS = {name: RNG.normal(size=shape).astype("f4") for name, shape in SHAPES.items()}
-ARRAYS |= {"v": ARRAYS["g"] ** 2, "s": ARRAYS["m"] ** 2, "k": np.ones((2, 1, 1, 1), "f4")}
+ARRAYS |= {
+    "v": ARRAYS["g"] ** 2,
+    "s": ARRAYS["m"] ** 2,
+    "k": ARRAYS["S"][:2, :4].reshape(2, 1, 2, 2),
+}
 ARRAYS |= {k: np.float32(v) for k, v in {"zero": 0, "two": 2, "leak": 0.25, "six": 6}.items()}
 ARRAYS |= {
     "image": np.array([-1, 4, 1, 1]),
-    "square": np.array([-1, 1, 2, 2]),
     "one": np.array([1]),
 }
+ARRAYS |= {"strip": np.array([-1, 1, 2, 3]), "sides": np.array([0, 0, 1, 0, 0, 0, 0, 2])}
 ARRAYS |= {"middle": np.array([2]), "order": np.array([2, 0, 3, 1])}
 PARTS = {"z": "z = Gemm(x, W, b)", "h": "h = Relu(z)", "y": "y = Gemm(h, U, c)"}
 MEAN = {"loss": "squared", "loss_reduction": "mean", "weight_decay": 0}
@@ -125,12 +130,51 @@ def test_folded_scalings_are_noted_and_refuse_weight_decay(parts, node):
         training_from(path, X, Y, **MEAN | {"weight_decay": 0.1})
 
 
+IMAGE = "i = Reshape(x, image); j = Conv(i, K); l = Reshape(j, strip);"
+FLAT = "(float[n,4] x) => (float[n,w] y)"
+
+
+@pytest.mark.parametrize(
+    ("parts", "names"),
+    [
+        ({"h": "h = Clip(z, zero, six)"}, "W b U c"),
+        ({"h": "h = Abs(z)"}, "W b U c"),
+        ({"h": "h = PRelu(z, v)"}, "W b U c v"),
+        ({"h": "a = Relu(z); t = MatMul(a, S); h = Add(t, z)"}, "W b U c S"),
+        ({"h": "a = Relu(z); t = MatMul(a, S); u = Add(t, g); h = Relu(u)"}, "W b U c g S"),
+        ({"h": "a = Relu(z); t = Gemm(a, S); u = Mul(t, g); h = Max(u, z)"}, "W b U c S"),
+        ({"h": "a = Relu(z); t = Gemm(a, S); u = Add(t, two); h = Relu(u)"}, "W b U c S"),
+        ({"y": "y = Gemm<transB=1>(h, W)"}, "W b"),
+        *(
+            ({"z": f"{IMAGE} z = {step}", "y": "y = Flatten(h)"}, "K" + " k" * ("k)" in step))
+            for step in (
+                'Conv<auto_pad="SAME_LOWER", strides=[1,2]>(l, k)',
+                'MaxPool<kernel_shape=[2,2], auto_pad="SAME_UPPER">(l)',
+                "MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(l)",
+                "AveragePool<kernel_shape=[2,2], pads=[1,0,0,1]>(l)",
+                "AveragePool<kernel_shape=[2,2], pads=[1,0,0,1], count_include_pad=1>(l)",
+                "GlobalMaxPool(l)",
+                "GlobalAveragePool(l)",
+                "Pad(l, sides)",
+                'Pad<mode="edge">(l, sides)',
+            )
+        ),
+    ],
+)
+def test_onnx_graphs_beyond_two_layers(parts, names):
+    path = graph(FLAT, **parts)
+    stored = stored_from(path)
+    assert stored(X) == pytest.approx(runtime(path, X), rel=1e-4, abs=1e-4)
+    assert list(stored.network.arrays) == sorted(names.split(), key=list(ARRAYS).index)
+    assert all(np.array_equal(a, ARRAYS[name]) for name, a in stored.network.arrays.items())
+    assert ("held fixed" in " ".join(stored.notes)) == bool(
+        re.search(r"Mul|two|six", str(parts).replace("MatMul", ""))
+    )
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({"h": "h = Clip(z, zero, six)"}, "2 ReLUs .*Clip"),
-        ({"h": "h = Abs(z)"}, "Abs node 'h' needs one slope"),
-        ({"h": "h = PRelu(z, v)"}, "PRelu node 'h' needs one slope"),
         ({"h": "h = Mul(z, z)"}, "Mul node 'h'"),
         ({"h": "h = Sign(z)"}, "step function"),
         ({"h": "h = Sigmoid(z)"}, "Sigmoid node 'h'"),
@@ -139,12 +183,7 @@ def test_folded_scalings_are_noted_and_refuse_weight_decay(parts, node):
             {"h": "a = Relu(z); t = Cast<to=10>(a); h = Cast<to=1>(t)"},
             "rounds its input to float16",
         ),
-        ({"h": "a = Relu(z); t = MatMul(a, S); h = Add(t, z)"}, "Add node 'h' .* residual"),
-        ({"h": "a = Relu(z); t = MatMul(a, S); h = Relu(t)"}, "3 linear layers and 2 ReLUs"),
-        ({"y": "y = Gemm<transB=1>(h, W)"}, "tied weights"),
         ({"y": "y = ReduceSum<keepdims=0>(h)"}, "ReduceSum node 'y'.* mixes the samples"),
-        ({"z": "i = Reshape(x, square); z = Conv(i, k)"}, "Conv node 'z'.* convolution"),
-        ({"z": "i = Reshape(x, square); z = MaxPool<kernel_shape=[2,2]>(i)"}, "MaxPool.* pooling"),
     ],
 )
 def test_onnx_refusals_name_the_node(parts, message):
@@ -153,7 +192,7 @@ def test_onnx_refusals_name_the_node(parts, message):
 
 
 def test_a_wrong_rule_is_caught_by_the_forward_pass(monkeypatch):
-    monkeypatch.setitem(onnx_graph._RULES, "LeakyRelu", onnx_graph._RULES["Relu"])
+    monkeypatch.setitem(onnx_rules.RULES, "LeakyRelu", onnx_rules.RULES["Relu"])
     with pytest.raises(sat2stat.InputError, match=r"LeakyRelu node 'h'.* own forward pass"):
         stored_from(graph(h="h = LeakyRelu(z)"))
 
@@ -335,6 +374,6 @@ def test_torch_losses(torch, reduction):
         if kind is nn.MSELoss:
             named = {"loss": "mse", "loss_reduction": reduction, "weight_decay": 0}
             assert gradient_norm(module, X, y, **named) == pytest.approx(theirs, 1e-5)
-    for criterion in (nn.L1Loss(), nn.BCELoss(), nn.BCEWithLogitsLoss(pos_weight=shares[0])):
+    for criterion in (nn.KLDivLoss(), nn.BCELoss(), nn.BCEWithLogitsLoss(pos_weight=shares[0])):
         with pytest.raises(sat2stat.InputError, match=type(criterion).__name__):
             training_from(module[:3], X, shares, loss=criterion, weight_decay=0)
