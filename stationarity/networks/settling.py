@@ -41,11 +41,13 @@ _STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply i
 _WORTH_MOORING = 0.97  # of the known slope
 _EXPLORING = 0.7  # of the time; the rest is kept for mooring
 _AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
+_GIVEN_UP = 2.0
 _MOORINGS = 7
 _RIM, _SLACK = 0.97, 0.9  # of the room: where a moored path should end; and of that, too short
 _TIGHTENING = 1.5  # the slope falls along a path, so a tether must grow by more than its excess
+_MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
 _STIFFENING = 10.0  # of a tether under which the path did not settle
-_ON_KINKS = 1e-2  # a gap this far below the slope, in those units, costs the proof nothing
+_ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
 
 
 class _Place(NamedTuple):
@@ -130,9 +132,10 @@ class Settling:
         terrain = candidate.state.surface.terrain
         terrain.deadline = self._deadline
         surface = terrain.surface(self._reach) if has_left else candidate.state.surface
+        widest = min(self._plan.widest, _MOORED_WIDENING * surface.reach)
         _LOG.info("settling on the kinks at a slope near %.1e", candidate.residual)
         for tries_left in reversed(range(_MOORINGS)):
-            plan = replace(self._plan, mooring=Tether(anchor, strength))
+            plan = replace(self._plan, widest=widest, mooring=Tether(anchor, strength))
             for found in descending(surface, start, self.radius / 2, plan):
                 share = float(np.linalg.norm(found.point - anchor)) / rope
                 is_inside = np.linalg.norm(subspace.point(found.point) - self.x) < self.radius
@@ -141,6 +144,7 @@ class Settling:
                 if not is_inside or (has_left and tries_left > 1 and share < _SLACK):
                     strength *= share if is_inside else max(share, 1 / _RIM) ** _TIGHTENING
                     start = anchor + (found.point - anchor) / max(share, 1)
+                    surface = found.surface() if is_inside else surface
                     break
                 if self.is_on_kinks(found):
                     return
@@ -173,7 +177,11 @@ class Settling:
             value = float(self.function(self.x + towards))
         self.fall = Fall(max(self.fall.drop, self._value - value), goes_on)
         places = [place] if self._promising is None else [self._promising, place]
-        self._promising = min(places, key=lambda own: own.candidate.residual)
+        self._promising = min(places, key=self._promise)
+
+    def _promise(self, place: _Place) -> float:
+        """A place beyond the radius has to be given up, so it must be much better to count."""
+        return place.candidate.residual * (1 if place.distance < self.radius else _GIVEN_UP)
 
     def _lifted(self, subspace: Subspace, candidate: Candidate) -> Candidate:
         """In all parameters. The kinks of a dead neuron hold nothing, and get no slope."""
