@@ -105,11 +105,12 @@ def computed(operation: str, inputs: Sequence[Any], array: Any) -> Origin | None
     ]
     if len(leading) == 1:
         main = leading[0]
+        divides_it = bool(getattr(inputs[0], "origin", None) is main)
         if operation == "neg":
             return main.scaled(-1.0)
         if operation == "mul" and len(others) == 1:
             return main.scaled(np.asarray(others[0], float))
-        if operation == "div" and len(others) == 1 and getattr(inputs[0], "origin", None) is main:
+        if operation == "div" and len(others) == 1 and divides_it:
             return main.scaled(1 / np.asarray(others[0], float))
     parts = frozenset[str]().union(*(origin.source.parts for origin in leading))
     rank = min(origin.source.rank for origin in leading)

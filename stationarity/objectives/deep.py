@@ -11,7 +11,7 @@ from stationarity.expressions.expression import Expression
 from stationarity.expressions.operands import lift
 from stationarity.objectives.network import Floats, Indices, Network, finite_array
 from stationarity.objectives.scaling import scalable
-from stationarity.objectives.steps import Activate, Largest, Learnt, Plus, Step, Weigh
+from stationarity.objectives.steps import Activate, Largest, Learnt, Plus, Step, Times, Weigh
 
 
 class Neurons(NamedTuple):
@@ -154,15 +154,19 @@ class DeepNetwork:
         return list(dict.fromkeys(slope for some in slopes for slope in some))
 
     def __repr__(self) -> str:
-        sizes, parts, varying = [str(self.input_size)], [], {0}
+        sizes, parts = [str(self.input_size)], []
+        behind = [{0}]  # for each value, the input and the layers that it depends on
         for place, step in enumerate(self.steps, 1):
-            varying.update([] if varying.isdisjoint(step.sources) else [place])
+            given = [behind[source] for source in step.sources]
+            behind.append(set().union(*given, [place] * isinstance(step, Weigh)))
             if isinstance(step, Weigh):
                 places, channels = len(step.windows), step.positions.shape[1]
                 sizes.append(f"{channels}x{places}" if places > 1 else str(channels))
                 parts += ["convolutions"] * (places > 1)
             elif isinstance(step, Plus):
-                parts += ["residual connections"] * varying.issuperset(step.sources)
+                parts += ["residual connections"] * (all(given) and given[0] != given[1])
+            elif isinstance(step, Times) and step.sources[1]:
+                parts += ["learnt factors"] * isinstance(self.steps[step.sources[1] - 1], Learnt)
             parts += ["max-pooling"] * isinstance(step, Largest)
         leaks = self.leaks
         if any(leaks):

@@ -217,7 +217,9 @@ def test_torch_modules_have_torchs_outputs_and_gradient(name):
         assert np.array_equal(network.arrays[key], parameter.detach())
         assert ours[key] == pytest.approx(parameter.grad.numpy(), abs=1e-4), key
     rows, flat = stored.features(X.astype(float)), network.parameters()
-    assert len(layers := network.hidden_layers()) == MODELS[name][2]
+    assert ("residual" in repr(network)) == (name in ("residual", "block", "image residual"))
+    layers = network.hidden_layers()
+    assert len(layers) == MODELS[name][2]
     for layer in layers:
         scales = RNG.uniform(0.5, 2, (len(layer.incoming), 1))
         flat[layer.incoming] *= scales
