@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,8 +17,8 @@ class Layout:
 
     def __init__(self, function: Function) -> None:
         self.order = {node: position for position, node in enumerate(function.nodes)}
-        self.parameters, self.basis = _subspace(function) or (function.variables, None)
-        """The basis has an orthonormal column for each variable."""
+        self.parameters, self.basis = _subspace(function)
+        """The basis is None, or sparse with an orthonormal column for each variable."""
         places = self.places = {self.parameters: self.parameters.positions.ravel()}
         """For each node that only rearranges parameters, which ones they are."""
         for node in function.nodes:
@@ -36,8 +37,8 @@ def layout_of(function: Function) -> Layout:
     return _LAYOUTS[function]
 
 
-def _subspace(function: Function) -> tuple[Node, csr_array] | None:
-    """Whether the variables are used only as x[groups] * factors."""
+def _subspace(function: Function) -> tuple[Node, Any]:
+    """The parameters and their basis, if the variables are used only as x[groups] * factors."""
     users = defaultdict[Node, list[Node]](list)
     for node in function.nodes:
         for argument in node.arguments:
@@ -46,10 +47,12 @@ def _subspace(function: Function) -> tuple[Node, csr_array] | None:
         case [Node(name="take") as spread] if len(users[spread]) == 1:
             (product,) = users[spread]
         case _:
-            return None
+            return function.variables, None
     factors = function.doubles.get(product.arguments[-1])
     if product.name != "multiply" or factors is None or factors.shape != spread.shape:
-        return None
+        return function.variables, None
     entries = np.ravel(factors), (np.arange(spread.size), spread.data.ravel())
     basis = csr_array(entries, (spread.size, function.dimension))
-    return (product, basis) if np.allclose((basis**2).sum(axis=0), 1) else None
+    return (
+        (product, basis) if np.allclose((basis**2).sum(axis=0), 1) else (function.variables, None)
+    )

@@ -7,11 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from stationarity.expressions.node import Node
-from stationarity.expressions.operations import Entrywise, LogSumExp
 from stationarity.nearby.layout import layout_of
-from stationarity.nearby.products import entry_curvatures, local_values
 from stationarity.nearby.ridge import Ridge
-from stationarity.nearby.smoothing import Bend
 from stationarity.nearby.surface import State
 from stationarity.nearby.sweeps import (
     Entries,
@@ -21,29 +18,31 @@ from stationarity.nearby.sweeps import (
     TooLarge,
     evenly,
     is_worth_factors,
-    require_room,
-    sources,
 )
-from stationarity.objectives.network import Floats, Indices
+from stationarity.nearby.terms import Seed, Terms, loss_rows
+from stationarity.objectives.network import Floats
 
-__all__ = ["Matrix", "Springs", "TooLarge", "hessian", "scaled", "springs", "stiff_part"]
+__all__ = [
+    "ENTRY_WORK",
+    "Matrix",
+    "Springs",
+    "TooLarge",
+    "hessian",
+    "hessian_work",
+    "scaled",
+    "springs",
+    "stiff_part",
+]
 
+ENTRY_WORK = 200  # multiplications in BLAS that take as long as NumPy spends on one entry
 _THIN = 2000  # entries, below which a term's rows share a sweep with others
+_AT_ONCE = 8_000_000  # cells of one term's rows
 _MOST_SPRINGS = 4000  # of a network; their system takes a second to factor
-_MOST_CLASSES = 32  # whose square is stored for each sample
 _SLACK = 1e-9  # of the stiffest spring
 
 
 Held = dict[Node, tuple[Entries, Floats]]
 """For each kink, what must stay zero, and how stiffly it is held."""
-
-
-class _Seed(NamedTuple):
-    """Weighted sums of a node's entries."""
-
-    node: Node
-    rows: Entries
-    number: int
 
 
 def scaled(factors: Floats, matrix: Matrix) -> Matrix:
@@ -53,80 +52,17 @@ def scaled(factors: Floats, matrix: Matrix) -> Matrix:
     return factors[:, None] * matrix
 
 
-def _picked(node: Node, places: Indices, factors: Floats | float = 1.0) -> _Seed:
-    rows = Entries(np.arange(len(places)), places, factors * np.ones(len(places)))
-    return _Seed(node, rows, len(places))
-
-
-def _stacked(seeds: list[_Seed]) -> Iterator[tuple[Node, Entries]]:
+def _stacked(seeds: list[Seed]) -> Iterator[tuple[Node, Entries]]:
     start = 0
     for node, rows, number in seeds:
         yield node, rows._replace(owners=rows.owners + start) if start else rows
         start += number
 
 
-def _gradients(state: State, seeds: list[_Seed]) -> Matrix:
+def _gradients(state: State, seeds: list[Seed]) -> Matrix:
     rows = Sweep(state, sum(seed.number for seed in seeds)).gradients(_stacked(seeds))
     basis = layout_of(state.surface.terrain.function).basis
     return rows if basis is None else rows @ basis
-
-
-class _Curvature:
-    """Terms w g g^T and terms g h^T, where each g and h is the gradient of a seed."""
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.squares: list[tuple[_Seed, Floats]] = []
-        self.pairs: list[tuple[_Seed, _Seed]] = []
-        for node in state.surface.terrain.function.nodes:
-            if node.varies:
-                self._add(node)
-
-    def _add(self, node: Node) -> None:
-        state, operation = self.state, node.operation
-        if node in state.kinks:
-            if len((bend := state.bends[node]).entries):
-                self._bend(node.arguments[0], bend, state.weight(node).flat[bend.entries])
-        elif isinstance(operation, LogSumExp):
-            shares = operation.shares(local_values(state, node)).ravel()
-            entries = np.arange(len(shares))
-            rows = entries // node.arguments[0].shape[-1]
-            bend = Bend(entries, shares, rows, shares)
-            self._bend(node.arguments[0], bend, state.adjoint(node).ravel()[rows])
-        elif node.name == "matmul" and all(argument.varies for argument in node.arguments):
-            self._bilinear(node)
-        elif isinstance(operation, Entrywise):
-            for i, j, second in entry_curvatures(state, node):
-                factors = np.broadcast_to(second, node.shape).ravel()
-                used = np.flatnonzero(factors)
-                one, other = ((node.arguments[k], sources(node, k)[used]) for k in (i, j))
-                if i == j:
-                    self.squares.append((_picked(*one), factors[used]))
-                else:
-                    self.pairs.append((_picked(*one), _picked(*other, 2 * factors[used])))
-
-    def _bend(self, node: Node, bend: Bend, weights: Floats) -> None:
-        used = np.flatnonzero(weights)  # the kinks of a dead neuron have none
-        self.squares.append((_picked(node, bend.entries[used]), (weights * bend.diagonal)[used]))
-        if bend.groups is not None and bend.b is not None:
-            _, first, groups = np.unique(bend.groups[used], return_index=True, return_inverse=True)
-            along = Entries(groups, bend.entries[used], bend.b[used])
-            self.squares.append((_Seed(node, along, len(first)), -weights[used[first]]))
-
-    def _bilinear(self, node: Node) -> None:
-        """One pair for each entry of the smaller argument."""
-        (left, right), adjoint = node.arguments, 2 * self.state.adjoint(node)
-        require_room(left.size * node.shape[1])
-        if left.size > right.size:
-            inner, column = np.divmod(np.arange(right.size), right.shape[1])
-            mixed = evenly(left.positions.T[inner], adjoint.T[column])
-            small, large = right, left
-        else:
-            row, inner = np.divmod(np.arange(left.size), left.shape[1])
-            mixed = evenly(right.positions[inner], adjoint[row])
-            small, large = left, right
-        each = _picked(small, small.positions.ravel())
-        self.pairs.append((each, _Seed(large, mixed, small.size)))
 
 
 def _batches(sizes: list[int]) -> list[list[int]]:
@@ -149,8 +85,17 @@ def _weighted_square(rows: Matrix, weights: Floats) -> Floats:
     return np.asarray(rising @ rising.T - falling @ falling.T)
 
 
+def hessian_work(state: State) -> float:
+    """About the multiplications that form and factor the Hessian, if its rows are dense."""
+    terms, size = Terms(state), len(state.point)
+    places = layout_of(state.surface.terrain.function).places
+    rows = sum(seed.number for seed, _ in terms.squares if seed.node not in places)
+    entries = rows * size + sum(len(seed.rows.data) for _, seed in terms.pairs)
+    return rows * size**2 / 2 + size**3 / 3 + ENTRY_WORK * entries
+
+
 def hessian(state: State) -> Floats:
-    terrain, terms = state.surface.terrain, _Curvature(state)
+    terrain, terms = state.surface.terrain, Terms(state)
     total = np.zeros((terrain.function.dimension,) * 2)
     layout, squares = layout_of(terrain.function), []
     diagonal = np.zeros(layout.parameters.size)
@@ -163,8 +108,16 @@ def hessian(state: State) -> Floats:
             squares.append((seed, weights))
     np.fill_diagonal(total, diagonal if layout.basis is None else diagonal @ layout.basis**2)
     for batch in _batches([len(seed.rows.data) for seed, _ in squares]):
-        rows = _gradients(state, [squares[i][0] for i in batch])
-        total += _weighted_square(rows, np.concatenate([squares[i][1] for i in batch]))
+        seeds = [squares[i][0] for i in batch]
+        weights = np.concatenate([squares[i][1] for i in batch])
+        step = max(1, _AT_ONCE // len(diagonal))
+        # A network's rows are dense, so they are formed in parts.
+        if len(batch) > 1 or len(weights) <= step or not terms.pairs:
+            total += _weighted_square(_gradients(state, seeds), weights)
+            continue
+        for first in range(0, len(weights), step):
+            rows = _gradients(state, [seeds[0].part(first, step)])
+            total += _weighted_square(rows, weights[first : first + step])
     for batch in _batches([len(seed.rows.data) for _, seed in terms.pairs]):
         left, right = (_gradients(state, [terms.pairs[i][k] for i in batch]) for k in (0, 1))
         total += _dense(left.T @ right)
@@ -217,28 +170,7 @@ def stiff_part(state: State) -> Springs:
     if not _is_large_network(state) or state.pressures.any():
         return springs(state, lean=True)
     held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
-    return _lean(state, _stiffest(held | dict(_losses(state)), _MOST_SPRINGS))
-
-
-def _losses(state: State) -> Iterator[tuple[Node, tuple[Entries, Floats]]]:
-    """Rows of about unit length, for the smooth functions of one argument after a product."""
-    later = set[Node]()
-    for node in state.surface.terrain.function.nodes:
-        if not node.varies or (node.name != "matmul" and later.isdisjoint(node.arguments)):
-            continue
-        later.add(node)
-        if isinstance(node.operation, LogSumExp) and node.arguments[0].shape[-1] <= _MOST_CLASSES:
-            # diag(p) - p p^T is the sum of p_i (e_i - p) (e_i - p)^T.
-            shares = node.operation.shares(local_values(state, node))
-            classes = shares.shape[-1]
-            rows = (np.eye(classes) - shares[..., None, :]).reshape(-1, classes)
-            lengths = np.linalg.norm(rows, axis=1) + np.finfo(float).tiny
-            places = np.repeat(node.arguments[0].positions.reshape(-1, classes), classes, axis=0)
-            weights = (state.adjoint(node)[..., None] * shares).ravel() * lengths**2
-            yield node, (evenly(places, rows / lengths[:, None]), weights)
-        elif isinstance(node.operation, Entrywise) and len(node.arguments) == 1:
-            for _, _, second in entry_curvatures(state, node):
-                yield node, (evenly(node.positions.reshape(-1, 1), 1.0), second.ravel())
+    return _lean(state, _stiffest(held | dict(loss_rows(state)), _MOST_SPRINGS))
 
 
 def _lean(state: State, held: Held) -> Springs:
@@ -268,7 +200,7 @@ def _stiffest(held: Held, most: int) -> Held:
 
 def _springs(state: State, held: Held, *, factors: bool) -> Springs:
     terrain = state.surface.terrain
-    seeds = [_Seed(kink.arguments[0], rows, len(own)) for kink, (rows, own) in held.items()]
+    seeds = [Seed(kink.arguments[0], rows, len(own)) for kink, (rows, own) in held.items()]
     sweep = Sweep(state, sum(seed.number for seed in seeds), factors=factors)
     pressed = np.flatnonzero(state.pressures)
     own = sparse.csr_array(sweep.gradients(_stacked(seeds)))

@@ -1,6 +1,7 @@
 """A Newton step's linear system: factored if it is small, else by conjugate gradients."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -10,7 +11,7 @@ import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, minres
 
 from stationarity.nearby.layout import layout_of
-from stationarity.nearby.matrices import hessian, stiff_part
+from stationarity.nearby.matrices import ENTRY_WORK, hessian, hessian_work, stiff_part
 from stationarity.nearby.products import hessian_times
 from stationarity.nearby.ridge import LEAST_SHIFT, Ridge, Solver
 from stationarity.nearby.surface import State, Surface, Terrain
@@ -19,14 +20,25 @@ from stationarity.objectives.network import Floats
 
 __all__ = ["Ridge", "System", "system_at"]
 
-_FACTORED = 1500  # variables, up to which the Hessian is formed
+_FACTORED = 1500  # variables, up to which the Hessian is always formed
+_MIDDLING = 3  # times as many, up to which it may be
 _MOST_PRODUCTS = 200  # in one solve; the next Newton step corrects the rest
 _REDUCTION = 1e-3  # of the residual, in one solve
 _STALE = 20.0  # the factor by which a shift may differ from the preconditioner's
 
+
+@dataclass
+class _Experience:
+    """What the earlier steps on one terrain have shown."""
+
+    too_many: float = np.inf
+    """The number of rounded kinks with which a Hessian did not fit."""
+    work: float = 0.0
+    """Of the last solve by products, in multiplications."""
+
+
+_EXPERIENCE = WeakKeyDictionary[Terrain, _Experience]()
 _SOFT_CURVATURES = WeakKeyDictionary[Surface, float]()
-_TOO_MANY = WeakKeyDictionary[Terrain, int]()
-"""The number of rounded kinks with which a Hessian did not fit."""
 
 
 class System(Protocol):
@@ -38,13 +50,16 @@ class System(Protocol):
 
 
 def system_at(state: State) -> System:
-    terrain, kinks = state.surface.terrain, sum(len(b.entries) for b in state.bends.values())
-    if len(state.point) <= _FACTORED and 2 * kinks < _TOO_MANY.get(terrain, np.inf):
+    """A Hessian of middling size is formed once the products have proved dearer."""
+    known = _EXPERIENCE.setdefault(state.surface.terrain, _Experience())
+    size, kinks = len(state.point), sum(len(bend.entries) for bend in state.bends.values())
+    if size <= _MIDDLING * _FACTORED and 2 * kinks < known.too_many:
         try:
-            return Factored(hessian(state))
+            if size <= _FACTORED or (known.work and hessian_work(state) < known.work):
+                return Factored(hessian(state))
         except TooLarge:
-            _TOO_MANY[terrain] = kinks
-    return Iterative(state)
+            known.too_many = kinks
+    return Iterative(state, known)
 
 
 class Factored:
@@ -72,8 +87,10 @@ class Factored:
 class Iterative:
     """The kinks are far stiffer than the rest, so their part is factored as a preconditioner."""
 
-    def __init__(self, state: State) -> None:
-        self._state, self._shift = state, -1.0
+    def __init__(self, state: State, known: _Experience) -> None:
+        self._state, self._known, self._shift = state, known, -1.0
+        entries = sum(node.size for node in state.surface.terrain.function.nodes if node.varies)
+        self._product_work = ENTRY_WORK * entries
         self._solver: Solver = np.copy
 
     @cached_property
@@ -118,6 +135,7 @@ class Iterative:
         step, rest, heading = np.zeros(len(force)), force, precondition(force)
         first = size = rest @ heading
         for count in range(_MOST_PRODUCTS):
+            self._known.work = (count + 1) * self._product_work
             bent = hessian_times(self._state, heading) + shift * heading
             if not heading @ bent > 0:
                 return step if count else None

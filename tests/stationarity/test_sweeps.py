@@ -1,0 +1,102 @@
+"""A network's Hessian and preconditioner, against products with single vectors."""
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import sat2stat
+from solvers.kernel.deadline import NEVER
+from stationarity.expressions.constraints import UNCONSTRAINED
+from stationarity.expressions.tracing import trace
+from stationarity.nearby import matrices, sweeps, systems
+from stationarity.nearby.products import hessian_times
+from stationarity.nearby.surface import Terrain
+from stationarity.networks.simplifying import Subspace
+
+RNG = np.random.default_rng(0)
+X, LABELS, SIZE = RNG.normal(size=(120, 8)), RNG.integers(4, size=120), 168
+
+
+def deep(x):
+    first = sat2stat.relu(X @ x[:64].reshape(8, 8).T + x[64:72])
+    return (first + sat2stat.relu(first @ x[72:136].reshape(8, 8))) @ x[136:].reshape(8, 4)
+
+
+def tied(x):
+    weights = x[:64].reshape(8, 8)
+    return sat2stat.relu(sat2stat.relu(X @ weights) @ weights.T) @ x[136:].reshape(8, 4)
+
+
+def by_columns(x):
+    return (x[136:].reshape(4, 8) @ np.tanh(x[:64].reshape(8, 8) @ X.T)).T
+
+
+def pooled(x):
+    maps = sat2stat.relu(X.reshape(-1, 2) @ x[:8].reshape(2, 4) + x[8:12])
+    return maps.reshape(120, 2, 2, 4).max(axis=2).reshape(120, 8) @ x[136:].reshape(8, 4)
+
+
+def softmax(outputs):
+    return np.mean(logsumexp(outputs, axis=1) - outputs[np.arange(len(X)), LABELS])
+
+
+def state_of(function, reach=0.05):
+    x = np.random.default_rng(1).normal(size=function.dimension) / 2
+    return Terrain(function, UNCONSTRAINED, x, 1e-3, NEVER).surface(reach).at(x)
+
+
+def training(network, loss=softmax):
+    x = np.zeros(SIZE)
+    return trace(lambda x: loss(network(x)) + np.sum(x**2) / 100, x)
+
+
+def halved(function):
+    groups = np.arange(SIZE) // 2
+    return Subspace(groups, np.tile([0.6, 0.8], SIZE // 2), 0, 0).restricted(function)
+
+
+@pytest.mark.parametrize("network", [deep, tied, by_columns, pooled])
+@pytest.mark.parametrize("restricted", [lambda function: function, halved])
+@pytest.mark.parametrize("at_once", [10**7, 20_000])
+def test_the_hessian_agrees_with_its_products(monkeypatch, network, restricted, at_once):
+    monkeypatch.setattr(matrices, "_AT_ONCE", at_once)
+    state = state_of(restricted(training(network)))
+    vectors = np.random.default_rng(2).normal(size=(2, len(state.point)))
+    products = np.array([hessian_times(state, vector) for vector in vectors])
+    assert vectors @ matrices.hessian(state) == pytest.approx(products, abs=1e-10)
+
+
+@pytest.mark.parametrize(("network", "has_outers"), [(deep, True), (tied, False)])
+def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers):
+    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    state = state_of(training(network), 0.01)
+    rows, lean = matrices.springs(state).rows.toarray(), matrices.springs(state, lean=True)
+    weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.bends.items()]
+    rows = rows[np.concatenate(weights) > 0]
+    assert bool(lean.outers) == has_outers
+    assert lean.lengths() == pytest.approx(np.linalg.norm(rows, axis=1))
+    force, factors = np.ones(SIZE), np.sqrt(lean.stiffness)
+    step = lean.ridge(factors).solver(0.5)(force)
+    assert rows.T @ (lean.stiffness * (rows @ step)) + 0.5 * step == pytest.approx(force)
+
+
+@pytest.mark.parametrize("loss", [softmax, lambda outputs: np.mean((outputs - 1) ** 2)])
+def test_the_stiff_part_of_a_linear_model_is_all_its_curvature(monkeypatch, loss):
+    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    state = state_of(trace(lambda x: loss(X @ x.reshape(8, 4)), np.zeros(32)))
+    held, force = matrices.stiff_part(state), np.arange(32.0)
+    step = held.ridge(np.sqrt(held.stiffness)).solver(0.01)(force)
+    assert hessian_times(state, step) + 0.01 * step == pytest.approx(force, abs=1e-6)
+
+
+def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
+    tries = []
+
+    def too_large(state):
+        tries.append(state)
+        raise sweeps.TooLarge
+
+    monkeypatch.setattr(systems, "hessian", too_large)
+    state = state_of(training(deep))
+    assert all(isinstance(systems.system_at(state), systems.Iterative) for _ in range(3))
+    assert len(tries) == 1
