@@ -124,7 +124,9 @@ def samples_from(
     if fitted is not None:
         X, y = fitted.features(X), fitted.targets(y)
     rows = finite_array(X, "X")
-    rows = rows.reshape(len(rows), -1) if rows.ndim and rows.size else np.zeros((0, 0))
+    if not (rows.ndim and rows.size):
+        rows = np.zeros((0, 0))
+    rows = rows[:, None] if rows.ndim == 1 else rows  # images keep their shape, which is checked
     rows = stored.features(rows)
     if fitted is not None and len(rows):
         fitted.require_forward_pass(rows)
