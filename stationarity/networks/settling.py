@@ -25,7 +25,7 @@ from stationarity.nearby.paths import (
     finest_reach,
 )
 from stationarity.nearby.surface import Surface, Terrain
-from stationarity.networks.simplifying import Subspace, subspaces
+from stationarity.networks.simplifying import Subspace, size_of, subspaces
 from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Floats, Objective
 from stationarity.objectives.training_loss import training_loss
@@ -74,7 +74,7 @@ class Settling:
         self.unit = unit = float(objective.weights.sum()) if objective.reduction == "sum" else 1.0
         """The total weight of the samples, with which the loss and its slopes scale."""
         self.radius, self._layers, self._deadline = radius, network.hidden_layers(), deadline
-        size = float(np.abs(x).max()) or 1.0
+        size = size_of(x, radius)
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
         widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))

@@ -18,6 +18,7 @@ from stationarity.objectives.network import Floats, Indices
 
 _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together
+_LEAST_SIZE = 0.01  # in radii
 _PARALLEL = 0.02  # the sine of an angle
 _VOTE_WITHOUT_MERGING = 0.3
 _VOTES_FOR_ALL = 2.5  # for the network as it is, which every small tolerance gives
@@ -65,11 +66,16 @@ class Subspace:
         return " and ".join(changes) or "all neurons free"
 
 
+def size_of(x: Floats, radius: float) -> float:
+    """The largest weight, unless all are as good as zero."""
+    return max(float(np.abs(x).max()), _LEAST_SIZE * radius) or 1.0
+
+
 def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[Subspace]:
     """Within the radius, the clearest first: those that the widest range of tolerances gives."""
     found: dict[bytes, Subspace] = {}
     votes: dict[bytes, float] = {}
-    scale = min(radius, float(np.abs(x).max()) / 2)  # a wide radius is no reason to zero it all
+    scale = min(radius, size_of(x, radius) / 2)  # a wide radius is no reason to zero it all
     for merges, vote in (True, 1.0), (False, _VOTE_WITHOUT_MERGING):
         for tolerance in [0.0, *(scale * _TOLERANCES)]:
             leaders = [_leaders(x, layer, tolerance, merges=merges) for layer in layers]

@@ -278,7 +278,8 @@ def test_the_shape_of_images_is_never_guessed():
     example, options = (torch.tensor(X),), {"dynamo": False, "input_names": ["x"]}
     torch.onnx.export(module, example, "fixed.onnx", **options)
     with pytest.raises(sat2stat.InputError, match=r"\(7, 6, 2\), but the model takes \(2, 7, 6\)"):
-        stored_from("fixed.onnx")(np.moveaxis(X, 1, -1))
+        objective = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0}
+        sat2stat.certify_network("fixed.onnx", np.moveaxis(X, 1, -1), np.zeros(5), **objective)
     torch.onnx.export(module, example, "open.onnx", dynamic_axes={"x": [0, 2, 3]}, **options)
     with pytest.raises(sat2stat.InputError, match="left open"):
         stored_from("open.onnx")
