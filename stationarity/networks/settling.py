@@ -26,6 +26,7 @@ from stationarity.nearby.paths import (
 )
 from stationarity.nearby.surface import Surface, Terrain
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
+from stationarity.networks.starting import first_surface
 from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Floats, Objective
 from stationarity.objectives.training_loss import training_loss
@@ -112,12 +113,17 @@ class Settling:
                 start = subspace.coordinates(self.x)
                 function = subspace.restricted(self.function)
                 terrain = Terrain(function, UNCONSTRAINED, start, self._reach, exploring)
-                yield from self._follow(subspace, terrain.surface(self._reach), start, self._plan)
+                yield from self._follow(subspace, self._first_surface(terrain), start, self._plan)
                 if self.fall.goes_on and self._least > _STEEP * known:
                     break
         self._deadline.check()
         if self._least < _WORTH_MOORING * known:
             yield from self._moored()
+
+    def _first_surface(self, terrain: Terrain) -> Surface:
+        if len(self.x) <= _SMALL:
+            return terrain.surface(self._reach)
+        return first_surface(terrain, self._reach, finest_reach(self.x, self.radius))
 
     def _moored(self) -> Iterator[Candidate]:
         """A path that left is tied to x, by a tether that is tuned to let it reach the rim."""
