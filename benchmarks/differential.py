@@ -1,4 +1,4 @@
-"""A seeded differential run across the engines, each route alone, z3 and PySAT.
+"""A seeded differential run across the engines, routes alone, both checkers, z3 and PySAT.
 
 Usage: python -m benchmarks.differential COUNT [FIRST_SEED]
 """
@@ -6,15 +6,21 @@ Usage: python -m benchmarks.differential COUNT [FIRST_SEED]
 import multiprocessing
 import random
 import sys
+import tempfile
 from collections import Counter
 from fractions import Fraction
 from functools import reduce
+from pathlib import Path
 
 import z3
 
 import sat2stat
 from reductions.registry import REDUCTIONS
+from sat2stat.referee import check as referee
 from solvers.engines.search import ROUTES
+from stationarity.problems.problem_file import problem_text
+
+ROUTES_PER_CASE = 3  # each alone; most routes do not apply to most functions
 
 
 def random_formula(rng):
@@ -39,6 +45,10 @@ def formula_case(rng):
     )
     assert row.agree, row
     assert row.certified, row
+    if rng.random() < 0.2:
+        assert proved(sat2stat.reduce(cnf).problem).verdict == (
+            "not-stationary" if row.sat else "stationary"
+        )
     return f"formula {row.verdict}"
 
 
@@ -89,9 +99,17 @@ def z3_finds_descent(size, steps, output, gradient=()):
     return answer == z3.sat
 
 
+def require_both_checkers(problem, certificate):
+    assert sat2stat.check_certificate(problem, certificate)
+    with tempfile.TemporaryDirectory() as folder:
+        sat2stat.save_certificate(certificate, path := Path(folder, "certificate.json"))
+        code, message = referee.judge(problem_text(problem), path.read_text())
+    assert code == referee.VALID, message
+
+
 def proved(problem, **options):
     result = sat2stat.test(problem, certificate=True, **options)
-    assert sat2stat.check_certificate(problem, result.certificate)
+    require_both_checkers(problem, result.certificate)
     return result
 
 
@@ -104,11 +122,11 @@ def function_case(rng):
         result = proved(problem, engine=engine)
         assert result.verdict == expected, engine
         assert result.direction is None or follow(steps, output, result.direction, max) < 0
-    for route in ROUTES:
+    for route in rng.sample(ROUTES, ROUTES_PER_CASE):
         alone = sat2stat.test(problem, engine=f"search:{route.name}", timeout=2, certificate=True)
         assert alone.verdict in (expected, "unknown"), route.name
         if alone.verdict != "unknown":
-            assert sat2stat.check_certificate(problem, alone.certificate), route.name
+            require_both_checkers(problem, alone.certificate)
     if rng.random() < 0.2:
         assert sat2stat.test(problem, engine="milp").verdict in (expected, "unknown"), "milp"
     if len(steps) <= 4 and rng.random() < 0.3:
