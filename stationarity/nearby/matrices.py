@@ -1,6 +1,7 @@
 """A surface's derivatives as matrices: the whole Hessian, or only the stiff part at the kinks."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from stationarity.expressions.node import Node
 from stationarity.nearby.layout import layout_of
-from stationarity.nearby.ridge import Ridge
+from stationarity.nearby.ridge import DENSE_SIDE, Ridge
 from stationarity.nearby.surface import State
 from stationarity.nearby.sweeps import (
     Entries,
@@ -158,7 +159,7 @@ def springs(state: State, *, lean: bool = False) -> Springs:
     if not lean or layout_of(state.surface.terrain.function).basis is not None:
         return _springs(state, held, factors=False)
     if _is_large_network(state):
-        held = _stiffest(held, _MOST_SPRINGS)
+        return _all_if_tall(state, held) or _lean(state, _stiffest(held, _MOST_SPRINGS))
     return _lean(state, held)
 
 
@@ -170,7 +171,19 @@ def stiff_part(state: State) -> Springs:
     if not _is_large_network(state) or state.pressures.any():
         return springs(state, lean=True)
     held = {kink: _held(state, kink) for kink, bend in state.bends.items() if len(bend.entries)}
-    return _lean(state, _stiffest(held | dict(loss_rows(state)), _MOST_SPRINGS))
+    return _all_if_tall(state, held) or _lean(
+        state, _stiffest(held | dict(loss_rows(state)), _MOST_SPRINGS)
+    )
+
+
+def _all_if_tall(state: State, held: Held) -> Springs | None:
+    """Many springs on few parameters are factored by columns, so none need be left out."""
+    count = sum(np.count_nonzero(stiffness) for _, stiffness in held.values())
+    size = layout_of(state.surface.terrain.function).parameters.size
+    if count > _MOST_SPRINGS and size <= DENSE_SIDE:
+        with suppress(TooLarge):
+            return _springs(state, held, factors=False)
+    return None
 
 
 def _lean(state: State, held: Held) -> Springs:

@@ -100,3 +100,12 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
     state = state_of(training(deep))
     assert all(isinstance(systems.system_at(state), systems.Iterative) for _ in range(3))
     assert len(tries) == 1
+
+
+def test_many_springs_on_few_parameters_are_all_kept(monkeypatch):
+    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(matrices, "_MOST_SPRINGS", 20)
+    state = state_of(training(deep))
+    assert matrices.springs(state, lean=True).rows.shape == matrices.springs(state).rows.shape
+    monkeypatch.setattr(matrices, "DENSE_SIDE", SIZE - 1)
+    assert len(matrices.stiff_part(state).stiffness) == 20
