@@ -98,7 +98,9 @@ def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Ite
     terrain, stepper, point = surface.terrain, Stepper(delta), start
     finest, last_stages, narrowing = finest_reach(start, delta), 0, _NARROWING
     while stepper.steps < plan.steps and last_stages < _LAST_STAGES:
-        tether = plan.mooring or Tether(point, plan.tether * surface.reach / _LOOSENING**last_stages)
+        tether = plan.mooring or Tether(
+            point, plan.tether * surface.reach / _LOOSENING**last_stages
+        )
         state, found, is_settled = _stage(surface.at(point), stepper, tether, delta)
         distance = np.linalg.norm(found.point - terrain.x)
         _LOG.debug(
