@@ -5,7 +5,7 @@ The names in `__all__` are the public API. Each loads on first use, so importing
 
 from sat2stat._shadowing import refuse_shadowed_packages
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 refuse_shadowed_packages()
 

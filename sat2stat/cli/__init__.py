@@ -2,9 +2,12 @@
 
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from sat2stat import __version__
 from sat2stat.cli import (
@@ -25,27 +28,62 @@ from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
 from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.watchdog import enforce
 
+# Every command, under its job, with a summary that fits one line of 80 columns.
+_JOBS: dict[str, dict[Callable[..., None], str]] = {
+    "Validate a reduction": {
+        validate.validate: "Reduce formulas, test them, and compare with PySAT.",
+        campaign.campaign: "Try reductions on many formulas, to find a failure.",
+        formulas.reduce: "Write the stationarity problem of a formula.",
+        formulas.decode: "Turn a descent direction back into an assignment.",
+    },
+    "Generate instances and benchmark testers": {
+        suites.generate: "Build a suite of problems, with their answers.",
+        bench.bench: "Run testers on a suite.",
+        bench.report: "Compare those runs in tables and plots.",
+        suites.export: "Write a problem in another solver's format.",
+    },
+    "Test a function or a model": {
+        problems.test: "Decide exactly whether a point is stationary.",
+        show.show: "Print or plot a problem's function and its kinks.",
+        certify.certify: "Judge a solver's answer: near-stationary or improvable.",
+        network.network: "Prove a trained ReLU network near a stationary point.",
+        convex.convex: "Train a two-layer classifier by its convex relaxation.",
+    },
+    "Check and share a proof": {
+        problems.check_certificate: "Check a certificate or a witness.",
+        explain.explain: "Print a certificate as a proof to read.",
+        referee.referee: "Pack a proof for someone who lacks sat2stat.",
+    },
+}
+
+
+def _name(command: Callable[..., None]) -> str:
+    return command.__name__.replace("_", "-")
+
+
+class _GroupedByJob(TyperGroup):
+    """Typer's own help panels need Rich, whose import would slow --help down."""
+
+    # The arguments' classes are Click's or Typer's private copies, depending on its version.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, summaries in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(_name(c).ljust(width), s) for c, s in summaries.items()])
+
+
 app = typer.Typer(
+    cls=_GroupedByJob,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(validate.validate)
-app.command()(formulas.reduce)
-# A direction such as -1,1 looks like an option.
-app.command(context_settings={"ignore_unknown_options": True})(formulas.decode)
-app.command()(show.show)
-app.command()(problems.test)
-app.command()(certify.certify)
-app.command()(problems.check_certificate)
-app.command()(explain.explain)
-app.command()(referee.referee)
-app.command()(network.network)
-for command in (suites.generate, suites.export, bench.bench, bench.report, campaign.campaign):
-    app.command()(command)
-app.command()(convex.convex)
+for command in chain.from_iterable(_JOBS.values()):
+    # A direction such as -1,1 looks like an option.
+    settings = {"ignore_unknown_options": command is formulas.decode}
+    app.command(_name(command), context_settings=settings)(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -62,6 +100,8 @@ def _root(
     verbose: Verbose = False,
 ) -> None:
     """Is this point of a nonsmooth function stationary? Exact answers, with proofs.
+
+    Start with `sat2stat validate --sample`. Each command has its own --help.
 
     Exit codes: 0 done; 1 a disagreement or an invalid certificate; 2 bad input or usage;
     3 undecided within the limit; 130 interrupted.
