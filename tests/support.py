@@ -5,7 +5,7 @@ import json
 import math
 import os
 import random
-import subprocess
+import signal
 import sys
 from fractions import Fraction
 from pathlib import Path
@@ -14,9 +14,11 @@ import z3
 from hypothesis import strategies as st
 
 import sat2stat
+from tests.forked import run_forked
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
+PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
 ANSWERS = ("name", "frechet_sq", "clarke_sq", "limiting_sq")
 COMMAND = [sys.executable, "-m", "sat2stat"]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
@@ -34,19 +36,16 @@ def exact(number):
     return math.inf if number == "inf" else Fraction(number)
 
 
-def run(*arguments, stdin=None):
+def run(*arguments, stdin=""):
     """The command line, in its own process."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        env=ENVIRONMENT,
-        check=False,
-        timeout=240,
-    )
+    done = run_forked([*map(str, arguments)], stdin)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def heed_ctrl_c():
+    """A `preexec_fn`: a shell starts background jobs, and so their children, deaf to Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def json_lines(done):

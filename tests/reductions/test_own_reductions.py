@@ -18,7 +18,7 @@ from reductions.probes import probes
 from reductions.registry import reduction_named
 from sat2stat import Cnf, InputError, Reduction
 from sat2stat.cli import app
-from tests.support import COMMAND, DATA, ENVIRONMENT, ROOT, models_of
+from tests.support import COMMAND, DATA, ENVIRONMENT, ROOT, heed_ctrl_c, models_of
 
 EXAMPLE = ROOT / "examples" / "my_reduction.py"
 HONEST = runpy.run_path(str(EXAMPLE))
@@ -204,7 +204,11 @@ def test_ctrl_c_ends_the_workers():
     )
     command = [*COMMAND, "validate", "--sample", "--to", "mine.py:build", "--jobs", "2"]
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, env=ENVIRONMENT, start_new_session=True
+        command,
+        stderr=subprocess.PIPE,
+        env=ENVIRONMENT,
+        start_new_session=True,
+        preexec_fn=heed_ctrl_c,  # noqa: PLW1509
     ) as process:
         assert process.stderr.readline() == b"in\n"
         children = psutil.Process(process.pid).children()

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,14 +14,23 @@ import pytest
 
 from stationarity.checker.parts import KINDS
 from stationarity.problems.problem_file import problem_from_document
-from tests.support import ENVIRONMENT, ROOT
+from tests.support import ENVIRONMENT, PACKAGES, ROOT, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
 
 
 def without_times(text):
     return re.sub(r" +\d+\.\d+( s\)|$)", "", text.strip(), flags=re.MULTILINE)
+
+
+def typed(command):
+    """Run a line of a console block. Only a line that needs a shell gets one."""
+    if re.fullmatch(r"sat2stat [-\w .,:/=]*", command):
+        return run(*shlex.split(command)[1:])
+    script = f'sat2stat() {{ "{sys.executable}" -m sat2stat "$@"; }}; {command}'
+    return subprocess.run(
+        ["bash", "-c", script], capture_output=True, text=True, env=ENVIRONMENT, check=False
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -38,14 +48,7 @@ def test_page(page):
             problem_from_document(json.loads(block))
         elif language == "console":
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
-                script = f'sat2stat() {{ "{sys.executable}" -m sat2stat "$@"; }}; {command}'
-                done = subprocess.run(
-                    ["bash", "-c", script],
-                    capture_output=True,
-                    text=True,
-                    env=ENVIRONMENT,
-                    check=False,
-                )
+                done = typed(command)
                 assert done.returncode == 0, done.stderr
                 assert not shown or without_times(done.stdout) == without_times(shown)
 

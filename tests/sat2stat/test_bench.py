@@ -14,7 +14,7 @@ import pytest
 
 import sat2stat
 from sat2stat.bench.results import read_results
-from tests.support import COMMAND, ENVIRONMENT, ROOT, run
+from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, run
 
 DAEMON = """import os, sys, time
 if not os.fork():
@@ -134,7 +134,7 @@ print("s NOT-STATIONARY")"""
     with subprocess.Popen(
         [*COMMAND, *command],
         env=ENVIRONMENT,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=heed_ctrl_c,  # noqa: PLW1509
     ) as process:
         until(lambda: lines_in(log) == 5)
         assert "another campaign" in run(*command).stderr

@@ -10,7 +10,7 @@ import pytest
 import sat2stat
 from reductions.formulas import random_ksat
 from solvers.engines import ENGINES
-from tests.support import COMMAND, ENVIRONMENT, json_lines, run
+from tests.support import COMMAND, ENVIRONMENT, heed_ctrl_c, json_lines, run
 
 SAT, UNSAT = "p cnf 3 3\n-1 0\n1 2 0\n-2 -3 0\n", "p cnf 1 2\n1 0\n-1 0\n"
 
@@ -80,7 +80,7 @@ def test_interrupt(engine):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         env=ENVIRONMENT,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=heed_ctrl_c,  # noqa: PLW1509
     ) as process:
         try:
             assert b"not-stationary" in process.stdout.readline()

@@ -32,7 +32,7 @@ def distance(problem, notion, **options):
     claim = result.certificate.claim
     assert claim.upper_sq == result.distance_sq
     assert (claim.lower_sq == result.distance_sq) == result.certified
-    assert result.certified or (notion == "limiting" and "no certificate" in result.notes[0])
+    assert result.certified or (notion == "limiting" and "no certificate" in " ".join(result.notes))
     if result.distance_sq != math.inf:
         assert sum(g * g for g in result.subgradient) == result.distance_sq
     return result.distance_sq
