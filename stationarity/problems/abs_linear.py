@@ -148,29 +148,6 @@ class AbsLinear(PiecewiseLinear):
         return problem
 
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the variables.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> list(problem.model().nodes)  # symbol 0 is x
-        [1]
-        """
         deadline.check()
         if self._built is None or not all(map(is_, self._built[0], self._parts())):
             self._built = self._parts(), _abs_normal_model(self.dimension, self._rows())
@@ -226,19 +203,6 @@ class AbsLinear(PiecewiseLinear):
         return tuple(signs)
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> list(problem.fields())
-        ['a', 'b', 'Z']
-        """
         fields: dict[str, Any] = {name: vector_json(vector_of(self, name)) for name in ("a", "b")}
         fields["Z"] = matrix_json(self.Z)
         if len(self.L.table.symbols):

@@ -117,18 +117,6 @@ class AbsNormal(AbsLinear):
         ]
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> AbsNormal("ADOL-C", J=[2], Y=[1], Z=[[1]]).fields()["dialect"]
-        'adolc'
-        """
         linear, kinked = vector_json(self.a), vector_json(self.b)
         shared = {"dialect": self.dialect, "Z": matrix_json(self.Z), "L": matrix_json(self.L)}
         if self.dialect == "cppad":

@@ -277,57 +277,10 @@ class PiecewiseLinear(Problem):
         """
 
     def value(self, point: object = None) -> Fraction:
-        """The function's exact value.
-
-        Parameters
-        ----------
-        point : vector, optional
-            Where to evaluate; by default the problem's own point.
-
-        Returns
-        -------
-        Fraction
-            The value.
-
-        Raises
-        ------
-        InputError
-            If `point` is not one number for each variable.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.value(), problem.value([-2])
-        (Fraction(0, 1), Fraction(2, 1))
-        """
         at = vector_of(self, "point").form if point is None else sparse(self._or_own(point))
         return fraction(self.model()(at))
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        """The directional derivative at the point.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the direction. Certificates cite its node numbers.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> AbsLinear(a=[0], b=[1], Z=[[1]], point=[5]).local_model().nodes  # no kink at 5
-        {}
-        """
         return self.model(deadline).localised(vector_of(self, "point").form, deadline)
 
 

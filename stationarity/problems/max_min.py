@@ -51,29 +51,6 @@ class MaxMin(PiecewiseLinear):
         self.point = arrays.packed_vector(point, "point", self.A.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the variables.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = MaxMin(A=[[1], [-1]], groups=[[0], [1]])  # abs(x)
-        >>> len(problem.model().nodes)
-        1
-        """
         deadline.check()
         groups = groups_of(self)
         pieces = added(self.A.take(groups.items), vector_of(self, "b").constants(groups.items))
@@ -88,18 +65,5 @@ class MaxMin(PiecewiseLinear):
         return maximum_model(self.dimension, sizes, nodes, minima.take(order))
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = MaxMin(A=[[1], [-1]], groups=[[0], [1]])  # abs(x)
-        >>> list(problem.fields())
-        ['A', 'groups']
-        """
         fields = {"A": arrays.matrix_json(self.A), "groups": self.groups}
         return fields | unless_zero(b=vector_of(self, "b"), point=vector_of(self, "point"))

@@ -59,58 +59,12 @@ class Nnt(Problem):
         self.point = outer.followed_by(inner)
 
     def value(self, point: object = None) -> Fraction:
-        """The function's exact value.
-
-        Parameters
-        ----------
-        point : vector, optional
-            Where to evaluate; by default the problem's own point.
-
-        Returns
-        -------
-        Fraction
-            The value.
-
-        Raises
-        ------
-        InputError
-            If `point` is not one number for each variable.
-
-        Examples
-        --------
-        >>> problem = Nnt(Y=[[1], [-1]], groups=[[0, 1]], u=[2, 3], w=[0])
-        >>> problem.value([2, 3, 5])
-        Fraction(10, 1)
-        """
         at = self._or_own(point)
         w = sparse(at[len(self.u) :])
         terms: list[Q] = [at[j] * max(dot(row, w), ZERO) for j, row in enumerate(self.Y.rows)]
         return fraction(max(sum((terms[j] for j in group), ZERO) for group in self.groups))
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        """The directional derivative at the point.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the direction. Certificates cite its node numbers.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = Nnt(Y=[[1], [-1]], groups=[[0, 1]], u=[2, 3], w=[0])
-        >>> problem.local_model().variables()  # u has no effect while w = 0
-        [2]
-        """
         # To first order, (u + du) relu(z + dz) = u relu(z + dz) + du relu(z).
         deadline.check()
         groups, u, w = groups_of(self), vector_of(self, "u"), vector_of(self, "w")
@@ -157,19 +111,6 @@ class Nnt(Problem):
         return Name("u", (index + 1,)) if index < outer else Name("w", (index - outer + 1,))
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = Nnt(Y=[[1], [-1]], groups=[[0, 1]], u=[2, 3], w=[0])
-        >>> list(problem.fields())
-        ['Y', 'groups', 'u', 'w']
-        """
         return {
             "Y": arrays.matrix_json(self.Y),
             "groups": self.groups,

@@ -50,29 +50,6 @@ class Plt(PiecewiseLinear):
         self.point = arrays.packed_vector(point, "point", self.Y.width)
 
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the variables.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
-        >>> len(problem.model().nodes)
-        2
-        """
         switches, groups = self._switches(deadline)
         sums = group_sums(groups, plus_own_node(switches, self.dimension), -1, 2)
         return maximum_model(self.dimension, np.ones(len(switches), np.int64), switches, sums)
@@ -116,19 +93,6 @@ class Plt(PiecewiseLinear):
         return list(group_sums(groups, terms, -1, 2))
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
-        >>> list(problem.fields())
-        ['Y', 'groups']
-        """
         return {"Y": arrays.matrix_json(self.Y), "groups": self.groups} | unless_zero(
             point=vector_of(self, "point")
         )

@@ -117,58 +117,12 @@ class TwoLayer(Problem):
         return levels, residuals
 
     def value(self, point: object = None) -> Fraction:
-        """The function's exact value.
-
-        Parameters
-        ----------
-        point : vector, optional
-            Where to evaluate; by default the problem's own point.
-
-        Returns
-        -------
-        Fraction
-            The value.
-
-        Raises
-        ------
-        InputError
-            If `point` is not one number for each variable.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> problem.value([1, 1, 1])
-        Fraction(0, 1)
-        """
         at, width = self._or_own(point), self.X.width
         rows = [sparse(at[self.offset(k) : self.offset(k + 1)]) for k in range(len(self.u))]
         moved = TwoLayer(self.X, self.y, at[: len(self.u)], arrays.Matrix(rows, width))
         return fraction(sum((r * r for r in moved.forward()[1]), ZERO) / 2)
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        """The directional derivative at the point.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the direction. Certificates cite its node numbers.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> len(problem.local_model().nodes)  # the second sample is on a kink
-        1
-        """
         builder = ModelBuilder(self.dimension)
         levels, residuals = self.forward(deadline)
         output: Form = {}
@@ -216,19 +170,6 @@ class TwoLayer(Problem):
         return Name("W", (neuron + 1, feature + 1))
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> list(problem.fields())
-        ['X', 'y', 'u', 'W']
-        """
         return {
             "X": arrays.matrix_json(self.X),
             "y": arrays.vector_json(self.y),
