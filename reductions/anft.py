@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from reductions.reduction import Reduction
+from reductions.definition import Reduction
 from reductions.scramble import Layout
 from reductions.signs import SIGNS
 from solvers.kernel import limits

@@ -4,8 +4,8 @@ If the formula is unsatisfiable, f is zero and the function is t: the distance i
 it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point of that piece.
 """
 
+from reductions.definition import Reduction
 from reductions.gap import floored_plt
-from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel.forms import plus, sparse

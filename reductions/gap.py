@@ -3,8 +3,8 @@
 Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it is satisfiable.
 """
 
+from reductions.definition import Reduction
 from reductions.plt import build_plt
-from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel.forms import Form, combination, negated

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from reductions.definition import Reduction
 from reductions.plt import consecutive
-from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import SIGNS
 from solvers.kernel import limits

@@ -5,8 +5,8 @@ Its directional derivative there is the PLT function of the step in w.
 
 import numpy as np
 
+from reductions.definition import Reduction
 from reductions.plt import consecutive
-from reductions.reduction import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel.rational import ZERO, Q

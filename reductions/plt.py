@@ -6,7 +6,7 @@ the origin exactly when the formula is satisfiable.
 
 import numpy as np
 
-from reductions.reduction import Reduction
+from reductions.definition import Reduction
 from reductions.scramble import Layout
 from reductions.signs import SIGNS
 from solvers.kernel.integers import Indices

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 from reductions import anft, clarke, gap, max_min, nnt, plt, two_layer
 from reductions.cnf import Cnf, Rewriting, rewrite
+from reductions.definition import Reduction, from_script, problem_of
 from reductions.dimacs import as_cnf
-from reductions.reduction import Instance, Reduction, from_script, problem_of
+from reductions.instance import Instance
 from reductions.scramble import lay_out
 from reductions.user_code import Script
 from solvers.kernel.errors import InputError, located

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reductions.cnf import Cnf
-from reductions.reduction import (
+from reductions.definition import (
     Reduction,
     call,
     objection_to,

@@ -9,7 +9,7 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 import numpy as np
 
-from reductions.reduction import Reduction
+from reductions.definition import Reduction
 from reductions.scramble import Layout
 from reductions.signs import Signs
 from solvers.kernel import limits

@@ -1,31 +1,28 @@
 """The main job: reduce, test, check the certificate, decode the witness, compare with PySAT."""
 
 import copy
-import hashlib
-import json
 import os
-import re
 import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from reductions.cnf import Assignment, Cnf, Compaction
-from reductions.dimacs import as_cnf, dimacs_text, write_dimacs
-from reductions.reduction import Instance, Reduction, objection_to, witnesses_in
-from reductions.referee import Answer, Referee
+from reductions.definition import Reduction
+from reductions.dimacs import as_cnf
+from reductions.instance import Instance
 from reductions.registry import (
-    REDUCTIONS,
     Choice,
     reduce,
     reduction_named,
     reduction_names,
     require_scrambling,
 )
+from reductions.reproducers import save_reproducer
+from reductions.second_opinion import SecondOpinion, compare
 from reductions.user_code import UserCodeError
 from solvers.engines import load_engine
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
@@ -33,16 +30,12 @@ from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import Model
-from solvers.kernel.rational import rational
 from solvers.kernel.watchdog import enforce
 from stationarity.checker import check
-from stationarity.checker.certificate_file import save_certificate
 from stationarity.decide import decide
-from stationarity.io import files
 from stationarity.io.files import PathLike
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
-from stationarity.problems.problem_file import save_problem
 from stationarity.result import Result
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
@@ -203,11 +196,11 @@ class Job:
         """Each reduction's result as it finishes, or the limit that stopped it."""
         compaction = Compaction(formula)
         deadline = Deadline(self._timeout)  # for reducing and testing; the check gets its own
-        with closing(Referee(compaction.formula, self._timeout)) as referee:
+        with closing(SecondOpinion(compaction.formula, self._timeout)) as opinion:
             for reduction in self.reductions:
                 try:
                     with located(file or "formula"):
-                        row = self._one(formula, compaction, file, reduction, referee, deadline)
+                        row = self._one(formula, compaction, file, reduction, opinion, deadline)
                 except LimitError as error:
                     yield error
                 else:
@@ -221,7 +214,7 @@ class Job:
         compaction: Compaction,
         file: str | None,
         reduction: Reduction,
-        referee: Referee,
+        opinion: SecondOpinion,
         deadline: Deadline,
     ) -> Validation:
         seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0}
@@ -241,12 +234,12 @@ class Job:
             verdict = result.verdict
             warnings += result.notes
             stage = "decoding"
-            answer = referee.answer()
+            answer = opinion.answer()
             if verdict != Verdict.UNKNOWN:
                 deadline = Deadline(self._timeout)
             instance = replace(instance, problem=_with_kept_model(instance.problem))
             assignment, faults = enforce(
-                partial(_compare, instance, result, answer, warnings), deadline
+                partial(compare, instance, result, answer, warnings), deadline
             )
             if faults or (answer.sat is not None and verdict != Verdict.UNKNOWN):
                 agree = not faults
@@ -264,7 +257,7 @@ class Job:
             faults.append(f"{CRASHED}: {str(error).removeprefix(reduction.name + ': ')}")
         except OutOfTime:
             warnings.append(f"{stage} reached the time limit")
-        sat, _, seconds["sat"] = referee.answer()
+        sat, _, seconds["sat"] = opinion.answer()
         if sat is None:
             warnings.append("PySAT reached the time limit")
         row = Validation(
@@ -285,7 +278,8 @@ class Job:
         if not faults or self.reproducers is None:
             return row
         try:
-            saved = self._save(Path(self.reproducers), compaction.formula, instance, result, row)
+            report = {"command": self._command(reduction), **row.to_json()}
+            saved = save_reproducer(self.reproducers, report, compaction.formula, instance, result)
             return replace(row, reproducer=saved)
         except (OSError, InputError) as error:
             return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
@@ -301,34 +295,15 @@ class Job:
             deadline=deadline,
         )
 
-    def _save(
-        self,
-        parent: Path,
-        formula: Cnf,
-        instance: Instance | None,
-        result: Result | None,
-        row: Validation,
-    ) -> str:
-        to = shlex.quote(row.reduction)
+    def _command(self, reduction: Reduction) -> str:
+        """What repeats the validation in a reproducer's folder."""
+        to = shlex.quote(reduction.name)
         command = f"sat2stat validate formula.cnf --to {to} --engine {self._engine}"
         if self._three_sat:
             command += " --three-sat"
         if self._scramble is not None:
             command += f" --scramble {self._scramble}"
-        digest = hashlib.sha256((command + dimacs_text(formula)).encode()).hexdigest()
-        stem = re.sub(r"[^\w-]", "_", Path(row.file or "formula").name.partition(".")[0])[:60]
-        label = re.sub(r"[^\w-]", "_", Path(row.reduction).name)[:60]
-        folder = parent / f"{stem}-{label}-{digest[:8]}"
-        folder.mkdir(parents=True, exist_ok=True)
-        write_dimacs(formula, folder / "formula.cnf")
-        if instance is not None:
-            save_problem(instance.problem, folder / "problem.json")
-        if result is not None and result.certificate is not None:
-            save_certificate(result.certificate, folder / "certificate.json")
-        test = None if result is None else result.to_json()
-        report = {"version": 1, "command": command, **row.to_json(), "test": test}
-        files.write_text(folder / "report.json", json.dumps(report, indent=1) + "\n")
-        return str(folder)
+        return command
 
 
 def _with_kept_model(problem: Problem) -> Problem:
@@ -343,42 +318,6 @@ def _with_kept_model(problem: Problem) -> Problem:
     twin = copy.copy(problem)
     vars(twin)["local_model"] = local_model
     return twin
-
-
-def _compare(
-    instance: Instance, result: Result, answer: Answer, warnings: list[str]
-) -> tuple[Assignment | None, list[str]]:
-    """The decoded assignment, and every way in which the reduction's three maps fail."""
-    assignment, faults = None, []
-    sat, model, _ = answer
-    claims_sat = result.verdict == instance.satisfiable
-    if sat is not None and result.verdict != Verdict.UNKNOWN and claims_sat != sat:
-        faults.append(
-            f"PySAT says {'SAT' if sat else 'UNSAT'}, but the verdict is {result.verdict}"
-        )
-    reduction = instance._reduction
-    if claims_sat and reduction.decode is not None:
-        try:
-            if witnesses := witnesses_in(reduction, result):
-                assignment = instance.decode(witnesses)
-            elif reduction.name in REDUCTIONS:
-                raise InputError("the test gave none")
-            else:
-                warnings.append("the test gave no witness to decode")
-        except InputError as error:
-            faults.append(f"the engine's witness does not decode: {error}")
-    if model is not None and reduction.encode is not None:
-        try:
-            witness = instance.encode(model)
-            if reduction.decode is not None:
-                instance.decode(witness)
-            elif objection := objection_to(
-                reduction, instance.problem.local_model(), tuple(map(rational, witness))
-            ):
-                raise InputError(objection)
-        except InputError as error:
-            faults.append(f"PySAT's assignment does not encode to a witness: {error}")
-    return assignment, faults
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """The public API. This is its one list: type checkers read it, and so does `_exports.py`."""
 
 from reductions.cnf import Cnf as Cnf
+from reductions.definition import Reduction as Reduction
 from reductions.dimacs import read_dimacs as read_dimacs
 from reductions.dimacs import write_dimacs as write_dimacs
-from reductions.reduction import Instance as Instance
-from reductions.reduction import Reduction as Reduction
+from reductions.instance import Instance as Instance
 from reductions.registry import reduce as reduce
 from reductions.validation import Validation as Validation
 from reductions.validation import validate as validate

@@ -51,6 +51,7 @@ MOVED = {
     "stationarity.networks.witness": "stationarity.checker.witness_file",
     "stationarity.distances.relaxation": "stationarity.distances.relaxed_gradients",
     "stationarity.direction_file": "sat2stat.loaders.direction_file",
+    "reductions.reduction": "reductions.instance",
     "sat2stat.suite": "sat2stat.suites.manifest",
     "sat2stat.generation": "sat2stat.suites.generation",
     "sat2stat.families": "sat2stat.suites.families",

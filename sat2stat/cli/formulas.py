@@ -9,7 +9,7 @@ from sat2stat.cli import console
 from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
-    from reductions.reduction import Instance
+    from reductions.instance import Instance
 
 Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -.")]
 Kind = Annotated[
@@ -64,7 +64,7 @@ def decode(
     as_json: console.Json = False,
 ) -> None:
     """Turn a solver's answer or a descent direction into a checked assignment."""
-    from reductions.reduction import InvalidWitness
+    from reductions.instance import InvalidWitness
     from sat2stat.loaders.direction_file import read_source
 
     if cnf == direction == "-":
@@ -84,7 +84,7 @@ def decode(
 
 
 def _decoded(instance: "Instance", data: bytes, floats: str) -> tuple[int, ...]:
-    from reductions.reduction import InvalidWitness
+    from reductions.instance import InvalidWitness
     from sat2stat.loaders.direction_file import direction_in
     from stationarity.problems.notions import Verdict
     from stationarity.solver_output import read_answer
