@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat.bench.results import Journal, Limits, Outcome, Run, read_results
 from sat2stat.cli import app
-from sat2stat.suites import generation, sources
+from sat2stat.suites import builder, sources
 from sat2stat.suites import manifest as suite
 from sat2stat.suites.families import FAMILIES, Family
 from sat2stat.validation_campaign import run_validation_campaign
@@ -70,7 +70,7 @@ def test_generate_resumes_after_a_kill(kill, monkeypatch):
     with open(Path("killed", suite.PROGRESS), "a") as stream:
         stream.write('{"entry": {"na')
     sat2stat.generate("ksat", "whole", sizes=[4], seeds=46)
-    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, generation, "decide")
+    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, builder, "decide")
     sat2stat.generate("ksat", "killed", sizes=[4], seeds=46)
     assert (len(built), len(decided)) == (3, 3)
     assert contents("killed") == contents("whole")
@@ -83,7 +83,7 @@ def test_a_search_in_vain_is_not_repeated_on_resume(monkeypatch):
     request = {"sizes": [400], "seeds": 1, "timeout": 0.2}
     with pytest.raises(KeyboardInterrupt):
         sat2stat.generate("ksat", "suite", progress=interrupt, **request)
-    sought = spy(monkeypatch, generation, "_certified")
+    sought = spy(monkeypatch, builder, "_certified")
     assert [entry.known_by for entry in sat2stat.generate("ksat", "suite", **request)] == [
         "not-yet"
     ]
@@ -127,7 +127,7 @@ def test_an_unchecked_certificate_gives_no_answer(monkeypatch):
         assert deadline.remaining() < 60
         raise OutOfTime
 
-    monkeypatch.setattr(generation, "check", slow_check)
+    monkeypatch.setattr(builder, "check", slow_check)
     assert [entry.known_by for entry in sat2stat.generate("in.cnf", "suite")] == ["not-yet"]
 
 

@@ -1,0 +1,69 @@
+"""Refuse a bad request to `generate`, before anything is built or an engine is loaded."""
+
+import math
+import os
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from sat2stat.suites.families import FAMILIES, RECIPES
+from sat2stat.suites.manifest import MANIFEST
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError
+from stationarity.io import files
+
+
+def is_recipe(name: Any) -> bool:
+    """A user's folder of sources may be called challenge too. A suite of that name is none."""
+    if name == "challenge" and os.path.exists(name):
+        return Path(name, MANIFEST).exists()
+    return name in RECIPES
+
+
+def _is_known(name: Any) -> bool:
+    return name in FAMILIES or name in RECIPES or os.path.exists(name)
+
+
+def require_known(name: Any) -> None:
+    if not _is_known(name):
+        hint = files.suggestion(name, [*FAMILIES, *RECIPES])
+        raise InputError(f"{name}: is no family and no file{hint}")
+
+
+def check_request(names: list[Any], options: dict[str, Any], sizes: Sequence[int] | None) -> None:
+    if names and not any(map(_is_known, names)):
+        require_known(names[0])
+    for option, value in options.items():
+        if not any(option in FAMILIES[name].options for name in names if name in FAMILIES):
+            raise InputError(f"none of these sources has the option {option}")
+        if not 0 < value < (1 if option == "margin" else float("inf")):
+            raise InputError(f"{option} is out of range: {value}")
+    if sizes is not None and min(sizes, default=0) < 1:
+        raise InputError("sizes must be positive")
+    for name in filter(FAMILIES.__contains__, names):
+        family = FAMILIES[name]
+        own = {key: value for key, value in options.items() if key in family.options}
+        limits.require_within(largest := max(sizes or family.sizes), limits.VARIABLES, "as a size")
+        amount = int(min(family.numbers(largest, **own), 1e31))
+        limits.require_within(amount, limits.NONZEROS, "numbers would be created")
+        for size in sizes or ():
+            if not family.makes(size):
+                below = next(filter(family.makes, range(size, 0, -1)), None)
+                above = next(filter(family.makes, count(size)))
+                nearest = f"are {below} and {above}" if below else f"is {above}"
+                raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+
+
+def check_hardness(
+    names: list[Any], sizes: Sequence[int] | None, hardness: float | None, tester: Any
+) -> None:
+    if hardness is None:
+        if tester is not None:
+            raise InputError("a tester is only used to measure hardness, and none is given")
+    elif not 0 < hardness < math.inf:
+        raise InputError(f"hardness must be a positive number of seconds, not {hardness}")
+    elif sizes is not None:
+        raise InputError("give sizes or hardness, not both")
+    elif fixed := [name for name in names if name not in FAMILIES]:
+        raise InputError(f"{fixed[0]}: hardness chooses the size of a family, and this is none")
