@@ -154,7 +154,7 @@ def training_data(
 
 
 def _describe(result: "NetworkResult", radius: float) -> None:
-    from sat2stat.writing.networks import findings_of
+    from sat2stat.writing.nearness import findings_of
     from stationarity.checker.witness import rounded_up
 
     epsilon, delta = rounded_up(result.epsilon), rounded_up(result.delta)

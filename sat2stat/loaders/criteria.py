@@ -2,7 +2,7 @@
 
 import re
 
-from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.torch_losses import TorchLoss
 from sat2stat.loaders.torch_module import is_torch_module
 from solvers.kernel.errors import InputError

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.algebra import Algebra
-from sat2stat.loaders.constants import Constant, computed
-from sat2stat.loaders.onnx_rules import RULES
-from sat2stat.loaders.reading import (
+from sat2stat.loaders.model_graph.algebra import Algebra
+from sat2stat.loaders.model_graph.constants import Constant, computed
+from sat2stat.loaders.model_graph.reading import (
     PROBE_CELLS,
     Probe,
     Reading,
@@ -21,8 +20,9 @@ from sat2stat.loaders.reading import (
     simplest,
     unsupported,
 )
-from sat2stat.loaders.signals import ZERO, Signal, Value
-from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.model_graph.signals import ZERO, Signal, Value
+from sat2stat.loaders.model_graph.stored import Stored
+from sat2stat.loaders.onnx_rules import RULES
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, import_extra
 from stationarity.io.files import PathLike

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.algebra import Algebra
-from sat2stat.loaders.constants import Constant
-from sat2stat.loaders.reading import deep
-from sat2stat.loaders.signals import ZERO, Value
-from sat2stat.loaders.windows import Sliding, counts_seen
+from sat2stat.loaders.model_graph.algebra import Algebra
+from sat2stat.loaders.model_graph.constants import Constant
+from sat2stat.loaders.model_graph.reading import deep
+from sat2stat.loaders.model_graph.signals import ZERO, Value
+from sat2stat.loaders.model_graph.windows import Sliding, counts_seen
 
 
 def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from sat2stat.loaders.layer_order import in_order
-from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.model_graph.stored import Stored
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.io import files

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.algebra import Algebra
-from sat2stat.loaders.constants import Constant, Role, computed
-from sat2stat.loaders.reading import PROBE_CELLS, Probe, Reading, simplest, unsupported
-from sat2stat.loaders.signals import Signal, Value
-from sat2stat.loaders.stored import Stored
+from sat2stat.loaders.model_graph.algebra import Algebra
+from sat2stat.loaders.model_graph.constants import Constant, Role, computed
+from sat2stat.loaders.model_graph.reading import PROBE_CELLS, Probe, Reading, simplest, unsupported
+from sat2stat.loaders.model_graph.signals import Signal, Value
+from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.torch_rules import RULES
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Network

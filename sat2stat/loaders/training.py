@@ -8,8 +8,8 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from sat2stat.loaders.criteria import criterion_from
+from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
-from sat2stat.loaders.stored import Stored
 from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
 from sat2stat.loaders.weights import from_arrays, load_weights
 from solvers.kernel.errors import InputError

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.onnx_graph import network_from_onnx
 from sat2stat.loaders.state_dict import from_state_dict, is_weight
-from sat2stat.loaders.stored import Stored
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.io import files
 from stationarity.io.archive import is_archive, read_arrays, write_arrays

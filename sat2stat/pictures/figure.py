@@ -15,8 +15,8 @@ from sat2stat.pictures.sets import draw_sets
 from sat2stat.pictures.survey import Survey, Surveyor, grid_side
 from sat2stat.plots import tidy
 from sat2stat.writing.cards import Rounding
-from sat2stat.writing.formulas import Coordinates
-from sat2stat.writing.functions import function_of, names_of
+from sat2stat.writing.model_formulas import Coordinates
+from sat2stat.writing.problem_formulas import function_of, names_of
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational

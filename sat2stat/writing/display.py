@@ -5,11 +5,11 @@ from contextlib import suppress
 from sat2stat.checking import refuse_near
 from sat2stat.writing.cards import Card, LatexCard, Rounding
 from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
-from sat2stat.writing.functions import Function, function_of, names_of
 from sat2stat.writing.kinks import write_kinks
+from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
 from sat2stat.writing.notation import Latex
 from sat2stat.writing.page import Page, counted
+from sat2stat.writing.problem_formulas import Function, function_of, names_of
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model

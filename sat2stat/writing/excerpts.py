@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable
 
-from sat2stat.writing.formulas import Coordinates
+from sat2stat.writing.model_formulas import Coordinates
 from solvers.kernel.forms import Form
 from solvers.kernel.model import CONSTANT, Model
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near
-from sat2stat.writing.bounds import write_bound
-from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
-from sat2stat.writing.functions import function_of, names_of
+from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
 from sat2stat.writing.page import LatexPage, Page, counted
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.problem_formulas import function_of, names_of
+from sat2stat.writing.proofs.bounds import write_bound
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.kernel.watchdog import within_memory

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted, joined
 from solvers.kernel.forms import Form, dot, negated, sparse
 from solvers.kernel.model import Model, Node

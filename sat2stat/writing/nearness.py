@@ -1,10 +1,14 @@
-"""What `certify` proved, in plain words. A bound is rounded the way that keeps it true."""
+"""What `certify` and `certify_network` proved, in words. Rounding keeps each bound true."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import TYPE_CHECKING
 
 from sat2stat.judging.answers import NearResult
 from sat2stat.writing.page import counted
 from stationarity.checker.near.evidence import Nearness, NearWitness
+
+if TYPE_CHECKING:
+    from stationarity.networks.certify import NetworkResult
 
 _MOST_OPERATIONS = 8
 
@@ -44,3 +48,15 @@ def claim_of(witness: NearWitness) -> str:
     return (
         f"f is lower at a {point} at least {delta} from x, by at least {epsilon} times its distance"
     )
+
+
+def findings_of(result: "NetworkResult") -> list[tuple[str, str]]:
+    """What a network's result says beside its two bounds."""
+    rows = []
+    if result.loss_drop > 0:
+        rows.append(("loss", f"seen to fall by {result.loss_drop:.2e} within delta"))
+    if result.saddle:
+        # Rounded down, or it would no longer be proved.
+        drop = float(Context(prec=3, rounding=ROUND_FLOOR).create_decimal(result.saddle_drop))
+        rows.append(("saddle", f"the loss curves down here, to a point proved {drop:.2e} lower"))
+    return rows

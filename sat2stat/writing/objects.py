@@ -9,7 +9,7 @@ from reductions.cnf import Clause, Cnf
 from sat2stat.writing.cards import Card, NotebookCard
 from sat2stat.writing.display import problem_line, write_problem
 from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted
 from solvers.kernel.display import Style
 from solvers.kernel.errors import InputError

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from reductions.validation import Validation
 from sat2stat.judging.answers import NearResult
 from sat2stat.writing.cards import Rounding
-from sat2stat.writing.nearness import claim_of, near_summary
-from sat2stat.writing.networks import findings_of
+from sat2stat.writing.nearness import claim_of, findings_of, near_summary
 from sat2stat.writing.page import counted
 from solvers.kernel.rational import Q, rational
 from stationarity.checker.certificate import Certificate

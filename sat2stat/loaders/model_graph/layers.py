@@ -4,12 +4,13 @@ Each layer maps the vectors of its sources to a vector, and keeps the name of th
 came from. Nothing is multiplied out here, so the stored weights stay as they were trained.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from sat2stat.loaders.constants import Origin
+from sat2stat.loaders.model_graph.constants import Origin
 from stationarity.objectives.network import Floats, Indices
 from stationarity.objectives.steps import PADDING, picked, weighed
 
@@ -162,3 +163,7 @@ class Evaluation:
             result = ready.apply(*values)
             self._known[ready] = result, np.maximum(ready.magnitude(*sizes), np.abs(result))
         return self._known[layer]
+
+
+def names_of(layers: Sequence[Layer]) -> str:
+    return ", ".join(list(dict.fromkeys(layer.name for layer in layers))[:6])

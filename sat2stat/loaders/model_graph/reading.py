@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.algebra import Algebra
-from sat2stat.loaders.assembly import any_depth
-from sat2stat.loaders.deep_algebra import DeepAlgebra
-from sat2stat.loaders.layers import Evaluation, Input
-from sat2stat.loaders.signals import Signal, Value
-from sat2stat.loaders.stored import Stored, two_layers
+from sat2stat.loaders.model_graph.algebra import Algebra
+from sat2stat.loaders.model_graph.any_depth import any_depth
+from sat2stat.loaders.model_graph.deep_algebra import DeepAlgebra
+from sat2stat.loaders.model_graph.layers import Evaluation, Input
+from sat2stat.loaders.model_graph.signals import Signal, Value
+from sat2stat.loaders.model_graph.stored import Stored
+from sat2stat.loaders.model_graph.two_layers import two_layers
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Floats

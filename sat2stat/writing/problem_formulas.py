@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 from typing import NamedTuple
 
-from sat2stat.writing.formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
 from sat2stat.writing.notation import Notation
 from solvers.kernel.forms import Form
 from solvers.kernel.rational import HALF, ONE

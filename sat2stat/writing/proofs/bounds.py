@@ -4,12 +4,11 @@ import math
 from dataclasses import replace
 from functools import singledispatch
 
-from sat2stat.writing.formulas import MOST_TERMS
-from sat2stat.writing.no_descent import MOST_PARTS
+from sat2stat.writing.model_formulas import MOST_TERMS
 from sat2stat.writing.page import counted
-from sat2stat.writing.parts import write_proof
-from sat2stat.writing.rates import write_rate
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.proofs.no_descent import MOST_PARTS, write_proof
+from sat2stat.writing.proofs.rates import write_rate
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import combination, dot
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.checker.certificate import Hull, Secants, Slopes, Subgradient

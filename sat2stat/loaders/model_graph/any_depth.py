@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sat2stat.loaders import layers as read
-from sat2stat.loaders.constants import Origin, Source
-from sat2stat.loaders.layers import Layer
-from sat2stat.loaders.stored import Stored, names_of
+from sat2stat.loaders.model_graph import layers as read
+from sat2stat.loaders.model_graph.constants import Origin, Source
+from sat2stat.loaders.model_graph.layers import Layer, names_of
+from sat2stat.loaders.model_graph.stored import Stored
 from solvers.kernel.errors import InputError
 from stationarity.objectives import steps as kinds
 from stationarity.objectives.deep import DeepNetwork, positions_in

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.algebra import Algebra
-from sat2stat.loaders.constants import Constant, Origin, Source
-from sat2stat.loaders.layers import Join, Pool, Scale, Select, Shift, Windowed
-from sat2stat.loaders.signals import (
+from sat2stat.loaders.model_graph.algebra import Algebra
+from sat2stat.loaders.model_graph.constants import Constant, Origin, Source
+from sat2stat.loaders.model_graph.layers import Join, Pool, Scale, Select, Shift, Windowed
+from sat2stat.loaders.model_graph.signals import (
     ZERO,
     Signal,
     Value,
@@ -23,7 +23,7 @@ from sat2stat.loaders.signals import (
     per_sample,
     share_entries,
 )
-from sat2stat.loaders.windows import Sliding, patches
+from sat2stat.loaders.model_graph.windows import Sliding, patches
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Floats, Indices
 from stationarity.objectives.steps import PADDING

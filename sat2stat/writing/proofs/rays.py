@@ -1,9 +1,9 @@
 """A proof by the rule `rays`. A small one lists the rays, with the function's value on each."""
 
-from sat2stat.writing.no_descent import write_part
 from sat2stat.writing.notation import LONGEST_BITS
 from sat2stat.writing.page import counted
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.proofs.no_descent import write_part
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.cells import Rays
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form, negated

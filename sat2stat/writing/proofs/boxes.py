@@ -1,8 +1,8 @@
 """A proof by the rule `boxes`. Its bounds are too many to list, so it gets an outline."""
 
-from sat2stat.writing.no_descent import write_part
 from sat2stat.writing.page import counted
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.proofs.no_descent import write_part
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.boxes import Boxes
 
 

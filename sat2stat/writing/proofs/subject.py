@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sat2stat.writing.formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form

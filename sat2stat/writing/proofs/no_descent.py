@@ -2,10 +2,10 @@
 
 from functools import singledispatch
 
-from sat2stat.writing.argument import Argument, Deduction
-from sat2stat.writing.formulas import Formulas
+from sat2stat.writing.model_formulas import Formulas
 from sat2stat.writing.page import Summand, counted, joined
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.proofs.argument import Argument, Deduction
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.model import arms
 from solvers.kernel.proof import Clause, Proof, Refutation, Row

@@ -7,9 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.loaders.constants import Constant
-from sat2stat.loaders.layers import Linear, Rectify, Scale, Select, Shift, Squash, Squashing, Sum
-from sat2stat.loaders.signals import (
+from sat2stat.loaders.model_graph.constants import Constant
+from sat2stat.loaders.model_graph.layers import (
+    Linear,
+    Rectify,
+    Scale,
+    Select,
+    Shift,
+    Squash,
+    Squashing,
+    Sum,
+)
+from sat2stat.loaders.model_graph.signals import (
     ZERO,
     Signal,
     Value,
@@ -20,7 +29,7 @@ from sat2stat.loaders.signals import (
     per_sample,
     share_entries,
 )
-from sat2stat.loaders.windows import Sliding
+from sat2stat.loaders.model_graph.windows import Sliding
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Floats, Indices
 

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sat2stat.loaders.constants import Constant
-from sat2stat.loaders.layers import Evaluation, Layer
+from sat2stat.loaders.model_graph.constants import Constant
+from sat2stat.loaders.model_graph.layers import Evaluation, Layer
 from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Floats, Indices
 

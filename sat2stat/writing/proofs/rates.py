@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import singledispatch
 
-from sat2stat.writing.formulas import Coordinates, Formulas
-from sat2stat.writing.no_descent import write_proof
+from sat2stat.writing.model_formulas import Coordinates, Formulas
 from sat2stat.writing.page import Summand, counted, joined
-from sat2stat.writing.subject import Subject
+from sat2stat.writing.proofs.no_descent import write_proof
+from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import Form, negated, scaled, substituted
 from solvers.kernel.model import abs_normal
 from solvers.kernel.proof import Proof
