@@ -12,7 +12,7 @@ import numpy as np
 
 from reductions.definition import Reduction
 from reductions.scramble import Layout
-from reductions.signs import SIGNS
+from reductions.sign_witnesses import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.forms import combination
 from solvers.kernel.integers import Integers, integers, largest, lcms, times

@@ -7,7 +7,7 @@ it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point 
 from reductions.definition import Reduction
 from reductions.gap import floored_plt
 from reductions.scramble import Layout
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from solvers.kernel.forms import plus, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import HALF, ONE

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from reductions.user_code import Script, UserCodeError, blamed
 from reductions.witness_numbers import exact_vector
 from solvers.kernel.errors import InputError, LimitError, located

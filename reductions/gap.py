@@ -6,7 +6,7 @@ Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it 
 from reductions.definition import Reduction
 from reductions.plt import build_plt
 from reductions.scramble import Layout
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import ModelBuilder
 from solvers.kernel.rational import HALF, ONE

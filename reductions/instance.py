@@ -28,7 +28,7 @@ from reductions.definition import (
     witness_of,
 )
 from reductions.scramble import Layout
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from reductions.witness_numbers import as_fractions, exact_vector
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import dense

@@ -5,7 +5,7 @@ import numpy as np
 from reductions.definition import Reduction
 from reductions.plt import consecutive
 from reductions.scramble import Layout
-from reductions.signs import SIGNS
+from reductions.sign_witnesses import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.rows import Rows

@@ -8,7 +8,7 @@ import numpy as np
 from reductions.definition import Reduction
 from reductions.plt import consecutive
 from reductions.scramble import Layout
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from solvers.kernel.rational import ZERO, Q
 from stationarity.io.arrays import Matrix, packed_vector
 from stationarity.problems import Nnt

@@ -8,7 +8,7 @@ import numpy as np
 
 from reductions.definition import Reduction
 from reductions.scramble import Layout
-from reductions.signs import SIGNS
+from reductions.sign_witnesses import SIGNS
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import Lists
 from stationarity.io.arrays import Matrix

@@ -10,7 +10,7 @@ from reductions.definition import Reduction, from_script, problem_of
 from reductions.dimacs import as_cnf
 from reductions.instance import Instance
 from reductions.scramble import lay_out
-from reductions.user_code import Script
+from reductions.user_code import script_member
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from solvers.kernel.watchdog import within_memory
@@ -41,11 +41,8 @@ def reduction_named(to: Choice) -> Reduction:
         return Reduction(to)
     if not isinstance(to, str):
         raise InputError(f"expected a reduction's name, a function or a Reduction, not {brief(to)}")
-    path, _, member = to.rpartition(":")
-    if path.lower().endswith(".py"):
-        return from_script(Script.read(path), member)
-    if to.lower().endswith(".py"):
-        raise InputError(f"{to}: name the function too, as in {to}:build")
+    if (named := script_member(to, "build")) is not None:
+        return from_script(*named)
     if to not in REDUCTIONS:
         hint = suggestion(to, REDUCTIONS)
         raise InputError(f"unknown reduction {brief(to)}{hint} (or FILE.py:FUNCTION for your own)")

@@ -11,7 +11,7 @@ import numpy as np
 
 from reductions.definition import Reduction
 from reductions.scramble import Layout
-from reductions.signs import Signs
+from reductions.sign_witnesses import Signs
 from solvers.kernel import limits
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows

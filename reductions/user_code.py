@@ -49,6 +49,21 @@ def blamed() -> Iterator[None]:
         raise UserCodeError(f"{place}{type(error).__name__}: {cause}".removesuffix(": ")) from None
 
 
+def script_of(name: str) -> str | None:
+    """The file of FILE.py:MEMBER; None for a name of another form."""
+    path = name.rpartition(":")[0]
+    return path if path.lower().endswith(".py") else None
+
+
+def script_member(name: str, example: str) -> "tuple[Script, str] | None":
+    """The script and the member's name. A file alone is refused, with `example` as a member."""
+    if (path := script_of(name)) is not None:
+        return Script.read(path), name.rpartition(":")[2]
+    if name.lower().endswith(".py"):
+        raise InputError(f"{name}: name the function too, as in {name}:{example}")
+    return None
+
+
 @dataclass(frozen=True)
 class Script:
     """A Python file with its text, so that it can run on a machine that lacks it."""

@@ -109,7 +109,7 @@ def check_certificate(
     if stated:
         raise InputError(f"only a network's witness takes {', '.join(stated)}")
     if isinstance(evidence, NearWitness):
-        from sat2stat.judging.questions import check_near_witness  # it loads the tracer
+        from sat2stat.judging.near_witnesses import check_near_witness  # it loads the tracer
 
         return check_near_witness(problem, evidence, **question)
     refuse_near(problem)

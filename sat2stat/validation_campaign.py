@@ -1,8 +1,7 @@
 """Validate every reduction exhaustively on two variables, and across the phase transition."""
 
-import multiprocessing
-import signal
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from reductions.registry import REDUCTIONS
 from reductions.validation import Validation, validate
 from sat2stat import plots
 from sat2stat.bench.scores import csv_text
+from sat2stat.workers import in_order
 from stationarity.io import files
 from stationarity.problems.notions import Notion, Verdict
 
@@ -51,9 +51,8 @@ def run_validation_campaign(
     folder.mkdir(parents=True, exist_ok=True)
     counts = {ratio: dict.fromkeys(["PySAT", *FRECHET], 0) for ratio in RATIOS}
     made = failed = 0
-    ignore_interrupts = (signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("spawn").Pool(jobs, signal.signal, ignore_interrupts) as pool:
-        for done, (where, rows) in enumerate(pool.imap_unordered(_validate, cases, 4), 1):
+    with closing(in_order(_validate, cases, jobs)) as results:
+        for done, (where, rows) in enumerate(results, 1):
             made += len(rows)
             failed += sum(not (row.agree and row.certified) for row in rows)
             if where is not None:

@@ -213,7 +213,7 @@ def check_certificate(
             evidence = checking.load_certificate(certificate)
             subject: object = problem
             if isinstance(evidence, NearWitness):
-                from sat2stat.judging.sources import question_in
+                from sat2stat.judging.question_files import question_in
 
                 own = evidence.x.reshape(evidence.x_shape)
                 subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)

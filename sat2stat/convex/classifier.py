@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
+from sat2stat.convex.selection import select
 from solvers.backends.highs import Floats
 from solvers.convex.baselines import train_ffnn, train_local
-from solvers.convex.decision import fine_tuned, log_probabilities, unmasked
+from solvers.convex.decision import fine_tuned, unmasked
 from solvers.convex.lower_bound import lower_bound
 from solvers.convex.relaxation import train_relaxation
 from solvers.convex.task import Task
@@ -28,14 +30,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
-
-_ALPHAS = (1.0, 0.1, 0.01)  # features are standardised, so one grid serves all data
-# Choosing alpha trains once for each alpha and fold, so these runs are small and short.
-_FOLDS, _SELECTION_SAMPLES = 3, 300
-_SELECTION_ROUNDS = 11  # and one for each output, since more classes need more atoms
-_SELECTION_ITERATIONS = 50
-_WANTED_MARGIN = 0.5  # the score's hinge; it is capped at 1, so that outliers do not choose alpha
-_CLEARLY_BETTER = 0.85  # the projection varies more, so it must win by this factor
 
 
 class Bounds(NamedTuple):
@@ -175,52 +169,18 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         # These matrices are so small that threads cost more than they give.
         with threadpool_limits(1), _bar(self.verbose) as show:
             if self.alpha == "auto":
-                task = self._select(task, codes, lambda *step: show("choosing alpha", *step))
+                progress = partial(show, "choosing alpha")
+                alpha, self.predictor_ = select(
+                    task, codes, self.predictor, self.rounds, self._seed, progress
+                )
+                task = replace(task, alpha=alpha)
             relaxation = train_relaxation(
-                task,
-                rounds=self.rounds,
-                seed=self._seed,
-                progress=lambda *step: show("training", *step),
+                task, rounds=self.rounds, seed=self._seed, progress=partial(show, "training")
             )
             self._relaxation = unmasked(relaxation, task)
             self._network = fine_tuned(relaxation, self._seed)
         self.alpha_ = task.alpha
         return self
-
-    def _select(self, task: Task, codes: Any, progress: Callable[[int, int], None]) -> Task:
-        """Cross-validate short runs on a subsample, by a squared hinge, which is steady."""
-        sample = np.random.default_rng(self._seed).permutation(len(codes))[:_SELECTION_SAMPLES]
-        sample = sample[np.argsort(codes[sample], kind="stable")]
-        losses = np.zeros((2, len(_ALPHAS)))
-        for fold in range(_FOLDS):
-            held = sample[fold::_FOLDS]
-            kept = np.setdiff1d(sample, held)
-            for index, alpha in enumerate(_ALPHAS):
-                part = replace(
-                    task, inputs=task.inputs[:, kept], targets=task.targets[:, kept], alpha=alpha
-                )
-                rounds = min(self.rounds, _SELECTION_ROUNDS + len(task.targets))
-                relaxation = train_relaxation(
-                    part,
-                    rounds=rounds,
-                    iterations=_SELECTION_ITERATIONS,
-                    closing=_SELECTION_ITERATIONS,
-                    seed=self._seed,
-                )
-                projected = unmasked(relaxation, part)(task.inputs[:, held])
-                estimates = [
-                    projected if len(projected) == 1 else _expected_targets(projected),
-                    _expected_targets(fine_tuned(relaxation, self._seed)(task.inputs[:, held])),
-                ]
-                for row, estimate in enumerate(estimates):
-                    margins = task.targets[:, held] * estimate
-                    losses[row, index] += (np.clip(_WANTED_MARGIN - margins, 0, 1) ** 2).sum()
-                progress(fold * len(_ALPHAS) + index + 1, _FOLDS * len(_ALPHAS))
-        by_projection, by_network = losses
-        if self.predictor == "auto" and _CLEARLY_BETTER * by_network.min() < by_projection.min():
-            self.predictor_ = "network"
-        chosen = by_network if self.predictor_ == "network" else by_projection
-        return replace(task, alpha=_ALPHAS[chosen.argmin()])
 
     def _inputs(self, X: Floats) -> Floats:
         return np.vstack([((X - self.mean_) / self.scale_).T, np.ones(len(X))])
@@ -383,10 +343,6 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         inner, readout = self._network.inner, self._network.readout
         weights = inner[:, :-1] / self.scale_
         return Network(weights, readout.weights, inner[:, -1] - weights @ self.mean_, readout.bias)
-
-
-def _expected_targets(logits: Floats) -> Floats:
-    return np.asarray(2 * np.exp(log_probabilities(logits))[-len(logits) :] - 1)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importl
 (CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
 FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "sat2stat.checking"}
 FRONT_DOOR |= {"solvers", "solvers._moved", "stationarity"}
-QUESTIONS = ["sat2stat.judging.questions", "sat2stat.judging.regions"]
+QUESTIONS = [f"sat2stat.judging.{name}" for name in ("near_witnesses", "questions", "regions")]
 SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from reductions.user_code import Script, blamed
+from reductions.user_code import blamed, script_member
 from sat2stat.judging import regions
 from sat2stat.judging.point_files import read_named
 from sat2stat.judging.questions import point_from, question_from
@@ -28,12 +28,6 @@ from stationarity.expressions.storage import Array
 _LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
 _ROWS = (("A_ub", "b_ub"), ("A_eq", "b_eq"))
 _CONSTRAINTS = (*_LOWER, *_UPPER, "bounds", *_ROWS[0], *_ROWS[1])
-
-
-def script_of(function: str) -> str | None:
-    """The file of FILE.py:NAME."""
-    path = function.rpartition(":")[0]
-    return path if path.lower().endswith(".py") else None
 
 
 def question_in(
@@ -98,14 +92,12 @@ def _arrays(
 
 @contextmanager
 def _opened(function: str) -> Iterator[Any]:
-    if function.lower().endswith(".py"):
-        raise InputError(f"{function}: name the function too, as in {function}:objective")
-    if (path := script_of(function)) is None:
+    if (named := script_member(function, "objective")) is None:
         yield read_function(function)
         return
-    script = Script.read(path)
+    script, member = named
     with script.running():
-        yield script.member(function.rpartition(":")[2])
+        yield script.member(member)
 
 
 def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], warn: Warn) -> Any:
