@@ -38,9 +38,7 @@ def find_program(name: str) -> str:
     if (path := shutil.which(name, path=folders)) is None:
         if name == "scip":
             raise MissingExtraError("this needs scip; run: conda install -c conda-forge scip")
-        raise MissingExtraError(
-            f'this needs {name}; in the sat2stat folder, run: pip install ".[bench]"'
-        )
+        raise MissingExtraError(f'this needs {name}; run: pip install "sat2stat[bench]"')
     return path
 
 

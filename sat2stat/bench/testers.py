@@ -99,6 +99,8 @@ def _resolve(name: str | None, request: Any) -> list[Tester]:
             return _from_toml(Path(text))
     if ":" in text:
         return [_python(name or text.rpartition(":")[2], text, Path())]
+    if text.endswith(".py"):
+        raise InputError(f"{text}: name the function too, as in {text}:test")
     raise InputError(f"unknown tester {text!r}{files.suggestion(text, BUILTIN)}")
 
 

@@ -11,6 +11,7 @@ from sat2stat.cli import console
 from sat2stat.cli.console import say
 
 if TYPE_CHECKING:
+    from sat2stat.bench.results import Run
     from sat2stat.bench.scores import Scores
 
 _SHOWN_WRONG = 10
@@ -29,7 +30,8 @@ def bench(
         typer.Option(
             metavar="T,T,...",
             help="search, enumerate, milp, yices, yices-or, yices-unit, z3, z3-simplex, z3-or, "
-            "highs, gradient-norm, gradient-sampling; a TOML file; or file.py:function.",
+            "highs, scip-exact, gradient-norm, gradient-sampling; a TOML file; "
+            "or file.py:function.",
         ),
     ] = "search",
     timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
@@ -42,6 +44,14 @@ def bench(
 ) -> None:
     """Run testers on a suite. The same command resumes after any interruption."""
     from sat2stat.bench.campaign import run_campaign
+
+    crashed: set[str] = set()
+
+    def progress(run: "Run", done: int, total: int) -> None:
+        show(f"[{done}/{total}] {run.tester}: {run.outcome}")
+        if run.outcome == "crashed" and run.tester not in crashed:
+            crashed.add(run.tester)  # once is enough to stop a campaign with a broken tester
+            console.warn(f"{run.tester} crashed on {run.label}: {run.detail}")
 
     console.require_output(output)
     with (
@@ -58,7 +68,7 @@ def bench(
             jobs=jobs,
             scheduler=scheduler,
             mix_versions=mix_versions,
-            progress=lambda run, done, total: show(f"[{done}/{total}] {run.tester}: {run.outcome}"),
+            progress=progress,
         )
     outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
     say(f"{output}: {sum(counts.values())} new runs{outcomes}")

@@ -7,6 +7,8 @@ import typer
 from sat2stat.cli import console
 from solvers.kernel.errors import import_extra, located
 
+_LEAST_DRAWING_SECONDS = 10  # with a short limit, the picture still says what was not found
+
 
 def show(
     problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
@@ -16,14 +18,17 @@ def show(
     ] = None,
     timeout: Annotated[
         float,
-        typer.Option(metavar="S", help="For the plot: seconds to seek descent, and the sets."),
+        typer.Option(
+            metavar="S", help="For the plot: seconds each for descent, the sets and drawing."
+        ),
     ] = 10,
     floats: console.Floats = "decimal",
 ) -> None:
     """Print a problem's function as a formula, with its kinks at the point."""
     from sat2stat.checking import refuse_near
     from sat2stat.writing import display
-    from solvers.kernel.deadline import Deadline
+    from solvers.kernel.deadline import Deadline, OutOfTime
+    from solvers.kernel.watchdog import enforce
     from stationarity.problems.problem_file import load_problem
 
     Deadline(timeout)
@@ -41,7 +46,15 @@ def show(
     for warning in loaded.warnings:
         console.warn(f"{problem}: {warning}")
     console.write(text.rstrip("\n") + "\n")
-    if plot is not None:
-        with console.working_on(plot), located(problem):
-            figure = problem_figure(loaded, timeout)
-        plots.save(figure, plot)
+    if plot is None:
+        return
+    seconds = 2 * timeout + max(timeout, _LEAST_DRAWING_SECONDS)
+    deadline = Deadline(seconds)
+    try:
+        with console.working_on(plot):
+            with located(problem):
+                figure = enforce(lambda: problem_figure(loaded, timeout), deadline)
+            enforce(lambda: plots.save(figure, plot), deadline)
+    except OutOfTime:
+        console.warn(f"{plot}: was not drawn within {seconds:g} s; raise --timeout")
+        raise typer.Exit(console.UNDECIDED) from None

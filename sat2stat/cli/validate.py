@@ -81,6 +81,7 @@ def validate(
                 console.warn(f"{row}; skipped")
             else:
                 batch.refuse(name, row)
+                table.refused.add(name)
     table.close()
     batch.finish()
 
@@ -137,6 +138,7 @@ class _Table:
         self._reduction_width = max(map(len, ["anft-chain", *reductions]))
         self._agreements: Counter[bool | None] = Counter()
         self._valid = 0
+        self.refused: set[str] = set()
 
     def add(self, row: "Validation") -> None:
         if not self._agreements:
@@ -165,3 +167,6 @@ class _Table:
                 f"{counts[True]} agree, {counts[False]} disagree, {counts[None]} unknown; "
                 f"{self._valid} of {counts.total()} with a valid certificate"
             )
+            if refused := sorted(self.refused):  # in a long run, the errors have scrolled away
+                more = f" and {len(refused) - 1} more" * (len(refused) > 1)
+                say(f"not fully validated, for the errors above: {refused[0]}{more}")
