@@ -1,15 +1,17 @@
 """A report's tables for a paper. They need no package, and fit the width of the text."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 from sat2stat.bench.results import hardware
 from sat2stat.bench.scores import Scores
 
 MARK = "% Written by sat2stat report."
 _LINES = 30  # of one table, so that it fits a page with its caption
-_TESTERS = 4  # columns of one table by family
+_TESTERS = 4  # the most columns of one table by family
 _LINE_LETTERS = 18  # about what a line of the first column holds
 _SPECIAL = {
     **{c: f"\\{c}" for c in "&%#_{}"},
@@ -67,7 +69,8 @@ def summary_table(scores: Scores) -> str:
     for names in _pages({name: name + versions[name] for name in rows}):
         used = "; ".join(f"{name}: {versions[name]}" for name in names)
         note = f"{_conditions(scores)} Versions: {escaped(used)}."
-        tables.append(_table(caption, "r" * 6, header, {n: rows[n] for n in names}, note))
+        label = _label("testers", len(tables))
+        tables.append(_table(caption, label, header, {n: rows[n] for n in names}, note))
     return "\n".join([MARK, *tables])
 
 
@@ -76,13 +79,24 @@ def family_table(scores: Scores) -> str:
     sizes = {row[0]: row[2] for row in scores.by_family}
     caption = "Instances solved in each family, with PAR-2 in seconds in parentheses."
     tables = []
-    for start in range(0, len(scores.testers), _TESTERS):
-        testers = scores.testers[start : start + _TESTERS]
+    for testers in _even_groups(scores.testers):
         header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
         for names in _pages({family: family for family in sizes}):
             rows = {n: [str(sizes[n]), *(cells[n, tester] for tester in testers)] for n in names}
-            tables.append(_table(caption, "r" * len(header[1:]), header, rows, _conditions(scores)))
+            label = _label("families", len(tables))
+            tables.append(_table(caption, label, header, rows, _conditions(scores)))
     return "\n".join([MARK, *tables])
+
+
+def _even_groups(testers: Sequence[str]) -> list[Sequence[str]]:
+    """Five testers make tables of three and two, so that none stands alone."""
+    count = math.ceil(len(testers) / _TESTERS)
+    ends = [math.ceil(len(testers) * (group + 1) / count) for group in range(count)]
+    return [testers[start:end] for start, end in pairwise([0, *ends])]
+
+
+def _label(name: str, earlier: int) -> str:
+    return f"tab:sat2stat-{name}" + (f"-{earlier + 1}" if earlier else "")
 
 
 def _conditions(scores: Scores) -> str:
@@ -109,13 +123,14 @@ def _box(text: str, width: float, ragged: str, anchor: str) -> str:
 
 
 def _table(
-    caption: str, columns: str, header: Sequence[str], rows: dict[str, list[str]], note: str
+    caption: str, label: str, header: Sequence[str], rows: dict[str, list[str]], note: str
 ) -> str:
+    columns = "r" * len(header[1:])
     body = ([_box(name, 0.24, "raggedright", "t"), *cells] for name, cells in rows.items())
     return "\n".join(
         [
             r"\begin{table}[tp]",
-            f"\\caption{{{caption}}}",
+            f"\\caption{{{caption}}}\\label{{{label}}}",
             r"\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             f"\\begin{{tabular*}}{{\\linewidth}}{{@{{\\extracolsep{{\\fill}}}}l{columns}@{{}}}}",
             r"\hline\noalign{\smallskip}",

@@ -154,6 +154,8 @@ def _runs(stream: IO[bytes]) -> Iterator[Run]:
         try:
             run = _run(_parse_line(line))
         except InputError as error:
+            if b"}\r{" in line:  # whole runs, which a resume must not drop as a cut line
+                raise InputError("its lines end with CR alone; convert them to LF") from None
             if line.endswith(b"\n") or len(line) == _LONGEST_LINE:
                 raise type(error)(f"line {number}: {error}") from None
             stream.seek(-len(line), os.SEEK_CUR)

@@ -30,7 +30,7 @@ from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import load_problem
 
 _BLANK = Entry("", "", "", 0, None, None, {}, "frechet", "0", "unknown", "not-yet")
-_GRAPH_HEADER = re.compile(rb"^[ \t]*p[ \t]+(edges?|col)\b", re.MULTILINE)
+_GRAPH_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*p[ \t]+(edges?|col)\b")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a newcomer is told after the usual mistakes."""
 
 import gzip
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,12 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
+from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
+from sat2stat.bench.results import Journal, Limits, Outcome, Run
 from sat2stat.cli import app, show
 from sat2stat.suites.families import FAMILIES, RECIPES
+from stationarity.problems.notions import Verdict
 from tests.support import ENVIRONMENT
 
 pytestmark = pytest.mark.usefixtures("_in_empty_folder")
@@ -45,6 +49,36 @@ def test_a_broken_tester_is_explained_once():
 def test_the_help_lists_every_name(command, names):
     words = cli(f"{command} --help").stdout.replace(",", " ").replace(";", " ").split()
     assert set(names) <= set(" ".join(words).replace("- ", "-").split())
+
+
+def write_runs(testers):
+    with Journal("runs.jsonl", Limits(1, 1)) as journal:
+        for name in testers:
+            outcome = Outcome.CORRECT, Verdict.STATIONARY
+            journal.append(Run("a", "ksat", 3, name, "", *outcome, False, 0.1, 1, ""))
+
+
+def test_five_testers_share_two_labelled_tables():
+    write_runs("ABCDE")
+    tables = latex.family_table(sat2stat.write_report("runs.jsonl")).split(r"\begin{table}")[1:]
+    assert [re.findall(r"strut (\w)\\", table) for table in tables] == [[*"ABC"], [*"DE"]]
+    labels = [re.search(r"label\{(.*)\}", table)[1] for table in tables]
+    assert labels == ["tab:sat2stat-families", "tab:sat2stat-families-2"]
+
+
+def test_a_resume_keeps_runs_whose_lines_end_with_cr():
+    write_runs("AB")
+    path = Path("runs.jsonl")
+    path.write_bytes(content := path.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(sat2stat.InputError, match="CR alone"):
+        write_runs("C")
+    assert path.read_bytes() == content
+
+
+def test_a_graph_whose_lines_end_with_cr():
+    Path("g.col").write_bytes(b"c a triangle\rp edge 3 3\re 1 2\re 2 3\re 1 3\r")
+    entries = sat2stat.generate(["max-cut", "g.col"], "suite")
+    assert {e.options["cut"]: e.answer for e in entries} == {2: "not-stationary", 3: "stationary"}
 
 
 def test_a_drawing_that_does_not_end_is_stopped(monkeypatch):
