@@ -2,6 +2,9 @@
 
 If the formula is unsatisfiable, f is zero and the function is t: the distance is 1. Otherwise
 it is flat on the piece 0 < t < -f(d), so 0 is a gradient. A witness is a point of that piece.
+
+The hardness is due to Tian and So, "Testing Approximate Stationarity Concepts for Piecewise
+Affine Functions" (SODA 2025); this reduction also shows it.
 """
 
 from reductions.definition import Reduction
