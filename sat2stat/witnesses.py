@@ -36,8 +36,7 @@ def check_network_witness(
     claimed, stored = witness.objective, stored_from(model, options.get("leak"), X)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if fitted is not None:
-        loss = loss or fitted.loss
-        loss_reduction = loss_reduction or getattr(loss, "reduction", "mean")
+        loss, loss_reduction = fitted.criterion(loss, loss_reduction)
         if weight_decay is None:
             weight_decay = fitted.weight_decay(claimed.weights)
     stated, torch_loss, outputs = None, None, claimed.y.shape[1]

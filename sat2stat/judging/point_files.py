@@ -9,7 +9,7 @@ import numpy as np
 
 from sat2stat.loaders import table_layout
 from sat2stat.loaders.table_layout import Warn
-from sat2stat.loaders.tables import Table
+from sat2stat.loaders.tables import Table, decimal_mark
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from stationarity.expressions.storage import Array, header_of
@@ -17,7 +17,6 @@ from stationarity.io import files
 from stationarity.io.archive import read_arrays
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
-_MARKS = ("point", "comma", ".", ",")
 
 
 def read_named(path: str, name: str, warn: Warn, **layout: Any) -> dict[str, Any]:
@@ -57,12 +56,11 @@ def _table(
     decimal: str | None = None,
 ) -> Array:
     """One row or one column is a vector."""
-    if decimal not in (None, *_MARKS):
-        raise InputError("--decimal: expected point or comma")
+    mark = decimal_mark(decimal)
     text = files.as_utf8(content).strip()
     if text.startswith(b"[") and text.endswith(b"]"):  # as NumPy prints an array
         content = b"\n".join(b" ".join(row.split()) for row in text.replace(b"[", b"").split(b"]"))
-    if separator is None and decimal in ("comma", ",") and not re.search(rb"[;|\t]", text):
+    if separator is None and mark == "," and not re.search(rb"[;|\t]", text):
         separator = "space"
     cut, names, lines = table_layout.cut(content, separator, header, warn)
     if header is None and (lost := [n for n in names if n and n.lower() in table_layout.MISSING]):
@@ -79,7 +77,7 @@ def _table(
     dropped = {column for given in drop or () for column in table.find_all(given)}
     if not (columns := [column for column in table.columns if column not in dropped]):
         raise InputError("has no column of numbers")
-    numbers = np.asarray(table.with_mark(decimal, columns).numbers(columns))
+    numbers = np.asarray(table.with_mark(mark, columns).numbers(columns))
     if 1 in numbers.shape:
         return numbers.reshape(-1)
     warn(f"is read as a matrix of shape {numbers.shape}; --drop leaves out a column of row numbers")

@@ -70,6 +70,11 @@ class SklearnModel:
         """With several outputs scikit-learn reports their mean loss, but descends their sum."""
         return _LOSSES[self.mlp.out_activation_]
 
+    def criterion(self, loss: object, reduction: str | None) -> tuple[object, str]:
+        """The loss and its reduction, with scikit-learn's own for what is unsaid."""
+        loss = loss or self.loss
+        return loss, reduction or getattr(loss, "reduction", "mean")
+
     def features(self, X: Any) -> Any:
         try:
             for transformer in self.transformers:

@@ -65,19 +65,25 @@ def load_data(
                 note("holds arrays, not columns, so --target and --sample-weight are not used")
             data = _arrays(path)
         else:
-            if decimal not in (None, *_MARKS):
-                raise InputError(f"--decimal: expected point or comma, not {brief(decimal)}")
+            mark = decimal_mark(decimal)
             table = Table.of(
                 *table_layout.cut(files.read_bytes(path), separator, header, note), note
             )
             dropped = {column for names in drops for column in table.find_all(str(names))}
             inputs, targets, weights = _roles(table, target, weight, dropped, features)
-            table = table.with_mark(decimal, [*inputs, *targets, *weights])
+            table = table.with_mark(mark, [*inputs, *targets, *weights])
             data = {"X": table.numbers(inputs), "y": table.labels(targets)}
             data |= {"sample_weight": table.numbers(weights)[:, 0]} if weights else {}
     if data["y"].dtype.kind == "U":
         _note_lookalikes(data["y"].ravel().tolist(), note)
     return data
+
+
+def decimal_mark(decimal: str | None) -> str | None:
+    """The character that --decimal names, if it is given."""
+    if decimal not in (None, *_MARKS):
+        raise InputError(f"--decimal: expected point or comma, not {brief(decimal)}")
+    return None if decimal is None else _MARKS[decimal]
 
 
 def _arrays(path: PathLike) -> dict[str, Any]:
@@ -220,10 +226,10 @@ class Table:
         rises = len(values) >= _RISING_ROWS and all(a < b for a, b in pairwise(values))
         return counts or rises or bool(_ID_NAME.fullmatch(self.names[column]))
 
-    def with_mark(self, decimal: str | None, columns: Sequence[int]) -> "Table":
+    def with_mark(self, given: str | None, columns: Sequence[int]) -> "Table":
         """Settle the decimal mark from the columns that are used."""
-        if decimal is not None:
-            return replace(self, mark=_MARKS[decimal], groups_thousands=True)
+        if given is not None:
+            return replace(self, mark=given, groups_thousands=True)
         if self.separator == ",":
             return self
         for mark, other in (",.", ".,"):

@@ -80,8 +80,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     X, y, weights = samples_from(stored, fitted, X, y, sample_weight)
     if fitted is not None:
         notes += fitted.notes()
-        loss = loss or fitted.loss
-        loss_reduction = loss_reduction or getattr(loss, "reduction", "mean")
+        loss, loss_reduction = fitted.criterion(loss, loss_reduction)
         if weight_decay is None and len(y):
             weight_decay = fitted.weight_decay(np.ones(len(y)) if weights is None else weights)
     if loss is not None:
