@@ -4,8 +4,6 @@ import itertools
 import random
 from collections.abc import Iterable, Iterator
 
-import networkx as nx
-
 from reductions.cnf import Cnf
 from solvers.kernel.errors import InputError
 
@@ -42,6 +40,8 @@ def pigeonhole(holes: int) -> Cnf:
 
 def colouring(vertices: int, seed: int, ratio: float = 2.3, width: int = 3) -> Cnf:
     """Colour a random graph of ratio * vertices edges with `width` colours."""
+    import networkx as nx  # slow to load, and most families need no graph
+
     graph = nx.gnm_random_graph(vertices, round(ratio * vertices), seed)
     return _colouring(vertices, sorted(graph.edges), width)
 
@@ -59,6 +59,8 @@ def tseitin(vertices: int, seed: int) -> Cnf:
 
     Every edge is counted twice, so this is unsatisfiable.
     """
+    import networkx as nx
+
     if vertices < 5:
         raise InputError("a 4-regular graph needs at least 5 vertices")
     touching: list[list[int]] = [[] for _ in range(vertices)]

@@ -73,6 +73,8 @@ def _function(f: Any, point: Array | None, args: Any) -> Function:
     if not callable(f):
         found = type(f).__name__
         hint = "; a problem is for test" if isinstance(f, Problem) else ""
+        if hasattr(f, "coef_"):
+            hint = "; write the model's objective as a NumPy function of its coefficients"
         raise InputError(f"f: expected a function, an expression or a file, found {found}{hint}")
     if point is None:
         raise InputError(

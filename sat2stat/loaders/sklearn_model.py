@@ -45,8 +45,10 @@ class SklearnModel:
             transformers += [step for step in steps[:-1] if step not in (None, "passthrough")]
             model = steps[-1]
         if not hasattr(model, "hidden_layer_sizes"):
+            hint = "; write its objective as a NumPy function of its coefficients, for certify"
             raise InputError(
                 f"expected an MLPClassifier or MLPRegressor, not {type(model).__name__}"
+                + (hint if hasattr(model, "coef_") else "")
             )
         if not hasattr(model, "coefs_"):
             raise InputError("the model is not fitted")
