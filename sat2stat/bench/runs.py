@@ -80,8 +80,10 @@ class Supervisors:
             self._closed = True
             for process in self._processes.values():
                 assert process.stdin is not None
+                assert process.stdout is not None
                 process.stdin.close()
                 process.wait()
+                process.stdout.close()
 
 
 _ON_WORKER = Supervisors()  # these end when the worker does
