@@ -1,6 +1,7 @@
 """`explain`, judged by its printed text alone: a reader's parser recomputes what it says."""
 
 import dataclasses
+import functools
 import itertools
 import pickle
 import random
@@ -59,9 +60,12 @@ def equations(text):
 def valuation(text, point):
     """Names by the equations that the text displays, and else by `point`."""
     defined = equations(text)
-    return lambda name: (
-        evaluate(defined[name], valuation(text, point)) if name in defined else point(name)
-    )
+
+    @functools.cache
+    def value(name):
+        return evaluate(defined[name], value) if name in defined else point(name)
+
+    return value
 
 
 def check_sums(text):
