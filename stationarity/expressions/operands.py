@@ -108,7 +108,8 @@ def _lift_array(array: NDArray[Any]) -> Node:
     )
     if is_small or (kind in "bf" and array.itemsize <= 8):
         return _doubles(array.astype(float))
-    node = _lift_data(array.ravel().tolist())
+    # tolist() would leave long doubles as they are.
+    node = _lift_data([*map(rational, array.flat)] if kind == "f" else array.ravel().tolist())
     if node.size != array.size:
         raise InputError("an array of objects must hold one number or expression in each entry")
     if node.name == "constant":

@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -104,3 +105,9 @@ def test_a_pickled_classifier_predicts_the_same():
     classifier, X, scores = pickle.loads((STORED / "classifier.pickle").read_bytes())
     assert np.allclose(classifier.decision_function(X), scores)
     assert classifier.bounds().lower <= classifier.bounds().upper
+
+
+def test_long_doubles_are_still_constants_of_an_expression():
+    third, x = np.longdouble(1) / 3, sat2stat.variables(2)
+    for weights in (third, [third, third], np.full(2, third)):
+        assert (x * weights).sum().at([1, 2]).value() == 3 * Fraction(*third.as_integer_ratio())
