@@ -29,7 +29,7 @@ from stationarity.checker import Invalid
 from stationarity.checker.near import Centre, feasible, frozen, kinks, numbering, ties
 from stationarity.expressions.function import Function
 from stationarity.expressions.node import Node
-from stationarity.nearby.freezing import frozen_proof
+from stationarity.nearby.proofs.freezing import frozen_proof
 
 SAMPLES, CLIMBS = 10, 6
 FROZEN_EVERY = 5  # the exact engine is the slowest part

@@ -19,7 +19,7 @@ from stationarity.checker.witness import check_witness
 from stationarity.checker.witness_file import Witness
 from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.losses import Loss, loss_from
-from stationarity.objectives.network import Network, sizes_of
+from stationarity.objectives.network import Network
 
 
 def check_network_witness(
@@ -50,7 +50,7 @@ def check_network_witness(
     try:
         if has_data:
             rows, labels, weights = samples_from(stored, fitted, X, y, sample_weight)
-            targets = targets_from(labels, claimed.loss.name, sizes_of(stored.network)[1], [])
+            targets = targets_from(labels, claimed.loss.name, stored.network.output_size, [])
             if torch_loss is not None and torch_loss.name == claimed.loss.name:
                 targets = torch_loss.targets(targets, labels, weights)
             same_data = np.array_equal(rows, claimed.X) and np.array_equal(targets, claimed.y)

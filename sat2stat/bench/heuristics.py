@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from solvers.backends.highs import Floats
+from solvers.kernel.array_types import Floats
 from solvers.kernel.model import Model
 from solvers.kernel.rational import approximate
 from stationarity.problems import Problem

@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.progress import Progress
 
 from sat2stat.convex.selection import select
-from solvers.backends.highs import Floats
 from solvers.convex.baselines import train_ffnn, train_local
 from solvers.convex.decision import fine_tuned, unmasked
 from solvers.convex.lower_bound import lower_bound
@@ -19,6 +18,7 @@ from solvers.convex.relaxation import train_relaxation
 from solvers.convex.task import Task
 from solvers.convex.transfers import RELU, transfer_named
 from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra
 from stationarity.objectives.network import Network
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from solvers.backends.highs import Floats
 from solvers.convex.decision import fine_tuned, log_probabilities, unmasked
 from solvers.convex.relaxation import train_relaxation
 from solvers.convex.task import Task
+from solvers.kernel.array_types import Floats
 
 _ALPHAS = (1.0, 0.1, 0.01)  # features are standardised, so one grid serves all data
 # Choosing alpha trains once for each alpha and fold, so these runs are small and short.

@@ -19,8 +19,8 @@ from stationarity.decide import attempt
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.function import Function
 from stationarity.expressions.storage import Array
-from stationarity.nearby.feasible import violation
 from stationarity.nearby.judge import Judgement, judge
+from stationarity.nearby.proofs.feasible_points import violation
 
 
 @within_memory

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Network
+from stationarity.objectives.network import Network
 
 _LOSSES = {
     "identity": "squared",

@@ -8,10 +8,11 @@ from typing import Any
 from sat2stat.loaders.layer_order import in_order
 from sat2stat.loaders.model_graph.stored import Stored
 from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.io import files
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Network, finite_array
+from stationarity.objectives.network import Network, finite_array
 
 _NUMBERED = re.compile(r"[Ww]_?\d+")
 _MOST_LAYERS = 500  # every two names are compared

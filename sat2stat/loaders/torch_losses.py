@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, finite_array
+from stationarity.objectives.network import finite_array
 
 _NAMES = {
     "MSELoss": "mse",

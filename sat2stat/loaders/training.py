@@ -12,9 +12,10 @@ from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.sklearn_model import SklearnModel, is_sklearn_model
 from sat2stat.loaders.torch_module import is_torch_module, network_from_torch
 from sat2stat.loaders.weights import from_arrays, load_weights
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Network, Objective, finite_array, sizes_of
+from stationarity.objectives.network import Network, Objective, finite_array
 
 _WITH_LABELS = ("logistic", "softmax", "hinge", "multi_margin")
 
@@ -96,7 +97,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             f"{folded[0]} stands between the stored weights and those of a plain linear layer, so "
             f"{penalty} would penalise other numbers than in training; that is not supported"
         )
-    targets = targets_from(y, chosen.name, sizes_of(stored.network)[1], notes)
+    targets = targets_from(y, chosen.name, stored.network.output_size, notes)
     objective = Objective(
         X,
         targets if torch_loss is None else torch_loss.targets(targets, y, weights),

@@ -4,7 +4,7 @@ import daqp
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from solvers.backends.highs import Floats
+from solvers.kernel.array_types import Floats
 
 
 def box_qp(gram: Floats, linear: Floats, upper: Floats) -> Floats:

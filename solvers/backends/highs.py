@@ -1,18 +1,15 @@
 """The HiGHS adapter: warm programs whose bounds change between questions."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import highspy
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csc_array, hstack
 
 from solvers.backends.native import interruptible
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
-
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
 
 _ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
 _SLICES = 200  # after these, HiGHS is taken to be cycling

@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from solvers.backends.highs import Floats, Mask
 from solvers.convex import polars
 from solvers.convex.task import Task
+from solvers.kernel.array_types import Floats, Mask
 
 _VANISHED = 1e-4  # an atom this much smaller than the largest only costs time, and is dropped
 _SMALL = 0.1  # a new atom enters at this scale, so that it does not undo the others' fit

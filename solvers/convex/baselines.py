@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.backends.highs import Floats
 from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import Transfer
+from solvers.kernel.array_types import Floats
 
 _SWEEPS, _CONVERGED = 500, 1e-5  # alternation crawls at the end, so a small relative gain stops it
 _HIDDEN_STEPS, _INNER_STEPS = 10, 15  # a block is solved roughly, since the others move next

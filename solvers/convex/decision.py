@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import log_softmax
 
-from solvers.backends.highs import Floats
 from solvers.convex.baselines import Feedforward
 from solvers.convex.relaxation import Relaxation
 from solvers.convex.task import Task, descend
+from solvers.kernel.array_types import Floats
 
 Predictor = TypeVar("Predictor", Relaxation, Feedforward)
 _MIXING_DECAY = 0.1  # keeps the softmax regression finite on separable scores

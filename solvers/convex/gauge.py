@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from solvers.backends.highs import Floats
 from solvers.convex.exact_polars import Rationals, exact_relu_polar
 from solvers.exact.linalg import rank
+from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import Q, rational
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 import flint
 import numpy as np
 
-from solvers.backends.highs import Floats
 from solvers.convex.rigorous_bounds import (
     BallMatrix,
     enclosure,
@@ -19,6 +18,7 @@ from solvers.convex.rigorous_bounds import (
     upper_float,
 )
 from solvers.convex.transfers import onto_simplex
+from solvers.kernel.array_types import Floats
 
 # These trade time for tightness. No bound's validity depends on them.
 _EIGENVECTOR_STARTS, _RANDOM_STARTS = 3, 10  # the ascent is local, and starts share one product

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.optimize import nnls
 
-from solvers.backends.highs import Floats
 from solvers.convex.atoms import ReluAtoms, ScaledAtoms
 from solvers.convex.task import Readout, Task, descend
 from solvers.convex.transfers import RELU
 from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 
 ROUNDS = 22  # each adds at most one atom, so this also bounds the width
 _EARLY_SMOOTHING = 0.1  # little, so that the dual moves quickly while atoms are being found

@@ -11,7 +11,7 @@ from typing import Any
 import flint
 import numpy as np
 
-from solvers.backends.highs import Floats
+from solvers.kernel.array_types import Floats
 
 Ball = Any
 BallMatrix = Any

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from solvers.backends.highs import Floats
 from solvers.convex.transfers import Transfer
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 
 _MOST_WIDTH = 1000  # every readout solves a dense system of this order

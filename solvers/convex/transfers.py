@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.backends.highs import Floats
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 
 

@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from solvers.backends.highs import ElasticProgram, Floats
+from solvers.backends.highs import ElasticProgram
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.ledger import term_rows
 from solvers.exact.linalg import express, solve
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, negated, plus, transposed
 from solvers.kernel.integers import Indices

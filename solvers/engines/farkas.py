@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 import flint
 import numpy as np
 
-from solvers.backends.highs import ConeProgram, Floats, Mask
+from solvers.backends.highs import ConeProgram
 from solvers.engines.ledger import Ledger
 from solvers.exact.linalg import elimination_work, express
 from solvers.exact.simplex import cone_membership
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination, dense, primitive, primitive_factor
 from solvers.kernel.model import Model

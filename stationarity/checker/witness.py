@@ -23,13 +23,14 @@ from typing import Any
 import flint
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.balls.elementary import PRECISION, to_arb
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from stationarity.checker.outcome import Check, Invalid, require
 from stationarity.checker.witness_file import Witness
-from stationarity.objectives.network import Floats, Network, Objective
+from stationarity.objectives.network import Network, Objective
 from stationarity.problems.notions import Notion
 
 Arbs = Any  # a NumPy array of flint.arb

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.io import files
 from stationarity.io.archive import read_arrays, write_arrays
 from stationarity.io.files import PathLike
 from stationarity.objectives.losses import Loss, loss_from
-from stationarity.objectives.network import Floats, Indices, Network, Objective, finite_array
+from stationarity.objectives.network import Network, Objective, finite_array
 from stationarity.problems.notions import Notion
 
 FORMAT = "sat2stat-witness"

@@ -11,13 +11,14 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
-from stationarity.expressions import arithmetic, moves, pickling, powers, products
+from stationarity.expressions import pickling
 from stationarity.expressions.lowering import lowered
 from stationarity.expressions.node import Node
-from stationarity.expressions.numpy_array import NumPyArray, refused, require_shared
-from stationarity.expressions.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
+from stationarity.expressions.notation import arithmetic, moves, powers, products
+from stationarity.expressions.notation.numpy_array import NumPyArray, refused, require_shared
+from stationarity.expressions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
+from stationarity.expressions.notation.ufuncs import UFUNCS
 from stationarity.expressions.operands import lift, operands_in
-from stationarity.expressions.ufuncs import UFUNCS
 from stationarity.problems import Graph
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)

@@ -18,8 +18,8 @@ from solvers.kernel.forms import Form, add_into, combination, negated, plus, sca
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import CONSTANT, ModelBuilder
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size
-from stationarity.expressions.arithmetic import ZeroMaximum
 from stationarity.expressions.node import Node, ancestry
+from stationarity.expressions.notation.arithmetic import ZeroMaximum
 
 Cells: TypeAlias = NDArray[Any]
 """An array of forms."""

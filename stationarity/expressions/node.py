@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -57,6 +58,12 @@ class Node:
     def offsets(self) -> list[int]:
         """Where each argument starts in a `join`."""
         return [0, *itertools.accumulate(argument.size for argument in self.arguments)]
+
+
+def number_after(nodes: Iterable[Node]) -> None:
+    """Nodes made from now on count as later than these, which another process may have numbered."""
+    behind = max(node.serial for node in nodes) - next(_SERIALS)
+    deque(itertools.islice(_SERIALS, max(0, behind)), maxlen=0)
 
 
 def ancestry(outputs: Iterable[Node]) -> list[Node]:

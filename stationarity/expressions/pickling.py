@@ -1,14 +1,12 @@
 """Pickles and deep copies of expressions, also those of the release that stored linear forms."""
 
-from collections import deque
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from solvers.kernel.forms import Form
 from solvers.kernel.model import CONSTANT, ModelBuilder
-from stationarity.expressions import moves
-from stationarity.expressions.node import _SERIALS, Node, ancestry
+from stationarity.expressions.node import Node, ancestry, number_after
+from stationarity.expressions.notation import moves
 from stationarity.expressions.operands import constant, lift
 
 
@@ -21,9 +19,7 @@ def restored(state: dict[str, Any]) -> tuple[Node, Node]:
     """The node and the variables."""
     if "_builder" in state:
         return state["_builder"].node_of(state["_cells"]), state["_builder"].graph[0]
-    # Nodes made from now on must count as later than these, which another process numbered.
-    latest = max(node.serial for node in state["nodes"])
-    deque(islice(_SERIALS, max(0, latest - next(_SERIALS))), maxlen=0)
+    number_after(state["nodes"])
     return state["node"], state["variables"]
 
 

@@ -19,9 +19,9 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
 from stationarity.expressions.expression import ON_NUMBERS, Expression
 from stationarity.expressions.function import Function
-from stationarity.expressions.numpy_array import TracedVariables
+from stationarity.expressions.notation.numpy_array import TracedVariables
+from stationarity.expressions.notation.wrapping import wrapped_libraries
 from stationarity.expressions.operands import lift
-from stationarity.expressions.wrapping import wrapped_libraries
 
 _STEP = 1e-3  # to the second point, relative to each entry: it leaves the kinks that x is on
 _NOISE = 1e-12  # some thousand roundings in each operation, which covers a long sum

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.watchdog import enforce
@@ -21,11 +22,10 @@ from stationarity.checker.near.evidence import Exact, NearWitness
 from stationarity.checker.outcome import Invalid
 from stationarity.expressions.constraints import Constraints
 from stationarity.expressions.function import Function
-from stationarity.nearby.centring import centred
 from stationarity.nearby.paths import Candidate, Plan, descending, finest_reach, levelling, standing
-from stationarity.nearby.proving import Proof, Prover
+from stationarity.nearby.proofs.centring import centred
+from stationarity.nearby.proofs.proving import Proof, Prover
 from stationarity.nearby.surface import Terrain
-from stationarity.objectives.network import Floats
 
 _LOG = logging.getLogger(__name__)
 
@@ -34,7 +34,9 @@ _PROBE = 1e-3  # the moves that measure the kinks' scales
 _SHARP = 1e-20  # a reach that smooths nothing
 _CLOSE, _WIDE = 1e-4, 3e-2  # first reaches: for a good answer, and for one that is barely near
 _SNAPS = (_SHARP, 1e-10, 1e-6, 1e-3, 0.5)  # kinks this near are tried all at once
-_ON_THE_KINKS = 1e-3
+_SNAPS_AT_REST = (1e-10, 1e-6)  # the same where a path has ended, which is on its kinks already
+_SADDLE_REACHES = (_CLOSE, 3 * _WIDE)
+_ON_THE_KINKS = 1e-3  # a candidate with a wider gap is not worth a proof
 
 _WIDEST = 30  # times the first reach
 _CLOSE_STEPS, _WIDE_STEPS, _LEVELLING_STEPS = 80, 400, 12
@@ -148,8 +150,8 @@ class _Search:
                 partial(self._go, descending, share, steps),
             )
             if self.rest is not None:
-                yield from self._freezings(self.rest, _SNAPS[1:3])
-        for share in _CLOSE, 3 * _WIDE:
+                yield from self._freezings(self.rest, _SNAPS_AT_REST)
+        for share in _SADDLE_REACHES:
             yield (
                 "Newton steps towards a saddle",
                 partial(self._go, levelling, share, _LEVELLING_STEPS),

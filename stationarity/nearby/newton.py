@@ -6,16 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import TINY, Floats
 from stationarity.expressions.node import Node
-from stationarity.nearby.products import tangents
+from stationarity.nearby.algebra.directional import tangents
+from stationarity.nearby.algebra.systems import system_at
 from stationarity.nearby.surface import State
-from stationarity.nearby.systems import system_at
-from stationarity.objectives.network import Floats
 
 _MOST_TRIALS = 25  # points on one line
 _FLAT_ENOUGH = 0.1  # of the slope at the line's start
 _FIRST_GUESS = 1e3  # against negative curvature, the damping starts this far below a safe one
 _RISE, _FALL = 4.0, 5.0  # of the damping, after a step that was cut short and after a whole one
+_CUT_SHORT, _NEARLY_WHOLE = 0.2, 0.7  # shares of a step that count as these
+_BISECTING = 5  # one trial in so many halves the interval, so that it surely shrinks
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Stepper:
             if step is not None and (length := float(np.linalg.norm(step))) <= self.longest:
                 return step
             self.is_indefinite |= step is None
-            known: float = max(self.damping, tether.strength, 1e-300)
+            known: float = max(self.damping, tether.strength, TINY)
             if step is None:
                 self.damping = max(_RISE * known, least / _FIRST_GUESS)
             else:  # `least` keeps the step short enough if nothing curves downward
@@ -60,9 +62,9 @@ class Stepper:
 
     def descend(self, state: State, tether: Tether, heading: Floats) -> State:
         reached, share = _line_search(state, tether, heading)
-        if share > 0.7:
+        if share > _NEARLY_WHOLE:
             self.damping /= _FALL
-        elif share < 0.2:
+        elif share < _CUT_SHORT:
             curvature = -float(np.vdot(tether.gradient(state), heading) / np.vdot(heading, heading))
             self.damping = max(_RISE * self.damping, curvature / _RISE)
         return reached
@@ -79,9 +81,9 @@ def _line_search(state: State, tether: Tether, heading: Floats) -> tuple[State, 
         probe = _Probe(share, tether.value(trial), float(tether.gradient(trial) @ heading))
         is_usable = math.isfinite(probe.slope) and math.isfinite(probe.value)
         is_lower = is_usable and probe.value <= ceiling
-        if is_lower and (
-            abs(probe.slope) <= -_FLAT_ENOUGH * first or (probe.slope < 0 and not count)
-        ):
+        is_flat = abs(probe.slope) <= -_FLAT_ENOUGH * first
+        falls_to_the_end = count == 0 and probe.slope < 0
+        if is_lower and (is_flat or falls_to_the_end):
             return trial, share
         if is_lower and probe.slope < 0:
             best, low = trial, probe
@@ -105,7 +107,7 @@ def _between(low: _Probe, high: _Probe, count: int) -> float:
     meeting = (high.value - low.value - high.slope * width) / (low.slope - high.slope)
     crossing = width * low.slope / (low.slope - high.slope)
     guess = meeting if count % 2 == 0 and 0 < meeting < width else crossing
-    return low.share + (width / 2 if count % 5 == 4 else guess)
+    return low.share + (width / 2 if (count + 1) % _BISECTING == 0 else guess)
 
 
 def slope_changes(state: State, step: Floats) -> tuple[dict[Node, Floats], Floats]:

@@ -10,16 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from stationarity.expressions.node import Node
+from stationarity.nearby.algebra.systems import system_at
 from stationarity.nearby.newton import Stepper, Tether, slope_changes
 from stationarity.nearby.surface import State, Surface
-from stationarity.nearby.systems import system_at
-from stationarity.objectives.network import Floats
 
 _LOG = logging.getLogger(__name__)
 _NARROWING = 8.0  # of the reach, from one stage to the next
 _WIDENING, _CAUTIOUS = 3.0, 2.0  # after a stage that did not settle; and the narrowing after that
-_STAGE_STEPS = 15
+_RECOVERY = 1.5  # of the narrowing, with each stage that settles again
+_STAGE_STEPS = 15  # a stage that needs more has not settled
 _UNDAMPED = 100.0  # times the tether: with more damping, a short step shows nothing
 _BALANCED = 0.1  # of the tether's pull: a force this small ends a stage
 _SETTLED = 0.02  # of the reach: a whole Newton step this short ends a stage
@@ -59,8 +60,7 @@ class Plan:
 
 
 def standing(state: State) -> Candidate:
-    slopes = {kink: smoothed.slopes for kink, smoothed in state.kinks.items()}
-    return candidate_at(state, state.point, slopes, state.pressures)
+    return candidate_at(state, state.point, state.slopes, state.pressures)
 
 
 def _after(state: State, step: Floats) -> Candidate:
@@ -114,11 +114,8 @@ def descending(surface: Surface, start: Floats, delta: float, plan: Plan) -> Ite
         last_stages += surface.reach <= finest
         # A stage that does not settle meets its kinks one by one, as its smoothing is too narrow.
         reach = surface.reach / narrowing if is_settled else surface.reach * _WIDENING
-        narrowing = min(_NARROWING, 1.5 * narrowing) if is_settled else _CAUTIOUS
-        point, surface = (
-            state.point,
-            state.next_surface(min(max(finest, reach), max(finest, plan.widest))),
-        )
+        narrowing = min(_NARROWING, _RECOVERY * narrowing) if is_settled else _CAUTIOUS
+        point, surface = state.point, state.next_surface(max(finest, min(reach, plan.widest)))
 
 
 def _stage(

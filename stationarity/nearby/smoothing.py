@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from stationarity.objectives.network import Floats, Indices
+from solvers.kernel.array_types import TINY, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Rounding(NamedTuple):
 
 
 def _unit(z: Floats) -> Floats:
-    return np.asarray(z / np.maximum(np.linalg.norm(z, axis=-1, keepdims=True), 1e-300))
+    return np.asarray(z / np.maximum(np.linalg.norm(z, axis=-1, keepdims=True), TINY))
 
 
 ROUNDINGS = {

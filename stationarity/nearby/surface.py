@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline
 from stationarity.expressions.constraints import Constraints
 from stationarity.expressions.function import Function, Values
 from stationarity.expressions.node import Node
 from stationarity.nearby.smoothing import ROUNDINGS, Bend, Smoothed, ordered
-from stationarity.objectives.network import Floats, Indices
 
+_SHARP = 1e-30  # a reach that smooths nothing
 _PROBES = 4  # random moves that measure how fast each kink's argument changes
 _ROUNDING = 2e-15  # of each term: a few units in the last place
 _CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
@@ -53,6 +54,10 @@ class Terrain:
         self.steepness = float(np.sqrt(squares[function.output] / len(x))) or 1.0
         """About the function's slope along one variable."""
 
+    def unsmoothed(self) -> "State":
+        """The function itself at x, on the sides of the kinks where x is."""
+        return self.surface(_SHARP, self.x).at(self.x)
+
     def surface(self, reach: float, sides_of: Floats | None = None) -> "Surface":
         """The first guess: no side of a kink is favoured, or else the side that a point is on."""
         guesses, weights = {}, {}
@@ -69,7 +74,7 @@ class Terrain:
         if not weights:
             return surface
         weights = surface.at(point).convex_weights()
-        means = {kink: w * 0 + w.mean(axis=-1, keepdims=True) for kink, w in weights.items()}
+        means = {k: np.zeros(w.shape) + w.mean(axis=-1, keepdims=True) for k, w in weights.items()}
         return replace(surface, guesses=guesses | means, weights=weights)
 
 
@@ -169,6 +174,10 @@ class State:
         nodes = (node for node in self.adjoints if node.name not in ("take", "reshape", "join"))
         return _ROUNDING * sum(np.abs(self.adjoints[n] * self.values[n]).sum() for n in nodes)
 
+    @property
+    def slopes(self) -> dict[Node, Floats]:
+        return {kink: smoothed.slopes for kink, smoothed in self.kinks.items()}
+
     def adjoint(self, node: Node) -> Floats:
         _ = self.gradient
         return np.asarray(self.adjoints[node])
@@ -210,9 +219,7 @@ class State:
 
     def next_surface(self, reach: float, slopes: dict[Node, Floats] | None = None) -> Surface:
         """With this point's slopes as the guess. A concave kink holds nothing, so takes a side."""
-        guesses = dict(slopes or {}) or {
-            kink: smoothed.slopes for kink, smoothed in self.kinks.items()
-        }
+        guesses = dict(slopes or self.slopes)
         for kink in self.kinks:
             weight = self.weight(kink)
             if (is_concave := weight < _CONCAVE * np.abs(weight).max(initial=0)).any():

@@ -15,9 +15,9 @@ from solvers.kernel.watchdog import enforce
 from stationarity.checker.deep_witness import DeepWitness
 from stationarity.checker.outcome import Invalid
 from stationarity.nearby.paths import Candidate, standing
-from stationarity.nearby.proving import Proof, Prover
+from stationarity.nearby.proofs.proving import Proof, Prover
 from stationarity.networks.goal import Clock, Goal
-from stationarity.networks.outcome import CurvePoint, NetworkResult, frontier, sizes
+from stationarity.networks.network_result import CurvePoint, NetworkResult, frontier, sizes
 from stationarity.networks.settling import Fall, Settling
 from stationarity.objectives.deep import DeepNetwork
 from stationarity.objectives.network import Objective
@@ -26,8 +26,8 @@ from stationarity.problems.notions import Notion
 _LOG = logging.getLogger(__name__)
 _GOOD_ENOUGH = 1e-9  # without an eps, for each unit of sample weight
 _SETTLED = 1e-6  # in those units: a proof this good at a point at rest is not worth another path
-_SHARP = 1e-30  # a reach that smooths nothing
-_MOST_PROOFS = 8
+_MOST_PROOFS = 8  # each costs several passes in balls
+_MOST_WAITING = 2  # candidates that are not good enough, kept in case no better one comes
 
 
 def certify_any_depth(
@@ -107,7 +107,7 @@ class _Trial:
 
     def _search(self) -> None:
         settling = self.settling
-        unmoved = standing(settling.terrain.surface(_SHARP, settling.x).at(settling.x))
+        unmoved = standing(settling.terrain.unsmoothed())
         self.gradient_norm = unmoved.residual
         if not math.isfinite(self.gradient_norm):
             raise InputError("the objective's gradient is not finite at these weights")
@@ -122,7 +122,8 @@ class _Trial:
         if self.proof is None and (self.best is None or candidate.residual < self.best.residual):
             self.best = candidate
         if candidate.residual > self._eps / 2:
-            self._waiting = sorted([*self._waiting, candidate], key=lambda c: c.residual)[:2]
+            self._waiting = sorted([*self._waiting, candidate], key=lambda c: c.residual)
+            del self._waiting[_MOST_WAITING:]
             return False
         before = self._epsilon
         self._prove(candidate)

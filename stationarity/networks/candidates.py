@@ -12,19 +12,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.watchdog import enforce
 from stationarity.networks.goal import Goal
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.network_result import sizes
 from stationarity.networks.neural_rounding import paper_candidates
-from stationarity.networks.outcome import sizes
 from stationarity.networks.polishing import polish
 from stationarity.networks.residual import Candidate, measure
 from stationarity.networks.rounding import roundings
 from stationarity.networks.settling import Fall, Settling
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Indices, Network, Objective
+from stationarity.objectives.network import Network, Objective
 
 _DEAD = 1e-3  # neurons below this norm are also tried at zero
 _CONVERGED = 1e-12  # an epsilon that polishing can hardly improve in doubles
@@ -119,7 +120,7 @@ def _candidates(
         lowest = min([lowest, *(c.epsilon for c in own if goal.admits(c))])
     if settling is None or lowest <= _CONVERGED:
         return
-    unit = landscape.weights.sum()
+    unit = landscape.objective.total_weight
     for candidate in polish(landscape, settling(), lowest):
         yield candidate
         if goal.admits(candidate):

@@ -18,10 +18,10 @@ from solvers.kernel.watchdog import enforce
 from stationarity.checker.deep_witness import DeepWitness
 from stationarity.checker.near import distance_bound
 from stationarity.checker.witness import enclose
-from stationarity.nearby.saddles import second_order_descent
+from stationarity.nearby.saddles.second_order import second_order_descent
 from stationarity.networks.any_depth import certify_any_depth
 from stationarity.networks.goal import Clock, Goal
-from stationarity.networks.outcome import CurvePoint, NetworkResult
+from stationarity.networks.network_result import CurvePoint, NetworkResult
 from stationarity.networks.settling import Fall
 from stationarity.networks.shallow import certify_shallow
 from stationarity.objectives.deep import DeepNetwork
@@ -29,13 +29,12 @@ from stationarity.objectives.network import Network, Objective
 from stationarity.objectives.training_loss import training_loss
 from stationarity.problems.notions import Notion
 
-__all__ = ["METHODS", "CurvePoint", "NetworkResult", "certify"]
+__all__ = ["METHODS", "CurvePoint", "NetworkResult", "certify"]  # old pickles look here
 
 METHODS = ("polish", "round", "paper")
-_STATIONARY = (
-    1e-6  # for each unit of sample weight: an epsilon that counts as success without an eps
-)
+_STATIONARY = 1e-6  # for each unit of sample weight: success, where no eps is given
 _MOST = 0.8  # of the squared residual, that the arrays named in a note hold
+_UNEXPLAINED = 4  # an epsilon so many times the residual is due to the kinks
 
 
 def certify(
@@ -50,11 +49,8 @@ def certify(
     notes: Sequence[str] = (),
 ) -> NetworkResult:
     """With `eps`, stop at the first witness that good, and prove none that is worse."""
-    goal, clock, started = (
-        Goal(delta, Notion.named(notion), eps),
-        Clock(timeout),
-        time.perf_counter(),
-    )
+    goal, clock = Goal(delta, Notion.named(notion), eps), Clock(timeout)
+    started = time.perf_counter()
     if not (math.isfinite(delta) and delta >= 0):
         raise InputError(f"delta must be 0 or more, not {delta}")
     if method not in METHODS:
@@ -64,9 +60,8 @@ def certify(
         result, fall = certify_shallow(network, objective, goal, method, clock)
     else:
         result, fall = certify_any_depth(general, objective, goal, method, clock)
-    unit = float(objective.weights.sum()) if objective.reduction == "sum" else 1.0
     advice: list[str] = []
-    if not result.epsilon <= (_STATIONARY * unit if eps is None else eps):
+    if not result.epsilon <= (_STATIONARY * objective.total_weight if eps is None else eps):
         advice = _advice(result, fall, delta)
     elif result.witness is not None and method == "polish":
         with suppress(OutOfTime), np.errstate(all="ignore"):
@@ -111,7 +106,7 @@ def _advice(result: NetworkResult, fall: Fall, delta: float) -> list[str]:
     squares = np.cumsum([size**2 for _, size in ranked])
     if ranked and 0 < squares[-1] < math.inf:
         count = int(np.searchsorted(squares, _MOST * squares[-1])) + 1
-        if math.sqrt(squares[-1]) < result.epsilon / 4:
+        if math.sqrt(squares[-1]) < result.epsilon / _UNEXPLAINED:
             advice.append("the point lies on kinks whose slopes the proof could not pin down")
         else:
             holders = ", ".join(f"{name} ({size:.1e})" for name, size in ranked[:count])

@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stationarity.objectives.network import Floats, Indices, Network, Objective
+from solvers.kernel.array_types import Floats, Indices
+from stationarity.objectives.network import Network, Objective
 
 Kinks: TypeAlias = list[Indices]
 """For each neuron, rows of `Landscape.rows`. After a projection few are exactly zero in
@@ -29,10 +30,6 @@ class Pass:
     point: Floats
     kinks: Kinks
     levels: Floats
-    slopes: Floats
-    hidden: Floats
-    out: Floats
-    errors: Floats
     pulls: Floats
     """The derivative of the loss in each hidden value."""
     gradient: Floats
@@ -100,7 +97,7 @@ class Landscape:
             (pulls * slopes).T @ self.rows, errors.T @ hidden, errors.sum(axis=0)
         )
         gradient += self.decay * point
-        return Pass(point, kinks, levels, slopes, hidden, out, errors, pulls, gradient)
+        return Pass(point, kinks, levels, pulls, gradient)
 
     def joined(self, inner: Floats, outer: Floats, bias: Floats) -> Floats:
         return np.concatenate(

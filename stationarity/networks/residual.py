@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.backends.box_qp import box_least_squares
+from solvers.kernel.array_types import Floats
 from stationarity.networks.landscape import Kinks, Landscape, Pass
-from stationarity.objectives.network import Floats
 
 
 @dataclass(frozen=True)

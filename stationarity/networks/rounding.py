@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.backends.box_qp import box_qp
+from solvers.kernel.array_types import TINY, Floats, Indices
 from solvers.kernel.deadline import Deadline
 from stationarity.networks.landscape import Landscape, Pass
 from stationarity.networks.residual import Candidate, measure
-from stationarity.objectives.network import Floats, Indices
 
 FRACTIONAL = 1e-7  # a kink stops a step if its slope lies this far inside (0, 1); less is noise
 _STEP_SIZES = 10.0 ** np.arange(-5, 2)  # the right one depends on the data's scale, so try each
@@ -30,7 +30,6 @@ _RIDGE = 1e-13  # keeps the projection solvable on dependent kinks
 _PRICES = 10.0 ** np.arange(-4, 24, 0.25)  # of a squared move: from nearly free to prohibitive
 _NEARER = 5  # each candidate moves this many times less than the last, so that they differ
 _UNAFFORDABLE = 1e200  # pads short menus; finite even at the highest price
-_TINY = 1e-300  # stands for zero in a divisor or a strict bound
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Neighbourhood:
         distances = (
             np.abs(self._gaps[: len(self._weights)]) + _ROUNDOFF * np.abs(self._weights).max()
         )
-        jumps = distances[1:] / np.maximum(distances[:-1], _TINY)
+        jumps = distances[1:] / np.maximum(distances[:-1], TINY)
         for last in np.argsort(-jumps)[:_GAPS_TRIED]:
             if jumps[last] > _WIDE_GAP and distances[last] <= radius:
                 yield np.arange(last + 1)
@@ -163,4 +162,4 @@ def roundings(
         kinks = [option.kinks for option in chosen]
         point = landscape.projected(state.point, kinks)
         yield measure(landscape, landscape.evaluate(point, kinks), "rounding")
-        budget, count = spent / _NEARER**2 - _TINY, count - 1
+        budget, count = spent / _NEARER**2 - TINY, count - 1

@@ -14,21 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.nearby.newton import Tether
-from stationarity.nearby.paths import (
-    Candidate,
-    Plan,
-    candidate_at,
-    descending,
-    finest_reach,
-)
+from stationarity.nearby.paths import Candidate, Plan, candidate_at, descending, finest_reach
 from stationarity.nearby.surface import Surface, Terrain
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
 from stationarity.networks.starting import first_surface
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Objective
+from stationarity.objectives.network import Objective
 from stationarity.objectives.training_loss import training_loss
 
 _LOG = logging.getLogger(__name__)
@@ -42,8 +37,8 @@ _STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply i
 _WORTH_MOORING = 1.5  # of the known slope; a stage that has not settled overstates its own
 _EXPLORING = 0.7  # of the time; the rest is kept for mooring
 _AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
-_GIVEN_UP = 2.0
-_MOORINGS = 7
+_GIVEN_UP = 2.0  # a slope beyond the radius counts as so many times steeper
+_MOORINGS = 7  # strengths of the tether that are tried
 _RIM, _SLACK = 0.97, 0.9  # of the room: where a moored path should end; and of that, too short
 _TIGHTENING = 1.5  # the slope falls along a path, so a tether must grow by more than its excess
 _MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
@@ -72,14 +67,13 @@ class Settling:
     ) -> None:
         self.function = function = training_loss(network, objective)
         self.x = x = network.parameters()
-        self.unit = unit = float(objective.weights.sum()) if objective.reduction == "sum" else 1.0
-        """The total weight of the samples, with which the loss and its slopes scale."""
+        self.unit = objective.total_weight
         self.radius, self._layers, self._deadline = radius, network.hidden_layers(), deadline
         size = size_of(x, radius)
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
         widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
-        self._plan = Plan(widest, _STEPS, unit / size)
+        self._plan = Plan(widest, _STEPS, self.unit / size)
         self._value = float(function(x))
         self._promising: _Place | None = None
         self.fall = Fall()

@@ -14,12 +14,12 @@ import numpy as np
 
 from solvers.backends.native import interruptible
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.checker.refutation import Invalid
+from stationarity.checker.outcome import Invalid
 from stationarity.checker.witness import enclose
 from stationarity.checker.witness_file import Witness
 from stationarity.networks.candidates import Findings, Proposal, search
 from stationarity.networks.goal import Clock, Goal
-from stationarity.networks.outcome import CurvePoint, NetworkResult, frontier
+from stationarity.networks.network_result import CurvePoint, NetworkResult, frontier
 from stationarity.networks.settling import Fall
 from stationarity.objectives.network import Network, Objective
 from stationarity.problems.notions import Notion

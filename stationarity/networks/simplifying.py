@@ -11,16 +11,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.kernel.array_types import TINY, Floats, Indices
 from stationarity.expressions.function import Function
 from stationarity.expressions.node import Node
 from stationarity.objectives.deep import Neurons
-from stationarity.objectives.network import Floats, Indices
 
 _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together
 _LEAST_SIZE = 0.01  # in radii
-_PARALLEL = 0.02  # the sine of an angle
-_VOTE_WITHOUT_MERGING = 0.3
+_PARALLEL = 0.02  # the sine of the angle up to which a small neuron follows a longer one
+_VOTE_WITHOUT_MERGING = 0.3  # of a tolerance that only zeroes neurons; one that also merges has 1
 _VOTES_FOR_ALL = 2.5  # for the network as it is, which every small tolerance gives
 _DEAD = -1
 
@@ -81,10 +81,8 @@ def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[Subsp
             leaders = [_leaders(x, layer, tolerance, merges=merges) for layer in layers]
             if (key := b"".join(own.tobytes() for own in leaders)) not in found:
                 subspace = _subspace(x, layers, leaders)
-                if (
-                    np.linalg.norm(subspace.point(subspace.coordinates(x)) - x)
-                    > _MOST_MOVE * radius
-                ):
+                move = subspace.point(subspace.coordinates(x)) - x
+                if np.linalg.norm(move) > _MOST_MOVE * radius:
                     break
                 found[key] = subspace
             votes[key] = votes.get(key, 0) + vote if found[key].is_proper else _VOTES_FOR_ALL
@@ -102,7 +100,7 @@ def _leaders(x: Floats, layer: Neurons, tolerance: float, *, merges: bool) -> In
     leaders = np.where(lengths < tolerance, _DEAD, np.arange(len(lengths)))
     if not merges:
         return leaders
-    along = np.maximum(vectors @ (vectors / np.maximum(lengths, 1e-300)[:, None]).T, 0)
+    along = np.maximum(vectors @ (vectors / np.maximum(lengths, TINY)[:, None]).T, 0)
     # A small neuron is near every direction, so it follows one only at a small angle.
     allowed = np.where(leaders == _DEAD, _PARALLEL * lengths, tolerance)
     is_close = lengths[:, None] ** 2 - along**2 < allowed[:, None] ** 2
@@ -120,16 +118,14 @@ def _subspace(x: Floats, layers: Sequence[Neurons], leaders: Sequence[Indices]) 
     followed, factors = np.arange(len(x)), np.ones(len(x))
     for layer, own in zip(layers, leaders, strict=True):
         lengths = np.linalg.norm(_vectors(x, layer), axis=1)
-        shares = np.where(
-            own == np.arange(len(own)), 1.0, lengths / np.maximum(lengths[own], 1e-300)
-        )
+        shares = np.where(own == np.arange(len(own)), 1.0, lengths / np.maximum(lengths[own], TINY))
         step, scale = np.arange(len(x)), np.ones(len(x))
         for places in layer.incoming, layer.outgoing:
             step[places], scale[places] = places[own], np.where(own == _DEAD, 0.0, shares)[:, None]
         followed, factors = step[followed], factors * scale[followed]
     groups, is_alive = np.zeros(len(x), np.intp), factors != 0
     groups[is_alive] = np.unique(followed[is_alive], return_inverse=True)[1]
-    factors /= np.maximum(np.sqrt(np.bincount(groups, factors**2)), 1e-300)[groups]
+    factors /= np.maximum(np.sqrt(np.bincount(groups, factors**2)), TINY)[groups]
     dead = sum(int((own == _DEAD).sum()) for own in leaders)
     merged = sum(int((own != np.arange(len(own))).sum()) for own in leaders) - dead
     return Subspace(groups, factors, dead, merged)

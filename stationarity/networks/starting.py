@@ -8,7 +8,6 @@ import numpy as np
 
 from stationarity.nearby.surface import State, Surface, Terrain
 
-_SHARP = 1e-30  # a reach that smooths nothing
 _DISTURBED = 10.0  # times the gradient: smoothing that adds this much hides what is there
 _NARROWING, _MUCH_CLOSER = 8.0, 128.0  # kinks so much closer lie well within a narrowed reach
 _CROWD, _CROWDED_SHARE = 10, 1 / 8  # chance would put a share of 1 / 128 that close
@@ -17,10 +16,8 @@ _CROWD, _CROWDED_SHARE = 10, 1 / 8  # chance would put a share of 1 / 128 that c
 def first_surface(terrain: Terrain, reach: float, finest: float) -> Surface:
     """On the sides where the point is, if its kinks bear no force; else just around its kinks."""
     x = terrain.x
-    slope, state = (
-        np.linalg.norm(terrain.surface(_SHARP, x).at(x).gradient),
-        terrain.surface(reach).at(x),
-    )
+    slope = np.linalg.norm(terrain.unsmoothed().gradient)
+    state = terrain.surface(reach).at(x)
     if np.linalg.norm(state.gradient) > _DISTURBED * slope:
         return terrain.surface(reach, x)
     while reach > _NARROWING * finest:

@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.expressions.expression import Expression
 from stationarity.expressions.operands import lift
-from stationarity.objectives.network import Floats, Indices, Network, finite_array
-from stationarity.objectives.scaling import scalable
-from stationarity.objectives.steps import Activate, Largest, Learnt, Plus, Step, Times, Weigh
+from stationarity.objectives.network import Network, finite_array
+from stationarity.objectives.network_steps import (
+    Activate,
+    Largest,
+    Learnt,
+    Plus,
+    Step,
+    Times,
+    Weigh,
+)
+from stationarity.objectives.symmetry import scalable
 
 
 class Neurons(NamedTuple):

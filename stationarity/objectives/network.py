@@ -3,19 +3,16 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.objectives.losses import Loss
 
 if TYPE_CHECKING:
     from stationarity.objectives.deep import DeepNetwork
-
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
 
 
 def finite_array(value: Any, name: str, dimensions: int | None = None) -> Floats:
@@ -225,15 +222,19 @@ class Objective:
         return np.ones(len(self.X)) if self.sample_weight is None else self.sample_weight
 
     @property
+    def total_weight(self) -> float:
+        """Of the samples in the objective. The loss and its slopes scale with it."""
+        return float(self.weights.sum()) if self.reduction == "sum" else 1.0
+
+    @property
     def is_smooth(self) -> bool:
         """Whether the network's own kinks are the only ones."""
         return self.loss.is_smooth and not self.l1_penalty
 
     def require_fit(self, network: "Network | DeepNetwork") -> None:
-        inputs, outputs = sizes_of(network)
         for name, found, wanted, what in (
-            ("X", self.X.shape[1], inputs, "inputs"),
-            ("y", self.y.shape[1], outputs, "outputs"),
+            ("X", self.X.shape[1], network.input_size, "inputs"),
+            ("y", self.y.shape[1], network.output_size, "outputs"),
         ):
             if found != wanted:
                 raise InputError(f"{name} has {found} columns, but the network has {wanted} {what}")
@@ -253,10 +254,3 @@ class Objective:
 
     def __str__(self) -> str:
         return self.described("|W|^2 + |U|^2")
-
-
-def sizes_of(network: "Network | DeepNetwork") -> tuple[int, int]:
-    """The numbers of inputs and of outputs."""
-    if isinstance(network, Network):
-        return network.W.shape[1], len(network.U)
-    return network.input_size, network.output_size

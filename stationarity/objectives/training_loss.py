@@ -6,11 +6,12 @@ Witnesses cite this graph by its digest, so the order of its operations is part 
 
 import numpy as np
 
+from solvers.kernel.array_types import Indices
 from stationarity.expressions.expression import Expression, variables
 from stationarity.expressions.function import Function
 from stationarity.expressions.operands import lift
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Indices, Objective
+from stationarity.objectives.network import Objective
 
 
 def training_loss(network: DeepNetwork, objective: Objective) -> Function:

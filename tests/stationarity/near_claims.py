@@ -7,7 +7,7 @@ from stationarity.checker.near import Centre
 from stationarity.checker.near.evidence import Nearness, NearWitness
 from stationarity.expressions.constraints import UNCONSTRAINED, Constraints
 from stationarity.expressions.tracing import trace
-from stationarity.nearby.freezing import frozen_proof
+from stationarity.nearby.proofs.freezing import frozen_proof
 
 NONE = np.zeros(0)
 RADIUS = 1e-9

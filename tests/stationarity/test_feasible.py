@@ -7,7 +7,7 @@ import pytest
 
 from solvers.kernel.rational import Q, fraction
 from stationarity.expressions.constraints import Constraints
-from stationarity.nearby.feasible import exactly_feasible, violation
+from stationarity.nearby.proofs.feasible_points import exactly_feasible, violation
 
 
 def rows_of(A, lower, upper):

@@ -8,9 +8,10 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from stationarity.expressions.constraints import Constraints
 from stationarity.expressions.tracing import trace
-from stationarity.nearby import systems
-from stationarity.nearby.matrices import hessian, springs
-from stationarity.nearby.products import hessian_times
+from stationarity.nearby.algebra import systems
+from stationarity.nearby.algebra.directional import hessian_times
+from stationarity.nearby.algebra.hessians import hessian
+from stationarity.nearby.algebra.springs import springs
 from stationarity.nearby.surface import Terrain
 
 RNG = np.random.default_rng(0)

@@ -20,7 +20,7 @@ from sat2stat.loaders.training import training_from
 from sat2stat.suites.functions import planted_network
 from solvers.kernel.balls import Balls
 from stationarity.checker.witness import check_witness
-from stationarity.nearby import systems
+from stationarity.nearby.algebra import systems
 from stationarity.networks.landscape import Landscape
 from stationarity.objectives.losses import loss_from
 from tests.support import ROOT, reference_cases, run

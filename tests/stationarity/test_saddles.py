@@ -9,10 +9,10 @@ from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.tracing import trace
-from stationarity.nearby import curvature, lagrangian
+from stationarity.nearby.algebra.entries import TooLarge
 from stationarity.nearby.judge import judge
-from stationarity.nearby.matrices import TooLarge
-from stationarity.nearby.saddles import second_order_descent
+from stationarity.nearby.saddles import curvature, lagrangian
+from stationarity.nearby.saddles.second_order import second_order_descent
 
 
 def descent(f, point, spread=1e-14):

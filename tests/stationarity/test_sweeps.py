@@ -8,8 +8,8 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.tracing import trace
-from stationarity.nearby import matrices, sweeps, systems
-from stationarity.nearby.products import hessian_times
+from stationarity.nearby.algebra import entries, hessians, springs, sweeps, systems
+from stationarity.nearby.algebra.directional import hessian_times
 from stationarity.nearby.surface import Terrain
 from stationarity.networks.simplifying import Subspace
 
@@ -59,18 +59,18 @@ def halved(function):
 @pytest.mark.parametrize("restricted", [lambda function: function, halved])
 @pytest.mark.parametrize("at_once", [10**7, 20_000])
 def test_the_hessian_agrees_with_its_products(monkeypatch, network, restricted, at_once):
-    monkeypatch.setattr(matrices, "_AT_ONCE", at_once)
+    monkeypatch.setattr(hessians, "_AT_ONCE", at_once)
     state = state_of(restricted(training(network)))
     vectors = np.random.default_rng(2).normal(size=(2, len(state.point)))
     products = np.array([hessian_times(state, vector) for vector in vectors])
-    assert vectors @ matrices.hessian(state) == pytest.approx(products, abs=1e-10)
+    assert vectors @ hessians.hessian(state) == pytest.approx(products, abs=1e-10)
 
 
 @pytest.mark.parametrize(("network", "has_outers"), [(deep, True), (tied, False)])
 def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers):
     monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
     state = state_of(training(network), 0.01)
-    rows, lean = matrices.springs(state).rows.toarray(), matrices.springs(state, lean=True)
+    rows, lean = springs.springs(state).rows.toarray(), springs.springs(state, lean=True)
     weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.bends.items()]
     rows = rows[np.concatenate(weights) > 0]
     assert bool(lean.outers) == has_outers
@@ -84,7 +84,7 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
 def test_the_stiff_part_of_a_linear_model_is_all_its_curvature(monkeypatch, loss):
     monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
     state = state_of(trace(lambda x: loss(X @ x.reshape(8, 4)), np.zeros(32)))
-    held, force = matrices.stiff_part(state), np.arange(32.0)
+    held, force = springs.stiff_part(state), np.arange(32.0)
     step = held.ridge(np.sqrt(held.stiffness)).solver(0.01)(force)
     assert hessian_times(state, step) + 0.01 * step == pytest.approx(force, abs=1e-6)
 
@@ -94,7 +94,7 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
 
     def too_large(state):
         tries.append(state)
-        raise sweeps.TooLarge
+        raise entries.TooLarge
 
     monkeypatch.setattr(systems, "hessian", too_large)
     state = state_of(training(deep))
@@ -104,8 +104,8 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
 
 def test_many_springs_on_few_parameters_are_all_kept(monkeypatch):
     monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
-    monkeypatch.setattr(matrices, "_MOST_SPRINGS", 20)
+    monkeypatch.setattr(springs, "_MOST_SPRINGS", 20)
     state = state_of(training(deep))
-    assert matrices.springs(state, lean=True).rows.shape == matrices.springs(state).rows.shape
-    monkeypatch.setattr(matrices, "DENSE_SIDE", SIZE - 1)
-    assert len(matrices.stiff_part(state).stiffness) == 20
+    assert springs.springs(state, lean=True).rows.shape == springs.springs(state).rows.shape
+    monkeypatch.setattr(springs, "DENSE_SIDE", SIZE - 1)
+    assert len(springs.stiff_part(state).stiffness) == 20

@@ -30,8 +30,8 @@ from sat2stat.loaders.model_graph.signals import (
     share_entries,
 )
 from sat2stat.loaders.model_graph.windows import Sliding
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, Indices
 
 
 class Algebra:

@@ -16,11 +16,12 @@ from sat2stat.loaders.model_graph import layers as read
 from sat2stat.loaders.model_graph.constants import Origin, Source
 from sat2stat.loaders.model_graph.layers import Layer, names_of
 from sat2stat.loaders.model_graph.stored import Stored
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.objectives import steps as kinds
+from stationarity.objectives import network_steps as kinds
 from stationarity.objectives.deep import DeepNetwork, positions_in
-from stationarity.objectives.network import Floats, Indices, finite_array
-from stationarity.objectives.steps import PADDING, Step
+from stationarity.objectives.network import finite_array
+from stationarity.objectives.network_steps import PADDING, Step
 
 
 def any_depth(output: Layer, notes: Sequence[str]) -> Stored:

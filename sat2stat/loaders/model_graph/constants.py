@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from stationarity.objectives.network import Floats, Indices, finite_array
+from solvers.kernel.array_types import Floats, Indices
+from stationarity.objectives.network import finite_array
 
 Role: TypeAlias = Literal["parameter", "initializer", "literal", "fixed"]
 """torch says what is trained. ONNX does not, so there an array's use decides."""

@@ -24,9 +24,9 @@ from sat2stat.loaders.model_graph.signals import (
     share_entries,
 )
 from sat2stat.loaders.model_graph.windows import Sliding, patches
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, Indices
-from stationarity.objectives.steps import PADDING
+from stationarity.objectives.network_steps import PADDING
 
 _MIXES = "runs along an axis that mixes the samples of a batch"
 

@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from sat2stat.loaders.model_graph.constants import Origin
-from stationarity.objectives.network import Floats, Indices
-from stationarity.objectives.steps import PADDING, picked, weighed
+from solvers.kernel.array_types import Floats, Indices
+from stationarity.objectives.network_steps import PADDING, picked, weighed
 
 Squashing: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
 

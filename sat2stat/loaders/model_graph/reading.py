@@ -15,8 +15,8 @@ from sat2stat.loaders.model_graph.signals import Signal, Value
 from sat2stat.loaders.model_graph.stored import Stored
 from sat2stat.loaders.model_graph.two_layers import two_layers
 from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
 _ROUNDINGS = 64  # units in the last place of the terms' magnitude; long sums stay far below it

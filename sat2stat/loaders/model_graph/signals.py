@@ -14,8 +14,8 @@ import numpy as np
 
 from sat2stat.loaders.model_graph.constants import Constant
 from sat2stat.loaders.model_graph.layers import Evaluation, Layer
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)

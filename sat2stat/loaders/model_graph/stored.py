@@ -8,9 +8,10 @@ from sat2stat.loaders.model_graph.layers import (
     Layer,
     Squash,
 )
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Floats, Network
+from stationarity.objectives.network import Network
 
 
 @dataclass(frozen=True)

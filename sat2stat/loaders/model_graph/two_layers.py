@@ -17,8 +17,9 @@ from sat2stat.loaders.model_graph.layers import (
     names_of,
 )
 from sat2stat.loaders.model_graph.stored import Stored
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Floats, Network
+from stationarity.objectives.network import Network
 
 _SUPPORTED = "only two linear layers with one ReLU between them can be certified"
 

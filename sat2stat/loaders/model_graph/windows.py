@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.kernel import limits
+from solvers.kernel.array_types import Indices
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Indices
-from stationarity.objectives.steps import PADDING
+from stationarity.objectives.network_steps import PADDING
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.backends.highs import Floats
 from solvers.engines.farkas import rounded_descent
+from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import Form
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import compact, owners_of, starts_of

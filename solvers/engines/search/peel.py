@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solvers.engines.search.terms import MOST_FAILURES, Terms, multiple_of, nonnegative_terms
+from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, ratio, scaled
 from solvers.kernel.integers import Indices, Integers, reduce_runs
@@ -23,8 +23,6 @@ from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
-
-Mask = NDArray[np.bool_]
 
 ROOT = 0
 NO_NODE = -1

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from solvers.backends.highs import Floats
 from solvers.backends.native import interruptible
 from solvers.exact.linalg import elimination_work, pivot_symbols, to_flint
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, scaled, transposed
 from solvers.kernel.rational import ZERO, Q

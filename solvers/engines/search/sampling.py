@@ -6,10 +6,10 @@ one is rounded and checked exactly, so a direction is always right, and finding 
 
 import numpy as np
 
-from solvers.backends.highs import Floats
 from solvers.engines import Descent
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.backends.highs import Floats
 from solvers.engines import Descent, NoDescent
 from solvers.engines.farkas import RowSystem, rounded_descent
 from solvers.engines.ledger import Ledger, term_rows
@@ -23,6 +22,7 @@ from solvers.engines.search.representation import Representation
 from solvers.engines.search.route import Attempt, Route, Search
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.exact.linalg import rank
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import combination, negated, scaled
 from solvers.kernel.model import Model

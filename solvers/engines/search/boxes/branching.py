@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.engines.search.boxes.relaxation import relax
+from solvers.engines.search.boxes.multipliers import relax
 from solvers.kernel.boxes import GRID, Network
 from solvers.kernel.enclosure import NO_HINT, Enclosure, Table, product
 

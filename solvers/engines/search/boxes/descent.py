@@ -9,8 +9,9 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from solvers.backends.highs import ConeProgram, Floats
+from solvers.backends.highs import ConeProgram
 from solvers.engines.farkas import rounded_descent
+from solvers.kernel.array_types import Floats
 from solvers.kernel.boxes import Network
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, primitive

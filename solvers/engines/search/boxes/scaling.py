@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from solvers.backends.highs import Floats
+from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import Form
 from solvers.kernel.rational import Q
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError
-from stationarity.expressions import moves
-from stationarity.expressions.affine import jump_factor
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import moves
+from stationarity.expressions.notation.affine import jump_factor
 from stationarity.expressions.operands import (
     Condition,
     Operand,

@@ -6,80 +6,32 @@ more than that sample does. Rows that fill a node become an array, which BLAS mu
 
 import heapq
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from solvers.kernel.array_types import Floats, Indices
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Entrywise, LogSumExp
-from stationarity.nearby.layout import layout_of
-from stationarity.nearby.products import entry_slopes, local_values
+from stationarity.nearby.algebra.directional import entry_slopes, local_values
+from stationarity.nearby.algebra.entries import (
+    Entries,
+    Matrix,
+    Outer,
+    Rows,
+    evenly,
+    flattened,
+    joined,
+    require_room,
+)
+from stationarity.nearby.algebra.layout import layout_of
 from stationarity.nearby.surface import State
-from stationarity.objectives.network import Floats, Indices
 
-Matrix: TypeAlias = Any
-"""Dense, or sparse by rows."""
-
-_MOST_CELLS = 25_000_000  # stored numbers in one matrix, which keeps a search near 1 GB
 _LISTED = 3  # numbers that are stored for an entry of a list
 _DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
 _FACTORED_WEIGHTS = 1000  # in one matrix, from which rows are kept as outer products
+_SORTING_COST = 20  # cells of a table that cost as much as sorting one key
 _SMALL = 4096  # cells, below which the bookkeeping of a sparse matrix costs more than its zeros
-
-
-class TooLarge(Exception):
-    """The matrix would not fit; the caller goes on with products."""
-
-
-def require_room(cells: float) -> None:
-    if cells > _MOST_CELLS:
-        raise TooLarge
-
-
-class Entries(NamedTuple):
-    """Row owners[i] has data[i] at the flat position places[i] of a node. Repeats add up."""
-
-    owners: Indices
-    places: Indices
-    data: Floats
-
-    def only(self, chosen: Any) -> "Entries":
-        return Entries(self.owners[chosen], self.places[chosen], self.data[chosen])
-
-    def matrix(self, count: int, size: int) -> Matrix:
-        return sparse.csr_array((self.data, (self.owners, self.places)), (count, size))
-
-    def array(self, count: int, size: int) -> Floats:
-        flat = np.bincount(self.places * count + self.owners, self.data, size * count)
-        return flat.astype(float, copy=False).reshape(size, count)
-
-
-Rows: TypeAlias = Entries | Floats
-"""An array has one column for each row."""
-
-
-class Outer(NamedTuple):
-    """Row owners[i] has the outer product of left[i] and right[i] at a matrix of parameters."""
-
-    owners: Indices
-    places: Indices
-    left: Floats
-    right: Floats
-
-
-def evenly(places: Indices, data: Any, owners: Indices | None = None) -> Entries:
-    """Row owners[i], or else row i, has data[i] at places[i]."""
-    count, each = places.shape
-    owners = np.arange(count) if owners is None else owners
-    return Entries(np.repeat(owners, each), places.ravel(), _flat(data, places.shape))
-
-
-def joined(parts: list[Entries]) -> Entries:
-    if len(parts) == 1:
-        return parts[0]
-    nothing = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-    return Entries(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
 def sources(node: Node, which: int) -> Indices:
@@ -90,10 +42,6 @@ def sources(node: Node, which: int) -> Indices:
 def is_worth_factors(product: Node) -> bool:
     weights = product.arguments[1]
     return weights.varies and weights.size >= _FACTORED_WEIGHTS and min(weights.shape) > 1
-
-
-def _flat(data: Any, shape: tuple[int, ...]) -> Floats:
-    return np.ravel(data if np.shape(data) == shape else np.broadcast_to(data, shape))
 
 
 class Sweep:
@@ -184,7 +132,7 @@ class Sweep:
                 return np.asarray(left.T @ rows.reshape(len(left), -1)).reshape(size, self._count)
             return np.asarray(right @ rows.reshape(*node.shape, -1)).reshape(size, self._count)
         if size == node.size and (slopes := _slopes(state, node, which)) is not None:
-            return rows if _is_one(slopes) else _flat(slopes, node.shape)[:, None] * rows
+            return rows if _is_one(slopes) else flattened(slopes, node.shape)[:, None] * rows
         local = _moved(state, node, which, evenly(node.positions.reshape(-1, 1), 1.0))
         if not self._is_dense(self._count * len(local.data), size):
             return evenly(
@@ -238,7 +186,7 @@ def _times(rows: Entries, count: int, other: Floats) -> Floats:
 
 def _distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:
     """The different keys, and each key's place among them. It sorts only if they are few."""
-    if bound > 20 * len(keys):
+    if bound > _SORTING_COST * len(keys):
         return np.unique(keys, return_inverse=True)
     is_used = np.zeros(bound, bool)
     is_used[keys] = True
@@ -272,7 +220,7 @@ def _moved(state: State, node: Node, which: int, rows: Entries) -> Entries:
             rows = rows._replace(places=sources(node, which)[places])
         if _is_one(slopes):
             return rows
-        return _nonzero(rows._replace(data=rows.data * _flat(slopes, node.shape)[places]))
+        return _nonzero(rows._replace(data=rows.data * flattened(slopes, node.shape)[places]))
     if node.name == "take":
         return rows._replace(places=node.data.ravel()[places])
     if node.name == "join":

@@ -10,10 +10,17 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, Q
-from stationarity.expressions import moves, powers
-from stationarity.expressions.arithmetic import add, divide, multiply, negative, subtract, unary
-from stationarity.expressions.moves import index, reduced
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import moves, powers
+from stationarity.expressions.notation.arithmetic import (
+    add,
+    divide,
+    multiply,
+    negative,
+    subtract,
+    unary,
+)
+from stationarity.expressions.notation.moves import index, reduced
 from stationarity.expressions.operands import lift, number, rationals
 
 

@@ -14,11 +14,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from stationarity.expressions import products, reducing
-from stationarity.expressions.numpy_array import NumPyArray
-from stationarity.expressions.numpy_functions import FUNCTIONS
+from stationarity.expressions.notation import products, reducing
+from stationarity.expressions.notation.numpy_array import NumPyArray
+from stationarity.expressions.notation.numpy_functions import FUNCTIONS
+from stationarity.expressions.notation.ufuncs import method_of
 from stationarity.expressions.operands import operands_in
-from stationarity.expressions.ufuncs import method_of
 
 _NUMPY = """array asarray asanyarray ascontiguousarray max amax min amin sum mean prod ptp var std
 sort median""".split()  # noqa: SIM905

@@ -11,9 +11,9 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, ONE, Q
-from stationarity.expressions import moves
-from stationarity.expressions.affine import are_equal
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import moves
+from stationarity.expressions.notation.affine import are_equal
 from stationarity.expressions.operands import constant, is_zero, lift, rationals
 
 _DEEPEST = 10  # operations between a root and its squares; a weighted mean along an axis has six

@@ -13,19 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from solvers.kernel.array_types import Floats
 from stationarity.expressions.node import Node
-from stationarity.nearby.matrices import Matrix, TooLarge, scaled, springs
+from stationarity.nearby.algebra.entries import Matrix, TooLarge, scaled
+from stationarity.nearby.algebra.ridge import Ridge
+from stationarity.nearby.algebra.springs import springs
 from stationarity.nearby.newton import slope_changes
 from stationarity.nearby.smoothing import ROUNDINGS
 from stationarity.nearby.surface import State, Surface, Terrain
-from stationarity.nearby.systems import Ridge
-from stationarity.objectives.network import Floats
 
 # In shares of the point's scale.
 _DEAD = 1e-6  # a parameter this small may belong to a dead neuron
 _ON_A_KINK = 1e-12
 _LINEAR = 1e8  # any wider, and rounding would tie the arms of a maximum
-_SHARP = 1e-100
+_NARROW = 1e-100  # the width of a kink that does not hold
 
 _BALANCINGS = 8  # Newton steps on the slopes, which multiply each other from layer to layer
 _SETTLED = 0.01  # a step that changes the gradient's length by less is the last
@@ -42,7 +43,7 @@ class _Linearised(Surface):
     @cached_property
     def widths(self) -> dict[Node, Floats]:
         return {
-            kink: self.reach * rates * np.where(self.held[kink], _LINEAR, _SHARP)
+            kink: self.reach * rates * np.where(self.held[kink], _LINEAR, _NARROW)
             for kink, rates in self.terrain.rates.items()
         }
 

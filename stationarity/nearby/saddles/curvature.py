@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from stationarity.nearby.lagrangian import Lagrangian, Subspace
-from stationarity.nearby.matrices import TooLarge, hessian
-from stationarity.nearby.products import hessian_times
-from stationarity.objectives.network import Floats, Indices
+from solvers.kernel.array_types import Floats, Indices
+from stationarity.nearby.algebra.directional import hessian_times
+from stationarity.nearby.algebra.entries import TooLarge
+from stationarity.nearby.algebra.hessians import hessian
+from stationarity.nearby.saddles.lagrangian import Lagrangian, Subspace
 
 _DENSE = 600  # variables, up to which the whole Hessian costs less than enough products
 _EIGENVECTORS = 3  # the lowest may lead into a kink that the Hessian does not see
+_NULL = 1e-13  # of the largest eigenvalue of the rows' square: less is rounding
 _EXHAUSTED = 1e-8  # of a product: a remainder this small adds nothing to the Lanczos basis
 _PRODUCTS = 30, 200  # fewest and most, as are the next two
 _STARTS = 1, 8
@@ -72,7 +74,7 @@ def _restricted_hessian(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
     if rows.shape[1] <= _DENSE:
         with suppress(TooLarge):
             values, vectors = np.linalg.eigh((rows.T @ rows).toarray())
-            basis = vectors.T[values <= 1e-13 * values.max(initial=0)]
+            basis = vectors.T[values <= _NULL * values.max(initial=0)]
             return basis, basis @ hessian(lagrangian.state) @ basis.T
     return _lanczos(lagrangian)
 

@@ -11,12 +11,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from solvers.kernel.rational import ONE, ZERO
-from stationarity.expressions.moves import common_shape
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation.moves import common_shape
 from stationarity.expressions.operands import constant, rationals
 
 Key: TypeAlias = tuple[int, bytes]
-"""A node's height and a digest. Equal keys mean the same operations on the same data."""
+"""A node's height and a digest. Equal keys mean the same operations on the same data.
+
+Keys order the expansion, and so decide where it stops. They are never stored, as `digests` are.
+"""
 
 _MOST_STEPS = 60  # far above what one formula needs; it keeps a loop of `where`s linear
 _KEYS = WeakKeyDictionary[Node, Key]()  # kept, so that such a loop digests each node once

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stationarity.objectives import steps as kinds
-from stationarity.objectives.network import Indices
-from stationarity.objectives.steps import PADDING, Step
+from solvers.kernel.array_types import Indices
+from stationarity.objectives import network_steps as kinds
+from stationarity.objectives.network_steps import PADDING, Step
 
 _OTHER, _ZERO = -1, -2  # the labels of entries that do not scale, and that suit any scale
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.engines import Descent, load_engine
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import LimitError, Undecided
 from solvers.kernel.forms import Form, dot
@@ -15,17 +16,12 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.checker.certificate import Certificate, Claim, Subgradient
 from stationarity.checker.near import Centre
-from stationarity.checker.near.arrays import Doubles
 from stationarity.checker.near.feasible import levels_at
 from stationarity.checker.near.frozen import Frozen
 from stationarity.checker.outcome import Invalid
 from stationarity.problems.notions import Notion, Verdict
 
-_PENALTIES = (
-    2.0**6,
-    2.0**16,
-    2.0**30,
-)  # times f's steepness; a sharp corner needs more
+_PENALTIES = 2.0**6, 2.0**16, 2.0**30  # times f's steepness; a sharp corner needs more
 _SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack; the rest is error
 _OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
 
@@ -33,15 +29,15 @@ _OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible 
 class FrozenOutcome(NamedTuple):
     certificate: Certificate | None
     """Give it to `Centre.bound`, with the same radius and these multipliers."""
-    multipliers: Doubles
-    direction: Doubles | None = None
+    multipliers: Floats
+    direction: Floats | None = None
     """A unit vector along which the model descends."""
     reason: str = ""
     """Why there is neither."""
 
 
 def frozen_proof(
-    centre: Centre, radius: float, multipliers: Doubles, eps: float, deadline: Deadline
+    centre: Centre, radius: float, multipliers: Floats, eps: float, deadline: Deadline
 ) -> FrozenOutcome:
     """A proof that the frozen model hardly descends, or a direction in which it does.
 
@@ -62,7 +58,7 @@ def frozen_proof(
 
 
 def _decide(
-    frozen: Frozen, centre: Centre, penalties: Doubles, allowed: float, deadline: Deadline
+    frozen: Frozen, centre: Centre, penalties: Floats, allowed: float, deadline: Deadline
 ) -> FrozenOutcome:
     """The cushion ties all blocks of the model together, so the first try goes without it."""
     for cushion in ZERO, rational(allowed):
@@ -84,7 +80,7 @@ def _decide(
     return FrozenOutcome(None, penalties, _unit(direction, model.dimension))
 
 
-def _penalties(centre: Centre, weight: float, hints: Doubles, allowed: float) -> Doubles:
+def _penalties(centre: Centre, weight: float, hints: Floats, allowed: float) -> Floats:
     """Signed weights on the rows with the least slack, as many as add at most `allowed` to eta."""
     constraints = centre.constraints
     levels = levels_at(constraints, centre.balls)
@@ -106,7 +102,7 @@ def _penalties(centre: Centre, weight: float, hints: Doubles, allowed: float) ->
     return penalties
 
 
-def _leaves(centre: Centre, penalties: Doubles, direction: Doubles) -> bool:
+def _leaves(centre: Centre, penalties: Floats, direction: Floats) -> bool:
     constraints = centre.constraints
     terms = constraints.entries * direction[constraints.columns]
     rates = np.bincount(constraints.rows, terms, len(constraints)) * np.sign(penalties)
@@ -114,7 +110,7 @@ def _leaves(centre: Centre, penalties: Doubles, direction: Doubles) -> bool:
     return bool((rates > _OUTWARD * _row_norms(centre)).any())
 
 
-def _row_norms(centre: Centre) -> Doubles:
+def _row_norms(centre: Centre) -> Floats:
     constraints = centre.constraints
     return np.sqrt(np.bincount(constraints.rows, constraints.entries**2, len(constraints)))
 
@@ -123,7 +119,7 @@ def _largest(form: Form) -> Q:
     return max(map(abs, form.values()))
 
 
-def _unit(form: Form, dimension: int) -> Doubles:
+def _unit(form: Form, dimension: int) -> Floats:
     vector, largest = np.zeros(dimension), _largest(form)
     vector[list(form)] = [float(value / largest) for value in form.values()]
     return np.asarray(vector / np.linalg.norm(vector))

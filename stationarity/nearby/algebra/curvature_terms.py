@@ -5,18 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Entrywise, LogSumExp
-from stationarity.nearby.products import entry_curvatures, local_values
+from stationarity.nearby.algebra.directional import entry_curvatures, local_values
+from stationarity.nearby.algebra.entries import Entries, evenly, require_room
+from stationarity.nearby.algebra.sweeps import sources
 from stationarity.nearby.smoothing import Bend
 from stationarity.nearby.surface import State
-from stationarity.nearby.sweeps import (
-    Entries,
-    evenly,
-    require_room,
-    sources,
-)
-from stationarity.objectives.network import Floats, Indices
 
 _MOST_CLASSES = 32  # whose square is stored for each sample
 
@@ -32,6 +28,13 @@ class Seed(NamedTuple):
         rows = self.rows.only((first <= self.rows.owners) & (self.rows.owners < first + most))
         number = min(most, self.number - first)
         return Seed(self.node, rows._replace(owners=rows.owners - first), number)
+
+
+def stacked(seeds: list[Seed]) -> Iterator[tuple[Node, Entries]]:
+    start = 0
+    for node, rows, number in seeds:
+        yield node, rows._replace(owners=rows.owners + start) if start else rows
+        start += number
 
 
 def _picked(node: Node, places: Indices, factors: Floats | float = 1.0) -> Seed:

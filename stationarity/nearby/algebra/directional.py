@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import (
@@ -14,7 +15,8 @@ from stationarity.expressions.operations import (
     unbroadcast,
 )
 from stationarity.nearby.surface import State
-from stationarity.objectives.network import Floats
+
+_STEEP = 1e30  # abs(x)^1.5 bends infinitely at 0; the line search copes with any finite stand-in
 
 
 def local_values(state: State, node: Node) -> list[Floats]:
@@ -35,8 +37,7 @@ def entry_curvatures(state: State, node: Node) -> Iterator[tuple[int, int, Float
     assert isinstance(node.operation, Entrywise)
     for (i, j), second in node.operation.curvatures(node, local_values(state, node)).items():
         if node.arguments[i].varies and node.arguments[j].varies:
-            # abs(x)^1.5 bends infinitely at 0; the line search copes with any finite stand-in.
-            yield i, j, np.nan_to_num(second * state.adjoint(node), posinf=1e30, neginf=-1e30)
+            yield i, j, np.nan_to_num(second * state.adjoint(node), posinf=_STEEP, neginf=-_STEEP)
 
 
 def tangents(state: State, vector: Floats) -> Values:

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.rational import Q
-from stationarity.objectives.network import Floats, Indices
 
 Rows: TypeAlias = Any
 """Doubles or an expression, with two axes."""

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.watchdog import enforce
@@ -23,11 +24,10 @@ from stationarity.checker.near.box import enclose
 from stationarity.checker.outcome import Invalid
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.function import Function
-from stationarity.nearby.curvature import Direction, downward
-from stationarity.nearby.lagrangian import Lagrangian
-from stationarity.nearby.matrices import TooLarge
+from stationarity.nearby.algebra.entries import TooLarge
+from stationarity.nearby.saddles.curvature import Direction, downward
+from stationarity.nearby.saddles.lagrangian import Lagrangian
 from stationarity.nearby.surface import Terrain
-from stationarity.objectives.network import Floats
 
 # In shares of the point's scale.
 _PROBE = 1e-4  # the moves that measure the kinks' scales

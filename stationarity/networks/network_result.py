@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.display import Displayed
 from stationarity.checker.deep_witness import DeepWitness
 from stationarity.checker.witness_file import Witness
-from stationarity.objectives.network import Floats
 from stationarity.problems.notions import Notion
 
 

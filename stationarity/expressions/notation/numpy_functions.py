@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError, Sat2StatError, located
-from stationarity.expressions import arithmetic, moves, products, reducing
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import arithmetic, moves, products, reducing
+from stationarity.expressions.notation.ufuncs import UFUNCS
 from stationarity.expressions.operands import Operand, lift, operands_in, require_unmasked
-from stationarity.expressions.ufuncs import UFUNCS
 
 NO_TRUTH = "an expression has no truth value, order or equality; use maximum or minimum"
 NO_ASSIGNMENT = "build a new array instead, as in a = a + b, np.where or np.concatenate"

@@ -12,11 +12,14 @@ import scipy.linalg
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from stationarity.nearby.sweeps import Matrix, Outer, TooLarge
-from stationarity.objectives.network import Floats
+from solvers.kernel.array_types import Floats
+from stationarity.nearby.algebra.entries import Matrix, Outer, TooLarge
 
 DENSE_SIDE = 6000  # of the largest matrix that is factored densely
 LEAST_SHIFT = 1e-13  # relative to a matrix, below which rounding undoes a shift
+_FILL = 10  # products for each nonzero of the rows, which a sparse square may always take
+_SPARSE_COST = 20  # dense cells that cost as much as one sparse product
+_AT_ONCE = 2**22  # cells of the rows that are held densely
 
 Solver = Callable[[Floats], Floats]
 
@@ -33,7 +36,8 @@ class Ridge:
         side = rows if self._is_wide else rows.T.tocsr()
         per_column = np.bincount(side.indices, minlength=side.shape[1])
         count, work = side.shape[0], float(per_column.astype(float) @ per_column)
-        if work <= 10 * rows.nnz + count**2 / 20 and not outers:
+        stays_sparse = work <= _FILL * rows.nnz + count**2 / _SPARSE_COST
+        if stays_sparse and not outers:
             self._gram = side @ side.T
         elif count <= DENSE_SIDE:
             self._gram = _dense_gram(side)
@@ -108,7 +112,7 @@ def _square(chosen: np.ndarray) -> tuple[slice, slice] | tuple[np.ndarray, ...]:
 def _dense_gram(side: Matrix) -> Floats:
     by_columns, gram = side.tocsc(), np.zeros((side.shape[0],) * 2)
     by_columns = by_columns[:, np.flatnonzero(np.diff(by_columns.indptr))]
-    step = max(1, 2**22 // side.shape[0])  # cells held densely at once
+    step = max(1, _AT_ONCE // side.shape[0])
     for first in range(0, by_columns.shape[1], step):
         part = by_columns[:, first : first + step]
         used = np.flatnonzero(np.bincount(part.indices))

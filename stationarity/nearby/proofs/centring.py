@@ -6,16 +6,17 @@ doubles this would end near 1e-8.
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls, scatter
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node, ancestry
-from stationarity.nearby.matrices import springs
+from stationarity.nearby.algebra.entries import TooLarge
+from stationarity.nearby.algebra.springs import springs
 from stationarity.nearby.surface import State, Surface
-from stationarity.nearby.sweeps import TooLarge
-from stationarity.objectives.network import Floats
 
-_ROUNDS = 6
-_EXACT = 1e-26  # of the point's size: a correction this small is the balls' own rounding
+_ROUNDS = 6  # of corrections, each of which gains some ten digits
+_LAST = 1e-16  # of the point's size: after such a correction, only the balls' own rounding is left
+_TIP = 1 - 1e-12  # a norm whose slopes have a smaller squared length is held at its tip
 _STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot all be reached
 
 
@@ -31,7 +32,7 @@ def centred(surface: Surface, point: Balls) -> Balls:
             break
         moved = point + step
         point, previous = Balls(moved.high, moved.low, np.zeros(len(step))), size
-        if size < 1e-12 * scale and size * 1e-10 <= _EXACT * scale:
+        if size < _LAST * scale:
             break
     return point
 
@@ -56,7 +57,7 @@ def _excess(surface: Surface, kink: Node, z: Balls, value: Balls) -> Floats:
     if kink.name == "max":
         return np.asarray((slopes * (value[..., None] - z).high).sum(axis=-1))
     if kink.name == "norm":
-        is_tip = (slopes**2).sum(axis=-1) < 1 - 1e-12
+        is_tip = (slopes**2).sum(axis=-1) < _TIP
         return np.asarray(is_tip * (value.high - (slopes * z.high).sum(axis=-1)))
     return np.asarray(value.high - slopes * z.high)
 

@@ -5,12 +5,19 @@ from functools import partial
 from typing import Any
 
 from solvers.kernel.errors import InputError
-from stationarity.expressions import arithmetic, moves, products, reducing
-from stationarity.expressions.arithmetic import add, divide, multiply, negative, subtract, unary
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import arithmetic, moves, products, reducing
+from stationarity.expressions.notation.arithmetic import (
+    add,
+    divide,
+    multiply,
+    negative,
+    subtract,
+    unary,
+)
+from stationarity.expressions.notation.powers import norm, power, sqrt, square
 from stationarity.expressions.operands import is_zero, lift
 from stationarity.expressions.operations import OPERATIONS, Smooth
-from stationarity.expressions.powers import norm, power, sqrt, square
 
 _log, _exp = partial(unary, "log"), partial(unary, "exp")
 

@@ -29,7 +29,7 @@ _TIGHT = 1e-9  # of the violation: what the linear program leaves at a side
 _FAR = 1e12  # of the violation: a side that no short step reaches
 _INWARD = 2.0**-20  # of the violation: far above the error of a step solved in doubles
 
-_exact = np.frompyfunc(lambda value: Q(value) if abs(value) != math.inf else value, 1, 1)
+as_rationals = np.frompyfunc(lambda value: Q(value) if abs(value) != math.inf else value, 1, 1)
 _rounded = np.vectorize(approximate, otypes=[float])
 
 
@@ -37,10 +37,10 @@ def violation(constraints: Constraints, x: Array) -> float:
     """The most by which a row passes one of its sides. It is 0 only if x is exactly feasible."""
     if not len(constraints):
         return 0.0
-    sums = _row_sums(constraints, _exact(constraints.entries), _exact(x))
+    sums = _row_sums(constraints, as_rationals(constraints.entries), as_rationals(x))
     below, above = sums < constraints.lower, sums > constraints.upper
-    excess = [*(_exact(constraints.lower[below]) - sums[below])]
-    excess += [*(sums[above] - _exact(constraints.upper[above]))]
+    excess = [*(as_rationals(constraints.lower[below]) - sums[below])]
+    excess += [*(sums[above] - as_rationals(constraints.upper[above]))]
     return max(approximate(max(excess)), math.ulp(0.0)) if excess else 0.0
 
 
@@ -48,7 +48,7 @@ def exactly_feasible(
     constraints: Constraints, point: Array, deadline: Deadline = NEVER
 ) -> Array | None:
     """Rationals very near `point` that satisfy every row, or None if none were found."""
-    point = np.asarray(_exact(point))
+    point = np.asarray(as_rationals(point))
     if not len(constraints):
         return point
     region = _Region(constraints, len(point), deadline)
@@ -98,7 +98,9 @@ class _Region:
         for sides, sign in ((given.lower, 1), (given.upper, -1)):
             for bounds, tighten, way in ((self.low, np.maximum, 1), (self.high, np.minimum, -1)):
                 at = single & np.isfinite(sides[rows]) & (np.sign(entries) == sign * way)
-                tighten.at(bounds, columns[at], _exact(sides[rows[at]]) / _exact(entries[at]))
+                tighten.at(
+                    bounds, columns[at], as_rationals(sides[rows[at]]) / as_rationals(entries[at])
+                )
         self.general = general = Constraints(
             (np.cumsum(is_general) - 1)[rows[~single]],
             columns[~single],
@@ -106,7 +108,7 @@ class _Region:
             given.lower[is_general],
             given.upper[is_general],
         )
-        self.entries = _exact(general.entries)
+        self.entries = as_rationals(general.entries)
         self.is_equation = general.lower == general.upper
         self.sizes = np.zeros(len(general))
         np.maximum.at(self.sizes, general.rows, np.abs(general.entries))
@@ -141,11 +143,13 @@ class _Gaps:
         region.deadline.check()
         self.region, self.point, rows = region, point, region.general
         sums = _row_sums(rows, region.entries, point)
-        self.least, self.most = (_minus(_exact(side), sums) for side in (rows.lower, rows.upper))
+        self.least, self.most = (
+            _minus(as_rationals(side), sums) for side in (rows.lower, rows.upper)
+        )
         self.is_violated = (self.least > 0) | (self.most < 0)
         self.is_feasible = not self.is_violated.any()
         excess = np.maximum(self.least, -self.most)[self.is_violated]
-        self.worst = max(excess / _exact(region.sizes[self.is_violated]), default=ZERO)
+        self.worst = max(excess / as_rationals(region.sizes[self.is_violated]), default=ZERO)
 
     def _magnified(self, gaps: Array, sizes: Array | float = 1.0) -> Array:
         is_finite = np.abs(gaps) != math.inf
@@ -173,13 +177,13 @@ class _Gaps:
         targets = self._magnified(self._targets(rows), region.sizes[rows])
         if not all(map(_is_double, self.point)):
             step = np.linalg.lstsq(block, targets + np.sign(targets) * _INWARD)[0]
-            return self._moved(columns, _exact(step) * self.worst)
+            return self._moved(columns, as_rationals(step) * self.worst)
         start = _rounded(self.point[columns])
         margins = np.abs(block) @ np.spacing(np.abs(start)) + _INWARD * approximate(self.worst)
         targets = targets * approximate(self.worst) + np.sign(targets) * margins
         if not np.isfinite(end := start + np.linalg.lstsq(block, targets)[0]).all():
             return None
-        return self._moved(columns, _exact(end) - self.point[columns])
+        return self._moved(columns, as_rationals(end) - self.point[columns])
 
     def solved(self, is_held: Array) -> Array | None:
         """The point with the equations and the held rows exactly at a side."""
@@ -224,7 +228,7 @@ class _Gaps:
         if not found.success:
             return None
         step = np.subtract(*np.split(found.x, 2))
-        point = self._moved(np.flatnonzero(step), _exact(step[step != 0]) * self.worst)
+        point = self._moved(np.flatnonzero(step), as_rationals(step[step != 0]) * self.worst)
         point = np.where(step + fall <= _TIGHT, region.low, point)
         point = np.where(rise - step <= _TIGHT, region.high, point)
         gains = region.matrix @ step

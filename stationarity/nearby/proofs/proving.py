@@ -7,36 +7,32 @@ from typing import Any
 
 import numpy as np
 
+from solvers.kernel.array_types import TINY, Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.rational import Q
 from stationarity.checker.near.claims import improvement
 from stationarity.checker.near.evidence import Exact, Nearness, NearWitness
 from stationarity.checker.near.slope import Centre, SlopeBound, distance_bound
 from stationarity.checker.outcome import Invalid
-from stationarity.nearby.centring import centred
-from stationarity.nearby.feasible import exactly_feasible
-from stationarity.nearby.freezing import frozen_proof
+from stationarity.nearby.algebra.systems import system_at
 from stationarity.nearby.newton import slope_changes
 from stationarity.nearby.paths import Candidate
+from stationarity.nearby.proofs.centring import centred
+from stationarity.nearby.proofs.feasible_points import as_rationals, exactly_feasible
+from stationarity.nearby.proofs.freezing import frozen_proof
 from stationarity.nearby.surface import Terrain
-from stationarity.nearby.systems import system_at
-from stationarity.objectives.network import Floats
 
 PADDING = 1 + 1e-6  # another machine's balls may be a little wider
-_RADII = (
-    1e-14,
-    1e-11,
-    1e-8,
-    1e-5,
-)  # relative to the point; the first that holds the kinks is tuned
-_TUNINGS = 3
-_SHARPENINGS = 2
+_RADII = 1e-14, 1e-11, 1e-8, 1e-5  # of the point; the first that holds the kinks is tuned
+_TUNINGS = 3  # of one radius; each costs a pass in balls
+_MOST_SHRINKING, _MOST_GROWTH = 1e-8, 1e4  # of the radius in one tuning
+_NOISE = 1e-16  # of gamma: a smaller part of it is rounding
+_AMPLE = 1e3  # an epsilon so many times below eps is not tuned
+_SHARPENINGS = 2  # Newton steps beyond doubles
+_DAMPING = 1e-3  # of a shift that would keep such a step short whatever the curvature
 _ROUNDING = 1e-12  # of the point: a longer step is a matter for the search
 _ENGINE_SECONDS = 20.0  # for one frozen model, as deciding it is NP-hard
 _WORTH_TUNING = 3  # the factor by which epsilon must promise to fall
-
-_rationals = np.frompyfunc(Q, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +55,7 @@ class Prover:
         terrain = self.terrain
         exact: Exact = point.high
         if point.low.any():
-            exact = np.asarray(_rationals(point.high) + _rationals(point.low))
+            exact = np.asarray(as_rationals(point.high) + as_rationals(point.low))
         if len(terrain.constraints):
             if (feasible := exactly_feasible(terrain.constraints, exact, terrain.deadline)) is None:
                 raise Invalid("no exactly feasible point was found beside it")
@@ -89,7 +85,8 @@ class Prover:
         known = {node: value.high for node, value in proof.centre.values.items()}
         state = candidate.surface().at(point.high, known)
         longest = _ROUNDING * max(float(np.linalg.norm(point.high)), self.delta)
-        step = system_at(state).descent(-residual, 1e-3 * float(np.linalg.norm(residual)) / longest)
+        shift = _DAMPING * float(np.linalg.norm(residual)) / longest
+        step = system_at(state).descent(-residual, shift)
         if step is None or not np.linalg.norm(step) < longest:
             return None
         slopes, multipliers = slope_changes(state, step)
@@ -176,16 +173,24 @@ class Prover:
                 has_one = True
                 yield radius, bound
                 residual = float(np.linalg.norm(bound.residual))
-                rate = max(bound.gamma - residual, 1e-16 * bound.gamma, 1e-300) / radius
-                better = min(max(math.sqrt(bound.eta / rate), 1e-8 * radius), 1e4 * radius, room)
-                promise = residual + rate * better + bound.eta / better
-                if promise * _WORTH_TUNING > bound.epsilon > self.eps >= promise:
-                    promise = 0
-                if promise * _WORTH_TUNING > bound.epsilon or bound.epsilon < self.eps / 1e3:
+                if (better := self._tuned(radius, bound, room)) is None:
                     break
                 radius = better
             if residual <= self.eps or bound.epsilon <= self.eps:
                 return
+
+    def _tuned(self, radius: float, bound: SlopeBound, room: float) -> float | None:
+        """The radius that balances L r and eta / r, if it is worth another pass."""
+        residual = float(np.linalg.norm(bound.residual))
+        rate = max(bound.gamma - residual, _NOISE * bound.gamma, TINY) / radius
+        balanced = math.sqrt(bound.eta / rate)
+        better = min(max(balanced, _MOST_SHRINKING * radius), _MOST_GROWTH * radius, room)
+        promise = residual + rate * better + bound.eta / better
+        gains_little = promise * _WORTH_TUNING > bound.epsilon
+        reaches_eps = bound.epsilon > self.eps >= promise
+        if (gains_little and not reaches_eps) or bound.epsilon < self.eps / _AMPLE:
+            return None
+        return better
 
     def far(self, point: Floats) -> NearWitness | None:
         """The witness that the point improves on x, if it does."""

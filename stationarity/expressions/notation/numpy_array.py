@@ -10,11 +10,17 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from solvers.kernel.errors import InputError
-from stationarity.expressions import moves
 from stationarity.expressions.node import Node
-from stationarity.expressions.numpy_functions import ADVICE, FUNCTIONS, NO_ASSIGNMENT, call, refusal
+from stationarity.expressions.notation import moves
+from stationarity.expressions.notation.numpy_functions import (
+    ADVICE,
+    FUNCTIONS,
+    NO_ASSIGNMENT,
+    call,
+    refusal,
+)
+from stationarity.expressions.notation.ufuncs import UFUNCS, method_of
 from stationarity.expressions.operands import Condition, Operand, lift, operands_in
-from stationarity.expressions.ufuncs import UFUNCS, method_of
 
 _COPYING = ("copy", "array", "astype")
 _CONVERTING = ("asarray", "asanyarray")

@@ -10,20 +10,20 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, minres
 
-from stationarity.nearby.layout import layout_of
-from stationarity.nearby.matrices import ENTRY_WORK, hessian, hessian_work, stiff_part
-from stationarity.nearby.products import hessian_times
-from stationarity.nearby.ridge import LEAST_SHIFT, Ridge, Solver
+from solvers.kernel.array_types import Floats
+from stationarity.nearby.algebra.directional import hessian_times
+from stationarity.nearby.algebra.entries import TooLarge
+from stationarity.nearby.algebra.hessians import ENTRY_WORK, hessian, hessian_work
+from stationarity.nearby.algebra.layout import layout_of
+from stationarity.nearby.algebra.ridge import LEAST_SHIFT, Ridge, Solver
+from stationarity.nearby.algebra.springs import stiff_part
 from stationarity.nearby.surface import State, Surface, Terrain
-from stationarity.nearby.sweeps import TooLarge
-from stationarity.objectives.network import Floats
-
-__all__ = ["Ridge", "System", "system_at"]
 
 _FACTORED = 1500  # variables, up to which the Hessian is always formed
 _MIDDLING = 3  # times as many, up to which it may be
 _MOST_PRODUCTS = 200  # in one solve; the next Newton step corrects the rest
 _REDUCTION = 1e-3  # of the residual, in one solve
+_ROOT_REDUCTION = 1e-10  # the same for a whole Newton step, which no line search corrects
 _STALE = 20.0  # the factor by which a shift may differ from the preconditioner's
 
 
@@ -102,10 +102,8 @@ class Iterative:
         return None
 
     def _inverse(self, stiff_part: Ridge, shift: float) -> Solver:
-        solve, basis = (
-            stiff_part.solver(shift),
-            layout_of(self._state.surface.terrain.function).basis,
-        )
+        solve = stiff_part.solver(shift)
+        basis = layout_of(self._state.surface.terrain.function).basis
         if basis is None or not stiff_part.outers:
             return solve
         # Parallel neurons stay so under the stiff part, so it is inverted as well outside them.
@@ -154,7 +152,7 @@ class Iterative:
         inverse = LinearOperator(shape, self._preconditioner(shift), dtype=float)
         try:
             found = minres(
-                times, force, shift=-shift, M=inverse, maxiter=_MOST_PRODUCTS, rtol=1e-10
+                times, force, shift=-shift, M=inverse, maxiter=_MOST_PRODUCTS, rtol=_ROOT_REDUCTION
             )
         except ValueError as error:
             raise np.linalg.LinAlgError(error) from None

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from solvers.kernel.errors import InputError
-from stationarity.expressions import moves
-from stationarity.expressions.arithmetic import multiply
 from stationarity.expressions.node import Node
+from stationarity.expressions.notation import moves
+from stationarity.expressions.notation.arithmetic import multiply
 from stationarity.expressions.operands import is_sparse, lift
 
 
