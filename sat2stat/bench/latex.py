@@ -65,7 +65,7 @@ def summary_table(scores: Scores) -> str:
         "anything but a correct answer counted as twice the limit; CPU is the total in seconds. "
         "Other runs gave no answer, ran out of memory, crashed or were not made."
     )
-    tables = []
+    tables: list[str] = []
     for names in _pages({name: name + versions[name] for name in rows}):
         used = "; ".join(f"{name}: {versions[name]}" for name in names)
         note = f"{_conditions(scores)} Versions: {escaped(used)}."
@@ -78,7 +78,7 @@ def family_table(scores: Scores) -> str:
     cells = {(row[0], row[1]): f"{row[4]} ({row[-1]:.2f})" for row in scores.by_family}
     sizes = {row[0]: row[2] for row in scores.by_family}
     caption = "Instances solved in each family, with PAR-2 in seconds in parentheses."
-    tables = []
+    tables: list[str] = []
     for testers in _even_groups(scores.testers):
         header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
         for names in _pages({family: family for family in sizes}):

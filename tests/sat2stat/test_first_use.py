@@ -10,6 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
+from reductions.registry import REDUCTIONS
 from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.results import Journal, Limits, Outcome, Run
@@ -44,7 +45,8 @@ def test_a_broken_tester_is_explained_once():
 
 
 @pytest.mark.parametrize(
-    ("command", "names"), [("bench", BUILTIN), ("generate", FAMILIES | RECIPES)]
+    ("command", "names"),
+    [("bench", BUILTIN), ("reduce", REDUCTIONS), ("generate", FAMILIES | RECIPES)],
 )
 def test_the_help_lists_every_name(command, names):
     words = cli(f"{command} --help").stdout.replace(",", " ").replace(";", " ").split()
