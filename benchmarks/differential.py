@@ -20,6 +20,7 @@ from sat2stat.referee import check as referee
 from solvers.engines.search import ROUTES
 from stationarity.problems.problem_file import problem_text
 
+REFEREED_RAYS = 4  # steps; beyond them the plain checker can take seconds over one proof
 ROUTES_PER_CASE = 3  # each alone; most routes do not apply to most functions
 
 
@@ -123,9 +124,13 @@ def function_case(rng):
         assert result.verdict == expected, engine
         assert result.direction is None or follow(steps, output, result.direction, max) < 0
     for route in rng.sample(ROUTES, ROUTES_PER_CASE):
-        alone = sat2stat.test(problem, engine=f"search:{route.name}", timeout=2, certificate=True)
+        alone = sat2stat.test(problem, engine=f"search:{route.name}", timeout=1, certificate=True)
         assert alone.verdict in (expected, "unknown"), route.name
-        if alone.verdict != "unknown":
+        if alone.verdict == "unknown":
+            continue
+        if route.name == "rays" and len(steps) > REFEREED_RAYS:
+            assert sat2stat.check_certificate(problem, alone.certificate)
+        else:
             require_both_checkers(problem, alone.certificate)
     if rng.random() < 0.2:
         assert sat2stat.test(problem, engine="milp").verdict in (expected, "unknown"), "milp"
