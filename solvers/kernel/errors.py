@@ -41,6 +41,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError:
         raise MissingExtraError(
-            f"this needs {module.partition('.')[0]}; in the sat2stat folder, "
-            f'run: pip install ".[{extra}]"'
+            f'this needs {module.partition(".")[0]}; run: pip install "sat2stat[{extra}]"'
         ) from None
