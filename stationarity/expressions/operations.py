@@ -1,8 +1,9 @@
 """The one table of operations: what each computes, its derivative and its curvature.
 
 An operation is written once, in NumPy's notation, and runs on doubles for a search and on `Balls`
-for a proof. A smooth function of one number is one line of `_SMOOTH`. A kink only gives its value
-here. What may be concluded at it is a proof rule, and stands in the checker.
+for a proof. A smooth function of one number is one line of `_SMOOTH`, written with the functions
+that balls have (`solvers.kernel.balls.elementary.FUNCTIONS`). A kink only gives its value here.
+What may be concluded at it is a proof rule, and stands in the checker.
 """
 
 import math
