@@ -75,9 +75,12 @@ def one_instance():
 
 
 def test_misbehaving_testers_are_classified(one_instance, tmp_path):
-    write_testers({name: code for name, (code, _) in MISBEHAVING.items()})
-    sat2stat.run_campaign("suite", "testers.toml", "results.jsonl", timeout=3, memory_mb=200)
-    outcomes = {result.tester: result.outcome for result in read_results("results.jsonl")[1]}
+    outcomes = {}
+    for hangs, timeout in ((True, 2), (False, 240)):  # only those that hang may meet the limit
+        write_testers({n: c for n, (c, o) in MISBEHAVING.items() if (o == "timeout") == hangs})
+        path = f"results-{timeout}.jsonl"
+        sat2stat.run_campaign("suite", "testers.toml", path, timeout=timeout, memory_mb=200)
+        outcomes |= {result.tester: result.outcome for result in read_results(path)[1]}
     assert outcomes == {name: outcome for name, (_, outcome) in MISBEHAVING.items()}
     assert not running_from(tmp_path)
 

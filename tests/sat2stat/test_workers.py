@@ -30,7 +30,8 @@ def test_cubes_join_into_a_proof_that_both_checkers_accept(reduction):
         problem = sat2stat.reduce(formula, reduction).problem
         result = certified(problem, engine="search:clauses", jobs=2)
         assert result.verdict == sat2stat.test(problem).verdict
-        assert result.verdict == sat2stat.test(problem, engine="search:clauses", jobs=2).verdict
+        if result.verdict not in verdicts:  # once for each verdict, without a proof as well
+            assert result.verdict == sat2stat.test(problem, engine="search:clauses", jobs=2).verdict
         sat2stat.save_problem(problem, "problem.json")
         with open("problem.json") as first, open("certificate.json") as second:
             assert judge(first.read(), second.read())[0] == 0

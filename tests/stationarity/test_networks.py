@@ -26,6 +26,7 @@ from stationarity.objectives.losses import loss_from
 from tests.support import ROOT, reference_cases, run
 
 SUM = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+TRAINED_POINTS = {}  # several tests ask for the same training
 
 
 def as_arrays(problem):
@@ -44,10 +45,12 @@ def trained(loss="squared", outputs=1, leak=0.0, steps=4000, **options):
     network = sat2stat.Network(*(rng.normal(size=shape) for shape in shapes), leak=leak)
     arguments = {"loss": loss, "loss_reduction": "mean", "weight_decay": 0.02, **options}
     landscape = Landscape(network, training_from(network, X, y, **arguments).objective)
-    point = landscape.start
-    for step in range(steps):
-        point = point - 0.2 / (1 + step / 1000) * landscape.evaluate(point).gradient
-    return landscape.network_at(point), {"X": X, "y": y, **arguments}
+    if (key := repr((outputs, leak, steps, arguments))) not in TRAINED_POINTS:
+        point = landscape.start
+        for step in range(steps):
+            point = point - 0.2 / (1 + step / 1000) * landscape.evaluate(point).gradient
+        TRAINED_POINTS[key] = point
+    return landscape.network_at(TRAINED_POINTS[key].copy()), {"X": X, "y": y, **arguments}
 
 
 @pytest.mark.parametrize(
