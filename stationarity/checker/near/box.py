@@ -6,8 +6,8 @@ import numpy as np
 
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline
-from stationarity.checker.near.arrays import is_finite
 from stationarity.checker.near.kinks import Convex, Corner, Maximum, Norm
+from stationarity.checker.near.primitives import is_finite
 from stationarity.checker.near.ties import Ties
 from stationarity.checker.outcome import require
 from stationarity.expressions.function import Function, KinkRule, Values

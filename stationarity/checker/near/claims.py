@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from solvers.kernel.deadline import NEVER, Deadline
-from stationarity.checker.near.arrays import enclosed, is_finite, is_size
 from stationarity.checker.near.box import enclose
 from stationarity.checker.near.evidence import Exact, Nearness, NearWitness
+from stationarity.checker.near.primitives import enclosed, is_finite, is_size
 from stationarity.checker.near.slope import Centre, distance_bound, separation
 from stationarity.checker.outcome import Check, Invalid, require
 from stationarity.expressions.constraints import Constraints

@@ -6,17 +6,11 @@ feasible y. So m a joins the gradient, and m times the slack joins eta. The lowe
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.rational import ZERO, Q, rational
-from stationarity.checker.near.arrays import (
-    Doubles,
-    above,
-    is_array,
-    placed,
-    rationals,
-    require_doubles,
-)
 from stationarity.checker.near.evidence import Exact
+from stationarity.checker.near.primitives import above, is_array, placed, rationals, require_doubles
 from stationarity.checker.outcome import require
 from stationarity.expressions.constraints import Constraints
 
@@ -43,7 +37,7 @@ def levels_at(constraints: Constraints, centre: Balls) -> Balls:
     return placed(terms, constraints.rows, (len(constraints),))
 
 
-def slack_cost(constraints: Constraints, centre: Balls, multipliers: Doubles) -> float:
+def slack_cost(constraints: Constraints, centre: Balls, multipliers: Floats) -> float:
     """What the multipliers add to eta."""
     require_doubles(multipliers, (len(constraints),), "the multipliers")
     used = multipliers != 0
@@ -52,7 +46,7 @@ def slack_cost(constraints: Constraints, centre: Balls, multipliers: Doubles) ->
     return above((Balls.of(sides) - levels_at(constraints, centre)[used]) * multipliers[used])
 
 
-def normal(constraints: Constraints, multipliers: Doubles, dimension: int) -> Balls:
+def normal(constraints: Constraints, multipliers: Floats, dimension: int) -> Balls:
     """What the multipliers add to the gradient."""
     terms = Balls.of(constraints.entries) * multipliers[constraints.rows]
     return placed(terms, constraints.columns, (dimension,))

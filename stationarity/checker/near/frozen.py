@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls, signed_power
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, negated
@@ -28,9 +29,9 @@ from solvers.kernel.rational import HALF, ONE, Q, rational
 from stationarity.checker.bounds import check
 from stationarity.checker.certificate import Certificate
 from stationarity.checker.exactness import exact_claim
-from stationarity.checker.near.arrays import Doubles, Indices, above, total
 from stationarity.checker.near.box import Box
 from stationarity.checker.near.kinks import Convex
+from stationarity.checker.near.primitives import above, total
 from stationarity.checker.near.ties import Ties
 from stationarity.checker.outcome import require
 from stationarity.expressions.constraints import Constraints
@@ -57,7 +58,7 @@ class Frozen:
     def __init__(self, box: Box, centre: Values) -> None:
         self.box, self._centre = box, centre
         self._builder = ModelBuilder(box.function.dimension)
-        self._kinks: dict[Node, tuple[Indices, list[Form], Doubles]] = {}
+        self._kinks: dict[Node, tuple[Indices, list[Form], Floats]] = {}
         """For each undecided kink: the places of its values, their models and their errors."""
         unsure = [kink for kink in box.kinks.values() if kink.undecided.any()]
         names = {kink.node.name for kink in unsure}
@@ -72,7 +73,7 @@ class Frozen:
             self._kinks[kink.node] = places, [change.form for change in changes], errors
         self.change = self._entry(box.function.output, 0)
 
-    def model(self, constraints: Constraints, multipliers: Doubles, cushion: Q) -> Model:
+    def model(self, constraints: Constraints, multipliers: Floats, cushion: Q) -> Model:
         """The model with its penalties, plus the cushion on the variables that its kinks use."""
         builder = ModelBuilder(self._builder.dimension)
         builder.nodes = dict(self._builder.nodes)
@@ -87,7 +88,7 @@ class Frozen:
             terms += [(cushion, builder.maximum([{i: s} for i in used for s in (ONE, -ONE)]))]
         return builder.model({}).with_output(combination(terms))
 
-    def gamma(self, constraints: Constraints, multipliers: Doubles, proof: Certificate) -> float:
+    def gamma(self, constraints: Constraints, multipliers: Floats, proof: Certificate) -> float:
         require(isinstance(proof, Certificate), "the frozen model's proof is no certificate")
         claim = exact_claim(proof.claim)
         require(claim.notion == Notion.FRECHET, "the frozen model needs a Fréchet subgradient")
@@ -173,7 +174,7 @@ def _arms(kink: Convex | Ties) -> int:
     )
 
 
-def _middle(balls: Balls) -> Doubles:
+def _middle(balls: Balls) -> Floats:
     """0 where the ball holds it, so that the model does not depend on how a machine rounds."""
     return np.where(np.abs(balls.high) > balls.radius, balls.high, 0.0)
 

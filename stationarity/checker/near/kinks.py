@@ -15,17 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices, Mask
 from solvers.kernel.balls import Balls
-from stationarity.checker.near.arrays import (
-    Doubles,
-    Indices,
-    Mask,
-    above,
-    between,
-    chosen,
-    length,
-    placed,
-)
+from stationarity.checker.near.primitives import above, between, chosen, length, placed
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node
 from stationarity.expressions.operations import Array
@@ -59,7 +51,7 @@ class Convex(ABC):
         """Encloses all slopes that the box allows."""
 
     @abstractmethod
-    def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         """Slopes s near the given ones with t(z) >= s.z, and the rows that have one."""
 
     def decided(self, adjoint: Balls) -> Balls:
@@ -67,7 +59,7 @@ class Convex(ABC):
         passed: Balls = adjoint.reshape((-1, 1)) * self.branch
         return passed.reshape(self.argument.shape)
 
-    def pull(self, adjoint: Balls, given: Doubles | None, centre: Values) -> Pulled:
+    def pull(self, adjoint: Balls, given: Floats | None, centre: Values) -> Pulled:
         if not len(rows := self.open_rows):
             return Pulled(self.decided(adjoint))
         weights, slopes = adjoint.reshape(-1)[rows], self.hull(rows)
@@ -99,7 +91,7 @@ class Corner(Convex):
         ones = np.ones((len(rows), 1))
         return between(self.least * ones, ones)
 
-    def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         return Balls.of(np.clip(slopes, self.least, 1.0)), np.ones(len(rows), bool)
 
 
@@ -120,7 +112,7 @@ class Maximum(Convex):
         self.undecided = possible & (possible.sum(axis=1, keepdims=True) > 1)
         self.branch = (possible & ~self.undecided).astype(float)
 
-    def _gathered(self, rows: Indices, weights: Doubles) -> Doubles:
+    def _gathered(self, rows: Indices, weights: Floats) -> Floats:
         """Each arm's weight goes to its first twin."""
         if self.twins is None:
             return weights
@@ -131,7 +123,7 @@ class Maximum(Convex):
     def hull(self, rows: Indices) -> Balls:
         return between(np.zeros((len(rows), self.width)), self.undecided[rows].astype(float))
 
-    def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         weights = self._gathered(rows, np.maximum(slopes, 0.0)) * self.undecided[rows]
         has_weight = weights.max(axis=1) > 0
         shares = Balls.of(np.where(has_weight[:, None], weights, 1.0))
@@ -153,6 +145,6 @@ class Norm(Convex):
         ones = np.ones((len(rows), self.width))
         return between(-ones, ones)
 
-    def admissible(self, rows: Indices, slopes: Doubles) -> tuple[Balls, Mask]:
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         given = Balls.of(slopes)
         return given / np.maximum(length(given).upper(), 1.0)[:, None], np.ones(len(rows), bool)

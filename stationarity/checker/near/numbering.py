@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from stationarity.checker.near.arrays import Indices
+from solvers.kernel.array_types import Indices
 from stationarity.checker.near.box import Box
 from stationarity.checker.near.kinks import Corner, Maximum
 from stationarity.expressions.node import Node, ancestry

@@ -16,13 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.checker.certificate import Certificate
 from stationarity.checker.near import feasible
-from stationarity.checker.near.arrays import (
-    Doubles,
-    Mask,
+from stationarity.checker.near.box import Box, enclose
+from stationarity.checker.near.evidence import Exact
+from stationarity.checker.near.frozen import Frozen
+from stationarity.checker.near.primitives import (
     above,
     enclosed,
     is_size,
@@ -30,9 +32,6 @@ from stationarity.checker.near.arrays import (
     require_doubles,
     total,
 )
-from stationarity.checker.near.box import Box, enclose
-from stationarity.checker.near.evidence import Exact
-from stationarity.checker.near.frozen import Frozen
 from stationarity.checker.near.twins import Twins
 from stationarity.checker.outcome import require
 from stationarity.expressions.constraints import Constraints
@@ -45,7 +44,7 @@ class SlopeBound(NamedTuple):
     eta: float
     epsilon: float
     """gamma + eta / radius, rounded up."""
-    residual: Doubles
+    residual: Floats
     """The midpoints of the gradient's enclosure."""
     undecided: dict[int, Mask]
     """For each kink's position, the entries of its argument that the box leaves open."""
@@ -56,7 +55,7 @@ class SlopeBound(NamedTuple):
 class _Pass(NamedTuple):
     gamma: float
     eta: float
-    residual: Doubles
+    residual: Floats
     concave: bool
 
 
@@ -82,8 +81,8 @@ class Centre:
     def bound(
         self,
         radius: float,
-        slopes: Mapping[int, Doubles],
-        multipliers: Doubles,
+        slopes: Mapping[int, Floats],
+        multipliers: Floats,
         frozen: Certificate | None = None,
     ) -> SlopeBound:
         """Some feasible point within `radius` has at most the slope `epsilon` of the result."""
@@ -111,7 +110,7 @@ class Centre:
         return SlopeBound(found.gamma, eta, epsilon, found.residual, undecided, found.concave)
 
     def _backward(
-        self, box: Box, twins: Twins | None, given: Mapping[Node, Doubles], normal: Balls
+        self, box: Box, twins: Twins | None, given: Mapping[Node, Floats], normal: Balls
     ) -> _Pass:
         etas, concave = [], []
 
@@ -127,7 +126,7 @@ class Centre:
         gradient = box.gradient({self.function.output: Balls.of(1.0)}, rule) + normal
         return _Pass(float(gradient.norm_bound()), total(*etas), gradient.high, any(concave))
 
-    def _by_kink(self, slopes: Mapping[int, Doubles]) -> dict[Node, Doubles]:
+    def _by_kink(self, slopes: Mapping[int, Floats]) -> dict[Node, Floats]:
         require(isinstance(slopes, Mapping), "the slopes must map positions to arrays")
         kinks = {position: node for node, position in self.function.kinks.items()}
         for position, given in slopes.items():

@@ -11,20 +11,13 @@ with w nondecreasing.
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.rational import ONE
-from stationarity.checker.near.arrays import (
-    Doubles,
-    Indices,
-    above,
-    between,
-    chosen,
-    placed,
-    rationals,
-)
 from stationarity.checker.near.evidence import Exact
 from stationarity.checker.near.kinks import Pulled
+from stationarity.checker.near.primitives import above, between, chosen, placed, rationals
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node
 
@@ -61,7 +54,7 @@ class Ties:
         alone = ~self.is_tied
         return placed(adjoint.reshape(-1)[alone], self.members[alone], self.argument.shape)
 
-    def pull(self, adjoint: Balls, given: Doubles | None, centre: Values) -> Pulled:
+    def pull(self, adjoint: Balls, given: Floats | None, centre: Values) -> Pulled:
         if not self.is_tied.any():
             return Pulled(self.decided(adjoint))
         sizes = self.sizes[self.sizes > 1]
@@ -92,7 +85,7 @@ class Ties:
         return Pulled(self.decided(adjoint) + passed, eta, bool(is_notable.any()))
 
 
-def majorised(slopes: Doubles, rising: Doubles) -> Exact:
+def majorised(slopes: Floats, rising: Floats) -> Exact:
     """The slopes, shifted to the mean of `rising` and shrunk into the hull of its orders.
 
     By Rado's theorem that hull holds the vectors with the same sum whose k largest entries never

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls
-from stationarity.checker.near.arrays import Doubles, Indices, chosen, placed
 from stationarity.checker.near.box import Box
 from stationarity.checker.near.kinks import Convex, Pulled
 from stationarity.checker.near.numbering import Numbering
+from stationarity.checker.near.primitives import chosen, placed
 from stationarity.checker.near.ties import Ties
 from stationarity.expressions.function import Values
 from stationarity.expressions.node import Node
@@ -42,11 +43,11 @@ class Twins:
             if has_twin[slots].any():
                 self._slots[kink.node] = slots
         self._pool = Balls.of(np.zeros(len(numbers)))
-        self._moments: dict[int, Doubles] = {}
+        self._moments: dict[int, Floats] = {}
         """By the width of a row, the pooled products of adjoints and given slopes."""
 
     def pull(
-        self, node: Node, adjoint: Balls, given: Mapping[Node, Doubles], centre: Values
+        self, node: Node, adjoint: Balls, given: Mapping[Node, Floats], centre: Values
     ) -> Pulled:
         kink, slopes = self.kinks[node], given.get(node)
         if node in self._slots and isinstance(kink, Convex):
@@ -59,7 +60,7 @@ class Twins:
                 slopes = self._mean_slopes(kink, own.high, slopes)
         return kink.pull(adjoint, slopes, centre)
 
-    def _mean_slopes(self, kink: Convex, weights: Doubles, given: Doubles) -> Doubles:
+    def _mean_slopes(self, kink: Convex, weights: Floats, given: Floats) -> Floats:
         """The twins' slopes, weighted by their adjoints. Any guess is safe: the rule mends it."""
         rows, slots = kink.open_rows, self._slots[kink.node]
         moments = self._moments.setdefault(kink.width, np.zeros((len(self._leaders), kink.width)))

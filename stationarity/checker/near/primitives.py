@@ -2,19 +2,15 @@
 
 import math
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from solvers.kernel.array_types import Floats, Indices, Mask
 from solvers.kernel.balls import Balls, scatter, signed_power
 from solvers.kernel.rational import HALF, Q, rational
 from stationarity.checker.near.evidence import Exact
 from stationarity.checker.outcome import require
-
-Doubles: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
-Indices: TypeAlias = NDArray[np.intp]
 
 
 def require_doubles(array: Any, shape: tuple[int, ...], what: str) -> None:
@@ -56,7 +52,7 @@ def length(rows: Balls) -> Balls:
     return Balls.of(signed_power((rows**2).sum(axis=-1), HALF))
 
 
-def between(lower: Doubles, upper: Doubles) -> Balls:
+def between(lower: Floats, upper: Floats) -> Balls:
     return Balls.of(lower).hull(Balls.of(upper))
 
 
