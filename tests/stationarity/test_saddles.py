@@ -9,7 +9,9 @@ from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.expressions.constraints import UNCONSTRAINED
 from stationarity.expressions.tracing import trace
+from stationarity.nearby.algebra import sweeps
 from stationarity.nearby.algebra.entries import TooLarge
+from stationarity.nearby.algebra.springs import springs
 from stationarity.nearby.judge import judge
 from stationarity.nearby.saddles import curvature, lagrangian
 from stationarity.nearby.saddles.second_order import second_order_descent
@@ -188,7 +190,7 @@ def test_parallel_neurons_split(either_method):
 
 
 def test_neurons_still_revive_where_the_held_kinks_are_too_many(monkeypatch):
-    def refuse(_):
+    def refuse(_, lean=False):
         raise TooLarge
 
     def found(f):
@@ -199,3 +201,25 @@ def test_neurons_still_revive_where_the_held_kinks_are_too_many(monkeypatch):
     monkeypatch.setattr(lagrangian, "springs", refuse)
     assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1]).curvature == pytest.approx(-1, rel=0.05)
     assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1] + 1e-9 * abs(x).sum()) is None
+
+
+@pytest.mark.parametrize("bend", [-1.0, 1.0])
+def test_held_kinks_are_followed_as_outer_products_where_their_rows_do_not_fit(monkeypatch, bend):
+    def lean_only(state, lean=False):
+        if not lean:
+            raise TooLarge
+        held = springs(state, lean=True)
+        assert held.outers
+        return held
+
+    monkeypatch.setattr(lagrangian, "springs", lean_only)
+    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(curvature, "_DENSE", 0)
+    inputs, point = np.random.default_rng(0).normal(size=(2, 4)), np.zeros(12)
+    function = trace(lambda x: abs(inputs @ x.reshape(4, 3)).sum() + bend * (x @ x) / 2, point)
+    slopes = {place: np.zeros(kink.shape) for kink, place in function.kinks.items()}
+    found = second_order_descent(function, point, slopes, 1e-14)
+    assert (found is not None) == (bend < 0)
+    if found:
+        assert found.curvature == pytest.approx(bend, rel=0.05)
+        assert inputs @ found.point.reshape(4, 3) == pytest.approx(0, abs=1e-9)

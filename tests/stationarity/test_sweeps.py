@@ -74,7 +74,9 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
     weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.bends.items()]
     rows = rows[np.concatenate(weights) > 0]
     assert bool(lean.outers) == has_outers
-    assert lean.lengths() == pytest.approx(np.linalg.norm(rows, axis=1))
+    assert lean.unit_factors() * np.linalg.norm(rows, axis=1) == pytest.approx(
+        1.0 * rows.any(axis=1)
+    )
     force, factors = np.ones(SIZE), np.sqrt(lean.stiffness)
     step = lean.ridge(factors).solver(0.5)(force)
     assert rows.T @ (lean.stiffness * (rows @ step)) + 0.5 * step == pytest.approx(force)

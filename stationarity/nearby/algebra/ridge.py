@@ -49,7 +49,7 @@ class Ridge:
             self._gram[_square(owners)] += own
         self._largest = float(self._gram.diagonal().max(initial=0)) or 1.0
 
-    def _times(self, vector: Floats) -> Floats:
+    def times(self, vector: Floats) -> Floats:
         product = np.asarray(self.rows @ vector)
         for owners, places, left, right in self.outers:
             product[owners] += np.einsum("ij,ij->i", left @ vector[places], right)
@@ -89,11 +89,11 @@ class Ridge:
         inverse = self._inverse(shift)
         if not self._is_wide:
             return inverse
-        return lambda v: (v - self._combined(inverse(self._times(v)))) / shift
+        return lambda v: (v - self._combined(inverse(self.times(v)))) / shift
 
-    def least_squares_solver(self) -> Solver:
+    def least_squares_solver(self, relative_shift: float = 10 * LEAST_SHIFT) -> Solver:
         """From a target to about the shortest d with B d nearest to it."""
-        inverse = self._inverse(10 * LEAST_SHIFT * self._largest)
+        inverse = self._inverse(relative_shift * self._largest)
         if self._is_wide:
             return lambda target: self._combined(inverse(target))
         return lambda target: inverse(self._combined(target))

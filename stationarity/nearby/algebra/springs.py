@@ -34,16 +34,19 @@ class Springs(NamedTuple):
     outers: list[Outer]
     """The rest of the rows, at variables that nothing else in them uses."""
 
-    def lengths(self) -> Floats:
+    def unit_factors(self) -> Floats:
+        """What scales each row to length 1; 0 for an empty one."""
         squares = (self.rows**2).sum(axis=1)
         for owners, _, left, right in self.outers:
             squares[owners] += (left**2).sum(axis=1) * (right**2).sum(axis=1)
-        return np.asarray(np.sqrt(squares))
+        return np.asarray(np.divide(1, np.sqrt(squares), np.zeros(len(squares)), where=squares > 0))
+
+    def scaled_rows(self, factors: Floats) -> tuple[Matrix, list[Outer]]:
+        outers = [o._replace(right=scaled(factors[o.owners], o.right)) for o in self.outers]
+        return scaled(factors, self.rows), outers
 
     def ridge(self, factors: Floats) -> Ridge:
-        """Of the rows, each times its factor."""
-        outers = [o._replace(right=scaled(factors[o.owners], o.right)) for o in self.outers]
-        return Ridge(scaled(factors, self.rows), outers)
+        return Ridge(*self.scaled_rows(factors))
 
 
 def springs(state: State, *, lean: bool = False) -> Springs:

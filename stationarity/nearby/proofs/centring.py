@@ -79,6 +79,5 @@ def _correction(surface: Surface, point: Balls) -> Floats:
         offsets.append((levels[pressed] - sides[pressed]).high)
     if not (held.rows.nnz or held.outers):
         return np.zeros(len(point))
-    lengths = held.lengths()
-    factors = np.divide(1, lengths, np.zeros(len(lengths)), where=lengths > 0)
+    factors = held.unit_factors()
     return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))

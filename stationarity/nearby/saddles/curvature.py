@@ -23,6 +23,7 @@ _EIGENVECTORS = 3  # the lowest may lead into a kink that the Hessian does not s
 _NULL = 1e-13  # of the largest eigenvalue of the rows' square: less is rounding
 _EXHAUSTED = 1e-8  # of a product: a remainder this small adds nothing to the Lanczos basis
 _PRODUCTS = 30, 200  # fewest and most, as are the next two
+_PRODUCTS_IF_HUGE = 60, 200  # so many reach an eigenvalue of about 1 / 60^2 of the largest
 _STARTS = 1, 8
 _TURNS = 20  # on the sphere, from one start
 _CELLS = 9_000_000  # entries of nodes that each search may evaluate: about a tenth of a second
@@ -81,7 +82,8 @@ def _restricted_hessian(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
 
 def _lanczos(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
     """SciPy's eigsh gives nothing back from a fixed number of products."""
-    count, size = _affordable(lagrangian, 2, _PRODUCTS), len(lagrangian.point)
+    limits = _PRODUCTS_IF_HUGE if lagrangian.along.outers else _PRODUCTS
+    count, size = _affordable(lagrangian, 2, limits), len(lagrangian.point)
     basis, matrix = np.zeros((count, size)), np.zeros((count, count))
     product = lagrangian.terrain.random.normal(size=size)
     for k in range(count):

@@ -5,7 +5,7 @@ held kinks stay at zero this equals the function, so its curvature along them is
 It is a surface whose smoothing is very wide at the held kinks, and very narrow elsewhere.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 
 from solvers.kernel.array_types import Floats
 from stationarity.expressions.node import Node
-from stationarity.nearby.algebra.entries import Matrix, TooLarge, scaled
-from stationarity.nearby.algebra.ridge import Ridge
+from stationarity.nearby.algebra.entries import Matrix, Outer, TooLarge, scaled
+from stationarity.nearby.algebra.ridge import LEAST_SHIFT, Ridge
 from stationarity.nearby.algebra.springs import springs
 from stationarity.nearby.newton import slope_changes
 from stationarity.nearby.smoothing import ROUNDINGS
@@ -49,23 +49,18 @@ class _Linearised(Surface):
 
 
 class Subspace:
-    """The moves that leave some rows, of length at most 1, unchanged."""
+    """The moves that leave some rows, of length at most 1, unchanged. `Ridge` defines the rows."""
 
-    def __init__(self, rows: Matrix) -> None:
-        self.rows, self._is_wide = rows, rows.shape[0] < rows.shape[1]
-        tall = rows.T.tocsr() if self._is_wide else rows
-        self._inverse = Ridge(tall).solver(0) if rows.nnz else None
-
-    def shortest(self, changes: Floats) -> Floats:
-        """The shortest move that changes the rows by so much."""
-        if self._inverse is None:
-            return np.zeros(self.rows.shape[1])
-        if self._is_wide:
-            return np.asarray(self.rows.T @ self._inverse(changes))
-        return self._inverse(self.rows.T @ changes)
+    def __init__(self, rows: Matrix, outers: Sequence[Outer] = ()) -> None:
+        self.rows, self.outers = rows, outers
+        self.is_whole = not (rows.nnz or outers)
+        if not self.is_whole:
+            self._ridge = Ridge(rows, outers)
+            self.shortest = self._ridge.least_squares_solver(LEAST_SHIFT)
+            """The shortest move that changes the rows by so much."""
 
     def project(self, move: Floats) -> Floats:
-        return move - self.shortest(self.rows @ move)
+        return move if self.is_whole else move - self.shortest(self._ridge.times(move))
 
 
 class Lagrangian:
@@ -90,11 +85,12 @@ class Lagrangian:
         """The gradient that the slopes of all the kinks leave, along those that hold."""
 
     def _along_held_kinks(self) -> Subspace:
-        held = springs(self.state)
-        lengths = np.sqrt((held.rows**2).sum(axis=1))
-        self._factors = np.divide(1, lengths, np.zeros(len(lengths)), where=lengths > 0)
-        self._selectors = held.selectors
-        return Subspace(scaled(self._factors, held.rows))
+        try:
+            held = springs(self.state)
+        except TooLarge:
+            held = springs(self.state, lean=True)
+        self._factors, self._selectors = held.unit_factors(), held.selectors
+        return Subspace(*held.scaled_rows(self._factors))
 
     def gradient(self, move: Floats) -> Floats:
         return self.state.surface.at(self.point + move).gradient
@@ -102,7 +98,7 @@ class Lagrangian:
     def followed(self, move: Floats) -> Floats:
         """The point after a move along the held kinks, put back on them where they curve."""
         point = self.point + move
-        for _ in range(_CORRECTIONS if self.along.rows.nnz else 0):
+        for _ in range(0 if self.along.is_whole else _CORRECTIONS):
             offsets = self._levels(self.state.surface.at(point)) - self._levels(self.state)
             point = point - self.along.shortest(self._factors * offsets)
         return point
