@@ -1,6 +1,5 @@
 """No input gives a traceback, and no damaged certificate proves a false claim."""
 
-import copy
 import json
 import os
 import random
@@ -8,11 +7,11 @@ import shutil
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import sat2stat
 from benchmarks.differential import run_case
+from benchmarks.file_edits import damaged, mutated
 from sat2stat.bench.testers import testers_from as read_testers
 from sat2stat.judging.point_files import read_named
 from sat2stat.loaders.direction_file import read_direction
@@ -20,62 +19,11 @@ from sat2stat.loaders.tables import load_data
 from sat2stat.loaders.training import stored_from
 from sat2stat.suites.manifest import read_manifest
 from stationarity.checker.certificate_file import certificate_from_document
-from stationarity.io.archive import read_arrays, write_arrays
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import DATA, certified, exact, reference_cases, reference_problem
 
 STORED = DATA / "stored"
 ROUNDS = int(os.environ.get("SAT2STAT_FUZZ_ROUNDS", "150"))
-ODD_VALUES = [
-    None,
-    True,
-    0,
-    1,
-    -1,
-    2,
-    5,
-    10**12,
-    "0",
-    "1",
-    "-1",
-    "1/2",
-    "inf",
-    "x",
-    "",
-    [],
-    {},
-    [[]],
-    [0],
-    {"0": "1"},
-]
-ODD_BYTES = [b"0", b"-", b"\n", b" ", b"\xff", b"\0", b"9" * 30, b"1e999", b'"', b",", b"[", b"nan"]
-
-
-def mutated(document, rng):
-    """One value somewhere in a JSON document replaced, removed, repeated or nudged."""
-    places, pending = [], [document := copy.deepcopy(document)]
-    for holder in pending:
-        for key in holder if isinstance(holder, dict) else range(len(holder)):
-            places.append((holder, key))
-            pending += [holder[key]] if isinstance(holder[key], dict | list) else []
-    holder, key = rng.choice(places)
-    choice, value = rng.random(), holder[key]
-    if choice < 0.15:
-        del holder[key]
-    elif choice < 0.3:
-        other, place = rng.choice(places)
-        holder[key] = copy.deepcopy(other[place])
-    elif choice < 0.6 and type(value) is int:
-        holder[key] = rng.choice([-value, value + 1, value - 1])
-    else:
-        holder[key] = copy.deepcopy(rng.choice(ODD_VALUES))
-    return document
-
-
-def damaged(content, rng):
-    start = rng.randrange(len(content))
-    stop = rng.choice([start, start + 1, start + 1, start + 5, len(content)])
-    return content[:start] + rng.choice([*ODD_BYTES, b"", rng.randbytes(1)]) + content[stop:]
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("problem-*.json")), ids=lambda path: path.stem)
@@ -134,6 +82,7 @@ READERS = {
     ),
     "network.npz": stored_from,
     "network.onnx": stored_from,
+    "deep-network.onnx": stored_from,
     "network.safetensors": stored_from,
     "witness.npz": lambda path: sat2stat.check_certificate(STORED / "network.npz", path),
     "deep-witness.npz": lambda path: sat2stat.check_certificate(STORED / "deep-network.npz", path),
@@ -159,47 +108,6 @@ def test_damaged_bytes(name):
         except sat2stat.InputError:
             refused += 1
     assert refused
-
-
-def mutated_arrays(arrays, rng):
-    """One array of an archive removed or retyped, or one of its entries changed."""
-    arrays, key = dict(arrays), rng.choice(list(arrays))
-    array, choice = arrays.pop(key).copy(), rng.random()
-    if key.endswith("header"):
-        arrays[key] = np.array(json.dumps(mutated(json.loads(str(array)), rng)))
-    elif choice < 0.7 and array.size:
-        odd = [np.nan, np.inf, -1, 0, 1e300] if array.dtype.kind == "f" else [0, 1, 2, 3, 47, 255]
-        array.flat[rng.randrange(array.size)] = rng.choice(odd)
-        arrays[key] = array
-    elif choice < 0.95:
-        arrays[key] = rng.choice([array[1:], array[None], array.astype(str), -1.0 * array])
-    return arrays
-
-
-@pytest.mark.parametrize("name", ["near-function.npz", "near-witness.npz"])
-def test_arrays_of_a_function_and_its_witness(name):
-    rng, original, outcomes = random.Random(0), read_arrays(STORED / name), set()
-    for stored in STORED.glob("near-*.npz"):
-        shutil.copy(stored, ".")
-    for _ in range(ROUNDS):
-        write_arrays(name, mutated_arrays(original, rng))
-        try:
-            outcomes.add(sat2stat.check_certificate("near-function.npz", "near-witness.npz").valid)
-        except sat2stat.InputError:
-            outcomes.add(None)
-    assert {None, False} <= outcomes
-
-
-def test_arrays_of_a_deep_witness():
-    rng, original, outcomes = random.Random(0), read_arrays(STORED / "deep-witness.npz"), set()
-    for _ in range(ROUNDS // 3):
-        write_arrays("witness.npz", mutated_arrays(original, rng))
-        try:
-            outcome = sat2stat.check_certificate(STORED / "deep-network.npz", "witness.npz")
-            outcomes.add(outcome.valid)
-        except sat2stat.InputError:
-            outcomes.add(None)
-    assert {None, False} <= outcomes
 
 
 def test_slice_of_the_differential_run():

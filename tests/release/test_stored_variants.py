@@ -1,0 +1,41 @@
+"""The stored files of later versions, and of the optional parts of a format, still open."""
+
+import numpy as np
+import pytest
+
+import sat2stat
+from sat2stat.loaders.training import stored_from
+from sat2stat.suites.manifest import read_progress
+from tests.support import DATA
+
+STORED = DATA / "stored"
+
+
+@pytest.mark.parametrize("part", ["boxes", "rays"])
+def test_certificates_of_version_2(part):
+    assert sat2stat.check_certificate(STORED / f"{part}.json", STORED / f"certificate-{part}.json")
+
+
+def test_two_layer_witness_of_version_2():
+    outcome = sat2stat.check_certificate(STORED / "network.npz", STORED / "witness-2.npz")
+    assert outcome.valid
+    assert "log(cosh(out - y)) * 0.1, without weight decay" in outcome.reason
+
+
+def test_witness_with_a_frozen_model():
+    witness = sat2stat.load_certificate(STORED / "near-frozen.npz")
+    assert witness.frozen is not None
+    assert sat2stat.check_certificate(
+        lambda x: 2 * abs(x[0]) + 2 * abs(x[1]) - abs(x[0] + x[1]), witness
+    )
+
+
+def test_progress_of_an_unfinished_suite():
+    found = [(entry.answer, sought) for entry, sought in read_progress(STORED / "unfinished")]
+    assert found == [("unknown", 0), ("not-stationary", 60)] * 2
+
+
+def test_deep_onnx_graph():
+    """The outputs are those of ONNX Runtime."""
+    stored = stored_from(STORED / "deep-network.onnx")
+    assert stored(np.arange(16.0)[None] / 8 - 1)[0] == pytest.approx([0.2892818, 0.4558582])
