@@ -24,6 +24,8 @@ _DAMAGE = (
     TokenError,
     SyntaxError,
     RuntimeError,
+    OverflowError,  # a header whose shape has a huge side
+    TypeError,  # or a side that is no integer
 )
 
 
