@@ -62,7 +62,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 class NumPyArray(Operand):
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
-    _views: "WeakValueDictionary[int, NumPyArray] | None" = None
+    _views: "WeakValueDictionary[int, object] | None" = None
     """While tracing, the living arrays with which NumPy might let this one share memory."""
 
     def __init__(self, node: Node, variables: Node) -> None:
@@ -89,7 +89,11 @@ class NumPyArray(Operand):
             return np.fromiter([self], object, 1).reshape(())
         node = lift(self)
         entries = (type(self)(moves.take(node, i), self.variables) for i in range(node.size))
-        return np.fromiter(entries, object, node.size).reshape(node.shape)
+        array = np.fromiter(entries, object, node.size)
+        if not copy and isinstance(self.variables, TracedVariables):
+            array.flags.writeable = False  # on numbers, a change would reach this array too
+            self._share_with(array)
+        return array.reshape(node.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
@@ -129,7 +133,7 @@ class NumPyArray(Operand):
         def wrapped(node: Any) -> Any:
             if not isinstance(node, Node):
                 return node
-            if may_share and _is_part(node, self.node):
+            if (may_share and _is_part(node, self.node)) or _is_view(name, arguments, node):
                 return self._view(node)
             return type(self)(node, self.variables)
 
@@ -140,9 +144,13 @@ class NumPyArray(Operand):
     def _view(self, node: Node) -> Self:
         view = type(self)(node, self.variables)
         if node.shape and isinstance(self.variables, TracedVariables):
-            self._views = view._views = self._views or WeakValueDictionary({id(self): self})
-            self._views[id(view)] = view
+            self._share_with(view)
+            view._views = self._views
         return view
+
+    def _share_with(self, other: object) -> None:
+        self._views = self._views or WeakValueDictionary({id(self): self})
+        self._views[id(other)] = other
 
     def _changed_to(self, node: Node) -> Self:
         """The result of += and its kin. Only a traced array changes under all its names."""
@@ -160,3 +168,10 @@ def _is_part(node: Node, whole: Node) -> bool:
     """Whether the node may only rearrange the whole. Constants and double reshapes are folded."""
     is_moved = node.name in ("take", "reshape") and node.arguments[0] in (whole, *whole.arguments)
     return node is whole or is_moved or node.name == whole.name == "constant"
+
+
+def _is_view(name: str, arguments: Sequence[Any], node: Node) -> bool:
+    """The views whose nodes do not show it: a diagonal, and an einsum that adds nothing up."""
+    if name == "einsum":
+        return len(arguments) == 2 and node.arguments[0].shape[-1] == 1
+    return name == "diag" and len(node.shape) == 1
