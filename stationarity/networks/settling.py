@@ -38,11 +38,11 @@ _WORTH_MOORING = 1.5  # of the known slope; a stage that has not settled oversta
 _EXPLORING = 0.7  # of the time; the rest is kept for mooring
 _AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
 _GIVEN_UP = 2.0  # a slope beyond the radius counts as so many times steeper
-_MOORINGS = 7  # strengths of the tether that are tried
-_RIM, _SLACK = 0.97, 0.9  # of the room: where a moored path should end; and of that, too short
-_TIGHTENING = 1.5  # the slope falls along a path, so a tether must grow by more than its excess
+_MOORINGS = 12  # tethers that are tried in all
+_LEGS, _WHOLE_LEGS = 7, 3  # the last ones may each use all the room that is left
+_RIM = 0.99  # of the radius: where a moored path should end
 _MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
-_STIFFENING = 10.0  # of a tether under which the path did not settle
+_STIFFENING = 2.0  # of a tether under which the path left; twice if it did not settle
 _ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
 
 
@@ -120,36 +120,43 @@ class Settling:
         return first_surface(terrain, self._reach, finest_reach(self.x, self.radius))
 
     def _moored(self) -> Iterator[Candidate]:
-        """A path that left is tied to x, by a tether that is tuned to let it reach the rim."""
+        """Walk towards the rim in short legs, each tied to the last, and end on the kinks.
+
+        The slope falls along a leg, so one whose tether would just hold its first slope at the rim
+        stays inside. Short legs lower the slope more than one long one does.
+        """
         if self._promising is None or self._least <= _AT_REST * self.unit:
             return
-        subspace, candidate, distance = self._promising
-        has_left = distance >= self.radius
-        anchor = subspace.coordinates(self.x) if has_left else candidate.point
-        offset = float(np.linalg.norm(subspace.point(anchor) - self.x))
-        rope = _RIM * (self.radius - offset)
-        strength, start = candidate.residual / rope, anchor
-        terrain = candidate.state.surface.terrain
+        subspace, here, distance = self._promising
+        terrain = here.state.surface.terrain
         terrain.deadline = self._deadline
-        surface = terrain.surface(self._reach) if has_left else candidate.state.surface
+        point, surface, slope = here.point, here.state.surface, here.residual
+        legs = _LEGS if distance >= self.radius else 1
+        if distance >= self.radius:  # the path left, so start again
+            point, surface = subspace.coordinates(self.x), terrain.surface(self._reach)
         widest = min(self._plan.widest, _MOORED_WIDENING * surface.reach)
-        _LOG.info("settling on the kinks at a slope near %.1e", candidate.residual)
-        for tries_left in reversed(range(_MOORINGS)):
-            plan = replace(self._plan, widest=widest, mooring=Tether(anchor, strength))
-            for found in descending(surface, start, self.radius / 2, plan):
-                share = float(np.linalg.norm(found.point - anchor)) / rope
-                is_inside = np.linalg.norm(subspace.point(found.point) - self.x) < self.radius
-                if is_inside:
-                    yield self._lifted(subspace, found)
-                if not is_inside or (has_left and tries_left > 1 and share < _SLACK):
-                    strength *= share if is_inside else max(share, 1 / _RIM) ** _TIGHTENING
-                    start = anchor + (found.point - anchor) / max(share, 1)
-                    surface = found.surface() if is_inside else surface
+        _LOG.info("settling on the kinks at a slope near %.1e", slope)
+        for _ in range(_MOORINGS):
+            room = _RIM * self.radius - self._distance(subspace, point)
+            rope = max(room / max(1, legs - _WHOLE_LEGS), (1 - _RIM) * self.radius / 2)
+            legs = legs if room > (1 - _RIM) * self.radius else 1
+            plan = replace(self._plan, widest=widest, mooring=Tether(point, slope / rope))
+            for found in descending(surface, point, self.radius / 2, plan):
+                if not self._distance(subspace, found.point) < self.radius:
+                    slope = max(_STIFFENING * slope, found.residual)
+                    break
+                yield self._lifted(subspace, found)
+                if legs > 1:
+                    point, surface, slope = found.point, found.surface(), found.residual
+                    legs -= 1
                     break
                 if self.is_on_kinks(found):
                     return
             else:
-                strength *= _STIFFENING
+                slope *= _STIFFENING**2
+
+    def _distance(self, subspace: Subspace, coordinates: Floats) -> float:
+        return float(np.linalg.norm(subspace.point(coordinates) - self.x))
 
     def _follow(
         self, subspace: Subspace, surface: Surface, start: Floats, plan: Plan
@@ -157,7 +164,7 @@ class Settling:
         least = np.inf
         with suppress(np.linalg.LinAlgError):
             for candidate in descending(surface, start, self.radius / 2, plan):
-                distance = float(np.linalg.norm(subspace.point(candidate.point) - self.x))
+                distance = self._distance(subspace, candidate.point)
                 _LOG.info("slope %.1e at distance %.1e", candidate.residual, distance)
                 self._observe(_Place(subspace, candidate, distance))
                 if not distance < self.radius:
