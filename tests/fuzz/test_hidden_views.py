@@ -34,7 +34,7 @@ def test_a_change_of_a_product_reaches_nothing_else():
     assert sat2stat.certify(f, [0.0]).verdict == "improvable"
 
 
-@pytest.mark.parametrize("view", [np.diag, asarray])
+@pytest.mark.parametrize("view", [np.diag, asarray, lambda y: y.conjugate()])
 def test_a_change_behind_a_view_is_refused(view):
     def f(x):
         y = x * np.ones((1, 1))

@@ -55,6 +55,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "flatten": lambda a, *order, **options: a.ravel(*order, **options).copy(),
     "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
     "item": lambda a: a.reshape(()),
+    "conjugate": lambda a: a._call("real"),  # a real array returns itself, not a copy
     "tolist": lambda a: np.asarray(a).tolist(),
     "sort": refused("sorting in place is not supported; write a = np.sort(a)"),
 }
