@@ -6,7 +6,7 @@ on what these mean. Nothing here searches.
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sat2stat.judging.regions import exact_numbers, region_from, stacked
@@ -19,7 +19,7 @@ from stationarity.expressions.function import Function
 from stationarity.expressions.function_file import StoredFunction, read_function, write_function
 from stationarity.expressions.operands import lift
 from stationarity.expressions.storage import Array
-from stationarity.expressions.tracing import trace
+from stationarity.expressions.tracing import require_same_value, trace
 from stationarity.io.files import PathLike
 from stationarity.problems import Problem
 
@@ -80,7 +80,18 @@ def _function(f: Any, point: Array | None, args: Any) -> Function:
         raise InputError(
             "x: is needed, as a Python function does not say how many variables it has"
         )
-    return trace(functools.wraps(f)(lambda y: f(y, *args)) if args else f, point.astype(float))
+    return trace(_bound(f, args), point.astype(float))
+
+
+def _bound(f: Callable[..., Any], args: Any) -> Callable[..., Any]:
+    args = args if isinstance(args, tuple) else (args,)
+    return functools.wraps(f)(lambda y: f(y, *args)) if args else f
+
+
+def require_traced_at(f: Any, args: Any, function: Function, point: Array) -> None:
+    """If f is Python code, it must agree with its graph at the point."""
+    if callable(f) and not isinstance(f, Function):
+        require_same_value(_bound(f, args), function, point)
 
 
 @within_memory

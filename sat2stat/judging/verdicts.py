@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sat2stat.judging.answers import NearResult, active_kinks
-from sat2stat.judging.questions import question_from
+from sat2stat.judging.questions import question_from, require_traced_at
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, brief
@@ -97,6 +97,8 @@ def certify(
     claim = witness or best
     end = claim.point if claim else found[0].point if found else flat
     point = np.array(end, float).reshape(shape)
+    if claim:
+        require_traced_at(f, args, function, point)
     reason = "" if witness else found[0].reason if found else stopped or ""
     notes = [reason] if reason else []
     if excess:

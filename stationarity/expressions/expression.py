@@ -391,7 +391,7 @@ class Expression(NumPyArray, Displayed):
 
     def __getitem__(self, index: Any) -> "Expression":
         key = index if isinstance(index, tuple) else (index,)
-        return self._view(moves.index(self, *key))
+        return self._view(moves.index(self, *key), stays_array=any(k is ... for k in key))
 
     def __pos__(self) -> "Expression":
         return Expression(lift(self), self.variables)

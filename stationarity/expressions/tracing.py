@@ -58,6 +58,13 @@ def trace(f: object, x: NDArray[np.float64]) -> Function:
     return function
 
 
+def require_same_value(
+    f: Callable[..., Any], function: Function, point: NDArray[np.float64]
+) -> None:
+    """A proof speaks of its own point too, which may lie beyond a kink that hid a difference."""
+    _compare(f, function, point, np.random.default_rng(0), is_given=False)
+
+
 def _called(f: Callable[..., Any], argument: object, advice: str = "") -> Any:
     token = ON_NUMBERS.set(True)
     try:

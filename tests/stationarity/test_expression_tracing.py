@@ -306,3 +306,24 @@ def test_an_expression_or_a_function_must_fit_the_point():
     for shape in ((5,), (3, 2)):
         with pytest.raises(sat2stat.InputError, match="the point has the shape"):
             trace(function, np.ones(shape))
+
+
+@pytest.mark.parametrize(
+    "single", [lambda x: np.squeeze(x[1:]), lambda x: x[1:].reshape(()), lambda x: x[..., 1]]
+)
+def test_a_change_through_a_view_without_axes_is_refused(single):
+    def f(x):
+        entry = single(x)
+        entry *= 2
+        return x.max()
+
+    with pytest.raises(sat2stat.InputError, match="other views"):
+        trace(f, np.array([9.0, 1.0]))
+
+
+def test_code_that_differs_from_its_graph_at_the_better_point_gets_no_verdict():
+    def f(x):
+        return np.maximum(x, 0.99).sum() if isinstance(x, np.ndarray) else x.sum()
+
+    with pytest.raises(sat2stat.InputError, match="traced form"):
+        sat2stat.certify(f, [1.0], delta=0.1)

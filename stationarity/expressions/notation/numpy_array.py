@@ -23,6 +23,7 @@ from stationarity.expressions.notation.ufuncs import UFUNCS, method_of
 from stationarity.expressions.operands import Condition, Operand, lift, operands_in
 
 _COPYING = ("copy", "array", "astype")
+_NEVER_SCALAR = ("squeeze", "reshape")
 _CONVERTING = ("asarray", "asanyarray")
 _NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
 swapaxes take trace var""".split()  # noqa: SIM905
@@ -54,7 +55,7 @@ def require_shared(variables: Node, values: Sequence[object]) -> None:
 _METHODS: dict[str, Callable[..., Any]] = {
     "flatten": lambda a, *order, **options: a.ravel(*order, **options).copy(),
     "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
-    "item": lambda a: a.reshape(()),
+    "item": lambda a: a.reshape(()).copy(),
     "conjugate": lambda a: a._call("real"),  # a real array returns itself, not a copy
     "tolist": lambda a: np.asarray(a).tolist(),
     "sort": refused("sorting in place is not supported; write a = np.sort(a)"),
@@ -135,16 +136,17 @@ class NumPyArray(Operand):
             if not isinstance(node, Node):
                 return node
             if (may_share and _is_part(node, self.node)) or _is_view(name, arguments, node):
-                return self._view(node)
+                return self._view(node, stays_array=name in _NEVER_SCALAR)
             return type(self)(node, self.variables)
 
         if isinstance(result, list | tuple):
             return type(result)(map(wrapped, result))
         return wrapped(result)
 
-    def _view(self, node: Node) -> Self:
+    def _view(self, node: Node, *, stays_array: bool) -> Self:
+        """One entry is a copy, unless NumPy keeps it as an array without axes."""
         view = type(self)(node, self.variables)
-        if node.shape and isinstance(self.variables, TracedVariables):
+        if (node.shape or stays_array) and isinstance(self.variables, TracedVariables):
             self._share_with(view)
             view._views = self._views
         return view
@@ -155,7 +157,8 @@ class NumPyArray(Operand):
 
     def _changed_to(self, node: Node) -> Self:
         """The result of += and its kin. Only a traced array changes under all its names."""
-        if not self.node.shape or not isinstance(self.variables, TracedVariables):
+        is_number = not self.node.shape and self._views is None
+        if is_number or not isinstance(self.variables, TracedVariables):
             return type(self)(node, self.variables)
         if node.shape != self.node.shape:
             raise InputError(f"a change in place cannot give the shape {node.shape}")
