@@ -11,7 +11,6 @@ import pytest
 import sat2stat
 from stationarity.checker import near
 from stationarity.checker.near import (
-    arrays,
     box,
     check_near,
     claims,
@@ -19,6 +18,7 @@ from stationarity.checker.near import (
     frozen,
     kinks,
     numbering,
+    primitives,
     slope,
     ties,
     twins,
@@ -28,7 +28,7 @@ from tests import guards
 from tests.stationarity import near_claims
 from tests.stationarity.near_claims import claim, rows
 
-MODULES = arrays, box, claims, feasible, frozen, kinks, numbering, slope, ties, twins
+MODULES = primitives, box, claims, feasible, frozen, kinks, numbering, slope, ties, twins
 GUARDS = guards.guards_of(*MODULES)
 # Without these two an enclosure is infinite and proves nothing, but the reason is lost.
 ONLY_EXPLAIN = "no bounded derivative", "side that its constraint lacks"
