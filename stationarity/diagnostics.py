@@ -68,7 +68,7 @@ def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: De
 def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
     """A note if the point looks like a solver's answer: beside kinks, but not on them."""
     # No rounding leads to the origin, where the largest problems are tested.
-    if not (point := vector_of(problem, "point").form):
+    if vector_of(problem, "point").is_zero:
         return []
     count, tool = 0, "certify"
     if isinstance(problem, TwoLayer):
@@ -77,6 +77,7 @@ def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
             deadline.check()
             count += sum(is_rounding(dot(row, weights), row, weights) for row in problem.X.rows)
     elif isinstance(problem, PiecewiseLinear):
+        point = vector_of(problem, "point").form
         # A solver's error in one coordinate is relative to the largest.
         least = max(map(abs, point.values()), default=ZERO)
         count = sum(1 for _ in missed_nodes(problem.model(deadline), point, least, deadline))
