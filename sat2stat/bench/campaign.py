@@ -14,7 +14,7 @@ from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Journal, Limits, Plan, Run
 from sat2stat.bench.runs import Job, Supervisors, described, execute, lost_run
 from sat2stat.bench.testers import testers_from
-from sat2stat.suites.manifest import read_manifest
+from sat2stat.manifest import read_manifest
 from sat2stat.workers import cores
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
 from stationarity.io.files import PathLike

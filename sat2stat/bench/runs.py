@@ -18,7 +18,7 @@ from sat2stat.bench.results import Instance, Outcome, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
 from sat2stat.loaders.direction_file import parse_direction
-from sat2stat.suites.manifest import Entry
+from sat2stat.manifest import Entry
 from solvers.kernel.errors import InputError, Sat2StatError
 from solvers.kernel.forms import sparse
 from stationarity.io import files

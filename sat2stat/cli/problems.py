@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from fractions import Fraction
 
-    from sat2stat.suites.manifest import Entry
+    from sat2stat.manifest import Entry
     from stationarity.result import Result
 
 _SHOWN_ENTRIES = 24
@@ -118,7 +118,7 @@ def _with_suites(
     found: list[str], named: list[str], batch: Batch
 ) -> "list[tuple[str, Entry | None]]":
     """Each suite's manifest gives way to its problems, which come with their entries."""
-    from sat2stat.suites.manifest import is_manifest, read_manifest, without_inner_suites
+    from sat2stat.manifest import is_manifest, read_manifest, without_inner_suites
 
     problems: list[tuple[str, Entry | None]] = []
     for path in without_inner_suites(found, named):

@@ -1,1 +1,1 @@
-"""Families of instances, and the suites that hold them with their answers."""
+"""Families of instances, and `generate`, which makes suites of them with their answers."""

@@ -15,10 +15,10 @@ from typing import Any
 
 from reductions.cnf import Cnf
 from reductions.registry import REDUCTIONS, reduce, reduction_names
+from sat2stat.manifest import Entry
 from sat2stat.suites import sources as origins
 from sat2stat.suites.families import FAMILIES
 from sat2stat.suites.functions import seconds_left
-from sat2stat.suites.manifest import Entry
 from sat2stat.suites.request import is_recipe, require_known
 from sat2stat.suites.sources import Source
 from sat2stat.suites.writer import SuiteWriter

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reductions.registry import reduction_names
+from sat2stat.manifest import Entry
 from sat2stat.suites.families import FAMILIES, RECIPES
-from sat2stat.suites.manifest import Entry
 from sat2stat.suites.request import check_hardness, check_request, is_recipe
 from sat2stat.suites.writer import open_suite
 from solvers.kernel.deadline import Deadline

@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from sat2stat.manifest import MANIFEST
 from sat2stat.suites.families import FAMILIES, RECIPES
-from sat2stat.suites.manifest import MANIFEST
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.io import files

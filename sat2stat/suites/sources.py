@@ -10,15 +10,15 @@ from typing import Any
 
 from reductions.cnf import Cnf
 from reductions.dimacs import read_dimacs
-from sat2stat.suites import max_cut
-from sat2stat.suites.families import FAMILIES, Family
-from sat2stat.suites.manifest import (
+from sat2stat.manifest import (
     MANIFEST,
     Entry,
     is_manifest,
     read_manifest,
     without_inner_suites,
 )
+from sat2stat.suites import max_cut
+from sat2stat.suites.families import FAMILIES, Family
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import fraction

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sat2stat.suites import manifest as suite
-from sat2stat.suites.manifest import MANIFEST, PROGRESS, Entry
+from sat2stat import manifest
+from sat2stat.manifest import MANIFEST, PROGRESS, PROGRESS_FORMAT, VERSION, Entry
 from solvers.kernel.errors import InputError
 from stationarity.io import files
 from stationarity.io.files import PathLike
@@ -25,9 +25,9 @@ class SuiteWriter:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = folder
-        progress = suite.read_progress(folder)
+        progress = manifest.read_progress(folder)
         if os.path.lexists(Path(folder, MANIFEST)):
-            known = suite.read_manifest(folder)
+            known = manifest.read_manifest(folder)
         else:
             known, progress = [], []
         self.entries = {entry.name: entry for entry in known}
@@ -41,7 +41,7 @@ class SuiteWriter:
         for name in (MANIFEST, PROGRESS):
             files.remove_partials(folder, name)
         self.list_all()
-        lines = [json.dumps({"format": suite.PROGRESS_FORMAT, "version": suite.VERSION}) + "\n"]
+        lines = [json.dumps({"format": PROGRESS_FORMAT, "version": VERSION}) + "\n"]
         lines += [_line(self.entries[name], seconds) for name, seconds in self.sought.items()]
         files.write_text(Path(folder, PROGRESS), "".join(lines), follow_link=False)
 
@@ -74,7 +74,7 @@ class SuiteWriter:
             self.list_all()
 
     def list_all(self) -> None:
-        suite.write_manifest(self.folder, self.entries.values())
+        manifest.write_manifest(self.folder, self.entries.values())
         self._unlisted = 0
 
     def _is_whole(self, entry: Entry) -> bool:

@@ -17,7 +17,7 @@ from sat2stat.judging.point_files import read_named
 from sat2stat.loaders.direction_file import read_direction
 from sat2stat.loaders.tables import load_data
 from sat2stat.loaders.training import stored_from
-from sat2stat.suites.manifest import read_manifest
+from sat2stat.manifest import read_manifest
 from stationarity.checker.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import DATA, certified, exact, reference_cases, reference_problem

@@ -10,7 +10,7 @@ import typer.main
 
 import sat2stat
 from sat2stat.cli import app
-from sat2stat.suites.manifest import read_manifest
+from sat2stat.manifest import read_manifest
 from tests.support import DATA
 
 STORED = DATA / "stored"

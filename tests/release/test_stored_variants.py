@@ -5,7 +5,7 @@ import pytest
 
 import sat2stat
 from sat2stat.loaders.training import stored_from
-from sat2stat.suites.manifest import read_progress
+from sat2stat.manifest import read_progress
 from tests.support import DATA
 
 STORED = DATA / "stored"

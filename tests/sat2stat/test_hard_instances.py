@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import sat2stat
+from sat2stat.manifest import read_manifest
 from sat2stat.suites import clique, hadamard, hardness, market_split, max_cut
 from sat2stat.suites.families import FAMILIES
-from sat2stat.suites.manifest import read_manifest
 from tests.support import run
 
 

@@ -11,10 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
+from sat2stat import manifest as suite
 from sat2stat.bench.results import Journal, Limits, Outcome, Run, read_results
 from sat2stat.cli import app
 from sat2stat.suites import builder, sources
-from sat2stat.suites import manifest as suite
 from sat2stat.suites.families import FAMILIES, Family
 from sat2stat.validation_campaign import run_validation_campaign
 from solvers.kernel.deadline import OutOfTime

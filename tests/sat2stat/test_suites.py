@@ -14,8 +14,8 @@ import z3
 import sat2stat
 from reductions.cnf import Cnf
 from reductions.formulas import random_ksat
+from sat2stat.manifest import read_manifest
 from sat2stat.suites.families import FAMILIES, GRADED
-from sat2stat.suites.manifest import read_manifest
 from sat2stat.validation_campaign import two_variable_formulas
 from tests.support import ROOT, abs_linear_value, random_abs_linear, run
 
