@@ -8,7 +8,8 @@ import psutil
 
 import sat2stat
 from benchmarks.support import once, timed
-from sat2stat.bench.results import Journal, Limits, Outcome, Run
+from sat2stat.bench.journal import Journal
+from sat2stat.bench.results import Limits, Outcome, Run
 
 COMMAND = ["echo", "s UNKNOWN", "\n"]
 

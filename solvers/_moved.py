@@ -58,6 +58,8 @@ MOVED = {
     "sat2stat.families": "sat2stat.suites.families",
     "sat2stat.functions": "sat2stat.suites.functions",
     "sat2stat.peers": "sat2stat.bench.peers",
+    "sat2stat.cli.problems": "sat2stat.cli.test",
+    "sat2stat.cli.suites": "sat2stat.cli.generate",
     "sat2stat.classifier": "sat2stat.convex.classifier",
 }
 

@@ -9,9 +9,10 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
+from sat2stat.bench.journal import Journal
 from sat2stat.bench.mixing import MixingGuard
 from sat2stat.bench.provenance import this_machine, version_of
-from sat2stat.bench.results import Journal, Limits, Plan, Run
+from sat2stat.bench.results import Limits, Plan, Run
 from sat2stat.bench.runs import Job, Supervisors, described, execute, lost_run
 from sat2stat.bench.testers import testers_from
 from sat2stat.manifest import read_manifest

@@ -2,7 +2,8 @@
 
 import warnings
 
-from sat2stat.bench.results import Journal, hardware
+from sat2stat.bench.journal import Journal
+from sat2stat.bench.results import hardware
 from solvers.kernel.errors import InputError
 from stationarity.io.files import PathLike
 

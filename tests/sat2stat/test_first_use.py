@@ -13,7 +13,8 @@ import sat2stat
 from reductions.registry import REDUCTIONS
 from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
-from sat2stat.bench.results import Journal, Limits, Outcome, Run
+from sat2stat.bench.journal import Journal
+from sat2stat.bench.results import Limits, Outcome, Run
 from sat2stat.cli import app, show
 from sat2stat.suites.families import FAMILIES, RECIPES
 from stationarity.problems.notions import Verdict

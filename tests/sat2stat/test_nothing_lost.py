@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 
 import sat2stat
 from sat2stat import manifest as suite
-from sat2stat.bench.results import Journal, Limits, Outcome, Run, read_results
+from sat2stat.bench.journal import Journal
+from sat2stat.bench.results import Limits, Outcome, Run, read_results
 from sat2stat.cli import app
 from sat2stat.suites import builder, sources
 from sat2stat.suites.families import FAMILIES, Family

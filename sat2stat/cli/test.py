@@ -1,4 +1,4 @@
-"""The `test` and `check-certificate` commands."""
+"""The `test` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sat2stat.cli import console
-from sat2stat.cli.certify import Lower, Upper
 from sat2stat.cli.console import Batch, say
-from sat2stat.cli.network import training_data
 from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
     from stationarity.result import Result
 
 _SHOWN_ENTRIES = 24
-_MUST_MATCH = "If given, a witness must have been made with it."
 
 
 def test(
@@ -170,82 +167,3 @@ def _abridged(values: "Sequence[Any]") -> str:
     shown = " ".join(map(spell, values[:_SHOWN_ENTRIES]))
     rest = f" ... ({len(values)} entries; --json gives all)"
     return shown + (rest if len(values) > _SHOWN_ENTRIES else "")
-
-
-def check_certificate(
-    problem: Annotated[
-        str, typer.Argument(metavar="PROBLEM", help="Or the model, or the FUNCTION of certify.")
-    ],
-    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
-    data: console.Data = None,
-    target: console.Target = None,
-    sample_weight: console.SampleWeight = None,
-    loss: Annotated[str | None, typer.Option(metavar="L", help=_MUST_MATCH)] = None,
-    loss_reduction: Annotated[
-        str | None, typer.Option(metavar="mean|sum", help=_MUST_MATCH)
-    ] = None,
-    weight_decay: Annotated[float | None, typer.Option(metavar="LAMBDA", help=_MUST_MATCH)] = None,
-    decay_biases: console.DecayBiases = False,
-    leak: console.Leak = None,
-    separator: console.Separator = None,
-    header: console.Header = None,
-    drop: console.Drop = None,
-    decimal: console.DecimalMark = None,
-    floats: console.Floats = "decimal",
-    as_json: console.Json = False,
-    point: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The POINT that was given to certify.")
-    ] = None,
-    lower: Lower = None,
-    upper: Upper = None,
-    l1_penalty: Annotated[float | None, typer.Option(metavar="MU", help=_MUST_MATCH)] = None,
-) -> None:
-    """Re-check a certificate, or a witness of certify or network, without any solver."""
-    from sat2stat import checking
-    from stationarity.checker.deep_witness import DeepWitness
-    from stationarity.checker.near.evidence import NearWitness
-    from stationarity.checker.witness_file import Witness
-    from stationarity.problems.problem_file import load_problem
-
-    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
-    try:
-        with console.working_on(certificate):
-            evidence = checking.load_certificate(certificate)
-            subject: object = problem
-            if isinstance(evidence, NearWitness):
-                from sat2stat.judging.question_files import question_in
-
-                own = evidence.x.reshape(evidence.x_shape)
-                subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)
-                arrays = training_data(None, target, sample_weight, None, {})
-            elif (point, lower, upper) != (None, None, None):
-                raise InputError("only a witness of certify takes --point, --lower and --upper")
-            else:
-                features = None
-                if isinstance(evidence, Witness | DeepWitness):
-                    features = evidence.objective.X.shape[1]
-                else:
-                    checking.refuse_near(problem)
-                    subject = load_problem(problem, floats=floats)
-                arrays = training_data(data, target, sample_weight, features, layout)
-            outcome = checking.check_certificate(
-                subject,
-                evidence,
-                **arrays,
-                loss=loss,
-                loss_reduction=loss_reduction,
-                weight_decay=weight_decay,
-                decay_biases=decay_biases,
-                leak=leak,
-                l1_penalty=l1_penalty,
-            )
-    except InputError as error:
-        batch = Batch(as_json)
-        batch.refuse(problem if str(error).startswith(f"{problem}:") else certificate, error)
-        batch.finish()
-    status = "valid" if outcome else "invalid"
-    if as_json:
-        console.say_json({"file": certificate, "certificate": status, "reason": outcome.reason})
-    else:
-        say(f"{status}: {outcome.reason}")
-    raise typer.Exit(0 if outcome else console.DISAGREEMENT)

@@ -1,0 +1,128 @@
+"""Append runs to a results file, so that neither a second campaign nor a kill loses one."""
+
+import fcntl
+import io
+import json
+import os
+import shutil
+import sys
+from dataclasses import asdict
+from typing import Any, Self
+
+from sat2stat.bench.results import (
+    FORMAT,
+    LONGEST_HEADER,
+    VERSION,
+    Limits,
+    Plan,
+    Run,
+    first_object,
+    read_header,
+    read_runs,
+)
+from solvers.kernel.errors import InputError, located
+from stationarity.io import files
+from stationarity.io.files import PathLike
+
+
+def _require_appendable(path: PathLike) -> None:
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    if is_special or files.descriptor_named(path) is not None:
+        raise InputError("results are read back to resume, so they need a regular file")
+    # A plain file that already has such a name can still be resumed.
+    if files.is_compressed_name(path) and not files.leading_bytes(path).startswith(b"{"):
+        raise InputError(
+            "results are appended run by run, so they cannot be compressed; name a .jsonl file, "
+            "which report also reads if you compress it afterwards"
+        )
+
+
+class Journal:
+    """A results file, open for appending and locked against a second campaign."""
+
+    def __init__(self, path: PathLike, limits: Limits) -> None:
+        self.done: dict[str, set[str]] = {}
+        self.definitions: dict[str, str] = {}
+        self.versions: dict[str, set[str]] = {}
+        self.machines: set[str] = set()
+        self._path, self._limits = path, limits
+        self._head = {"format": FORMAT, "version": VERSION, **asdict(limits)}
+        with located(path):
+            _require_appendable(path)
+        self._open()
+
+    def _open(self) -> None:
+        self._stream = open(self._path, "a+b")  # noqa: SIM115
+        try:
+            with located(self._path):
+                self._lock()
+                self._resume()
+        except BaseException:
+            self._stream.close()
+            raise
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Another campaign's `plan` may have replaced the file since we opened it.
+            is_ours = os.path.samestat(os.fstat(self._stream.fileno()), os.stat(self._path))
+        except BlockingIOError:
+            is_ours = False
+        if not is_ours:
+            raise InputError("another campaign is writing to it")
+
+    def _lacks_header(self) -> bool:
+        """Whether the file is new, or a kill cut its header short."""
+        self._stream.seek(0)
+        line = self._stream.readline(LONGEST_HEADER)
+        starts = (json.dumps(self._head | {"version": v}).encode()[:-1] for v in (1, VERSION))
+        is_begun = any(start.startswith(line[: len(start)]) for start in starts)
+        return is_begun and not line.endswith(b"\n") and not first_object(io.BytesIO(line))
+
+    def _resume(self) -> None:
+        if self._lacks_header():
+            self._stream.truncate(0)
+            self._write(self._head)
+        self._stream.seek(0)
+        before, self._plan = read_header(self._stream)
+        if before != self._limits:
+            raise InputError(
+                f"was started with {before.timeout:g} s and {before.memory_mb:g} MB; "
+                "use those limits or another file"
+            )
+        for run in read_runs(self._stream):
+            self.done.setdefault(run.tester, set()).add(sys.intern(run.instance))
+            self.definitions[run.tester] = run.definition
+            if run.version or not run.label:  # a run that died with its workers has no version
+                self.versions.setdefault(run.tester, set()).add(run.version)
+            self.machines.add(run.machine)
+        self._stream.truncate()
+        self._stream.seek(-1, os.SEEK_END)
+        if self._stream.read(1) != b"\n":
+            self._stream.write(b"\n")
+            self._stream.flush()
+
+    def plan(self, plan: Plan) -> None:
+        """Add to the header's plan. The file is replaced in one step, and its runs are kept."""
+        if (joined := self._plan.joined(plan)) == self._plan:
+            return
+        with self._stream as before:
+            before.seek(0)
+            read_header(before)
+            with files.whole_file(os.path.realpath(self._path)) as after:
+                after.write(json.dumps(self._head | {"planned": vars(joined)}).encode())
+                shutil.copyfileobj(before, after)
+            self._open()
+
+    def append(self, run: Run) -> None:
+        self._write(asdict(run))
+
+    def _write(self, document: dict[str, Any]) -> None:
+        self._stream.write(json.dumps(document).encode() + b"\n")
+        self._stream.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
