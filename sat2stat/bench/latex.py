@@ -8,25 +8,12 @@ from itertools import pairwise
 
 from sat2stat.bench.results import hardware
 from sat2stat.bench.scores import Scores
+from sat2stat.writing.notation import latex_character
 
 MARK = "% Written by sat2stat report."
 _LINES = 30  # of one table, so that it fits a page with its caption
 _TESTERS = 4  # the most columns of one table by family
 _LINE_LETTERS = 18  # about what a line of the first column holds
-_SPECIAL = {
-    **{c: f"\\{c}" for c in "&%#_{}"},
-    **{c: f"\\ensuremath{{{c}}}" for c in "<>|"},
-    **{c: f"\\texttt{{\\char{ord(c)}}}" for c in '\\^~"`$'},
-    "-": "-{}",
-    "ß": r"\ss{}",
-    "ø": r"\o{}",
-    "ł": r"\l{}",
-    "\u2013": "--",
-    "\u2014": "---",
-}
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030b\u030c\u0327", "`'^~\"rHvc", strict=True)
-)
 
 
 def escaped(text: str) -> str:
@@ -34,21 +21,9 @@ def escaped(text: str) -> str:
 
     def word(found: re.Match[str]) -> str:
         joint = r"\allowbreak{}" if len(found[0]) > _LINE_LETTERS * 2 // 3 else ""
-        return joint.join(map(_letter, found[0]))
+        return joint.join(map(latex_character, found[0]))
 
     return re.sub(r"\S+", word, " ".join(unicodedata.normalize("NFC", text).split()))
-
-
-def _letter(letter: str) -> str:
-    if letter in _SPECIAL or " " <= letter <= "~":
-        return _SPECIAL.get(letter, letter)
-    base, *marks = list(unicodedata.normalize("NFD", letter))
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
-    greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)([A-Z]+)", unicodedata.name(letter, ""))
-    if greek and "\u03b1" <= letter <= "\u03c9":
-        return f"\\ensuremath{{\\{greek[1].lower().replace('lamda', 'lambda')}}}"
-    return f"[U+{ord(letter):04X}]"
 
 
 def summary_table(scores: Scores) -> str:

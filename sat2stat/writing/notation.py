@@ -11,33 +11,33 @@ from stationarity.problems.base import Name
 
 LONGEST_BITS = 300  # about 90 digits: a longer fraction fits on no line, and is shown rounded
 
-_SPECIAL = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': "''",
-    "`": r"\textasciigrave{}",
+_SPECIAL = {
+    **{c: f"\\{c}" for c in "#%&_{}"},
+    **{c: f"\\ensuremath{{{c}}}" for c in "<>|"},
+    # Only the upright typewriter font has these; LaTeX's own macros may bring in bitmap fonts.
+    **{c: f"\\textup{{\\texttt{{\\char{ord(c)}}}}}" for c in '\\^~"`$'},
     "-": "{-}",
+    "\N{EN DASH}": "{--}",
+    "\N{EM DASH}": "{---}",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "ł": r"\l{}",
 }
-_ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"'}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030b\u030c\u0327", "`'^~\"rHvc", strict=True)
+)
 _CAPITALS = "gamma|delta|theta|lambda|xi|pi|sigma|upsilon|phi|psi|omega"
 _SMALL = _CAPITALS + "|alpha|beta|epsilon|zeta|eta|iota|kappa|mu|nu|rho|tau|chi"
 
 
 class Notation:
-    """Plain text. A formula is a string in the notation, and `math` sets one into prose."""
+    """Plain text. A formula is a string in the notation, and `Page.math` sets one into prose."""
 
     at_most, at_least, times, dot, infinity, ellipsis = "<=", ">=", "*", ".", "infinity", "..."
 
     def prose(self, text: str) -> str:
         """Text from outside, made safe."""
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-    def math(self, formula: str) -> str:
-        return formula
 
     def words(self, text: str) -> str:
         """Words inside a formula."""
@@ -115,10 +115,7 @@ class Latex(Notation):
     infinity, ellipsis = r"\infty", r"\dots"
 
     def prose(self, text: str) -> str:
-        return "".join(map(_escaped, text))
-
-    def math(self, formula: str) -> str:
-        return f"${formula}$"
+        return "".join(map(latex_character, text))
 
     def words(self, text: str) -> str:
         return rf"\text{{{text}}}"
@@ -164,9 +161,9 @@ class Latex(Notation):
         return self.product(self.number(size), factor)
 
 
-def _escaped(character: str) -> str:
-    """One character, in ASCII that pdflatex sets without further fonts."""
-    if character.isascii() and character.isprintable():
+def latex_character(character: str) -> str:
+    """One character, in ASCII that pdflatex sets without further fonts or packages."""
+    if character in _SPECIAL or (character.isascii() and character.isprintable()):
         return _SPECIAL.get(character, character)
     parts = unicodedata.normalize("NFD", character)
     if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:

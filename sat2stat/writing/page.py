@@ -66,7 +66,7 @@ class LatexPage(Page):
     notation = Latex()
 
     def math(self, formula: str) -> str:
-        return self.notation.math(formula)
+        return f"${formula}$"
 
     def heading(self, title: str) -> None:
         self._blocks.append(rf"\subsection*{{{title}}}")

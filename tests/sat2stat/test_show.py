@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import string
 import subprocess
 from fractions import Fraction
 
@@ -113,3 +114,13 @@ def test_the_command_draws_and_refuses_a_bad_name_first(tmp_path):
     refused = run("show", "v.json", "--plot", "v.gif")
     assert not refused.stdout
     assert "must end in .png" in refused.stderr
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_every_sign_in_a_name_is_set_without_bitmap_fonts(tmp_path):
+    name = string.punctuation + "ßčΩ\N{EM DASH}"
+    document = sat2stat.show(sat2stat.Graph([name], [], name), latex=True)
+    assert "U+" not in document
+    (tmp_path / "f.tex").write_text(document, encoding="ascii")
+    log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "f.tex"])
+    assert b"pk>" not in log.replace(b"\n", b"")  # the log names each font file as <...>
