@@ -118,7 +118,7 @@ def test_the_command_draws_and_refuses_a_bad_name_first(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_every_sign_in_a_name_is_set_without_bitmap_fonts(tmp_path):
-    name = string.punctuation + "ßčΩ\N{EM DASH}"
+    name = "ßčΩ\N{EM DASH}" + string.punctuation
     document = sat2stat.show(sat2stat.Graph([name], [], name), latex=True)
     assert "U+" not in document
     (tmp_path / "f.tex").write_text(document, encoding="ascii")
