@@ -27,6 +27,7 @@ from sat2stat.cli import (
     validate,
 )
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
+from sat2stat.cli.names import CommandWithNames
 from solvers.kernel.errors import Sat2StatError
 from solvers.kernel.watchdog import enforce
 
@@ -85,7 +86,7 @@ app = typer.Typer(
 for command in chain.from_iterable(_JOBS.values()):
     # A direction such as -1,1 looks like an option.
     settings = {"ignore_unknown_options": command is formulas.decode}
-    app.command(_name(command), context_settings=settings)(command)
+    app.command(_name(command), cls=CommandWithNames, context_settings=settings)(command)
 
 
 def _print_version(wanted: bool) -> None:

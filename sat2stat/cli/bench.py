@@ -27,12 +27,7 @@ def bench(
     ],
     testers: Annotated[
         str,
-        typer.Option(
-            metavar="T,T,...",
-            help="search, enumerate, milp, yices, yices-or, yices-unit, z3, z3-simplex, z3-or, "
-            "highs, scip-exact, gradient-norm, gradient-sampling; a TOML file; "
-            "or file.py:function.",
-        ),
+        typer.Option(metavar="T,T,...", help="{testers}; a TOML file; or file.py:function."),
     ] = "search",
     timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
     memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,

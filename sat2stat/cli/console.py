@@ -17,7 +17,7 @@ DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _SEARCHES = ("stationarity.networks", "stationarity.nearby")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
-Engine = Annotated[str, typer.Option(metavar="E", help="search, enumerate or milp.")]
+Engine = Annotated[str, typer.Option(metavar="E", help="One of {engines}.")]
 Timeout = Annotated[
     float | None, typer.Option(metavar="S", help="Give up with 'unknown' after S seconds.")
 ]

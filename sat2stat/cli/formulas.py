@@ -12,13 +12,7 @@ if TYPE_CHECKING:
     from reductions.instance import Instance
 
 Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -.")]
-Kind = Annotated[
-    str,
-    typer.Option(
-        metavar="KIND",
-        help="plt, max-min, nnt, anft, anft-chain, gap, clarke, two-layer, or FILE.py:FUNCTION.",
-    ),
-]
+Kind = Annotated[str, typer.Option(metavar="KIND", help="{reductions}, or FILE.py:FUNCTION.")]
 Dense = Annotated[bool, typer.Option("--dense", help="Make the scrambling matrix dense.")]
 
 

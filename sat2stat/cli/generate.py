@@ -15,10 +15,8 @@ def generate(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="ksat, planted, pigeonhole, tseitin, xor, ordering, colouring, zonotope, "
-            "dense-layers, nesterov, near-tie, network-sq, network-no-sq, hadamard, market-split, "
-            "max-cut, clique; graded or challenge, for a mix; or files and folders of formulas, "
-            "of problems or, with max-cut, of DIMACS graphs.",
+            help="{families}; a mix ({recipes}); or files and folders of formulas, of problems "
+            "or, with max-cut, of DIMACS graphs.",
         ),
     ],
     output: Annotated[

@@ -98,7 +98,8 @@ def python(code):
 
 
 def test_the_command_line_loads_no_heavy_library():
-    loaded = python("import sys, sat2stat.cli; print(*sys.modules)").stdout.split()
+    script = "import sys, sat2stat.cli; sat2stat.cli.app(['--help'], standalone_mode=False)"
+    loaded = python(f"{script}; print(*sys.modules)").stdout.split()
     assert "typer" in loaded
     assert not {"numpy", "pysat", "flint", "gmpy2", "highspy"} & set(loaded)
 

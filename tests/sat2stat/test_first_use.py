@@ -17,6 +17,7 @@ from sat2stat.bench.journal import Journal
 from sat2stat.bench.results import Limits, Outcome, Run
 from sat2stat.cli import app, show
 from sat2stat.suites.families import FAMILIES, RECIPES
+from solvers.engines import ENGINES
 from stationarity.problems.notions import Verdict
 from tests.support import ENVIRONMENT
 
@@ -46,12 +47,20 @@ def test_a_broken_tester_is_explained_once():
 
 
 @pytest.mark.parametrize(
-    ("command", "names"),
-    [("bench", BUILTIN), ("reduce", REDUCTIONS), ("generate", FAMILIES | RECIPES)],
+    ("command", "registry"),
+    [
+        ("bench", BUILTIN),
+        ("reduce", REDUCTIONS),
+        ("decode", REDUCTIONS),
+        ("generate", FAMILIES),
+        ("generate", RECIPES),
+        ("test", ENGINES),
+    ],
 )
-def test_the_help_lists_every_name(command, names):
-    words = cli(f"{command} --help").stdout.replace(",", " ").replace(";", " ").split()
-    assert set(names) <= set(" ".join(words).replace("- ", "-").split())
+def test_the_help_lists_every_registered_name(command, registry, monkeypatch):
+    monkeypatch.setitem(registry, "newcomer", None)
+    text = re.sub(r"-\n +", "-", cli(f"{command} --help").stdout)
+    assert set(registry) <= set(re.findall(r"[\w-]+", text))
 
 
 def write_runs(testers):
