@@ -8,13 +8,6 @@ from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
 from solvers.kernel.errors import InputError
 
-Lower = Annotated[
-    str | None, typer.Option(metavar="NUMBER|FILE", help="Lower bounds on the variables.")
-]
-Upper = Annotated[
-    str | None, typer.Option(metavar="NUMBER|FILE", help="Upper bounds on the variables.")
-]
-
 
 def certify(
     function: Annotated[
@@ -33,8 +26,8 @@ def certify(
         str | None,
         typer.Option(metavar="FILE", help="More named arrays: parameters and constraints."),
     ] = None,
-    lower: Lower = None,
-    upper: Upper = None,
+    lower: console.Lower = None,
+    upper: console.Upper = None,
     timeout: console.Timeout = None,
     witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
     separator: console.Separator = None,
@@ -63,7 +56,7 @@ def certify(
     if witness is not None:
         console.require_output(witness, script_of(function) or function, point, data, lower, upper)
     batch = Batch(as_json)
-    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    layout = console.table_layout(separator, header, drop, decimal)
     try:
         with console.searching(function):
             asked = question_in(function, point, data, lower, upper, layout, console.warn)

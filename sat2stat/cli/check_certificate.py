@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from sat2stat.cli import console
-from sat2stat.cli.certify import Lower, Upper
 from sat2stat.cli.console import Batch, say
 from sat2stat.cli.network import training_data
 from solvers.kernel.errors import InputError
@@ -17,7 +16,7 @@ def check_certificate(
     problem: Annotated[
         str, typer.Argument(metavar="PROBLEM", help="Or the model, or the FUNCTION of certify.")
     ],
-    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
+    certificate: console.Certificate,
     data: console.Data = None,
     target: console.Target = None,
     sample_weight: console.SampleWeight = None,
@@ -37,8 +36,8 @@ def check_certificate(
     point: Annotated[
         str | None, typer.Option(metavar="FILE", help="The POINT that was given to certify.")
     ] = None,
-    lower: Lower = None,
-    upper: Upper = None,
+    lower: console.Lower = None,
+    upper: console.Upper = None,
     l1_penalty: Annotated[float | None, typer.Option(metavar="MU", help=_MUST_MATCH)] = None,
 ) -> None:
     """Re-check a certificate, or a witness of certify or network, without any solver."""
@@ -48,7 +47,7 @@ def check_certificate(
     from stationarity.checker.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
-    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    layout = console.table_layout(separator, header, drop, decimal)
     try:
         with console.working_on(certificate):
             evidence = checking.load_certificate(certificate)

@@ -1,4 +1,4 @@
-"""What every command shares: output, warnings, progress, inputs and exit codes."""
+"""What every command shares: options, output, warnings, progress, inputs and exit codes."""
 
 import json
 import logging
@@ -17,6 +17,9 @@ DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _SEARCHES = ("stationarity.networks", "stationarity.nearby")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+Latex = Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")]
+Problem = Annotated[str, typer.Argument(metavar="PROBLEM")]
+Certificate = Annotated[str, typer.Argument(metavar="CERTIFICATE")]
 Engine = Annotated[str, typer.Option(metavar="E", help="One of {engines}.")]
 Timeout = Annotated[
     float | None, typer.Option(metavar="S", help="Give up with 'unknown' after S seconds.")
@@ -52,6 +55,12 @@ DecimalMark = Annotated[
     str | None,
     typer.Option(metavar="point|comma", help="The CSV's decimal mark; the other groups thousands."),
 ]
+Lower = Annotated[
+    str | None, typer.Option(metavar="NUMBER|FILE", help="Lower bounds on the variables.")
+]
+Upper = Annotated[
+    str | None, typer.Option(metavar="NUMBER|FILE", help="Upper bounds on the variables.")
+]
 DecayBiases = Annotated[
     bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
 ]
@@ -70,6 +79,13 @@ Floats = Annotated[
         metavar="decimal|binary", help="Whether 0.1 in a file is 1/10 or the nearest double."
     ),
 ]
+
+
+def table_layout(
+    separator: str | None, header: bool | None, drop: list[str] | None, decimal: str | None
+) -> dict[str, Any]:
+    """The four options that describe a CSV file, as its reader takes them."""
+    return {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
 
 
 def printable(text: str) -> str:

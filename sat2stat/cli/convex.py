@@ -58,15 +58,16 @@ def convex(
         console.require_output(save, data, test)
         if transfer != "relu":
             raise InputError("--save writes a ReLU network, so it needs --transfer relu")
-    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    layout = console.table_layout(separator, header, drop, decimal)
     X, y = _labelled(data, target, layout)
     size = train_size or (len(y) if test else round(0.7 * len(y)))
     if size > len(y) - (test is None):
         raise InputError(f"{data}: has {len(y)} rows, too few to train on {size} and test")
     order = np.random.default_rng(seed).permutation(len(y))
-    test_X, test_y = (
-        (X[order[size:]], y[order[size:]]) if test is None else _labelled(test, target, layout)
-    )
+    if test is None:
+        test_X, test_y = X[order[size:]], y[order[size:]]
+    else:
+        test_X, test_y = _labelled(test, target, layout)
     if test_X.shape[1] != X.shape[1]:
         raise InputError(f"{test}: has {test_X.shape[1]} features, but {data} has {X.shape[1]}")
     if unseen := sorted(set(test_y.tolist()) - set(y.tolist())):
@@ -74,14 +75,14 @@ def convex(
         console.warn(f"{test}: the labels {shown} are not in {data}, so they count as errors")
     X, y, started = X[order[:size]], y[order[:size]], time.perf_counter()
     classifier = ConvexTwoLayerClassifier(
-        transfer,
-        "auto" if alpha is None else alpha,
-        beta,
-        width,
-        rounds,
-        "auto",
-        seed,
-        sys.stderr.isatty(),
+        transfer=transfer,
+        alpha="auto" if alpha is None else alpha,
+        beta=beta,
+        width=width,
+        rounds=rounds,
+        predictor="auto",
+        random_state=seed,
+        verbose=sys.stderr.isatty(),
     )
     with located(data):
         classifier.fit(X, y)
@@ -89,7 +90,10 @@ def convex(
         row = {"file": data, "train_size": size, "test_size": len(test_y)}
         row |= _measure(classifier, test_X, test_y)
     row["seconds"] = round(time.perf_counter() - started, 3)
-    console.say_json(row) if as_json else _describe(row)
+    if as_json:
+        console.say_json(row)
+    else:
+        _describe(row)
     if save is not None:
         network = classifier.to_network()
         signs = np.where(y[:, None] == classifier.classes_, 1.0, -1.0)[:, -len(network.U) :]
@@ -135,7 +139,8 @@ def _describe(row: dict[str, Any]) -> None:
     say()
     say("test error")
     for name, label in _MODELS.items():
-        say(f"  {label:<32}{row['errors'][name]:7.1%}" + "  (chosen)" * (name == row["predictor"]))
+        mark = "  (chosen)" if name == row["predictor"] else ""
+        say(f"  {label:<32}{row['errors'][name]:7.1%}{mark}")
     say()
     say("training objective")
     say(f"  {'certified lower bound':<32}{math.floor(row['lower'] * 1e4) / 1e4:9.4f}")

@@ -1,6 +1,6 @@
 """The `explain` command."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -8,9 +8,9 @@ from sat2stat.cli import console
 
 
 def explain(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
-    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
-    latex: Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")] = False,
+    problem: console.Problem,
+    certificate: console.Certificate,
+    latex: console.Latex = False,
     floats: console.Floats = "decimal",
     leak: console.Leak = None,
 ) -> None:

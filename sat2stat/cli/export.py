@@ -12,7 +12,7 @@ from solvers.kernel.errors import located
 
 
 def export(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
+    problem: console.Problem,
     output: Annotated[
         str,
         typer.Option(

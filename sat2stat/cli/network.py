@@ -82,7 +82,7 @@ def network(
 
         plots.format_of(plot)
     batch = Batch(as_json)
-    layout = {"separator": separator, "header": header, "drop": drop or None, "decimal": decimal}
+    layout = console.table_layout(separator, header, drop, decimal)
     try:
         stored = stored_from(model, leak)
         arrays = training_data(data, target, sample_weight, stored.inputs, layout)

@@ -8,8 +8,8 @@ from sat2stat.cli import console
 
 
 def referee(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
-    certificate: Annotated[str, typer.Argument(metavar="CERTIFICATE")],
+    problem: console.Problem,
+    certificate: console.Certificate,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")
     ],

@@ -11,8 +11,8 @@ _LEAST_DRAWING_SECONDS = 10  # with a short limit, the picture still says what w
 
 
 def show(
-    problem: Annotated[str, typer.Argument(metavar="PROBLEM")],
-    latex: Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")] = False,
+    problem: console.Problem,
+    latex: console.Latex = False,
     plot: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also draw it: .png, .pdf or .svg.")
     ] = None,

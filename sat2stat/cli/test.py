@@ -78,7 +78,7 @@ def test(
         try:
             with console.working_on(f"[{number}/{len(paths)}] {path}"):
                 if entry is not None:
-                    entry.content(Path(path).parent.parent)
+                    entry.content(Path(path).parent.parent)  # refuses a file that has changed
                 refuse_near(path)
                 problem = load_problem(path, floats=floats)
                 with located(path):

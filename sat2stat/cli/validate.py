@@ -75,7 +75,10 @@ def validate(
             if row is None:
                 break
             if isinstance(row, Validation):
-                console.say_json(row.to_json()) if as_json else table.add(row)
+                if as_json:
+                    console.say_json(row.to_json())
+                else:
+                    table.add(row)
                 _report(row, row.warnings[warned[name] :], batch)
             elif isinstance(row, LimitError) and job.skips_oversized and name in warned:
                 console.warn(f"{row}; skipped")
@@ -168,5 +171,5 @@ class _Table:
                 f"{self._valid} of {counts.total()} with a valid certificate"
             )
             if refused := sorted(self.refused):  # in a long run, the errors have scrolled away
-                more = f" and {len(refused) - 1} more" * (len(refused) > 1)
+                more = f" and {len(refused) - 1} more" if len(refused) > 1 else ""
                 say(f"not fully validated, for the errors above: {refused[0]}{more}")
