@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.mixing import MixingGuard
 from sat2stat.bench.provenance import this_machine, version_of
-from sat2stat.bench.results import Limits, Plan, Run
-from sat2stat.bench.runs import Job, Supervisors, described, execute, lost_run
-from sat2stat.bench.testers import testers_from
-from sat2stat.manifest import read_manifest
+from sat2stat.bench.results import Limits, Outcome, Plan, Run
+from sat2stat.bench.runs import Job, Supervisors, described, execute, run_of
+from sat2stat.bench.testers import Tester, testers_from
+from sat2stat.manifest import Entry, read_manifest
 from sat2stat.workers import cores
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
 from stationarity.io.files import PathLike
@@ -88,8 +88,8 @@ def run_campaign(
                     f"{results}: holds runs of an earlier {name}; rename it or use another file"
                 )
 
-        def missing() -> Iterator[tuple[Any, Any]]:
-            pairs = ((entry, tester) for entry in entries for tester in chosen)
+        def missing() -> Iterator[tuple[Entry, Tester]]:
+            pairs = product(entries, chosen)
             return ((e, t) for e, t in pairs if e.name not in journal.done.get(t.name, ()))
 
         total = sum(1 for _ in missing())
@@ -104,16 +104,16 @@ def run_campaign(
             journal.plan(Plan(list(definitions), {e.name: described(e) for e in entries}))
         waiting = (
             Job(
-                e,
-                e.content(suite),
-                t,
-                definitions[t.name],
-                timeout,
-                memory_mb,
-                campaign,
-                versions.get(t.name, ""),
+                entry=entry,
+                content=entry.content(suite),
+                tester=tester,
+                definition=definitions[tester.name],
+                timeout=timeout,
+                memory_mb=memory_mb,
+                campaign=campaign,
+                version=versions.get(tester.name, ""),
             )
-            for e, t in missing()
+            for entry, tester in missing()
         )
         runs = (
             _here(waiting, jobs or cores())
@@ -165,7 +165,7 @@ def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generato
                 try:
                     yield future.result()
                 except distributed.KilledWorker:
-                    yield lost_run(job, "every worker that ran it died")
+                    yield run_of(job, Outcome.CRASHED, detail="every worker that ran it died")
                 except InputError as error:
                     raise InputError(f"{address}: on a worker, {error}") from None
                 except Exception as error:  # Dask passes on any remote error

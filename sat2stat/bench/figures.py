@@ -105,7 +105,7 @@ class Plots:
 
     def _figure(self, plot: Plot) -> Figure:
         columns = min(3, len(plot.panels))
-        rows = -(-len(plot.panels) // columns)
+        rows = math.ceil(len(plot.panels) / columns)
         left = 0.7 + (0 if plot.has_legend else self._name_inches)
         below = 0.5 + (0 if plot.has_legend else self._name_inches)
         above = 0.15 + (self._name_inches if plot.name.startswith("scaling") else 0)
@@ -146,7 +146,7 @@ class Plots:
             for name, wrong, *_ in self._scores.table
         ]
         lines = [Line2D([], [], **styles[name]) for name in self._scores.testers]
-        columns = -(-len(lines) // _LEGEND_ROWS)
+        columns = math.ceil(len(lines) / _LEGEND_ROWS)
         legend = figure.legend(
             lines,
             ["x"] * len(lines),
@@ -173,12 +173,11 @@ class Plots:
 
     def _scatter(self, first: str, second: str, axes: Any) -> None:
         across, up = self._times[first], self._times[second]
-        points = np.log10([(t, up[name]) for name, t in across.items() if name in up]).reshape(
-            -1, 2
-        )
+        shared = [(seconds, up[name]) for name, seconds in across.items() if name in up]
+        points = np.log10(shared).reshape(-1, 2)
         limit = math.log10(self._scores.timeout)
         ends = (points.min(initial=limit - 1) - 0.3, math.log10(self._failed) + 0.3)
-        cells = np.round(points * _GRID / (ends[1] - ends[0])) @ [1, 1j]
+        cells = np.round(points * _GRID / (ends[1] - ends[0])) @ [1, 1j]  # one number for each
         points = points[np.unique(cells, return_index=True)[1]]
         axes.plot(ends, ends, color="grey", linewidth=0.8)
         axes.axhline(limit, **_LIMIT)
@@ -228,7 +227,7 @@ def _dots(points: Any) -> PathPatch:
 def _decades(axis: Any, low: float, high: float) -> None:
     """Label an axis of logarithms with at most five powers of ten."""
     powers = range(math.floor(high), math.ceil(low) - 1, -1)
-    powers = powers[:: -(-len(powers) // 5)]
+    powers = powers[:: math.ceil(len(powers) / 5)]
     axis.set_ticks(powers, [f"{10.0**power:g}" for power in powers])
     axis.set_minor_locator(NullLocator())
 

@@ -22,6 +22,7 @@ from sat2stat.manifest import Entry
 from solvers.kernel.errors import InputError, Sat2StatError
 from solvers.kernel.forms import sparse
 from stationarity.io import files
+from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import problem_from_document
 from stationarity.solver_output import Answer, read_answer
@@ -102,7 +103,7 @@ def _execute(job: Job, supervisors: Supervisors) -> Run:
     entry, tester = job.entry, job.tester
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
     if asks_more and not any("{notion}" in word for word in tester.command):
-        return _run(job, Outcome.UNKNOWN, detail="the tester takes only the Fréchet zero test")
+        return run_of(job, Outcome.UNKNOWN, detail="the tester takes only the Fréchet zero test")
     with tempfile.TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as folder:
         try:
             contents = (
@@ -111,7 +112,7 @@ def _execute(job: Job, supervisors: Supervisors) -> Run:
                 else exported(_problem(job), tester.format)
             )
         except InputError as error:
-            return _run(job, Outcome.UNKNOWN, detail=f"not exported: {error}")
+            return run_of(job, Outcome.UNKNOWN, detail=f"not exported: {error}")
         written = {f"{entry.name}.{suffix}": content for suffix, content in contents.items()}
         tester.unpack(folder)
         for name, content in written.items():
@@ -139,7 +140,7 @@ def _judge(job: Job, ended: dict[str, Any], folder: Path) -> Run:
     seconds, megabytes = ended["seconds"], ended["bytes"] / 2**20
     output, complaint = _text(folder / ".stdout"), _cause(folder)
     if "cvc5 interrupted by timeout" in complaint:  # it aborts at its own limit
-        return _run(job, Outcome.UNKNOWN, seconds=seconds, megabytes=megabytes, detail=complaint)
+        return run_of(job, Outcome.UNKNOWN, seconds=seconds, megabytes=megabytes, detail=complaint)
     before_error, error, _ = output.partition("(error ")
     # z3 exits with 1 when it has answered but has no model to give. SAT solvers use 10 and 20.
     ended_well = bool(read_answer(before_error).claims) if error else True
@@ -152,16 +153,16 @@ def _judge(job: Job, ended: dict[str, Any], folder: Path) -> Run:
             outcome, verdict, proved, detail = _judge_answer(job, answer)
             if outcome == Outcome.CRASHED and complaint:
                 detail += f": {complaint}"
-            return _run(job, outcome, verdict, proved, seconds, megabytes, detail)
+            return run_of(job, outcome, verdict, proved, seconds, megabytes, detail)
         ended["stop"] = "time"
     if ended["stop"] == "time":
-        return _run(job, Outcome.TIMEOUT, seconds=job.timeout, megabytes=megabytes)
+        return run_of(job, Outcome.TIMEOUT, seconds=job.timeout, megabytes=megabytes)
     if ended["stop"] == "memory" or (ended["stop"] is None and _NO_MEMORY.search(complaint)):
-        return _run(job, Outcome.OUT_OF_MEMORY, seconds=seconds, megabytes=megabytes)
+        return run_of(job, Outcome.OUT_OF_MEMORY, seconds=seconds, megabytes=megabytes)
     code = ended["code"] or 0
     ending = signal.strsignal(-code) if code < 0 else f"exit code {code}"
     detail = ended["stop"] or f"{ending}: {complaint}".removesuffix(": ")
-    return _run(job, Outcome.CRASHED, seconds=seconds, megabytes=megabytes, detail=detail)
+    return run_of(job, Outcome.CRASHED, seconds=seconds, megabytes=megabytes, detail=detail)
 
 
 def _judge_answer(job: Job, answer: Answer) -> tuple[Outcome, Verdict, bool, str]:
@@ -205,7 +206,7 @@ def _descends(job: Job, answer: Answer) -> bool | None:
     return any(model(direction) < 0 for direction in readings)
 
 
-def _problem(job: Job) -> Any:
+def _problem(job: Job) -> Problem:
     return problem_from_document(files.parse_json(job.content))
 
 
@@ -213,9 +214,8 @@ def _text(path: Path) -> str:
     if not path.is_file():
         return ""
     with open(path, "rb") as stream:
-        return stream.read(min(path.stat().st_size, supervisor.OUTPUT_BYTES)).decode(
-            errors="replace"
-        )
+        content = stream.read(min(path.stat().st_size, supervisor.OUTPUT_BYTES))
+    return content.decode(errors="replace")
 
 
 def _cause(folder: Path) -> str:
@@ -225,7 +225,7 @@ def _cause(folder: Path) -> str:
     return (errors or (named[0] if named else output)).rpartition("\n")[2][:200]
 
 
-def _run(
+def run_of(
     job: Job,
     outcome: Outcome,
     verdict: Verdict = Verdict.UNKNOWN,
@@ -260,7 +260,3 @@ def described(entry: Entry) -> Instance:
     return Instance(
         family, str(entry.options.get("source") or f"{family}, size {entry.size}{seed}")
     )
-
-
-def lost_run(job: Job, detail: str) -> Run:
-    return _run(job, Outcome.CRASHED, detail=detail)

@@ -80,15 +80,15 @@ def supervise(
             break
     elapsed = time.perf_counter() - started
     _kill_all(process.pid)
-    process.returncode = os.waitstatus_to_exitcode(ended[1]) if ended[0] else -signal.SIGKILL
-    peak = max(
-        peak, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024) if ended[0] else 0
-    )
+    has_ended, status, usage = ended
+    process.returncode = os.waitstatus_to_exitcode(status) if has_ended else -signal.SIGKILL
+    if has_ended:
+        peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     stop = stop or ("memory" if peak > memory else None)
     # Every descendant has been waited for by now, by its parent or by us.
     cpu = cpu_seconds(resource.RUSAGE_CHILDREN) - cpu_before - (_noted(folder, STARTED) or 0)
-    if ended[0] and (finished := _noted(folder, FINISHED)) is not None:
-        cpu -= ended[2].ru_utime + ended[2].ru_stime - finished
+    if has_ended and (finished := _noted(folder, FINISHED)) is not None:
+        cpu -= usage.ru_utime + usage.ru_stime - finished
     return {
         "stop": stop,
         "code": process.returncode,

@@ -9,7 +9,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sat2stat.pictures.plane import Floats, Plane, plane_for, unit
+from sat2stat.pictures.plane import Plane, plane_for, unit
 from sat2stat.pictures.section import change_of
 from sat2stat.pictures.sets import draw_sets
 from sat2stat.pictures.survey import Survey, Surveyor, grid_side
@@ -17,6 +17,7 @@ from sat2stat.plots import tidy
 from sat2stat.writing.cards import Rounding
 from sat2stat.writing.model_formulas import Coordinates
 from sat2stat.writing.problem_formulas import function_of, names_of
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
@@ -48,7 +49,9 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
         descent = plane.units @ unit(sparse(map(rational, result.direction)), problem.dimension)
     survey = Surveyor(change, side, plane).survey(descent)
     is_line, is_small = problem.dimension == 1, problem.dimension <= _SMALL
-    heights = [4 if is_line else 5.6] + [1.6 if is_line else 3.2] * is_small
+    heights = [4 if is_line else 5.6]
+    if is_small:
+        heights.append(1.6 if is_line else 3.2)
     figure = Figure(figsize=(8, sum(heights)), layout="constrained")
     top, *bottom = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     axes = top.subplots()
@@ -59,7 +62,7 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     for part in bottom:
         panels = [tidy(panel) for panel in part.subplots(1, 3, sharey=True)]
         draw_sets(panels, problem, plane, timeout)
-        projected = ", projected onto the plane" * (problem.dimension > 2)
+        projected = ", projected onto the plane" if problem.dimension > 2 else ""
         part.suptitle(f"The subdifferentials{projected} (+ marks 0)", fontsize=11)
         for panel in panels:
             panel.set_xlabel(f"slope in {names[0]}", **_TEXT)

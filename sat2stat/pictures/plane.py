@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sat2stat.writing.kinks import active_kinks
+from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import Form, dot, plus, primitive, scaled, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, approximate, rational
 
-Floats: TypeAlias = NDArray[np.float64]
 _CANDIDATES = 200  # directions tried; among more, a better one is rare
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sat2stat.pictures.plane import Floats, Plane
+from sat2stat.pictures.plane import Plane
+from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import Form, dot, sparse
 from solvers.kernel.model import arms
 from solvers.kernel.rational import ZERO, Q, approximate

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from sat2stat.pictures.plane import Floats, Plane
+from sat2stat.pictures.plane import Plane
 from sat2stat.subdifferentials import subdifferential
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, rational

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
-from numpy.typing import NDArray
 
-from sat2stat.pictures.plane import Floats, Plane
+from sat2stat.pictures.plane import Plane
 from sat2stat.pictures.section import Change, Section, Watch
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.errors import InputError
 
 _BUDGET = 20_000_000  # floats held at once; more arrays mean a coarser grid
@@ -104,7 +104,7 @@ class Surveyor:
         across = np.array([-along[1], along[0]]) / np.hypot(*along) * (ticks[1] - ticks[0])
         return np.asarray(found[self._bends(found.mean(axis=1).T, across, height)])
 
-    def _bends(self, places: Floats, steps: Floats, height: float) -> NDArray[np.bool_]:
+    def _bends(self, places: Floats, steps: Floats, height: float) -> Mask:
         """Whether the function itself bends there: a tie below the top of a maximum does not."""
         middle, bends = self._at(places), np.zeros(places.shape[1], bool)
         for share in _PROBES:

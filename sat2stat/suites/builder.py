@@ -114,8 +114,9 @@ class SuiteBuilder:
                 if implied is not None and entry.answer not in (implied, Verdict.UNKNOWN):
                     self.skipped(_contradiction(source, blank, entry))
                 self.progress(entry)
-            if not (isinstance(made, Cnf) or (made is None and entry and entry.reduction)):
-                return
+            is_stored_formula = made is None and entry is not None and entry.reduction
+            if not (isinstance(made, Cnf) or is_stored_formula):
+                return  # a problem takes no reduction, and a failed build would fail again
 
     def _answered(self, entry: Entry, problem: Problem | None, deadline: Deadline) -> Entry:
         seconds = math.inf if self.timeout is None else self.timeout

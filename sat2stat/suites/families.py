@@ -29,9 +29,24 @@ class Family:
     searches: bool = False
     makes: Callable[[int], bool] = lambda size: True
 
+    def own(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Those of the options that this family has."""
+        return {key: value for key, value in options.items() if key in self.options}
+
 
 def _is_odd(seed: int) -> bool:
     return seed % 2 == 1
+
+
+def _principle(formula: Callable[[int], Cnf], numbers: Callable[[int], float]) -> Family:
+    """One unsatisfiable formula of each size."""
+    return Family(
+        lambda size, _: formula(size),
+        (4, 6, 8),
+        numbers,
+        has_solution=lambda _: False,
+        is_seeded=False,
+    )
 
 
 def _both_sides(function: Callable[..., Problem], sizes: tuple[int, ...]) -> Family:
@@ -71,33 +86,23 @@ _SHAPE = ("ratio", "width")
 FAMILIES = {
     "ksat": Family(formulas.random_ksat, (20, 50, 100), _clauses, _SHAPE),
     "planted": Family(formulas.planted, (20, 50, 100), _clauses, _SHAPE, lambda _: True),
-    "pigeonhole": Family(
-        lambda size, _: formulas.pigeonhole(size),
-        (4, 6, 8),
-        lambda n: n**3,
-        (),
-        lambda _: False,
-        False,
-    ),
-    "tseitin": Family(formulas.tseitin, (8, 16, 24), _parities, (), lambda _: False),
+    "pigeonhole": _principle(formulas.pigeonhole, lambda n: n**3),
+    "tseitin": Family(formulas.tseitin, (8, 16, 24), _parities, has_solution=lambda _: False),
     "xor": Family(formulas.xor, (20, 40, 80), _parities, _SHAPE),
-    "ordering": Family(
-        lambda size, _: formulas.ordering(size),
-        (4, 6, 8),
-        lambda n: 3 * n**3,
-        (),
-        lambda _: False,
-        False,
-    ),
+    "ordering": _principle(formulas.ordering, lambda n: 3 * n**3),
     "colouring": Family(formulas.colouring, (10, 20, 40), _clauses, _SHAPE),
     "zonotope": _both_sides(functions.zonotope, (4, 6, 8)),
     "dense-layers": _both_sides(functions.dense_layers, (3, 5, 7)),
-    "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, (), _is_odd),
-    "near-tie": Family(functions.near_tie, (2, 5, 10), _dense, (), _is_odd),
+    "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, has_solution=_is_odd),
+    "near-tie": Family(functions.near_tie, (2, 5, 10), _dense, has_solution=_is_odd),
     "network-sq": _network(sq=True),
     "network-no-sq": _network(sq=False),
     "hadamard": Family(
-        hadamard.hadamard, (8, 16, 64), lambda n: 2 * n**2, (), _is_odd, makes=hadamard.is_order
+        hadamard.hadamard,
+        (8, 16, 64),
+        lambda n: 2 * n**2,
+        has_solution=_is_odd,
+        makes=hadamard.is_order,
     ),
     "market-split": Family(
         market_split.market_split,

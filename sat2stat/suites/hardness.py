@@ -86,7 +86,8 @@ def _between(makes: Callable[[int], bool], easy: int, hard: float, growth: float
 
 
 def _trial(family: str, size: int, tester: Any, suite: Path, limit: float) -> Trial:
-    run_campaign(suite, [tester], results := suite / "runs.jsonl", timeout=limit, jobs=1)
+    results = suite / "runs.jsonl"
+    run_campaign(suite, [tester], results, timeout=limit, jobs=1)
     runs = read_results(results)[1]
     if len(names := sorted({run.tester for run in runs})) > 1:
         raise InputError(f"hardness is measured for one tester, not for {', '.join(names)}")

@@ -34,18 +34,18 @@ def require_known(name: Any) -> None:
 def check_request(names: list[Any], options: dict[str, Any], sizes: Sequence[int] | None) -> None:
     if names and not any(map(_is_known, names)):
         require_known(names[0])
+    families = {name: FAMILIES[name] for name in names if name in FAMILIES}
     for option, value in options.items():
-        if not any(option in FAMILIES[name].options for name in names if name in FAMILIES):
+        if not any(option in family.options for family in families.values()):
             raise InputError(f"none of these sources has the option {option}")
-        if not 0 < value < (1 if option == "margin" else float("inf")):
+        if not 0 < value < (1 if option == "margin" else math.inf):
             raise InputError(f"{option} is out of range: {value}")
     if sizes is not None and min(sizes, default=0) < 1:
         raise InputError("sizes must be positive")
-    for name in filter(FAMILIES.__contains__, names):
-        family = FAMILIES[name]
-        own = {key: value for key, value in options.items() if key in family.options}
-        limits.require_within(largest := max(sizes or family.sizes), limits.VARIABLES, "as a size")
-        amount = int(min(family.numbers(largest, **own), 1e31))
+    for name, family in families.items():
+        largest = max(sizes or family.sizes)
+        limits.require_within(largest, limits.VARIABLES, "as a size")
+        amount = int(min(family.numbers(largest, **family.own(options)), 1e31))
         limits.require_within(amount, limits.NONZEROS, "numbers would be created")
         for size in sizes or ():
             if not family.makes(size):

@@ -48,7 +48,7 @@ def members(
     name: str, sizes: Sequence[int] | None, seeds: list[int], options: dict[str, Any]
 ) -> Iterator[Source]:
     family = FAMILIES[name]
-    own = {key: value for key, value in options.items() if key in family.options}
+    own = family.own(options)
     for size in sizes or family.sizes:
         for seed in seeds if family.is_seeded else [0]:
             entry = replace(_BLANK, family=name, size=size, seed=seed, options=own)

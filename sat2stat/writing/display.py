@@ -89,7 +89,7 @@ def _whole_model(problem: Problem, deadline: Deadline) -> Model | None:
 
 def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     notation, names = page.notation, names_of(problem, page.notation)
-    coordinates = Coordinates(notation, problem.dimension, names.variable)
+    coordinates = names.coordinates()
     whole, label = _whole_model(problem, deadline), names.letter("F")
     function, remark = function_of(problem, names), ""
     if function is None:
@@ -106,13 +106,13 @@ def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     place = page.math(coordinates.vector(point))
     page.say(f"The point is {place}, where {page.math(f'{label} = {value}')}.")
     fresh = names_of(problem, notation)  # so that long nodes are numbered as in the function
-    write_kinks(page, problem, fresh, (whole, local), function.definitions)
+    write_kinks(page, fresh, whole, local, function.definitions)
     if local != whole and is_short(local := local.with_output(local.output)):
-        _write_derivative(page, problem, names, local)
+        _write_derivative(page, names, local)
 
 
-def _write_derivative(page: Page, problem: Problem, names: Names, local: Model) -> None:
-    steps = Coordinates(page.notation, problem.dimension, lambda i: names.step(names.variable(i)))
+def _write_derivative(page: Page, names: Names, local: Model) -> None:
+    steps = names.steps()
     formulas = Formulas(local, steps, names, as_written=True)
     formula = formulas.form(local.output)
     if not formulas.definitions():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near
-from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import Formulas, Names, is_short
 from sat2stat.writing.page import LatexPage, Page, counted
 from sat2stat.writing.problem_formulas import function_of, names_of
 from sat2stat.writing.proofs.bounds import write_bound
@@ -18,7 +18,7 @@ from stationarity.checker.certificate import Certificate, Claim
 from stationarity.checker.refutation import Invalid
 from stationarity.checker.witness_file import Witness
 from stationarity.io.files import PathLike
-from stationarity.problems.base import Name, PiecewiseLinear, Problem
+from stationarity.problems.base import PiecewiseLinear, Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import as_problem
 
@@ -91,7 +91,7 @@ def explain(
 
 
 def _write_function(page: Page, problem: Problem, names: Names) -> None:
-    coordinates = Coordinates(page.notation, problem.dimension, names.variable)
+    coordinates = names.coordinates()
     label, variables = names.letter("F"), coordinates.variables()
     page.heading("The function")
     if (function := function_of(problem, names)) is None:
@@ -117,9 +117,9 @@ def _write_function(page: Page, problem: Problem, names: Names) -> None:
 
 def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
     model, label = problem.local_model(), names.letter("F")
-    given = {symbol: Name(name) for symbol, name in problem.node_names().items()}
+    given = names.nodes()
     if isinstance(problem, PiecewiseLinear) and not any(problem.point) and problem.model() == model:
-        coordinates = Coordinates(page.notation, problem.dimension, names.variable)
+        coordinates = names.coordinates()
         subject = Subject(page, names, coordinates, label, model)
         own = (
             f"As {page.math(label)} is linear along each ray from this point, it is its own "
@@ -134,7 +134,7 @@ def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
             page.say(own)
             return replace(subject, formulas=formulas)
         return subject.introduce(f"{own} In the form that the proof uses, it is", given)
-    steps = Coordinates(page.notation, problem.dimension, lambda i: names.step(names.variable(i)))
+    steps = names.steps()
     subject = Subject(page, names, steps, names.letter("f"), model).introduce(
         f"The directional derivative of {page.math(label)} there, in the direction "
         f"{page.math(steps.variables())}, is",

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted, joined
 from solvers.kernel.forms import Form, dot, negated, sparse
 from solvers.kernel.model import Model, Node
 from solvers.kernel.rational import ONE, ZERO
-from stationarity.problems import Nnt, Problem
-from stationarity.problems.base import Name
+from stationarity.problems import Nnt
 
 _MOST_KINKS, _MOST_EXCERPTS = 12, 4
 _MOST_ARMS = 6
@@ -35,25 +34,20 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
 
 
 def write_kinks(
-    page: Page,
-    problem: Problem,
-    names: Names,
-    models: tuple[Model | None, Model],
-    defined: Sequence[str],
+    page: Page, names: Names, whole: Model | None, local: Model, defined: Sequence[str]
 ) -> None:
-    """`models` are the whole function, if it is one model, and its directional derivative."""
-    (whole, local), notation = models, page.notation
+    """`whole` is the function, if it is one model, and `local` its directional derivative."""
+    problem, notation = names.problem, page.notation
     if not (kinks := active_kinks(local, whole)):
         page.say("There is no kink at the point.")
         return
-    coordinates = Coordinates(notation, problem.dimension, names.variable)
+    coordinates = names.coordinates()
     # A network's kinks are linear and pass through 0, so its derivative has the same equations.
     model = whole or local
     write: Callable[[Form], str] = partial(excerpt, model, coordinates)
     formulas = None
     if is_short(model):
-        given = {symbol: Name(name) for symbol, name in problem.node_names().items()}
-        formulas = Formulas(model, coordinates, names, given, as_written=True)
+        formulas = Formulas(model, coordinates, names, names.nodes(), as_written=True)
         write = formulas.form
     shown = kinks[: _MOST_KINKS if formulas else _MOST_EXCERPTS]
     values = model.values(sparse(problem.point) if whole else {})
@@ -64,7 +58,9 @@ def write_kinks(
             equations.append(notation.words(_tied_groups(problem)))
             continue
         tied = (_plain(node[0]), {}) if len(node) == 1 else _tied(node, values, symbol)
-        sides = [*map(write, tied[:_MOST_ARMS])] + [notation.ellipsis] * (len(tied) > _MOST_ARMS)
+        sides = [*map(write, tied[:_MOST_ARMS])]
+        if len(tied) > _MOST_ARMS:
+            sides.append(notation.ellipsis)
         equations.append(" = ".join(sides))
     page.say(f"It lies on {counted(len(kinks), 'kink')}:")
     if len(shown) < len(kinks):

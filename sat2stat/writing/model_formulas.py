@@ -41,6 +41,17 @@ class Names:
     def variable(self, index: int) -> Name:
         return self.problem.variable_name(index)
 
+    def nodes(self) -> dict[int, Name]:
+        return {symbol: Name(name) for symbol, name in self.problem.node_names().items()}
+
+    def coordinates(self) -> "Coordinates":
+        return Coordinates(self.notation, self.problem.dimension, self.variable)
+
+    def steps(self) -> "Coordinates":
+        """The coordinates of a direction."""
+        dimension = self.problem.dimension
+        return Coordinates(self.notation, dimension, lambda i: self.step(self.variable(i)))
+
     def step(self, name: Name) -> Name:
         """The change of a quantity: dx for x."""
         return Name(self._step + name.stem, name.subscripts)
@@ -126,9 +137,8 @@ class Formulas:
             else:
                 body = self._notation.call("max", inside)
             name = given.get(symbol) if given else None
-            if length <= (_WRITTEN_TERMS if as_written else _INLINE_TERMS) and not (
-                name and as_written
-            ):
+            is_inline = length <= (_WRITTEN_TERMS if as_written else _INLINE_TERMS)
+            if is_inline and not (name and as_written):
                 self._spelled[symbol], lengths[symbol] = body, length
             else:
                 self._spelled[symbol] = self._notation.name(name) if name else names.numbered("t")

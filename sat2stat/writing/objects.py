@@ -9,7 +9,7 @@ from reductions.cnf import Clause, Cnf
 from sat2stat.writing.cards import Card, NotebookCard
 from sat2stat.writing.display import problem_line, write_problem
 from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.model_formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import MOST_TERMS, Formulas, Names, is_short
 from sat2stat.writing.page import Page, counted
 from solvers.kernel.display import Style
 from solvers.kernel.errors import InputError
@@ -69,9 +69,8 @@ def _expression(expression: Expression, style: Style) -> str | None:
             return title
         nodes = [node for node in ancestry([expression.node]) if node.arguments]
         names = dict.fromkeys(n.name for n in nodes if not isinstance(n.operation, Linear))
-        page.say(
-            f"An {title}" + f", built with {', '.join(names).replace('_', ' ')}" * bool(names) + "."
-        )
+        operations = ", ".join(names).replace("_", " ")
+        page.say(f"An {title}, built with {operations}." if names else f"An {title}.")
         return page.finish()
     entries, definitions = _entries(page, builder.model({}), list(cells.flat[:_MOST_ENTRIES]))
     rest = int(np.prod(shape)) - len(entries)
@@ -85,7 +84,7 @@ def _expression(expression: Expression, style: Style) -> str | None:
         places = (", ".join(map(str, np.unravel_index(i, shape))) for i in range(len(entries)))
         words = page.notation.words
         lines = [words(f"[{place}] ") + entry for place, entry in zip(places, entries, strict=True)]
-        page.display(lines + [words(f"and {rest:,} more")] * (rest > 0))
+        page.display([*lines, words(f"and {rest:,} more")] if rest else lines)
     else:
         page.say(page.math(entries[0]))
     if definitions:
@@ -97,7 +96,7 @@ def _expression(expression: Expression, style: Style) -> str | None:
 def _entries(page: Page, model: Model, forms: list[Form]) -> tuple[list[str], list[str]]:
     """Some forms as formulas, and the definitions that these need."""
     names = Names(Graph(model.dimension, [], 0), page.notation)
-    coordinates = Coordinates(page.notation, model.dimension, names.variable)
+    coordinates = names.coordinates()
     if sum(map(len, forms)) <= MOST_TERMS:
         used = model.with_output({s: value for form in forms for s, value in form.items()})
         if is_short(used):
@@ -121,7 +120,7 @@ def _cnf(formula: Cnf, style: Style) -> str | None:
         inside = either.join(shown + dots * (len(shown) < len(clause)))
         return f"({inside or page.notation.words('false')})"
 
-    clauses = [*map(spelled, map(formula.lists.__getitem__, range(min(count, _MOST_CLAUSES))))]
+    clauses = [spelled(formula.lists[i]) for i in range(min(count, _MOST_CLAUSES))]
     clauses += dots * (len(clauses) < count)
     title = f"formula of {counted(count, 'clause')} in {counted(formula.variables, 'variable')}"
     text = both.join(clauses) or page.notation.words("true")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 from typing import NamedTuple
 
-from sat2stat.writing.model_formulas import MOST_TERMS, Coordinates, Formulas, Names, is_short
+from sat2stat.writing.model_formulas import MOST_TERMS, Formulas, Names, is_short
 from sat2stat.writing.notation import Notation
 from solvers.kernel.forms import Form
 from solvers.kernel.rational import HALF, ONE
@@ -35,9 +35,7 @@ def function_of(problem: Problem, names: Names) -> Function | None:
 def _model(problem: PiecewiseLinear, names: Names) -> Function | None:
     if not is_short(model := problem.model()):
         return None
-    coordinates = Coordinates(names.notation, problem.dimension, names.variable)
-    given = {symbol: Name(name) for symbol, name in problem.node_names().items()}
-    formulas = Formulas(model, coordinates, names, given, as_written=True)
+    formulas = Formulas(model, names.coordinates(), names, names.nodes(), as_written=True)
     return Function(formulas.form(model.output), formulas.definitions())
 
 

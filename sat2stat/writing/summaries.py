@@ -106,7 +106,8 @@ def _validation(row: Validation) -> Summary:
     outcome = {True: "agree", False: "DISAGREE", None: "undecided"}[row.agree]
     answer = {True: "satisfiable", False: "unsatisfiable", None: "unknown"}[row.sat]
     title = f"{row.file or 'formula'} to {row.reduction}: {outcome}"
-    title += ", INVALID certificate" * (row.certificate == "invalid")
+    if row.certificate == "invalid":
+        title += ", INVALID certificate"
     size = f"{counted(row.clauses, 'clause')} in {counted(row.variables, 'variable')}"
     rows = [("formula", f"{answer}, {size}"), ("point", str(row.verdict))]
     rows.append(("certificate", row.certificate))
@@ -138,4 +139,6 @@ def _vector(values: Sequence[Fraction | int]) -> str:
 
 def _notes(label: str, notes: Sequence[str]) -> list[tuple[str, str]]:
     rows = [(label, _NOTATION.prose(note)) for note in notes[:_MOST_NOTES]]
-    return rows + [(label, f"and {len(notes) - len(rows):,} more")] * (len(rows) < len(notes))
+    if rest := len(notes) - len(rows):
+        rows.append((label, f"and {rest:,} more"))
+    return rows
