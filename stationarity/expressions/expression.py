@@ -164,6 +164,13 @@ def _in_place(build: Callable[..., Node]) -> Callable[..., "Expression"]:
     return method
 
 
+def _no_equality(_: object, other: object) -> Any:
+    """Python's default, identity, would make `x != 0` true. For None or text it is right."""
+    if other is None or isinstance(other, str):
+        return NotImplemented
+    raise InputError(f"== and != are not supported: {NO_TRUTH}")
+
+
 class Expression(NumPyArray, Displayed):
     """An array of functions of the same variables; see `variables`.
 
@@ -426,7 +433,7 @@ class Expression(NumPyArray, Displayed):
     __gt__, __lt__ = _operator(UFUNCS["greater"]), _operator(UFUNCS["less"])
     __ge__, __le__ = _operator(UFUNCS["greater_equal"]), _operator(UFUNCS["less_equal"])
     __bool__ = refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
-    __eq__ = __ne__ = refused(f"== and != are not supported: {NO_TRUTH}")
+    __eq__ = __ne__ = _no_equality
     __hash__ = object.__hash__
     __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
     __float__ = __int__ = __complex__ = refused(

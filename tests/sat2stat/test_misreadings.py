@@ -57,6 +57,11 @@ def test_comparing_expressions_is_refused(compare):
         compare(sat2stat.variables(2))
 
 
+def test_an_expression_differs_from_none_and_from_text():
+    x = sat2stat.variables(2)
+    assert x not in (None, "auto") and x != "auto"
+
+
 def test_sparse_products_stay_sparse_and_mean_the_same():
     size = 30_000
     assert abs(sat2stat.variables(size) @ scipy.sparse.eye(size)).sum().at().dimension == size

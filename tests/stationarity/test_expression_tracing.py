@@ -42,7 +42,21 @@ SUPPORTED = [
     *(f"norm(x, {p}, (2, 0), True)" for p in (None, "'fro'", 1, -1, "inf", "-inf")),
     *(f"np.pad(m, (2, 5), '{mode}')" for mode in ("edge", "reflect", "symmetric", "wrap")),
     *(f"sp.{kind}(TWICE) @ m.T" for kind in ("csr_array", "csc_matrix", "lil_array", "dia_array")),
+    *(
+        f"np.{name}({pair}, '{mode}')"
+        for name in ("convolve", "correlate")
+        for pair in (
+            "m.ravel(), w",
+            "v, [1, 2, 4]",
+            "[1, 3], v",
+            "v, T.ravel()",
+            "v, w",
+            "v[:1], u",
+        )
+        for mode in ("full", "same", "valid")
+    ),
     *cases("""
+    np.convolve(v, [1, 2]); np.correlate(v, [1, 2]); np.stack([v, w], casting='same_kind')
     m * v; v / u; 2 / u; 1 - m; v**3; v**-2; u**0.5; u**-1.5; v**0; v**1; u**v; 2**v; u**A
     v ** np.array([[2], [0], [3]]); abs(v) ** [1, 1.5, 2, 1.5]; abs(m)[1] ** 1.5; abs(m).T ** 3
     np.maximum(v, 0) ** 1.5; np.maximum(m, 0)[0] ** 2; norm(m, axis=0) ** 2; norm(v) ** 3
@@ -174,6 +188,10 @@ REFUSED = {
     "np.partition(v, 1)": "np.sort",
     "v.sort()": "in place",
     "v == 0": "==",
+    "v == w": "==",
+    "np.convolve(m, v)": "a vector",
+    "np.convolve(np.tile(v, 10**5), np.ones(10**5))": "limit",
+    "np.correlate(v, w, 'wrap')": "mode",
     "max(v[0], 0)": "use maximum",
     "1 if v[0] > 0 else 0": "np.where",
     "float(v[0])": r"float\(\)",

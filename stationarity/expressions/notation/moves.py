@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
+from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.expressions.node import Node
 from stationarity.expressions.operands import lift, operands_in
@@ -24,6 +25,7 @@ def positions(shape: Shape) -> NDArray[np.intp]:
 
 def take(node: Node, places: Any) -> Node:
     places = np.asarray(places)
+    limits.require_within(places.size, limits.DENSE_CELLS, "entries in one array")  # may be a view
     if node.name == "constant":
         return Node("constant", data=node.data.reshape(-1)[places.ravel()].reshape(places.shape))
     if places.size == node.size and (places.ravel() == np.arange(node.size)).all():

@@ -80,7 +80,10 @@ def _moving(function: Callable[..., Any], *, fills: bool = False) -> Callable[..
 
 
 def _joining(function: Callable[..., Any]) -> Callable[..., Node]:
-    def entry(arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None) -> Node:
+    def entry(
+        arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: Any = None
+    ) -> Node:
+        """`casting` only says which conversions are allowed, and none is made."""
         options = {"axis": axis} if function in (np.concatenate, np.stack) else {}
         return moves.joined(lambda parts: function(parts, **options), list(arrays))
 
@@ -215,6 +218,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "outer": products.outer,
     "tensordot": products.tensordot,
     "kron": products.kron,
+    "convolve": products.convolve,
+    "correlate": products.correlate,
     "einsum": products.einsum,
     "trace": _trace,
     "polyval": _polyval,

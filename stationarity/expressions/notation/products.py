@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from solvers.kernel.errors import InputError
 from stationarity.expressions.node import Node
@@ -97,6 +98,38 @@ def kron(a: Any, b: Any) -> Node:
         moves.moved(np.kron, left, np.ones(right.shape, int)),
         moves.moved(lambda places: np.kron(np.ones(left.shape, int), places), right),
     )
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Node:
+    signal, kernel = sorted(map(_sequence, (a, v)), key=lambda node: -node.size)
+    return _slid(signal, moves.moved(np.flip, kernel), mode)
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Node:
+    signal, kernel = _sequence(a), _sequence(v)
+    if signal.size >= kernel.size:
+        return _slid(signal, kernel, mode)
+    return moves.index(_slid(kernel, signal, mode), slice(None, None, -1))
+
+
+def _sequence(value: Any) -> Node:
+    if len((node := lift(value)).shape) > 1 or not node.size:
+        raise InputError(f"expected a vector with entries, not the shape {node.shape}")
+    return moves.flat(node)
+
+
+def _slid(signal: Node, kernel: Node, mode: str) -> Node:
+    """The kernel times each window of a signal that is no shorter."""
+    width = kernel.size
+    margins = {"full": width - 1, "same": (width // 2, (width - 1) // 2), "valid": 0}
+    if mode not in margins:
+        raise InputError(f"the mode is 'full', 'same' or 'valid', not {mode!r}")
+
+    def windows(parts: list[Any]) -> Any:
+        padded = np.pad(parts[0], np.array(margins[mode]), constant_values=parts[1])
+        return sliding_window_view(padded, width)
+
+    return dot(moves.joined(windows, [signal, 0]), kernel)
 
 
 def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Node:
