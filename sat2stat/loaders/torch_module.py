@@ -20,9 +20,10 @@ from sat2stat.loaders.model_graph.constants import Constant, Role, computed
 from sat2stat.loaders.model_graph.reading import PROBE_CELLS, Probe, Reading, simplest, unsupported
 from sat2stat.loaders.model_graph.signals import Signal, Value
 from sat2stat.loaders.model_graph.stored import Stored
+from sat2stat.loaders.torch_memory import Memory
 from sat2stat.loaders.torch_rules import RULES
 from solvers.kernel.errors import InputError
-from stationarity.objectives.network import Network
+from stationarity.objectives.network import Network, finite_array
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
 _GIVE_SHAPE = "give X in the shape that it takes, such as samples x channels x height x width"
@@ -33,6 +34,7 @@ _RESHAPES = {"view", "_unsafe_view", "reshape", "_reshape_alias"}
 _COPIES = {"clone", "alias", "detach", "lift_fresh", "_to_copy"}
 _BLANKS = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones"}
 _BLANKS |= {"new_full", "new_empty"}
+_LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__"}  # no kernel shows what follows
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class _Call:
     def kind(self) -> str:
         return str(self.kernel.overloadpacket.__name__).removesuffix("_")
 
+    @property
+    def overwrites(self) -> bool:
+        return bool(self.kernel._schema.is_mutable) and self.kind not in _MOVES | _COPIES
+
     def move(self, places: Any) -> Any:
         """Rearrange whole numbers as the call rearranged its first argument."""
         if self.kind in _RESHAPES:
@@ -62,8 +68,8 @@ def is_torch_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
-def network_from_torch(module: Any, data_shape: tuple[int, ...] = ()) -> Stored:
-    torch = sys.modules["torch"]
+def network_from_torch(module: Any, X: Any = None) -> Stored:
+    torch, data_shape = sys.modules["torch"], tuple(getattr(X, "shape", ()))
     named = dict(module.named_parameters()) | dict(module.named_buffers())
     reals = [tensor for tensor in named.values() if tensor.is_floating_point()]
     reals = reals or [torch.zeros(0)]  # a frozen script keeps its weights as constants
@@ -78,7 +84,11 @@ def network_from_torch(module: Any, data_shape: tuple[int, ...] = ()) -> Stored:
                 reader.follow(number, call)
             name, signal = "the module's output", reader.value(output)
             stored = reader.reading.network(name, signal)
-            reader.reading.confirm(name, stored, signal, *_second_run(module, start))
+            other, theirs = _second_run(module, start)
+            reader.reading.confirm(name, stored, signal, other, theirs)
+            if X is not None and functions & _LEAVING_TORCH:
+                for run in _runs_on_data(module, start, other.samples, finite_array(X, "X")):
+                    reader.reading.confirm(name, stored, signal, *run)
             return stored
 
         stored = simplest(read)
@@ -94,6 +104,18 @@ def _second_run(module: Any, start: Any) -> tuple[Probe, Any]:
     except (RuntimeError, AssertionError):  # it knows one batch size only
         other = Probe(tuple(start.shape), 0, spread=8)
         return other, _array(module(torch.tensor(other.tensor).to(start)))
+
+
+def _runs_on_data(module: Any, start: Any, size: int, X: Any) -> Iterator[tuple[Probe, Any]]:
+    """In batches of a size that the module is known to take."""
+    if not X.ndim or not X.size or X[0].size != start[0].numel():
+        return  # it is refused later, with a better message
+    probe = Probe((size, *start.shape[1:]), 0)
+    for first in range(0, len(X), size):
+        rows = X.take(range(first, first + size), axis=0, mode="wrap").reshape(size, -1)
+        batch = sys.modules["torch"].tensor(rows).to(start)
+        probe.rows = _array(batch)
+        yield probe, _array(module(batch.reshape(probe.cells.shape)))
 
 
 @contextmanager
@@ -158,7 +180,9 @@ def _recording() -> Iterator[tuple[list[_Call], set[str]]]:
             result = kernel(*args, **kwargs or {})
             listed = result if isinstance(result, tuple | list) else [result]
             tensors = list(filter(torch.is_tensor, listed))
+            theirs = set(functions)
             calls.append(_Call(kernel, args, kwargs or {}, tensors, list(map(_array, tensors))))
+            functions.intersection_update(theirs)  # under TorchScript, our own calls are seen too
             return result
 
     class Functions(function_mode):  # type: ignore[misc]
@@ -190,6 +214,9 @@ class _Reader:
         self._names = {id(tensor): name for name, tensor in named.items()}
         self._ranks = {name: rank for rank, name in enumerate(parameters)}
         self._unread: dict[int, str] = {}
+        """Why a tensor may not be used."""
+        self._memory = Memory()
+        self._memory.add([start])
         self._values: dict[int, Value] = {id(start): reading.input}
 
     def value(self, x: Any) -> Any:
@@ -198,7 +225,7 @@ class _Reader:
         if not self._torch.is_tensor(x):
             return x
         if id(x) in self._unread:
-            raise InputError(f"{self._unread[id(x)]}: its second result is used; not supported")
+            raise InputError(self._unread[id(x)])
         if id(x) not in self._values:
             self._values[id(x)] = self._stored(self._names.get(id(x)), _array(x))
         return self._values[id(x)]
@@ -212,15 +239,22 @@ class _Reader:
         return Constant.stored(name or f"constant{len(self._values)}", array, role)
 
     def follow(self, number: int, call: _Call) -> None:
-        if call.kind in _MOVES and (maker := self._unread.get(id(call.arguments[0]))):
-            self._unread |= {id(tensor): maker for tensor in call.results}
+        name = f"{call.kind} (step {number} of forward)"
+        if call.kind in _MOVES | _COPIES and (reason := self._unread.get(id(call.arguments[0]))):
+            self._unread |= {id(tensor): reason for tensor in call.results}
             return
+        self._read(name, call)
+        self._memory.add(call.results)
+        for changed in call.results if call.overwrites else ():
+            reason = f"{name} also changes a view or a base that is used later; avoid work in place"
+            self._unread |= {id(tensor): reason for tensor in self._memory.overlapping(changed)}
+
+    def _read(self, name: str, call: _Call) -> None:
         leaves = [
             self.value(x)
             for given in (*call.arguments, *call.options.values())
             for x in (given if isinstance(given, list | tuple) else [given])
         ]
-        name = f"{call.kind} (step {number} of forward)"
         if self._torch.Tag.nondeterministic_seeded in call.kernel.tags:
             raise InputError(f"{name} is random even in evaluation mode, so not linear")
         if call.kind in _BLANKS or not any(isinstance(x, Signal) for x in leaves):
@@ -234,7 +268,8 @@ class _Reader:
         self.reading.meet(_dtype(call.results[0]))
         rule = partial(self._apply, call)
         self._values[id(call.results[0])] = self.reading.step(name, rule, leaves, call.arrays[0])
-        self._unread |= {id(tensor): name for tensor in call.results[1:]}
+        reason = f"{name}: its second result is used; not supported"
+        self._unread |= {id(tensor): reason for tensor in call.results[1:]}
 
     def _apply(self, call: _Call, do: Algebra) -> Value:
         inputs = list(map(self.value, call.arguments))
@@ -276,6 +311,11 @@ def _notes(module: Any, functions: set[str], trains_buffers: bool) -> Iterator[s
         yield (
             f"{', '.join(frozen)}: frozen in the module, but weights and biases are all variables "
             "here; if they were frozen in training, it saw another objective"
+        )
+    if left := sorted(functions & _LEAVING_TORCH):
+        yield (
+            f"forward calls {left[0]}, and what it does outside torch is not read; if that "
+            "changes its result, training saw another objective"
         )
     scripts = [str(part.inlined_graph) for part in module.modules() if _is_script(part)]
     if any("dropout" in text for text in (*functions, *scripts)):

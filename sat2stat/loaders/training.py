@@ -53,7 +53,7 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
     elif isinstance(model, Mapping):
         stored = from_arrays(model, leak)
     elif is_torch_module(model):
-        stored = network_from_torch(model, tuple(getattr(X, "shape", ())))
+        stored = network_from_torch(model, X)
     elif is_sklearn_model(model):
         stored = Stored(SklearnModel.unwrap(model).network)
     else:

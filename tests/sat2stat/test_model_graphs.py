@@ -301,13 +301,37 @@ def test_torch_spellings_have_torchs_gradient(torch, forward):
         (lambda f, g, x: g(f(x).relu() if x[0, 0] > 0 else f(x)), "branches on its input"),
         (lambda f, g, x: g(f(x).relu()) / len(x), "own forward pass"),
         (lambda f, g, x: g(f(x).relu()) + float(x.numpy().max()), "own forward pass"),
-        (lambda f, g, x: g((z := f(x), z[:, :2].mul_(3))[0].relu()), "relu .* own forward pass"),
+        (lambda f, g, x: g((z := f(x), z[:, :2].mul_(3))[0].relu()), "mul .* in place"),
+        # No random input reaches these thresholds.
+        (lambda f, g, x: g((z := f(x).relu(), z[:, :2].clamp_(max=1e4))[0]), "clamp .* in place"),
+        (lambda f, g, x: g((z := f(x).relu(), z.data.clamp_(max=1e4))[0]), "clamp .* in place"),
+        (lambda f, g, x: g((z := f(x).relu(), z[:], z.clamp_(max=1e4))[1]), "clamp .* in place"),
+        (lambda f, g, x: g((z := f(x).relu()) * (z < 1e4 * z.sign())), "with a step function"),
         (lambda f, g, x: (g(f(x).relu()), x), "returns a tuple"),
     ],
 )
 def test_torch_refusals(torch, forward, message):
     with pytest.raises(sat2stat.InputError, match=message):
         stored_from(module_with(torch, forward))
+
+
+def test_changes_in_place_to_separate_entries_are_read(torch):
+    def forward(f, g, x):
+        z = f(x)
+        return g(torch.cat([half.relu_() for half in (z[:, ::2], z[:, 1::2])], 1))
+
+    module = module_with(torch, forward)
+    theirs = module(torch.tensor(X)).detach().numpy()
+    assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_module_that_leaves_torch_is_compared_on_the_data(torch):
+    module = module_with(torch, lambda f, g, x: g(f(x).relu()) / (1 + (x.numpy().max() > 1e4)))
+    rows, targets = np.tile(X, (8, 1)), np.tile(Y, (8, 1))
+    assert "calls numpy" in training_from(module, rows, targets, **MEAN).notes[0]
+    rows[-1, 0] = 2e4
+    with pytest.raises(sat2stat.InputError, match="own forward pass"):
+        training_from(module, rows, targets, **MEAN)
 
 
 def test_torch_modules_as_people_keep_them(torch):

@@ -134,6 +134,8 @@ class Algebra:
         for side in (first, second):
             if isinstance(side, Constant) and side.numbers.any():
                 raise InputError("compares with a threshold other than zero")
+        if len({side.is_step for side in (first, second) if isinstance(side, Signal)}) > 1:
+            raise InputError("compares with a step function, so with a threshold other than zero")
         return self._entrywise(relation, True, first, second)
 
     def where(self, condition: Value, first: Value, second: Value) -> Value:
