@@ -92,7 +92,7 @@ def network_from_torch(module: Any, X: Any = None) -> Stored:
             return stored
 
         stored = simplest(read)
-    notes = _notes(module, functions, isinstance(stored.network, Network))
+    notes = _notes(module, functions, stored.network)
     return replace(stored, notes=(*stored.notes, *notes))
 
 
@@ -302,7 +302,8 @@ def _constant(call: _Call, name: str, leaves: list[Any], array: Any) -> Constant
     return Constant(array, sources, name, computed(call.kind, leaves, array))
 
 
-def _notes(module: Any, functions: set[str], trains_buffers: bool) -> Iterator[str]:
+def _notes(module: Any, functions: set[str], network: object) -> Iterator[str]:
+    trains_buffers = isinstance(network, Network)
     frozen = [name for name, weights in module.named_parameters() if not weights.requires_grad]
     frozen += [
         name for name, _ in module.named_buffers() if trains_buffers and _looks_like_a_layer(name)
@@ -312,6 +313,13 @@ def _notes(module: Any, functions: set[str], trains_buffers: bool) -> Iterator[s
             f"{', '.join(frozen)}: frozen in the module, but weights and biases are all variables "
             "here; if they were frozen in training, it saw another objective"
         )
+    elif isinstance(network, Network):
+        own = sum(weights.numel() for weights in module.parameters())
+        if 0 < own < (count := sum(array.size for array in network.arrays().values())):
+            yield (
+                f"the module has {own} parameters, but its two layers have {count} variables here; "
+                "a fixed or shared array is free in each place, so training saw another objective"
+            )
     if left := sorted(functions & _LEAVING_TORCH):
         yield (
             f"forward calls {left[0]}, and what it does outside torch is not read; if that "

@@ -325,6 +325,13 @@ def test_changes_in_place_to_separate_entries_are_read(torch):
     assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
 
 
+def test_a_fixed_or_shared_bias_gets_a_note(torch):
+    for offset in (lambda f: torch.tensor([1.0, 2.0, 3.0]), lambda f: f.bias[:3]):
+        module = module_with(torch, lambda f, g, x, offset=offset: g(f(x).relu()) + offset(f))
+        module.g.bias = None
+        assert "48 parameters, but its two layers have 51" in stored_from(module).notes[0]
+
+
 def test_a_module_that_leaves_torch_is_compared_on_the_data(torch):
     module = module_with(torch, lambda f, g, x: g(f(x).relu()) / (1 + (x.numpy().max() > 1e4)))
     rows, targets = np.tile(X, (8, 1)), np.tile(Y, (8, 1))
