@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from solvers.kernel.errors import InputError
 from stationarity.objectives.network import Network, finite_array
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
+_BATCH_CELLS = 100_000  # of X in one forward pass; every layer's values are kept
 _GIVE_SHAPE = "give X in the shape that it takes, such as samples x channels x height x width"
 _MOVES = {"view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose", "permute", "flip"}
 _MOVES |= {"squeeze", "unsqueeze", "expand", "slice", "select", "index", "index_select"}
@@ -84,11 +86,9 @@ def network_from_torch(module: Any, X: Any = None) -> Stored:
                 reader.follow(number, call)
             name, signal = "the module's output", reader.value(output)
             stored = reader.reading.network(name, signal)
-            other, theirs = _second_run(module, start)
-            reader.reading.confirm(name, stored, signal, other, theirs)
-            if X is not None and functions & _LEAVING_TORCH:
-                for run in _runs_on_data(module, start, other.samples, finite_array(X, "X")):
-                    reader.reading.confirm(name, stored, signal, *run)
+            runs = _runs_on_data(module, start, X, is_complete=bool(functions & _LEAVING_TORCH))
+            for run in chain([_second_run(module, start)], runs):
+                reader.reading.confirm(name, stored, signal, *run)
             return stored
 
         stored = simplest(read)
@@ -106,16 +106,28 @@ def _second_run(module: Any, start: Any) -> tuple[Probe, Any]:
         return other, _array(module(torch.tensor(other.tensor).to(start)))
 
 
-def _runs_on_data(module: Any, start: Any, size: int, X: Any) -> Iterator[tuple[Probe, Any]]:
-    """In batches of a size that the module is known to take."""
-    if not X.ndim or not X.size or X[0].size != start[0].numel():
+def _runs_on_data(
+    module: Any, start: Any, X: Any, *, is_complete: bool
+) -> Iterator[tuple[Probe, Any]]:
+    """One large batch of the data, or as many as hold all of it."""
+    data = finite_array([] if X is None else X, "X")
+    if not data.ndim or not data.size or data[0].size != start[0].numel():
         return  # it is refused later, with a better message
-    probe = Probe((size, *start.shape[1:]), 0)
-    for first in range(0, len(X), size):
-        rows = X.take(range(first, first + size), axis=0, mode="wrap").reshape(size, -1)
+
+    def run(first: int, size: int) -> tuple[Probe, Any]:
+        rows = data.take(range(first, first + size), axis=0, mode="wrap").reshape(size, -1)
         batch = sys.modules["torch"].tensor(rows).to(start)
+        probe = Probe((size, *start.shape[1:]), 0)
         probe.rows = _array(batch)
-        yield probe, _array(module(batch.reshape(probe.cells.shape)))
+        return probe, _array(module(batch.reshape(probe.cells.shape)))
+
+    size = min(len(data), max(1, _BATCH_CELLS // data[0].size))
+    try:
+        yield run(0, size)
+    except (RuntimeError, AssertionError):  # it knows one batch size only
+        yield run(0, size := len(start))
+    if is_complete:
+        yield from (run(first, size) for first in range(size, len(data), size))
 
 
 @contextmanager

@@ -332,9 +332,15 @@ def test_a_fixed_or_shared_bias_gets_a_note(torch):
         assert "48 parameters, but its two layers have 51" in stored_from(module).notes[0]
 
 
+def test_a_branch_on_the_batch_size_is_refused(torch):
+    module = module_with(torch, lambda f, g, x: g(f(x).relu()) * (1 if len(x) < 20 else 2))
+    with pytest.raises(sat2stat.InputError, match="own forward pass"):
+        stored_from(module, X=np.tile(X, (8, 1)))
+
+
 def test_a_module_that_leaves_torch_is_compared_on_the_data(torch):
     module = module_with(torch, lambda f, g, x: g(f(x).relu()) / (1 + (x.numpy().max() > 1e4)))
-    rows, targets = np.tile(X, (8, 1)), np.tile(Y, (8, 1))
+    rows, targets = np.tile(X, (6000, 1)), np.tile(Y, (6000, 1))  # more than one batch
     assert "calls numpy" in training_from(module, rows, targets, **MEAN).notes[0]
     rows[-1, 0] = 2e4
     with pytest.raises(sat2stat.InputError, match="own forward pass"):
