@@ -4,6 +4,7 @@ The clock starts once the input is read.
 """
 
 import functools
+import itertools
 import resource
 import signal
 import subprocess
@@ -79,6 +80,13 @@ FORMULAS = {
     ),
     "sparse": lambda: sat2stat.Cnf([[1, -(10**7)]]),
 }
+OBJECTIVES = {
+    "dense": ((3000, 1500), "abs(A @ x - 1).sum()"),
+    "tall": ((200_000, 20), "abs(A @ x - 1).max()"),
+    "sorted": ((20_000, 200), "np.sort((A @ x - 1) ** 2)[:10_000].sum()"),
+    "concave": ((400, 200), "abs(A[:300] @ x).sum() - abs(A[300:] @ x).sum()"),
+    "loop": ((1500, 30), "sum(abs(row @ x - 1) for row in A)"),
+}
 
 
 # Runs the command line, and says when the function that reads the input has returned.
@@ -101,6 +109,7 @@ READERS = {
     "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
     "network": "sat2stat.loaders.training.stored_from",
+    "certify": "sat2stat.judging.question_files.question_in",
 }
 
 
@@ -198,3 +207,29 @@ def test_network(keeps_its_limit, tmp_path, shape, method, interrupt):
     objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
     arguments = ["network", "net.npz", *objective, "--method", method]
     keeps_its_limit(*arguments, interrupt=interrupt)
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize(
+    ("samples", "widths"), [(5000, (100, 200, 200, 200)), (200, (20,) * 60), (100_000, (5, 20, 20))]
+)
+def test_deep_network(keeps_its_limit, tmp_path, samples, widths, interrupt):
+    layers = {
+        f"W{depth}": RANDOM.normal(size=(outputs, inputs)) * (2 / inputs) ** 0.5
+        for depth, (inputs, outputs) in enumerate(itertools.pairwise([*widths, 1]), 1)
+    }
+    X, y = RANDOM.normal(size=(samples, widths[0])), RANDOM.normal(size=samples)
+    np.savez(tmp_path / "net.npz", **layers)
+    np.savez(tmp_path / "data.npz", X=X, y=y)
+    objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
+    arguments = ["network", "net.npz", "--data", "data.npz", *objective, "--delta", 1]
+    keeps_its_limit(*arguments, interrupt=interrupt)
+
+
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_certify(keeps_its_limit, tmp_path, name, interrupt):
+    shape, code = OBJECTIVES[name]
+    (tmp_path / "f.py").write_text(f"import numpy as np\ndef f(x, A): return {code}")
+    np.savez(tmp_path / "x.npz", x=np.zeros(shape[1]), A=RANDOM.normal(size=shape))
+    keeps_its_limit("certify", "f.py:f", "x.npz", "--delta", 10, interrupt=interrupt)
