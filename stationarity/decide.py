@@ -24,6 +24,7 @@ from stationarity.result import Result, public_number, public_vector
 
 _LOG = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
+_TOO_LATE_SECONDS = 0.5  # a search that overran by this much leaves no time for reports
 
 
 def tolerance(eps: object) -> Q:
@@ -70,7 +71,8 @@ def decide(
     if (reason := attempt(answer, inquiry.deadline, timeout)) is not None:
         notes.append(reason)
     findings.direction = bounds.direction
-    late = Deadline(deadline.remaining() + _REPORT_SECONDS)
+    is_too_late = deadline.overdue() > _TOO_LATE_SECONDS
+    late = deadline if is_too_late else Deadline(deadline.remaining() + _REPORT_SECONDS)
     for report in (REPORTS[name] for name in problem.reports):
         details |= dict.fromkeys(report.fields)
         fill = partial(report.fill, details, problem, findings, late)

@@ -18,6 +18,7 @@ from solvers.exact.linalg import rank
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.rational import Q
 from solvers.kernel.watchdog import enforce
+from stationarity.decide import decide
 from tests.support import ENVIRONMENT, certified
 
 
@@ -82,6 +83,13 @@ def test_dense_doubles_give_up_at_the_limit(question):
     rows = np.random.default_rng(0).normal(size=(200, 100))
     problem = sat2stat.AbsLinear([1] * 100, [1, -1] * 100, rows)
     assert "time limit" in sat2stat.test(problem, timeout=0.3, **question).notes[0]
+
+
+def test_reports_get_no_extra_time_after_a_long_overrun():
+    deadline = Deadline(1)
+    deadline._end -= 10
+    result = decide(abs(sat2stat.variables(1)).at(), timeout=1, deadline=deadline)
+    assert result.details["likq"] is None and "LIKQ report was skipped" in result.notes[-1]
 
 
 def test_the_likq_report_is_skipped_where_it_would_cost_too_much():
