@@ -19,8 +19,8 @@ from pathlib import Path
 
 import sat2stat
 from sat2stat.referee import check as referee
-from stationarity.checker.certificate_file import certificate_from_document
-from stationarity.io.files import parse_json
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.files.files import parse_json
 from stationarity.problems.problem_file import problem_from_document
 
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"

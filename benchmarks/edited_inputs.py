@@ -19,10 +19,10 @@ from benchmarks.file_edits import (
     nudged,
     write_edited,
 )
-from sat2stat.judging.point_files import read_named
-from sat2stat.judging.questions import point_from
-from sat2stat.loaders.training import stored_from
-from stationarity.io.archive import read_arrays
+from stationarity.files.archive import read_arrays
+from stationarity.near.check.questions import point_from
+from stationarity.near.point_files import read_named
+from stationarity.networks.models.training import stored_from
 
 STORED = certificates.DATA / "stored"
 

@@ -30,16 +30,16 @@ from benchmarks.file_edits import (
     write_edited,
 )
 from benchmarks.known_slopes import exact
-from sat2stat.judging.regions import matrix_rows
-from stationarity.checker import Invalid
-from stationarity.checker.deep_witness import DeepWitness
-from stationarity.checker.near.claims import improvement
-from stationarity.checker.near.slope import Centre, distance_bound
-from stationarity.expressions.function import Function
-from stationarity.io.archive import read_arrays
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.losses import loss_from
-from stationarity.objectives.training_loss import training_loss
+from stationarity.exact.check import Invalid
+from stationarity.files.archive import read_arrays
+from stationarity.functions.function import Function
+from stationarity.near.check.claims import improvement
+from stationarity.near.check.regions import matrix_rows
+from stationarity.near.check.slope import Centre, distance_bound
+from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.training_loss import training_loss
 
 PATIENCE = 5  # CPU seconds for one small file
 FAILURES = ("FALSE", "CRASH", "HANG")

@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.graph_values import ball, each, value
 from solvers.kernel.rational import Q
-from stationarity.expressions.constraints import Constraints
-from stationarity.expressions.node import Node
+from stationarity.functions.constraints import Constraints
+from stationarity.functions.node import Node
 
 KINKS = "abs", "relu", "max", "norm", "sort"
 ANYWHERE = "exp", "expm1", "sin", "cos", "arctan", "sinh", "cosh", "tanh", "softplus", "negative"

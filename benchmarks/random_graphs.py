@@ -25,11 +25,11 @@ from benchmarks.graph_values import PRECISION, ball, evaluator
 from benchmarks.planted_graphs import Planted, constant
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.rational import Q
-from stationarity.checker import Invalid
-from stationarity.checker.near import Centre, feasible, frozen, kinks, numbering, ties
-from stationarity.expressions.function import Function
-from stationarity.expressions.node import Node
-from stationarity.nearby.proofs.freezing import frozen_proof
+from stationarity.exact.check import Invalid
+from stationarity.functions.function import Function
+from stationarity.functions.node import Node
+from stationarity.near.check import Centre, feasible, frozen, kinks, numbering, ties
+from stationarity.near.proofs.freezing import frozen_proof
 
 SAMPLES, CLIMBS = 10, 6
 FROZEN_EVERY = 5  # the exact engine is the slowest part

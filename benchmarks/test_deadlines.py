@@ -108,8 +108,8 @@ READERS = {
     "validate": "reductions.dimacs.parse_dimacs",
     "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
-    "network": "sat2stat.loaders.training.stored_from",
-    "certify": "sat2stat.judging.question_files.question_in",
+    "network": "stationarity.networks.models.training.stored_from",
+    "certify": "stationarity.near.question_files.question_in",
 }
 
 

@@ -9,9 +9,9 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 import sat2stat
 from benchmarks.support import once, timed
-from sat2stat.loaders.training import training_from
 from solvers.kernel.deadline import NEVER
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.models.training import training_from
 from stationarity.networks.neural_rounding import paper_candidates
 from stationarity.networks.residual import measure
 from stationarity.networks.rounding import roundings

@@ -20,7 +20,7 @@ from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE
 from solvers.kernel.rows import Rows
-from solvers.kernel.watchdog import memory_bytes
+from solvers.runtime.watchdog import memory_bytes
 from stationarity.problems import AbsLinear
 
 _TWO = integers([2])

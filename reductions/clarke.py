@@ -14,7 +14,7 @@ from reductions.sign_witnesses import Signs
 from solvers.kernel.forms import plus, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import HALF, ONE
-from stationarity.io.arrays import Vector
+from stationarity.files.arrays import Vector
 from stationarity.problems import Graph
 from stationarity.problems.notions import Notion, Verdict
 

@@ -7,17 +7,17 @@ from fractions import Fraction
 from typing import Any
 
 from reductions.sign_witnesses import Signs
-from reductions.user_code import Script, UserCodeError, blamed
 from reductions.witness_numbers import exact_vector
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import brief, rational, spell
-from stationarity.expressions.expression import Expression
-from stationarity.io.arrays import Vector
+from stationarity.exact.result import Result
+from stationarity.files.arrays import Vector
+from stationarity.files.user_code import Script, UserCodeError, blamed
+from stationarity.functions.expression import Expression
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
-from stationarity.result import Result
 
 
 def descends(model: Model, witness: Vector) -> str | None:

@@ -14,8 +14,8 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.integers import Indices, largest
 from solvers.kernel.lists import Lists
 from solvers.kernel.rational import brief
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 # Blanks other than the space: ASCII controls, then Unicode spaces and marks in UTF-8.
 _PLAIN_BLANKS = bytes.maketrans(b"\r\t\v\f\x1a", b"\n    ")

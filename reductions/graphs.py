@@ -12,8 +12,8 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import Q, approximate, brief, fraction, rational
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 _LARGEST_OFFSET = 1e12  # beyond it, doubles blur the optimum that is added to the offset
 

@@ -34,10 +34,10 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import dense
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, brief, fraction, rational
-from stationarity.io.arrays import as_list
+from stationarity.exact.solver_output import Answer
+from stationarity.files.arrays import as_list
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
-from stationarity.solver_output import Answer
 
 
 def _decoded_truth(values: Any, variables: int) -> Truth:
@@ -191,7 +191,7 @@ class Instance:
 
         Parameters
         ----------
-        answer : stationarity.solver_output.Answer
+        answer : stationarity.exact.solver_output.Answer
             The solver's parsed output.
 
         Returns
@@ -207,7 +207,7 @@ class Instance:
         Examples
         --------
         >>> from sat2stat import reduce
-        >>> from stationarity.solver_output import read_answer
+        >>> from stationarity.exact.solver_output import read_answer
         >>> output = "\\n".join(["s SATISFIABLE", "v -1 2 0"])
         >>> reduce([[1, 2], [-1]]).decode_answer(read_answer(output))
         (-1, 2)

@@ -9,7 +9,7 @@ from reductions.sign_witnesses import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.rows import Rows
-from stationarity.io.arrays import Matrix
+from stationarity.files.arrays import Matrix
 from stationarity.problems import MaxMin
 
 

@@ -10,7 +10,7 @@ from reductions.plt import consecutive
 from reductions.scramble import Layout
 from reductions.sign_witnesses import Signs
 from solvers.kernel.rational import ZERO, Q
-from stationarity.io.arrays import Matrix, packed_vector
+from stationarity.files.arrays import Matrix, packed_vector
 from stationarity.problems import Nnt
 
 

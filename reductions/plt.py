@@ -11,7 +11,7 @@ from reductions.scramble import Layout
 from reductions.sign_witnesses import SIGNS
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import Lists
-from stationarity.io.arrays import Matrix
+from stationarity.files.arrays import Matrix
 from stationarity.problems import Plt
 
 

@@ -10,11 +10,11 @@ from reductions.definition import Reduction, from_script, problem_of
 from reductions.dimacs import as_cnf
 from reductions.instance import Instance
 from reductions.scramble import lay_out
-from reductions.user_code import script_member
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
-from solvers.kernel.watchdog import within_memory
-from stationarity.io.files import PathLike, suggestion
+from solvers.runtime.watchdog import within_memory
+from stationarity.files.files import PathLike, suggestion
+from stationarity.files.user_code import script_member
 
 Choice: TypeAlias = str | Reduction | Callable[[Any], Any]
 """A built-in name, "file.py:function", a `Reduction` or a bare function."""

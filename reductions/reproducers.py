@@ -9,11 +9,11 @@ from typing import Any
 from reductions.cnf import Cnf
 from reductions.dimacs import dimacs_text, write_dimacs
 from reductions.instance import Instance
-from stationarity.checker.certificate_file import save_certificate
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.exact.check.certificate_file import save_certificate
+from stationarity.exact.result import Result
+from stationarity.files import files
+from stationarity.files.files import PathLike
 from stationarity.problems.problem_file import save_problem
-from stationarity.result import Result
 
 VERSION = 1
 

@@ -14,8 +14,8 @@ from solvers.backends.sat import SatSolver
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import rational
+from stationarity.exact.result import Result
 from stationarity.problems.notions import Verdict
-from stationarity.result import Result
 
 SOLVER = "glucose4"
 """Not the solver inside `search`, so that one solver's fault cannot confirm itself."""

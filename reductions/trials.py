@@ -18,17 +18,17 @@ from reductions.definition import (
     witnesses_in,
 )
 from reductions.registry import reduce
-from reductions.user_code import UserCodeError, blamed
 from reductions.validation import CRASHED, Job
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
-from solvers.kernel.watchdog import enforce
-from stationarity.checker import check
-from stationarity.decide import decide
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.check import check
+from stationarity.exact.decide import decide
+from stationarity.exact.result import Result
+from stationarity.files.user_code import UserCodeError, blamed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
-from stationarity.result import Result
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from reductions.sign_witnesses import Signs
 from solvers.kernel import limits
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows
-from stationarity.io.arrays import Matrix
+from stationarity.files.arrays import Matrix
 from stationarity.problems import TwoLayer
 
 # A variable's samples are d - t, d + t and d, each followed by its negation.

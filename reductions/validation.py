@@ -23,20 +23,20 @@ from reductions.registry import (
 )
 from reductions.reproducers import save_reproducer
 from reductions.second_opinion import SecondOpinion, compare
-from reductions.user_code import UserCodeError
 from solvers.engines import load_engine
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import Model
-from solvers.kernel.watchdog import enforce
-from stationarity.checker import check
-from stationarity.decide import decide
-from stationarity.io.files import PathLike
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.check import check
+from stationarity.exact.decide import decide
+from stationarity.exact.result import Result
+from stationarity.files.files import PathLike
+from stationarity.files.user_code import UserCodeError
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
-from stationarity.result import Result
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
 CRASHED = "the reduction failed"

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import starmap
 
 from solvers.kernel.rational import ZERO, Q, fraction
-from stationarity.io.arrays import Vector, as_list, vector
+from stationarity.files.arrays import Vector, as_list, vector
 
 
 def exact_vector(value: object, name: str, length: int) -> Vector:

@@ -20,10 +20,6 @@ from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLaye
 from sat2stat.counterexamples import Hunt as Hunt
 from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
-from sat2stat.judging.answers import NearResult as NearResult
-from sat2stat.judging.questions import load_function as load_function
-from sat2stat.judging.questions import save_function as save_function
-from sat2stat.judging.verdicts import certify as certify
 from sat2stat.networks import StoppingRule as StoppingRule
 from sat2stat.networks import certify_network as certify_network
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
@@ -33,19 +29,24 @@ from sat2stat.writing.display import show as show
 from sat2stat.writing.explanation import explain as explain
 from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError
-from stationarity.checker import Check as Check
-from stationarity.checker.certificate import Certificate as Certificate
-from stationarity.checker.deep_witness import DeepWitness as DeepWitness
-from stationarity.checker.near.evidence import NearWitness as NearWitness
-from stationarity.checker.witness_file import Witness as Witness
-from stationarity.expressions.expression import Expression as Expression
-from stationarity.expressions.expression import maximum as maximum
-from stationarity.expressions.expression import minimum as minimum
-from stationarity.expressions.expression import relu as relu
-from stationarity.expressions.expression import variables as variables
-from stationarity.expressions.function_file import StoredFunction as StoredFunction
+from stationarity.exact.check import Check as Check
+from stationarity.exact.check.certificate import Certificate as Certificate
+from stationarity.exact.result import Result as Result
+from stationarity.functions.expression import Expression as Expression
+from stationarity.functions.expression import maximum as maximum
+from stationarity.functions.expression import minimum as minimum
+from stationarity.functions.expression import relu as relu
+from stationarity.functions.expression import variables as variables
+from stationarity.functions.function_file import StoredFunction as StoredFunction
+from stationarity.near.answers import NearResult as NearResult
+from stationarity.near.check.evidence import NearWitness as NearWitness
+from stationarity.near.check.questions import load_function as load_function
+from stationarity.near.check.questions import save_function as save_function
+from stationarity.near.verdicts import certify as certify
 from stationarity.networks.certify import NetworkResult as NetworkResult
-from stationarity.objectives.network import Network as Network
+from stationarity.networks.check.deep_witness import DeepWitness as DeepWitness
+from stationarity.networks.check.witness_file import Witness as Witness
+from stationarity.networks.models.network import Network as Network
 from stationarity.problems import AbsLinear as AbsLinear
 from stationarity.problems import AbsNormal as AbsNormal
 from stationarity.problems import Graph as Graph
@@ -58,6 +59,5 @@ from stationarity.problems.notions import Notion as Notion
 from stationarity.problems.notions import Verdict as Verdict
 from stationarity.problems.problem_file import load_problem as load_problem
 from stationarity.problems.problem_file import save_problem as save_problem
-from stationarity.result import Result as Result
 
 __version__: str

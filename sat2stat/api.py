@@ -1,13 +1,13 @@
 """The stationarity test, on a problem or the path of its file."""
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near, save_certificate
-from sat2stat.workers import crew_of
 from solvers.kernel.deadline import Deadline
-from stationarity.decide import decide
-from stationarity.io.files import PathLike
+from solvers.runtime.workers import crew_of
+from stationarity.exact.decide import decide
+from stationarity.exact.result import Result
+from stationarity.files.files import PathLike
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem
-from stationarity.result import Result
 
 __all__ = ["check_certificate", "load_certificate", "save_certificate", "test"]
 

@@ -6,17 +6,18 @@ from typing import Any, TypeAlias
 
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
-from solvers.kernel.watchdog import within_memory
-from stationarity.checker import Check, certificate_file, check, deep_witness_file
-from stationarity.checker.certificate import Certificate
-from stationarity.checker.deep_witness import DeepWitness
-from stationarity.checker.near import evidence_file
-from stationarity.checker.near.evidence import NearWitness
-from stationarity.checker.witness_file import Witness, load_witness, save_witness
-from stationarity.expressions import function_file
-from stationarity.expressions.storage import header_of
-from stationarity.io.archive import is_archive, read_arrays
-from stationarity.io.files import PathLike
+from solvers.runtime.watchdog import within_memory
+from stationarity.exact.check import Check, certificate_file, check
+from stationarity.exact.check.certificate import Certificate
+from stationarity.files.archive import is_archive, read_arrays
+from stationarity.files.files import PathLike
+from stationarity.functions import function_file
+from stationarity.functions.storage import header_of
+from stationarity.near.check import evidence_file
+from stationarity.near.check.evidence import NearWitness
+from stationarity.networks.check import deep_witness_file
+from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.check.witness_file import Witness, load_witness, save_witness
 from stationarity.problems.problem_file import as_problem
 
 Evidence: TypeAlias = Certificate | Witness | DeepWitness | NearWitness
@@ -103,13 +104,17 @@ def check_certificate(
     if not isinstance(evidence := _evidence(certificate), NearWitness) and question:
         raise InputError(f"only a witness of certify takes {', '.join(question)}")
     if isinstance(evidence, Witness | DeepWitness):
-        from sat2stat.witnesses import check_network_witness  # it loads the model readers
+        from stationarity.networks.check.against_model import (
+            check_network_witness,  # it loads the model readers
+        )
 
         return check_network_witness(problem, evidence, **stated)
     if stated:
         raise InputError(f"only a network's witness takes {', '.join(stated)}")
     if isinstance(evidence, NearWitness):
-        from sat2stat.judging.near_witnesses import check_near_witness  # it loads the tracer
+        from stationarity.near.check.against_function import (
+            check_near_witness,  # it loads the tracer
+        )
 
         return check_near_witness(problem, evidence, **question)
     refuse_near(problem)

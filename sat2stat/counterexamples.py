@@ -11,12 +11,12 @@ from reductions.dimacs import as_cnf, dimacs_text
 from reductions.probes import probes, smaller_formulas
 from reductions.registry import Choice, reduction_named
 from reductions.trials import FormulaTrial, OracleTrial, Outcome, problem_if_any
-from reductions.user_code import blamed
-from sat2stat.workers import in_order
 from sat2stat.writing.display import show
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
+from solvers.runtime.workers import in_order
+from stationarity.files.user_code import blamed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 

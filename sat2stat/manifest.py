@@ -11,9 +11,9 @@ from typing import Any
 
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief, rational
-from stationarity.io import files
-from stationarity.io.arrays import as_list
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.arrays import as_list
+from stationarity.files.files import PathLike
 from stationarity.problems.notions import Notion, Verdict
 
 FORMAT = "sat2stat-suite"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sat2stat.loaders.training import ObjectiveOptions, training_from
 from solvers.kernel.errors import InputError
 from stationarity.networks.certify import NetworkResult, certify
+from stationarity.networks.models.training import ObjectiveOptions, training_from
 
 DEFAULT_DELTA = 0.03
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from reductions.cnf import Cnf
 from reductions.validation import Job, Validation
-from sat2stat.workers import in_order
 from solvers.kernel.errors import InputError
-from stationarity.io import files
+from solvers.runtime.workers import in_order
+from stationarity.files import files
 
 Row = Validation | InputError | MemoryError
 

@@ -7,8 +7,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from solvers.kernel.errors import InputError
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult

@@ -2,9 +2,9 @@
 
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError
-from stationarity.distances.fan import subdifferential_of
-from stationarity.distances.sets import Subdifferential
-from stationarity.io.files import PathLike
+from stationarity.exact.distances.fan import subdifferential_of
+from stationarity.exact.distances.sets import Subdifferential
+from stationarity.files.files import PathLike
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem

@@ -13,8 +13,8 @@ from reductions.registry import REDUCTIONS
 from reductions.validation import Validation, validate
 from sat2stat import plots
 from sat2stat.bench.scores import csv_text
-from sat2stat.workers import in_order
-from stationarity.io import files
+from solvers.runtime.workers import in_order
+from stationarity.files import files
 from stationarity.problems.notions import Notion, Verdict
 
 _PLOT_FORMATS = ("png", "pdf")

@@ -14,7 +14,7 @@ Tester = Callable[..., Any]
 
 
 def _engine(name: str) -> Tester:
-    from stationarity.decide import decide
+    from stationarity.exact.decide import decide
 
     def test(problem: Problem, notion: str, eps: Fraction) -> Any:
         return decide(problem, notion=notion, eps=eps, engine=name)

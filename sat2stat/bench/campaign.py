@@ -16,9 +16,9 @@ from sat2stat.bench.results import Limits, Outcome, Plan, Run
 from sat2stat.bench.runs import Job, Supervisors, described, execute, run_of
 from sat2stat.bench.testers import Tester, testers_from
 from sat2stat.manifest import Entry, read_manifest
-from sat2stat.workers import cores
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
-from stationarity.io.files import PathLike
+from solvers.runtime.workers import cores
+from stationarity.files.files import PathLike
 
 
 def run_campaign(

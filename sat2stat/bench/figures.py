@@ -25,7 +25,7 @@ from sat2stat import plots
 from sat2stat.bench import fonts
 from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Scores
-from stationarity.io import files
+from stationarity.files import files
 
 OVERVIEW_PANELS = 12
 _FASTEST = 1e-4  # seconds; a logarithmic axis has no zero

@@ -21,8 +21,8 @@ from sat2stat.bench.results import (
     read_runs,
 )
 from solvers.kernel.errors import InputError, located
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 
 def _require_appendable(path: PathLike) -> None:

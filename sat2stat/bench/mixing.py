@@ -5,7 +5,7 @@ import warnings
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.results import hardware
 from solvers.kernel.errors import InputError
-from stationarity.io.files import PathLike
+from stationarity.files.files import PathLike
 
 
 class MixingGuard:

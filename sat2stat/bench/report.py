@@ -13,8 +13,8 @@ from sat2stat.bench.page import TITLE, page
 from sat2stat.bench.results import RUN_FIELDS
 from sat2stat.bench.scores import COLUMNS, FAMILY_COLUMNS, Scores, csv_text, score
 from solvers.kernel.errors import InputError, import_extra
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 _LONGEST_STEM = 100
 _LARGEST_PLOT = 2**24  # bytes

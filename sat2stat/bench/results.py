@@ -9,8 +9,8 @@ from enum import StrEnum
 from typing import IO, Any, NamedTuple
 
 from solvers.kernel.errors import InputError, located
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
 
 FORMAT = "sat2stat-results"

@@ -17,15 +17,15 @@ from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Instance, Outcome, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
-from sat2stat.loaders.direction_file import parse_direction
 from sat2stat.manifest import Entry
 from solvers.kernel.errors import InputError, Sat2StatError
 from solvers.kernel.forms import sparse
-from stationarity.io import files
+from stationarity.exact.direction_file import parse_direction
+from stationarity.exact.solver_output import Answer, read_answer
+from stationarity.files import files
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import problem_from_document
-from stationarity.solver_output import Answer, read_answer
 
 _STARTUP_SECONDS = 5  # Python testers are timed from after their imports
 _NO_MEMORY = re.compile(

@@ -10,7 +10,7 @@ from typing import Any
 
 from sat2stat.bench.results import Instance, Outcome, Plan, Run, read_campaign
 from solvers.kernel.errors import InputError
-from stationarity.io.files import PathLike
+from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
 
 COLUMNS = (

@@ -19,8 +19,8 @@ from sat2stat.bench.fingerprint import fingerprint
 from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
 from solvers.kernel.errors import InputError, import_extra, located
-from stationarity.io import files
-from stationarity.io.arrays import as_list
+from stationarity.files import files
+from stationarity.files.arrays import as_list
 
 _CHILD = ("{python}", "-m", "sat2stat.bench.child")
 LONGEST_VERSION = 120

@@ -29,7 +29,7 @@ from sat2stat.cli import (
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
 from sat2stat.cli.names import CommandWithNames
 from solvers.kernel.errors import Sat2StatError
-from solvers.kernel.watchdog import enforce
+from solvers.runtime.watchdog import enforce
 
 # Every command, under its job, with a summary that fits one line of 80 columns.
 _JOBS: dict[str, dict[Callable[..., None], str]] = {

@@ -66,7 +66,7 @@ def _hunt(
     from reductions.dimacs import dimacs_text
     from reductions.probes import probes, smaller_formulas
     from sat2stat.counterexamples import search
-    from stationarity.io import files
+    from stationarity.files import files
 
     path = folder / "counterexample.cnf"
     files.require_side_file(path, _MARK.encode())

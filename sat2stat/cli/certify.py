@@ -42,13 +42,13 @@ def certify(
     Further arrays in POINT go to the function's parameters by name. The arrays lower, upper,
     bounds, A_ub, b_ub, A_eq and b_eq are constraints.
     """
-    from reductions.user_code import script_of
     from sat2stat.checking import save_certificate
-    from sat2stat.judging import verdicts
-    from sat2stat.judging.question_files import question_in
     from sat2stat.writing.nearness import near_summary
     from solvers.kernel.deadline import Deadline
     from solvers.kernel.errors import located
+    from stationarity.files.user_code import script_of
+    from stationarity.near import verdicts
+    from stationarity.near.question_files import question_in
 
     verdicts.positive(eps, "--eps")
     verdicts.positive(delta, "--delta")

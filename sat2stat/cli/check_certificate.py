@@ -42,9 +42,9 @@ def check_certificate(
 ) -> None:
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
-    from stationarity.checker.deep_witness import DeepWitness
-    from stationarity.checker.near.evidence import NearWitness
-    from stationarity.checker.witness_file import Witness
+    from stationarity.near.check.evidence import NearWitness
+    from stationarity.networks.check.deep_witness import DeepWitness
+    from stationarity.networks.check.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
     layout = console.table_layout(separator, header, drop, decimal)
@@ -53,7 +53,7 @@ def check_certificate(
             evidence = checking.load_certificate(certificate)
             subject: object = problem
             if isinstance(evidence, NearWitness):
-                from sat2stat.judging.question_files import question_in
+                from stationarity.near.question_files import question_in
 
                 own = evidence.x.reshape(evidence.x_shape)
                 subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)

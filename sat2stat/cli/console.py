@@ -14,7 +14,7 @@ import typer
 from solvers.kernel.errors import InputError
 
 DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
-_SEARCHES = ("stationarity.networks", "stationarity.nearby")
+_SEARCHES = ("stationarity.networks", "stationarity.near")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 Latex = Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")]
@@ -206,7 +206,7 @@ class Batch:
 
     def expand(self, inputs: Iterable[str], suffixes: Sequence[str]) -> list[str]:
         """The inputs, with each folder replaced by the matching files below it."""
-        from stationarity.io.files import files_in
+        from stationarity.files.files import files_in
 
         found = []
         for name in inputs:
@@ -222,7 +222,7 @@ class Batch:
 
 def require_output(output: str | Path, *inputs: str | Path | None) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
-    from stationarity.io.files import require_not_input
+    from stationarity.files.files import require_not_input
 
     if os.path.isdir(output):
         raise InputError(f"{output}: is a folder; name a file")

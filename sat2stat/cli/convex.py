@@ -52,7 +52,7 @@ def convex(
     import numpy as np
 
     from sat2stat.convex.classifier import ConvexTwoLayerClassifier
-    from sat2stat.loaders.weights import save_network
+    from stationarity.networks.models.weights import save_network
 
     if save is not None:
         console.require_output(save, data, test)
@@ -101,8 +101,8 @@ def convex(
 
 
 def _labelled(path: str, target: str | None, layout: dict[str, Any]) -> tuple[Any, Any]:
-    from sat2stat.loaders.tables import load_data
-    from stationarity.objectives.network import finite_array
+    from stationarity.files.tables import load_data
+    from stationarity.networks.models.network import finite_array
 
     arrays = load_data(path, target=target, warn=console.warn, **layout)
     with located(path):

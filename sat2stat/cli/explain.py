@@ -17,8 +17,8 @@ def explain(
     """Check a certificate, and print it as a proof to read; a large one in outline."""
     from sat2stat.checking import load_certificate, refuse_near
     from sat2stat.writing import explanation
-    from stationarity.checker.refutation import Invalid
-    from stationarity.checker.witness_file import Witness
+    from stationarity.exact.check.refutation import Invalid
+    from stationarity.networks.check.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
     refuse_near(certificate, problem)

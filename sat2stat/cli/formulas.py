@@ -59,7 +59,7 @@ def decode(
 ) -> None:
     """Turn a solver's answer or a descent direction into a checked assignment."""
     from reductions.instance import InvalidWitness
-    from sat2stat.loaders.direction_file import read_source
+    from stationarity.exact.direction_file import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")
@@ -79,9 +79,9 @@ def decode(
 
 def _decoded(instance: "Instance", data: bytes, floats: str) -> tuple[int, ...]:
     from reductions.instance import InvalidWitness
-    from sat2stat.loaders.direction_file import direction_in
+    from stationarity.exact.direction_file import direction_in
+    from stationarity.exact.solver_output import read_answer
     from stationarity.problems.notions import Verdict
-    from stationarity.solver_output import read_answer
 
     answer = read_answer("" if data.lstrip().startswith(b"{") else data.decode(errors="replace"))
     try:

@@ -71,9 +71,9 @@ def network(
     import numpy as np
 
     from sat2stat.checking import save_certificate
-    from sat2stat.loaders.training import stored_from
     from sat2stat.networks import certify_network
-    from stationarity.io.archive import write_arrays
+    from stationarity.files.archive import write_arrays
+    from stationarity.networks.models.training import stored_from
 
     _require_outputs({"witness": witness, "saddle-point": saddle_point, "plot": plot}, model, data)
     if plot is not None:
@@ -139,7 +139,7 @@ def training_data(
     features: int | None,
     layout: dict[str, Any],
 ) -> dict[str, Any]:
-    from sat2stat.loaders.tables import load_data
+    from stationarity.files.tables import load_data
 
     if data is not None:
         return load_data(
@@ -155,7 +155,7 @@ def training_data(
 
 def _describe(result: "NetworkResult", radius: float) -> None:
     from sat2stat.writing.nearness import findings_of
-    from stationarity.checker.witness import rounded_up
+    from stationarity.networks.check.witness import rounded_up
 
     epsilon, delta = rounded_up(result.epsilon), rounded_up(result.delta)
     status = "verified" if result.verified else "NOT verified"

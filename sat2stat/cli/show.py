@@ -28,7 +28,7 @@ def show(
     from sat2stat.checking import refuse_near
     from sat2stat.writing import display
     from solvers.kernel.deadline import Deadline, OutOfTime
-    from solvers.kernel.watchdog import enforce
+    from solvers.runtime.watchdog import enforce
     from stationarity.problems.problem_file import load_problem
 
     Deadline(timeout)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fractions import Fraction
 
     from sat2stat.manifest import Entry
-    from stationarity.result import Result
+    from stationarity.exact.result import Result
 
 _SHOWN_ENTRIES = 24
 
@@ -56,8 +56,8 @@ def test(
     from sat2stat.checking import refuse_near
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
-    from stationarity.checker.certificate_file import save_certificate
-    from stationarity.decide import tolerance
+    from stationarity.exact.check.certificate_file import save_certificate
+    from stationarity.exact.decide import tolerance
     from stationarity.problems.notions import Notion
     from stationarity.problems.problem_file import load_problem
 

@@ -18,8 +18,8 @@ from solvers.convex.transfers import matching_loss, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import rational
-from stationarity.objectives.network import finite_array
-from stationarity.result import public_number
+from stationarity.exact.result import public_number
+from stationarity.networks.models.network import finite_array
 
 __all__ = [
     "gauge",

@@ -20,7 +20,7 @@ from solvers.convex.transfers import RELU, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra
-from stationarity.objectives.network import Network
+from stationarity.networks.models.network import Network
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "ml")

@@ -21,10 +21,10 @@ from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import Q, approximate, brief, rational
-from stationarity.io import files
-from stationarity.io.archive import archive_bytes
-from stationarity.io.arrays import Matrix
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.archive import archive_bytes
+from stationarity.files.arrays import Matrix
+from stationarity.files.files import PathLike
 from stationarity.problems import AbsLinear, Nnt, Problem
 from stationarity.problems.problem_file import as_problem
 

@@ -21,7 +21,7 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
-from stationarity.decide import decide
+from stationarity.exact.decide import decide
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 

@@ -13,14 +13,14 @@ from sat2stat.checking import refuse_near
 from sat2stat.referee import page, propositional
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.watchdog import within_memory
-from stationarity.checker import Check, check
-from stationarity.checker.certificate import Certificate
-from stationarity.checker.certificate_file import certificate_from_document, save_certificate
-from stationarity.checker.witness_file import Witness
-from stationarity.io import files
-from stationarity.io.archive import is_archive
-from stationarity.io.files import PathLike
+from solvers.runtime.watchdog import within_memory
+from stationarity.exact.check import Check, check
+from stationarity.exact.check.certificate import Certificate
+from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
+from stationarity.files import files
+from stationarity.files.archive import is_archive
+from stationarity.files.files import PathLike
+from stationarity.networks.check.witness_file import Witness
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem, problem_from_document, problem_text
 

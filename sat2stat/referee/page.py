@@ -5,7 +5,7 @@ import math
 import re
 
 from solvers.kernel.rational import spell
-from stationarity.checker.certificate import Claim
+from stationarity.exact.check.certificate import Claim
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 

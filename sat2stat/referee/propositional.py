@@ -9,7 +9,7 @@ after the conflict. None of these contributes to a conflict.
 from collections.abc import Iterable, Iterator
 
 from solvers.kernel.proof import Clause, Refutation
-from stationarity.checker.certificate import Certificate
+from stationarity.exact.check.certificate import Certificate
 
 
 def refutations(certificate: Certificate) -> Iterator[tuple[str, Refutation]]:

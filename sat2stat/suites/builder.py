@@ -24,9 +24,9 @@ from sat2stat.suites.sources import Source
 from sat2stat.suites.writer import SuiteWriter
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
-from solvers.kernel.watchdog import enforce
-from stationarity.checker import check
-from stationarity.decide import decide
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.check import check
+from stationarity.exact.decide import decide
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem, problem_text

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from gmpy2 import next_prime
 
 from solvers.kernel.errors import InputError
-from stationarity.expressions.expression import Expression, variables
+from stationarity.functions.expression import Expression, variables
 from stationarity.problems import Problem
 
 Vertex = tuple[int, int]

@@ -8,7 +8,7 @@ import numpy as np
 
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from stationarity.expressions.expression import Expression, variables
+from stationarity.functions.expression import Expression, variables
 from stationarity.problems import AbsLinear, TwoLayer
 from stationarity.problems.notions import Verdict
 
@@ -82,7 +82,7 @@ def seconds_left(deadline: Deadline) -> float | None:
 
 
 def _descent(function: Expression, deadline: Deadline) -> tuple[Fraction, ...] | None:
-    from stationarity.decide import decide  # here, so that listing the families is quick
+    from stationarity.exact.decide import decide  # here, so that listing the families is quick
 
     result = decide(function.at(), timeout=seconds_left(deadline))
     if result.verdict == Verdict.UNKNOWN:

@@ -14,8 +14,8 @@ from sat2stat.suites.request import check_hardness, check_request, is_recipe
 from sat2stat.suites.writer import open_suite
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, Sat2StatError
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
     from sat2stat.suites.hardness import Trial

@@ -13,7 +13,7 @@ import numpy as np
 from gmpy2 import is_prime, legendre
 from numpy.typing import NDArray
 
-from stationarity.expressions.expression import variables
+from stationarity.functions.expression import variables
 from stationarity.problems import Problem
 
 Integers = NDArray[np.int64]

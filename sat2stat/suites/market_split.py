@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from stationarity.expressions.expression import variables
+from stationarity.functions.expression import variables
 from stationarity.problems import Problem
 
 SMALLEST = 4

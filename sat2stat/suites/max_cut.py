@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from solvers.kernel import limits
-from stationarity.expressions.expression import variables
+from stationarity.functions.expression import variables
 from stationarity.problems import Problem
 
 Edges = Mapping[tuple[int, int], int]

@@ -11,7 +11,7 @@ from sat2stat.manifest import MANIFEST
 from sat2stat.suites.families import FAMILIES, RECIPES
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
-from stationarity.io import files
+from stationarity.files import files
 
 
 def is_recipe(name: Any) -> bool:

@@ -22,9 +22,9 @@ from sat2stat.suites.families import FAMILIES, Family
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import fraction
-from stationarity.decide import tolerance
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.exact.decide import tolerance
+from stationarity.files import files
+from stationarity.files.files import PathLike
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import load_problem

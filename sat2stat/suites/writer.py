@@ -12,8 +12,8 @@ from pathlib import Path
 from sat2stat import manifest
 from sat2stat.manifest import MANIFEST, PROGRESS, PROGRESS_FORMAT, VERSION, Entry
 from solvers.kernel.errors import InputError
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from stationarity.files import files
+from stationarity.files.files import PathLike
 
 # The manifest is rewritten once this share of it has changed, so all rewrites cost linear time.
 _STALE_SHARE = 1 / 32

@@ -14,7 +14,7 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import rational
-from stationarity.io.files import PathLike
+from stationarity.files.files import PathLike
 from stationarity.problems import Nnt, Problem, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
 from stationarity.problems.problem_file import as_problem

@@ -13,11 +13,11 @@ from sat2stat.writing.proofs.bounds import write_bound
 from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
-from solvers.kernel.watchdog import within_memory
-from stationarity.checker.certificate import Certificate, Claim
-from stationarity.checker.refutation import Invalid
-from stationarity.checker.witness_file import Witness
-from stationarity.io.files import PathLike
+from solvers.runtime.watchdog import within_memory
+from stationarity.exact.check.certificate import Certificate, Claim
+from stationarity.exact.check.refutation import Invalid
+from stationarity.files.files import PathLike
+from stationarity.networks.check.witness_file import Witness
 from stationarity.problems.base import PiecewiseLinear, Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import as_problem

@@ -3,9 +3,9 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TYPE_CHECKING
 
-from sat2stat.judging.answers import NearResult
 from sat2stat.writing.page import counted
-from stationarity.checker.near.evidence import Nearness, NearWitness
+from stationarity.near.answers import NearResult
+from stationarity.near.check.evidence import Nearness, NearWitness
 
 if TYPE_CHECKING:
     from stationarity.networks.certify import NetworkResult

@@ -15,10 +15,10 @@ from solvers.kernel.display import Style
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
-from stationarity.expressions.expression import Expression
-from stationarity.expressions.lowering import lowered
-from stationarity.expressions.node import ancestry
-from stationarity.expressions.operations import Linear
+from stationarity.functions.expression import Expression
+from stationarity.functions.lowering import lowered
+from stationarity.functions.node import ancestry
+from stationarity.functions.operations import Linear
 from stationarity.problems import Graph, Problem
 
 _MOST_ENTRIES, _MOST_CLAUSES, _MOST_LITERALS = 8, 12, 8

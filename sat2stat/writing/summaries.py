@@ -7,17 +7,17 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from reductions.validation import Validation
-from sat2stat.judging.answers import NearResult
 from sat2stat.writing.cards import Rounding
 from sat2stat.writing.nearness import claim_of, findings_of, near_summary
 from sat2stat.writing.page import counted
 from solvers.kernel.rational import Q, rational
-from stationarity.checker.certificate import Certificate
-from stationarity.checker.near.evidence import NearWitness
-from stationarity.expressions.function_file import StoredFunction
+from stationarity.exact.check.certificate import Certificate
+from stationarity.exact.result import Result
+from stationarity.functions.function_file import StoredFunction
+from stationarity.near.answers import NearResult
+from stationarity.near.check.evidence import NearWitness
 from stationarity.networks.certify import NetworkResult
 from stationarity.problems.notions import Verdict
-from stationarity.result import Result
 
 _NOTATION = Rounding()
 _MOST_ENTRIES, _MOST_NOTES = 12, 5

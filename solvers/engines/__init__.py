@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from solvers.engines.crew import SOLO, Crew
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
+from solvers.runtime.crew import SOLO, Crew
 
 ENGINES = {
     "search": "solvers.engines.search",

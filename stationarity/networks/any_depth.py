@@ -11,16 +11,16 @@ import numpy as np
 
 from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.kernel.watchdog import enforce
-from stationarity.checker.deep_witness import DeepWitness
-from stationarity.checker.outcome import Invalid
-from stationarity.nearby.paths import Candidate, standing
-from stationarity.nearby.proofs.proving import Proof, Prover
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.check.outcome import Invalid
+from stationarity.near.paths import Candidate, standing
+from stationarity.near.proofs.proving import Proof, Prover
+from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.goal import Clock, Goal
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Objective
 from stationarity.networks.network_result import CurvePoint, NetworkResult, frontier, sizes
 from stationarity.networks.settling import Fall, Settling
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Objective
 from stationarity.problems.notions import Notion
 
 _LOG = logging.getLogger(__name__)

@@ -15,17 +15,17 @@ import numpy as np
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.kernel.watchdog import enforce
+from solvers.runtime.watchdog import enforce
 from stationarity.networks.goal import Goal
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Network, Objective
 from stationarity.networks.network_result import sizes
 from stationarity.networks.neural_rounding import paper_candidates
 from stationarity.networks.polishing import polish
 from stationarity.networks.residual import Candidate, measure
 from stationarity.networks.rounding import roundings
 from stationarity.networks.settling import Fall, Settling
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Network, Objective
 
 _DEAD = 1e-3  # neurons below this norm are also tried at zero
 _CONVERGED = 1e-12  # an epsilon that polishing can hardly improve in doubles

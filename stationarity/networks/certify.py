@@ -14,19 +14,19 @@ import numpy as np
 
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.kernel.watchdog import enforce
-from stationarity.checker.deep_witness import DeepWitness
-from stationarity.checker.near import distance_bound
-from stationarity.checker.witness import enclose
-from stationarity.nearby.saddles.second_order import second_order_descent
+from solvers.runtime.watchdog import enforce
+from stationarity.near.check import distance_bound
+from stationarity.near.saddles.second_order import second_order_descent
 from stationarity.networks.any_depth import certify_any_depth
+from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.check.witness import enclose
 from stationarity.networks.goal import Clock, Goal
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Network, Objective
+from stationarity.networks.models.training_loss import training_loss
 from stationarity.networks.network_result import CurvePoint, NetworkResult
 from stationarity.networks.settling import Fall
 from stationarity.networks.shallow import certify_shallow
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Network, Objective
-from stationarity.objectives.training_loss import training_loss
 from stationarity.problems.notions import Notion
 
 __all__ = ["METHODS", "CurvePoint", "NetworkResult", "certify"]  # old pickles look here

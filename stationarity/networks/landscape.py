@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
-from stationarity.objectives.network import Network, Objective
+from stationarity.networks.models.network import Network, Objective
 
 Kinks: TypeAlias = list[Indices]
 """For each neuron, rows of `Landscape.rows`. After a projection few are exactly zero in

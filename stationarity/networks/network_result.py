@@ -9,8 +9,8 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.display import Displayed
-from stationarity.checker.deep_witness import DeepWitness
-from stationarity.checker.witness_file import Witness
+from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.check.witness_file import Witness
 from stationarity.problems.notions import Notion
 
 

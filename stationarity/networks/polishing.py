@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Network
 from stationarity.networks.residual import Candidate, measure
 from stationarity.networks.rounding import FRACTIONAL
 from stationarity.networks.settling import Settling
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Network
 
 
 def polish(landscape: Landscape, settling: Settling, known: float) -> Iterator[Candidate]:

@@ -16,15 +16,15 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.expressions.constraints import UNCONSTRAINED
-from stationarity.nearby.newton import Tether
-from stationarity.nearby.paths import Candidate, Plan, candidate_at, descending, finest_reach
-from stationarity.nearby.surface import Surface, Terrain
+from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.near.newton import Tether
+from stationarity.near.paths import Candidate, Plan, candidate_at, descending, finest_reach
+from stationarity.near.surface import Surface, Terrain
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Objective
+from stationarity.networks.models.training_loss import training_loss
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
 from stationarity.networks.starting import first_surface
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.network import Objective
-from stationarity.objectives.training_loss import training_loss
 
 _LOG = logging.getLogger(__name__)
 

@@ -12,16 +12,16 @@ from functools import partial
 
 import numpy as np
 
-from solvers.backends.native import interruptible
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.checker.outcome import Invalid
-from stationarity.checker.witness import enclose
-from stationarity.checker.witness_file import Witness
+from solvers.runtime.native import interruptible
+from stationarity.exact.check.outcome import Invalid
 from stationarity.networks.candidates import Findings, Proposal, search
+from stationarity.networks.check.witness import enclose
+from stationarity.networks.check.witness_file import Witness
 from stationarity.networks.goal import Clock, Goal
+from stationarity.networks.models.network import Network, Objective
 from stationarity.networks.network_result import CurvePoint, NetworkResult, frontier
 from stationarity.networks.settling import Fall
-from stationarity.objectives.network import Network, Objective
 from stationarity.problems.notions import Notion
 
 _WORK_PER_PRODUCT = 2000  # word operations that a weight and a sample may cost between two checks

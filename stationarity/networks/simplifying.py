@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats, Indices
-from stationarity.expressions.function import Function
-from stationarity.expressions.node import Node
-from stationarity.objectives.deep import Neurons
+from stationarity.functions.function import Function
+from stationarity.functions.node import Node
+from stationarity.networks.models.deep import Neurons
 
 _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together

@@ -6,7 +6,7 @@ undoing that takes most of the path's steps, and may lead it to a stationary poi
 
 import numpy as np
 
-from stationarity.nearby.surface import State, Surface, Terrain
+from stationarity.near.surface import State, Surface, Terrain
 
 _DISTURBED = 10.0  # times the gradient: smoothing that adds this much hides what is there
 _NARROWING, _MUCH_CLOSER = 8.0, 128.0  # kinks so much closer lie well within a narrowed reach

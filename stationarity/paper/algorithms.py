@@ -19,16 +19,16 @@ from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, combination, dense, dot, plus, sparse
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, rational
-from stationarity.io.arrays import Matrix
+from stationarity.exact.result import public_number
+from stationarity.files.arrays import Matrix
 from stationarity.networks import neural_rounding as floating
 from stationarity.networks.landscape import Landscape
-from stationarity.objectives.losses import LOSSES
-from stationarity.objectives.network import Network, Objective, finite_array
+from stationarity.networks.models.losses import LOSSES
+from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.paper.kinks import neurons, zonotopes
 from stationarity.paper.regularity import regularity_of
 from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion
-from stationarity.result import public_number
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form, plus, sparse
 from solvers.kernel.rational import ONE
-from stationarity.distances.sets import Subdifferential, Union, product
+from stationarity.exact.distances.sets import Subdifferential, Union, product
 from stationarity.paper.kinks import neurons, zonotopes
 from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion

@@ -16,9 +16,9 @@ from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, scaled
 from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.exact.result import public_vector
 from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion
-from stationarity.result import public_vector
 
 _MOST_CONCAVE = 20  # G^L has up to 2^20 zonotopes then, each found by an exact LP
 

@@ -16,9 +16,9 @@ from solvers.exact.linalg import Span, rank
 from solvers.exact.spans import spans_are_apart
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, primitive
+from stationarity.exact.result import public_vector
 from stationarity.paper.kinks import Neuron, neurons
 from stationarity.problems import TwoLayer
-from stationarity.result import public_vector
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE, ZERO
 from solvers.kernel.rows import Rows
 from solvers.kernel.waves import evaluate
-from stationarity.io.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
-from stationarity.io.packed import Columns, Entries, PackedVector, VectorField, vector_of
+from stationarity.files.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
+from stationarity.files.packed import Columns, Entries, PackedVector, VectorField, vector_of
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 from stationarity.problems.tables import added
 

@@ -6,7 +6,7 @@ from typing import Any
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import ZERO, approximate, brief
-from stationarity.io.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
+from stationarity.files.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import unless_zero
 from stationarity.problems.rounded_kinks import ROUNDING, missed_nodes

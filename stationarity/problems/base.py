@@ -11,8 +11,8 @@ from solvers.kernel.display import Displayed
 from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import Q, fraction
-from stationarity.io.arrays import Vector, vector, vector_json
-from stationarity.io.packed import PackedVector, VectorField, vector_of
+from stationarity.files.arrays import Vector, vector, vector_json
+from stationarity.files.packed import PackedVector, VectorField, vector_of
 from stationarity.problems.notions import Notion
 
 

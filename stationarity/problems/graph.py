@@ -12,8 +12,8 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, add_into
 from solvers.kernel.model import CONSTANT, Model, ModelBuilder
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size, brief, rational
-from stationarity.io.arrays import as_list, number_json, vector
-from stationarity.io.files import require_keys, suggestion
+from stationarity.files.arrays import as_list, number_json, vector
+from stationarity.files.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import Name, PiecewiseLinear, unless_zero
 

@@ -7,8 +7,8 @@ import numpy as np
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.rows import Rows
-from stationarity.io import arrays
-from stationarity.io.packed import GroupsField, VectorField, groups_of, vector_of
+from stationarity.files import arrays
+from stationarity.files.packed import GroupsField, VectorField, groups_of, vector_of
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 from stationarity.problems.tables import added, maximum_model
 

@@ -10,8 +10,8 @@ from solvers.kernel.forms import dot, sparse
 from solvers.kernel.lists import Lists
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, fraction
-from stationarity.io import arrays
-from stationarity.io.packed import GroupsField, VectorField, groups_of, vector_of
+from stationarity.files import arrays
+from stationarity.files.packed import GroupsField, VectorField, groups_of, vector_of
 from stationarity.problems.base import Name, Problem
 from stationarity.problems.notions import Notion
 from stationarity.problems.tables import added, group_sums, maximum_model, plus_own_node

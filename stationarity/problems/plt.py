@@ -10,8 +10,8 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.rational import ONE
 from solvers.kernel.rows import Rows
-from stationarity.io import arrays
-from stationarity.io.packed import GroupsField, groups_of, vector_of
+from stationarity.files import arrays
+from stationarity.files.packed import GroupsField, groups_of, vector_of
 from stationarity.problems.base import PiecewiseLinear, unless_zero
 from stationarity.problems.tables import distinct_rows, group_sums, maximum_model, plus_own_node
 

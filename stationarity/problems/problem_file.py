@@ -7,9 +7,9 @@ from typing import Any
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
-from solvers.kernel.watchdog import within_memory
-from stationarity.io import files
-from stationarity.io.files import PathLike
+from solvers.runtime.watchdog import within_memory
+from stationarity.files import files
+from stationarity.files.files import PathLike
 from stationarity.problems import KINDS
 from stationarity.problems.base import Problem
 

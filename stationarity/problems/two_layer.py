@@ -9,7 +9,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, add_into, dense, dot, sparse
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.rational import ZERO, Q, brief, fraction
-from stationarity.io import arrays
+from stationarity.files import arrays
 from stationarity.problems.base import Name, Problem
 
 

@@ -13,12 +13,12 @@ import sat2stat
 from benchmarks.differential import run_case
 from benchmarks.file_edits import damaged, mutated
 from sat2stat.bench.testers import testers_from as read_testers
-from sat2stat.judging.point_files import read_named
-from sat2stat.loaders.direction_file import read_direction
-from sat2stat.loaders.tables import load_data
-from sat2stat.loaders.training import stored_from
 from sat2stat.manifest import read_manifest
-from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.exact.direction_file import read_direction
+from stationarity.files.tables import load_data
+from stationarity.near.point_files import read_named
+from stationarity.networks.models.training import stored_from
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import DATA, certified, exact, reference_cases, reference_problem
 

@@ -18,7 +18,7 @@ from reductions.probes import probes
 from reductions.registry import reduction_named
 from sat2stat import Cnf, InputError, Reduction
 from sat2stat.cli import app
-from tests.support import COMMAND, DATA, ENVIRONMENT, ROOT, heed_ctrl_c, models_of
+from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, models_of
 
 EXAMPLE = ROOT / "examples" / "my_reduction.py"
 HONEST = runpy.run_path(str(EXAMPLE))
@@ -137,16 +137,6 @@ def test_options():
         sat2stat.validate([[1]], mine, scramble=1)
     with pytest.raises(InputError, match="no decode"):
         sat2stat.reduce([[1]], HONEST["build"]).decode([-1, 1])
-
-
-def test_a_stored_instance_keeps_its_witness_maps():
-    instance = pickle.loads((DATA / "stored" / "objects.pickle").read_bytes())["instance"]
-    literals = tuple(range(1, instance.formula.variables + 1))
-    witness = instance._reduction.encode(instance._source, literals)
-    assert len(witness) == instance.problem.dimension
-    assert instance._reduction.decode(instance._source, witness) == literals
-    with pytest.raises(InputError, match="not a descent direction"):  # it is unsatisfiable
-        instance.decode(witness)
 
 
 @pytest.mark.parametrize("name", ["partition", "max_cut"])

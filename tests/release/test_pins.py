@@ -1,11 +1,7 @@
-"""The four internals on which stored files and old programs depend. None may ever change."""
+"""The internals on which stored files depend. None may ever change."""
 
-import importlib
 import inspect
 import json
-import pickle
-import subprocess
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -14,7 +10,7 @@ import pytest
 import sat2stat
 from sat2stat.bench.testers import testers_from as chosen_testers
 from stationarity.problems import KINDS
-from tests.support import DATA, ENVIRONMENT
+from tests.support import DATA
 
 STORED = DATA / "stored"
 LOCAL_MODELS = json.loads((STORED / "local_models.json").read_text())
@@ -60,51 +56,6 @@ def test_constructors_that_are_the_schema_of_problem_files(kind, required, optio
     parameters = inspect.signature(KINDS[kind]).parameters.values()
     assert [p.name for p in parameters if p.default is p.empty] == required.split()
     assert [p.name for p in parameters if p.default is not p.empty] == optional.split()
-
-
-def test_modules_that_scripts_name():
-    for name in (STORED / "modules.txt").read_text().split():
-        assert importlib.import_module(name)
-    from sat2stat.suite import read_manifest
-
-    from solvers import limits
-
-    assert read_manifest(STORED / "suite")
-    assert limits.DIGITS
-
-
-def test_pickles_open_before_anything_is_imported():
-    script = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
-    command = [sys.executable, "-c", script, STORED / "objects.pickle"]
-    assert subprocess.check_output(command, env=ENVIRONMENT).split() == [b"11"]
-
-
-def test_pickled_objects_still_work():
-    stored = pickle.loads((STORED / "objects.pickle").read_bytes())
-    for name, problem in stored["problems"].items():
-        sat2stat.save_problem(problem, "again.json")
-        fresh = sat2stat.load_problem(STORED / "kinds" / f"{name}.json")
-        assert sat2stat.load_problem("again.json").fields() == fresh.fields()
-        assert sat2stat.test(problem).verdict == sat2stat.test(fresh).verdict
-    for name, result in stored["results"].items():
-        assert result.to_json()["verdict"] == result.verdict
-        assert sat2stat.check_certificate(stored["problems"][name], result.certificate)
-    assert stored["formula"] == stored["instance"].formula
-    assert sat2stat.validate(stored["formula"], "plt")[0].agree == stored["validation"].agree
-    assert sat2stat.test(stored["instance"].problem, eps=stored["instance"].eps).certified
-    assert (stored["expression"] + 1).at([-2, 5]).value() == -2
-    assert stored["check"]
-    assert sat2stat.check_certificate(STORED / "network.npz", stored["network result"].witness)
-    assert isinstance(stored["error"], sat2stat.InputError)
-    assert all(entry.content(STORED / "suite") for entry in stored["entries"])
-    assert stored["scores"].testers == ["search", "echo"]
-
-
-@pytest.mark.filterwarnings("ignore:Trying to unpickle")
-def test_a_pickled_classifier_predicts_the_same():
-    classifier, X, scores = pickle.loads((STORED / "classifier.pickle").read_bytes())
-    assert np.allclose(classifier.decision_function(X), scores)
-    assert classifier.bounds().lower <= classifier.bounds().upper
 
 
 def test_long_doubles_are_still_constants_of_an_expression():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.loaders.training import stored_from
 from sat2stat.manifest import read_progress
+from stationarity.networks.models.training import stored_from
 from tests.support import DATA
 
 STORED = DATA / "stored"

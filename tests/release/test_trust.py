@@ -13,37 +13,36 @@ from tests.support import DATA, ENVIRONMENT, ROOT
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
 (CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
 FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "sat2stat.checking"}
-FRONT_DOOR |= {"solvers", "solvers._moved", "stationarity"}
-QUESTIONS = [f"sat2stat.judging.{name}" for name in ("near_witnesses", "questions", "regions")]
+FRONT_DOOR |= {"solvers", "solvers.runtime", "stationarity", "stationarity.exact"}
 SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
 
 
 @pytest.mark.parametrize(
-    ("problem", "evidence", "readers"),
+    ("problem", "evidence"),
     [
-        ("refuted.json", "certificate-refuted.json", []),
-        ("cases.json", "certificate-cases.json", []),
-        ("network.npz", "witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
-        ("deep-network.npz", "deep-witness.npz", ["sat2stat.witnesses", "sat2stat.loaders"]),
-        ("near-function.npz", "near-witness.npz", QUESTIONS),
+        ("refuted.json", "certificate-refuted.json"),
+        ("cases.json", "certificate-cases.json"),
+        ("network.npz", "witness.npz"),
+        ("deep-network.npz", "deep-witness.npz"),
+        ("near-function.npz", "near-witness.npz"),
     ],
 )
-def test_check_certificate_loads_nothing_that_searches(problem, evidence, readers):
+def test_check_certificate_loads_nothing_that_searches(problem, evidence):
     script = "import sys, sat2stat; assert sat2stat.check_certificate(*sys.argv[1:])\n"
     script += "print(*sys.modules)"
     command = [sys.executable, "-c", script, DATA / "stored" / problem, DATA / "stored" / evidence]
     loaded = set(subprocess.check_output(command, env=ENVIRONMENT, text=True).split())
     watched = {name for name in loaded if is_within(name, SETTINGS["root_packages"] + SOLVERS)}
-    assert "stationarity.checker" in watched
-    watched.discard("sat2stat.judging")  # only a docstring
-    assert {n for n in watched if not is_within(n, CONTRACT["trusted"] + readers)} == FRONT_DOOR
+    assert "stationarity.exact.check" in watched
+    watched -= {"stationarity.near", "stationarity.networks"}  # only docstrings
+    assert {n for n in watched if not is_within(n, CONTRACT["trusted"])} == FRONT_DOOR
 
 
 @pytest.mark.parametrize(
     ("imported", "is_kept"),
-    [("solvers.kernel.forms", True), ("math", True), ("solvers.exact", False), ("scipy", False)],
+    [("solvers.kernel.forms", True), ("math", True), ("solvers.exact", False), ("pysat", False)],
 )
 def test_the_allow_list_forbids_what_it_does_not_name(imported, is_kept):
     graph = grimp.ImportGraph()
-    graph.add_import(importer="stationarity.checker.cases", imported=imported)
+    graph.add_import(importer="stationarity.exact.check.cases", imported=imported)
     assert AllowList("trust", SETTINGS, CONTRACT).check(graph, False).kept == is_kept

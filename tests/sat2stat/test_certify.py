@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat import InputError, certify, check_certificate
 from sat2stat.cli import app
-from sat2stat.judging import verdicts
-from sat2stat.judging.point_files import read_named
-from stationarity.io.archive import read_arrays, write_arrays
-from stationarity.nearby.judge import Judgement
+from stationarity.files.archive import read_arrays, write_arrays
+from stationarity.near import verdicts
+from stationarity.near.judge import Judgement
+from stationarity.near.point_files import read_named
 from tests.support import DATA, ROOT
 
 FUNCTION, WITNESS = (DATA / "stored" / f"near-{name}.npz" for name in ("function", "witness"))

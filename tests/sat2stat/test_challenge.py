@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sat2stat
 from sat2stat.manifest import read_manifest, without_inner_suites
-from stationarity.io.files import files_in
+from stationarity.files.files import files_in
 from tests.support import ROOT, run
 
 SHIPPED = ROOT / "instances/challenge"

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import sat2stat
 from sat2stat import ConvexTwoLayerClassifier
-from sat2stat.loaders.training import training_from
+from stationarity.networks.models.training import training_from
 from tests.support import run
 
 

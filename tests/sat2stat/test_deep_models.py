@@ -9,10 +9,10 @@ from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import sat2stat
-from sat2stat.loaders import torch_rules
-from sat2stat.loaders.training import stored_from
-from stationarity.expressions.function import Function
-from stationarity.objectives.deep import DeepNetwork
+from stationarity.functions.function import Function
+from stationarity.networks.models import torch_rules
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.training import stored_from
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional

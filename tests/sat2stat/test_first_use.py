@@ -110,7 +110,8 @@ def test_a_bad_size_is_refused_before_the_engines_load():
     script = (
         "import sys, sat2stat\n"
         "try: sat2stat.generate('hadamard', 'suite', sizes=[52])\n"
-        "except sat2stat.InputError as error: print(error, 'stationarity.decide' in sys.modules)"
+        "except sat2stat.InputError as error:\n"
+        "    print(error, 'stationarity.exact.decide' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT, text=True)
     assert printed == "hadamard has no size 52; the nearest are 48 and 56 False\n"

@@ -13,7 +13,7 @@ import pytest
 
 import sat2stat
 from reductions.formulas import random_ksat
-from stationarity.io import files
+from stationarity.files import files
 from tests.support import COMMAND, ENVIRONMENT
 
 NETWORK = ["--loss", "squared", "--loss-reduction", "sum", "--weight-decay", "0"]

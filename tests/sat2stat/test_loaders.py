@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 import sat2stat
-from sat2stat.loaders.training import stored_from, training_from
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.models.training import stored_from, training_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 IRIS, SPECIES = load_iris(return_X_y=True)

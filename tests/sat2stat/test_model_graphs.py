@@ -13,9 +13,9 @@ from onnx import numpy_helper
 from safetensors.numpy import load_file
 
 import sat2stat
-from sat2stat.loaders import onnx_rules
-from sat2stat.loaders.training import stored_from, training_from
 from stationarity.networks.landscape import Landscape
+from stationarity.networks.models import onnx_rules
+from stationarity.networks.models.training import stored_from, training_from
 from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -19,7 +19,7 @@ from sat2stat.suites import builder, sources
 from sat2stat.suites.families import FAMILIES, Family
 from sat2stat.validation_campaign import run_validation_campaign
 from solvers.kernel.deadline import OutOfTime
-from stationarity.io import files
+from stationarity.files import files
 from stationarity.problems.notions import Verdict
 from tests.support import COMMAND, ENVIRONMENT
 

@@ -20,7 +20,7 @@ from sat2stat.bench.results import read_results
 from sat2stat.bench.testers import testers_from as resolve
 from sat2stat.cli import app
 from solvers.engines import milp
-from stationarity.solver_output import read_answer
+from stationarity.exact.solver_output import read_answer
 from tests.sat2stat.test_bench import until, write_testers
 from tests.support import DATA, random_abs_linear, run, z3_finds_descent
 

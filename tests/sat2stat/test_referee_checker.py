@@ -16,7 +16,7 @@ from sat2stat.referee import check as referee
 from solvers.kernel.model import abs_normal
 from solvers.kernel.rational import Q
 from solvers.kernel.secant import secant_model
-from stationarity.io.files import parse_json
+from stationarity.files.files import parse_json
 from stationarity.problems import KINDS
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards

@@ -13,7 +13,7 @@ from benchmarks import edited_certificates as edits
 from sat2stat.referee import check as referee
 from solvers.kernel.cells import Rays
 from solvers.kernel.deadline import NEVER
-from stationarity.checker.rays import cells_of
+from stationarity.exact.check.rays import cells_of
 from stationarity.problems.problem_file import problem_from_document
 from tests.stationarity.forgeries import typed
 from tests.support import DATA

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat import convex
 from sat2stat.cli import app
-from sat2stat.loaders.tables import load_data
+from stationarity.files.tables import load_data
 from tests.support import DATA
 
 

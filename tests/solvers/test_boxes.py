@@ -16,8 +16,8 @@ from solvers.kernel.errors import Undecided
 from solvers.kernel.forms import combination, plus, scaled
 from solvers.kernel.model import Model, ModelBuilder, arms
 from solvers.kernel.rational import ONE, Q
-from stationarity.checker.certificate_file import certificate_from_document
-from stationarity.checker.refutation import check_proof
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.problem_file import problem_from_document
 from tests.stationarity.forged_boxes import HONEST
 

@@ -13,12 +13,12 @@ import pytest
 
 import sat2stat
 from reductions.formulas import pigeonhole, random_ksat
-from solvers.backends import native
 from solvers.exact.linalg import rank
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.rational import Q
-from solvers.kernel.watchdog import enforce
-from stationarity.decide import decide
+from solvers.runtime import native
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.decide import decide
 from tests.support import ENVIRONMENT, certified
 
 
@@ -48,7 +48,7 @@ def test_a_step_that_never_looks_at_its_deadline_is_stopped_and_nothing_after_it
 def test_big_numbers_raise_memory_error_before_gmp_aborts():
     script = """
 import gmpy2
-from solvers.kernel.watchdog import enforce
+from solvers.runtime.watchdog import enforce
 try:
     enforce(lambda: [gmpy2.mpz(n) << 10**4 for n in range(10**7)])
 except MemoryError:

@@ -16,7 +16,7 @@ from solvers.engines.ledger import Ledger
 from solvers.kernel.forms import combination
 from solvers.kernel.model import ModelBuilder, arms
 from solvers.kernel.rational import Q
-from stationarity.distances import convex
+from stationarity.exact.distances import convex
 from tests.support import certified, models_of
 
 NOTIONS = ("frechet", "clarke", "limiting")
@@ -162,7 +162,7 @@ def test_convex_distances_by_programs_equal_those_by_wolfes_method(notion, monke
 @pytest.mark.parametrize("operations", [("abs",), ("abs", "max", "nested")])
 def test_large_convex_distances_need_no_search(notion, operations, monkeypatch):
     for name in ("frechet", "limiting"):
-        monkeypatch.setattr(f"stationarity.distances.{name}.relaxed_nearest", None)
+        monkeypatch.setattr(f"stationarity.exact.distances.{name}.relaxed_nearest", None)
     problem = random_convex(1, 30, 40, operations, tilt=60)
     result = certified(problem, notion=notion, distance=True)
     assert result.certified

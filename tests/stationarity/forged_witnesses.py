@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from sat2stat import Network, Witness
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.losses import loss_from
-from stationarity.objectives.network import Objective
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.network import Objective
 from stationarity.problems.notions import Notion
 
 LINEAR = "out * y"

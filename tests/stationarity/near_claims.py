@@ -3,11 +3,11 @@
 import numpy as np
 
 from solvers.kernel.deadline import NEVER
-from stationarity.checker.near import Centre
-from stationarity.checker.near.evidence import Nearness, NearWitness
-from stationarity.expressions.constraints import UNCONSTRAINED, Constraints
-from stationarity.expressions.tracing import trace
-from stationarity.nearby.proofs.freezing import frozen_proof
+from stationarity.functions.constraints import UNCONSTRAINED, Constraints
+from stationarity.functions.tracing import trace
+from stationarity.near.check import Centre
+from stationarity.near.check.evidence import Nearness, NearWitness
+from stationarity.near.proofs.freezing import frozen_proof
 
 NONE = np.zeros(0)
 RADIUS = 1e-9

@@ -16,8 +16,8 @@ from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Step, Steps
 from solvers.kernel.rational import Q
-from stationarity.checker import Invalid, merges, step_text, steps, sums
-from stationarity.checker.refutation import check_proof
+from stationarity.exact.check import Invalid, merges, step_text, steps, sums
+from stationarity.exact.check.refutation import check_proof
 from tests.guards import outcome
 
 SIZES = [1, 1, 2, 3, 2**31, 2**32 + 1, 2**62, 2**63 - 1, 2**63, 2**64 + 1]

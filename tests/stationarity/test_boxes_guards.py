@@ -11,8 +11,8 @@ import sat2stat
 from solvers.kernel.boxes import GRID, Network
 from solvers.kernel.enclosure import NO_HINT, Enclosure
 from solvers.kernel.rational import Q
-from stationarity.checker import boxes, check
-from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.exact.check import boxes, check
+from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
 from tests.stationarity.forged_boxes import BY_FACES, FALSE, HONEST, MALFORMED, UNREADABLE

@@ -16,7 +16,7 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Steps
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
-from stationarity.checker import (
+from stationarity.exact.check import (
     bounds,
     cases,
     certificate_file,
@@ -30,8 +30,8 @@ from stationarity.checker import (
     steps,
     sums,
 )
-from stationarity.checker.certificate import Hull, Slopes
-from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.exact.check.certificate import Hull, Slopes
+from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
 from tests.stationarity import forgeries
@@ -324,4 +324,6 @@ def test_no_file_of_the_checker_is_left_out():
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
         assert any("guards_of(" in text for text in texts), name
         others.add(name)
-    assert {path.stem for path in (ROOT / "stationarity/checker").glob("*.py")} == tested | others
+    assert {
+        path.stem for path in (ROOT / "stationarity/exact/check").glob("*.py")
+    } == tested | others

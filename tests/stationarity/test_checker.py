@@ -11,7 +11,7 @@ import sat2stat
 from reductions.formulas import random_ksat
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import NEVER
-from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.exact.check.certificate_file import certificate_from_document
 from tests.support import certified
 
 UNSAT = random_ksat(8, 1, ratio=7)

@@ -8,14 +8,14 @@ import pytest
 
 import sat2stat
 from sat2stat import DeepWitness, NearWitness
-from stationarity.checker import deep_witness, deep_witness_file
-from stationarity.checker.near.evidence import Nearness
-from stationarity.expressions.constraints import Constraints
-from stationarity.io.archive import read_arrays, write_arrays
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.losses import loss_from
-from stationarity.objectives.network import Objective
-from stationarity.objectives.training_loss import training_loss
+from stationarity.files.archive import read_arrays, write_arrays
+from stationarity.functions.constraints import Constraints
+from stationarity.near.check.evidence import Nearness
+from stationarity.networks.check import deep_witness, deep_witness_file
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.network import Objective
+from stationarity.networks.models.training_loss import training_loss
 from tests import guards
 
 

@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 import sat2stat
 from reductions.formulas import random_ksat
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.checker.certificate_file import certificate_from_document
+from stationarity.exact.check.certificate_file import certificate_from_document
 from tests.support import (
     certified,
     exact,
@@ -145,7 +145,7 @@ def test_an_answer_whose_proof_came_too_late_is_not_called_certified(notion, mon
     def expire(_):
         raise OutOfTime
 
-    monkeypatch.setattr("stationarity.distances.whole.Deadline", expire)
+    monkeypatch.setattr("stationarity.exact.distances.whole.Deadline", expire)
     x = sat2stat.variables(1)
     result = sat2stat.test(abs(x).at(), notion=notion, certificate=True)
     assert (result.verdict, result.certified, result.certificate) == ("stationary", False, None)

@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from sat2stat import relu, variables
-from stationarity.expressions.tracing import trace
+from stationarity.functions.tracing import trace
 from tests.stationarity.expression_programs import digest
 from tests.support import ENVIRONMENT
 

@@ -11,8 +11,8 @@ from scipy import special
 from scipy.special import logsumexp
 
 import sat2stat
-from stationarity.expressions.function import Function
-from stationarity.expressions.tracing import trace
+from stationarity.functions.function import Function
+from stationarity.functions.tracing import trace
 
 RNG = np.random.default_rng(0)
 A, T = RNG.normal(size=(3, 4)), RNG.normal(size=(2, 4, 3))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from solvers.kernel.rational import Q, fraction
-from stationarity.expressions.constraints import Constraints
-from stationarity.nearby.proofs.feasible_points import exactly_feasible, violation
+from stationarity.functions.constraints import Constraints
+from stationarity.near.proofs.feasible_points import exactly_feasible, violation
 
 
 def rows_of(A, lower, upper):

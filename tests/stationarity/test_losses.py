@@ -9,9 +9,9 @@ import pytest
 
 import sat2stat
 from solvers.kernel.balls import Balls
-from stationarity.checker.witness import check_witness, enclose
-from stationarity.expressions.function import Function
-from stationarity.objectives.losses import LOSSES, loss_from
+from stationarity.functions.function import Function
+from stationarity.networks.check.witness import check_witness, enclose
+from stationarity.networks.models.losses import LOSSES, loss_from
 from tests.stationarity.forged_witnesses import AT_KINK, LINEAR, UNIT, witness
 
 SMOOTH = [name for name, loss in LOSSES.items() if loss.is_smooth]

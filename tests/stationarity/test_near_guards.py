@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import sat2stat
-from stationarity.checker import near
-from stationarity.checker.near import (
+from stationarity.near import check as near
+from stationarity.near.check import (
     box,
     check_near,
     claims,
@@ -23,7 +23,7 @@ from stationarity.checker.near import (
     ties,
     twins,
 )
-from stationarity.checker.near.evidence import Nearness
+from stationarity.near.check.evidence import Nearness
 from tests import guards
 from tests.stationarity import near_claims
 from tests.stationarity.near_claims import claim, rows

@@ -11,11 +11,11 @@ import sat2stat
 from benchmarks import random_graphs
 from benchmarks.graph_values import PRECISION
 from benchmarks.planted_graphs import Planted
-from stationarity.checker.near import distance_bound, improvement
-from stationarity.checker.near.ties import majorised
-from stationarity.expressions.constraints import UNCONSTRAINED
-from stationarity.expressions.node import ancestry
-from stationarity.expressions.operations import OPERATIONS
+from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.node import ancestry
+from stationarity.functions.operations import OPERATIONS
+from stationarity.near.check import distance_bound, improvement
+from stationarity.near.check.ties import majorised
 from tests.stationarity.near_claims import bound, centred, frozen, rows
 
 # The first seed that catches each mutation, as `random_graphs 1000 --mutations` prints them.

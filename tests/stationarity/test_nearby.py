@@ -6,13 +6,13 @@ from scipy.special import logsumexp
 
 import sat2stat
 from solvers.kernel.deadline import NEVER
-from stationarity.expressions.constraints import Constraints
-from stationarity.expressions.tracing import trace
-from stationarity.nearby.algebra import systems
-from stationarity.nearby.algebra.directional import hessian_times
-from stationarity.nearby.algebra.hessians import hessian
-from stationarity.nearby.algebra.springs import springs
-from stationarity.nearby.surface import Terrain
+from stationarity.functions.constraints import Constraints
+from stationarity.functions.tracing import trace
+from stationarity.near.algebra import systems
+from stationarity.near.algebra.directional import hessian_times
+from stationarity.near.algebra.hessians import hessian
+from stationarity.near.algebra.springs import springs
+from stationarity.near.surface import Terrain
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(9, 6)), RNG.normal(size=9)

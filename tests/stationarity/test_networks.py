@@ -16,13 +16,13 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.loaders.training import training_from
 from sat2stat.suites.functions import planted_network
 from solvers.kernel.balls import Balls
-from stationarity.checker.witness import check_witness
-from stationarity.nearby.algebra import systems
+from stationarity.near.algebra import systems
+from stationarity.networks.check.witness import check_witness
 from stationarity.networks.landscape import Landscape
-from stationarity.objectives.losses import loss_from
+from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.training import training_from
 from tests.support import ROOT, reference_cases, run
 
 SUM = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}

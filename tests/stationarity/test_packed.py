@@ -18,7 +18,7 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
-from stationarity.io import arrays
+from stationarity.files import arrays
 from stationarity.problems import AbsLinear, MaxMin, Plt
 from stationarity.problems.problem_file import problem_from_document, problem_text
 

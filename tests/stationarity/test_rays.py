@@ -13,9 +13,9 @@ from solvers.kernel import rays as enumeration
 from solvers.kernel.cells import Cells, convex_pieces
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import Q
-from stationarity.checker import check, rays
-from stationarity.checker.certificate_file import certificate_from_document
-from stationarity.checker.refutation import check_proof
+from stationarity.exact.check import check, rays
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
 from tests.stationarity.forged_rays import (

@@ -7,14 +7,14 @@ import pytest
 
 from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
-from stationarity.expressions.constraints import UNCONSTRAINED
-from stationarity.expressions.tracing import trace
-from stationarity.nearby.algebra import sweeps
-from stationarity.nearby.algebra.entries import TooLarge
-from stationarity.nearby.algebra.springs import springs
-from stationarity.nearby.judge import judge
-from stationarity.nearby.saddles import curvature, lagrangian
-from stationarity.nearby.saddles.second_order import second_order_descent
+from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.tracing import trace
+from stationarity.near.algebra import sweeps
+from stationarity.near.algebra.entries import TooLarge
+from stationarity.near.algebra.springs import springs
+from stationarity.near.judge import judge
+from stationarity.near.saddles import curvature, lagrangian
+from stationarity.near.saddles.second_order import second_order_descent
 
 
 def descent(f, point, spread=1e-14):

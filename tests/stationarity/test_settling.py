@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.loaders.training import training_from
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.training import training_from
+from stationarity.networks.models.training_loss import training_loss
 from stationarity.networks.simplifying import subspaces
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.training_loss import training_loss
 
 DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}
 

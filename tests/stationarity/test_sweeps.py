@@ -6,11 +6,11 @@ from scipy.special import logsumexp
 
 import sat2stat
 from solvers.kernel.deadline import NEVER
-from stationarity.expressions.constraints import UNCONSTRAINED
-from stationarity.expressions.tracing import trace
-from stationarity.nearby.algebra import entries, hessians, springs, sweeps, systems
-from stationarity.nearby.algebra.directional import hessian_times
-from stationarity.nearby.surface import Terrain
+from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.tracing import trace
+from stationarity.near.algebra import entries, hessians, springs, sweeps, systems
+from stationarity.near.algebra.directional import hessian_times
+from stationarity.near.surface import Terrain
 from stationarity.networks.simplifying import Subspace
 
 RNG = np.random.default_rng(0)

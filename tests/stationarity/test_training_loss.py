@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.loaders.training import targets_from, training_from
-from stationarity.objectives.deep import DeepNetwork
-from stationarity.objectives.losses import loss_from
-from stationarity.objectives.network import Objective
-from stationarity.objectives.training_loss import training_loss
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.network import Objective
+from stationarity.networks.models.training import targets_from, training_from
+from stationarity.networks.models.training_loss import training_loss
 
 torch = pytest.importorskip("torch")
 nn, RNG = torch.nn, np.random.default_rng(0)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import sat2stat
 from sat2stat import paper
 from sat2stat.suites.functions import planted_network
-from stationarity.distances import clarke, limiting
+from stationarity.exact.distances import clarke, limiting
 from tests.support import certified, exact, json_lines, reference_cases, run
 
 NOTIONS = ["frechet", "clarke", "limiting"]

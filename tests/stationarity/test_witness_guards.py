@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat import witnesses
-from stationarity.checker import witness, witness_file
+from stationarity.networks.check import against_model as witnesses
+from stationarity.networks.check import witness, witness_file
 from tests import guards
 from tests.stationarity.forged_witnesses import (
     CONVEX_KINK,

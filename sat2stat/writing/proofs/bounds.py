@@ -11,7 +11,7 @@ from sat2stat.writing.proofs.rates import write_rate
 from sat2stat.writing.proofs.subject import Subject
 from solvers.kernel.forms import combination, dot
 from solvers.kernel.rational import ONE, ZERO, Q
-from stationarity.checker.certificate import Hull, Secants, Slopes, Subgradient
+from stationarity.exact.check.certificate import Hull, Secants, Slopes, Subgradient
 from stationarity.problems.notions import Notion
 
 

@@ -12,7 +12,7 @@ from solvers.kernel.model import abs_normal
 from solvers.kernel.proof import Proof
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.secant import SlopeRanges, secant_model
-from stationarity.checker.certificate import Cases
+from stationarity.exact.check.certificate import Cases
 from stationarity.problems.base import Name
 
 

@@ -10,7 +10,7 @@ from solvers.kernel.forms import Form, negated
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, bit_size
 from solvers.kernel.rays import Generators
-from stationarity.checker.rays import cells_of
+from stationarity.exact.check.rays import cells_of
 
 _MOST_SYSTEMS = 400  # many give the same ray, so the list may still be short
 _MOST_LISTED = 40

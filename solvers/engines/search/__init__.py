@@ -8,7 +8,6 @@ import logging
 from collections.abc import Sequence
 
 from solvers.engines import Descent, NoDescent
-from solvers.engines.crew import SOLO, Crew
 from solvers.engines.normalise import blocks, normalise
 from solvers.engines.search import (
     boxes,
@@ -25,6 +24,7 @@ from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Part, Proof
+from solvers.runtime.crew import SOLO, Crew
 
 _LOG = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
-from solvers.backends.native import interruptible
 from solvers.exact.linalg import elimination_work, pivot_symbols, to_flint
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, scaled, transposed
 from solvers.kernel.rational import ZERO, Q
+from solvers.runtime.native import interruptible
 
 _GRID = 2**32  # far finer than the room that the search leaves, and well within int64
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from solvers.engines import Descent, NoDescent
-from solvers.engines.crew import SOLO, Crew
 from solvers.engines.ledger import Ledger
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
+from solvers.runtime.crew import SOLO, Crew
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from solvers.engines import Descent, NoDescent
-from solvers.engines.crew import Crew
 from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, Search
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
 from solvers.kernel.model import Model
+from solvers.runtime.crew import Crew
 
 _LOG = logging.getLogger(__name__)
 _LOG_SECONDS = 5  # between the lines that show a long search to be alive

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from operator import itemgetter
 
 from solvers.engines import Descent, NoDescent
-from solvers.engines.crew import Crew
 from solvers.engines.search.boxes.branching import Branching, Cases
 from solvers.engines.search.boxes.descent import LocalSearch
 from solvers.engines.search.boxes.scaling import choose_scales
@@ -20,6 +19,7 @@ from solvers.kernel.boxes import Boxes, Network, numbered_forms, symbol_count
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
+from solvers.runtime.crew import Crew
 
 _MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
 _MOST_SYMBOLS = 600  # a case costs their square, and more

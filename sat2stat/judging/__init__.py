@@ -1,1 +1,0 @@
-"""Judge a solver's answer: the question as users put it, `certify`, and its result."""

@@ -1,0 +1,1 @@
+"""How work is run: time and memory limits, child processes and workers. No proof rests on it."""

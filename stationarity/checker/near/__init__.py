@@ -1,9 +1,0 @@
-"""The checker of what `certify` claims: a point of small slope is near, or a better one is far.
-
-Start reading at `slope`, which has the lemma.
-"""
-
-from stationarity.checker.near.claims import check_near, describe_near, improvement
-from stationarity.checker.near.slope import Centre, SlopeBound, distance_bound
-
-__all__ = ["Centre", "SlopeBound", "check_near", "describe_near", "distance_bound", "improvement"]

@@ -1,0 +1,155 @@
+"""Check that a certificate's evidence gives its bounds, and that the bounds give its verdict.
+
+Let f be the local model. Its subdifferentials at 0 nest: Fréchet within limiting within Clarke.
+Each of the four kinds of evidence bounds the distance from 0 to some of them.
+
+- Slopes. A Fréchet subgradient g has g.d <= f(d) for every d. Summed over the directions, with
+  total D, this reads g.D <= -gain < 0, so |g| >= gain / |D|; if D = 0, there is no such g.
+- Secants. If the gradient g of every piece has g.D >= gain > 0, so has their convex hull, which is
+  the Clarke subdifferential. Again |g| >= gain / |D|, now for all three notions.
+- Subgradient. If f, localised at p, is nowhere below g.d, then g is a Fréchet subgradient at every
+  positive multiple of p, and so a limiting one at 0. For p = 0 it is a Fréchet subgradient at 0.
+- Hull. A convex combination of the gradients of pieces is a Clarke subgradient.
+
+All arithmetic is exact, on the problem's own data, and no solver runs.
+"""
+
+import math
+
+from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.forms import Form, combination, dot
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ONE, ZERO, Q, spell
+from solvers.kernel.secant import SlopeRanges, secant_model
+from stationarity.exact.check.cases import check_cases
+from stationarity.exact.check.certificate import (
+    Cases,
+    Certificate,
+    Claim,
+    Hull,
+    Lower,
+    Secants,
+    Slopes,
+    Upper,
+)
+from stationarity.exact.check.exactness import exact_claim, require_exact
+from stationarity.exact.check.outcome import Check, Invalid, require
+from stationarity.exact.check.refutation import apply_merges, check_proof
+from stationarity.problems.base import Problem
+from stationarity.problems.notions import Notion, Verdict
+
+
+def check(problem: Problem, certificate: Certificate, deadline: Deadline = NEVER) -> Check:
+    """Whether the certificate proves its claim for the problem."""
+    try:
+        claim = exact_claim(certificate.claim)
+        require_exact([certificate.lower, certificate.upper], deadline)
+        require(
+            certificate.dimension == problem.dimension,
+            f"it is for {certificate.dimension} variables, and the problem has {problem.dimension}",
+        )
+        require(claim.notion in problem.notions, f"{problem.kind} has no {claim.notion.label} test")
+        require(claim.eps >= 0, "eps is negative")
+        require(bool(certificate.lower or certificate.upper), "it holds no evidence")
+        model = problem.local_model(deadline)
+        lower = _lower_sq(model, claim.notion, certificate.lower, deadline)
+        require(claim.lower_sq <= lower, "the evidence does not reach the claimed lower bound")
+        upper = _upper_sq(model, claim.notion, certificate.upper, deadline)
+        require(claim.upper_sq >= upper, "the evidence does not reach the claimed upper bound")
+        follows = Verdict.from_bounds(claim.lower_sq, claim.upper_sq, claim.eps)
+        require(claim.verdict == follows, f"the verdict {claim.verdict} does not follow")
+    except Invalid as error:
+        return Check(False, str(error))
+    return Check(True, describe(claim))
+
+
+def describe(claim: Claim) -> str:
+    low, high = spell(claim.lower_sq), spell(claim.upper_sq)
+    distance = f"squared {claim.notion.label} distance"
+    if low == high:
+        bounds = f"{distance} = {low}"
+    elif high == "inf":
+        bounds = f"{distance} >= {low}"
+    else:
+        bounds = f"{low} <= {distance} <= {high}"
+    verdict = "no verdict" if claim.verdict == Verdict.UNKNOWN else claim.verdict.value
+    return f"{verdict} at eps = {claim.eps} ({bounds})"
+
+
+def _lower_sq(
+    model: Model, notion: Notion, evidence: Lower | None, deadline: Deadline
+) -> Q | float:
+    if evidence is None:
+        return ZERO
+    if isinstance(evidence, Slopes):
+        require(notion == Notion.FRECHET, "directions bound only the Fréchet distance")
+        _require_vectors(model, *evidence.directions)
+        gain = ZERO
+        for direction in evidence.directions:
+            deadline.check()
+            gain -= model(direction)
+        require(gain > 0, "the directions do not descend")
+        total = combination((ONE, direction) for direction in evidence.directions)
+    else:
+        gain, total = _certified_rate(model, evidence, deadline), evidence.direction
+    return gain * gain / dot(total, total) if total else math.inf
+
+
+def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
+    """Where the summands are all linear, a gradient of f is the sum of theirs, so rates add."""
+    _require_vectors(model, evidence.direction)
+    merged = apply_merges(model, evidence.merges, deadline)
+    whole = combination((ONE, part.goal) for part in evidence.parts)
+    require(whole == merged.output, "the summands do not add up to the function")
+    for part in evidence.parts:
+        known = all(0 <= s < model.dimension or s in merged.nodes for s in part.goal)
+        require(known, "a summand uses an unknown symbol")
+        deadline.check()
+        summand = merged.with_output(part.goal)
+        if part.proof is None:
+            least = SlopeRanges(summand, evidence.direction).least
+            require(least >= part.rate, "interval arithmetic does not show a claimed rate")
+        elif isinstance(part.proof, Cases):
+            check_cases(summand, evidence.direction, part.rate, part.proof, deadline)
+        else:
+            check_proof(secant_model(summand, evidence.direction, part.rate), part.proof, deadline)
+    rate = sum((part.rate for part in evidence.parts), ZERO)
+    require(rate > 0, "the rates are not positive in total")
+    return rate
+
+
+def _upper_sq(
+    model: Model, notion: Notion, evidence: Upper | None, deadline: Deadline
+) -> Q | float:
+    if evidence is None:
+        return math.inf
+    if isinstance(evidence, Hull):
+        require(notion == Notion.CLARKE, "a hull of gradients bounds only the Clarke distance")
+        vector = _mean_gradient(model, evidence, deadline)
+    else:
+        vector = evidence.vector
+        _require_vectors(model, vector, evidence.face)
+        require(notion != Notion.FRECHET or not evidence.face, "a Fréchet subgradient has no face")
+        tilted = model.localised(evidence.face, deadline).tilted(vector)
+        check_proof(tilted, evidence.proof, deadline)
+    return dot(vector, vector)
+
+
+def _mean_gradient(model: Model, hull: Hull, deadline: Deadline) -> Form:
+    require(len(hull.points) == len(hull.weights), "points and weights differ in number")
+    require(sum(hull.weights) == 1 and min(hull.weights) >= 0, "the weights are not convex")
+    _require_vectors(model, *hull.points)
+    terms = []
+    for position, (weight, point) in enumerate(zip(hull.weights, hull.points, strict=True)):
+        deadline.check()
+        if (gradient := model.gradient(point)) is None:
+            raise Invalid(f"point {position} lies on a kink, not inside a piece")
+        terms.append((weight, gradient))
+    return combination(terms)
+
+
+def _require_vectors(model: Model, *vectors: Form) -> None:
+    """An entry for a node would be taken for that node's coefficient or value."""
+    for vector in vectors:
+        fits = all(0 <= index < model.dimension and value for index, value in vector.items())
+        require(fits, "a vector has an entry outside the problem's variables")

@@ -1,0 +1,269 @@
+"""Certificates as JSON. `docs/certificates.md` describes the format."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.proof import Boolean, Lemma, Merge, Part, Proof, Refutation, Step, Weights
+from solvers.kernel.rational import Q, brief, rational, spell
+from stationarity.exact.check.certificate import (
+    Ascent,
+    Cases,
+    Certificate,
+    Claim,
+    Hull,
+    Lower,
+    Secants,
+    Slopes,
+    Subgradient,
+    Upper,
+)
+from stationarity.exact.check.fields import (
+    form_json,
+    read_each,
+    read_form,
+    read_integer,
+    read_integers,
+    read_pairs,
+)
+from stationarity.exact.check.parts import KINDS, type_of
+from stationarity.exact.check.step_text import regular_steps, step_lines
+from stationarity.files import files
+from stationarity.files.arrays import as_list, vector
+from stationarity.files.files import PathLike, require_keys
+from stationarity.problems.notions import Notion, Verdict
+
+FORMAT = "sat2stat-certificate"
+VERSION = 2
+# How many integers follow each kind of row in its name.
+_ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
+
+
+def save_certificate(certificate: Certificate, path: PathLike) -> None:
+    """Write a certificate, compressed if the name ends in .gz, .xz or .bz2."""
+    claim = certificate.claim
+    document = {
+        "format": FORMAT,
+        "version": _least_version(certificate),
+        "claim": {
+            "notion": claim.notion,
+            "eps": spell(claim.eps),
+            "verdict": claim.verdict,
+            "lower_sq": spell(claim.lower_sq),
+            "upper_sq": spell(claim.upper_sq),
+        },
+        "dimension": certificate.dimension,
+        "lower": certificate.lower and _evidence_json(certificate.lower),
+        "upper": certificate.upper and _evidence_json(certificate.upper),
+    }
+    files.write_text(path, files.json_text(document))
+
+
+def _least_version(certificate: Certificate) -> int:
+    """Version 1 has no parts but refutations, and older programs can read it."""
+    parts = (part for proof in certificate.proofs().values() for part in proof.parts)
+    return 1 if all(isinstance(part, Refutation) for part in parts) else 2
+
+
+def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
+    match evidence:
+        case Slopes(directions):
+            return {"type": "slopes", "directions": [form_json(d) for d in directions]}
+        case Hull(points, weights):
+            return {
+                "type": "hull",
+                "points": [form_json(point) for point in points],
+                "weights": [str(weight) for weight in weights],
+            }
+        case Subgradient(subgradient, proof, face):
+            return {
+                "type": "subgradient",
+                "vector": form_json(subgradient),
+                "face": form_json(face),
+                "proof": _proof_json(proof),
+            }
+        case Secants(direction, merges, parts):
+            return {
+                "type": "secants",
+                "direction": form_json(direction),
+                "merges": _merges_json(merges),
+                "parts": [
+                    {
+                        "goal": form_json(goal),
+                        "rate": str(rate),
+                        "proof": _ascent_json(proof),
+                    }
+                    for goal, rate, proof in parts
+                ],
+            }
+
+
+def _ascent_json(proof: Proof | Cases | None) -> object:
+    if isinstance(proof, Cases):
+        return [form_json(entry) if isinstance(entry, dict) else entry for entry in proof.entries]
+    return None if proof is None else _proof_json(proof)
+
+
+def _merges_json(merges: Sequence[Merge]) -> list[tuple[int, int, str]]:
+    return [(node, into, str(factor)) for node, into, factor in merges]
+
+
+def _proof_json(proof: Proof) -> dict[str, Any]:
+    return {"merges": _merges_json(proof.merges), "parts": [*map(_part_json, proof.parts)]}
+
+
+def _part_json(part: Part) -> dict[str, Any]:
+    if not isinstance(part, Refutation):
+        name = type_of(part)
+        return {"type": name, **KINDS[name].to_json(part)}
+    return {
+        "goal": form_json(part.goal),
+        "booleans": [b if isinstance(b, int) else form_json(b) for b in part.booleans],
+        "lemmas": [_lemma_json(lemma) for lemma in part.lemmas],
+        "steps": step_lines(part.steps),
+    }
+
+
+def _lemma_json(lemma: Lemma) -> dict[str, Any]:
+    cases = [
+        {" ".join(map(str, row[: 1 + _ROW_NUMBERS[row[0]]])): str(w) for row, w in rows.items()}
+        for rows in lemma.cases
+    ]
+    split = {} if lemma.split is None else {"split": lemma.split}
+    return {"clause": lemma.clause, **split, "cases": cases}
+
+
+def load_certificate(path: PathLike) -> Certificate:
+    """Read a certificate. Whether it is valid is for `check_certificate` to say."""
+    with located(path):
+        document = files.parse_json(files.read_bytes(path, limits.CERTIFICATE_BYTES))
+        return certificate_from_document(document)
+
+
+def certificate_from_document(document: Any) -> Certificate:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"not a certificate: expected an object whose 'format' is {FORMAT!r}")
+    files.require_version(document.get("version"), VERSION, "certificate format")
+    require_keys(document, ["format", "version", "claim", "dimension"], ["lower", "upper"])
+    with located("claim"):
+        claim = _claim(document["claim"])
+    with located("dimension"):
+        dimension = read_integer(document["dimension"])
+    with located("lower"):
+        lower = None if document.get("lower") is None else _lower(document["lower"])
+    with located("upper"):
+        upper = None if document.get("upper") is None else _upper(document["upper"])
+    certificate = Certificate(claim, dimension, lower, upper)
+    if document["version"] < _least_version(certificate):
+        raise InputError("a part with a 'type' needs version 2 of the certificate format")
+    return certificate
+
+
+def _claim(document: Any) -> Claim:
+    require_keys(document, ["notion", "eps", "verdict", "lower_sq", "upper_sq"])
+    if document["verdict"] not in list(Verdict):
+        raise InputError(f"unknown verdict {brief(document['verdict'])}")
+    bounds = (document["lower_sq"], document["upper_sq"])
+    low, high = (math.inf if bound == "inf" else rational(bound) for bound in bounds)
+    notion, eps = Notion.named(document["notion"]), rational(document["eps"])
+    return Claim(notion, eps, Verdict(document["verdict"]), low, high)
+
+
+def _lower(document: Any) -> Lower:
+    if _type(document, "slopes", "secants") == "slopes":
+        require_keys(document, ["type", "directions"])
+        return Slopes(read_each(document, "directions", read_form))
+    require_keys(document, ["type", "direction", "merges", "parts"])
+    merges = read_each(document, "merges", _merge)
+    return Secants(read_form(document["direction"]), merges, read_each(document, "parts", _ascent))
+
+
+def _upper(document: Any) -> Upper:
+    if _type(document, "subgradient", "hull") == "hull":
+        require_keys(document, ["type", "points", "weights"])
+        return Hull(
+            read_each(document, "points", read_form), vector(document["weights"], "weights")
+        )
+    require_keys(document, ["type", "vector", "face", "proof"])
+    return Subgradient(
+        read_form(document["vector"]), _proof(document["proof"]), read_form(document["face"])
+    )
+
+
+def _type(document: Any, *allowed: str) -> str:
+    if not isinstance(document, dict) or document.get("type") not in allowed:
+        raise InputError(f"expected an object whose 'type' is {' or '.join(allowed)}")
+    return str(document["type"])
+
+
+def _ascent(document: Any) -> Ascent:
+    require_keys(document, ["goal", "rate", "proof"])
+    proof: Proof | Cases | None = None
+    if isinstance(document["proof"], list):
+        proof = Cases(read_each(document, "proof", lambda e: None if e is None else _boolean(e)))
+    elif document["proof"] is not None:
+        proof = _proof(document["proof"])
+    return Ascent(read_form(document["goal"]), rational(document["rate"]), proof)
+
+
+def _proof(document: Any) -> Proof:
+    require_keys(document, ["merges", "parts"])
+    return Proof(read_each(document, "merges", _merge), read_each(document, "parts", _part))
+
+
+def _merge(entry: Any) -> Merge:
+    if not isinstance(entry, list) or len(entry) != 3:
+        raise InputError(f"expected [node, into, factor], found {brief(entry)}")
+    return Merge(read_integer(entry[0]), read_integer(entry[1]), rational(entry[2]))
+
+
+def _part(document: Any) -> Part:
+    if isinstance(document, dict) and "type" in document:
+        part: Part = KINDS[_type(document, *KINDS)].from_json(document)
+        return part
+    return _refutation(document)
+
+
+def _refutation(document: Any) -> Refutation:
+    require_keys(document, ["goal", "booleans", "lemmas", "steps"])
+    return Refutation(
+        read_form(document["goal"]),
+        read_each(document, "booleans", _boolean),
+        read_each(document, "lemmas", _lemma),
+        regular_steps(as_list(document["steps"], "steps")) or read_each(document, "steps", _step),
+    )
+
+
+def _boolean(entry: Any) -> Boolean:
+    return read_form(entry) if isinstance(entry, dict) else read_integer(entry)
+
+
+def _lemma(document: Any) -> Lemma:
+    require_keys(document, ["clause", "cases"], ["split"])
+    split = None if document.get("split") is None else read_integer(document["split"])
+    return Lemma(
+        read_each(document, "clause", read_integer), read_each(document, "cases", _weights), split
+    )
+
+
+def _weights(document: Any) -> Weights:
+    weights: dict[Any, Q] = {}
+    for name, weight in read_pairs(document):
+        kind, _, rest = name.partition(" ")
+        numbers = read_integers(rest)
+        if _ROW_NUMBERS.get(kind) != len(numbers):
+            raise InputError(f"{brief(name)} is not a row")
+        weights[(kind, *numbers, 0, 0)[:3]] = rational(weight)
+    if len(weights) < len(document):
+        raise InputError("one row is given twice, in two spellings")
+    return weights
+
+
+def _step(line: Any) -> Step:
+    numbers = read_integers(line)
+    if 0 not in numbers:
+        raise InputError(f"expected literals, 0 and hints, found {brief(line)}")
+    middle = numbers.index(0)
+    return Step(tuple(numbers[:middle]), numbers[middle + 1 :])

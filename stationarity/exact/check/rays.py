@@ -1,0 +1,51 @@
+"""The rule `rays`: a goal is nowhere negative if it is not on the rays of its cells.
+
+`docs/rules/rays.md` states the rule, with its reason.
+"""
+
+from typing import Any
+
+from solvers.kernel.cells import MOST_VECTORS, Cells, Rays, convex_pieces
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import LimitError, located
+from solvers.kernel.model import Model
+from solvers.kernel.rays import Generators, falling
+from stationarity.exact.check.fields import form_json, read_form, read_integer
+from stationarity.exact.check.outcome import Invalid, require
+from stationarity.files.files import require_keys
+
+Part = Rays
+
+
+def check(model: Model, part: Rays, deadline: Deadline) -> None:
+    generators = Generators(model, cells_of(model, part, deadline))
+    require(generators.falling_line() is None, "the goal is negative on a line")
+    for batch in generators.batches(deadline):
+        if batch.signs:
+            found = falling(generators.heights, batch.points())
+            require(found is None, "the goal is negative on a ray")
+
+
+def cells_of(model: Model, part: Rays, deadline: Deadline) -> Cells:
+    try:
+        pieces = convex_pieces(model, deadline)
+    except LimitError as error:
+        raise Invalid(f"the part is too large for the rule 'rays': {error}") from None
+    if part.norm is not None:
+        require(part.norm in pieces, "the norm is not a convex node")
+        require(pieces[part.norm].is_plain, "the norm is not a maximum of linear forms")
+        require(pieces[part.norm].is_symmetric, "the norm lacks the negation of one of its pieces")
+    cells = Cells.of(model, pieces, part.norm, deadline)
+    require(cells.count <= MOST_VECTORS, f"the part has more than {MOST_VECTORS:,} rays")
+    return cells
+
+
+def to_json(part: Rays) -> dict[str, Any]:
+    return {"goal": form_json(part.goal), "norm": part.norm}
+
+
+def from_json(document: Any) -> Rays:
+    require_keys(document, ["type", "goal", "norm"])
+    with located("norm"):
+        norm = None if document["norm"] is None else read_integer(document["norm"])
+    return Rays(read_form(document["goal"]), norm)

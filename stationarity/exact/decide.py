@@ -1,0 +1,150 @@
+"""The stationarity test: from a problem and a question to a result and its certificate."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from solvers.engines import load_engine
+from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import InputError, LimitError, Undecided, located
+from solvers.kernel.memory import lazy_collection
+from solvers.kernel.rational import Q, fraction, rational
+from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.watchdog import enforce
+from stationarity.exact.check.certificate import Certificate, Claim
+from stationarity.exact.diagnostics import REPORTS, Findings, rounding_notes
+from stationarity.exact.distances.inquiry import Bounds, Inquiry
+from stationarity.exact.distances.whole import bound_distance
+from stationarity.exact.result import Result, public_number, public_vector
+from stationarity.problems import Problem
+from stationarity.problems.notions import Notion, Verdict
+
+_LOG = logging.getLogger(__name__)
+_REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
+_TOO_LATE_SECONDS = 0.5  # a search that overran by this much leaves no time for reports
+
+
+def tolerance(eps: object) -> Q:
+    with located("eps"):
+        if (value := rational(eps)) < 0:
+            raise InputError("must not be negative")
+    return value
+
+
+@lazy_collection()
+def decide(
+    problem: Problem,
+    *,
+    notion: str = "frechet",
+    eps: object = 0,
+    distance: bool = False,
+    engine: str = "search",
+    timeout: float | None = None,
+    certificate: bool = False,
+    deadline: Deadline | None = None,
+    crew: Crew = SOLO,
+) -> Result:
+    """`deadline` is for a caller whose `timeout` has been running since before this call."""
+    wanted, threshold = Notion.named(notion), tolerance(eps)
+    if wanted not in problem.notions:
+        raise InputError(
+            f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
+        )
+    find_descent = load_engine(engine, crew)
+    started, deadline = time.perf_counter(), deadline or Deadline(timeout)
+    inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
+    bounds = Bounds()
+    notes = [*problem.warnings, *_other_question(problem, wanted, threshold, distance)]
+
+    details: dict[str, Any] = {}
+    _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
+
+    findings = Findings()
+
+    def answer() -> None:
+        findings.model = problem.local_model(inquiry.deadline)
+        bound_distance(findings.model, wanted, inquiry, bounds)
+
+    if (reason := attempt(answer, inquiry.deadline, timeout)) is not None:
+        notes.append(reason)
+    findings.direction = bounds.direction
+    is_too_late = deadline.overdue() > _TOO_LATE_SECONDS
+    late = deadline if is_too_late else Deadline(deadline.remaining() + _REPORT_SECONDS)
+    for report in (REPORTS[name] for name in problem.reports):
+        details |= dict.fromkeys(report.fields)
+        fill = partial(report.fill, details, problem, findings, late)
+        if (reason := attempt(fill, late, timeout)) is not None:
+            notes.append(f"{report.name} was skipped: {reason}")
+    if not inquiry.exact:
+        notes.append("uncertified: this rests on a floating-point claim that there is no descent")
+    verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)
+    if bounds.is_positive and not threshold:
+        verdict = Verdict.NOT_STATIONARY
+    provable = inquiry.exact and inquiry.settles(bounds.certified_lower_sq, bounds.upper_sq)
+    is_answered = bounds.lower_sq == bounds.upper_sq if distance else verdict != Verdict.UNKNOWN
+    if inquiry.exact and is_answered and not provable:
+        notes.append(
+            "the lower bound is exact, but above the Clarke distance it has no certificate"
+        )
+    lacks_upper = certificate and bounds.upper is None
+    if provable and lacks_upper and not inquiry.settles(bounds.certified_lower_sq, math.inf):
+        provable = False
+        notes.append("the upper bound is exact, but time ran out before its certificate was made")
+    attempt(lambda: notes.extend(rounding_notes(problem, late)), late, timeout)
+    return Result(
+        verdict=verdict,
+        certified=provable,
+        notion=wanted,
+        eps=fraction(threshold),
+        engine=engine,
+        exact=inquiry.exact,
+        lower_sq=public_number(bounds.lower_sq),
+        upper_sq=public_number(bounds.upper_sq),
+        direction=public_vector(bounds.direction, problem.dimension),
+        subgradient=public_vector(bounds.subgradient, problem.dimension),
+        pieces=tuple(
+            (fraction(weight), public_vector(point, problem.dimension) or ())
+            for weight, point in bounds.pieces
+        ),
+        certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
+        seconds=time.perf_counter() - started,
+        notes=tuple(notes),
+        details=details,
+    )
+
+
+def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:
+    """Why a step could not finish; None if it did."""
+    try:
+        deadline.check()
+        enforce(step, deadline)
+    except OutOfTime:
+        return f"the time limit of {timeout:g} s was reached"
+    except MemoryError:
+        return "memory ran out"
+    except (Undecided, LimitError) as reason:
+        return str(reason)
+    return None
+
+
+def _other_question(problem: Problem, notion: Notion, eps: Q, distance: bool) -> list[str]:
+    """A note, if the problem's reduction encodes its formula in another question than this."""
+    meant = problem.provenance.get("notion", "frechet"), str(problem.provenance.get("eps", 0))
+    if meant in (("frechet", "0"), (notion, str(eps))) or (distance and meant[0] == notion):
+        return []
+    flags = [f"--notion {meant[0]}"] if meant[0] != "frechet" else []
+    flags += [f"--eps {meant[1]}"] if meant[1] != "0" else []
+    return [f"this problem's reduction asks another question; for that, use {' '.join(flags)}"]
+
+
+def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:
+    """A certificate claims what its evidence proves, which may be less than the result."""
+    if bounds.lower is None and bounds.upper is None:
+        return None
+    lower_sq = bounds.certified_lower_sq
+    upper_sq = math.inf if bounds.upper is None else bounds.upper_sq
+    claim = Claim(notion, eps, Verdict.from_bounds(lower_sq, upper_sq, eps), lower_sq, upper_sq)
+    return Certificate(claim, problem.dimension, bounds.lower, bounds.upper)

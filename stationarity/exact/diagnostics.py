@@ -1,0 +1,97 @@
+"""Facts about a problem that go with its verdict. They come after it, and may be skipped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from solvers.exact.qualification import satisfies_likq
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.forms import Form, dot
+from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.node_table import NodeTable
+from solvers.kernel.rational import ZERO, spell
+from stationarity.files.packed import vector_of
+from stationarity.paper.kinks import neurons
+from stationarity.paper.regularity import regularity_of
+from stationarity.problems import AbsLinear, Problem, TwoLayer
+from stationarity.problems.base import PiecewiseLinear
+from stationarity.problems.rounded_kinks import is_rounding, missed_nodes
+
+_LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
+
+
+@dataclass
+class Findings:
+    """What the test has made already, as far as it came."""
+
+    model: Model | None = None
+    direction: Form | None = None
+
+
+class Report(NamedTuple):
+    """`fill` writes into the details; `fields` stay None there if it is skipped."""
+
+    name: str
+    fields: tuple[str, ...]
+    fill: Callable[[dict[str, Any], Any, Findings, Deadline], None]
+
+
+def _signature(details: dict[str, Any], problem: AbsLinear, found: Findings, _: Deadline) -> None:
+    if found.direction is not None:
+        details["signature"] = list(problem.signature(found.direction))
+
+
+def _likq(details: dict[str, Any], problem: Problem, found: Findings, deadline: Deadline) -> None:
+    model = found.model or problem.local_model(deadline)
+    if isinstance(model.nodes, NodeTable) and len(model.nodes.rows) == len(model.nodes):
+        details["likq"] = satisfies_likq(model, deadline)
+        return
+    switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
+    details["likq"] = switches <= model.dimension and satisfies_likq(
+        abs_normal(model, _LIKQ_NONZEROS), deadline
+    )
+
+
+def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: Deadline) -> None:
+    report = regularity_of(problem, neurons(problem, deadline), 0, deadline)
+    details |= {
+        "sq": report.sq,
+        "sq_as_printed": report.sq_as_printed,
+        "liad": report.liad,
+        "sq_failures": [
+            {"neuron": failure.neuron, "vector": [spell(entry) for entry in failure.vector]}
+            for failure in report.failures
+        ],
+    }
+
+
+def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
+    """A note if the point looks like a solver's answer: beside kinks, but not on them."""
+    # No rounding leads to the origin, where the largest problems are tested.
+    if vector_of(problem, "point").is_zero:
+        return []
+    count, tool = 0, "certify"
+    if isinstance(problem, TwoLayer):
+        tool = "certify_network"
+        for weights in problem.W.rows:
+            deadline.check()
+            count += sum(is_rounding(dot(row, weights), row, weights) for row in problem.X.rows)
+    elif isinstance(problem, PiecewiseLinear):
+        point = vector_of(problem, "point").form
+        # A solver's error in one coordinate is relative to the largest.
+        least = max(map(abs, point.values()), default=ZERO)
+        count = sum(1 for _ in missed_nodes(problem.model(deadline), point, least, deadline))
+    if not count:
+        return []
+    kinks = "1 kink lies" if count == 1 else f"{count:,} kinks lie"
+    return [
+        f"{kinks} within rounding of the point but not on it, and this test is of the exact "
+        f"point; to ask whether a stationary point is near, use sat2stat.{tool}"
+    ]
+
+
+REPORTS = {
+    "signature": Report("the signature", (), _signature),
+    "likq": Report("the LIKQ report", ("likq",), _likq),
+    "sq": Report("the SQ report", ("sq", "liad"), _spans),
+}

@@ -1,0 +1,265 @@
+"""Exact vectors and matrices from what users hand over, and back to JSON."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.forms import Form, dense, sparse
+from solvers.kernel.integers import Integers, gcd, integers, largest, small_lcm
+from solvers.kernel.lists import Lists, starts_of
+from solvers.kernel.memory import lazy_collection
+from solvers.kernel.rational import ZERO, Q, brief, rational
+from solvers.kernel.rows import Rows
+from stationarity.files.files import require_keys
+from stationarity.files.packed import Groups as Groups
+from stationarity.files.packed import Matrix as Matrix
+from stationarity.files.packed import PackedGroups, PackedVector, fractions_of
+from stationarity.files.packed import Vector as Vector
+
+_FEW = 100  # entries; below this, reading them one by one beats the fixed cost of arrays
+_ROWS_PER_ENTRY = 8  # in a taller matrix, one shared empty form is smaller than arrays
+_EXACT_IN_JSON = 2**53
+
+
+def as_list(value: object, name: str) -> Sequence[Any]:
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(listed, list | tuple | range):
+        raise InputError(f"{name}: expected a list, found {brief(value)}")
+    return listed
+
+
+def vector(value: object, name: str, length: int | None = None) -> Vector:
+    """Read a vector. Where the length is known, None stands for zeros."""
+    if value is None and length is not None:
+        return (ZERO,) * length
+    entries = as_list(value, name)
+    if length is not None and len(entries) != length:
+        raise InputError(f"{name}: expected {length} entries, found {len(entries)}")
+    if entries and entries[-1] is ZERO and entries.count(ZERO) == len(entries):
+        return (ZERO,) * len(entries)  # a declared size costs no work
+    try:
+        return tuple([ZERO if type(e) is int and not e else rational(e) for e in entries])
+    except InputError:
+        for position, entry in enumerate(entries):
+            with located(f"{name}[{position}]"):
+                rational(entry)
+        raise
+
+
+def packed_vector(value: object, name: str, length: int | None = None) -> PackedVector:
+    """Read a vector as `vector` does, but into arrays where that is quicker."""
+    if value is None and length is not None:
+        return PackedVector({}, length)
+    if isinstance(value, PackedVector):
+        if length in (None, value.length):
+            return value
+        value = value.values
+    is_long = isinstance(value, list | tuple) and len(value) > _FEW
+    is_long |= isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > _FEW
+    entries: Any = value
+    if is_long and length in (None, len(entries)) and (found := _fractions(entries)):
+        return PackedVector.from_fractions(*found)
+    return PackedVector.of(vector(value, name, length))
+
+
+def _fractions(entries: Any) -> tuple[Integers, Integers] | None:
+    """The numerators and denominators of plain numbers; None if each needs a closer look."""
+    kinds: set[type] = set()
+    if type(entries) is np.ndarray and entries.dtype.kind == "i":
+        entries, kinds = entries.copy(), {int}
+    elif isinstance(entries, list | tuple):
+        kinds = set(map(type, entries))
+    if kinds == {int}:
+        return integers(entries), np.ones(len(entries), np.int64)
+    if kinds == {Q} and entries[0] is entries[-1] and entries.count(entries[0]) == len(entries):
+        values, codes = [entries[0]], np.zeros(len(entries), np.int64)
+    elif kinds in ({str}, {int, str}):
+        code_of = {entry: code for code, entry in enumerate(set(entries))}
+        codes = np.fromiter(map(code_of.__getitem__, entries), np.int64, len(entries))
+        try:
+            values = list(map(rational, code_of))
+        except InputError:
+            return None
+    else:
+        return None
+    above, below = fractions_of(values)
+    return above[codes], below[codes]
+
+
+def index(value: object, size: int) -> int:
+    """An integer from 0 to size - 1."""
+    number = value if type(value) is int else rational(value)
+    if number.denominator != 1 or not 0 <= number.numerator < size:
+        allowed = f"from 0 to {size - 1}" if size else "but there is nothing to index"
+        raise InputError(f"expected an index {allowed}, found {brief(value)}")
+    return int(number)
+
+
+def matrix(value: Any, name: str, height: int | None = None, width: int | None = None) -> Matrix:
+    """Read a list of rows, a {"shape", "entries"} object, or a NumPy or SciPy matrix."""
+    if hasattr(value, "tocoo"):
+        coo = value.tocoo(copy=True)
+        coo.sum_duplicates()
+        triples = zip(coo.row.tolist(), coo.col.tolist(), coo.data.tolist(), strict=True)
+        value = {"shape": coo.shape, "entries": list(triples)}
+    if isinstance(value, Matrix):
+        result = value
+    elif isinstance(value, dict):
+        with located(name):
+            result = _from_entries(require_keys(value, ["shape", "entries"]))
+    else:
+        rows = as_list(value, name)
+        columns = len(as_list(rows[0], f"{name}[0]")) if rows else width or 0
+        result = Matrix(_from_rows(rows, name, columns), columns)
+    for wanted, found, what in ((height, len(result), "rows"), (width, result.width, "columns")):
+        if wanted is not None and wanted != found:
+            raise InputError(f"{name}: expected {wanted} {what}, found {found}")
+    return result
+
+
+def _from_rows(rows: Sequence[Any], name: str, width: int) -> Sequence[Form]:
+    is_large = len(rows) * width > _FEW
+    if is_large and set(map(type, rows)) <= {list, tuple} and set(map(len, rows)) == {width}:
+        found = _fractions(list(chain.from_iterable(rows)))
+        if found and small_lcm(found[1]) is not None:
+            cells = np.flatnonzero(found[0])
+            starts = cells.searchsorted(width * np.arange(len(rows) + 1))
+            return Rows.from_fractions(starts, cells % width, found[0][cells], found[1][cells])
+    return [
+        sparse(vector(as_list(row, f"{name}[{i}]"), f"{name}[{i}]", width))
+        for i, row in enumerate(rows)
+    ]
+
+
+def _from_entries(document: dict[str, Any]) -> Matrix:
+    shape = vector(as_list(document["shape"], "shape"), "shape", 2)
+    if any(side.denominator != 1 or side < 0 for side in shape):
+        raise InputError("shape: expected two integers that are not negative")
+    height, width = map(int, shape)
+    limits.require_within(max(height, width), limits.MATRIX_SIDE, "rows or columns")
+    entries = as_list(document["entries"], "entries")
+    is_large = len(entries) > max(_FEW, height // _ROWS_PER_ENTRY)
+    if is_large and (table := _plain_entries(entries, height, width)) is not None:
+        return Matrix(table, width)
+    filled: dict[int, Form] = {}
+    for position, entry in enumerate(entries):
+        try:
+            if not isinstance(entry, list | tuple) or len(entry) != 3:
+                raise InputError(f"expected [row, column, value], found {brief(entry)}")
+            row, column = filled.setdefault(index(entry[0], height), {}), index(entry[1], width)
+            if column in row:
+                raise InputError(f"row {entry[0]}, column {column} is given twice")
+            row[column] = rational(entry[2])
+        except InputError as error:
+            raise type(error)(f"entries[{position}]: {error}") from None
+    rows: list[Form] = [{}] * height
+    for position, row in filled.items():
+        rows[position] = row if all(row.values()) else {c: v for c, v in row.items() if v}
+    return Matrix(rows, width)
+
+
+def _plain_entries(entries: Sequence[Any], height: int, width: int) -> Rows | None:
+    """Entries as programs write them; None if one is unusual or wrong, and needs a closer look."""
+    if not set(map(type, entries)) <= {list, tuple} or set(map(len, entries)) != {3}:
+        return None
+    rows, columns, values = (list(map(itemgetter(place), entries)) for place in range(3))
+    if set(map(type, chain(rows, columns))) != {int} or not (found := _fractions(values)):
+        return None
+    owners, symbols = integers(rows), integers(columns)
+    if not (_are_indices(owners, height) and _are_indices(symbols, width)):
+        return None
+    keys = owners * width + symbols
+    order = np.argsort(keys, kind="stable")
+    if not np.diff(keys[order]).all():
+        return None
+    starts = starts_of(np.bincount(owners, minlength=height))
+    return Rows.from_fractions(starts, symbols[order], found[0][order], found[1][order])
+
+
+def _are_indices(values: Integers, size: int) -> bool:
+    return not len(values) or bool(values.min() >= 0 and values.max() < size)
+
+
+def groups(value: object, size: int, *, allow_empty: bool) -> PackedGroups:
+    """Read the lists of row indices over which a maximum runs."""
+    lists = value if isinstance(value, Lists) else _plain_lists(as_list(value, "groups"))
+    if lists and _are_indices(lists.items, size) and (allow_empty or lists.lengths.all()):
+        return PackedGroups(lists)
+    listed = list(value) if isinstance(value, Lists) else value
+    return PackedGroups(Lists.of(_groups_one_by_one(listed, size, allow_empty)))
+
+
+def _plain_lists(lists: Sequence[Any]) -> Lists | None:
+    is_nested = set(map(type, lists)) <= {list, tuple, range}
+    if is_nested and set(map(type, chain.from_iterable(lists))) <= {int}:
+        with suppress(OverflowError):
+            return Lists.of(lists)
+    return None
+
+
+def _groups_one_by_one(value: object, size: int, allow_empty: bool) -> Groups:
+    result = []
+    for position, group in enumerate(as_list(value, "groups")):
+        members = as_list(group, f"groups[{position}]")
+        try:
+            if not members and not allow_empty:
+                raise InputError("a minimum needs at least one piece")
+            result.append(tuple([index(member, size) for member in members]))
+        except InputError as error:
+            raise InputError(f"groups[{position}]: {error}") from None
+    if not result:
+        raise InputError("groups: a maximum needs at least one group")
+    return tuple(result)
+
+
+def number_json(value: Q) -> int | str:
+    """An integer where every JSON reader keeps it exact, else a string."""
+    return int(value) if value.denominator == 1 and abs(value) < _EXACT_IN_JSON else str(value)
+
+
+def _numbers_json(numerators: Integers, denominators: Integers) -> Any:
+    """`number_json` of each fraction, as an array."""
+    if numerators.dtype == object or denominators.dtype == object:
+        values = map(Q, numerators.tolist(), denominators.tolist())
+        return np.fromiter(map(number_json, values), object, len(numerators))
+    if largest(denominators) <= 1 and largest(numerators) < _EXACT_IN_JSON:
+        return numerators
+    divisors = gcd(numerators, denominators)
+    above, above_codes = np.unique(numerators // divisors, return_inverse=True)
+    below, below_codes = np.unique(denominators // divisors, return_inverse=True)
+    pairs, codes = np.unique(above_codes * len(below) + below_codes, return_inverse=True)
+    distinct = map(Q, above[pairs // len(below)].tolist(), below[pairs % len(below)].tolist())
+    return np.fromiter(map(number_json, distinct), object, len(pairs))[codes]
+
+
+def vector_json(values: Sequence[Q] | PackedVector) -> list[int | str]:
+    if isinstance(values, PackedVector):
+        if values.is_packed and values.length > _FEW:
+            cells = np.zeros(values.length, object)
+            cells[values.entries.positions] = _numbers_json(*values.entries[1:])
+            return list(cells.tolist())
+        values = values.values
+    return [number_json(value) for value in values]
+
+
+@lazy_collection()
+def matrix_json(value: Matrix) -> object:
+    is_large = value.is_packed and len(value.table.symbols) > _FEW
+    nonzeros = len(value.table.symbols) if is_large else sum(map(len, value.rows))
+    if 0 < len(value) * value.width <= max(400, 3 * nonzeros):
+        return [vector_json(dense(row, value.width)) for row in value.rows]
+    if is_large:
+        table = value.table
+        numbers = _numbers_json(table.numerators, np.repeat(table.denominators, table.lengths))
+        columns = table.owners.tolist(), table.symbols.tolist(), numbers.tolist()
+        entries = list(zip(*columns, strict=True))
+    else:
+        rows = enumerate(value.rows)
+        entries = [(i, j, number_json(row[j])) for i, row in rows for j in sorted(row)]
+    return {"shape": [len(value), value.width], "entries": entries}

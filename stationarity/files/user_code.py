@@ -1,0 +1,146 @@
+"""Run a user's functions, and load them from a file, with errors that name the user's line."""
+
+import hashlib
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+
+from solvers.kernel.deadline import OutOfTime
+from solvers.kernel.errors import InputError, LimitError, located
+from solvers.kernel.rational import brief
+from stationarity.files import files
+
+_PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
+_LIBRARIES = (
+    *(str(Path(__file__).parent.parent / package / "_")[:-1] for package in _PACKAGES),
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    "<frozen",
+)
+
+
+class UserCodeError(InputError):
+    """A user's function raised an exception, or returned something that cannot be used."""
+
+
+@contextmanager
+def blamed() -> Iterator[None]:
+    """Turn an exception into one that gives the last line of the user's code that it passed."""
+    try:
+        yield
+    except (OutOfTime, MemoryError, LimitError, UserCodeError):
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [(f.filename, f.lineno) for f in frames if not f.filename.startswith(_LIBRARIES)]
+        cause = str(error)
+        if isinstance(error, SyntaxError) and error.filename:
+            own, cause = [(error.filename, error.lineno)], error.msg
+        if not own and isinstance(error, InputError):
+            raise
+        place = "{}, line {}: ".format(*own[-1]) if own else ""
+        raise UserCodeError(f"{place}{type(error).__name__}: {cause}".removesuffix(": ")) from None
+
+
+def script_of(name: str) -> str | None:
+    """The file of FILE.py:MEMBER; None for a name of another form."""
+    path = name.rpartition(":")[0]
+    return path if path.lower().endswith(".py") else None
+
+
+def script_member(name: str, example: str) -> "tuple[Script, str] | None":
+    """The script and the member's name. A file alone is refused, with `example` as a member."""
+    if (path := script_of(name)) is not None:
+        return Script.read(path), name.rpartition(":")[2]
+    if name.lower().endswith(".py"):
+        raise InputError(f"{name}: name the function too, as in {name}:{example}")
+    return None
+
+
+@dataclass(frozen=True)
+class Script:
+    """A Python file with its text, so that it can run on a machine that lacks it."""
+
+    path: str
+    folder: str
+    source: bytes
+    neighbours: tuple[tuple[str, bytes], ...] = ()
+    """The modules that it imports from its own folder, by relative path."""
+
+    @classmethod
+    def read(cls, path: str) -> "Script":
+        with located(path):
+            source = files.as_utf8(files.read_bytes(path))
+        script = cls(path, str(Path(path).resolve().parent), source)
+        return replace(script, neighbours=_executed(script)[1])
+
+    def member(self, name: str) -> Any:
+        names = vars(_executed(self)[0])
+        if name not in names:
+            own = [
+                key
+                for key, value in names.items()
+                if getattr(getattr(value, "build", value), "__module__", "") == names["__name__"]
+            ]
+            hint = files.suggestion(name, own) if own else ""
+            raise InputError(f"{self.path}: defines no {brief(name)}{hint}")
+        return names[name]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Its folder can be imported from, and what it prints stays out of our results."""
+        with _importing_from(self.folder), redirect_stdout(sys.stderr):
+            yield
+
+
+@contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+@lru_cache(maxsize=32)
+def _executed(script: Script) -> tuple[ModuleType, tuple[tuple[str, bytes], ...]]:
+    """The script's module, and the files beside it that it imported."""
+    module = ModuleType(f"_sat2stat_script_{hashlib.sha256(script.source).hexdigest()[:16]}")
+    module.__file__ = str(Path(script.folder, Path(script.path).name))
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    before = set(sys.modules)
+    with TemporaryDirectory() as copy, script.running(), _importing_from(copy):
+        for name, source in script.neighbours:
+            Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(copy, name).write_bytes(source)
+        try:
+            with blamed():
+                exec(compile(script.source, script.path, "exec", dont_inherit=True), vars(module))
+            loaded = _neighbours(set(sys.modules) - before, script.folder)
+            return module, tuple(
+                sorted((str(p), Path(script.folder, p).read_bytes()) for p in loaded.values())
+            )
+        finally:
+            # A worker outlives the job, and the next may bring other files of the same names.
+            for folder in (copy, script.folder):
+                for name in _neighbours(set(sys.modules) - before, folder):
+                    del sys.modules[name]
+
+
+def _neighbours(modules: set[str], folder: str) -> dict[str, Path]:
+    """Those of the modules that were imported from the folder, with their relative paths."""
+    found = {}
+    for name in modules:
+        stem = Path(*name.split("."))
+        for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"):
+            is_there = getattr(sys.modules[name], "__file__", None) == str(folder / path)
+            if is_there and name.partition(".")[0] not in _PACKAGES:
+                found[name] = path
+    return found

@@ -1,0 +1,467 @@
+"""`Expression`: an array of functions in NumPy's notation, which only records its operations."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel import limits
+from solvers.kernel.display import Displayed
+from solvers.kernel.errors import InputError
+from stationarity.functions import pickling
+from stationarity.functions.lowering import lowered
+from stationarity.functions.node import Node
+from stationarity.functions.notation import arithmetic, moves, powers, products
+from stationarity.functions.notation.numpy_array import NumPyArray, refused, require_shared
+from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
+from stationarity.functions.notation.ufuncs import UFUNCS
+from stationarity.functions.operands import lift, operands_in
+from stationarity.problems import Graph
+
+ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
+"""Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
+
+_Unknowns = pickling.StoredForms  # old pickles name it
+
+
+def variables(*shape: int) -> "Expression":
+    """The unknowns of a function, as an array. A point lists them in row-major order.
+
+    Parameters
+    ----------
+    *shape : int
+        The array's sizes, as in `variables(3)` or `variables(2, 4)`.
+
+    Returns
+    -------
+    Expression
+        One unknown in each entry. A function takes all its unknowns from one call.
+
+    Raises
+    ------
+    InputError
+        If a size is no whole number, or there are too many unknowns.
+
+    Examples
+    --------
+    >>> from sat2stat import maximum, variables
+    >>> x = variables(2)
+    >>> f = maximum(abs(x).sum(), [2, -1] @ x)
+    >>> f.at([1, -3]).value()
+    Fraction(5, 1)
+    """
+    if not all(isinstance(side, int | np.integer) and side >= 0 for side in shape):
+        raise InputError("variables takes sizes, as in variables(3) or variables(2, 4)")
+    shape = tuple(map(int, shape))
+    limits.require_within(math.prod(shape), limits.VARIABLES, "variables")
+    node = Node("variables", shape=shape)
+    return Expression(node, node)
+
+
+def relu(values: "Expression") -> "Expression":
+    """max(values, 0), entry by entry.
+
+    Parameters
+    ----------
+    values : Expression
+        Of any shape.
+
+    Returns
+    -------
+    Expression
+        Of the same shape.
+
+    Raises
+    ------
+    InputError
+        If `values` is no expression.
+
+    Examples
+    --------
+    >>> from sat2stat import relu, variables
+    >>> relu(variables(2)).sum().at([3, -5]).value()
+    Fraction(3, 1)
+    """
+    return _entrywise(partial(arithmetic.unary, "relu"), partial(np.maximum, 0), [values])
+
+
+def maximum(*values: object) -> "Expression":
+    """The largest of several arrays or numbers, entry by entry.
+
+    Parameters
+    ----------
+    *values : Expression, array_like or number
+        They broadcast as in NumPy. At least one is an expression.
+
+    Returns
+    -------
+    Expression
+        Of the broadcast shape.
+
+    Raises
+    ------
+    InputError
+        If none is an expression, the shapes do not broadcast, or the unknowns differ.
+
+    Examples
+    --------
+    >>> from sat2stat import maximum, variables
+    >>> x, y = variables(2)
+    >>> maximum(x, 2 * y, 1).at([3, 2]).value()
+    Fraction(4, 1)
+    """
+    return _entrywise(arithmetic.maximum, lambda *arrays: reduce(np.maximum, arrays), values)
+
+
+def minimum(*values: object) -> "Expression":
+    """The least of several arrays or numbers, entry by entry.
+
+    Parameters
+    ----------
+    *values : Expression, array_like or number
+        They broadcast as in NumPy. At least one is an expression.
+
+    Returns
+    -------
+    Expression
+        Of the broadcast shape.
+
+    Raises
+    ------
+    InputError
+        If none is an expression, the shapes do not broadcast, or the unknowns differ.
+
+    Examples
+    --------
+    >>> from sat2stat import minimum, variables
+    >>> x, y = variables(2)
+    >>> minimum(x, 2 * y, 1).at([3, 2]).value()
+    Fraction(1, 1)
+    """
+    return _entrywise(arithmetic.minimum, lambda *arrays: reduce(np.minimum, arrays), values)
+
+
+def _operator(
+    build: Callable[..., Node], *, is_reflected: bool = False
+) -> Callable[..., "Expression"]:
+    def method(self: "Expression", *other: object) -> "Expression":
+        require_shared(self.variables, other)
+        return Expression(
+            build(*other, self) if is_reflected else build(self, *other), self.variables
+        )
+
+    return method
+
+
+def _in_place(build: Callable[..., Node]) -> Callable[..., "Expression"]:
+    def method(self: "Expression", other: object) -> "Expression":
+        require_shared(self.variables, [other])
+        return self._changed_to(build(self, other))
+
+    return method
+
+
+def _no_equality(_: object, other: object) -> Any:
+    """Python's default, identity, would make `x != 0` true. For None or text it is right."""
+    if other is None or isinstance(other, str):
+        return NotImplemented
+    raise InputError(f"== and != are not supported: {NO_TRUTH}")
+
+
+class Expression(NumPyArray, Displayed):
+    """An array of functions of the same variables; see `variables`.
+
+    It has the operators and most methods of a NumPy array, and NumPy's functions take it.
+    `at` needs a piecewise-linear expression; `certify` takes smooth parts too.
+
+    Attributes
+    ----------
+    shape, ndim, size, T
+        As for a NumPy array.
+    node, variables
+        The last operation of its graph, and the unknowns there.
+
+    Raises
+    ------
+    InputError
+        From any operation that it cannot follow, such as rounding or Python's `if`.
+
+    Examples
+    --------
+    >>> from sat2stat import variables
+    >>> A = variables(2, 3)
+    >>> (A.T @ [1, -1]).shape
+    (3,)
+    >>> abs(A).max(axis=1).mean().at([[1, -4, 2], [0, 0, 1]]).value()
+    Fraction(5, 2)
+    """
+
+    def at(self, point: object = None) -> Graph:
+        """The problem of testing this scalar function at a point, by default the origin.
+
+        Parameters
+        ----------
+        point : array_like, optional
+            In the shape of the variables, or flat in row-major order.
+
+        Returns
+        -------
+        Graph
+            A problem for `test`, `export` or `save_problem`.
+
+        Raises
+        ------
+        InputError
+            If the expression has several entries or is not piecewise linear, or the point has
+            the wrong shape.
+
+        Examples
+        --------
+        >>> from sat2stat import test, variables
+        >>> print(test(abs(variables(1) - 2).at([2])).verdict)
+        stationary
+        """
+        if self.size != 1:
+            raise InputError(f"a function needs one value, not shape {self.shape}; try .sum()")
+        values = None if point is None else np.asarray(point, object)
+        shape = self.variables.shape
+        if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
+            raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
+        flat = None if values is None else values.ravel()
+        builder, cells = lowered(lift(self), self.variables.size)
+        return Graph.from_model(builder.model(cells.item()), flat)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's sizes."""
+        return self.node.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.node.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self.node.size
+
+    @property
+    def T(self) -> "Expression":
+        """The transpose."""
+        return self._call("transpose")
+
+    def reshape(self, *shape: Any, order: str = "C") -> "Expression":
+        """The same entries in another shape, in row-major order.
+
+        Parameters
+        ----------
+        *shape : int
+            The new sizes, as in NumPy. One may be -1.
+        order : str
+            "F" for column-major order.
+
+        Returns
+        -------
+        Expression
+
+        Raises
+        ------
+        ValueError
+            If the number of entries would change.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(6).reshape(2, -1).shape
+        (2, 3)
+        """
+        return self._call("reshape", shape[0] if len(shape) == 1 else shape, order=order)
+
+    def sum(self, axis: Any = None, **options: Any) -> "Expression":
+        """The sum of the entries.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).sum().at([3, -1, 4]).value()
+        Fraction(6, 1)
+        """
+        return self._call("sum", axis, **options)
+
+    def mean(self, axis: Any = None, **options: Any) -> "Expression":
+        """The mean of the entries.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).mean().at([3, -1, 4]).value()
+        Fraction(2, 1)
+        """
+        return self._call("mean", axis, **options)
+
+    def max(self, axis: Any = None, **options: Any) -> "Expression":
+        """The largest entry.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).max().at([3, -1, 4]).value()
+        Fraction(4, 1)
+        """
+        return self._call("max", axis, **options)
+
+    def min(self, axis: Any = None, **options: Any) -> "Expression":
+        """The least entry.
+
+        Parameters
+        ----------
+        axis : int or tuple of int, optional
+            Work along these axes only.
+        **options
+            `keepdims`, as in NumPy.
+
+        Returns
+        -------
+        Expression
+            Without that axis; by default a scalar.
+
+        Raises
+        ------
+        InputError
+            If there is no entry.
+
+        Examples
+        --------
+        >>> from sat2stat import variables
+        >>> variables(3).min().at([3, -1, 4]).value()
+        Fraction(-1, 1)
+        """
+        return self._call("min", axis, **options)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar expression has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Expression"]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> "Expression":
+        key = index if isinstance(index, tuple) else (index,)
+        return self._view(moves.index(self, *key), stays_array=any(k is ... for k in key))
+
+    def __pos__(self) -> "Expression":
+        return Expression(lift(self), self.variables)
+
+    __add__ = _operator(arithmetic.add)
+    __radd__ = _operator(arithmetic.add, is_reflected=True)
+    __iadd__ = _in_place(arithmetic.add)
+    __sub__ = _operator(arithmetic.subtract)
+    __rsub__ = _operator(arithmetic.subtract, is_reflected=True)
+    __isub__ = _in_place(arithmetic.subtract)
+    __mul__ = _operator(arithmetic.multiply)
+    __rmul__ = _operator(arithmetic.multiply, is_reflected=True)
+    __imul__ = _in_place(arithmetic.multiply)
+    __truediv__ = _operator(arithmetic.divide)
+    __rtruediv__ = _operator(arithmetic.divide, is_reflected=True)
+    __itruediv__ = _in_place(arithmetic.divide)
+    __pow__ = _operator(powers.power)
+    __rpow__ = _operator(powers.power, is_reflected=True)
+    __ipow__ = _in_place(powers.power)
+    __matmul__ = _operator(products.matmul)
+    __rmatmul__ = _operator(products.matmul, is_reflected=True)
+    __imatmul__ = _in_place(products.matmul)
+    __and__ = _operator(arithmetic.both)
+    __rand__ = _operator(arithmetic.both, is_reflected=True)
+    __iand__ = _in_place(arithmetic.both)
+    __or__ = _operator(arithmetic.either)
+    __ror__ = _operator(arithmetic.either, is_reflected=True)
+    __ior__ = _in_place(arithmetic.either)
+    __abs__ = _operator(UFUNCS["absolute"])
+    __neg__ = _operator(arithmetic.negative)
+    __invert__ = _operator(arithmetic.opposite)
+    __gt__, __lt__ = _operator(UFUNCS["greater"]), _operator(UFUNCS["less"])
+    __ge__, __le__ = _operator(UFUNCS["greater_equal"]), _operator(UFUNCS["less_equal"])
+    __bool__ = refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
+    __eq__ = __ne__ = _no_equality
+    __hash__ = object.__hash__
+    __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
+    __float__ = __int__ = __complex__ = refused(
+        "float() of an expression is not supported, nor are the math module and storing it in an "
+        "array of floats; leave float() out, and use NumPy's functions and np.stack"
+    )
+    __round__ = refused(str(refusal("round", "")))
+    __floordiv__ = __rfloordiv__ = refused(str(refusal("floor_divide")))
+    __mod__ = __rmod__ = refused(str(refusal("remainder")))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of(self.node, self.variables)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.node, self.variables = pickling.restored(state)
+
+
+def _entrywise(
+    build: Callable[..., Node], on_numbers: Callable[..., Any], values: Sequence[object]
+) -> Expression:
+    for value in values:
+        if isinstance(value, Expression):
+            require_shared(value.variables, values)
+            return Expression(build(*values), value.variables)
+    if ON_NUMBERS.get() and not any(True for _ in operands_in(values)):
+        result: Expression = on_numbers(*(lift(value).data.astype(float) for value in values))
+        return result
+    raise InputError(
+        "expected an expression among the arguments, as in maximum(a, b) or maximum(*terms); "
+        "start from variables()"
+    )

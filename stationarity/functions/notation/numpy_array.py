@@ -1,0 +1,181 @@
+"""How NumPy, SciPy and pandas see an expression: conversions, dispatch, methods and views."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from traceback import walk_stack
+from typing import Any, NoReturn, Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from solvers.kernel.errors import InputError
+from stationarity.functions.node import Node
+from stationarity.functions.notation import moves
+from stationarity.functions.notation.numpy_functions import (
+    ADVICE,
+    FUNCTIONS,
+    NO_ASSIGNMENT,
+    call,
+    refusal,
+)
+from stationarity.functions.notation.ufuncs import UFUNCS, method_of
+from stationarity.functions.operands import Condition, Operand, lift, operands_in
+
+_COPYING = ("copy", "array", "astype")
+_NEVER_SCALAR = ("squeeze", "reshape")
+_CONVERTING = ("asarray", "asanyarray")
+_NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
+swapaxes take trace var""".split()  # noqa: SIM905
+
+
+class TracedVariables(Node):
+    """The argument of a function that was written for arrays, where += changes one in place."""
+
+
+def calling_module() -> str:
+    """The name of the nearest caller's module outside this folder."""
+    names = (frame.f_globals.get("__name__") or "" for frame, _ in walk_stack(sys._getframe()))
+    return next((name for name in names if not name.startswith(f"{__package__}.")), "")
+
+
+def refused(message: str) -> Callable[..., NoReturn]:
+    def method(*_: object, **__: object) -> NoReturn:
+        raise InputError(message)
+
+    return method
+
+
+def require_shared(variables: Node, values: Sequence[object]) -> None:
+    for operand in operands_in(values):
+        if operand.variables is not variables:
+            raise InputError("a function takes its unknowns from one call of variables(); slice it")
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "flatten": lambda a, *order, **options: a.ravel(*order, **options).copy(),
+    "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
+    "item": lambda a: a.reshape(()).copy(),
+    "conjugate": lambda a: a._call("real"),  # a real array returns itself, not a copy
+    "tolist": lambda a: np.asarray(a).tolist(),
+    "sort": refused("sorting in place is not supported; write a = np.sort(a)"),
+}
+
+
+class NumPyArray(Operand):
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
+    _views: "WeakValueDictionary[int, object] | None" = None
+    """While tracing, the living arrays with which NumPy might let this one share memory."""
+
+    def __init__(self, node: Node, variables: Node) -> None:
+        self.node, self.variables = node, variables
+
+    def __getattr__(self, name: str) -> Any:
+        """The other methods of an array. An array of objects also looks for `exp` and the like."""
+        if name in _METHODS:
+            return partial(_METHODS[name], self)
+        if name in _NAMED_AS_FUNCTIONS:
+            return partial(self._call, name)
+        if name in UFUNCS:
+            return partial(self._entrywise, name, self)
+        if name in ADVICE:
+            return refused(str(refusal(name, ".")))
+        if name == "dtype":
+            return np.dtype(bool if isinstance(self.node, Condition) else float)
+        raise AttributeError(f"an expression has no attribute {name!r}")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """An array of scalar expressions."""
+        # SciPy hands `sparse @ x` back to us only if x converts to a single object.
+        if calling_module().startswith("scipy.sparse.") or not self.node.shape:
+            return np.fromiter([self], object, 1).reshape(())
+        node = lift(self)
+        entries = (type(self)(moves.take(node, i), self.variables) for i in range(node.size))
+        array = np.fromiter(entries, object, node.size)
+        if not copy and isinstance(self.variables, TracedVariables):
+            array.flags.writeable = False  # on numbers, a change would reach this array too
+            self._share_with(array)
+        return array.reshape(node.shape)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if method != "__call__":
+            if (build := method_of(name, method)) is None:
+                raise refusal(f"{name}.{method}")
+            return self._applied(f"{name}.{method}", build, inputs, options)
+        if name not in UFUNCS:
+            raise refusal(name)
+        if options:
+            call(name, lambda dtype=None: None, (), options)
+        return self._entrywise(name, *inputs)
+
+    def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name not in FUNCTIONS:
+            raise refusal(name)
+        return self._applied(name, FUNCTIONS[name], arguments, options)
+
+    def _entrywise(self, name: str, *inputs: Any) -> Self:
+        require_shared(self.variables, inputs)
+        return type(self)(UFUNCS[name](*inputs), self.variables)
+
+    def _call(self, name: str, /, *arguments: Any, **options: Any) -> Self:
+        result: Self = self._applied(name, FUNCTIONS[name], (self, *arguments), options)
+        return result
+
+    def _applied(self, name: str, build: Any, arguments: Any, options: Any) -> Any:
+        """What a function of the tables gives, with its nodes as expressions."""
+        require_shared(self.variables, [*arguments, *options.values()])
+        result = call(name, build, arguments, options)
+        may_share = any(first is self for first in arguments[:1])
+        may_share &= not options.get("copy", name in _COPYING)
+        if may_share and name in _CONVERTING and result is self.node:
+            return self
+
+        def wrapped(node: Any) -> Any:
+            if not isinstance(node, Node):
+                return node
+            if (may_share and _is_part(node, self.node)) or _is_view(name, arguments, node):
+                return self._view(node, stays_array=name in _NEVER_SCALAR)
+            return type(self)(node, self.variables)
+
+        if isinstance(result, list | tuple):
+            return type(result)(map(wrapped, result))
+        return wrapped(result)
+
+    def _view(self, node: Node, *, stays_array: bool) -> Self:
+        """One entry is a copy, unless NumPy keeps it as an array without axes."""
+        view = type(self)(node, self.variables)
+        if (node.shape or stays_array) and isinstance(self.variables, TracedVariables):
+            self._share_with(view)
+            view._views = self._views
+        return view
+
+    def _share_with(self, other: object) -> None:
+        self._views = self._views or WeakValueDictionary({id(self): self})
+        self._views[id(other)] = other
+
+    def _changed_to(self, node: Node) -> Self:
+        """The result of += and its kin. Only a traced array changes under all its names."""
+        is_number = not self.node.shape and self._views is None
+        if is_number or not isinstance(self.variables, TracedVariables):
+            return type(self)(node, self.variables)
+        if node.shape != self.node.shape:
+            raise InputError(f"a change in place cannot give the shape {node.shape}")
+        if len(self._views or ()) > 1:
+            raise InputError(f"a change in place may reach other views; {NO_ASSIGNMENT}")
+        self.node = node
+        return self
+
+
+def _is_part(node: Node, whole: Node) -> bool:
+    """Whether the node may only rearrange the whole. Constants and double reshapes are folded."""
+    is_moved = node.name in ("take", "reshape") and node.arguments[0] in (whole, *whole.arguments)
+    return node is whole or is_moved or node.name == whole.name == "constant"
+
+
+def _is_view(name: str, arguments: Sequence[Any], node: Node) -> bool:
+    """The views whose nodes do not show it: a diagonal, and an einsum that adds nothing up."""
+    if name == "einsum":
+        return len(arguments) == 2 and node.arguments[0].shape[-1] == 1
+    return name == "diag" and len(node.shape) == 1

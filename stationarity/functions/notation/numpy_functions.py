@@ -1,0 +1,226 @@
+"""The table of NumPy's functions that an expression follows, and of those that it refuses.
+
+Each entry has NumPy's own signature, cut short where an option is not understood. So such an
+option is refused, and never ignored.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel.errors import InputError, Sat2StatError, located
+from stationarity.functions.node import Node
+from stationarity.functions.notation import arithmetic, moves, products, reducing
+from stationarity.functions.notation.ufuncs import UFUNCS
+from stationarity.functions.operands import Operand, lift, operands_in, require_unmasked
+
+NO_TRUTH = "an expression has no truth value, order or equality; use maximum or minimum"
+NO_ASSIGNMENT = "build a new array instead, as in a = a + b, np.where or np.concatenate"
+_ADVICE = {
+    "sign heaviside copysign signbit": "write np.abs, or np.where(x > 0, a, b)",
+    "round around rint floor ceil trunc fix floor_divide remainder fmod": "it jumps; leave it out",
+    "argsort argmax argmin argpartition searchsorted": "use np.sort, np.max or np.min",
+    "partition": "its order is unspecified; use np.sort",
+    "equal not_equal isclose allclose array_equal any all nonzero": NO_TRUTH,
+    "isnan isinf isfinite nan_to_num nansum nanmean nanmax nanmin": "leave out the test for NaN",
+    "put fill copyto place putmask fill_diagonal empty_like": NO_ASSIGNMENT,
+}
+ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+
+
+def refusal(name: str, prefix: str = "numpy.") -> InputError:
+    advice = ADVICE.get(name, "write it with the operations that docs/functions.md lists")
+    return InputError(f"{prefix}{name} of an expression is not supported: {advice}")
+
+
+def call(name: str, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
+    """Call an entry of a table, after checking the options that many entries share."""
+    with located(f"numpy.{name} of an expression"):
+        if options.get("out") is not None:
+            _require_plain({"out": options["out"]})
+        try:
+            _require_plain(_signature(function).bind(*arguments, **options).arguments)
+            return function(*arguments, **options)
+        except (Sat2StatError, np.exceptions.AxisError):
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(str(error)) from None
+
+
+_signature = lru_cache(maxsize=256)(inspect.signature)
+
+
+def _require_plain(options: dict[str, Any]) -> None:
+    if options.get("out") is not None:
+        raise InputError(f"out= and changes in place are not supported; {NO_ASSIGNMENT}")
+    if (dtype := options.get("dtype")) is not None and np.dtype(dtype) not in (float, object):
+        raise InputError(f"converting to {np.dtype(dtype)} would round; keep dtype=float")
+
+
+def _moving(function: Callable[..., Any], *, fills: bool = False) -> Callable[..., Any]:
+    """The entry for a function that moves the entries of one array, and may fill in zeros."""
+
+    def entry(a: Any, /, *arguments: Any, **options: Any) -> Any:
+        given = [*arguments, *options.values()]
+        if any(True for _ in operands_in(given)):
+            raise InputError("only its first argument may depend on the unknowns")
+        if any(isinstance(option, str) and option.upper() in ("A", "K") for option in given):
+            raise InputError("an order that depends on the memory's layout; use 'C' or 'F'")
+        if any(isinstance(option, np.ndarray) for option in arguments[2:]):  # as in np.take
+            _require_plain({"out": True})
+        if fills:
+            return moves.joined(lambda parts: function(parts[1], *arguments, **options), [0, a])
+        return moves.moved(function, a, *arguments, **options)
+
+    return entry
+
+
+def _joining(function: Callable[..., Any]) -> Callable[..., Node]:
+    def entry(
+        arrays: Any, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: Any = None
+    ) -> Node:
+        """`casting` only says which conversions are allowed, and none is made."""
+        options = {"axis": axis} if function in (np.concatenate, np.stack) else {}
+        return moves.joined(lambda parts: function(parts, **options), list(arrays))
+
+    return entry
+
+
+def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Node:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        raise InputError(f"the mode {mode!r} is not supported; use np.concatenate")
+
+    def padded(parts: list[Any]) -> Any:
+        options = {"constant_values": parts[1]} if mode == "constant" else {}
+        return np.pad(parts[0], pad_width, mode, **options)  # type: ignore[call-overload]
+
+    return moves.joined(padded, [array, constant_values])
+
+
+def _clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Node:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise InputError("a bound is given twice")
+    node = _bounded(lift(a), min if a_min is None else a_min, -math.inf)
+    return _bounded(node, max if a_max is None else a_max, math.inf)
+
+
+def _bounded(node: Node, bound: Any, absent: float) -> Node:
+    if bound is None:
+        return node
+    require_unmasked(bound)
+    limit = arithmetic.maximum if absent < 0 else arithmetic.minimum
+    if any(True for _ in operands_in(bound)) or not np.any(is_free := np.asarray(bound) == absent):
+        return limit(node, bound)
+    limited = limit(node, np.where(is_free, 0, np.asarray(bound, object)))
+    if np.all(is_free):
+        return moves.broadcast(node, limited.shape)
+    return arithmetic.where(is_free, node, limited)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Node:
+    result = lift(default)
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = arithmetic.where(condition, choice, result)
+    return result
+
+
+def _array(
+    a: Any, dtype: Any = None, *, copy: Any = None, order: Any = None, ndmin: int = 0
+) -> Node:
+    node = lift(a, may_be_condition=True)
+    node = node if dtype is None else arithmetic.as_number(node)
+    return moves.index(node, *[None] * (ndmin - len(node.shape))) if ndmin else node
+
+
+def _full_like(a: Operand, fill_value: Any, dtype: Any = None) -> Node:
+    return moves.broadcast(lift(fill_value), lift(a).shape)
+
+
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
+    return Node("sum", moves.moved(np.diagonal, a, offset, axis1, axis2))
+
+
+def _append(arr: Any, values: Any, axis: int | None = None) -> Node:
+    return moves.joined(lambda parts: np.append(parts[0], parts[1], axis), [arr, values])
+
+
+def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Node:
+    return moves.joined(lambda parts: np.insert(parts[0], obj, parts[1], axis), [arr, values])
+
+
+def _polyval(p: Any, x: Any) -> Node:
+    coefficients, node = lift(p), lift(x)
+    result = moves.broadcast(lift(0), node.shape)
+    for place in range(len(moves.positions(coefficients.shape))):
+        result = arithmetic.add(arithmetic.multiply(result, node), moves.index(coefficients, place))
+    return result
+
+
+_MOVING = """reshape ravel transpose matrix_transpose swapaxes moveaxis squeeze expand_dims flip
+fliplr flipud roll rot90 tile repeat take take_along_axis delete diagonal broadcast_to split
+array_split hsplit vsplit""".split()  # noqa: SIM905
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: _moving(getattr(np, name)) for name in _MOVING},
+    **{name: _moving(getattr(np, name), fills=True) for name in ("diag", "tril", "triu")},
+    **{name: _joining(getattr(np, name)) for name in ("concatenate", "stack", "column_stack")},
+    **{name: _joining(getattr(np, name)) for name in ("hstack", "vstack", "dstack")},
+    **dict.fromkeys(["array", "asarray", "asanyarray", "ascontiguousarray", "astype"], _array),
+    **dict.fromkeys(["max", "amax"], reducing.largest),
+    **dict.fromkeys(["min", "amin"], reducing.least),
+    "atleast_1d": lambda a: moves.moved(np.atleast_1d, a),
+    "atleast_2d": lambda a: moves.moved(np.atleast_2d, a),
+    "copy": lambda a, order="C": _array(a),
+    "real": lambda val: lift(val),  # noqa: PLW0108
+    "shape": lambda a: a.shape,
+    "ndim": lambda a: a.ndim,
+    "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    "zeros_like": lambda a, dtype=None: _full_like(a, 0),
+    "ones_like": lambda a, dtype=None: _full_like(a, 1),
+    "full_like": _full_like,
+    "append": _append,
+    "insert": _insert,
+    "pad": _pad,
+    "clip": _clip,
+    "where": arithmetic.where,
+    "select": _select,
+    "sum": reducing.total,
+    "mean": reducing.mean,
+    "average": reducing.average,
+    "prod": reducing.product,
+    "ptp": reducing.ptp,
+    "var": reducing.variance,
+    "std": reducing.deviation,
+    "cumsum": partial(reducing.running, UFUNCS["add"]),
+    "cumprod": partial(reducing.running, UFUNCS["multiply"]),
+    "diff": reducing.diff,
+    "sort": reducing.sort,
+    "median": reducing.median,
+    "quantile": reducing.quantile,
+    "percentile": reducing.percentile,
+    "linalg.norm": reducing.norm,
+    "linalg.vector_norm": reducing.vector_norm,
+    "dot": products.dot,
+    "vdot": lambda a, b: products.dot(moves.flat(lift(a)), moves.flat(lift(b))),
+    "inner": products.inner,
+    "outer": products.outer,
+    "tensordot": products.tensordot,
+    "kron": products.kron,
+    "convolve": products.convolve,
+    "correlate": products.correlate,
+    "einsum": products.einsum,
+    "trace": _trace,
+    "polyval": _polyval,
+}

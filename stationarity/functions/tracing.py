@@ -1,0 +1,121 @@
+"""Turns a Python function into a graph, by calling it on an expression.
+
+Code can behave differently on numbers: it may test types, draw random numbers or keep a state.
+So the graph is compared with the function itself, at the point and beside it.
+"""
+
+import sysconfig
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, Undecided
+from solvers.kernel.memory import lazy_collection
+from solvers.kernel.rational import brief
+from stationarity.functions.expression import ON_NUMBERS, Expression
+from stationarity.functions.function import Function
+from stationarity.functions.notation.numpy_array import TracedVariables
+from stationarity.functions.notation.wrapping import wrapped_libraries
+from stationarity.functions.operands import lift
+
+_STEP = 1e-3  # to the second point, relative to each entry: it leaves the kinks that x is on
+_NOISE = 1e-12  # some thousand roundings in each operation, which covers a long sum
+_NOISY_PASSES = 4
+_LIBRARIES = (
+    *(str(Path(__file__).parents[2] / own) for own in ("stationarity", "solvers")),
+    *map(sysconfig.get_path, ("stdlib", "purelib")),
+)
+
+
+@lazy_collection()
+def trace(f: object, x: NDArray[np.float64]) -> Function:
+    """The graph of an expression, or of a Python function of an array with the shape of x."""
+    if isinstance(f, Expression):
+        f = Function(f.variables, lift(f))
+    if isinstance(f, Function):
+        shape = f.variables.shape
+        if x.size != f.dimension or (x.squeeze().ndim > 1 and x.shape != shape):
+            raise InputError(f"the point has the shape {x.shape}, but the variables {shape}")
+        return f
+    if not callable(f):
+        raise InputError(f"expected an expression or a function, found {brief(f)}")
+    limits.require_within(x.size, limits.VARIABLES, "variables")
+    variables = TracedVariables("variables", shape=x.shape)
+    with wrapped_libraries():
+        result = _called(f, Expression(variables, variables))
+    if result is None or isinstance(result, tuple):
+        raise InputError(f"the function must return one number, not {brief(result)}")
+    function = Function(variables, lift(result))
+    generator = np.random.default_rng(0)
+    _compare(f, function, x, generator, is_given=True)
+    beside = x + _STEP * (np.abs(x) + _STEP) * generator.standard_normal(x.shape)
+    _compare(f, function, np.asarray(beside), generator, is_given=False)
+    return function
+
+
+def require_same_value(
+    f: Callable[..., Any], function: Function, point: NDArray[np.float64]
+) -> None:
+    """A proof speaks of its own point too, which may lie beyond a kink that hid a difference."""
+    _compare(f, function, point, np.random.default_rng(0), is_given=False)
+
+
+def _called(f: Callable[..., Any], argument: object, advice: str = "") -> Any:
+    token = ON_NUMBERS.set(True)
+    try:
+        return f(argument)
+    except (MemoryError, Undecided):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        frames = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
+        # NumPy hides our refusal of float() behind an error of its own.
+        cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
+        kind = "" if isinstance(cause, InputError) else f"{type(cause).__name__}: "
+        raise InputError(f"{place}{kind}{cause}{advice}") from error
+    finally:
+        ON_NUMBERS.reset(token)
+
+
+def _compare(
+    f: Callable[..., Any],
+    function: Function,
+    point: NDArray[np.float64],
+    generator: np.random.Generator,
+    *,
+    is_given: bool,
+) -> None:
+    advice = "; if the function only takes expressions, pass f(variables(n)) in its place"
+    with np.errstate(all="ignore"):
+        actual = _called(lambda y: np.asarray(f(y), float).item(), point.copy(), advice)
+        traced = float(function(point))
+        finite = np.isfinite([actual, traced])
+        if not finite.any() or (not is_given and not finite.all()):
+            return  # outside the domain there is nothing to compare
+        gap = abs(actual - traced)
+        if finite.all() and gap <= _NOISE * abs(traced):
+            return
+        for _ in range(_NOISY_PASSES if finite.all() else 0):
+            if gap <= abs(_noisy(function, point, generator) - traced):
+                return
+    raise InputError(
+        f"{'at' if is_given else 'near'} the point the function gives {actual!r}, but its traced "
+        f"form {traced!r}; it must be defined there, and must not draw random numbers, keep a "
+        "state, test types or align pandas indices"
+    )
+
+
+def _noisy(function: Function, point: NDArray[np.float64], generator: np.random.Generator) -> float:
+    """The value if every operation rounds badly, which shows how much cancellation can cost."""
+    values = {**function.doubles, function.variables: point}
+    for node in function.nodes:
+        if node.arguments:
+            values[node] = node.operation.value(node, *map(values.get, node.arguments))
+        values[node] = values[node] * (1 + _NOISE * generator.standard_normal(node.shape))
+    return float(values[function.output])

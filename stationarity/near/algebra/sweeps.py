@@ -1,0 +1,267 @@
+"""Many gradients in one reverse sweep.
+
+In a network most rows concern a single sample, so they are kept as lists of entries, and cost no
+more than that sample does. Rows that fill a node become an array, which BLAS multiplies.
+"""
+
+import heapq
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from solvers.kernel.array_types import Floats, Indices
+from stationarity.functions.node import Node
+from stationarity.functions.operations import Entrywise, LogSumExp
+from stationarity.near.algebra.directional import entry_slopes, local_values
+from stationarity.near.algebra.entries import (
+    Entries,
+    Matrix,
+    Outer,
+    Rows,
+    evenly,
+    flattened,
+    joined,
+    require_room,
+)
+from stationarity.near.algebra.layout import layout_of
+from stationarity.near.surface import State
+
+_LISTED = 3  # numbers that are stored for an entry of a list
+_DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
+_FACTORED_WEIGHTS = 1000  # in one matrix, from which rows are kept as outer products
+_SORTING_COST = 20  # cells of a table that cost as much as sorting one key
+_SMALL = 4096  # cells, below which the bookkeeping of a sparse matrix costs more than its zeros
+
+
+def sources(node: Node, which: int) -> Indices:
+    """For each entry of an entrywise node, the entry of its argument."""
+    return np.broadcast_to(node.arguments[which].positions, node.shape).ravel()
+
+
+def is_worth_factors(product: Node) -> bool:
+    weights = product.arguments[1]
+    return weights.varies and weights.size >= _FACTORED_WEIGHTS and min(weights.shape) > 1
+
+
+class Sweep:
+    """The gradients of `count` weighted sums of the nodes' entries, by the parameters.
+
+    With `factors`, the part of a row at a large matrix of weights is left in `outers`.
+    """
+
+    def __init__(self, state: State, count: int, *, factors: bool = False) -> None:
+        self._state, self._count, self._factors = state, count, factors
+        function = self._function = state.surface.terrain.function
+        self._layout = layout_of(function)
+        self._pending: dict[Node, list[Rows]] = {}
+        self._waiting: list[int] = []
+        self._arrived: list[tuple[Node, Rows]] = []
+        self.outers: list[Outer] = []
+
+    def gradients(self, seeds: Iterable[tuple[Node, Rows]]) -> Matrix:
+        for node, rows in seeds:
+            self._add(node, rows)
+        while self._waiting:
+            node = self._function.nodes[-heapq.heappop(self._waiting)]
+            self._state.surface.terrain.deadline.check()
+            rows = self._summed(node, self._pending.pop(node))
+            for which, argument in enumerate(node.arguments):
+                if argument.varies:
+                    self._add(argument, self._pulled(node, which, rows))
+        return self._assembled()
+
+    def _add(self, node: Node, rows: Rows) -> None:
+        if isinstance(rows, Entries) and not len(rows.data):
+            return
+        if node in self._layout.places:
+            self._arrived.append((node, rows))
+            return
+        if node not in self._pending:
+            heapq.heappush(self._waiting, -self._layout.order[node])
+        self._pending.setdefault(node, []).append(rows)
+
+    def _summed(self, node: Node, parts: list[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        listed = joined([part for part in parts if isinstance(part, Entries)])
+        if arrays := [part for part in parts if not isinstance(part, Entries)]:
+            return sum(arrays, listed.array(self._count, node.size))
+        return _merged(listed, node.size)
+
+    def _is_dense(self, stored: int, size: int) -> bool:
+        cells = self._count * size
+        is_dense = cells < _SMALL or _DENSE_SHARE * cells < stored
+        require_room(cells if is_dense else _LISTED * stored)
+        return is_dense
+
+    def _assembled(self) -> Matrix:
+        count, size, variables = self._count, self._layout.parameters.size, self._layout.places
+        lists, arrays, stored = list[Entries](), list[tuple[Node, Floats]](), 0
+        for node, rows in self._arrived:
+            if isinstance(rows, Entries):
+                lists.append(rows._replace(places=variables[node][rows.places]))
+            else:
+                arrays.append((node, rows))
+            stored += len(rows.data) if isinstance(rows, Entries) else rows.size
+        if not self._is_dense(stored, size):
+            for node, array in arrays:
+                places, owners = np.nonzero(array)
+                lists.append(Entries(owners, variables[node][places], array[places, owners]))
+            return joined(lists).matrix(count, size)
+        total = joined(lists).array(count, size)
+        for node, array in arrays:
+            if self._layout.has_repeats(node):
+                np.add.at(total, variables[node], array)
+            else:
+                total[variables[node]] += array
+        return total.T
+
+    def _pulled(self, node: Node, which: int, rows: Rows) -> Rows:
+        state, size = self._state, node.arguments[which].size
+        if node.name == "reshape":
+            return rows
+        if isinstance(rows, Entries):
+            if node.name == "matmul":
+                return self._multiplied(node, which, rows)
+            return _moved(state, node, which, rows)
+        if node.name == "matmul":
+            require_room(self._count * size)
+            left, right, _ = local_values(state, node)
+            if which:
+                return np.asarray(left.T @ rows.reshape(len(left), -1)).reshape(size, self._count)
+            return np.asarray(right @ rows.reshape(*node.shape, -1)).reshape(size, self._count)
+        if size == node.size and (slopes := _slopes(state, node, which)) is not None:
+            return rows if _is_one(slopes) else flattened(slopes, node.shape)[:, None] * rows
+        local = _moved(state, node, which, evenly(node.positions.reshape(-1, 1), 1.0))
+        if not self._is_dense(self._count * len(local.data), size):
+            return evenly(
+                np.broadcast_to(local.places, (self._count, len(local.places))),
+                rows[local.owners].T * local.data,
+            )
+        turned = sparse.coo_array((local.data, (local.places, local.owners)), (size, node.size))
+        return np.asarray(turned.tocsr() @ rows)
+
+    def _multiplied(self, node: Node, which: int, rows: Entries) -> Rows:
+        """A row's entries in one line of the product give it one line of the argument."""
+        argument, count = node.arguments[which], self._count
+        left, right, _ = local_values(self._state, node)
+        indices = np.divmod(rows.places, node.shape[1])
+        if which and self._keeps_factors(node, rows, *indices):
+            return joined([])
+        other, lines, along = left if which else right.T, indices[which], indices[1 - which]
+        side, inner = node.shape[which], len(right)
+        keys, pairs = _distinct(lines * count + rows.owners, side * count)
+        if self._is_dense(len(keys) * inner, argument.size):
+            placed = Entries(keys[pairs], along, rows.data)
+            product = _times(placed, side * count, other).reshape(side, count, inner)
+            return product.transpose((2, 0, 1) if which else (0, 2, 1)).reshape(-1, count)
+        lines, owners = np.divmod(keys, count)
+        places = (argument.positions.T if which else argument.positions)[lines]
+        return evenly(places, _times(Entries(pairs, along, rows.data), len(keys), other), owners)
+
+    def _keeps_factors(self, node: Node, rows: Entries, lines: Indices, columns: Indices) -> bool:
+        weights = node.arguments[1]
+        if not (self._factors and weights in self._layout.places and is_worth_factors(node)):
+            return False
+        owners, own = _distinct(rows.owners, self._count)
+        line = np.zeros(len(owners), int)
+        line[own] = lines
+        if (line[own] != lines).any():
+            return False
+        require_room(len(owners) * sum(weights.shape))
+        right = Entries(own, columns, rows.data).array(len(owners), node.shape[1]).T
+        places = self._layout.places[weights].reshape(weights.shape)
+        left = np.asarray(self._state.values[node.arguments[0]])[line]
+        self.outers.append(Outer(owners, places, left, right))
+        return True
+
+
+def _times(rows: Entries, count: int, other: Floats) -> Floats:
+    cells = count * len(other)
+    if cells < _SMALL or _DENSE_SHARE * cells < len(rows.data):
+        return rows.array(count, len(other)).T @ other
+    return np.asarray(sparse.coo_array((rows.data, rows[:2]), (count, len(other))) @ other)
+
+
+def _distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:
+    """The different keys, and each key's place among them. It sorts only if they are few."""
+    if bound > _SORTING_COST * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_used = np.zeros(bound, bool)
+    is_used[keys] = True
+    used, numbers = np.flatnonzero(is_used), np.empty(bound, int)
+    numbers[used] = np.arange(len(used))
+    return used, numbers[keys]
+
+
+def _merged(rows: Entries, size: int) -> Entries:
+    keys, own = _distinct(rows.owners * size + rows.places, (rows.owners.max() + 1) * size)
+    return Entries(*np.divmod(keys, size), np.asarray(np.bincount(own, rows.data), float))
+
+
+def _is_one(slopes: Floats) -> bool:
+    return not slopes.ndim and bool(slopes == 1)
+
+
+def _slopes(state: State, node: Node, which: int) -> Floats | None:
+    """Of a node that works entry by entry."""
+    if node.name in ("abs", "relu"):
+        return np.asarray(state.kinks[node].slopes)
+    is_entrywise = isinstance(node.operation, Entrywise) or node.name == "where"
+    return entry_slopes(state, node, which) if is_entrywise else None
+
+
+def _moved(state: State, node: Node, which: int, rows: Entries) -> Entries:
+    """From a node that is no matrix product to one of its arguments."""
+    argument, places = node.arguments[which], rows.places
+    if (slopes := _slopes(state, node, which)) is not None:
+        if argument.size != node.size:
+            rows = rows._replace(places=sources(node, which)[places])
+        if _is_one(slopes):
+            return rows
+        return _nonzero(rows._replace(data=rows.data * flattened(slopes, node.shape)[places]))
+    if node.name == "take":
+        return rows._replace(places=node.data.ravel()[places])
+    if node.name == "join":
+        rows = rows._replace(places=places - node.offsets[which])
+        return rows.only((rows.places >= 0) & (rows.places < argument.size))
+    if node.name == "sort":
+        starts = places - places % node.shape[-1]
+        return rows._replace(places=starts + state.orders[node].ravel()[places])
+    return _spread(_gathered(state, node), rows) if len(places) else rows
+
+
+def _nonzero(rows: Entries) -> Entries:
+    kept = np.flatnonzero(rows.data != 0)
+    return rows if len(kept) == len(rows.data) else rows.only(kept)
+
+
+def _gathered(state: State, node: Node) -> Matrix:
+    """The derivative of a node whose entries each come from several of its argument."""
+    argument = node.arguments[0]
+    if node.name == "scatter":
+        terms = Entries(node.data.ravel(), argument.positions.ravel(), np.ones(argument.size))
+        return terms.matrix(node.size, argument.size)
+    if node in state.kinks:
+        slopes = np.ravel(state.kinks[node].slopes)
+    elif isinstance(node.operation, LogSumExp):
+        slopes = node.operation.shares(local_values(state, node)).ravel()
+    else:
+        slopes = np.ones(argument.size)
+    used = np.flatnonzero(slopes != 0)
+    starts = np.searchsorted(used, np.arange(node.size + 1) * argument.shape[-1])
+    return sparse.csr_array((slopes[used], used, starts), (node.size, argument.size))
+
+
+def _spread(local: Matrix, rows: Entries) -> Entries:
+    lengths = np.diff(local.indptr)
+    if lengths[rows.places].sum() > 2 * len(rows.data):  # else repeats cost less than finding them
+        rows = _merged(rows, len(lengths))
+    each = lengths[rows.places]
+    require_room(_LISTED * each.sum())
+    own = np.repeat(np.arange(len(each)), each)
+    cells = np.arange(len(own)) + (local.indptr[rows.places] + each - np.cumsum(each))[own]
+    return Entries(
+        rows.owners[own], local.indices[cells].astype(int), rows.data[own] * local.data[cells]
+    )

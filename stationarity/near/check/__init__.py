@@ -1,0 +1,9 @@
+"""The checker of what `certify` claims: a point of small slope is near, or a better one is far.
+
+Start reading at `slope`, which has the lemma.
+"""
+
+from stationarity.near.check.claims import check_near, describe_near, improvement
+from stationarity.near.check.slope import Centre, SlopeBound, distance_bound
+
+__all__ = ["Centre", "SlopeBound", "check_near", "describe_near", "distance_bound", "improvement"]

@@ -1,0 +1,165 @@
+"""Put a question together from the files and flags of the command line.
+
+Each named array is the point, a parameter of the function or a constraint. Any other is reported.
+"""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel.errors import InputError, located
+from stationarity.files.table_layout import Warn
+from stationarity.files.user_code import blamed, script_member
+from stationarity.functions.constraints import Constraints
+from stationarity.functions.expression import Expression
+from stationarity.functions.function_file import StoredFunction, read_function
+from stationarity.functions.operations import Shape
+from stationarity.functions.storage import Array
+from stationarity.near.check import regions
+from stationarity.near.check.questions import point_from, question_from
+from stationarity.near.point_files import read_named
+
+_LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
+_ROWS = (("A_ub", "b_ub"), ("A_eq", "b_eq"))
+_CONSTRAINTS = (*_LOWER, *_UPPER, "bounds", *_ROWS[0], *_ROWS[1])
+
+
+def question_in(
+    function: str,
+    point: str | None,
+    data: str | None,
+    lower: str | None,
+    upper: str | None,
+    layout: dict[str, Any],
+    warn: Warn,
+    sample: Array | None = None,
+) -> StoredFunction:
+    """`sample` is a witness's point, to trace on if the files hold none."""
+    arrays = _arrays(point, data, layout, warn)
+    with _opened(function) as opened:
+        f = opened
+        with located(point or data):
+            x = point_from(arrays.pop("x")) if "x" in arrays else None
+        if isinstance(f, StoredFunction):
+            shape = f.function.variables.shape if x is None else x.shape
+        elif (example := sample if x is None else x) is not None:
+            shape = example.shape
+        else:
+            raise InputError(f"{function}: needs a point; name its file after the function")
+        if callable(f) and not isinstance(f, Expression):
+            with located(function):
+                f = _with_parameters(f, arrays, warn)
+        with located(" and ".join(filter(None, (point, data)))):
+            rows = _constraints(arrays, shape)
+        if arrays:
+            warn(
+                f"not used: {', '.join(arrays)}. An array counts if it is x, a parameter of the "
+                f"function, or one of {', '.join(_CONSTRAINTS)}"
+            )
+        if lower is not None or upper is not None:
+            sides = _side(lower, _LOWER, warn), _side(upper, _UPPER, warn)
+            with located("--lower and --upper"):
+                rows.append(regions.bound_rows(*sides, shape))
+        # Files with a point state a whole question, so they also say that there are no other rows.
+        is_stated = rows or x is not None
+        with located(function), blamed():
+            return question_from(f, x, None, rows if is_stated else None, (), sample)
+
+
+def _arrays(
+    point: str | None, data: str | None, layout: dict[str, Any], warn: Warn
+) -> dict[str, Any]:
+    if point is None and (given := [name for name, value in layout.items() if value is not None]):
+        raise InputError(f"--{given[0]} describes the table of the point")
+    arrays = {} if point is None else read_named(point, "x", warn, **layout)
+    if point is not None and "x" not in arrays:
+        raise InputError(f"{point}: expected a point named x, found {', '.join(arrays) or 'none'}")
+    more = {} if data is None or data == point else read_named(data, "", warn)
+    if "" in more:
+        raise InputError(f"{data}: expected named arrays, in an .npz file or a JSON object")
+    if point is not None and more.pop("x", None) is not None:
+        warn(f"{data}: its x is not used, as the point is that of {point}")
+    if twice := sorted(arrays.keys() & more.keys()):
+        raise InputError(f"{twice[0]} is in both {point} and {data}")
+    return arrays | more
+
+
+@contextmanager
+def _opened(function: str) -> Iterator[Any]:
+    if (named := script_member(function, "objective")) is None:
+        yield read_function(function)
+        return
+    script, member = named
+    with script.running():
+        yield script.member(member)
+
+
+def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], warn: Warn) -> Any:
+    """The function of x alone. The arrays that it takes leave `arrays`."""
+    try:
+        parameters = list(inspect.signature(f).parameters.values())[1:]
+    except (TypeError, ValueError):  # a built-in function need not have a signature
+        parameters = []
+    named = {}
+    for parameter in parameters:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        if (name := parameter.name) in arrays:
+            with located(name):
+                named[name] = _parameter(arrays.pop(name))
+            if name in _CONSTRAINTS:
+                warn(f"{name} goes to the function's parameter, so it is no constraint")
+        elif parameter.default is parameter.empty:
+            raise InputError(
+                f"its parameter {name} needs an array of that name, beside the point or in --data"
+            )
+
+    return partial(f, **named)
+
+
+def _parameter(value: Any) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError("its rows differ in length") from None
+    return array if array.shape else array.item()
+
+
+def _constraints(arrays: dict[str, Any], shape: Shape) -> list[Constraints]:
+    """The arrays that it takes leave `arrays`."""
+    rows = []
+    for names in zip(_LOWER, _UPPER, strict=True):
+        if not arrays.keys().isdisjoint(names):
+            low, high = (arrays.pop(name, None) for name in names)
+            rows.append(regions.bound_rows(low, high, shape))
+    if (stated := regions.region_from(arrays.pop("bounds", None), None, shape)) is not None:
+        rows.append(stated)
+    for matrix, sides in _ROWS:
+        if (matrix in arrays) != (sides in arrays):
+            raise InputError(f"{matrix} and {sides} are needed together")
+        if matrix in arrays:
+            A, b = arrays.pop(matrix), arrays.pop(sides)
+            with located(f"{matrix} and {sides}"):
+                low = b if sides == "b_eq" else None
+                rows.append(regions.matrix_rows(A, low, b, math.prod(shape)))
+    return rows
+
+
+def _side(flag: str | None, names: tuple[str, ...], warn: Warn) -> Any:
+    if flag is None:
+        return None
+    if not os.path.exists(flag):
+        try:
+            return float(flag)
+        except ValueError:
+            raise InputError(f"--{names[0]}: {flag} is neither a number nor a file") from None
+    arrays = read_named(flag, names[0], warn)
+    if len(found := [name for name in names if name in arrays]) != 1:
+        raise InputError(f"{flag}: expected one array, or one named {names[0]}")
+    return arrays[found[0]]

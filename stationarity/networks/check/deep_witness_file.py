@@ -1,0 +1,40 @@
+"""A `DeepWitness` as an .npz file: its objective, and the arrays of its proof under a prefix.
+
+Reading proves nothing; `check_deep_witness` does.
+"""
+
+from solvers.kernel.errors import InputError, located
+from stationarity.files import files
+from stationarity.files.archive import write_arrays
+from stationarity.files.files import PathLike
+from stationarity.functions.storage import Arrays, header_array, header_of
+from stationarity.near.check import evidence_file
+from stationarity.networks.check import witness_file
+from stationarity.networks.check.deep_witness import DeepWitness
+
+FORMAT = "sat2stat-deep-witness"
+VERSION = 1
+
+_PROOF = "proof_"
+
+
+def save_deep_witness(witness: DeepWitness, path: PathLike) -> None:
+    objective = witness.objective
+    header = {"format": FORMAT, "version": VERSION, **witness_file.settings_of(objective)}
+    header["l1_penalty"] = float(objective.l1_penalty)
+    proof = {_PROOF + k: a for k, a in evidence_file.near_witness_arrays(witness.proof).items()}
+    write_arrays(path, {"header": header_array(header), **witness_file.data_of(objective), **proof})
+
+
+def deep_witness_from(arrays: Arrays) -> DeepWitness:
+    header = header_of(arrays)
+    files.require_version(header.get("version"), VERSION, "witness format")
+    files.require_keys(header, ["format", "version", "l1_penalty", *witness_file.SETTINGS])
+    own = {key: array for key, array in arrays.items() if not key.startswith(_PROOF)}
+    files.require_keys(own, ["header", "X", "y"], ["sample_weight"])
+    inner = {key.removeprefix(_PROOF): arrays[key] for key in arrays if key not in own}
+    with located("its proof"):
+        if header_of(inner).get("format") != evidence_file.FORMAT:
+            raise InputError(f"its format is not {evidence_file.FORMAT!r}")
+        proof = evidence_file.near_witness_from(inner)
+    return DeepWitness(witness_file.objective_from(header, own), proof)

@@ -1,0 +1,1 @@
+"""Trusted: networks, their readers, their losses, and the objective that training minimised."""

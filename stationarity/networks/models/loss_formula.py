@@ -1,0 +1,279 @@
+"""A user's loss as text, which a witness can store, and as the graph that the text spells.
+
+Values and derivatives come from the table of operations. The arrays hold doubles, `Balls`, or
+FLINT's balls as objects.
+"""
+
+import ast
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, NoReturn
+
+import flint
+import numpy as np
+
+from solvers.kernel.balls import Balls
+from solvers.kernel.errors import InputError
+from solvers.kernel.rational import Q, brief
+from stationarity.functions.node import Node, ancestry
+from stationarity.functions.operands import constant
+from stationarity.functions.operations import Array, Kink, Power, Smooth
+
+_LONGEST = 2000  # characters
+_SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative
+_LEAST_EXPONENT = -5000  # of a decimal that is written out as a fraction
+_FUNCTIONS = ("exp", "log", "log1p", "sqrt", "tanh", "cosh", "sinh", "sin", "cos", "softplus")
+_KINKS = ("abs", "relu")
+_PARTIAL = ("log", "log1p", "sqrt", "divide")
+_ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
+
+
+class _MultipliedOut(Power):
+    """A whole power, which FLINT does not take of a ball that holds 0."""
+
+    def value(self, node: Node, *arguments: Array) -> Array:
+        return math.prod([arguments[0]] * int(node.data.item()))
+
+    def slope(self, node: Node, which: int, values: Sequence[Array]) -> Array:
+        exponent = int(node.data.item())
+        return math.prod([values[0]] * (exponent - 1), start=exponent)
+
+
+_IN_FLINT = {
+    "power": _MultipliedOut(),
+    # FLINT has no logaddexp, and does not overflow. This slope is exactly 1/2 at 0.
+    "softplus": Smooth(
+        lambda x: np.log1p(np.exp(x)),
+        lambda x, v: (1 + np.tanh(x / 2)) / 2,
+        lambda x, v: (1 - np.tanh(x / 2) ** 2) / 4,
+    ),
+}
+
+
+class Formula:
+    """Arithmetic, smooth functions and kinks of `out` and `y`. The text is parsed, never run.
+
+    A decimal stands for exactly what it spells, unless `exact` is false; then it is the nearest
+    double, as in witnesses of version 1.
+    """
+
+    def __init__(self, text: str, *, exact: bool = True) -> None:
+        self.text, self.exact = text, exact
+        try:
+            if len(text) > _LONGEST:
+                raise ValueError(f"it is longer than {_LONGEST} characters")
+            if "#" in text or not (text.isascii() and text.isprintable()):
+                raise ValueError("it must be one line of ASCII, without a comment")
+            self._tree = ast.parse(self._source, mode="eval").body
+            self._out, self._y = Node("variables"), constant(Q(0))
+            self._nodes = ancestry([self.node(self._out, self._y)])
+        except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
+            raise InputError(f"the loss {brief(text)} cannot be used: {error}") from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"text": self.text, "exact": self.exact}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The oldest pickles are from before there was a choice.
+        vars(self).update(vars(Formula(state["text"], exact=state.get("exact", False))))
+
+    @property
+    def _source(self) -> str:
+        return self.text.replace("^", "**").strip()
+
+    def _spelled(self, node: ast.Constant) -> Decimal:
+        if isinstance(node.value, float) and self.exact:
+            return Decimal(self._source[node.col_offset : node.end_col_offset])
+        assert isinstance(node.value, int | float)
+        return Decimal(node.value)
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        """Whether some decimal is read as another number than it spells."""
+        return not self.exact and any(
+            Decimal(self._source[node.col_offset : node.end_col_offset]) != Decimal(node.value)
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Constant) and isinstance(node.value, float)
+        )
+
+    @property
+    def is_smooth(self) -> bool:
+        return not any(
+            isinstance(node.operation, Kink) or node.name == "abs_power" for node in self._nodes
+        )
+
+    def node(self, out: Node, y: Node) -> Node:
+        """The formula of these nodes, entry by entry. Nothing is simplified away."""
+
+        def walk(part: ast.expr) -> Node:
+            match part:
+                case ast.Name("out"):
+                    return out
+                case ast.Name("y"):
+                    return y
+                case ast.Constant(int() | float() as value) if math.isfinite(value):
+                    return _decimal(self._spelled(part))
+                case ast.UnaryOp(ast.USub(), operand):
+                    return Node("negative", walk(operand))
+                case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS + _KINKS:
+                    return Node(name, walk(argument))
+                case ast.Call(ast.Name("maximum" | "minimum" as name), [first, second], []):
+                    return _extreme(name, walk(first), walk(second))
+                case ast.BinOp(
+                    ast.Call(ast.Name("abs" | "relu")) as base,
+                    ast.Pow(),
+                    ast.Constant(int() | float()) as exponent,
+                ) if 1 < self._spelled(exponent) <= _SMALL_POWERS[-1]:
+                    kink, p = walk(base), Q(*self._spelled(exponent).as_integer_ratio())
+                    inner = kink.arguments[0] if kink.name == "abs" else kink
+                    return Node("abs_power", inner, data=np.array(p, object))
+                case ast.BinOp(left, ast.Pow(), ast.Constant(int() | float() as n) as exponent) if (
+                    self._spelled(exponent) in _SMALL_POWERS
+                ):
+                    if n:
+                        return Node("power", walk(left), data=np.array(Q(int(n)), object))
+                    return Node("add", Node("multiply", walk(left), constant(Q(0))), constant(Q(1)))
+                case ast.BinOp(left, ast.Pow(), right):
+                    return _power(walk(left), walk(right))
+                case ast.BinOp(left, operation, right) if type(operation) in _ARITHMETIC:
+                    return Node(_ARITHMETIC[type(operation)], walk(left), walk(right))
+            raise ValueError(
+                f"{brief(ast.unparse(part))} is not out, y, a number, + - * / **, "
+                f"one of the smooth functions {', '.join(_FUNCTIONS)}, "
+                "or abs(a), relu(a), maximum(a, b) or minimum(a, b)"
+            )
+
+        return walk(self._tree)
+
+    def derivative(self, order: int, out: Array, y: Array) -> Array:
+        """The value, or the first or second derivative in `out`, by the chain rule forwards."""
+        if order and not self.is_smooth:
+            raise InputError(f"the loss {brief(self.text)} has kinks, and so no derivative")
+        zero, one = _like(out, 0.0), _like(out, 1.0)
+        values, firsts, seconds = {self._out: out, self._y: y}, {self._out: one}, {self._out: zero}
+        special = _IN_FLINT if _is_in_flint(out) else {}
+        with np.errstate(all="ignore"):
+            for node in self._nodes:
+                if not node.arguments:
+                    values[node] = values[node] if node in values else _like(out, node.data.item())
+                    continue
+                operation: Any = special.get(node.name, node.operation)
+                local = [values[argument] for argument in node.arguments]
+                values[node] = operation.value(node, *local)
+                if not (order and node.varies):
+                    continue
+                local.append(values[node])
+                varying = {i: a for i, a in enumerate(node.arguments) if a.varies}
+                slopes = dict.fromkeys(varying.values(), zero)
+                for i, argument in varying.items():
+                    slopes[argument] = slopes[argument] + operation.slope(node, i, local)
+                firsts[node] = sum(slope * firsts[a] for a, slope in slopes.items())
+                if order > 1:
+                    seconds[node] = sum(slope * seconds[a] for a, slope in slopes.items()) + sum(
+                        (1 + (i != j)) * bend * firsts[varying[i]] * firsts[varying[j]]
+                        for (i, j), bend in operation.curvatures(node, local).items()
+                        if i in varying and j in varying
+                    )
+            last = self._nodes[-1]
+            result: Array = (values, firsts, seconds)[order].get(last, zero)
+            # A slope exists only where the value does, and a later step can hide that an earlier
+            # one was undefined, as in log(-1)**0.
+            for node in self._nodes if order == 1 else ():
+                if node is last or node.name in _PARTIAL:
+                    result = np.where(_is_finite(values[node]), result, _like(out, math.nan))
+        return np.broadcast_to(result, out.shape)
+
+
+def _extreme(name: str, first: Node, second: Node) -> Node:
+    """By a relu, which works entry by entry whatever the shapes."""
+    excess = Node("relu", Node("subtract", first, second))
+    return Node("add", second, excess) if name == "maximum" else Node("subtract", first, excess)
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    return Node("exp", Node("multiply", exponent, Node("log", base)))
+
+
+def _decimal(number: Decimal) -> Node:
+    if number and number.adjusted() < _LEAST_EXPONENT:
+        _, digits, _ = number.as_tuple()
+        leading = _decimal(Decimal((0, digits, 1 - len(digits))))
+        return Node("multiply", leading, _power(constant(Q(10)), constant(Q(number.adjusted()))))
+    return constant(Q(*number.as_integer_ratio()))
+
+
+def _is_in_flint(array: Array) -> bool:
+    return not isinstance(array, Balls) and array.dtype == object
+
+
+def _like(array: Array, number: Any) -> Array:
+    """A double or a rational, in the arithmetic of the array."""
+    if isinstance(array, Balls):
+        return Balls.of(number)
+    if not _is_in_flint(array):
+        return np.float64(number)
+    if not isinstance(number, float):
+        number = flint.fmpq(int(number.numerator), int(number.denominator))
+    return np.array([flint.arb(number)], object)
+
+
+def _is_finite(array: Array) -> Array:
+    if isinstance(array, Balls):
+        return array.is_finite()
+    return np.vectorize(flint.arb.is_finite)(array) if _is_in_flint(array) else np.isfinite(array)
+
+
+def traced(function: Callable[..., object]) -> str:
+    """The formula that a function of (out, y), written with NumPy, computes entry by entry."""
+    try:
+        return _text(function(_Symbol("out"), _Symbol("y")))
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            "a loss function takes (out, y) and works entry by entry, with arithmetic and "
+            f"NumPy's smooth functions, abs, maximum and minimum ({error})"
+        ) from None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, _Symbol):
+        return value.text
+    if isinstance(value, numbers.Rational):
+        text = f"{value.numerator}" + (f" / {value.denominator}" if value.denominator != 1 else "")
+        return text if text.isdigit() else f"({text})"
+    if isinstance(value, numbers.Real):
+        return f"({float(value)!r})" if value < 0 else repr(float(value)).removesuffix(".0")
+    raise TypeError(f"{type(value).__name__} is not a number")
+
+
+class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
+    """Spells each step as it was written, for witnesses compare the text.
+
+    An `Expression` would not do: it rewrites x**0, x**0.5 and roots of squares as it goes.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **_: object) -> "_Symbol":
+        templates = {name: name + "({})" for name in _FUNCTIONS} | {
+            "add": "({} + {})",
+            "subtract": "({} - {})",
+            "multiply": "({} * {})",
+            "divide": "({} / {})",
+            "power": "({}**{})",
+            "negative": "(-{})",
+            "square": "({}**2)",
+            "absolute": "abs({})",
+            "fabs": "abs({})",
+            "maximum": "maximum({}, {})",
+            "minimum": "minimum({}, {})",
+            "logaddexp": "({0} + softplus({1} - {0}))",
+        }
+        if method != "__call__" or ufunc.__name__ not in templates:
+            raise TypeError(f"{ufunc.__name__} is not one of them")
+        return _Symbol(templates[ufunc.__name__].format(*map(_text, inputs)))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("it must not branch")

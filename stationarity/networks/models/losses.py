@@ -1,0 +1,189 @@
+"""Losses as expressions. Smooth ones also have derivatives, in doubles and in balls."""
+
+import math
+
+import numpy as np
+
+from solvers.kernel.balls import Balls
+from solvers.kernel.errors import InputError
+from solvers.kernel.rational import brief
+from stationarity.functions.expression import Expression, relu
+from stationarity.functions.node import Node
+from stationarity.functions.operands import lift
+from stationarity.functions.operations import Array
+from stationarity.networks.models.loss_formula import Formula, traced
+
+
+class Loss:
+    """A formula in `out` and `y`, summed or averaged over the outputs."""
+
+    def __init__(
+        self, name: str, formula: str, *, averaged: bool = False, exact: bool = True
+    ) -> None:
+        self.name = name
+        self._formula = Formula(formula, exact=exact)
+        self._averaged = averaged
+
+    @property
+    def formula(self) -> str:
+        return self._formula.text
+
+    @property
+    def is_averaged(self) -> bool:
+        return self._averaged
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        return self._formula.has_rounded_constants
+
+    @property
+    def is_smooth(self) -> bool:
+        return self._formula.is_smooth
+
+    def combined(self, *, averaged: bool) -> "Loss":
+        return Loss(self.name, self.formula, averaged=averaged, exact=self._formula.exact)
+
+    def described(self, outputs: int) -> str:
+        how = "averaged" if self.is_averaged else "summed"
+        return f"{self} {how} over {outputs} outputs" if outputs > 1 else str(self)
+
+    def expression(self, out: Expression, y: object) -> Expression:
+        """Each sample's loss. Both arguments have a row for each sample."""
+        targets = _targets(out, y)
+        entries = Expression(self._formula.node(lift(out), lift(targets)), out.variables)
+        entries = np.broadcast_to(entries, out.shape) if entries.shape != out.shape else entries  # type: ignore[assignment]
+        return entries.mean(axis=1) if self._averaged else entries.sum(axis=1)
+
+    def _derivative(self, order: int, out: Array, y: Array) -> Array:
+        values = self._formula.derivative(order, out, y)
+        return values / out.shape[1] if self._averaged else values
+
+    def value(self, out: Array, y: Array) -> Array:
+        return self._derivative(0, out, y).sum(axis=1)
+
+    def slope(self, out: Array, y: Array) -> Array:
+        return self._derivative(1, out, y)
+
+    def curvature(self, out: Array, y: Array) -> Array:
+        """One Hessian in the outputs for each sample."""
+        return self._derivative(2, out, y)[:, :, None] * np.eye(out.shape[1])
+
+    def __str__(self) -> str:
+        text = self.formula if self.name == self.formula else f"{self.name} loss {self.formula}"
+        if self.has_rounded_constants:
+            return f"{text} with its decimals rounded to doubles"
+        return text
+
+
+class _OfClasses(Loss):
+    """One value for all outputs together, with a row of indicators as its target."""
+
+    is_averaged = has_rounded_constants = False
+
+    def combined(self, *, averaged: bool) -> Loss:
+        if averaged:
+            raise InputError(f"the {self.name} loss is not averaged over outputs")
+        return self
+
+    def described(self, outputs: int) -> str:
+        return str(self)
+
+
+class _MultiMargin(_OfClasses):
+    is_smooth = False
+
+    def __init__(self) -> None:
+        self.name = "multi_margin"
+
+    def expression(self, out: Expression, y: object) -> Expression:
+        targets = _targets(out, y)
+        if not (np.isin(rows := np.asarray(y), (0, 1)).all() and (rows.sum(axis=1) == 1).all()):
+            raise InputError("y: the multi_margin loss needs one class for each sample")
+        shortfalls = relu(1 + out - (targets * out).sum(axis=1)[:, None])
+        return ((1 - targets) * shortfalls).mean(axis=1)
+
+    def __str__(self) -> str:
+        return "multi_margin loss, the other classes' relu(1 + out - out[y]) over the class count"
+
+
+class _Softmax(_OfClasses):
+    is_smooth = True
+
+    def __init__(self) -> None:
+        self.name = "softmax"
+
+    def _shares(self, out: Array) -> Array:
+        # Any shift gives the same shares, so a rounded one is as rigorous as an exact one.
+        middle = out.high if isinstance(out, Balls) else out.astype(float)
+        powers = np.exp(out - middle.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1)[:, None]
+
+    def expression(self, out: Expression, y: object) -> Expression:
+        level = Expression(Node("logsumexp", lift(out)), out.variables)
+        losses: Expression = (_targets(out, y) * (level[:, None] - out)).sum(axis=1)
+        return losses
+
+    def value(self, out: Array, y: Array) -> Array:
+        return (y * (np.logaddexp.reduce(out, axis=1, keepdims=True) - out)).sum(axis=1)
+
+    def slope(self, out: Array, y: Array) -> Array:
+        return self._shares(out) * y.sum(axis=1)[:, None] - y
+
+    def curvature(self, out: Array, y: Array) -> Array:
+        shares = self._shares(out)
+        spread = shares[:, :, None] * (np.eye(out.shape[1]) - shares[:, None, :])
+        return spread * y.sum(axis=1)[:, None, None]
+
+    def __str__(self) -> str:
+        return "softmax cross-entropy"
+
+
+def _targets(out: Expression, y: object) -> Expression:
+    targets = y if isinstance(y, Expression) else Expression(lift(y), out.variables)
+    if out.ndim != 2 or targets.shape != out.shape:
+        raise InputError(f"the outputs have the shape {out.shape}, but y has {targets.shape}")
+    return targets
+
+
+def _huber(kind: str, threshold: str = "1") -> Loss:
+    """Each kink is squared, so its adjoint vanishes on it, and none lies at out = y."""
+    try:
+        size = float(threshold)
+    except ValueError:
+        size = math.nan
+    if not 0 < size < math.inf:
+        raise InputError(
+            f"the {kind} loss takes a threshold above 0, as in {kind}:0.5, not {brief(threshold)}"
+        )
+    d = repr(size).removesuffix(".0")
+    formula = f"((out - y)**2 - relu(out - y - {d})**2 - relu(y - out - {d})**2) / 2"
+    formula += f" / {d}" if kind == "smooth_l1" and size != 1 else ""
+    return Loss(kind if size == 1 else f"{kind}:{d}", formula, averaged=True)
+
+
+_WITH_THRESHOLD = ("huber", "smooth_l1")
+LOSSES = {
+    "squared": Loss("squared", "(out - y)**2 / 2"),
+    "mse": Loss("mse", "(out - y)**2", averaged=True),
+    "logistic": Loss("logistic", "softplus(out) - y * out"),
+    "softmax": _Softmax(),
+    "l1": Loss("l1", "abs(out - y)", averaged=True),
+    **{kind: _huber(kind) for kind in _WITH_THRESHOLD},
+    "hinge": Loss("hinge", "relu(1 - y * out)"),
+    "multi_margin": _MultiMargin(),
+}
+OF_CLASSES = [name for name, loss in LOSSES.items() if isinstance(loss, _OfClasses)]
+CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
+
+
+def loss_from(description: object, *, exact: bool = True) -> Loss:
+    """A loss from its name, a formula in `out` and `y`, or a function of (out, y)."""
+    text = traced(description) if callable(description) else description
+    if isinstance(text, str) and text.partition(":")[0] in _WITH_THRESHOLD:
+        return _huber(*text.split(":", 1))
+    if not isinstance(text, str) or (text not in LOSSES and "out" not in text):
+        raise InputError(
+            f"unknown loss {text!r}; use {', '.join(LOSSES)}, or a formula in out and y "
+            "such as 'log(cosh(out - y))'"
+        )
+    return LOSSES[text] if text in LOSSES else Loss(text, text, exact=exact)

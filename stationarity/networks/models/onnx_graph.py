@@ -1,0 +1,282 @@
+"""Networks from ONNX graphs. ONNX's reference evaluator gives the graph's own forward pass."""
+
+import importlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel import limits
+from solvers.kernel.errors import InputError, import_extra
+from stationarity.files.files import PathLike
+from stationarity.networks.models.model_graph.algebra import Algebra
+from stationarity.networks.models.model_graph.constants import Constant, computed
+from stationarity.networks.models.model_graph.reading import (
+    PROBE_CELLS,
+    Probe,
+    Reading,
+    at_node,
+    deep,
+    simplest,
+    unsupported,
+)
+from stationarity.networks.models.model_graph.signals import ZERO, Signal, Value
+from stationarity.networks.models.model_graph.stored import Stored
+from stationarity.networks.models.onnx_rules import RULES
+
+_MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
+_MOVES |= {"Expand", "Dropout"}
+_SHAPES = {"Shape", "Size"}
+_CASTS = {"Cast", "CastLike"}
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+@dataclass(frozen=True)
+class _Node:
+    kind: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    proto: Any
+
+
+def network_from_onnx(content: bytes, path: PathLike) -> Stored:
+    return simplest(partial(_trained_output, _Graph(content, path)))
+
+
+def _trained_output(graph: "_Graph", is_deep: bool) -> Stored:
+    outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
+    found, errors = [], []
+    for output in outputs:
+        try:
+            found.append((output, graph.read(output, is_deep)))
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0] if errors else InputError("the graph declares no output")
+    output, stored = max(found, key=lambda pair: pair[1].squash is not None)
+    if len(outputs) == 1:
+        return stored
+    # Hidden values and logits may be declared beside the output; a second head may not.
+    behind = {name for node in graph.needed_for(output) for name in node.outputs}
+    if not behind.issuperset(outputs) or sum(other.squash is None for _, other in found) > 1:
+        raise InputError(f"has the outputs {', '.join(outputs)}; keep the one that was trained")
+    return replace(stored, notes=(*stored.notes, f"of the graph's outputs, {output} is read"))
+
+
+class _Graph:
+    def __init__(self, content: bytes, path: PathLike) -> None:
+        self._onnx = onnx = import_extra("onnx", "ml")
+        try:
+            model = onnx.load_model_from_string(content)
+            onnx.load_external_data_for_model(model, os.path.dirname(os.fspath(path)))
+            if model.functions:
+                model = importlib.import_module("onnx.inliner").inline_local_functions(model)
+            graph = model.graph
+            self._stored = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+            self._nodes = [self._node(proto) for proto in graph.node]
+            inputs = [value for value in graph.input if value.name not in self._stored]
+            types = [value.type.tensor_type for value in inputs]
+            dtypes = [onnx.helper.tensor_dtype_to_np_dtype(t.elem_type) for t in types]
+        except Exception as error:  # onnx and protobuf share no exception type
+            raise InputError(f"damaged or not an ONNX file ({error})") from None
+        if len(inputs) != 1:
+            raise InputError(f"expected a graph with one input, found {len(inputs)}")
+        self._input, self._dtype = inputs[0].name, dtypes[0]
+        self._declared = [max(0, axis.dim_value) for axis in types[0].shape.dim]
+        self._opsets = {o.domain: o.version for o in model.opset_import}
+        self._opsets.setdefault("", self._opsets.get("ai.onnx", 1))
+        self._makers = {name: node for node in self._nodes for name in node.outputs}
+        self.outputs = [str(value.name) for value in graph.output]
+
+    def _node(self, proto: Any) -> _Node:
+        is_standard = proto.domain in ("", "ai.onnx", "ai.onnx.ml")
+        kind = str(proto.op_type) if is_standard else f"{proto.domain}.{proto.op_type}"
+        attributes = {a.name: self._onnx.helper.get_attribute_value(a) for a in proto.attribute}
+        name = f"the {kind} node {proto.name or proto.output[0]!r}"
+        return _Node(kind, name, list(proto.input), list(proto.output), attributes, proto)
+
+    def scores_behind(self, name: str) -> str:
+        """Look past what a classifier adds: the winning label, and 1 - p beside p."""
+        found = name
+        for _ in self._nodes:
+            if (node := self._makers.get(name)) is None or not node.inputs:
+                break
+            name = node.inputs[-1 if node.kind in ("ArrayFeatureExtractor", "Concat") else 0]
+            if node.kind in ("ArgMax", "ZipMap") or self._pairs_probabilities(node):
+                found = name
+            elif node.kind == "Identity":
+                found = name if found in node.outputs else found
+            elif node.kind not in ("ArrayFeatureExtractor", "Cast", "Reshape"):
+                break
+        return found
+
+    def _pairs_probabilities(self, node: _Node) -> bool:
+        if node.kind != "Concat" or len(node.inputs) != 2:
+            return False
+        rest, share = (self._makers.get(name) for name in node.inputs)
+        return (
+            rest is not None
+            and share is not None
+            and (rest.kind, share.kind, rest.inputs[1:]) == ("Sub", "Sigmoid", share.outputs)
+            and bool(np.all(self._stored.get(rest.inputs[0], 0) == 1))
+        )
+
+    def needed_for(self, output: str) -> list[_Node]:
+        wanted, nodes = {output}, []
+        for node in reversed(self._nodes):
+            if not wanted.isdisjoint(node.outputs):
+                wanted.update(filter(None, node.inputs))
+                nodes.append(node)
+        return nodes[::-1]
+
+    def read(self, output: str, is_deep: bool) -> Stored:
+        errors = []
+        for shape, axis in self._layouts(is_deep):
+            try:
+                return self._read(output, shape, axis, is_deep)
+            except InputError as error:
+                errors.append(error)
+        raise errors[0] if errors else InputError("the input's shape is not declared")
+
+    def _layouts(self, is_deep: bool) -> Iterator[tuple[tuple[int, ...], int | None]]:
+        """Shapes for the input, each with the axis that may count its samples."""
+        shape = self._declared or [0, 0]
+        free = [axis for axis, size in enumerate(shape) if not size]
+        if not free:
+            axes = (None,) if len(shape) == 1 else (0, -1) if is_deep else (0, -1, None)
+            yield from ((tuple(shape), axis) for axis in axes)
+        elif len(free) == 1 < len(shape):
+            yield tuple(size or 3 for size in shape), free[0]
+        elif is_deep and len(shape) > 2:
+            raise InputError("the size of the input's images is left open; export with a fixed one")
+        else:
+            sizes = (n for array in self._stored.values() if array.ndim > 1 for n in array.shape)
+            for width in list(dict.fromkeys(sizes))[:8]:
+                rest = [size or width for size in shape]
+                yield ((rest[0],), None) if len(shape) == 1 else ((3, *rest[1:]), 0)
+
+    def _read(self, output: str, shape: tuple[int, ...], axis: int | None, is_deep: bool) -> Stored:
+        probe, other = Probe(shape, axis), Probe(shape, axis, spread=8)
+        if np.dtype(self._dtype).kind in "iu":
+            probe, other = probe.whole(), other.whole()
+        reading, nodes = Reading(probe, is_deep), self.needed_for(output)
+        theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
+        ours: dict[str, Value] = {
+            name: Constant.stored(name, array, "initializer", rank)
+            if is_deep
+            else Constant(array, frozenset([name]))
+            for rank, (name, array) in enumerate(self._stored.items())
+        }
+        ours[self._input] = reading.input
+        for node in nodes:
+            with at_node(node.name):
+                inputs = [ours[name] if name else None for name in node.inputs]
+                is_fixed = node.kind in _SHAPES or not any(
+                    isinstance(x, Signal) for x in inputs[: 1 if node.kind in _CASTS else None]
+                )
+                self._require_known(node, is_fixed, theirs)
+                before = theirs[node.inputs[0]] if node.inputs else None
+                self._run(node, theirs)
+            result = theirs[node.outputs[0]]
+            if is_fixed:
+                move = partial(self._move, node, inputs)
+                with at_node(node.name):
+                    ours |= {
+                        x: _constant(node, inputs, theirs[x], move, is_deep) for x in node.outputs
+                    }
+                continue
+            if node.kind == "Dropout":
+                reading.notes.append(f"{node.name} is ignored; training saw another objective")
+            reading.meet(str(result.dtype))
+            rule = partial(self._apply, node, inputs, before, result)
+            ours[node.outputs[0]] = reading.step(node.name, rule, inputs, result)
+        name = f"the output {output!r}"
+        stored = reading.network(name, ours.get(output, ZERO))
+        theirs[self._input] = other.tensor.astype(self._dtype)
+        for node in nodes:
+            with at_node(node.name):
+                self._run(node, theirs)
+        reading.confirm(name, stored, ours[output], other, theirs[output])
+        return replace(stored, sample_shape=shape[1:]) if is_deep and axis == 0 else stored
+
+    def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
+        is_training = node.kind == "Dropout" and any(theirs.get(x) for x in node.inputs[2:])
+        if is_training or node.kind.startswith(_RANDOM):
+            raise InputError("is random; export the model in evaluation mode")
+        if node.kind in ("If", "Loop", "Scan") or not (
+            is_fixed or node.kind in RULES or node.kind in _MOVES | _CASTS | {"Pad"}
+        ):
+            raise unsupported()
+        if node.kind in ("ConstantOfShape", "Expand", "Tile"):
+            size = np.prod(np.abs(theirs[node.inputs[-1]]), dtype=float)
+            limits.require_within(int(size), PROBE_CELLS, "entries")
+
+    def _run(self, node: _Node, values: dict[str, Any]) -> None:
+        feeds = {name: values[name] for name in node.inputs if name}
+        evaluator = importlib.import_module("onnx.reference").ReferenceEvaluator
+        helper = self._onnx.helper
+        ends = (feeds, filter(None, node.outputs))
+        graph = helper.make_graph(
+            [node.proto], "", *([helper.make_empty_tensor_value_info(x) for x in e] for e in ends)
+        )
+        opsets = self._opsets
+        if node.kind == "BatchNormalization":  # below 14 the evaluator uses the batch's statistics
+            opsets = opsets | {"": max(opsets[""], 14)}
+        try:
+            results = evaluator(graph, opsets=opsets).run(None, feeds)
+        except Exception as error:  # each operator raises what it likes
+            raise InputError(f"cannot be evaluated ({str(error)[:200]})") from None
+        values |= zip(filter(None, node.outputs), results, strict=False)
+
+    def _apply(
+        self, node: _Node, inputs: list[Any], before: Any, result: Any, do: Algebra
+    ) -> Value:
+        if node.kind in _CASTS:
+            return do.cast(inputs[0], str(before.dtype), str(result.dtype))
+        if node.kind in RULES:
+            value: Value = RULES[node.kind](do, node.attributes, *inputs)
+            return value
+        if any(isinstance(x, Signal) for x in inputs[1:]):
+            raise unsupported()
+        signal: Signal = inputs[0]
+        move = partial(self._move, node, inputs)
+        if node.kind == "Pad":
+            if node.attributes.get("value") or any(x and x.numbers.any() for x in inputs[2:3]):
+                raise InputError("pads with a number other than zero; not supported")
+            return deep(do).pad(signal, move)
+        return signal if node.kind == "Dropout" else signal.moved(move)
+
+    def _move(self, node: _Node, inputs: list[Any], places: Any) -> Any:
+        """Rearrange whole numbers as the node rearranges its first input."""
+        values = {k: x.array for k, x in zip(node.inputs[1:], inputs[1:], strict=True) if k}
+        values[node.inputs[0]] = places
+        self._run(node, values)
+        return values[node.outputs[0]]
+
+
+def _constant(
+    node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any], is_deep: bool
+) -> Constant:
+    if node.kind in _SHAPES or node.kind == "ConstantOfShape":
+        return Constant(array)
+    if node.kind == "Constant":
+        name = node.outputs[0]
+        return (
+            Constant.stored(name, array, "literal")
+            if is_deep
+            else Constant(array, frozenset([name]))
+        )
+    source: Constant = inputs[0]
+    if node.kind in _CASTS and (source.origin is None or np.array_equal(source.array, array)):
+        return replace(source, array=array)
+    if node.kind in _MOVES:
+        if node.kind in ("Slice", "Gather") and source.stored_as:
+            source = replace(source, stored_as=frozenset(node.outputs))
+        return source.moved(move, array)
+    names = frozenset[str]().union(*(x.stored_as for x in inputs if x is not None))
+    return Constant(array, names, node.name, computed(node.kind.lower(), inputs, array))
