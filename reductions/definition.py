@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from reductions.sign_witnesses import Signs
 from reductions.witness_numbers import exact_vector
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
@@ -110,12 +109,6 @@ class Reduction:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (from_script, self._origin) if self._origin else super().__reduce_ex__(protocol)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "before" in state:  # earlier releases stored where the witness keeps d
-            signs = Signs(state.pop("before"), state.pop("after"))
-            state |= {"encode": signs.encode, "decode": signs.decode, "scrambles": True}
-        vars(self).update(state)
 
 
 def from_script(script: Script, member: str) -> Reduction:

@@ -94,11 +94,10 @@ class OracleTrial:
             )
 
     def __call__(self, instance: object) -> Outcome:
-        with located(f"the oracle, on {brief(instance)}"):
-            with blamed():
-                answer = self.oracle(instance)
-            if not isinstance(answer, bool | np.bool_):
-                raise InputError(f"expected True or False, found {brief(answer)}")
+        try:
+            answer = enforce(partial(self._answer, instance), Deadline(self.timeout))
+        except OutOfTime:
+            return Outcome(None, Verdict.UNKNOWN)
         verdict, faults = Verdict.UNKNOWN, list[str]()
         try:
             deadline = Deadline(self.timeout)
@@ -130,7 +129,15 @@ class OracleTrial:
             faults.append(f"{CRASHED}: {error}")
         except (OutOfTime, LimitError):
             verdict = verdict if faults else Verdict.UNKNOWN
-        return Outcome(bool(answer), verdict, tuple(faults))
+        return Outcome(answer, verdict, tuple(faults))
+
+    def _answer(self, instance: object) -> bool:
+        with located(f"the oracle, on {brief(instance)}"):
+            with blamed():
+                answer = self.oracle(instance)
+            if not isinstance(answer, bool | np.bool_):
+                raise InputError(f"expected True or False, found {brief(answer)}")
+        return bool(answer)
 
     def problem(self, instance: object) -> Problem:
         return problem_of(self.reduction, instance)

@@ -2,7 +2,7 @@
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near, save_certificate
 from solvers.kernel.deadline import Deadline
-from solvers.runtime.workers import crew_of
+from solvers.runtime.workers import pool_of
 from stationarity.exact.decide import decide
 from stationarity.exact.result import Result
 from stationarity.files.files import PathLike
@@ -76,7 +76,7 @@ def test(
     """
     refuse_near(problem)
     problem, deadline = as_problem(problem), Deadline(timeout)
-    with crew_of(jobs, scheduler, deadline) as crew:
+    with pool_of(jobs, scheduler, deadline) as pool:
         return decide(
             problem,
             notion=notion,
@@ -86,7 +86,7 @@ def test(
             timeout=timeout,
             certificate=certificate,
             deadline=deadline,
-            crew=crew,
+            pool=pool,
         )
 
 

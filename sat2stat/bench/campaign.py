@@ -12,12 +12,12 @@ from typing import Any
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.mixing import MixingGuard
 from sat2stat.bench.provenance import this_machine, version_of
-from sat2stat.bench.results import Limits, Outcome, Plan, Run
-from sat2stat.bench.runs import Job, Supervisors, described, execute, run_of
+from sat2stat.bench.results import Limits, Plan, Run
+from sat2stat.bench.runs import Job, Supervisors, described, execute
 from sat2stat.bench.testers import Tester, testers_from
 from sat2stat.manifest import Entry, read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
-from solvers.runtime.workers import cores
+from solvers.runtime.workers import cores, dask_client, dask_threads
 from stationarity.files.files import PathLike
 
 
@@ -147,34 +147,24 @@ def _here(waiting: Iterator[Job], workers: int) -> Generator[Run, None, None]:
 
 def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generator[Run, None, None]:
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
-    distributed = import_extra("distributed", "bench")
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
-    with client:
-        running: dict[Any, Job] = {}
+    distributed, lost = import_extra("distributed", "bench"), 0
+    with dask_client(address) as client:
+        running: set[Any] = set()
         while True:
-            window = jobs or max(1, sum(client.nthreads().values()))
-            for job in islice(waiting, max(0, window - len(running))):
-                running[client.submit(execute, job, pure=False)] = job
+            room = max(0, (jobs or dask_threads(client)) - len(running))
+            running |= {client.submit(execute, job, pure=False) for job in islice(waiting, room)}
             if not running:
-                return
+                break
             for future in next(distributed.as_completed(running, loop=client.loop).batches()):
-                job = running.pop(future)
+                running.remove(future)
                 try:
                     yield future.result()
-                except distributed.KilledWorker:
-                    yield run_of(job, Outcome.CRASHED, detail="every worker that ran it died")
+                except distributed.KilledWorker:  # no crash of the tester, which runs apart
+                    lost += 1
                 except InputError as error:
                     raise InputError(f"{address}: on a worker, {error}") from None
-                except Exception as error:  # Dask passes on any remote error
-                    raise Sat2StatError(
-                        f"{address}: the cluster failed ({_cause(error)}). Its scheduler and "
-                        "workers all need sat2stat installed; the same command resumes"
-                    ) from None
-
-
-def _cause(error: BaseException) -> str:
-    last_line = str(error.__cause__ or error).strip().rpartition("\n")[2]
-    return last_line[:200] or type(error).__name__
+    if lost:
+        raise Sat2StatError(
+            f"{address}: {lost} of the runs were lost with their workers, and are not recorded; "
+            "the same command repeats them"
+        )

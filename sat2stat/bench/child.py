@@ -8,7 +8,6 @@ import importlib
 import inspect
 import pickle
 import resource
-import runpy
 import sys
 import time
 from contextlib import redirect_stdout
@@ -19,6 +18,7 @@ from typing import Any
 from sat2stat.bench.supervisor import FINISHED, STARTED, cpu_seconds
 from solvers.engines import ENGINES, load_engine
 from solvers.kernel.rational import rational
+from stationarity.files.user_code import Script
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem
 
@@ -30,8 +30,8 @@ def _load(reference: str) -> Any:
     if reference == PICKLED:  # the caller's own function, which the campaign wrote here
         function = pickle.loads(Path(PICKLED).read_bytes())
     elif place.endswith(".py"):
-        sys.path.insert(0, str(Path(place).parent))
-        function = runpy.run_path(place)[name]
+        sys.path.insert(0, folder := str(Path(place).parent))
+        function = getattr(Script(place, folder, Path(place).read_bytes()).run(), name)
     elif place:
         function = getattr(importlib.import_module(place), name)
     else:

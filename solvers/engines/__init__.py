@@ -10,7 +10,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
-from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.pool import SERIAL, Pool
 
 ENGINES = {
     "search": "solvers.engines.search",
@@ -40,14 +40,14 @@ class Engine(Protocol):
         """Decide, or raise OutOfTime or Undecided. `prove` asks for a proof of no descent."""
 
 
-def load_engine(name: str, crew: Crew = SOLO) -> Engine:
+def load_engine(name: str, pool: Pool = SERIAL) -> Engine:
     """An engine by its name. "search:ROUTE+ROUTE" is `search` with those routes alone."""
     base, _, chosen = str(name).partition(":")
     if base not in ENGINES or (chosen and base != "search"):
         raise InputError(f"unknown engine {name!r}; choose from {', '.join(ENGINES)}")
     module = importlib.import_module(ENGINES[base])
     if base != "search":
-        if crew is not SOLO:
+        if pool is not SERIAL:
             raise InputError(f"the engine {base} runs on one core; only search takes workers")
         engine: Engine = module.find_descent
         return engine
@@ -55,4 +55,4 @@ def load_engine(name: str, crew: Crew = SOLO) -> Engine:
     names = chosen.split("+") if chosen else list(routes)
     if unknown := [route for route in names if route not in routes]:
         raise InputError(f"unknown route {unknown[0]!r}; choose from {', '.join(routes)}")
-    return partial(module.find_descent, routes=[routes[route] for route in names], crew=crew)
+    return partial(module.find_descent, routes=[routes[route] for route in names], pool=pool)

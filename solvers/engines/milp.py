@@ -3,13 +3,9 @@
 A direction it finds is checked exactly. Its "no descent" is only a claim.
 """
 
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
+import math
 import threading
-import time
+from functools import partial
 from typing import Any
 
 import highspy
@@ -20,11 +16,12 @@ from solvers.backends.bigm import big_m_program, value_ranges
 from solvers.engines import Descent, NoDescent
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.normalise import normalise
-from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
 from solvers.kernel.forms import primitive
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE
+from solvers.runtime.native import interruptible
 
 NEGATIVE = 1e-5
 """An incumbent below minus this ends the search. HiGHS's own tolerance gives ones of -1e-6."""
@@ -60,60 +57,8 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
 
 def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
     """The least value on the box, or the first negative one; and where it is taken."""
-    is_small = model.nonzeros() <= _NONZEROS_IN_PROCESS
-    return (_solve if is_small else _solve_apart)(model, deadline)
-
-
-def _solve_apart(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
-    """Solve in a process of its own, which can be killed at any step."""
-    with tempfile.TemporaryFile() as request, tempfile.TemporaryFile() as reply:
-        pickle.dump((model.dimension, len(model.nodes), model.output), request)
-        for item in model.nodes.items():
-            deadline.check()
-            pickle.dump(item, request)
-        pickle.dump(deadline.remaining() + 1, request)
-        request.seek(0)
-        with subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as milp; milp._serve()"],
-            stdin=request,
-            stdout=reply,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        ) as process:
-            try:
-                while process.poll() is None:
-                    deadline.check()
-                    time.sleep(_POLL_SECONDS)
-            finally:
-                process.kill()
-        if process.returncode:
-            raise Undecided(f"the MILP solver ended with the exit code {process.returncode}")
-        reply.seek(0)
-        outcome: tuple[float, list[float]] | Exception = pickle.load(reply)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-def _serve() -> None:
-    """The other side of `_solve_apart`."""
-    parent = os.getppid()
-
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(_POLL_SECONDS)
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    request, reply = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # so that nothing HiGHS prints lands in the reply
-    dimension, count, output = pickle.load(request)
-    model = Model(dimension, dict(pickle.load(request) for _ in range(count)), output)
-    with reply:
-        try:
-            pickle.dump(_solve(model, Deadline(pickle.load(request))), reply)
-        except (OutOfTime, Undecided) as error:
-            pickle.dump(error, reply)
+    work = 0 if model.nonzeros() <= _NONZEROS_IN_PROCESS else math.inf
+    return interruptible(partial(_solve, model, deadline), work, deadline)
 
 
 def _solve(model: Model, deadline: Deadline) -> tuple[float, list[float]]:

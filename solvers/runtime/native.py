@@ -1,14 +1,15 @@
 """Long native calls, such as those into FLINT, which neither a deadline nor Ctrl-C can interrupt.
 
 Such a call runs in a forked child. The parent waits, stays responsive, and kills the child when
-it must stop. If the library aborts for lack of memory, only the child dies.
+it must stop. If the library aborts for lack of memory, only the child dies. Where there is no
+fork, as on Windows, the call runs in this process.
 """
 
 import ctypes
 import gc
 import os
 import pickle
-import select
+import selectors
 import signal
 import sys
 from collections.abc import Callable
@@ -33,8 +34,10 @@ def interruptible(call: Callable[[], _Result], work: float, deadline: Deadline) 
         _answer(call, writing)
     try:
         os.close(writing)
-        while not select.select([reading], [], [], _POLL_SECONDS)[0]:
-            deadline.check()
+        with selectors.DefaultSelector() as selector:  # select() fails on descriptors above 1,024
+            selector.register(reading, selectors.EVENT_READ)
+            while not selector.select(_POLL_SECONDS):
+                deadline.check()
         with open(reading, "rb", closefd=False) as stream:
             result: _Result = pickle.load(stream)
     except (EOFError, pickle.UnpicklingError):

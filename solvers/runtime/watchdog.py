@@ -5,14 +5,24 @@ placement of checks suits every input. So a thread watches the clock and the pro
 raises OutOfTime or MemoryError inside the working thread, as Ctrl-C raises KeyboardInterrupt.
 Memory is watched because GMP and FLINT abort the whole process when an allocation fails.
 Native calls cannot be entered this way; the long ones go through `solvers.runtime.native`.
+
+Code that waits (for a sleep, a socket, a lock or a program) sees no exception until it wakes. So
+the programs that it started are killed, and a signal wakes it. Signals wake only the main thread,
+and not on Windows; elsewhere the work gets a thread of its own, which the caller can leave behind.
 """
 
+import contextvars
 import ctypes
 import functools
 import math
+import os
+import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
@@ -26,25 +36,78 @@ _PATIENCE_SECONDS = 0.6  # a search that notices its deadline gets this long to 
 _HEADROOM_BYTES = 200 * 2**20  # more than Python allocates between two looks
 _GROWTH_BYTES = 20 * 2**20  # freed memory may stay mapped, so only growth counts as running out
 _SHARE_OF_MACHINE = 0.9
+_CATCHABLE_INTERRUPTS = 2  # a loop that retries after `except Exception` would swallow them all
+_THREADS = Path("/proc/self/task")
 
-_watched = threading.local()
+_raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
+_watches = contextvars.ContextVar[tuple["_Watch", ...]]("watches", default=())
+
+
+class _Overrun(BaseException):
+    """OutOfTime, for code that goes on after catching that."""
 
 
 def enforce(work: Callable[[], _Result], deadline: Deadline = NEVER) -> _Result:
     """Run `work`; raise OutOfTime soon after the deadline, or MemoryError before memory ends."""
-    is_outermost = not getattr(_watched, "is_active", False)
-    if not is_outermost and deadline.remaining() == math.inf:
-        return work()
-    watch = _Watch(deadline, watches_memory=is_outermost)
+    if deadline.remaining() == math.inf:
+        return work() if _watches.get() else _watched(work, _Watch(deadline))
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and hasattr(signal, "pthread_kill")):
+        return _on_own_thread(work, deadline)
+    # Programs rarely use this signal, and one that comes late is ignored.
+    before = signal.signal(signal.SIGURG, lambda *_: None)
     try:
-        _watched.is_active = True
-        watch.start()
-        return work()
+        return _watched(work, _Watch(deadline, signal.SIGURG))
     finally:
-        # Plain assignments come first, as Python delivers no exception before the next call.
-        watch.is_over = True
-        _watched.is_active = not is_outermost
-        watch.wake.set()
+        signal.signal(signal.SIGURG, before or signal.SIG_DFL)
+
+
+def require_uninterrupted() -> None:
+    """Raise OutOfTime again if it was raised into this work, where a user's code may catch it."""
+    if any(watch.interrupts for watch in _watches.get()):
+        raise OutOfTime
+
+
+def _watched(work: Callable[[], _Result], watch: "_Watch") -> _Result:
+    outer = _watches.get()
+    try:
+        try:
+            _watches.set((*outer, watch))
+            watch.start()
+            return work()
+        finally:
+            # A plain assignment comes first, as Python delivers no exception before the next call.
+            watch.is_over = True
+            _watches.set(outer)
+            watch.wake.set()
+            if watch.interrupts:
+                watch.join()  # until the work's programs are killed
+    except _Overrun:
+        raise OutOfTime from None
+
+
+def _on_own_thread(work: Callable[[], _Result], deadline: Deadline) -> _Result:
+    outcome, stdout = Future[_Result](), sys.stdout
+
+    def run() -> None:
+        try:
+            outcome.set_result(_watched(work, _Watch(deadline)))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
+    last = max(0.0, deadline.overdue()) + 3 * _PATIENCE_SECONDS
+    thread.start()
+    try:
+        while not wait([outcome], _POLL_SECONDS).done:
+            if deadline.overdue() > last:
+                raise OutOfTime
+    except BaseException:
+        if thread.ident and not outcome.done():  # it ends as soon as it wakes
+            _raise_in_thread(ctypes.c_ulong(thread.ident), ctypes.py_object(_Overrun))
+            sys.stdout = stdout  # which it may have redirected
+        raise
+    return outcome.result()
 
 
 def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -59,13 +122,17 @@ def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Argument
 
 
 class _Watch(threading.Thread):
-    def __init__(self, deadline: Deadline, *, watches_memory: bool) -> None:
+    def __init__(self, deadline: Deadline, waking_signal: int | None = None) -> None:
         super().__init__(daemon=True)
         self.is_over = False
+        self.interrupts = 0
         self.wake = threading.Event()
-        self._deadline = deadline
-        self._watches_memory = watches_memory
-        self._worker = ctypes.c_ulong(threading.get_ident())
+        self._deadline, self._waking_signal = deadline, waking_signal
+        self._worker: int = threading.get_ident()
+        self._watches_memory = all(watch._worker != self._worker for watch in _watches.get())
+        if deadline.remaining() < math.inf:
+            self._other_threads = _threads() - {str(threading.get_native_id())}
+            self._earlier_children = _children(self._other_threads)
 
     def run(self) -> None:
         if self.wake.wait(_POLL_SECONDS):
@@ -77,7 +144,7 @@ class _Watch(threading.Thread):
         while not self.wake.wait(_POLL_SECONDS) and not self.is_over:
             if self._deadline.overdue() > patience:
                 patience = self._deadline.overdue() + _PATIENCE_SECONDS / 2
-                self._interrupt(OutOfTime)
+                self._stop_work()
             elif self._watches_memory and (now := process.memory_info().vms) > size + _GROWTH_BYTES:
                 size = now
                 if _is_nearly_full(process):
@@ -85,13 +152,63 @@ class _Watch(threading.Thread):
             elif self._watches_memory:
                 size = min(size, now)
 
-    def _interrupt(self, kind: type[BaseException]) -> None:
-        raise_in_thread, exception = (
-            ctypes.pythonapi.PyThreadState_SetAsyncExc,
-            ctypes.py_object(kind),
-        )
-        if not self.is_over:
-            raise_in_thread(self._worker, exception)
+    def _stop_work(self) -> None:
+        # They are listed first: the work's own tidying may end a shell, and orphan its children.
+        started = _with_descendants(_children(self._other_threads) - self._earlier_children)
+        self.interrupts += 1
+        if self._interrupt(OutOfTime if self.interrupts <= _CATCHABLE_INTERRUPTS else _Overrun):
+            _kill(started)
+            if self._waking_signal is not None:
+                signal.pthread_kill(self._worker, self._waking_signal)
+
+    def _interrupt(self, kind: type[BaseException]) -> bool:
+        # No call comes between the look and the raising, so the work cannot end in between.
+        worker, exception = ctypes.c_ulong(self._worker), ctypes.py_object(kind)
+        return not self.is_over and bool(_raise_in_thread(worker, exception))
+
+
+def _threads() -> set[str]:
+    """This process's threads, where the system tells which of them started a child."""
+    is_told = (_THREADS / str(os.getpid()) / "children").exists()
+    return set(os.listdir(_THREADS)) if is_told else set()
+
+
+def _children(other_threads: set[str]) -> set[int]:
+    """This process's children, but for those of the other threads."""
+    if not (threads := _threads()):
+        import psutil
+
+        return {child.pid for child in psutil.Process().children()}
+    found: set[int] = set()
+    for thread in threads - other_threads:
+        with suppress(OSError):  # it has ended
+            found.update(map(int, (_THREADS / thread / "children").read_text().split()))
+    return found
+
+
+def kill_trees(processes: Iterable[int]) -> None:
+    """Kill these processes and all that they started."""
+    _kill(_with_descendants(processes))
+
+
+def _with_descendants(processes: Iterable[int]) -> list[Any]:
+    import psutil
+
+    found = []
+    for number in processes:
+        with suppress(psutil.Error):
+            process = psutil.Process(number)
+            if "multiprocessing.resource_tracker" not in " ".join(process.cmdline()):  # Python's
+                found += [process, *process.children(recursive=True)]
+    return found
+
+
+def _kill(processes: list[Any]) -> None:
+    import psutil
+
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def memory_bytes() -> int:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
-from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.pool import SERIAL, Pool
+from solvers.runtime.watchdog import kill_trees
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -24,7 +25,7 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
 
 
-class _Pool(NamedTuple):
+class _Executor(NamedTuple):
     submit: Callable[..., Future[Any]]
     width: Callable[[], int]
 
@@ -43,54 +44,59 @@ def in_order(
     if jobs == 1 and scheduler is None:
         yield from map(function, items)
         return
-    with _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs) as pool:
-        yield from _results(pool, function, items, NEVER)
+    with (
+        _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs) as executor
+    ):
+        yield from _results(executor, function, items, NEVER)
 
 
 class _Workers:
-    """A search's crew, whose waiting keeps the search's deadline."""
+    """A search's pool, whose waiting keeps the search's deadline."""
 
-    def __init__(self, pool: _Pool, deadline: Deadline) -> None:
-        self._pool, self._deadline = pool, deadline
-        self.size = pool.width()
+    def __init__(self, executor: _Executor, deadline: Deadline) -> None:
+        self._executor, self._deadline = executor, deadline
+        self.size = executor.width()
 
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Iterator[_Result]:
         # One job waits behind each worker, which then need not idle while the search does.
-        ahead = self._pool._replace(width=lambda: 2 * self.size)
+        ahead = self._executor._replace(width=lambda: 2 * self.size)
         return _results(ahead, function, items, self._deadline)
 
 
 @contextmanager
-def crew_of(jobs: int | None, scheduler: str | None, deadline: Deadline) -> Iterator[Crew]:
-    """The crew for one search; by default this process alone. Workers start with the first job."""
+def pool_of(jobs: int | None, scheduler: str | None, deadline: Deadline) -> Iterator[Pool]:
+    """The pool for one search; by default this process alone. Workers start with the first job."""
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"jobs must be 1 or more, not {jobs!r}")
     if scheduler is not None:
-        with _cluster(scheduler, jobs) as pool:
-            yield _Workers(pool, deadline)
+        with _cluster(scheduler, jobs) as executor:
+            yield _Workers(executor, deadline)
     elif jobs is None or jobs == 1:
-        yield SOLO
+        yield SERIAL
     else:
         # A fork is ready at once, where a new interpreter would import for over a second.
-        with _processes(jobs, "fork" if sys.platform == "linux" else "spawn") as pool:
-            yield _Workers(pool, deadline)
+        with _processes(jobs, "fork" if sys.platform == "linux" else "spawn") as executor:
+            yield _Workers(executor, deadline)
 
 
 def _results(
-    pool: _Pool, function: Callable[[_Item], _Result], items: Iterable[_Item], deadline: Deadline
+    executor: _Executor,
+    function: Callable[[_Item], _Result],
+    items: Iterable[_Item],
+    deadline: Deadline,
 ) -> Generator[_Result, None, None]:
     waiting = iter(items)
     started: deque[Future[_Result]] = deque()
     try:
         while True:
             deadline.check()
-            width = pool.width()
+            width = executor.width()
             running = [future for future in started if not future.done()]
             room = min(width - len(running), _BACKLOG * width - len(started))
             for item in islice(waiting, max(0, room)):
-                started.append(pool.submit(function, item))
+                started.append(executor.submit(function, item))
                 running.append(started[-1])
             if not started:
                 return
@@ -108,32 +114,43 @@ def cores() -> int:
 
 
 @contextmanager
-def _processes(count: int, start: str = "spawn") -> Iterator[_Pool]:
+def _processes(count: int, start: str = "spawn") -> Iterator[_Executor]:
     executor = ProcessPoolExecutor(count, multiprocessing.get_context(start), _follow_parent)
     own: set[multiprocessing.process.BaseProcess] = set()
 
     def submit(*call: Any) -> Future[Any]:
-        # A worker inherits the blocked signal, so Ctrl-C reaches only us, even while it starts.
         others = set(multiprocessing.active_children())
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            return executor.submit(*call)
-        finally:
-            own.update(set(multiprocessing.active_children()) - others)
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        with _interrupts_held():
+            try:
+                return executor.submit(*call)
+            finally:
+                own.update(set(multiprocessing.active_children()) - others)
 
     try:
-        yield _Pool(submit, lambda: count)
+        yield _Executor(submit, lambda: count)
     except BrokenExecutor:
         raise Sat2StatError("a worker process died; try again with --jobs 1") from None
     finally:
-        for process in own:
-            process.kill()
+        kill_trees(process.pid for process in own if process.pid and process.is_alive())
         executor.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker inherits the blocked signal, so Ctrl-C reaches only us, even while it starts."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _follow_parent() -> None:
-    """End with the parent, however that ends."""
+    """End with the parent, however that ends, and leave Ctrl-C to it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         parent = multiprocessing.parent_process()
@@ -145,23 +162,37 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def _cluster(address: str, jobs: int | None) -> Iterator[_Pool]:
+def _cluster(address: str, jobs: int | None) -> Iterator[_Executor]:
+    with dask_client(address) as client:
+        executor = client.get_executor(pure=False)
+        try:
+            yield _Executor(executor.submit, lambda: jobs or dask_threads(client))
+        finally:
+            executor.shutdown(wait=False)
+
+
+def dask_threads(client: Any) -> int:
+    return max(1, int(sum(client.nthreads().values())))
+
+
+@contextmanager
+def dask_client(address: str) -> Iterator[Any]:
+    """A client of the scheduler. A failure of the cluster becomes an error that names it."""
     distributed = import_extra("distributed", "bench")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
     with client:
-        executor = client.get_executor(pure=False)
         try:
-            yield _Pool(executor.submit, lambda: jobs or max(1, sum(client.nthreads().values())))
+            yield client
         except Sat2StatError:
             raise
+        except distributed.KilledWorker:
+            raise Sat2StatError(f"{address}: every worker that took one job was lost") from None
         except Exception as error:  # Dask passes on any remote error
             cause = str(error.__cause__ or error).strip().rpartition("\n")[2][:200]
             raise Sat2StatError(
                 f"{address}: the cluster failed ({cause or type(error).__name__}). "
                 "Its scheduler and workers all need sat2stat installed"
             ) from None
-        finally:
-            executor.shutdown(wait=False)

@@ -12,7 +12,7 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Undecided, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import Q, fraction, rational
-from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.pool import SERIAL, Pool
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.diagnostics import REPORTS, Findings, rounding_notes
@@ -45,7 +45,7 @@ def decide(
     timeout: float | None = None,
     certificate: bool = False,
     deadline: Deadline | None = None,
-    crew: Crew = SOLO,
+    pool: Pool = SERIAL,
 ) -> Result:
     """`deadline` is for a caller whose `timeout` has been running since before this call."""
     wanted, threshold = Notion.named(notion), tolerance(eps)
@@ -53,7 +53,7 @@ def decide(
         raise InputError(
             f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
         )
-    find_descent = load_engine(engine, crew)
+    find_descent = load_engine(engine, pool)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
     bounds = Bounds()

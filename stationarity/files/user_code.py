@@ -16,6 +16,7 @@ from typing import Any
 from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
+from solvers.runtime.watchdog import require_uninterrupted
 from stationarity.files import files
 
 _PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
@@ -38,6 +39,7 @@ def blamed() -> Iterator[None]:
     except (OutOfTime, MemoryError, LimitError, UserCodeError):
         raise
     except (Exception, SystemExit) as error:
+        require_uninterrupted()
         frames = traceback.extract_tb(error.__traceback__)
         own = [(f.filename, f.lineno) for f in frames if not f.filename.startswith(_LIBRARIES)]
         cause = str(error)
@@ -47,6 +49,7 @@ def blamed() -> Iterator[None]:
             raise
         place = "{}, line {}: ".format(*own[-1]) if own else ""
         raise UserCodeError(f"{place}{type(error).__name__}: {cause}".removesuffix(": ")) from None
+    require_uninterrupted()  # what it returns after catching our exception is not its answer
 
 
 def script_of(name: str) -> str | None:
@@ -93,6 +96,15 @@ class Script:
             raise InputError(f"{self.path}: defines no {brief(name)}{hint}")
         return names[name]
 
+    def run(self) -> ModuleType:
+        """Run the file as a new module."""
+        module = ModuleType(f"_sat2stat_script_{hashlib.sha256(self.source).hexdigest()[:16]}")
+        module.__file__ = str(Path(self.folder, Path(self.path).name))
+        sys.modules[module.__name__] = module  # dataclasses look their module up
+        with blamed():
+            exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
+        return module
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Its folder can be imported from, and what it prints stays out of our results."""
@@ -112,17 +124,13 @@ def _importing_from(folder: str) -> Iterator[None]:
 @lru_cache(maxsize=32)
 def _executed(script: Script) -> tuple[ModuleType, tuple[tuple[str, bytes], ...]]:
     """The script's module, and the files beside it that it imported."""
-    module = ModuleType(f"_sat2stat_script_{hashlib.sha256(script.source).hexdigest()[:16]}")
-    module.__file__ = str(Path(script.folder, Path(script.path).name))
-    sys.modules[module.__name__] = module  # dataclasses look their module up
     before = set(sys.modules)
     with TemporaryDirectory() as copy, script.running(), _importing_from(copy):
         for name, source in script.neighbours:
             Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
             Path(copy, name).write_bytes(source)
         try:
-            with blamed():
-                exec(compile(script.source, script.path, "exec", dont_inherit=True), vars(module))
+            module = script.run()
             loaded = _neighbours(set(sys.modules) - before, script.folder)
             return module, tuple(
                 sorted((str(p), Path(script.folder, p).read_bytes()) for p in loaded.values())

@@ -131,7 +131,7 @@ def test_a_deep_network():
     assert has_descent(builder.model(plus(scaled(Q(7, 10), norm), -ONE, both)))
 
 
-class PicklingCrew:
+class PicklingPool:
     size, jobs = 3, 0
 
     def map(self, function, items):
@@ -143,11 +143,11 @@ class PicklingCrew:
 def test_jobs_join_into_one_tree(monkeypatch):
     monkeypatch.setattr(boxes, "_JOB_WORK", 1)
     monkeypatch.setattr(boxes.branching, "_MOST_CASES", 2)
-    family, crew = network(2, "relu", 4, 6, 2), PicklingCrew()
+    family, pool = network(2, "relu", 4, 6, 2), PicklingPool()
     edge = threshold(family)
-    assert not has_descent(family(edge + Q(1, 50)), crew=crew)
-    assert crew.jobs > crew.size
-    assert has_descent(family(edge - Q(1, 10**6)), crew=crew)
+    assert not has_descent(family(edge + Q(1, 50)), pool=pool)
+    assert pool.jobs > pool.size
+    assert has_descent(family(edge - Q(1, 10**6)), pool=pool)
 
 
 def test_the_same_input_gives_the_same_proof():

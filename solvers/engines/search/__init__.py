@@ -24,7 +24,7 @@ from solvers.engines.search.schedule import Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Part, Proof
-from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.pool import SERIAL, Pool
 
 _LOG = logging.getLogger(__name__)
 
@@ -47,12 +47,12 @@ def find_descent(
     *,
     prove: bool,
     routes: Sequence[Route] = ROUTES,
-    crew: Crew = SOLO,
+    pool: Pool = SERIAL,
 ) -> Descent | NoDescent:
     model, merges = normalise(model, deadline)
     summands = blocks(model)
     _LOG.info("kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands))
-    schedule = Schedule(routes, crew, deadline, prove=prove)
+    schedule = Schedule(routes, pool, deadline, prove=prove)
     parts: list[Part] = []
     try:
         for block in summands:

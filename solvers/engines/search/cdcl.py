@@ -75,7 +75,7 @@ def _solver(attempt: Attempt) -> SatSolver:
     if attempt.prove:
         return ProvingSolver()
     # MiniSat cannot pause, so it would keep a hard formula from the workers.
-    return QuickSolver() if attempt.crew.size == 1 else SatSolver()
+    return QuickSolver() if attempt.pool.size == 1 else SatSolver()
 
 
 def _solve(
@@ -83,7 +83,7 @@ def _solve(
 ) -> Generator[float, None, list[int] | cubes.Refuted]:
     """One SAT call. If it proves hard and there are workers, they take it over."""
     slices, work = solver.search(attempt.deadline), 0.0
-    while work < _WORK_ALONE or attempt.crew.size == 1:
+    while work < _WORK_ALONE or attempt.pool.size == 1:
         try:
             step = next(slices)
         except StopIteration as end:
@@ -96,7 +96,7 @@ def _solve(
         work += step
         yield step
     clauses = Lists.of(solver.clauses())
-    variables = cubes.busiest(clauses, attempt.crew.size, feed.facts)
+    variables = cubes.busiest(clauses, attempt.pool.size, feed.facts)
     outcome = yield from cubes.conquer(attempt, clauses, variables)
     if isinstance(outcome, cubes.Refuted):
         feed.add_tautologies(variables)

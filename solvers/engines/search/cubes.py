@@ -61,7 +61,7 @@ def conquer(
     cubes = list(itertools.product(*((variable, -variable) for variable in variables)))
     jobs = (_Job(clauses, cube, attempt.prove, attempt.deadline) for cube in cubes)
     proofs = []
-    for outcome in attempt.crew.map(_solve, jobs):
+    for outcome in attempt.pool.map(_solve, jobs):
         attempt.counters["cubes"] += 1
         if not isinstance(outcome, Refuted):
             return outcome

@@ -108,9 +108,9 @@ def _enumerated(
     generators: Generators, estimate: float, attempt: Attempt
 ) -> Generator[float, None, Integers | None]:
     yield _WAIT * estimate
-    crew = attempt.crew
-    jobs = _jobs(generators.batches(attempt.deadline), _JOB_WORK if crew.size > 1 else 0)
-    for results in crew.map(partial(_tested, generators.heights), jobs):
+    pool = attempt.pool
+    jobs = _jobs(generators.batches(attempt.deadline), _JOB_WORK if pool.size > 1 else 0)
+    for results in pool.map(partial(_tested, generators.heights), jobs):
         for point, count, rate, work in results:
             attempt.counters["rays"] += count
             if point is not None:

@@ -15,7 +15,7 @@ from solvers.engines.ledger import Ledger
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
-from solvers.runtime.crew import SOLO, Crew
+from solvers.runtime.pool import SERIAL, Pool
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Attempt:
     prove: bool
     counters: Counter[str]
     """Whatever the route likes to count; `-v` prints it."""
-    crew: Crew = SOLO
+    pool: Pool = SERIAL
 
     def refuted(self, ledger: Ledger, empty: int) -> NoDescent:
         """No descent, by the empty clause `empty` of a ledger."""

@@ -19,7 +19,7 @@ from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, Search
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
 from solvers.kernel.model import Model
-from solvers.runtime.crew import Crew
+from solvers.runtime.pool import Pool
 
 _LOG = logging.getLogger(__name__)
 _LOG_SECONDS = 5  # between the lines that show a long search to be alive
@@ -39,9 +39,9 @@ class Schedule:
     """Decides blocks one after another, and keeps each route's counters over all of them."""
 
     def __init__(
-        self, routes: Sequence[Route], crew: Crew, deadline: Deadline, *, prove: bool
+        self, routes: Sequence[Route], pool: Pool, deadline: Deadline, *, prove: bool
     ) -> None:
-        self._routes, self._crew, self._deadline, self._prove = routes, crew, deadline, prove
+        self._routes, self._pool, self._deadline, self._prove = routes, pool, deadline, prove
         self._counters: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._logged = time.monotonic()
 
@@ -72,7 +72,7 @@ class Schedule:
             if route.applies(block, self._deadline):
                 counters = self._counters[route.name]
                 counters["blocks tried"] += 1
-                attempt = Attempt(block, self._deadline, self._prove, counters, self._crew)
+                attempt = Attempt(block, self._deadline, self._prove, counters, self._pool)
                 search = cleanup.enter_context(closing(route.search(attempt)))
                 yield _Runner(search, route.share(block), counters)
 

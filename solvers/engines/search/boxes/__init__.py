@@ -19,7 +19,7 @@ from solvers.kernel.boxes import Boxes, Network, numbered_forms, symbol_count
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
-from solvers.runtime.crew import Crew
+from solvers.runtime.pool import Pool
 
 _MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
 _MOST_SYMBOLS = 600  # a case costs their square, and more
@@ -54,7 +54,7 @@ def _search(attempt: Attempt) -> Search:
         return GaveUp()
     local, local_work = LocalSearch(block, forms, scales, network), 0.0
     search = Branching(network, [Cases.faces(network)], attempt.prove)
-    steps = _steps(search, attempt.crew)
+    steps = _steps(search, attempt.pool)
     while True:
         work = next(steps)
         attempt.counters["cases"] += search.cases
@@ -75,17 +75,17 @@ def _search(attempt: Attempt) -> Search:
         yield work
 
 
-def _steps(search: Branching, crew: Crew) -> Iterator[float]:
+def _steps(search: Branching, pool: Pool) -> Iterator[float]:
     """Advance the search again and again, and tell the work, as far as it is waited for."""
     while True:
-        if crew.size == 1 or search.work < _JOB_WORK or not search.can_share(crew.size):
+        if pool.size == 1 or search.work < _JOB_WORK or not search.can_share(pool.size):
             before = search.work
             search.step()
             yield search.work - before
         else:
-            for job in crew.map(_run, search.hand_out(_JOBS_PER_WORKER * crew.size)):
+            for job in pool.map(_run, search.hand_out(_JOBS_PER_WORKER * pool.size)):
                 search.take_back(job)
-                yield job.work / crew.size
+                yield job.work / pool.size
 
 
 def _run(job: Branching) -> Branching:

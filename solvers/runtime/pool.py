@@ -7,7 +7,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-class Crew(Protocol):
+class Pool(Protocol):
     @property
     def size(self) -> int:
         """How many jobs run at once."""
@@ -18,7 +18,7 @@ class Crew(Protocol):
         """The results in order. The function and the items must be picklable."""
 
 
-class _Solo:
+class _Serial:
     size = 1
 
     def map(
@@ -27,4 +27,4 @@ class _Solo:
         return map(function, items)
 
 
-SOLO: Crew = _Solo()
+SERIAL: Pool = _Serial()
