@@ -21,7 +21,7 @@ from stationarity.files import files
 
 _PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")
 _LIBRARIES = (
-    *(str(Path(__file__).parent.parent / package / "_")[:-1] for package in _PACKAGES),
+    *(str(Path(__file__).parents[2] / package / "_")[:-1] for package in _PACKAGES),
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
 )

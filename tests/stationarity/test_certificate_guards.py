@@ -317,8 +317,7 @@ def test_no_file_of_the_checker_is_left_out():
     tested = {
         module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
     }
-    others = {"witness", "witness_file", "__init__", "certificate"}  # see test_witness_guards.py
-    others |= {"deep_witness", "deep_witness_file"}  # see test_deep_witness.py
+    others = {"__init__", "certificate"}
     others.add("step_text")  # it refuses nothing; see test_array_proofs.py
     for name in parts.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]

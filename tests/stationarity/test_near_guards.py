@@ -140,7 +140,8 @@ FORGED = [
 def test_every_file_with_rules_is_searched_for_guards():
     files = {path.stem for path in Path(near.__file__).parent.glob("*.py")}
     tested = {module.__name__.rpartition(".")[2] for module in MODULES}
-    assert files - tested == {"__init__", "evidence", "evidence_file"}
+    readers = {"evidence_file", "questions", "regions", "against_function"}
+    assert files - tested == {"__init__", "evidence", *readers}
 
 
 def test_honest_witnesses_are_valid():
