@@ -44,7 +44,13 @@ def save(path, layers, X, y, rng):
 def measure(path, decay):
     started = time.process_time()
     result = sat2stat.certify_network(
-        path, loss="mse", loss_reduction="mean", weight_decay=decay, decay_biases=True, eps=EPS
+        path,
+        loss="mse",
+        loss_reduction="mean",
+        weight_decay=decay,
+        decay_biases=True,
+        eps=EPS,
+        delta=0.03,
     )
     certified = time.process_time()
     is_valid = result.verified and bool(sat2stat.check_certificate(path, result.witness))

@@ -92,11 +92,13 @@ def test_costs_in_gradients(benchmark, report):
 
     unit, exact, rounded = once(benchmark, interleaved)
     tracemalloc.start()
-    result = sat2stat.certify_network(near, X, y, **OBJECTIVE, delta=RADIUS, method="round", eps=0)
+    result = sat2stat.certify_network(
+        near, X, y, **OBJECTIVE, delta=RADIUS, method="round", eps=0, descent_steps=0
+    )
     megabytes = (tracemalloc.get_traced_memory()[1] + X.nbytes) / 2**20
     tracemalloc.stop()
     witness = sat2stat.certify_network(
-        near, X, y, **OBJECTIVE, delta=RADIUS, method="round"
+        near, X, y, **OBJECTIVE, delta=RADIUS, method="round", eps=1e-7
     ).witness
     verifying, valid = timed(sat2stat.check_certificate, near, witness)
     papers, found = timed(lambda: list(paper_candidates(landscape, RADIUS, "clarke", NEVER)))

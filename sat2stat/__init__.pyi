@@ -43,10 +43,10 @@ from stationarity.near.check.evidence import NearWitness as NearWitness
 from stationarity.near.check.questions import load_function as load_function
 from stationarity.near.check.questions import save_function as save_function
 from stationarity.near.verdicts import certify as certify
-from stationarity.networks.certify import NetworkResult as NetworkResult
 from stationarity.networks.check.deep_witness import DeepWitness as DeepWitness
 from stationarity.networks.check.witness_file import Witness as Witness
 from stationarity.networks.models.network import Network as Network
+from stationarity.networks.result import NetworkResult as NetworkResult
 from stationarity.problems import AbsLinear as AbsLinear
 from stationarity.problems import AbsNormal as AbsNormal
 from stationarity.problems import Graph as Graph

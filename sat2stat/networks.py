@@ -3,10 +3,11 @@
 from typing import Any
 
 from solvers.kernel.errors import InputError
-from stationarity.networks.certify import NetworkResult, certify
+from stationarity.networks.certify import certify
 from stationarity.networks.models.training import ObjectiveOptions, training_from
-
-DEFAULT_DELTA = 0.03
+from stationarity.networks.options import DESCENT_STEPS, Options
+from stationarity.networks.result import NetworkResult
+from stationarity.problems.notions import Notion
 
 
 def certify_network(
@@ -21,13 +22,14 @@ def certify_network(
     sample_weight: Any = None,
     leak: float | None = None,
     l1_penalty: float = 0,
-    delta: float = DEFAULT_DELTA,
+    delta: float | None = None,
     eps: float | None = None,
     notion: str = "clarke",
     method: str = "polish",
     timeout: float | None = None,
+    descent_steps: int = DESCENT_STEPS,
 ) -> NetworkResult:
-    """Find the most nearly stationary point within `delta` of the weights, and prove it.
+    """Prove that a stationary point is near the weights, or else find weights with a lower loss.
 
     Parameters
     ----------
@@ -52,22 +54,24 @@ def certify_network(
         The activation's slope below zero, for a file that stores none.
     l1_penalty : float
         The objective adds this times the sum of the weights' absolute values.
-    delta : float
-        How far from the weights to look, in the Euclidean norm.
+    delta : float, optional
+        The Euclidean distance that counts as near. By default, 0.001 of the weights' length.
     eps : float, optional
-        Stop at the first witness this good, and report a worse one unverified.
+        The subgradient norm that counts as small; the search stops there. By default it follows
+        the slope of the loss around the weights, and the search goes as low as it can.
     notion : {"clarke", "frechet", "limiting"}
         Which subdifferential is meant.
     method : {"polish", "round", "paper"}
         Round onto nearby kinks and take Newton steps; only round; or use Tian and So's rounding.
     timeout : float, optional
         Seconds for the search and the proof together.
+    descent_steps : int
+        How many gradients to spend on lowering the loss. With 0, no verdict is "improvable".
 
     Returns
     -------
     NetworkResult
-        The bounds, and their witness if `verified`. Read its `notes`: they say where the objective
-        may differ from the one that was trained.
+        Its `verdict` is "near-stationary", "improvable" or "unknown". Only the first is true.
 
     Raises
     ------
@@ -86,8 +90,8 @@ def certify_network(
     >>> result = certify_network(
     ...     network, [[1], [2]], [1, 2], loss="squared", loss_reduction="sum", weight_decay=0
     ... )
-    >>> result.verified, result.epsilon < 1e-9, result.delta < 0.001
-    (True, True, True)
+    >>> print(result.verdict, result.epsilon < 1e-9, result.delta < 0.001)
+    near-stationary True True
     """
     options = ObjectiveOptions(
         loss=loss,
@@ -99,31 +103,24 @@ def certify_network(
         l1_penalty=l1_penalty,
     )
     training = training_from(model, X, y, **options)
-    return certify(
-        training.network,
-        training.objective,
-        delta=delta,
-        eps=eps,
-        notion=notion,
-        method=method,
-        timeout=timeout,
-        notes=training.notes,
-    )
+    asked = Options(eps, delta, Notion.named(notion), method, timeout, descent_steps)
+    return certify(training.network, training.objective, asked, training.notes)
 
 
 class StoppingRule:
-    """Call it with the model after each step; it is true once (eps, delta) is verified.
+    """Call it with the model after each step; it is true once the model is near-stationary.
 
     Parameters
     ----------
     X, y : array_like
         The training data.
-    eps, delta : float
+    eps, delta : float, optional
         Stop once a point within `delta` is proved to have a subgradient of norm at most `eps`.
+        The defaults are those of `certify_network`.
     every : int
         Only every `every`-th call looks at the model; the others are false.
     **options
-        Further options of `certify_network`.
+        Further options of `certify_network`. Here `descent_steps` is 0 unless it is given.
 
     Attributes
     ----------
@@ -145,12 +142,19 @@ class StoppingRule:
     """
 
     def __init__(
-        self, X: Any, y: Any, *, eps: float, delta: float, every: int = 100, **options: Any
+        self,
+        X: Any,
+        y: Any,
+        *,
+        eps: float | None = None,
+        delta: float | None = None,
+        every: int = 100,
+        **options: Any,
     ) -> None:
         if every < 1:
             raise InputError(f"every must be 1 or more, not {every}")
         self.result: NetworkResult | None = None
-        self._arguments = {"X": X, "y": y, "eps": eps, "delta": delta, **options}
+        self._arguments = {"X": X, "y": y, "eps": eps, "delta": delta, "descent_steps": 0} | options
         self._every, self._calls = every, 0
 
     def __call__(self, model: Any) -> bool:
@@ -158,4 +162,4 @@ class StoppingRule:
         if self._calls % self._every:
             return False
         self.result = certify_network(model, **self._arguments)
-        return self.result.verified and self.result.epsilon <= self._arguments["eps"]
+        return self.result.verified

@@ -11,7 +11,7 @@ from stationarity.files import files
 from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
-    from stationarity.networks.certify import NetworkResult
+    from stationarity.networks.result import NetworkResult
 
 MARK = b"Matplotlib"
 """Every plot that `save` writes names its maker."""

@@ -20,8 +20,14 @@ def certify(
             help=".npy, .npz, JSON or a table; by default the point in the function file.",
         ),
     ] = None,
-    eps: Annotated[float, typer.Option(metavar="E", help="The slope that is small.")] = 1e-6,
-    delta: Annotated[float, typer.Option(metavar="D", help="The distance that is near.")] = 1e-3,
+    eps: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="The slope that is small; by default it follows f."),
+    ] = None,
+    delta: Annotated[
+        float | None,
+        typer.Option(metavar="D", help="The distance that is near; by default it follows x."),
+    ] = None,
     data: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="More named arrays: parameters and constraints."),
@@ -49,9 +55,10 @@ def certify(
     from stationarity.files.user_code import script_of
     from stationarity.near import verdicts
     from stationarity.near.question_files import question_in
+    from stationarity.near.tolerances import positive
 
-    verdicts.positive(eps, "--eps")
-    verdicts.positive(delta, "--delta")
+    positive(eps, "--eps")
+    positive(delta, "--delta")
     Deadline(timeout)
     if witness is not None:
         console.require_output(witness, script_of(function) or function, point, data, lower, upper)

@@ -10,7 +10,7 @@ from sat2stat.cli.console import Batch, say
 from solvers.kernel.errors import InputError, import_extra, located
 
 if TYPE_CHECKING:
-    from stationarity.networks.certify import NetworkResult
+    from stationarity.networks.result import NetworkResult
 
 _SHOWN_POINTS, _SHOWN_ARRAYS, _SHOWN_NEURONS = 8, 8, 5
 
@@ -38,9 +38,15 @@ def network(
         float, typer.Option(metavar="MU", help="Adds MU times the weights' absolute values.")
     ] = 0.0,
     leak: console.Leak = None,
-    delta: Annotated[float, typer.Option(metavar="D", help="How far to look.")] = 0.03,
+    delta: Annotated[
+        float | None,
+        typer.Option(
+            metavar="D", help="The distance that is near; by default it follows the model."
+        ),
+    ] = None,
     eps: Annotated[
-        float | None, typer.Option(metavar="E", help="Stop at this epsilon; exit with 3 above it.")
+        float | None,
+        typer.Option(metavar="E", help="The slope that is small; by default it follows the loss."),
     ] = None,
     notion: Annotated[
         str, typer.Option(metavar="clarke|frechet", help="The least to prove.")
@@ -52,6 +58,13 @@ def network(
         float | None, typer.Option(metavar="S", help="Seconds for the search and the proof.")
     ] = None,
     witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
+    better_weights: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="If improvable, save the better weights (.npz)."),
+    ] = None,
+    descent_steps: Annotated[
+        int, typer.Option(metavar="N", help="Gradients to spend on lowering the loss.")
+    ] = 500,
     saddle_point: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="At a saddle, save weights with a lower loss (.npz)."),
@@ -67,7 +80,7 @@ def network(
     as_json: console.Json = False,
     verbose: console.Verbose = False,
 ) -> None:
-    """Certify that a trained ReLU network is near a stationary point."""
+    """Judge a trained ReLU network: prove that it is near-stationary, or improvable."""
     import numpy as np
 
     from sat2stat.checking import save_certificate
@@ -75,7 +88,8 @@ def network(
     from stationarity.files.archive import write_arrays
     from stationarity.networks.models.training import stored_from
 
-    _require_outputs({"witness": witness, "saddle-point": saddle_point, "plot": plot}, model, data)
+    outputs = {"witness": witness, "better-weights": better_weights, "saddle-point": saddle_point}
+    _require_outputs(outputs | {"plot": plot}, model, data)
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots
@@ -100,25 +114,30 @@ def network(
                 notion=notion,
                 method=method,
                 timeout=timeout,
+                descent_steps=descent_steps,
             )
     except InputError as error:
         batch.refuse(model, error)
         batch.finish()
-    console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result, delta)
+    console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
     for note in result.notes:
         console.warn(note)
     if witness is not None and result.witness is not None:
         save_certificate(result.witness, witness)
     elif witness is not None:
-        console.warn(f"nothing was verified, so {witness} was not written")
-    if saddle_point is not None and result.saddle_point is not None:
-        leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
-        write_arrays(saddle_point, result.saddle_point | leaks)
-    elif saddle_point is not None:
-        console.warn(f"no saddle was found, so {saddle_point} was not written")
+        console.warn(f"no verdict was proved, so {witness} was not written")
+    leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
+    for path, weights, lack in (
+        (better_weights, result.point, f"the verdict is {result.verdict}"),
+        (saddle_point, result.saddle_point, "no saddle was found"),
+    ):
+        if path is not None and weights is not None:
+            write_arrays(path, weights | leaks)
+        elif path is not None:
+            console.warn(f"{lack}, so {path} was not written")
     if plot is not None:
         plots.save(plots.robustness_curve(result), plot)
-    if not result.verified or (eps is not None and result.epsilon > eps):
+    if result.witness is None:
         batch.note(console.UNDECIDED)
     batch.finish()
 
@@ -153,22 +172,14 @@ def training_data(
     return {}
 
 
-def _describe(result: "NetworkResult", radius: float) -> None:
-    from sat2stat.writing.nearness import findings_of
-    from stationarity.networks.check.witness import rounded_up
+def _describe(result: "NetworkResult") -> None:
+    from sat2stat.writing.nearness import network_summary
 
-    epsilon, delta = rounded_up(result.epsilon), rounded_up(result.delta)
-    status = "verified" if result.verified else "NOT verified"
-    say(f"objective      {result.objective}")
-    say(f"gradient norm  {result.gradient_norm:.2e}")
-    say(
-        f"{status:<14} epsilon = {epsilon} at delta = {delta} "
-        f"({result.notion.label}, {result.kinks} kinks, {result.seconds:.2f} s)"
-    )
-    if result.epsilon > max(1e-3 * result.gradient_norm, 1e-9):
-        say(f"               No stationary point was found within {radius:g}; one may still exist.")
-    for label, text in findings_of(result):
+    title, rows = network_summary(result)
+    for label, text in [("verdict", title), ("objective", result.objective), *rows]:
         say(f"{label:<14} {text}")
+    if result.point is not None:
+        return
     for table in _curve(result), _layers(result), _neurons(result):
         for line in ["", *table] if len(table) > 1 else ():
             say(line)

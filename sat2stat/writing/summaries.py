@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from reductions.validation import Validation
 from sat2stat.writing.cards import Rounding
-from sat2stat.writing.nearness import claim_of, findings_of, near_summary
+from sat2stat.writing.nearness import claim_of, near_summary, network_summary
 from sat2stat.writing.page import counted
 from solvers.kernel.rational import Q, rational
 from stationarity.exact.check.certificate import Certificate
@@ -16,7 +16,7 @@ from stationarity.exact.result import Result
 from stationarity.functions.function_file import StoredFunction
 from stationarity.near.answers import NearResult
 from stationarity.near.check.evidence import NearWitness
-from stationarity.networks.certify import NetworkResult
+from stationarity.networks.result import NetworkResult
 from stationarity.problems.notions import Verdict
 
 _NOTATION = Rounding()
@@ -62,20 +62,8 @@ def _certificate(certificate: Certificate) -> Summary:
 
 @summary_of.register
 def _network(result: NetworkResult) -> Summary:
-    status = "verified" if result.verified else "not verified"
-    # In full, since a bound that is rounded down is no longer proved.
-    bounds = f"epsilon = {result.epsilon}, delta = {result.delta}"
-    rows = [
-        ("objective", _NOTATION.prose(result.objective)),
-        ("gradient norm", f"{result.gradient_norm:.3g}"),
-        ("kinks", f"{result.kinks:,}"),
-        *findings_of(result),
-    ]
-    if sizes := result.layer_residuals:
-        name = max(sizes, key=sizes.__getitem__)
-        rows += [("largest residual", f"{sizes[name]:.1e}, in {name}")] if sizes[name] else []
-    rows.append(("time", f"{result.seconds:.3f} s"))
-    title = f"{status}: {bounds} ({result.notion.label})"
+    title, rows = network_summary(result)
+    rows.insert(0, ("objective", _NOTATION.prose(result.objective)))
     return Summary(title, rows + _notes("note", result.notes))
 
 

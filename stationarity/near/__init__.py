@@ -1,6 +1,7 @@
 """The search for a stationary point near a given one. Nothing here has to be right.
 
-Start at `judge`, which tries the searches in turn. From the bottom up:
+`verdicts` reads the question, with default `tolerances`. `judge` then tries the searches in turn.
+From the bottom up:
 
 - `smoothing` rounds off one kink, and `surface` the whole function.
 - `algebra` solves the linear system of a Newton step on a surface.

@@ -71,6 +71,8 @@ class NearResult(Displayed):
     epsilon, delta : float
         What was proved, which may be more than was asked. For "unknown", those of `best`, or
         infinity.
+    asked_eps, asked_delta : float
+        The tolerances that the verdict is for: those given, or the defaults for this problem.
     point : numpy.ndarray
         Where the search ended, in the shape of x, rounded to doubles. `witness.point` is exact.
     witness : NearWitness or None
@@ -78,7 +80,8 @@ class NearResult(Displayed):
     best : NearWitness or None
         For "unknown", the proof of the best near-stationary claim, which is less than was asked.
     value_at_x, value_at_point : float
-        The values of f, in floating point.
+        The values of f, from ball arithmetic if anything was proved. For "improvable", the second
+        is lower.
     kinks : tuple
         For each operation with kinks that are active at `point`: its `operation`, their `count`,
         and their `places` in an array of `shape`.
@@ -90,6 +93,10 @@ class NearResult(Displayed):
         The reason, and what else deserves attention.
     seconds : float
         The time for tracing, search and proof.
+
+    Notes
+    -----
+    A result is true only if its verdict is "near-stationary".
 
     Examples
     --------
@@ -103,6 +110,8 @@ class NearResult(Displayed):
     verified: bool
     epsilon: float
     delta: float
+    asked_eps: float
+    asked_delta: float
     point: NDArray[np.float64]
     witness: NearWitness | None
     best: NearWitness | None
@@ -114,9 +123,13 @@ class NearResult(Displayed):
     notes: tuple[str, ...]
     seconds: float
 
+    def __bool__(self) -> bool:
+        return self.verdict == Nearness.NEAR_STATIONARY
+
     def to_json(self) -> dict[str, Any]:
         """The fields that `certify --json` prints. A number that is not finite becomes None."""
-        sizes = ("epsilon", "delta", "value_at_x", "value_at_point", "violation")
+        sizes = ["epsilon", "delta", "asked_eps", "asked_delta"]
+        sizes += ["value_at_x", "value_at_point", "violation"]
         return {
             "verdict": str(self.verdict),
             "verified": self.verified,

@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import nnls
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
@@ -22,10 +23,11 @@ from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function
 from stationarity.near.check.evidence import Exact, NearWitness
+from stationarity.near.check.jumps import switches
 from stationarity.near.paths import Candidate, Plan, descending, finest_reach, levelling, standing
 from stationarity.near.proofs.centring import centred
 from stationarity.near.proofs.proving import Proof, Prover
-from stationarity.near.surface import Terrain
+from stationarity.near.surface import Terrain, gradient
 
 _LOG = logging.getLogger(__name__)
 
@@ -37,10 +39,12 @@ _SNAPS = (_SHARP, 1e-10, 1e-6, 1e-3, 0.5)  # kinks this near are tried all at on
 _SNAPS_AT_REST = (1e-10, 1e-6)  # the same where a path has ended, which is on its kinks already
 _SADDLE_REACHES = (_CLOSE, 3 * _WIDE)
 _ON_THE_KINKS = 1e-3  # a candidate with a wider gap is not worth a proof
+_ORDINARY_EPS = 1e-6  # of the steepness; a smaller eps needs a gap that is smaller in proportion
 
 _WIDEST = 30  # times the first reach
 _CLOSE_STEPS, _WIDE_STEPS, _LEVELLING_STEPS = 80, 400, 12
 _MOST_FAILURES = 3  # of proofs on one path that gain nothing
+_MOST_BARRIERS = 50  # that one direction is turned away from
 
 Attempt = tuple[str, Callable[[], None]]
 
@@ -55,6 +59,8 @@ class Judgement:
     active: dict[int, NDArray[np.bool_]]
     """For each kink's position, the entries of its argument that lie on it."""
     reason: str
+    is_balanced: bool = False
+    """Whether the slopes of `best` cancel to within eps, so that only rounding keeps it above."""
 
 
 def judge(
@@ -108,7 +114,9 @@ class _Findings:
         there = self.best.centre.balls.high, self.best.bound.undecided
         if self.is_near:
             return Judgement(self.best.witness, None, *there, "")
-        return Judgement(None, self.best.witness, *there, self.obstacle or _shortfall(self.best))
+        reason, bound = self.obstacle or _shortfall(self.best), self.best.bound
+        is_balanced = not bound.concave and bool(np.linalg.norm(bound.residual) <= self.eps)
+        return Judgement(None, self.best.witness, *there, reason, is_balanced)
 
 
 _NO_PROGRESS = "the search came to rest nowhere within delta, and found no way down that leaves it"
@@ -123,7 +131,7 @@ def _shortfall(proof: Proof) -> str:
             "the best point is not exactly on all its kinks, as happens when they outnumber "
             "the variables and the data are rounded; try a larger eps"
         )
-    return "the search could not bring the slope lower; try a larger eps, or scale the function"
+    return "the search could not bring the slope lower; try a larger eps"
 
 
 class _Search:
@@ -157,6 +165,8 @@ class _Search:
                 partial(self._go, levelling, share, _LEVELLING_STEPS),
             )
         yield from self._freezings(self.start, _SNAPS)
+        if self.found.better is None and switches(self.terrain.function):
+            yield "descent along the jumps of f", self._along_jumps
 
     def _freezings(self, near: Floats, shares: Sequence[float]) -> Iterator[Attempt]:
         """The exact engine, wherever a concave kink is among the nearest."""
@@ -190,6 +200,7 @@ class _Search:
         reach = max(share * self.delta, finest_reach(self.start, self.delta))
         force = self.terrain.steepness * np.sqrt(len(self.start))
         plan = Plan(min(_WIDEST * reach, _WIDE * self.delta), steps, force / self.delta**2)
+        widest_gap = _ON_THE_KINKS * self.delta * min(1, self.eps / (_ORDINARY_EPS * force))
         untried, failures = list[Candidate](), 0
         surface = self.terrain.surface(reach, start)
         for candidate in path(surface, self.start if start is None else start, self.delta, plan):
@@ -198,9 +209,7 @@ class _Search:
                 continue
             untried = [min([*untried, candidate], key=lambda c: c.residual + c.gap)]
             self.rest = untried[0].point
-            if candidate.residual <= self.eps and candidate.gap <= min(
-                self.eps, _ON_THE_KINKS * self.delta
-            ):
+            if candidate.residual <= self.eps and candidate.gap <= widest_gap:
                 before = self.found.epsilon
                 self._guarded(partial(self._prove, candidate))
                 failures += not self.found.epsilon < before / 2
@@ -208,6 +217,26 @@ class _Search:
                     return
         if untried and not failures and untried[0].residual < self.found.epsilon:
             self._prove(untried[0])
+
+    def _along_jumps(self) -> None:
+        """Steepest descent, projected so that it keeps to x's side of each `where` in its way."""
+        function, normals = self.terrain.function, list[Floats]()
+        here = function.values(self.start)
+        heading = downhill = -gradient(function, here)
+        while len(normals) < _MOST_BARRIERS and 0 < np.linalg.norm(heading) < np.inf:
+            point = self.start + 1.1 * self.delta * heading / np.linalg.norm(heading)
+            if (better := self.prover.far(point)) is not None:
+                self.found.better = better
+                return
+            there, known = function.values(point, self.terrain.deadline), len(normals)
+            for test in (node.arguments[0] for node in switches(function)):
+                crossings = np.asarray(1.0 * (there[test] > 0) - (here[test] > 0))
+                if crossings.any():
+                    normals.append(gradient(function, there, {test: crossings}))
+            if len(normals) == known or not np.isfinite(outward := np.array(normals).T).all():
+                return
+            # A little more than the projection, so that rounding does not carry it across.
+            heading = downhill - (1 + _PROBE) * outward @ nnls(outward, downhill)[0]
 
     def _prove(self, candidate: Candidate) -> None:
         self.found.add(self.prover.near(candidate))

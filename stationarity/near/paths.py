@@ -77,8 +77,10 @@ def candidate_at(
     kinks = {kink: own._replace(slopes=slopes[kink]) for kink, own in state.kinks.items()}
     values = terrain.function.values(point)
     there = State(surface, point, values, kinks, pressures, float(values[terrain.function.output]))
+    # A sort's slopes have the unit of f, so they are measured against its weights.
     changes = [
         np.abs(slopes[kink] - surface.guesses[kink]).max(initial=0, where=there.weight(kink) != 0)
+        / (np.abs(surface.weights.get(kink, 1.0)).max(initial=0) or np.inf)
         for kink in slopes
     ]
     changes += [

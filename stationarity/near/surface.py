@@ -19,6 +19,18 @@ _ROUNDING = 2e-15  # of each term: a few units in the last place
 _CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
 
 
+def gradient(function: Function, values: Values, seeds: Values | None = None) -> Floats:
+    """Of f, or of sum(seed . node), on the piece that holds the point with these values."""
+
+    def rule(kink: Node, adjoint: Floats) -> Floats:
+        z = np.asarray(values[kink.arguments[0]])
+        if kink.name == "sort":
+            return np.take_along_axis(adjoint, np.argsort(np.argsort(z, axis=-1), axis=-1), -1)
+        return np.asarray(_by_entry(kink, adjoint) * ROUNDINGS[kink.name].side(z))
+
+    return np.asarray(function.adjoints(values, seeds or {function.output: np.ones(())}, rule))
+
+
 class Terrain:
     """A function near a point, with the scales that make one reach fit all its kinks."""
 
@@ -39,10 +51,11 @@ class Terrain:
         self.row_lengths[self.row_lengths == 0] = 1.0
         self.random = np.random.default_rng(0)
         here = function.values(x, deadline)
-        watched = {function.output, *(kink.arguments[0] for kink in function.kinks)}
+        watched, slopes = {kink.arguments[0] for kink in function.kinks}, []
         squares = dict.fromkeys(watched, np.zeros(()))
         for _ in range(_PROBES):
             there = function.values(x + probe * self.random.normal(size=len(x)), deadline)
+            slopes.append(float(np.linalg.norm(gradient(function, there))))
             for node in watched:
                 change = np.nan_to_num((there[node] - here[node]) / probe, posinf=0, neginf=0)
                 squares[node] = squares[node] + change**2 / _PROBES
@@ -51,7 +64,8 @@ class Terrain:
             for kink in function.kinks
         }
         """About the length of the gradient of each kink's argument."""
-        self.steepness = float(np.sqrt(squares[function.output] / len(x))) or 1.0
+        usable = [slope for slope in slopes if 0 < slope < np.inf]
+        self.steepness = float(np.median(usable) / np.sqrt(len(x))) if usable else 1.0
         """About the function's slope along one variable."""
 
     def unsmoothed(self) -> "State":

@@ -1,34 +1,35 @@
 """`certify`: read the question, run the search, and report only what the checker accepted."""
 
 import math
-import numbers
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.rational import approximate, brief
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.decide import attempt
-from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
 from stationarity.functions.storage import Array
+from stationarity.near import tolerances
 from stationarity.near.answers import NearResult, active_kinks
-from stationarity.near.check.evidence import Nearness
+from stationarity.near.check.evidence import Exact, Nearness
 from stationarity.near.check.questions import question_from, require_traced_at
 from stationarity.near.judge import Judgement, judge
 from stationarity.near.proofs.feasible_points import violation
+from stationarity.near.tolerances import positive, rounded
 
 
 @within_memory
 def certify(
     f: Any,
     x: Any = None,
-    eps: float = 1e-6,
-    delta: float = 1e-3,
+    eps: float | None = None,
+    delta: float | None = None,
     bounds: Any = None,
     constraints: Any = None,
     timeout: float | None = None,
@@ -46,10 +47,10 @@ def certify(
         The function to minimise: NumPy code, an expression, or a function file.
     x : array_like or OptimizeResult
         The answer to judge, of any shape. By default, the point in the function file.
-    eps : float
-        The slope that counts as small.
-    delta : float
-        The Euclidean distance that counts as near.
+    eps : float, optional
+        The slope that counts as small. By default it follows the slope of f around x.
+    delta : float, optional
+        The Euclidean distance that counts as near. By default, at most 0.001 of the length of x.
     bounds : Bounds or sequence of pairs, optional
         As in `scipy.optimize.minimize`. None in a pair is no bound, and one pair bounds all of x.
     constraints : LinearConstraint or a list of them, optional
@@ -62,7 +63,7 @@ def certify(
     Returns
     -------
     NearResult
-        Its `verdict` is "near-stationary", "improvable" or "unknown".
+        Its `verdict` is "near-stationary", "improvable" or "unknown". Only the first is true.
 
     Raises
     ------
@@ -88,18 +89,23 @@ def certify(
         raise InputError("x: is needed, as f comes without a point")
     function, region = asked.function, asked.constraints or UNCONSTRAINED
     shape, flat = asked.x.shape, asked.x.reshape(-1)
-    value, excess = _value_at_x(function, flat.astype(float)), violation(region, flat)
-    found: list[Judgement] = []  # the search keeps its own deadline, so that its best is not lost
-    stopped = attempt(
-        lambda: found.append(judge(function, flat, region, eps, delta, deadline)), NEVER, timeout
-    )
-    witness, best = (found[0].witness, found[0].best) if found else (None, None)
+    _require_defined(function, flat.astype(float))
+    excess, question = violation(region, flat), _Question(function, flat, region, eps, delta)
+    # The search keeps its own deadline, so that its best is not lost.
+    stopped = attempt(lambda: question.answer(deadline), NEVER, timeout)
+    found = question.found
+    witness, best = (found.witness, found.best) if found else (None, None)
     claim = witness or best
-    end = claim.point if claim else found[0].point if found else flat
+    end = claim.point if claim else found.point if found else flat
     point = np.array(end, float).reshape(shape)
     if claim:
         require_traced_at(f, args, function, point)
-    reason = "" if witness else found[0].reason if found else stopped or ""
+    reason = "" if witness else found.reason if found else stopped or ""
+    is_improvable = witness is not None and witness.verdict == Nearness.IMPROVABLE
+    if claim:
+        value_at_x, value_at_point = values_at(function, flat, end, is_lower=is_improvable)
+    else:  # the time may be up, and balls are slow
+        value_at_x, value_at_point = (float(function(y)) for y in (flat.astype(float), point))
     notes = [reason] if reason else []
     if excess:
         notes.append(f"x violates the constraints by {excess:.3g}; distances are measured from x")
@@ -108,12 +114,14 @@ def certify(
         verified=witness is not None,
         epsilon=float(claim.epsilon) if claim else math.inf,
         delta=float(claim.delta) if claim else math.inf,
+        asked_eps=question.eps or math.nan,
+        asked_delta=question.delta or math.nan,
         point=point,
         witness=replace(witness, shape=shape) if witness else None,
         best=replace(best, shape=shape) if best and not witness else None,
-        value_at_x=value,
-        value_at_point=float(function(point)),
-        kinks=active_kinks(function, dict(found[0].active)) if found else (),
+        value_at_x=value_at_x,
+        value_at_point=value_at_point,
+        kinks=active_kinks(function, dict(found.active)) if found else (),
         violation=excess,
         reason=reason,
         notes=tuple(notes),
@@ -121,16 +129,61 @@ def certify(
     )
 
 
-def positive(value: Any, name: str) -> float:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not 0 < approximate(value) < math.inf:
-        raise InputError(f"{name}: expected a positive, finite number, found {brief(value)}")
-    return float(value)
+@dataclass
+class _Question:
+    """A tolerance that is None is chosen while answering. `found` is for the present two."""
+
+    function: Function
+    x: Exact
+    constraints: Constraints
+    eps: float | None
+    delta: float | None
+    found: Judgement | None = None
+
+    def answer(self, deadline: Deadline) -> None:
+        function, start, eps, delta = self.function, self.x.astype(float), self.eps, self.delta
+        near = math.nan
+        if eps is None or delta is None:
+            length = tolerances.length_scale(function, self.constraints, start, deadline)
+            near = rounded(tolerances.NEAR * length)
+        witness = self._judge(eps, delta or near, min(delta or near, near), deadline).witness
+        if delta is None and witness is not None and witness.verdict == Nearness.NEAR_STATIONARY:
+            self.found, first = None, self.found  # it does not count if time runs out here
+            nearer = rounded(
+                tolerances.delta_at_solution(function, witness.point.astype(float), near, deadline)
+            )
+            if witness.delta <= nearer:
+                self.found, self.delta = first, nearer
+            else:
+                self._judge(eps, nearer, near, deadline)
+
+    def _judge(
+        self, eps: float | None, delta: float, probe: float, deadline: Deadline
+    ) -> Judgement:
+        lenient = 0.0
+        if eps is None:
+            slope = tolerances.slope_scale(self.function, self.x.astype(float), probe, deadline)
+            eps, lenient = (rounded(s * slope) for s in (tolerances.VERY_SMALL, tolerances.SMALL))
+        self.eps, self.delta = eps, delta
+        found = judge(self.function, self.x, self.constraints, eps, delta, deadline)
+        if found.best is not None and found.is_balanced and found.best.epsilon <= lenient:
+            self.eps, found = lenient, replace(found, witness=found.best, best=None)
+        self.found = found
+        return found
 
 
-def _value_at_x(function: Function, x: Array) -> float:
+@np.errstate(all="ignore")
+def values_at(function: Function, x: Exact, point: Exact, *, is_lower: bool) -> tuple[float, float]:
+    """f at both points, without cancellation. A proved fall that rounding would hide is kept."""
+    before, after = (function(Balls.of(y)) for y in (x, point))
+    if is_lower and not after.high < before.high:
+        return float(before.upper()), float(after.lower())
+    return float(before.high), float(after.high)
+
+
+def _require_defined(function: Function, x: Array) -> None:
     values = function.values(x)
-    if not math.isfinite(value := float(values[function.output])):
+    if not math.isfinite(float(values[function.output])):
         first = next(node for node in function.nodes if not np.isfinite(values[node]).all())
         entries = np.asarray(values[first])
         is_bad = ~np.isfinite(entries)
@@ -138,4 +191,3 @@ def _value_at_x(function: Function, x: Array) -> float:
         raise InputError(
             f"f is undefined or overflows at x: {first.name} gives {entries[is_bad][0]}{place}"
         )
-    return value

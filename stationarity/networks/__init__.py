@@ -1,10 +1,10 @@
-"""Robust stationarity of trained networks: floating point finds, balls prove.
+"""Verdicts on trained networks: floating point finds, balls prove.
 
-Start at `certify`, which hands the user's `goal` to one of two tests and gets a `network_result`.
+Start at `certify`, which takes the user's `options` and gives a `result`. One of two searches looks
+for a stationary point nearby, and if it finds none, `descent` looks for a lower loss.
 
-- `any_depth` proves the points at which `settling` comes to rest. That follows the paths of
-  `stationarity.near` in simpler networks (`simplifying`), from a first surface (`starting`).
-- `shallow` is for one hidden layer and a smooth loss. Its `candidates` come from `rounding`,
-  `neural_rounding` (the paper's) or `polishing` (by `settling`), and `residual` measures them on
-  the `landscape`.
+- `any_depth` proves the points that `polishing` finds. That follows the paths of
+  `stationarity.near` in simpler networks (`simplifying`).
+- `two_layer` is for one hidden layer and a smooth loss, and its witness names an exact point. It
+  also tries `rounding` or `neural_rounding` (the paper's), and measures points on a `landscape`.
 """

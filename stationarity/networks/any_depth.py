@@ -1,7 +1,7 @@
-"""The robust test for any depth and any loss, whose witness is that of `certify`.
+"""The search for any depth and any loss, whose witness is that of `certify`.
 
 Each point at which the search comes to rest on its kinks is handed to the checker, until one is
-good enough. If none is, the best is proved, or else the given weights.
+good enough. If none is, the best is proved, provided that its slope is below eps.
 """
 
 import logging
@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
@@ -16,35 +17,30 @@ from stationarity.exact.check.outcome import Invalid
 from stationarity.near.paths import Candidate, standing
 from stationarity.near.proofs.proving import Proof, Prover
 from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.goal import Clock, Goal
-from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.network import Objective
-from stationarity.networks.network_result import CurvePoint, NetworkResult, frontier, sizes
-from stationarity.networks.settling import Fall, Settling
+from stationarity.networks.options import Budget
+from stationarity.networks.polishing import Polishing
+from stationarity.networks.result import CurvePoint, NetworkResult, Question, frontier, sizes
 from stationarity.problems.notions import Notion
 
 _LOG = logging.getLogger(__name__)
 _GOOD_ENOUGH = 1e-9  # without an eps, for each unit of sample weight
-_SETTLED = 1e-6  # in those units: a proof this good at a point at rest is not worth another path
 _MOST_PROOFS = 8  # each costs several passes in balls
 _MOST_WAITING = 2  # candidates that are not good enough, kept in case no better one comes
 
 
-def certify_any_depth(
-    network: DeepNetwork, objective: Objective, goal: Goal, method: str, clock: Clock
-) -> tuple[NetworkResult, Fall]:
+def search(question: Question, budget: Budget) -> tuple[NetworkResult, Floats | None]:
+    """The best that was found within delta, without a verdict; and the lowest point seen."""
+    method, objective = question.options.method, question.objective
     why = "one hidden layer and a smooth objective"
     if method != "polish":
         raise InputError(f"the method {method} needs {why}; use polish")
-    if goal.notion == Notion.FRECHET:
+    if question.options.notion == Notion.FRECHET:
         raise InputError(f"a Fréchet witness needs {why}; use clarke or limiting")
-    if not goal.radius:
+    if not question.delta:
         raise InputError(f"delta = 0 needs {why}; give a positive delta")
-    with np.errstate(all="ignore"):
-        trial = _Trial(Settling(network, objective, goal.radius, clock.search), goal, clock)
-        trial.run()
+    trial = _Trial(question, budget)
+    trial.run()
     best, proof = trial.best, trial.proof
-    is_verified = proof is not None
     shown = _point(best, trial, "polishing") if best else CurvePoint(0.0, math.inf, 0, "unmoved")
     residual = np.zeros(0) if best is None else best.state.gradient
     if proof is not None:
@@ -57,16 +53,16 @@ def certify_any_depth(
         delta=shown.delta,
         kinks=shown.kinks,
         notion=Notion.LIMITING,
-        verified=is_verified,
-        seconds=0.0,
+        asked_eps=question.eps,
+        asked_delta=question.delta,
         curve=frontier(trial.curve),
         neuron_residuals=(),
         neuron_kinks=(),
         witness=None if proof is None else DeepWitness(objective, proof.witness),
         notes=tuple(trial.remarks),
-        layer_residuals=sizes(network.named(residual)) if len(residual) else {},
+        layer_residuals=sizes(question.network.named(residual)) if len(residual) else {},
     )
-    return result, trial.settling.fall
+    return result, trial.polishing.lowest
 
 
 def _point(candidate: Candidate, trial: "_Trial", method: str) -> CurvePoint:
@@ -74,14 +70,17 @@ def _point(candidate: Candidate, trial: "_Trial", method: str) -> CurvePoint:
     for kink, slopes in candidate.slopes.items():
         is_between = (np.abs(slopes) < 1) & ((slopes > 0) | (kink.name == "abs"))
         held += int((is_between & (candidate.state.weight(kink) != 0)).sum())
-    distance = float(np.linalg.norm(candidate.point - trial.settling.x))
+    distance = float(np.linalg.norm(candidate.point - trial.polishing.x))
     return CurvePoint(distance, candidate.residual, held, method)
 
 
 class _Trial:
-    def __init__(self, settling: Settling, goal: Goal, clock: Clock) -> None:
-        self.settling, self._goal, self._clock = settling, goal, clock
-        self._eps = _GOOD_ENOUGH * settling.unit if goal.eps is None else goal.eps
+    def __init__(self, question: Question, budget: Budget) -> None:
+        self.polishing = Polishing(question, question.delta, budget.search)
+        self._question, self._budget = question, budget
+        self._is_open_ended = question.options.eps is None
+        floor = _GOOD_ENOUGH * self.polishing.unit if self._is_open_ended else math.inf
+        self._eps = min(question.eps, floor)
         self.gradient_norm = math.nan
         self.curve: list[CurvePoint] = []
         self.remarks: list[str] = []
@@ -93,28 +92,28 @@ class _Trial:
 
     def run(self) -> None:
         try:
-            enforce(self._search, self._clock.end)
+            enforce(self._search, self._budget.proof)
         except OutOfTime:
-            self.remarks.append(self._clock.search_stopped)
+            self.remarks.append(self._budget.search_stopped)
         try:
-            enforce(self._prove_the_best, self._clock.end)
+            enforce(self._prove_the_best, self._budget.proof)
         except OutOfTime:
-            self.remarks.append(self._clock.proof_stopped)
+            self.remarks.append(self._budget.proof_stopped)
 
     @property
     def _epsilon(self) -> float:
         return math.inf if self.proof is None else self.proof.witness.epsilon
 
     def _search(self) -> None:
-        settling = self.settling
-        unmoved = standing(settling.terrain.unsmoothed())
+        polishing = self.polishing
+        unmoved = standing(polishing.terrain.unsmoothed())
         self.gradient_norm = unmoved.residual
         if not math.isfinite(self.gradient_norm):
             raise InputError("the objective's gradient is not finite at these weights")
         if self._is_enough(unmoved, "unmoved"):
             return
-        for candidate in settling.candidates(self.gradient_norm):
-            if settling.is_on_kinks(candidate) and self._is_enough(candidate, "polishing"):
+        for candidate in polishing.candidates(self.gradient_norm):
+            if polishing.is_on_kinks(candidate) and self._is_enough(candidate, "polishing"):
                 return
 
     def _is_enough(self, candidate: Candidate, method: str) -> bool:
@@ -127,26 +126,21 @@ class _Trial:
             return False
         before = self._epsilon
         self._prove(candidate)
-        is_stalled = (
-            self._goal.eps is None and before / 2 < self._epsilon < _SETTLED * self.settling.unit
-        )
+        is_stalled = self._is_open_ended and before / 2 < self._epsilon <= self._question.eps
         return self._epsilon <= self._eps or is_stalled or self._proofs >= _MOST_PROOFS
 
     def _prove_the_best(self) -> None:
-        """With an eps, nothing that is worse gets a proof."""
         for candidate in self._waiting:
-            if 2 * candidate.residual < self._epsilon and (
-                self._goal.eps is None or candidate.residual < self._eps
-            ):
+            if 2 * candidate.residual < self._epsilon and candidate.residual < self._question.eps:
                 self._prove(candidate)
 
     def _prove(self, candidate: Candidate) -> None:
         _LOG.info("proving a slope of %.1e", candidate.residual)
-        terrain = self.settling.terrain
-        terrain.deadline, self._proofs = self._clock.end, self._proofs + 1
-        eps = max(self._eps, 2 * candidate.residual)
+        terrain = self.polishing.terrain
+        terrain.deadline, self._proofs = self._budget.proof, self._proofs + 1
+        eps = min(max(self._eps, 2 * candidate.residual), self._question.eps)
         try:
-            proof = Prover(terrain, self.settling.x, eps, self._goal.radius).near(candidate)
+            proof = Prover(terrain, self.polishing.x, eps, self._question.delta).near(candidate)
         except (Invalid, np.linalg.LinAlgError) as error:
             self.remarks.append(
                 f"a candidate with epsilon {candidate.residual:.1e} failed its proof: {error}"

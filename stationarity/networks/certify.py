@@ -1,83 +1,121 @@
-"""The robust test: search near a trained network for a witness, prove it, and say what is left.
+"""The verdict on a trained network: a proved stationary point nearby, or else a lower loss.
 
 Training stops near kinks, not on them, so the gradient at the weights can be large although a
-stationary point is close. Only what ball arithmetic has enclosed is reported as verified.
+stationary point is close. Most networks are near none, and then the answer is a better network.
 """
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
+from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
+from stationarity.functions.function import Function
+from stationarity.near import tolerances
 from stationarity.near.check import distance_bound
+from stationarity.near.check.evidence import Nearness
 from stationarity.near.saddles.second_order import second_order_descent
-from stationarity.networks.any_depth import certify_any_depth
+from stationarity.networks import any_depth, descent, two_layer
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness import enclose
-from stationarity.networks.goal import Clock, Goal
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.network import Network, Objective
 from stationarity.networks.models.training_loss import training_loss
-from stationarity.networks.network_result import CurvePoint, NetworkResult
-from stationarity.networks.settling import Fall
-from stationarity.networks.shallow import certify_shallow
-from stationarity.problems.notions import Notion
+from stationarity.networks.options import Budget, Options
+from stationarity.networks.result import NetworkResult, Question
 
-__all__ = ["METHODS", "CurvePoint", "NetworkResult", "certify"]  # old pickles look here
+Naming = Callable[[Floats], dict[str, Floats]]
 
-METHODS = ("polish", "round", "paper")
-_STATIONARY = 1e-6  # for each unit of sample weight: success, where no eps is given
-_MOST = 0.8  # of the squared residual, that the arrays named in a note hold
 _UNEXPLAINED = 4  # an epsilon so many times the residual is due to the kinks
 
 
+@np.errstate(all="ignore")
 def certify(
     network: Network | DeepNetwork,
     objective: Objective,
-    *,
-    delta: float,
-    notion: str = "clarke",
-    method: str = "polish",
-    eps: float | None = None,
-    timeout: float | None = None,
+    options: Options,
     notes: Sequence[str] = (),
+    named: Naming | None = None,
 ) -> NetworkResult:
-    """With `eps`, stop at the first witness that good, and prove none that is worse."""
-    goal, clock = Goal(delta, Notion.named(notion), eps), Clock(timeout)
-    started = time.perf_counter()
-    if not (math.isfinite(delta) and delta >= 0):
-        raise InputError(f"delta must be 0 or more, not {delta}")
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r}; use {', '.join(METHODS)}")
+    """`named` turns flat parameters into the model's own arrays."""
+    started, budget = time.perf_counter(), Budget(options.timeout)
     general = DeepNetwork.of(network) if isinstance(network, Network) else network
+    function, x = training_loss(general, objective), general.parameters()
+    named = named or general.named
+    question = Question(general, objective, function, options, *_tolerances(function, x, options))
     if isinstance(network, Network) and objective.is_smooth:
-        result, fall = certify_shallow(network, objective, goal, method, clock)
+        result, lowest = two_layer.search(network, question, budget)
     else:
-        result, fall = certify_any_depth(general, objective, goal, method, clock)
-    advice: list[str] = []
-    if not result.epsilon <= (_STATIONARY * objective.total_weight if eps is None else eps):
-        advice = _advice(result, fall, delta)
-    elif result.witness is not None and method == "polish":
-        with suppress(OutOfTime), np.errstate(all="ignore"):
-            result = enforce(lambda: _with_saddle(result, general, objective, clock.end), clock.end)
+        result, lowest = any_depth.search(question, budget)
+    result = replace(result, value_at_x=float(function(x)))
+    if result.witness is not None and result.epsilon <= question.eps:
+        result = replace(result, verdict=Nearness.NEAR_STATIONARY)
+        if options.method == "polish":
+            with suppress(OutOfTime):
+                result = enforce(
+                    lambda: _with_saddle(result, question, named, budget.end), budget.end
+                )
+    else:
+        result = replace(result, witness=None)
+        try:
+            result = enforce(lambda: _improved(result, question, lowest, named, budget), budget.end)
+        except OutOfTime:
+            result = replace(result, notes=(*result.notes, budget.proof_stopped))
+    reasons = [_shortfall(result)] if result.verdict == Nearness.UNKNOWN else []
     return replace(
         result,
-        notes=(*notes, *result.notes, *advice),
-        loss_drop=fall.drop,
+        notes=tuple(dict.fromkeys([*notes, *result.notes, *reasons])),
         seconds=round(time.perf_counter() - started, 6),
     )
 
 
-def _with_saddle(
-    result: NetworkResult, network: DeepNetwork, objective: Objective, deadline: Deadline
+def _tolerances(function: Function, x: Floats, options: Options) -> tuple[float, float]:
+    eps, delta = options.eps, options.delta
+    if eps is None or delta is None:
+        # Weights of 0 are stationary but for the last bias, so only their own length is a scale.
+        near = tolerances.rounded(tolerances.NEAR * (math.hypot(*x) or 1.0))
+        delta = near if delta is None else delta
+        if eps is None:
+            slope = tolerances.slope_scale(function, x, near, Deadline(None))
+            eps = tolerances.rounded(tolerances.SMALL * slope)
+    return float(eps), float(delta)
+
+
+def _improved(
+    result: NetworkResult, question: Question, lowest: Floats | None, named: Naming, budget: Budget
 ) -> NetworkResult:
-    witness, function = result.witness, training_loss(network, objective)
+    """Descend from the lowest point that the search saw, which may have got past some kinks."""
+    function, x, steps = question.function, question.x, question.options.descent_steps
+    if not steps:
+        return result
+    start = x if lowest is None else lowest
+    end = descent.descend(function, start, steps, budget.descent)
+    for point in end, start:
+        proof = descent.proved(function, x, point, question.eps, question.delta, budget.end)
+        if proof is not None:
+            before, after = (function(Balls.of(y)) for y in (x, proof.point))
+            return replace(
+                result,
+                verdict=Nearness.IMPROVABLE,
+                witness=DeepWitness(question.objective, proof),
+                point=named(proof.point),
+                value_at_x=float(before.high),
+                value_at_point=float(after.high),
+                loss_drop=float((before - after).lower()),
+            )
+    return result
+
+
+def _with_saddle(
+    result: NetworkResult, question: Question, named: Naming, deadline: Deadline
+) -> NetworkResult:
+    witness = result.witness
     assert witness is not None
     if isinstance(witness, DeepWitness):
         point, slopes = witness.proof.point.astype(float), witness.proof.slopes
@@ -85,30 +123,14 @@ def _with_saddle(
     else:
         point, slopes = DeepNetwork.of(witness.near).parameters(), None
         spread = enclose(witness.near, witness, deadline).delta
-    if (saddle := second_order_descent(function, point, slopes, spread, deadline)) is None:
+    saddle = second_order_descent(question.function, point, slopes, spread, deadline)
+    if saddle is None:
         return result
-    return replace(
-        result, saddle=True, saddle_point=network.named(saddle.point), saddle_drop=saddle.drop
-    )
+    return replace(result, saddle=True, saddle_point=named(saddle.point), saddle_drop=saddle.drop)
 
 
-def _advice(result: NetworkResult, fall: Fall, delta: float) -> list[str]:
-    """Why nothing small was certified, as far as the search saw."""
-    advice = []
-    if fall.drop > 0:
-        beyond = (
-            "and goes on falling: train longer, or raise delta"
-            if fall.goes_on
-            else "and the search did not come to rest: train longer, with a falling learning rate"
-        )
-        advice.append(f"the loss still falls by {fall.drop:.1e} within delta = {delta:g}, {beyond}")
-    ranked = sorted(result.layer_residuals.items(), key=lambda pair: -pair[1])
-    squares = np.cumsum([size**2 for _, size in ranked])
-    if ranked and 0 < squares[-1] < math.inf:
-        count = int(np.searchsorted(squares, _MOST * squares[-1])) + 1
-        if math.sqrt(squares[-1]) < result.epsilon / _UNEXPLAINED:
-            advice.append("the point lies on kinks whose slopes the proof could not pin down")
-        else:
-            holders = ", ".join(f"{name} ({size:.1e})" for name, size in ranked[:count])
-            advice.append(f"most of the remaining slope is in {holders}")
-    return advice
+def _shortfall(result: NetworkResult) -> str:
+    residual = math.hypot(*result.layer_residuals.values())
+    if result.layer_residuals and residual < result.epsilon / _UNEXPLAINED:
+        return "the point lies on kinks whose slopes the proof could not pin down; try a larger eps"
+    return "no slope below eps was proved within delta, and no lower loss beyond it"

@@ -1,30 +1,222 @@
-"""Polishing: the shared search for kinks, read in the terms of a two-layer witness.
+"""Move a trained network onto its kinks, by the search that `certify` uses.
 
-That witness names the kinks of each neuron, and its point is the exact projection onto them. So
-each point of the search is projected onto the kinks that hold it, and measured there.
+A path is followed in each of the simpler networks nearby, until one ends at a stationary point. If
+none does but eps is within reach, a proximal term holds the most promising one inside delta. It
+then ends on its kinks, where the slope can be proved, though it is not zero.
 """
 
+import logging
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from stationarity.networks.landscape import Landscape
-from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.network import Network
-from stationarity.networks.residual import Candidate, measure
-from stationarity.networks.rounding import FRACTIONAL
-from stationarity.networks.settling import Settling
+from solvers.kernel.array_types import Floats
+from solvers.kernel.deadline import Deadline, OutOfTime
+from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.near.newton import Tether
+from stationarity.near.paths import Candidate, Plan, candidate_at, descending, finest_reach
+from stationarity.near.surface import State, Surface, Terrain
+from stationarity.networks.result import Question
+from stationarity.networks.simplifying import Subspace, size_of, subspaces
+
+_LOG = logging.getLogger(__name__)
+
+_FIRST_REACH, _WIDEST_REACH = 1e-4, 3e-3  # of the largest weight: about the spacing of the kinks
+_FIRST_SHARE, _WIDEST_SHARE = 1e-2, 1e-1  # of the radius, if that is less
+_STEPS = 120  # on one path
+_SMALL = 1000  # parameters, up to which many paths are affordable
+_PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
+_STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply is far from its end
+_WORTH_MOORING = 1.5  # of the known slope; a stage that has not settled overstates its own
+_EXPLORING = 0.7  # of the time; the rest is kept for mooring
+_AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
+_GIVEN_UP = 2.0  # a slope beyond the radius counts as so many times steeper
+_MOORINGS = 12  # tethers that are tried in all
+_LEGS, _WHOLE_LEGS = 7, 3  # the last ones may each use all the room that is left
+_RIM = 0.99  # of the radius: where a moored path should end
+_MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
+_STIFFENING = 2.0  # of a tether under which the path left; twice if it did not settle
+_ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
+_WITHIN_REACH = 30.0  # times eps: from a larger slope, proximal steps do not get there
+_DISTURBED = 10.0  # times the gradient: smoothing that adds this much hides what is there
+_NARROWING, _MUCH_CLOSER = 8.0, 128.0  # kinks so much closer lie well within a narrowed reach
+_CROWD, _CROWDED_SHARE = 10, 1 / 8  # chance would put a share of 1 / 128 that close
 
 
-def polish(landscape: Landscape, settling: Settling, known: float) -> Iterator[Candidate]:
-    general = DeepNetwork.of(landscape.network)
-    (kink,) = settling.function.kinks
-    for found in settling.candidates(known):
-        slopes = found.slopes[kink][landscape.samples]
-        is_held = (slopes > FRACTIONAL) & (slopes < 1 - FRACTIONAL)
-        is_held &= landscape.by_row(found.state.weight(kink)) > 0
-        kinks = [np.flatnonzero(own) for own in is_held.T]
-        point = landscape.point_of(Network(**general.named(found.point)))
-        yield measure(
-            landscape, landscape.evaluate(landscape.projected(point, kinks), kinks), "polishing"
+class _Place(NamedTuple):
+    subspace: Subspace
+    candidate: Candidate
+    distance: float
+
+
+class Polishing:
+    def __init__(self, question: Question, radius: float, deadline: Deadline) -> None:
+        self.function = function = question.function
+        self.x = x = question.x
+        self.unit, self._eps = question.objective.total_weight, question.eps
+        self._at_rest = min(_AT_REST * self.unit, question.eps / 2)
+        self.radius, self._layers = radius, question.network.hidden_layers()
+        self._deadline = deadline
+        size = size_of(x, radius)
+        finest = finest_reach(x, radius)
+        self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
+        widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
+        self._plan = Plan(widest, _STEPS, self.unit / size)
+        self._value = float(function(x))
+        self._promising: _Place | None = None
+        self._goes_on = False
+        """Whether a path went on downhill beyond the radius."""
+        self.lowest, self._lowest_value = x, self._value
+        """The point with the least loss on all paths."""
+
+    @cached_property
+    def terrain(self) -> Terrain:
+        return Terrain(self.function, UNCONSTRAINED, self.x, self._reach, self._deadline)
+
+    @property
+    def _least(self) -> float:
+        """Of the slopes on all paths."""
+        return np.inf if self._promising is None else self._promising.candidate.residual
+
+    def is_on_kinks(self, candidate: Candidate) -> bool:
+        return candidate.gap <= max(
+            _ON_KINKS * candidate.residual / self.unit, 2 * finest_reach(self.x, self.radius)
         )
+
+    def candidates(self, known: float) -> Iterator[Candidate]:
+        """The end of each stage within the radius. The caller stops when it has enough.
+
+        `known` is a slope that the caller can already prove.
+        """
+        if not self.radius:
+            return
+        exploring = Deadline(max(self._deadline.remaining() * _EXPLORING, 1e-9))
+        count = _PATHS_IF_SMALL if len(self.x) <= _SMALL else _PATHS_IF_LARGE
+        with suppress(OutOfTime):
+            for subspace in subspaces(self.x, self._layers, self.radius)[:count]:
+                _LOG.info("descending with %s", subspace)
+                start = subspace.coordinates(self.x)
+                function = subspace.restricted(self.function)
+                terrain = Terrain(function, UNCONSTRAINED, start, self._reach, exploring)
+                yield from self._follow(subspace, self._first_surface(terrain), start, self._plan)
+                if self._goes_on and self._least > _STEEP * known:
+                    break
+        self._deadline.check()
+        if self._least < min(_WORTH_MOORING * known, _WITHIN_REACH * self._eps):
+            yield from self._moored()
+
+    def _first_surface(self, terrain: Terrain) -> Surface:
+        if len(self.x) <= _SMALL:
+            return terrain.surface(self._reach)
+        return _undisturbed(terrain, self._reach, finest_reach(self.x, self.radius))
+
+    def _moored(self) -> Iterator[Candidate]:
+        """Walk towards the rim in short legs, each tied to the last, and end on the kinks.
+
+        The slope falls along a leg, so one whose tether would just hold its first slope at the rim
+        stays inside. Short legs lower the slope more than one long one does.
+        """
+        if self._promising is None or self._least <= self._at_rest:
+            return
+        subspace, here, distance = self._promising
+        terrain = here.state.surface.terrain
+        terrain.deadline = self._deadline
+        point, surface, slope = here.point, here.state.surface, here.residual
+        legs = _LEGS if distance >= self.radius else 1
+        if distance >= self.radius:  # the path left, so start again
+            point, surface = subspace.coordinates(self.x), terrain.surface(self._reach)
+        widest = min(self._plan.widest, _MOORED_WIDENING * surface.reach)
+        _LOG.info("settling on the kinks at a slope near %.1e", slope)
+        for _ in range(_MOORINGS):
+            room = _RIM * self.radius - self._distance(subspace, point)
+            rope = max(room / max(1, legs - _WHOLE_LEGS), (1 - _RIM) * self.radius / 2)
+            legs = legs if room > (1 - _RIM) * self.radius else 1
+            plan = replace(self._plan, widest=widest, mooring=Tether(point, slope / rope))
+            for found in descending(surface, point, self.radius / 2, plan):
+                if not self._distance(subspace, found.point) < self.radius:
+                    slope = max(_STIFFENING * slope, found.residual)
+                    break
+                yield self._lifted(subspace, found)
+                if legs > 1:
+                    point, surface, slope = found.point, found.surface(), found.residual
+                    legs -= 1
+                    break
+                if self.is_on_kinks(found):
+                    return
+            else:
+                slope *= _STIFFENING**2
+
+    def _distance(self, subspace: Subspace, coordinates: Floats) -> float:
+        return float(np.linalg.norm(subspace.point(coordinates) - self.x))
+
+    def _follow(
+        self, subspace: Subspace, surface: Surface, start: Floats, plan: Plan
+    ) -> Iterator[Candidate]:
+        least = np.inf
+        with suppress(np.linalg.LinAlgError):
+            for candidate in descending(surface, start, self.radius / 2, plan):
+                distance = self._distance(subspace, candidate.point)
+                _LOG.info("slope %.1e at distance %.1e", candidate.residual, distance)
+                self._observe(_Place(subspace, candidate, distance))
+                if not distance < self.radius:
+                    return
+                yield self._lifted(subspace, candidate)
+                is_stalled = least / 2 < candidate.residual < self._at_rest
+                if is_stalled and self.is_on_kinks(candidate):
+                    return
+                least = min(least, candidate.residual)
+
+    def _observe(self, place: _Place) -> None:
+        subspace, candidate, distance = place
+        self._goes_on |= distance >= self.radius and candidate.state.value < self._value
+        if candidate.state.value < self._lowest_value:
+            self.lowest, self._lowest_value = subspace.point(candidate.point), candidate.state.value
+        places = [place] if self._promising is None else [self._promising, place]
+        self._promising = min(places, key=self._promise)
+
+    def _promise(self, place: _Place) -> float:
+        """A place beyond the radius has to be given up, so it must be much better to count."""
+        return place.candidate.residual * (1 if place.distance < self.radius else _GIVEN_UP)
+
+    def _lifted(self, subspace: Subspace, candidate: Candidate) -> Candidate:
+        """In all parameters. The kinks of a dead neuron hold nothing, and get no slope."""
+        own, point = candidate.state, subspace.point(candidate.point)
+        slopes = {}
+        for kink, twin in zip(self.function.kinks, candidate.slopes, strict=True):
+            is_idle = (own.weight(twin) == 0) & (kink.name == "relu")
+            slopes[kink] = np.where(
+                is_idle, own.values[twin.arguments[0]] > 0, candidate.slopes[twin]
+            )
+        surface = Surface(self.terrain, own.surface.reach, slopes, {}, np.zeros(0))
+        lifted = candidate_at(surface.at(point), point, slopes, np.zeros(0))
+        return replace(lifted, gap=candidate.gap)
+
+
+def _undisturbed(terrain: Terrain, reach: float, finest: float) -> Surface:
+    """On the sides where the point is, if its kinks bear no force; else just around its kinks.
+
+    Smoothing moves every kink within its reach. A large network has thousands there by chance, and
+    undoing that takes most of a path's steps, and may lead it to a stationary point farther off.
+    """
+    x = terrain.x
+    slope = np.linalg.norm(terrain.unsmoothed().gradient)
+    state = terrain.surface(reach).at(x)
+    if np.linalg.norm(state.gradient) > _DISTURBED * slope:
+        return terrain.surface(reach, x)
+    while reach > _NARROWING * finest:
+        close = _rounded(terrain.surface(reach / _MUCH_CLOSER).at(x))
+        if close < max(_CROWD, _CROWDED_SHARE * _rounded(state)):
+            break
+        reach /= _NARROWING
+        state = terrain.surface(reach).at(x)
+    return state.surface
+
+
+def _rounded(state: State) -> int:
+    """Without the kinks that nothing depends on."""
+    weights = (state.weight(kink).flat[bend.entries] for kink, bend in state.bends.items())
+    return sum(map(np.count_nonzero, weights))

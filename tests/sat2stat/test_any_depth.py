@@ -47,16 +47,31 @@ def test_a_deep_network_is_certified_and_checked(loss):
     assert "other weights" in command("check-certificate", "other.npz", "w.npz").stdout
 
 
-def test_a_network_far_from_stationary_says_why(tmp_path):
+def test_without_a_verdict_the_command_says_where_the_slope_is(tmp_path):
     pytest.importorskip("matplotlib")
     save_beside_a_fit("model.npz", 1)
-    options = ["--eps", "1e-6", "--plot", "curve.svg", "--saddle-point", "lower.npz"]
+    options = ["--descent-steps", "0", "--plot", "curve.svg", "--saddle-point", "lower.npz"]
     done = command("network", "model.npz", "--loss", "mse", *SUMMED, *options)
     assert done.exit_code == console.UNDECIDED
-    assert "seen to fall by" in done.stdout
     assert "2.weight" in done.stdout
     assert "neuron" not in done.stdout
     assert {path.name for path in tmp_path.iterdir()} == {"model.npz", "curve.svg"}
+
+
+def test_the_command_saves_better_weights_and_their_proof():
+    save_beside_a_fit("model.npz", 1)
+    options = ["--better-weights", "better.npz", "--witness", "w.npz"]
+    done = command("network", "model.npz", "--loss", "mse", *SUMMED, *options)
+    assert done.exit_code == 0
+    assert "improvable" in done.stdout and "verified" not in done.stdout
+    given, better = np.load("model.npz"), np.load("better.npz")
+
+    def loss(arrays):
+        hidden = np.maximum(np.maximum(X @ arrays["0.weight"].T, 0) @ arrays["1.weight"].T, 0)
+        return ((hidden @ arrays["2.weight"].T - given["y"]) ** 2).sum()
+
+    assert loss(better) < loss(given) / 100
+    assert command("check-certificate", "model.npz", "w.npz").stdout.startswith("valid: improvable")
 
 
 def test_the_point_below_a_saddle_is_a_model_with_a_lower_loss():

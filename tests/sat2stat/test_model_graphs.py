@@ -212,7 +212,7 @@ def test_files_fit_their_own_outputs(name):
     path = FAULTS / f"{name}.onnx"
     data = X[:, : stored_from(path).inputs].copy(), runtime(path, X[:, : stored_from(path).inputs])
     options = MEAN | {"loss": "mse"}
-    result = sat2stat.certify_network(path, *data, **options, delta=0)
+    result = sat2stat.certify_network(path, *data, **options, eps=1e-5, delta=0)
     assert (result.verified, result.epsilon < 1e-5) == (True, True)
     sat2stat.save_certificate(result.witness, "witness.npz")
     assert sat2stat.check_certificate(path, "witness.npz", *data, **options)

@@ -16,6 +16,7 @@ from stationarity.near.check import (
     claims,
     feasible,
     frozen,
+    jumps,
     kinks,
     numbering,
     primitives,
@@ -28,7 +29,7 @@ from tests import guards
 from tests.stationarity import near_claims
 from tests.stationarity.near_claims import claim, rows
 
-MODULES = primitives, box, claims, feasible, frozen, kinks, numbering, slope, ties, twins
+MODULES = primitives, box, claims, feasible, frozen, jumps, kinks, numbering, slope, ties, twins
 GUARDS = guards.guards_of(*MODULES)
 # Without these two an enclosure is infinite and proves nothing, but the reason is lost.
 ONLY_EXPLAIN = "no bounded derivative", "side that its constraint lacks"
@@ -44,6 +45,10 @@ def line(x):
 
 def flat(x):
     return (0 * x).sum()
+
+
+def barrier(x):
+    return np.where(x < 0, -5.0, x).sum()
 
 
 def one(value):
@@ -92,7 +97,10 @@ FORGED = [
     ("epsilon and delta", better(point=one(1.0), epsilon=-2.0, delta=0.5)),
     ("claims nothing", better(verdict=Nearness.UNKNOWN, epsilon=0.5, delta=0.5)),
     ("at the rate 1", better(epsilon=1.001, delta=0.5)),
-    ("at the rate -inf", better(point=one(0.0), epsilon=0.0, delta=0.0)),
+    ("at the rate -inf", better(point=one(0.0), epsilon=0.5, delta=0.0)),
+    ("with epsilon 0", better(epsilon=0.0, delta=0.5)),
+    ("f jumps between", claim(barrier, [-1e-6], x=one(1e-6))),
+    ("f jumps between", claim(barrier, [-1], verdict=Nearness.IMPROVABLE, x=one(1.0))),
     ("only 1 from x", better(epsilon=0.5, delta=1.001)),
     ("violates constraint 0", better(constraints=NONNEGATIVE, epsilon=0.5, delta=0.5)),
     ("violates constraint 0", on_bound(at=-1e-300)),

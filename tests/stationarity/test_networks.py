@@ -26,6 +26,7 @@ from stationarity.networks.models.training import training_from
 from tests.support import ROOT, reference_cases, run
 
 SUM = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
+ANY_SLOPE = {"delta": 0, "eps": 1e100}  # asks for a witness at the weights themselves
 TRAINED_POINTS = {}  # several tests ask for the same training
 
 
@@ -54,18 +55,19 @@ def trained(loss="squared", outputs=1, leak=0.0, steps=4000, **options):
 
 
 @pytest.mark.parametrize(
-    ("name", "loss", "bound"),
+    ("name", "loss", "asked"),
     [
-        ("diabetes_subgrad", "squared", 1e-10),
-        ("diabetes_sklearn_lbfgs", "squared", 1e-10),
-        ("iris_softmax_subgrad", "softmax", 1e-10),
-        ("cancer_dead_neurons", "logistic", 3e-4),
+        ("diabetes_subgrad", "squared", {}),
+        ("diabetes_sklearn_lbfgs", "squared", {"delta": 0.03}),
+        ("iris_softmax_subgrad", "softmax", {}),
+        ("cancer_dead_neurons", "logistic", {"eps": 3e-4}),
     ],
 )
-def test_public_networks(public_data, name, loss, bound):
+def test_public_networks(public_data, name, loss, asked):
     path = public_data / "networks" / f"{name}.npz"
-    result = sat2stat.certify_network(path, loss=loss, loss_reduction="mean", weight_decay=0.01)
-    assert (result.verified, result.epsilon <= bound, result.delta <= 0.03) == (True,) * 3
+    objective = {"loss": loss, "loss_reduction": "mean", "weight_decay": 0.01}
+    result = sat2stat.certify_network(path, **objective, **asked, decay_biases=False)
+    assert result and result.epsilon <= asked.get("eps", 1e-10) and result.delta <= 0.03
     assert sat2stat.check_certificate(path, result.witness)
 
 
@@ -108,7 +110,7 @@ def test_no_false_certificate_on_the_reference(notion):
         problem = sat2stat.TwoLayer(case["X"], case["y"], case["u"], case["W"])
         W, u, X, y = as_arrays(problem)
         result = sat2stat.certify_network(
-            sat2stat.Network(W, u), X, y, **SUM, delta=0, notion=notion
+            sat2stat.Network(W, u), X, y, **SUM, **ANY_SLOPE, notion=notion
         )
         if result.verified:
             verified += 1
@@ -158,7 +160,7 @@ def test_every_change_to_a_witness_is_rejected():
 
 def test_a_witness_does_not_choose_the_leak():
     network, arguments = trained(leak=0.1, steps=50)
-    witness = sat2stat.certify_network(network, **arguments).witness
+    witness = sat2stat.certify_network(network, **arguments, **ANY_SLOPE).witness
     np.savez("bare.npz", **network.arrays())
     np.savez("other.npz", **network.arrays(), leak=0.2)
     assert "the model's is 0.0" in sat2stat.check_certificate("bare.npz", witness).reason
@@ -244,9 +246,9 @@ def test_command():
     checked = run("check-certificate", "model.npz", "w.npz", "--data", "data.csv")
     assert checked.stdout.startswith("valid: within delta")
     assert run("check-certificate", "model.npz", "w.npz", "--weight-decay", 0).returncode == 1
-    missed = run(*command[:-1], 0.5, "--eps", 1e-9, "--delta", 1e-3)
+    missed = run(*command[:-1], 0.5, "--delta", 1e-3, "--descent-steps", 0)
     assert missed.returncode == 3
-    assert "No stationary point was found" in missed.stdout
+    assert "unknown" in missed.stdout and "verified" not in missed.stdout
 
 
 def test_stopping_rule_example(capsys):
@@ -271,8 +273,8 @@ VERSION_1 = {"version": 1, "loss_outputs": None, "loss_decimals": None}
 
 def test_outputs_are_combined_as_printed_and_old_witnesses_keep_their_meaning():
     network, arguments = trained("mse", outputs=3, steps=0, weight_decay=0)
-    mean = sat2stat.certify_network(network, **arguments, delta=0)
-    total = sat2stat.certify_network(network, **arguments | {"loss_reduction": "sum"}, delta=0)
+    mean = sat2stat.certify_network(network, **arguments, **ANY_SLOPE)
+    total = sat2stat.certify_network(network, **arguments | {"loss_reduction": "sum"}, **ANY_SLOPE)
     assert total.epsilon == pytest.approx(180 * mean.epsilon)
     assert "averaged over 3 outputs" in mean.objective
     assert "summed over 3 outputs" in total.objective
@@ -291,7 +293,7 @@ def test_outputs_are_combined_as_printed_and_old_witnesses_keep_their_meaning():
     "loss", ["(1.00000000000000001-1)*1e30*out", "(0.1 + 0.2 - 0.30000000000000004)*2.5e29*out"]
 )
 def test_decimals_in_a_loss_are_exact(loss):
-    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM | {"loss": loss}, delta=0)
+    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM | {"loss": loss}, **ANY_SLOPE)
     assert result.epsilon == pytest.approx(math.sqrt(2) * 1e13)
     old = sat2stat.check_certificate(ONE_UNIT, with_header(result.witness, **VERSION_1))
     assert "rounded to doubles" in old.reason
@@ -304,7 +306,7 @@ def test_decimals_in_a_loss_are_exact(loss):
 def test_an_undefined_loss_has_no_witness(loss):
     with pytest.raises(sat2stat.InputError, match="not finite"):
         sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM | {"loss": loss})
-    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, delta=0).witness
+    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, **ANY_SLOPE).witness
     assert not sat2stat.check_certificate(ONE_UNIT, with_header(witness, loss=loss, epsilon=1e9))
 
 
@@ -320,7 +322,7 @@ def test_integers_are_not_rounded(y):
     [{"decay_biases": "false"}, {"epsilon": "9"}, {"weight_decay": False}, {"loss_outputs": "all"}],
 )
 def test_a_witness_header_is_not_coerced(change):
-    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM).witness
+    witness = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, **ANY_SLOPE).witness
     with pytest.raises(sat2stat.InputError, match=f"{next(iter(change))}: expected"):
         sat2stat.load_certificate(with_header(witness, **change))
 
@@ -344,17 +346,17 @@ def test_a_thread_that_finishes_first_leaves_the_precision_to_the_other():
 @pytest.mark.parametrize(
     ("step", "note"),
     [
-        ("shallow.enclose", "the proof did not fit"),
-        ("candidates.roundings", "the search stopped"),
-        ("candidates.Landscape", "the search stopped"),
+        ("enclose", "the proof did not fit"),
+        ("roundings", "the search stopped"),
+        ("Landscape", "the search stopped"),
     ],
 )
 def test_a_step_that_never_ends_is_given_up(step, note, monkeypatch):
-    monkeypatch.setattr(f"stationarity.networks.{step}", lambda *_: time.sleep(60))
-    monkeypatch.setattr("stationarity.networks.goal._GRACE_SECONDS", 0.3)
-    monkeypatch.setattr("stationarity.networks.shallow._WORK_PER_PRODUCT", 1e12)
-    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, timeout=0.2)
+    monkeypatch.setattr(f"stationarity.networks.two_layer.{step}", lambda *_: time.sleep(60))
+    monkeypatch.setattr("stationarity.networks.options._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("stationarity.networks.two_layer._WORK_PER_PRODUCT", 1e12)
+    result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, eps=2, timeout=0.2)
     # After a stuck search there may be time to prove the unmoved point, but never a better one.
-    assert not result.verified or (step != "shallow.enclose" and result.epsilon > 1)
+    assert not result.verified or (step != "enclose" and result.epsilon > 1)
     assert any(note in text for text in result.notes)
     json.dumps(result.to_json(), allow_nan=False)

@@ -37,20 +37,11 @@ def test_parallel_and_dead_neurons_are_found_and_keep_the_loss():
     )
 
 
-def test_an_untrained_network_is_told_to_train_on():
-    rng = np.random.default_rng(1)
-    network, X, y = widened(rng, 0.3)[0], rng.normal(size=(20, 3)), rng.normal(size=20)
-    result = sat2stat.certify_network(network, X, y, **DECAYED)
-    assert result.verified and result.delta <= 0.03 and not result.saddle
-    assert result.gradient_norm / 2 < result.epsilon < 1.001 * result.gradient_norm
-    assert result.loss_drop == pytest.approx(0.03 * result.gradient_norm, rel=0.3)
-    assert "train longer" in result.notes[0]
-    assert max(result.layer_residuals, key=result.layer_residuals.get) in result.notes[1]
-
-
 def test_split_neurons_and_the_zero_saddle(public_data):
     split, zero = (
-        sat2stat.certify_network(public_data / "networks" / f"diabetes_{name}.npz", **DECAYED)
+        sat2stat.certify_network(
+            public_data / "networks" / f"diabetes_{name}.npz", **DECAYED, delta=0.03
+        )
         for name in ("split_32", "zero_saddle")
     )
     assert split.verified and split.epsilon <= 1e-9 and split.notion == "frechet"

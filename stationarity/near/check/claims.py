@@ -10,6 +10,7 @@ from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function
 from stationarity.near.check.box import enclose
 from stationarity.near.check.evidence import Exact, Nearness, NearWitness
+from stationarity.near.check.jumps import require_no_jump
 from stationarity.near.check.primitives import enclosed, is_finite, is_size
 from stationarity.near.check.slope import Centre, distance_bound, separation
 
@@ -24,6 +25,8 @@ def check_near(function: Function, witness: NearWitness, deadline: Deadline = NE
             _require_near(function, witness, deadline)
         else:
             _require_improvable(function, witness, deadline)
+        x, point = (enclosed(y, function.dimension, "a point") for y in (witness.x, witness.point))
+        require_no_jump(function, x, point, deadline)
     except Invalid as error:
         return Check(False, str(error))
     return Check(True, describe_near(witness))
@@ -68,6 +71,7 @@ def _require_near(function: Function, witness: NearWitness, deadline: Deadline) 
 
 def _require_improvable(function: Function, witness: NearWitness, deadline: Deadline) -> None:
     require(witness.verdict == Nearness.IMPROVABLE, "the witness claims nothing")
+    require(witness.epsilon > 0, "with epsilon 0, f need not be lower at the point")
     rate, distance = improvement(function, witness.constraints, witness.x, witness.point, deadline)
     require(rate >= witness.epsilon, f"f is proved to fall only at the rate {rate:.3g}")
     require(distance >= witness.delta, f"the point is only {distance:.3g} from x")

@@ -139,8 +139,6 @@ def _bounds(bounds: Any, shape: Shape) -> Constraints:
     if is_scipy(bounds, "Bounds"):
         return bound_rows(bounds.lb, bounds.ub, shape)
     size, hint = math.prod(shape), "for two arrays, use scipy.optimize.Bounds(lower, upper)"
-    if size == 2 and isinstance(bounds, tuple) and any(isinstance(b, np.ndarray) for b in bounds):
-        raise InputError(f"may be two pairs or (lower, upper); give a list of pairs, or {hint}")
     try:
         pairs = np.array(bounds, object)
     except ValueError:
@@ -149,7 +147,24 @@ def _bounds(bounds: Any, shape: Shape) -> Constraints:
         pairs.shape == (2,) and any(map(np.ndim, pairs))
     ):
         raise InputError(f"expected one pair (lower, upper), or {size:,} of them; {hint}")
+    if pairs.shape[:1] == (2,) and pairs.shape[1:] in (shape, (size,)):
+        _require_pairs(bounds, pairs, hint)
     return bound_rows(pairs[..., 0], pairs[..., 1], shape)
+
+
+def _require_pairs(bounds: Any, pairs: Array, hint: str) -> None:
+    """`minimize` takes a pair for each variable, and `least_squares` takes (lower, upper)."""
+    if isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds):
+        return
+    if pairs.tolist() == np.moveaxis(pairs, 0, -1).tolist():
+        return
+    try:
+        lower, upper = _sides(pairs[0], pairs[1], pairs.shape[1:])
+    except InputError:
+        return
+    # Nobody fixes a variable by accident, so ((0, 1), (0, 1)) is two pairs.
+    if (lower < upper).any():
+        raise InputError(f"may be two pairs or (lower, upper); give a list of tuples, or {hint}")
 
 
 def _constraint(given: Any, shape: Shape) -> Constraints:

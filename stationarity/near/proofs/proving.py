@@ -11,9 +11,12 @@ from solvers.kernel.array_types import TINY, Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.exact.check.outcome import Invalid
+from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Function
 from stationarity.near.algebra.systems import system_at
 from stationarity.near.check.claims import improvement
 from stationarity.near.check.evidence import Exact, Nearness, NearWitness
+from stationarity.near.check.jumps import require_no_jump
 from stationarity.near.check.slope import Centre, SlopeBound, distance_bound
 from stationarity.near.newton import slope_changes
 from stationarity.near.paths import Candidate
@@ -143,6 +146,7 @@ class Prover:
         return sorted({min(share * scale, room) for share in _RADII})
 
     def _proof(self, centre: Centre, radius: float, bound: SlopeBound, **evidence: Any) -> Proof:
+        require_no_jump(centre.function, Balls.of(self.x), centre.balls, centre.deadline)
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
             self.terrain.function.digest,
@@ -197,14 +201,30 @@ class Prover:
         terrain = self.terrain
         try:
             exact = self.centre(Balls.of(point)).point
-            rate, distance = improvement(
-                terrain.function, terrain.constraints, self.x, exact, terrain.deadline
-            )
         except Invalid:
             return None
-        if not (rate >= self.eps and distance >= self.delta and math.isfinite(rate)):
-            return None
-        claim = max(self.eps, rate / PADDING), max(self.delta, distance / PADDING)
-        return NearWitness(
-            Nearness.IMPROVABLE, terrain.function.digest, self.x, exact, *claim, terrain.constraints
+        asked = self.eps, self.delta
+        return improvement_witness(
+            terrain.function, terrain.constraints, self.x, exact, asked, terrain.deadline
         )
+
+
+def improvement_witness(
+    function: Function,
+    constraints: Constraints,
+    x: Exact,
+    point: Exact,
+    asked: tuple[float, float],
+    deadline: Deadline,
+) -> NearWitness | None:
+    """If the feasible point improves on x by the eps and delta that were asked."""
+    eps, delta = asked
+    try:
+        rate, distance = improvement(function, constraints, x, point, deadline)
+        if not (0 < rate < math.inf and rate >= eps and distance >= delta):
+            return None
+        require_no_jump(function, Balls.of(x), Balls.of(point), deadline)
+    except Invalid:
+        return None
+    claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
+    return NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)

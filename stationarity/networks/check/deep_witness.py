@@ -28,6 +28,10 @@ class DeepWitness:
     `epsilon`. `certify_network` gives this witness unless the network has one hidden layer and a
     smooth objective. `check_certificate` verifies it.
 
+    For the verdict "improvable", any network gets this witness. It then claims other weights, at
+    least `delta` away, where the objective is lower by at least `epsilon` times their distance.
+    `proof.verdict` says which claim is made.
+
     Attributes
     ----------
     objective : Objective
@@ -56,12 +60,12 @@ class DeepWitness:
 
     @property
     def epsilon(self) -> float:
-        """An upper bound on the slope at the point."""
+        """An upper bound on the slope at the point; for "improvable", a lower one on the fall."""
         return self.proof.epsilon
 
     @property
     def delta(self) -> float:
-        """An upper bound on the point's distance from the network's parameters."""
+        """A bound on the point's distance from the parameters: a lower one for "improvable"."""
         return self.proof.delta
 
     @property
@@ -70,7 +74,8 @@ class DeepWitness:
         return Notion.LIMITING
 
     def __repr__(self) -> str:
-        return f"<witness for a network: epsilon = {self.epsilon!r} at delta = {self.delta!r}>"
+        sizes = f"epsilon = {self.epsilon!r} at delta = {self.delta!r}"
+        return f"<witness for a network, {self.proof.verdict}: {sizes}>"
 
 
 def check_deep_witness(
@@ -79,7 +84,6 @@ def check_deep_witness(
     """Whether the witness proves its claim for the network, on the witness's own objective."""
     proof = witness.proof
     try:
-        require(proof.verdict == Nearness.NEAR_STATIONARY, "it does not claim near-stationarity")
         require(not len(proof.constraints), "it assumes constraints, and training has none")
         require(np.array_equal(proof.x, network.parameters()), "it is for other weights")
         function = training_loss(network, witness.objective)
@@ -89,9 +93,15 @@ def check_deep_witness(
         require(outcome.valid, reason)
     except (Invalid, InputError) as error:
         return Check(False, str(error))
-    return Check(
-        True,
-        f"within delta = {rounded_up(witness.delta)} lies a point of {witness.notion.label} "
-        f"distance at most epsilon = {rounded_up(witness.epsilon)}, for the "
-        f"{witness.objective.described()}, of the {repr(network).strip('<>')}",
-    )
+    if proof.verdict == Nearness.IMPROVABLE:
+        claim = (
+            f"improvable: at weights at least {proof.delta!r} away, the loss is lower by at least "
+            f"{proof.epsilon!r} times their distance"
+        )
+    else:
+        claim = (
+            f"within delta = {rounded_up(witness.delta)} lies a point of {witness.notion.label} "
+            f"distance at most epsilon = {rounded_up(witness.epsilon)}"
+        )
+    subject = f"{witness.objective.described()}, of the {repr(network).strip('<>')}"
+    return Check(True, f"{claim}, for the {subject}")

@@ -1,5 +1,6 @@
-"""What the robust test says about a network."""
+"""The question about a network, and its answer."""
 
+import importlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,9 +10,30 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.display import Displayed
+from stationarity.functions.function import Function
+from stationarity.near.check.evidence import Nearness
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness_file import Witness
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Objective
+from stationarity.networks.options import Options
 from stationarity.problems.notions import Notion
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """The loss as a `function` of the flat parameters, and the tolerances that hold for it."""
+
+    network: DeepNetwork
+    objective: Objective
+    function: Function
+    options: Options
+    eps: float
+    delta: float
+
+    @property
+    def x(self) -> Floats:
+        return self.network.parameters()
 
 
 class CurvePoint(NamedTuple):
@@ -25,39 +47,48 @@ class CurvePoint(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class NetworkResult(Displayed):
-    """Within `delta` of the network lies a point with dist(0, subdifferential) <= `epsilon`.
-
-    That is proved only if `verified` is true. A large epsilon means "not certified", never "not
-    stationary".
+    """The verdict on a network. A result is true only if that is "near-stationary".
 
     Attributes
     ----------
+    verdict : str
+        "near-stationary": within `delta` of the weights lies a point with a subgradient of norm at
+        most `epsilon`. "improvable": the loss is lower at `point`, by at least `loss_drop`.
+        "unknown": neither was proved.
+    verified : bool
+        Whether the verdict is "near-stationary".
+    asked_eps, asked_delta : float
+        The tolerances that the verdict is for: those given, or the defaults for this network.
+    point : dict or None
+        For "improvable", the better weights, under the model's names. See `state_dict`.
+    value_at_x, value_at_point : float
+        The objective at the given weights, and at `point`. Without a point, the second is NaN.
+    loss_drop : float
+        For "improvable", a proved lower bound on the difference of the two. Otherwise 0.
     objective : str
         The objective, in words.
     gradient_norm : float
         At the given weights. NaN if the time limit came before the first gradient.
     epsilon, delta : float
-        The two bounds.
+        The least subgradient norm found within `asked_delta`, and its distance. They are proved
+        only if `verified`.
     kinks : int
         How many kinks hold that point, as pairs of a sample and a neuron, a pool or a loss.
     notion : Notion
         The subdifferential that `epsilon` is about.
-    verified : bool
-        Whether ball arithmetic proved both bounds.
     seconds : float
         The time taken.
     curve : tuple of CurvePoint
         The best epsilon found within each delta, in floating point.
     neuron_residuals, neuron_kinks : tuple
-        Each neuron's part of `epsilon` and of `kinks`; empty with a `DeepWitness`.
+        Each neuron's part of `epsilon` and of `kinks`; empty unless there is one hidden layer and a
+        smooth objective.
     witness : Witness, DeepWitness or None
-        The proof, for `check_certificate`.
+        The proof of the verdict, for `check_certificate`.
     notes : tuple of str
         What was assumed, what failed, and what to try.
     layer_residuals : dict
         The part of `epsilon` in each array of parameters, by name.
-    loss_drop : float
-        The most that the search saw the loss fall within the radius, in floating point.
     saddle : bool
         Whether a direction of negative curvature at the witness leads to a loss that is proved
         lower. False means only that none was found.
@@ -71,7 +102,7 @@ class NetworkResult(Displayed):
     >>> from sat2stat import Network, certify_network
     >>> objective = {"loss": "squared", "loss_reduction": "sum", "weight_decay": 0}
     >>> result = certify_network(Network([[1]], [[1]]), [[1]], [1], **objective)
-    >>> result.verified, result.kinks, result.to_json()["gradient_norm"]
+    >>> result.verdict == "near-stationary", result.kinks, result.to_json()["gradient_norm"]
     (True, 0, 0.0)
     """
 
@@ -81,8 +112,8 @@ class NetworkResult(Displayed):
     delta: float
     kinks: int
     notion: Notion
-    verified: bool
-    seconds: float
+    asked_eps: float
+    asked_delta: float
     curve: tuple[CurvePoint, ...] = field(repr=False)
     neuron_residuals: tuple[float, ...] = field(repr=False)
     """The part of epsilon in each neuron's incoming and outgoing weights."""
@@ -90,13 +121,41 @@ class NetworkResult(Displayed):
     witness: Witness | DeepWitness | None = field(repr=False)
     notes: tuple[str, ...] = ()
     layer_residuals: dict[str, float] = field(default_factory=dict)
+    verdict: Nearness = Nearness.UNKNOWN
+    point: dict[str, Floats] | None = None
+    value_at_x: float = math.nan
+    value_at_point: float = math.nan
     loss_drop: float = 0.0
     saddle: bool = False
     saddle_point: dict[str, Floats] | None = None
     saddle_drop: float = 0.0
+    seconds: float = 0.0
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"layer_residuals": {}} | state)  # old pickles lack it
+    @property
+    def verified(self) -> bool:
+        """Whether the verdict is "near-stationary"."""
+        return self.verdict == Nearness.NEAR_STATIONARY
+
+    def __bool__(self) -> bool:
+        return self.verified
+
+    def state_dict(self) -> dict[str, Any]:
+        """The weights with a lower loss, as tensors for torch's `load_state_dict`.
+
+        Returns
+        -------
+        dict
+            `point` for "improvable", and `saddle_point` at a saddle.
+
+        Raises
+        ------
+        ValueError
+            If the result has neither.
+        """
+        if (arrays := self.point or self.saddle_point) is None:
+            raise ValueError(f"the verdict is {self.verdict}, so there are no better weights")
+        torch = importlib.import_module("torch")
+        return {name: torch.tensor(array) for name, array in arrays.items()}
 
     def to_json(self) -> dict[str, Any]:
         """The result in plain values.
@@ -104,7 +163,7 @@ class NetworkResult(Displayed):
         Returns
         -------
         dict
-            Every field but the witness and the saddle point, ready for `json.dumps`.
+            Every field but the witness and the weights, ready for `json.dumps`.
 
         Examples
         --------
@@ -116,12 +175,14 @@ class NetworkResult(Displayed):
         fields = {
             name: value
             for name, value in vars(self).items()
-            if name not in ("witness", "saddle_point")
+            if name not in ("witness", "point", "saddle_point")
         }
         epsilon = self.epsilon if math.isfinite(self.epsilon) else "inf"
-        norm = None if math.isnan(self.gradient_norm) else self.gradient_norm
+        sizes = ("gradient_norm", "value_at_x", "value_at_point")
+        fields |= {name: None for name in sizes if not math.isfinite(fields[name])}
+        verdict = {"verdict": str(self.verdict), "verified": self.verified}
         curve = [point._asdict() for point in self.curve]
-        return fields | {"gradient_norm": norm, "epsilon": epsilon, "curve": curve}
+        return fields | verdict | {"epsilon": epsilon, "curve": curve}
 
 
 def frontier(points: Iterable[CurvePoint]) -> tuple[CurvePoint, ...]:
