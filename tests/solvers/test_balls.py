@@ -10,12 +10,32 @@ from gmpy2 import mpq
 from solvers.kernel.balls import Balls, scatter, signed_power
 
 exact = np.frompyfunc(mpq, 1, 1)
-KINDS = ("plain", "doubles", "scaled", "extreme", "wide")
+KINDS = ("plain", "doubles", "scaled", "extreme", "wide", "edges", "edge doubles")
 TIGHT = ("plain", "doubles", "scaled")
 SPECIAL = [0.0, 1.0, -1.0, 5e-324, -3e-310, 1e-300, 1e300, 2.0**-400, 1 - 2.0**-53]
 
 
+def edge_doubles(rng, shape):
+    """Any exponent, often near a threshold; fractions with long runs of equal bits, as ties need."""
+    near = rng.choice([-1074, -1048, -1022, -970, -537, -400, -200, 0, 512, 996, 1023], shape)
+    near = near + rng.integers(-30, 31, shape) * rng.integers(0, 2, shape)
+    exponents = np.where(rng.random(shape) < 0.25, rng.integers(-1074, 1024, shape), near)
+    bits = 2.0 ** -rng.integers(1, 53, (2, *shape))
+    shapes = [np.ones(shape), 1 + bits[0], 2 - bits[0], 1.5 + bits[0] / 2 - bits[1] / 2]
+    shapes += [np.full(shape, 2 - 2.0**-52), rng.uniform(1, 2, shape), rng.uniform(1, 2, shape)]
+    fractions = np.choose(rng.integers(0, len(shapes), shape), shapes)
+    signs = rng.choice([-1, 0, 1], shape, p=[0.48, 0.04, 0.48])
+    return signs * np.ldexp(fractions, np.clip(exponents, -1074, 1023))
+
+
 def drawn(rng, kind, *shape):
+    if kind == "edge doubles":
+        return Balls.of(edge_doubles(rng, shape))
+    if kind == "edges":
+        high, low, radius = (edge_doubles(rng, shape) for _ in range(3))
+        low = np.where(abs(low) < abs(high) / 2**55, low, high / 2**55 * rng.integers(-1, 2, shape))
+        radius = np.where(abs(radius) < 1e300, abs(radius), 0) * (rng.random(shape) < 0.3)
+        return Balls(high, low, radius)
     span = {"scaled": 15, "extreme": 300}.get(kind, 0)
     high = rng.normal(size=shape) * 10.0 ** rng.integers(-span, span + 1, shape)
     if kind == "doubles":
@@ -74,6 +94,8 @@ ROWS = {
     "moves": lambda a: np.concatenate([a.T[::2].reshape(-1), np.broadcast_to(-a[0, 0], (2,))]),
     "square": lambda a: a**2,
     "fifth": lambda a: a**5,
+    "cube": lambda a: a**3,
+    "widened": lambda a: a.widened(5e-324) if isinstance(a, Balls) else a + mpq(5e-324),
     "one": lambda a: a**0,
 }
 
@@ -83,7 +105,7 @@ ROWS = {
 def test_functions_of_one_array(name, kind):
     rng = np.random.default_rng(1)
     a = drawn(rng, kind, 30, 6)
-    a = np.concatenate([a, -a, Balls(a.high[:, :1], a.high[:, :1] * rng.random((30, 6)) / 1e17, 0)])
+    a = np.concatenate([a, -a, Balls(a.high[:, :1], a.high[:, :1] / 1e17 * rng.random((30, 6)), 0)])
     result, values = ROWS[name](a), ROWS[name](point(rng, a))
     assert_holds(result, values)
     if kind in TIGHT:
@@ -99,7 +121,9 @@ def test_hull_scatter_and_norm(kind):
     assert_holds(a.hull(b), np.broadcast_to(point(rng, b), 300))
     np.add.at(sums, places, x)
     assert_holds(result := scatter(a, places, (4, 10)), sums.reshape(4, 10))
-    assert (x * x).sum() <= mpq(a.norm_bound()) ** 2
+    for part in (slice(None), *(slice(i, i + 2) for i in range(40))):
+        bound = a[part].norm_bound()
+        assert bound == np.inf or (x[part] ** 2).sum() <= mpq(bound) ** 2
     if kind in TIGHT:
         assert (result.radius <= 1e-30 * scatter(abs(a.high), places, (4, 10))).all()
         assert a.norm_bound() == pytest.approx(np.linalg.norm(a.high), rel=1e-13)
@@ -114,7 +138,7 @@ def test_matrix_products(shape, kind):
         values = point(rng, a) @ point(rng, b) if shape[1] else np.zeros(shape[::2], int)
         assert_holds(a @ b, values)
         assert_holds(b.T @ a.T, values.T)
-        assert (a @ b).is_finite().all() or "extreme" in (kind, other)
+        assert (a @ b).is_finite().all() or {kind, other} - {*TIGHT, "wide"}
 
 
 @pytest.mark.parametrize("inner", [3, 1023, 20_000])
@@ -152,7 +176,7 @@ SMOOTH = {getattr(np, n): getattr(flint.arb, n.replace("arc", "a")) for n in NAM
 def test_elementary_functions(function, monkeypatch):
     rng = np.random.default_rng(6)
     monkeypatch.setattr(flint.ctx, "prec", 2500)
-    for kind in ("plain", "extreme", "wide"):
+    for kind in ("plain", "extreme", "wide", "edges", "edge doubles"):
         a = drawn(rng, kind, 60)
         result, points = function(a), point(rng, a)
         assert result.is_finite().sum() > 5
@@ -206,3 +230,20 @@ def test_conversions():
 def test_a_product_of_doubles_that_underflows_is_enclosed():
     a = np.array(SPECIAL)
     assert_holds(Balls.of(a)[:, None] * a, exact(a)[:, None] * exact(a))
+
+
+@pytest.mark.parametrize("function", [operator.mul, operator.truediv, np.matmul])
+def test_subnormal_and_huge_numbers_together(function):
+    tiny = np.ldexp([[1.0], [1.5], [1 + 2.0**-20], [-1.9]], np.arange(-1074, -1018)).reshape(-1, 1)
+    huge = np.ldexp([[1 - 2.0**-53], [0.5 + 2.0**-27], [-0.7]], [700, 1000, 1024]).reshape(1, -1)
+    other = 1 / huge if function is operator.truediv else huge
+    result = function(Balls.of(tiny), other)
+    assert result.is_finite().all()
+    assert_holds(result, function(exact(tiny), exact(other)))
+
+
+def test_rationals_of_any_size_are_enclosed():
+    rng = np.random.default_rng(7)
+    numbers = exact(edge_doubles(rng, (300,))) * mpq(2, 3) + exact(edge_doubles(rng, (300,))) / 7
+    assert Balls.of(numbers).is_finite().all()
+    assert_holds(Balls.of(numbers), numbers)

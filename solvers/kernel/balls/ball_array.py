@@ -8,9 +8,8 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 import flint
 import numpy as np
 
-from solvers.kernel.balls import elementary, endpoints, sliced_product, triples
-from solvers.kernel.balls.error_free import SLACK, Doubles, sum_up
-from solvers.kernel.balls.triples import Triple
+from solvers.kernel.balls import elementary, sliced_product, triples
+from solvers.kernel.balls.triples import SLACK, Doubles, Triple, sum_up
 from solvers.kernel.rational import Q
 
 _P = ParamSpec("_P")
@@ -145,7 +144,7 @@ class Balls:
         return Balls(self.high, self.low, sum_up(self.radius, Balls.of(radius).magnitude()))
 
     def hull(self, other: Any) -> "Balls":
-        return _entrywise(endpoints.hull, self, other)
+        return _entrywise(elementary.hull, self, other)
 
     @_quiet
     def norm_bound(self) -> float:
@@ -171,7 +170,7 @@ class Balls:
 
     @_quiet
     def max(self, axis: int | None = None) -> "Balls":
-        return _balls(endpoints.largest(self.triple, axis))
+        return _balls(elementary.largest(self.triple, axis))
 
     __add__, __radd__ = _operators(triples.add)
     __sub__, __rsub__ = _operators(triples.subtract)
@@ -182,7 +181,7 @@ class Balls:
         return _balls(triples.negative(self.triple))
 
     def __abs__(self) -> "Balls":
-        return _entrywise(endpoints.absolute, self)
+        return _entrywise(elementary.absolute, self)
 
     def __pow__(self, exponent: Any) -> "Balls":
         return _entrywise(lambda a: elementary.power(a, Q(exponent)), self)
@@ -269,16 +268,16 @@ _UFUNCS: dict[Any, Callable[..., Triple]] = {
     np.multiply: triples.multiply,
     np.divide: triples.divide,
     np.negative: triples.negative,
-    np.absolute: endpoints.absolute,
-    np.maximum: endpoints.maximum,
-    np.minimum: endpoints.minimum,
+    np.absolute: elementary.absolute,
+    np.maximum: elementary.maximum,
+    np.minimum: elementary.minimum,
     **elementary.FUNCTIONS,
 }
 _ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.where: _where,
     np.concatenate: _concatenate,
     np.broadcast_to: lambda a, shape: _balls(a.triple.moved(lambda p: np.broadcast_to(p, shape))),
-    np.sort: _quiet(lambda a, axis=-1: _balls(endpoints.ordered(a.triple, axis))),
+    np.sort: _quiet(lambda a, axis=-1: _balls(elementary.ordered(a.triple, axis))),
     np.shape: lambda a: a.shape,
 }
 

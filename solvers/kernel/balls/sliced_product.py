@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.balls import triples
-from solvers.kernel.balls.error_free import SLACK, UNIT, Doubles
-from solvers.kernel.balls.triples import Triple
+from solvers.kernel.balls.triples import SLACK, UNIT, Doubles, Triple
 
 _EXACT_BITS = 38  # of a sum's largest term, beyond the 53 that the rest gets: 27 digits in all
 _BLOCK_CELLS = 2**17  # of the temporary arrays, which then stay in the processor's cache

@@ -6,19 +6,53 @@ a radius that is not finite, which every formula here passes on.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from solvers.kernel.balls.error_free import (
-    FLOOR,
-    SLACK,
-    UNIT,
-    Doubles,
-    sum_up,
-    two_product,
-    two_sum,
-)
+Doubles: TypeAlias = Any
+"""An array or a NumPy scalar."""
+
+UNIT = 2.0**-53
+"""One rounding errs by at most this share of its result, unless a product underflows."""
+SLACK = 1 + 2.0**-48
+"""Makes up for 30 roundings in a bound that is built from nonnegative terms."""
+FLOOR = 2.0**-400
+"""Far above all that underflow can lose, while its square is not yet a slow denormal."""
+
+
+def two_sum(a: Doubles, b: Doubles) -> tuple[Doubles, Doubles]:
+    """Knuth's rounded sum and its exact error, which is NaN after an overflow."""
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def two_product(a: Doubles, b: Doubles) -> tuple[Doubles, Doubles]:
+    """Dekker's rounded product and its error, which is exact if the product is above FLOOR.
+
+    His proof needs factors whose halves and partial products neither underflow nor overflow, so it
+    is applied to the fractions, and the exponents are put back afterwards.
+    """
+    (p, first), (q, second) = np.frexp(a), np.frexp(b)
+    (p1, p2), (q1, q2) = _halves(p), _halves(q)
+    error = (((p1 * q1 - p * q) + p1 * q2) + p2 * q1) + p2 * q2
+    return a * b, np.ldexp(error, first + second)
+
+
+def _halves(fraction: Doubles) -> tuple[Doubles, Doubles]:
+    """Two parts of 26 bits, for a size from 1/2 to 1. Near the shift, doubles are 2^-26 apart."""
+    shift = 1.5 * 2.0**26
+    first = (fraction + shift) - shift
+    return first, fraction - first
+
+
+def sum_up(a: Doubles, b: Doubles) -> Doubles:
+    """The least double that is at least a + b."""
+    total, error = two_sum(a, b)
+    # Away from 0, neighbouring doubles have neighbouring bit patterns. A sum of 0 is exact.
+    step = (error > 0) * np.where(total > 0, 1, -1)
+    return np.where(np.isnan(error), np.inf, (total.view(np.int64) + step).view(np.float64))
 
 
 class Triple(NamedTuple):
