@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from sat2stat.convex.selection import select
-from solvers.convex.baselines import train_ffnn, train_local
-from solvers.convex.decision import fine_tuned, unmasked
+from solvers.convex.baselines import fine_tuned, train_ffnn, train_local
+from solvers.convex.decision import unmasked
 from solvers.convex.lower_bound import lower_bound
 from solvers.convex.relaxation import train_relaxation
 from solvers.convex.task import Task
@@ -33,7 +33,7 @@ from threadpoolctl import threadpool_limits
 
 
 class Bounds(NamedTuple):
-    """`lower` is proved, and lies below every network's objective. `upper` is the relaxation's."""
+    """`lower` is proved to lie below every network's objective. `upper` is the predictor's own."""
 
     lower: float
     upper: float
@@ -65,8 +65,8 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         Rounds of conditional gradient; each adds at most one atom.
     predictor : {"auto", "projection", "network"}
         "projection" predicts through the relaxation, and "network" through an ordinary network
-        fine-tuned from it. "auto" takes the projection if alpha is given, or if cross-validation
-        finds it clearly better.
+        fine-tuned from it on the same objective. "auto" takes the projection if alpha is given, or
+        if cross-validation finds it clearly better.
     random_state : int, RandomState or None
         Seeds the training.
     verbose : bool
@@ -178,7 +178,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                 task, rounds=self.rounds, seed=self._seed, progress=partial(show, "training")
             )
             self._relaxation = unmasked(relaxation, task)
-            self._network = fine_tuned(relaxation, self._seed)
+            self._network = unmasked(fine_tuned(task, relaxation.inner, self._seed), task)
         self.alpha_ = task.alpha
         return self
 
@@ -251,13 +251,13 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         return self._labels(self.decision_function(X))
 
     def bounds(self) -> Bounds:
-        """The duality gap on the training data. This computes the proof, which takes a moment.
+        """How far the model that predicts may be from the best. The proof takes a moment.
 
         Returns
         -------
         Bounds
-            `lower` is proved to lie below every network's objective, `upper` is the relaxation's
-            objective, and `gap` is their relative difference.
+            `lower` is proved to lie below every network's objective, `upper` is the training
+            objective of the model in `predictor_`, and `gap` is their relative difference.
 
         Raises
         ------
@@ -273,7 +273,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         """
         check_is_fitted(self)
         with threadpool_limits(1):
-            return Bounds(lower_bound(self._relaxation), self._relaxation.upper)
+            return Bounds(lower_bound(self._relaxation), self.baseline(self.predictor_).objective)
 
     def baseline(self, name: str, restarts: int = 3) -> Baseline:
         """Train another model on the same data, with the same alpha, beta and width.
@@ -281,8 +281,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         Parameters
         ----------
         name : {"local", "ffnn", "projection", "network"}
-            The last two give this classifier's own predictors. The network's objective is a
-            cross-entropy, so it does not compare with the others.
+            The last two give this classifier's own predictors.
         restarts : int
             How many random starts to take the best of.
 
@@ -321,7 +320,8 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         Returns
         -------
         Network
-            Its outputs are logits.
+            Its outputs are scores, as in `decision_function`. It is the model that predicts
+            if `predictor_` is "network".
 
         Raises
         ------

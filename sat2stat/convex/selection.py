@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from solvers.convex.decision import fine_tuned, log_probabilities, unmasked
+from solvers.convex.baselines import fine_tuned
+from solvers.convex.decision import log_probabilities, unmasked
 from solvers.convex.relaxation import train_relaxation
 from solvers.convex.task import Task
 from solvers.kernel.array_types import Floats
 
-_ALPHAS = (1.0, 0.1, 0.01)  # features are standardised, so one grid serves all data
+_ALPHAS = (10.0, 1.0, 0.1, 0.01)  # features are standardised, so one grid serves all data
 # Choosing alpha trains once for each alpha and fold, so these runs are small and short.
 _FOLDS, _SELECTION_SAMPLES = 3, 300
 _SELECTION_ROUNDS = 11  # and one for each output, since more classes need more atoms
@@ -47,13 +48,9 @@ def select(
                 closing=_SELECTION_ITERATIONS,
                 seed=seed,
             )
-            projected = unmasked(relaxation, part)(task.inputs[:, held])
-            estimates = [
-                projected if len(projected) == 1 else _expected_targets(projected),
-                _expected_targets(fine_tuned(relaxation, seed)(task.inputs[:, held])),
-            ]
-            for row, estimate in enumerate(estimates):
-                margins = task.targets[:, held] * estimate
+            network = fine_tuned(part, relaxation.inner, seed)
+            for row, model in enumerate((unmasked(relaxation, part), unmasked(network, part))):
+                margins = task.targets[:, held] * _expected_targets(model(task.inputs[:, held]))
                 losses[row, index] += (np.clip(_WANTED_MARGIN - margins, 0, 1) ** 2).sum()
             progress(fold * len(_ALPHAS) + index + 1, _FOLDS * len(_ALPHAS))
     by_projection, by_network = losses
@@ -63,5 +60,6 @@ def select(
     return _ALPHAS[(by_network if predictor == "network" else by_projection).argmin()], predictor
 
 
-def _expected_targets(logits: Floats) -> Floats:
-    return np.asarray(2 * np.exp(log_probabilities(logits))[-len(logits) :] - 1)
+def _expected_targets(scores: Floats) -> Floats:
+    """One row of scores estimates the targets itself; several rows are logits."""
+    return scores if len(scores) == 1 else np.asarray(2 * np.exp(log_probabilities(scores)) - 1)

@@ -1,4 +1,4 @@
-"""The two local baselines: LOCAL minimises J itself, and FFNN is an ordinary network.
+"""Local training: the baselines LOCAL and FFNN, and the network fine-tuned from the relaxation.
 
 J is convex in each of Phi, (U, b) and W, so LOCAL improves them in turn. FFNN ties Phi to f(Wx) and
 backpropagates. Either may stop at a local minimum, so each keeps the best of several random starts,
@@ -10,12 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.convex.task import Readout, Task, descend
-from solvers.convex.transfers import Transfer
+from solvers.convex.transfers import RELU, Transfer
 from solvers.kernel.array_types import Floats
 
 _SWEEPS, _CONVERGED = 500, 1e-5  # alternation crawls at the end, so a small relative gain stops it
 _HIDDEN_STEPS, _INNER_STEPS = 10, 15  # a block is solved roughly, since the others move next
 _BACKPROPAGATION_STEPS = 1000  # generous, so that the baseline does not lose for lack of them
+_TUNED_WIDTH = 90  # several copies of each atom
+_JITTER = 0.3  # of the weights' spread: enough to part the copies, and keep the start's fit
+_TUNING_STEPS = 300  # the start already fits
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,21 @@ def train_ffnn(task: Task, seed: int = 0, restarts: int = 3) -> Feedforward:
     return min(runs, key=lambda run: run.objective)
 
 
-def _backpropagate(task: Task, inner: Floats) -> Feedforward:
+def fine_tuned(task: Task, inner: Floats, seed: int) -> Feedforward:
+    """An ordinary network that is trained on J from the relaxation's weights, so `lower` bounds it.
+
+    Only the ReLU bound holds for every width. The other transfers start afresh, at their own.
+    """
+    if task.transfer.name != RELU.name:
+        return train_ffnn(task, seed, restarts=1)
+    # Jittered copies of each unit part ways in training, and so round off a curved boundary.
+    copies = max(1, _TUNED_WIDTH // len(inner))
+    start = np.tile(inner, (copies, 1)) / np.sqrt(copies)
+    start += _JITTER * start.std() * np.random.default_rng(seed).normal(size=start.shape)
+    return _backpropagate(task, start, _TUNING_STEPS)
+
+
+def _backpropagate(task: Task, inner: Floats, steps: int = _BACKPROPAGATION_STEPS) -> Feedforward:
     """Backpropagation from given inner weights, with the readout solved at every step."""
 
     def cost(weights: Floats) -> tuple[float, Floats]:
@@ -82,6 +99,6 @@ def _backpropagate(task: Task, inner: Floats) -> Feedforward:
         decay = task.alpha * weights
         return readout.cost + float(np.vdot(decay, weights)) / 2, pull @ task.inputs.T + decay
 
-    inner = descend(cost, inner, _BACKPROPAGATION_STEPS)
+    inner = descend(cost, inner, steps)
     readout = task.readout(task.transfer.apply(inner @ task.inputs))
     return Feedforward(inner, readout, task.transfer, cost(inner)[0])

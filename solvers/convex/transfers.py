@@ -30,6 +30,10 @@ def onto_orthant(columns: Floats) -> Floats:
     return np.maximum(columns, 0)
 
 
+def onto_box(columns: Floats) -> Floats:
+    return np.clip(columns, -1, 1)
+
+
 @dataclass(frozen=True)
 class Transfer:
     name: str
@@ -53,7 +57,7 @@ class Transfer:
 RELU = Transfer("relu", onto_orthant, onto_orthant)
 TRANSFERS = {
     "relu": RELU,
-    "hard-tanh": Transfer("hard-tanh", lambda z: np.clip(z, -1, 1), onto_l1_ball),
+    "hard-tanh": Transfer("hard-tanh", onto_box, onto_l1_ball),
     "sparsemax": Transfer("sparsemax", onto_simplex, onto_simplex),
 }
 

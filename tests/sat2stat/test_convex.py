@@ -1,6 +1,7 @@
 """Training through the convex relaxation."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -58,7 +59,7 @@ def test_a_class_between_two_others_is_predicted():
 
 def test_fine_tuned_network_separates_shells():
     X, y = make_gaussian_quantiles(n_samples=1000, random_state=0)
-    classifier = ConvexTwoLayerClassifier(alpha=0.1, rounds=6, predictor="network")
+    classifier = ConvexTwoLayerClassifier(alpha=1, rounds=6, predictor="network")
     classifier.fit(X[:120], y[:120])
     assert classifier.score(X, y) > 0.9
     network = classifier.to_network()
@@ -104,3 +105,24 @@ def test_command_saves_a_network_that_can_be_certified():
         "--json",
     )
     assert json.loads(done.stdout)["verdict"] == "improvable"  # it was trained with a penalty
+
+
+@pytest.mark.parametrize("transfer", ["relu", "hard-tanh", "sparsemax"])
+@pytest.mark.parametrize("predictor", ["projection", "network"])
+def test_a_pickled_classifier_has_the_same_scores_and_bounds(transfer, predictor):
+    X, y = xor(16, 0)
+    fitted = ConvexTwoLayerClassifier(transfer, 1, width=3, rounds=2, predictor=predictor).fit(X, y)
+    copy = pickle.loads(pickle.dumps(fitted))
+    assert (copy.decision_function(X) == fitted.decision_function(X)).all()
+    assert copy.bounds() == fitted.bounds()
+    assert copy.bounds().lower <= copy.bounds().upper == copy.baseline(predictor).objective
+
+
+def test_the_upper_bound_is_the_objective_of_the_network_that_predicts():
+    X, y = xor(40, 0)
+    fitted = ConvexTwoLayerClassifier(alpha=0.3, beta=2, rounds=4, predictor="network").fit(X, y)
+    net = fitted.to_network()
+    standardised = np.column_stack([net.W * fitted.scale_, net.b + net.W @ fitted.mean_])
+    errors = fitted.decision_function(X) - y
+    objective = (0.3 * (standardised**2).sum() + errors @ errors + 2 * (net.U**2).sum()) / 2
+    assert fitted.bounds().upper == pytest.approx(objective)
