@@ -83,7 +83,7 @@ def _hats(size: int, width: int = clique.COLOURS) -> float:
 
 _SHAPE = ("ratio", "width")
 
-FAMILIES = {
+FORMULAS = {
     "ksat": Family(formulas.random_ksat, (20, 50, 100), _clauses, _SHAPE),
     "planted": Family(formulas.planted, (20, 50, 100), _clauses, _SHAPE, lambda _: True),
     "pigeonhole": _principle(formulas.pigeonhole, lambda n: n**3),
@@ -91,6 +91,8 @@ FAMILIES = {
     "xor": Family(formulas.xor, (20, 40, 80), _parities, _SHAPE),
     "ordering": _principle(formulas.ordering, lambda n: 3 * n**3),
     "colouring": Family(formulas.colouring, (10, 20, 40), _clauses, _SHAPE),
+}
+FAMILIES = FORMULAS | {
     "zonotope": _both_sides(functions.zonotope, (4, 6, 8)),
     "dense-layers": _both_sides(functions.dense_layers, (3, 5, 7)),
     "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, has_solution=_is_odd),

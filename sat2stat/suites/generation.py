@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from reductions.registry import reduction_names
 from sat2stat.manifest import Entry
 from sat2stat.suites.families import FAMILIES, RECIPES
-from sat2stat.suites.request import check_hardness, check_request, is_recipe
+from sat2stat.suites.request import check_hardness, check_request, check_used, is_recipe
 from sat2stat.suites.writer import open_suite
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, Sat2StatError
@@ -120,6 +120,8 @@ def generate(
     asked = origins.question(notion, eps)
     seed_list = list(range(seeds) if isinstance(seeds, int) else seeds)
     disguise = {"three_sat": three_sat, "scramble": scramble or dense, "dense": dense}
+    changed = {"to": reductions != ["plt"], **disguise, "scramble": scramble}
+    shaping = [name for name, is_given in changed.items() if is_given]
     failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
         builder = SuiteBuilder(
@@ -127,8 +129,7 @@ def generate(
         )
         paths = builder.files(names)
         kinds = {kind for listed in paths.values() for _, kind in listed}
-        if asked and "problem" not in kinds:
-            raise InputError(f"{' and '.join(asked)}: only for problem files, and there are none")
+        check_used(names, kinds, list(asked), shaping)
         add = partial(
             SuiteBuilder.add, reductions=reductions, disguise=disguise, is_all=to == "all"
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sat2stat.manifest import MANIFEST
-from sat2stat.suites.families import FAMILIES, RECIPES
+from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.files import files
@@ -40,6 +40,8 @@ def check_request(names: list[Any], options: dict[str, Any], sizes: Sequence[int
             raise InputError(f"none of these sources has the option {option}")
         if not 0 < value < (1 if option == "margin" else math.inf):
             raise InputError(f"{option} is out of range: {value}")
+    if sizes is not None and not families:
+        raise InputError("sizes: only for families, and there are none")
     if sizes is not None and min(sizes, default=0) < 1:
         raise InputError("sizes must be positive")
     for name, family in families.items():
@@ -53,6 +55,17 @@ def check_request(names: list[Any], options: dict[str, Any], sizes: Sequence[int
                 above = next(filter(family.makes, count(size)))
                 nearest = f"are {below} and {above}" if below else f"is {above}"
                 raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+
+
+def check_used(names: list[Any], kinds: set[str], asked: list[str], shaping: list[str]) -> None:
+    """Refuse options that no source would use. `kinds` are those of the files among the sources."""
+    if asked and "problem" not in kinds:
+        raise InputError(f"{' and '.join(asked)}: only for problem files, and there are none")
+    if shaping and "formula" not in kinds and FORMULAS.keys().isdisjoint(names):
+        raise InputError(
+            f"{' and '.join(shaping)}: only for formula files and the families "
+            f"{', '.join(FORMULAS)}, and there are none"
+        )
 
 
 def check_hardness(
