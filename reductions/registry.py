@@ -11,7 +11,7 @@ from reductions.dimacs import as_cnf
 from reductions.instance import Instance
 from reductions.scramble import lay_out
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.rational import brief
+from solvers.kernel.rational import brief, rational
 from solvers.runtime.watchdog import within_memory
 from stationarity.files.files import PathLike, suggestion
 from stationarity.files.user_code import script_member
@@ -141,6 +141,6 @@ def reduce(
         "scramble": scramble,
         "dense": dense,
         "notion": str(reduction.notion),
-        "eps": str(reduction.eps),
+        "eps": str(rational(reduction.eps)),
     }
     return Instance(formula, problem, reduction, rewriting, layout)

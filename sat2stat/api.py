@@ -2,10 +2,11 @@
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near, save_certificate
 from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import InputError
 from solvers.runtime.workers import pool_of
 from stationarity.exact.decide import decide
 from stationarity.exact.result import Result
-from stationarity.files.files import PathLike
+from stationarity.files.files import PathLike, wants_binary_floats
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem
 
@@ -15,14 +16,15 @@ __all__ = ["check_certificate", "load_certificate", "save_certificate", "test"]
 def test(
     problem: Problem | PathLike,
     *,
-    notion: str = "frechet",
-    eps: object = 0,
+    notion: str | None = None,
+    eps: object = None,
     distance: bool = False,
     engine: str = "search",
     timeout: float | None = None,
     certificate: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
+    floats: str = "decimal",
 ) -> Result:
     """Decide whether dist(0, subdifferential) <= eps at the problem's point.
 
@@ -30,10 +32,12 @@ def test(
     ----------
     problem : Problem or path
         The function and the point, or a problem file.
-    notion : {"frechet", "clarke", "limiting"}
-        Which subdifferential is meant.
-    eps : number or str
-        The tolerance, 0 or more. A string such as "1/3" is read exactly.
+    notion : {"frechet", "clarke", "limiting"}, optional
+        Which subdifferential is meant. By default the one that the problem records, as those of
+        `reduce` and `generate` do, or else Fréchet.
+    eps : number or str, optional
+        The tolerance, 0 or more; by default the recorded one, or else 0. A string such as "1/3" is
+        read exactly.
     distance : bool
         Go on until the distance itself is known, and not only its side of `eps`.
     engine : {"search", "enumerate", "milp"}
@@ -47,6 +51,9 @@ def test(
         that the cluster has.
     scheduler : str, optional
         The address of a Dask scheduler whose workers do that work.
+    floats : {"decimal", "binary"}
+        How to read a file, as in `load_problem`. "binary" also confirms that floats mean doubles
+        where it matters: 10x - 1 is zero at 1/10, but not at the double 0.1.
 
     Returns
     -------
@@ -57,7 +64,8 @@ def test(
     Raises
     ------
     InputError
-        If the file or an option cannot be used, or the problem passes a size limit.
+        If the file or an option cannot be used, the problem passes a size limit, or rounding
+        leaves it in doubt whether the point is on a kink.
 
     References
     ----------
@@ -75,7 +83,11 @@ def test(
     not-stationary 1
     """
     refuse_near(problem)
-    problem, deadline = as_problem(problem), Deadline(timeout)
+    is_binary = wants_binary_floats(floats)
+    problem, deadline = as_problem(problem, floats), Deadline(timeout)
+    if problem.warnings:
+        raise InputError(problem.warnings[0])
+    notion, eps = problem.question(notion, eps)
     with pool_of(jobs, scheduler, deadline) as pool:
         return decide(
             problem,
@@ -87,6 +99,7 @@ def test(
             certificate=certificate,
             deadline=deadline,
             pool=pool,
+            doubts_floats=not is_binary,
         )
 
 

@@ -6,12 +6,11 @@ from stationarity.exact.distances.fan import subdifferential_of
 from stationarity.exact.distances.sets import Subdifferential
 from stationarity.files.files import PathLike
 from stationarity.problems import Problem
-from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
 
 
 def subdifferential(
-    problem: Problem | PathLike, notion: str = "frechet", *, timeout: float | None = None
+    problem: Problem | PathLike, notion: str | None = None, *, timeout: float | None = None
 ) -> Subdifferential:
     """The exact subdifferential at the problem's point, as polytopes.
 
@@ -21,8 +20,8 @@ def subdifferential(
     ----------
     problem : Problem or path
         The function and the point, or a problem file.
-    notion : {"frechet", "clarke", "limiting"}
-        Which subdifferential is meant.
+    notion : {"frechet", "clarke", "limiting"}, optional
+        Which subdifferential is meant; by default the one that `test` asks about.
     timeout : float, optional
         Give up after this many seconds.
 
@@ -53,8 +52,8 @@ def subdifferential(
     >>> [0, 0] in subdifferential(saddle, "clarke")
     True
     """
-    wanted, deadline = Notion.named(notion), Deadline(timeout)
-    loaded = as_problem(problem)
+    deadline, loaded = Deadline(timeout), as_problem(problem)
+    wanted, _ = loaded.question(notion, eps=0)
     if wanted not in loaded.notions:
         raise InputError(
             f"{loaded.kind} is not piecewise linear, so it answers Fréchet questions only"

@@ -28,13 +28,13 @@ def test(
         str | None,
         typer.Option(
             metavar="frechet|clarke|limiting",
-            help="The subdifferential; by default frechet, or a suite's own.",
+            help="The subdifferential; by default the problem's own, or frechet.",
         ),
     ] = None,
     eps: Annotated[
         str | None,
         typer.Option(
-            metavar="E", help="The tolerance, such as 1/3; by default 0, or a suite's own."
+            metavar="E", help="The tolerance, such as 1/3; by default the problem's own, or 0."
         ),
     ] = None,
     distance: Annotated[bool, typer.Option("--distance", help="Compute the distance.")] = False,
@@ -57,8 +57,7 @@ def test(
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact.check.certificate_file import save_certificate
-    from stationarity.exact.decide import tolerance
-    from stationarity.problems.notions import Notion
+    from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
 
     if notion is not None:
@@ -84,14 +83,15 @@ def test(
                 with located(path):
                     result = api.test(
                         problem,
-                        notion=notion or (entry.notion if entry else "frechet"),
-                        eps=eps or (entry.eps if entry else "0"),
+                        notion=notion or (entry.notion if entry else None),
+                        eps=eps or (entry.eps if entry else None),
                         distance=distance,
                         engine=engine,
                         timeout=timeout,
                         certificate=certificate is not None,
                         jobs=jobs,
                         scheduler=scheduler,
+                        floats=floats,
                     )
         except (InputError, MemoryError) as error:
             batch.refuse(path, error)

@@ -102,7 +102,8 @@ class SuiteBuilder:
                     problem, blank, implied = enforce(
                         partial(_instance, made, source, reduction, reduced), deadline
                     )
-                    text = enforce(partial(problem_text, problem, provenance=False), deadline)
+                    write = partial(problem_text, problem, provenance=_question(blank))
+                    text = enforce(write, deadline)
                     digest = hashlib.sha256(text.encode()).hexdigest()
                     entry = replace(blank, name=digest[:16], sha256=digest)
                 if entry is not None:
@@ -175,6 +176,12 @@ def _instance(
     if "own_reduction" not in entry.options:
         entry = replace(entry, answer=implied.value, known_by=source.known_by)
     return problem, entry, implied
+
+
+def _question(entry: Entry) -> dict[str, str]:
+    """All the provenance that a suite's file keeps, as more could tell a tester the answer."""
+    is_usual = (entry.notion, entry.eps) == ("frechet", "0")
+    return {} if is_usual else {"notion": entry.notion, "eps": entry.eps}
 
 
 def _contradiction(source: Source, made: Entry, answered: Entry) -> Sat2StatError:

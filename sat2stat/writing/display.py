@@ -109,6 +109,10 @@ def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     write_kinks(page, fresh, whole, local, function.definitions)
     if local != whole and is_short(local := local.with_output(local.output)):
         _write_derivative(page, names, local)
+    notion, eps = problem.question()
+    if notion != "frechet" or eps:
+        bound = page.math(notation.number(rational(eps)))
+        page.say(f"It asks whether the {notion.label} subdifferential comes within {bound} of 0.")
 
 
 def _write_derivative(page: Page, names: Names, local: Model) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import InputError, LimitError, Undecided, located
+from solvers.kernel.errors import InputError, LimitError, Undecided
 from solvers.kernel.memory import lazy_collection
-from solvers.kernel.rational import Q, fraction, rational
+from solvers.kernel.rational import Q, fraction
 from solvers.runtime.pool import SERIAL, Pool
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.certificate import Certificate, Claim
@@ -20,18 +20,11 @@ from stationarity.exact.distances.inquiry import Bounds, Inquiry
 from stationarity.exact.distances.whole import bound_distance
 from stationarity.exact.result import Result, public_number, public_vector
 from stationarity.problems import Problem
-from stationarity.problems.notions import Notion, Verdict
+from stationarity.problems.notions import Notion, Verdict, tolerance
 
 _LOG = logging.getLogger(__name__)
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
 _TOO_LATE_SECONDS = 0.5  # a search that overran by this much leaves no time for reports
-
-
-def tolerance(eps: object) -> Q:
-    with located("eps"):
-        if (value := rational(eps)) < 0:
-            raise InputError("must not be negative")
-    return value
 
 
 @lazy_collection()
@@ -46,8 +39,12 @@ def decide(
     certificate: bool = False,
     deadline: Deadline | None = None,
     pool: Pool = SERIAL,
+    doubts_floats: bool = False,
 ) -> Result:
-    """`deadline` is for a caller whose `timeout` has been running since before this call."""
+    """`deadline` is for a caller whose `timeout` has been running since before this call.
+
+    With `doubts_floats`, a point is refused if only the rounding of decimals keeps it off a kink.
+    """
     wanted, threshold = Notion.named(notion), tolerance(eps)
     if wanted not in problem.notions:
         raise InputError(
@@ -57,7 +54,7 @@ def decide(
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
     bounds = Bounds()
-    notes = [*problem.warnings, *_other_question(problem, wanted, threshold, distance)]
+    notes = list(problem.warnings)
 
     details: dict[str, Any] = {}
     _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
@@ -93,7 +90,7 @@ def decide(
     if provable and lacks_upper and not inquiry.settles(bounds.certified_lower_sq, math.inf):
         provable = False
         notes.append("the upper bound is exact, but time ran out before its certificate was made")
-    attempt(lambda: notes.extend(rounding_notes(problem, late)), late, timeout)
+    attempt(lambda: notes.extend(rounding_notes(problem, late, doubts_floats)), late, timeout)
     return Result(
         verdict=verdict,
         certified=provable,
@@ -128,16 +125,6 @@ def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None)
     except (Undecided, LimitError) as reason:
         return str(reason)
     return None
-
-
-def _other_question(problem: Problem, notion: Notion, eps: Q, distance: bool) -> list[str]:
-    """A note, if the problem's reduction encodes its formula in another question than this."""
-    meant = problem.provenance.get("notion", "frechet"), str(problem.provenance.get("eps", 0))
-    if meant in (("frechet", "0"), (notion, str(eps))) or (distance and meant[0] == notion):
-        return []
-    flags = [f"--notion {meant[0]}"] if meant[0] != "frechet" else []
-    flags += [f"--eps {meant[1]}"] if meant[1] != "0" else []
-    return [f"this problem's reduction asks another question; for that, use {' '.join(flags)}"]
 
 
 def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:

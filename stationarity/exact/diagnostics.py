@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from solvers.exact.qualification import satisfies_likq
 from solvers.kernel.deadline import Deadline
+from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.node_table import NodeTable
@@ -15,7 +16,7 @@ from stationarity.paper.kinks import neurons
 from stationarity.paper.regularity import regularity_of
 from stationarity.problems import AbsLinear, Problem, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
-from stationarity.problems.rounded_kinks import is_rounding, missed_nodes
+from stationarity.problems.rounded_kinks import as_typed, is_rounding, missed_nodes, ties_as_typed
 
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
@@ -65,7 +66,7 @@ def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: De
     }
 
 
-def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
+def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) -> list[str]:
     """A note if the point looks like a solver's answer: beside kinks, but not on them."""
     # No rounding leads to the origin, where the largest problems are tested.
     if vector_of(problem, "point").is_zero:
@@ -83,11 +84,30 @@ def rounding_notes(problem: Problem, deadline: Deadline) -> list[str]:
         count = sum(1 for _ in missed_nodes(problem.model(deadline), point, least, deadline))
     if not count:
         return []
+    if doubts_floats and _is_on_kink_as_typed(problem, deadline):
+        raise InputError(
+            "the point is on a kink if floats such as 0.1 mean the decimals that they spell, and "
+            'off it if they mean doubles; write them exactly, as in "1/10", or ask about the '
+            'doubles with floats="binary" (--floats binary)'
+        )
     kinks = "1 kink lies" if count == 1 else f"{count:,} kinks lie"
     return [
         f"{kinks} within rounding of the point but not on it, and this test is of the exact "
         f"point; to ask whether a stationary point is near, use sat2stat.{tool}"
     ]
+
+
+def _is_on_kink_as_typed(problem: Problem, deadline: Deadline) -> bool:
+    if isinstance(problem, PiecewiseLinear):
+        return ties_as_typed(problem.model(deadline), vector_of(problem, "point").form, deadline)
+    assert isinstance(problem, TwoLayer)
+    samples = [(row, as_typed(row)) for row in problem.X.rows]
+    for weights in problem.W.rows:
+        deadline.check()
+        typed = as_typed(weights)
+        if any(not dot(meant, typed) and dot(row, weights) for row, meant in samples):
+            return True
+    return False
 
 
 REPORTS = {

@@ -1,7 +1,6 @@
 """What a stationarity test returns."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -18,6 +17,8 @@ _ZERO = Fraction(0)
 @dataclass(frozen=True, repr=False)
 class Result(Displayed):
     """The answer to "is dist(0, subdifferential) <= eps?". Numbers are exact, or math.inf.
+
+    It counts as true exactly if the verdict is "stationary".
 
     Attributes
     ----------
@@ -84,14 +85,7 @@ class Result(Displayed):
         return self.lower_sq if self.lower_sq == self.upper_sq else None
 
     def __bool__(self) -> bool:
-        """Always true, as for any object; `if result:` does not ask for the verdict."""
-        if self.verdict != Verdict.STATIONARY:
-            warnings.warn(
-                f"a result is always true, although this verdict is {self.verdict}; "
-                'ask for result.verdict == "stationary"',
-                stacklevel=2,
-            )
-        return True
+        return self.verdict == Verdict.STATIONARY
 
     def to_json(self) -> dict[str, Any]:
         """The result as `sat2stat test --json` prints it.

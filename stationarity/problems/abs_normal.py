@@ -22,7 +22,8 @@ class AbsNormal(AbsLinear):
 
     The constants are rounded, which can move a switch off its kink. Pass the switch values `z`
     that the tool reports, and the constants are recomputed so that they hold exactly. Values
-    that contradict the constants by more than rounding are refused.
+    that contradict the constants by more than rounding are refused. Without `z`, `test` refuses
+    a form in which a switch is within rounding of zero, but not zero.
     The output's constant plays no part in stationarity, and `value` leaves it out.
 
     Parameters
@@ -86,9 +87,10 @@ class AbsNormal(AbsLinear):
         super().__init__(
             linear, kinked, _rows(Z, "Z", switches, len(linear)), nested, constants, point
         )
-        if z is not None:
+        self._z = None if z is None else vector(z, "z", switches)
+        if self._z is not None:
             is_stated = c is not None or cz is not None
-            self.c = self._constants_for(vector(z, "z", switches), is_stated)
+            self.c = self._constants_for(self._z, is_stated)
         else:
             self.warnings = tuple(self._near_kinks())
 
@@ -112,13 +114,15 @@ class AbsNormal(AbsLinear):
     def _near_kinks(self) -> list[str]:
         return [
             f"switch {symbol - self.dimension} is within rounding of zero but is not zero, so it "
-            "counts as smooth; pass the tool's switch values as z"
+            "may be a kink that the constants hide; pass the tool's switch values as z"
             for symbol in missed_nodes(self.model(), sparse(self.point))
         ]
 
     def fields(self) -> dict[str, Any]:
         linear, kinked = vector_json(self.a), vector_json(self.b)
         shared = {"dialect": self.dialect, "Z": matrix_json(self.Z), "L": matrix_json(self.L)}
+        if self._z is not None and self._near_kinks():  # or the file would raise the doubt again
+            shared["z"] = vector_json(self._z)
         if self.dialect == "cppad":
             return shared | {"J": linear, "Y": kinked} | unless_zero(c=self.c, point=self.point)
         return shared | {"Y": linear, "J": kinked} | unless_zero(cz=self.c)

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.display import Displayed
+from solvers.kernel.errors import located
 from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import Q, fraction
 from stationarity.files.arrays import Vector, vector, vector_json
 from stationarity.files.packed import PackedVector, VectorField, vector_of
-from stationarity.problems.notions import Notion
+from stationarity.problems.notions import Notion, tolerance
 
 
 class Name(NamedTuple):
@@ -52,9 +53,9 @@ class Problem(Displayed, ABC):
     point : tuple
         The point, in exact numbers.
     provenance : mapping
-        Where the problem came from.
+        Where the problem came from. Its `notion` and `eps` record the question to ask.
     warnings : tuple of str
-        What looked doubtful in the input.
+        What is in doubt in the input, and keeps `test` from answering.
 
     Examples
     --------
@@ -160,6 +161,37 @@ class Problem(Displayed, ABC):
         >>> AbsLinear(**problem.fields()).value([1])
         Fraction(3, 1)
         """
+
+    def question(self, notion: str | None = None, eps: object = None) -> tuple[Notion, Fraction]:
+        """What `test` asks: the notion and eps in `provenance`, or else Fréchet and 0.
+
+        Parameters
+        ----------
+        notion, eps : optional
+            Each that is given replaces the recorded one.
+
+        Returns
+        -------
+        tuple of Notion and Fraction
+            The subdifferential and the tolerance.
+
+        Raises
+        ------
+        InputError
+            If the notion is unknown, or eps is not a number of at least 0.
+
+        Examples
+        --------
+        >>> from sat2stat import reduce
+        >>> reduce([[1, 2], [-1]], "clarke").problem.question()
+        (<Notion.CLARKE: 'clarke'>, Fraction(0, 1))
+        """
+        with located("provenance"):
+            if notion is None:
+                notion = Notion.named(self.provenance.get("notion", Notion.FRECHET))
+            if eps is None:
+                eps = tolerance(self.provenance.get("eps", 0))
+        return Notion.named(notion), fraction(tolerance(eps))
 
     def slope(self, direction: object) -> Fraction:
         """The exact directional derivative at the point.

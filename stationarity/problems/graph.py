@@ -77,7 +77,6 @@ class Graph(PiecewiseLinear):
 
     kind = "graph"
     reports = ("likq",)
-    # Defaults on the class, because old pickles lack both.
     source: Source | None = None
     _node_names: Mapping[int, str] = MappingProxyType({})
 

@@ -2,8 +2,8 @@
 
 from enum import StrEnum
 
-from solvers.kernel.errors import InputError
-from solvers.kernel.rational import Q, brief
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import Q, brief, rational
 
 
 class Notion(StrEnum):
@@ -120,3 +120,10 @@ class Verdict(StrEnum):
         if upper_sq <= eps * eps:
             return cls.STATIONARY
         return cls.NOT_STATIONARY if lower_sq > eps * eps else cls.UNKNOWN
+
+
+def tolerance(eps: object) -> Q:
+    with located("eps"):
+        if (value := rational(eps)) < 0:
+            raise InputError("must not be negative")
+    return value

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from solvers.kernel.errors import InputError, located
@@ -52,9 +53,9 @@ def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
         return problem_from_document(document)
 
 
-def as_problem(problem: object) -> Problem:
+def as_problem(problem: object, floats: str = "decimal") -> Problem:
     if isinstance(problem, str | os.PathLike):
-        return load_problem(problem)
+        return load_problem(problem, floats=floats)
     if not isinstance(problem, Problem):
         hint = "; pass its .problem" if hasattr(problem, "problem") else ""
         raise InputError(f"expected a problem or a path, found {type(problem).__name__}{hint}")
@@ -79,10 +80,11 @@ def problem_from_document(document: Any) -> Problem:
     return problem
 
 
-def problem_text(problem: Problem, *, provenance: bool = True) -> str:
+def problem_text(problem: Problem, *, provenance: Mapping[str, Any] | None = None) -> str:
+    """`provenance` is written in place of the problem's own."""
     document: dict[str, Any] = {"kind": problem.kind, "version": VERSION}
-    if provenance and problem.provenance:
-        document["provenance"] = dict(problem.provenance)
+    if recorded := problem.provenance if provenance is None else provenance:
+        document["provenance"] = dict(recorded)
     with lazy_collection():
         return files.json_text(document | problem.fields())
 
