@@ -46,6 +46,8 @@ CRASHED = "the reduction failed"
 class Validation(Displayed):
     """One formula through one reduction. The fields are those of `validate --json`.
 
+    It counts as true exactly if both sides answered and agree, and nothing went wrong.
+
     Attributes
     ----------
     file : str or None
@@ -96,6 +98,9 @@ class Validation(Displayed):
     reproducer: str | None = None
     """The folder with the files that reproduce a fault."""
 
+    def __bool__(self) -> bool:
+        return bool(self.agree) and not self.faults
+
     def to_json(self) -> dict[str, Any]:
         """The row as `sat2stat validate --json` prints it.
 
@@ -111,6 +116,12 @@ class Validation(Displayed):
         True
         """
         return dict(vars(self))
+
+
+class Validations(list[Validation]):
+    def __bool__(self) -> bool:
+        """A plain list would be true although it holds a disagreement."""
+        return len(self) > 0 and all(self)
 
 
 def validate(
@@ -145,7 +156,7 @@ def validate(
     -------
     list of Validation
         One for each reduction. A disagreement, or an exception in your own reduction, is reported
-        there, not raised.
+        there, not raised. The list counts as true only if every row does.
 
     Raises
     ------
@@ -161,7 +172,7 @@ def validate(
     job = Job(to, engine, timeout, three_sat, scramble, reproducers)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
     rows = job.run(as_cnf(formula), file)
-    results = []
+    results = Validations()
     for row in rows:
         if isinstance(row, Validation):
             results.append(row)

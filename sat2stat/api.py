@@ -52,8 +52,8 @@ def test(
     scheduler : str, optional
         The address of a Dask scheduler whose workers do that work.
     floats : {"decimal", "binary"}
-        How to read a file, as in `load_problem`. "binary" also confirms that floats mean doubles
-        where it matters: 10x - 1 is zero at 1/10, but not at the double 0.1.
+        How to read a file, as in `load_problem`. "binary" also confirms that Python's floats mean
+        doubles where it matters: 10x - 1 is zero at 1/10, but not at the double 0.1.
 
     Returns
     -------
@@ -83,7 +83,6 @@ def test(
     not-stationary 1
     """
     refuse_near(problem)
-    is_binary = wants_binary_floats(floats)
     problem, deadline = as_problem(problem, floats), Deadline(timeout)
     if problem.warnings:
         raise InputError(problem.warnings[0])
@@ -99,7 +98,7 @@ def test(
             certificate=certificate,
             deadline=deadline,
             pool=pool,
-            doubts_floats=not is_binary,
+            doubts_floats=not (wants_binary_floats(floats) or problem._is_from_file),
         )
 
 

@@ -72,6 +72,9 @@ class Hunt:
         """Whether an instance failed."""
         return bool(self.faults)
 
+    def __bool__(self) -> bool:
+        raise TypeError("true could mean that a hunt passed or that it found a fault; read .found")
+
     def __repr__(self) -> str:
         if not self.found:
             undecided = f"; {self.undecided} undecided within the limits" if self.undecided else ""

@@ -91,7 +91,6 @@ def test(
                         certificate=certificate is not None,
                         jobs=jobs,
                         scheduler=scheduler,
-                        floats=floats,
                     )
         except (InputError, MemoryError) as error:
             batch.refuse(path, error)

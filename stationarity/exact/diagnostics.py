@@ -88,7 +88,7 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
         raise InputError(
             "the point is on a kink if floats such as 0.1 mean the decimals that they spell, and "
             'off it if they mean doubles; write them exactly, as in "1/10", or ask about the '
-            'doubles with floats="binary" (--floats binary)'
+            'doubles with floats="binary"'
         )
     kinks = "1 kink lies" if count == 1 else f"{count:,} kinks lie"
     return [

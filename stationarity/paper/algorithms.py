@@ -43,6 +43,9 @@ class RobustResult:
     delta: float
     point: TwoLayer | None
 
+    def __bool__(self) -> bool:
+        raise TypeError("a robust test gives no verdict; compare .distance_sq with your tolerance")
+
 
 @dataclass(frozen=True)
 class Constants:

@@ -42,6 +42,9 @@ class Regularity:
     """Under SQ, whether no kink is concave; None without SQ."""
     failures: tuple[SqFailure, ...]
 
+    def __bool__(self) -> bool:
+        raise TypeError("there are several conditions; read one, such as .sq")
+
 
 def regularity(problem: TwoLayer, *, budget: int = 10_000) -> Regularity:
     """Which of the conditions hold under which the chain rule gives the subdifferential.

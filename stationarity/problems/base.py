@@ -73,6 +73,7 @@ class Problem(Displayed, ABC):
     provenance: Mapping[str, Any] = MappingProxyType({})
     """Where the problem came from. It is stored in the file, and no engine sees it."""
     warnings: tuple[str, ...] = ()
+    _is_from_file = False  # whose numbers, unlike Python's floats, leave no doubt what they mean
 
     @property
     def dimension(self) -> int:

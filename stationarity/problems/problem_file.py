@@ -76,7 +76,7 @@ def problem_from_document(document: Any) -> Problem:
     problem = KINDS[kind](**{name: document[name] for name in parameters if name in document})
     if not isinstance(provenance := document.get("provenance", {}), dict):
         raise InputError(f"provenance: expected an object, found {brief(provenance)}")
-    problem.provenance = provenance
+    problem.provenance, problem._is_from_file = provenance, True
     return problem
 
 

@@ -59,7 +59,7 @@ def test_a_class_between_two_others_is_predicted():
 
 def test_fine_tuned_network_separates_shells():
     X, y = make_gaussian_quantiles(n_samples=1000, random_state=0)
-    classifier = ConvexTwoLayerClassifier(alpha=1, rounds=6, predictor="network")
+    classifier = ConvexTwoLayerClassifier(alpha=10, rounds=6, predictor="network")
     classifier.fit(X[:120], y[:120])
     assert classifier.score(X, y) > 0.9
     network = classifier.to_network()

@@ -21,6 +21,28 @@ def test_only_a_stationary_result_is_true():
     assert list(map(bool, results)) == [True, False, False]
 
 
+def test_only_a_validation_that_agrees_is_true():
+    def never_descends(formula):
+        return abs(sat2stat.variables(1)).sum()
+
+    rows = sat2stat.validate(FORMULAS[True], ["plt", never_descends])
+    assert list(map(bool, rows)) == [True, False]
+    assert not rows
+    assert not sat2stat.validate(FORMULAS[True], "plt", timeout=1e-9)
+    assert sat2stat.validate(FORMULAS[False], ["plt", never_descends])
+
+
+def test_a_result_without_one_verdict_has_no_truth_value():
+    network = sat2stat.TwoLayer(X=[[1]], y=[1], u=[1], W=[[0]])
+    for result in (
+        sat2stat.hunt("plt", [[[1]]]),
+        sat2stat.paper.regularity(network),
+        sat2stat.paper.robust_test(network, 0.1),
+    ):
+        with pytest.raises(TypeError):
+            bool(result)
+
+
 @pytest.mark.parametrize("is_satisfiable", FORMULAS)
 @pytest.mark.parametrize("to", REDUCTIONS)
 def test_a_reduced_problem_is_asked_its_own_question(to, is_satisfiable):
