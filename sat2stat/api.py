@@ -2,7 +2,6 @@
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near, save_certificate
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.errors import InputError
 from solvers.runtime.workers import pool_of
 from stationarity.exact.decide import decide
 from stationarity.exact.result import Result
@@ -84,8 +83,6 @@ def test(
     """
     refuse_near(problem)
     problem, deadline = as_problem(problem, floats), Deadline(timeout)
-    if problem.warnings:
-        raise InputError(problem.warnings[0])
     notion, eps = problem.question(notion, eps)
     with pool_of(jobs, scheduler, deadline) as pool:
         return decide(

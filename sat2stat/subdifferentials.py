@@ -54,6 +54,8 @@ def subdifferential(
     """
     deadline, loaded = Deadline(timeout), as_problem(problem)
     wanted, _ = loaded.question(notion, eps=0)
+    if loaded.warnings:
+        raise InputError(loaded.warnings[0])
     if wanted not in loaded.notions:
         raise InputError(
             f"{loaded.kind} is not piecewise linear, so it answers Fréchet questions only"

@@ -50,11 +50,13 @@ def decide(
         raise InputError(
             f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
         )
+    if problem.warnings:
+        raise InputError(problem.warnings[0])
     find_descent = load_engine(engine, pool)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
     bounds = Bounds()
-    notes = list(problem.warnings)
+    notes: list[str] = []
 
     details: dict[str, Any] = {}
     _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)

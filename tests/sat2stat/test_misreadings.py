@@ -1,7 +1,5 @@
 """What a user writes is understood, or refused by name; it never silently means something else."""
 
-import warnings
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -20,22 +18,6 @@ def test_switch_values_may_differ_from_the_constants_by_rounding_alone():
         sat2stat.AbsNormal("cppad", c=[-0.3 + 1e-9], **fields)
     with pytest.raises(sat2stat.InputError, match="more than rounding"):
         sat2stat.AbsNormal("adolc", Y=[0], J=[1], Z=[[1]], cz=[1e-30], z=[0])
-
-
-@pytest.mark.parametrize(("to", "flags"), [("clarke", "--notion clarke"), ("gap", "--eps 1/2")])
-def test_a_reduction_with_another_question_says_so(to, flags):
-    instance = sat2stat.reduce([[1, 2]], to)
-    sat2stat.save_problem(instance.problem, "problem.json")
-    assert flags in sat2stat.test("problem.json").notes[0]
-    assert not sat2stat.test("problem.json", notion=instance.notion, eps=instance.eps).notes
-
-
-def test_a_result_is_true_but_warns_unless_stationary():
-    x = sat2stat.variables(1)
-    with pytest.warns(UserWarning, match="not-stationary"):
-        assert sat2stat.test((-abs(x)).at())
-    with warnings.catch_warnings(action="error"):
-        assert sat2stat.test(abs(x).at())
 
 
 def test_formulas_as_people_hold_them():

@@ -16,7 +16,7 @@ SPECIAL = [0.0, 1.0, -1.0, 5e-324, -3e-310, 1e-300, 1e300, 2.0**-400, 1 - 2.0**-
 
 
 def edge_doubles(rng, shape):
-    """Any exponent, often near a threshold; fractions with long runs of equal bits, as ties need."""
+    """Any exponent, often near a threshold; fractions with long runs of equal bits, for ties."""
     near = rng.choice([-1074, -1048, -1022, -970, -537, -400, -200, 0, 512, 996, 1023], shape)
     near = near + rng.integers(-30, 31, shape) * rng.integers(0, 2, shape)
     exponents = np.where(rng.random(shape) < 0.25, rng.integers(-1074, 1024, shape), near)

@@ -112,8 +112,9 @@ def test_rounded_constants_do_not_hide_a_kink_silently():
         "L": [[0, 0], [0.1, 0]],
         "cz": [0.3, -0.1 * 0.3],
     }
-    with pytest.raises(sat2stat.InputError, match="switch 1 is within rounding"):
-        sat2stat.test(sat2stat.AbsNormal("adolc", **form))
+    for ask in (sat2stat.test, sat2stat.subdifferential):
+        with pytest.raises(sat2stat.InputError, match="switch 1 is within rounding"):
+            ask(sat2stat.AbsNormal("adolc", **form))
     sat2stat.save_problem(sat2stat.AbsNormal("adolc", **form, z=[0.3, 1e-18]), "beside.json")
     assert sat2stat.test("beside.json").verdict == "not-stationary"
     assert sat2stat.test(sat2stat.AbsNormal("adolc", **form, z=[0.3, 0])).verdict == "stationary"
