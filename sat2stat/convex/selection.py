@@ -48,9 +48,10 @@ def select(
                 closing=_SELECTION_ITERATIONS,
                 seed=seed,
             )
-            network = fine_tuned(part, relaxation.inner, seed)
-            for row, model in enumerate((unmasked(relaxation, part), unmasked(network, part))):
-                margins = task.targets[:, held] * _expected_targets(model(task.inputs[:, held]))
+            network, inputs = fine_tuned(part, relaxation.inner, seed), task.inputs[:, held]
+            scores = unmasked(relaxation, part)(inputs), unmasked(network, part)(inputs)
+            for row, estimate in enumerate(map(_expected_targets, scores)):
+                margins = task.targets[:, held] * estimate
                 losses[row, index] += (np.clip(_WANTED_MARGIN - margins, 0, 1) ** 2).sum()
             progress(fold * len(_ALPHAS) + index + 1, _FOLDS * len(_ALPHAS))
     by_projection, by_network = losses

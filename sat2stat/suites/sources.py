@@ -22,11 +22,10 @@ from sat2stat.suites.families import FAMILIES, Family
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import fraction
-from stationarity.exact.decide import tolerance
 from stationarity.files import files
 from stationarity.files.files import PathLike
 from stationarity.problems import Problem
-from stationarity.problems.notions import Notion
+from stationarity.problems.notions import Notion, tolerance
 from stationarity.problems.problem_file import load_problem
 
 _BLANK = Entry("", "", "", 0, None, None, {}, "frechet", "0", "unknown", "not-yet")
