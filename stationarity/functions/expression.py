@@ -1,6 +1,7 @@
 """`Expression`: an array of functions in NumPy's notation, which only records its operations."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
@@ -11,20 +12,20 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
-from stationarity.functions import pickling
 from stationarity.functions.lowering import lowered
-from stationarity.functions.node import Node
+from stationarity.functions.node import Node, ancestry, number_after
 from stationarity.functions.notation import arithmetic, moves, powers, products
+from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
 from stationarity.functions.notation.numpy_array import NumPyArray, refused, require_shared
 from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
 from stationarity.functions.notation.ufuncs import UFUNCS
-from stationarity.functions.operands import lift, operands_in
+from stationarity.functions.operands import is_sparse, lift, operands_in
 from stationarity.problems import Graph
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
 """Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
 
-_Unknowns = pickling.StoredForms  # old pickles name it
+_PRODUCTS = (operator.mul, operator.matmul)
 
 
 def variables(*shape: int) -> "Expression":
@@ -145,21 +146,33 @@ def minimum(*values: object) -> "Expression":
 
 
 def _operator(
-    build: Callable[..., Node], *, is_reflected: bool = False
+    function: Callable[..., Any], build: Callable[..., Node], *, is_reflected: bool = False
 ) -> Callable[..., "Expression"]:
-    def method(self: "Expression", *other: object) -> "Expression":
+    def method(self: "Expression", *other: object) -> Any:
         require_shared(self.variables, other)
-        return Expression(
-            build(*other, self) if is_reflected else build(self, *other), self.variables
-        )
+        operands = (*other, self) if is_reflected else (self, *other)
+        if has_own_rules(other) and not (is_sparse(other[0]) and function in _PRODUCTS):
+            return replayed(function, operands, {}, partial(_built, build, self.variables))
+        return _built(build, self.variables, *operands)
 
     return method
 
 
-def _in_place(build: Callable[..., Node]) -> Callable[..., "Expression"]:
-    def method(self: "Expression", other: object) -> "Expression":
+def _built(build: Callable[..., Node], unknowns: Node, *operands: object) -> "Expression":
+    return Expression(build(*operands), unknowns)
+
+
+def _in_place(
+    function: Callable[..., Any], build: Callable[..., Node]
+) -> Callable[..., "Expression"]:
+    def change(array: "Expression", other: object) -> "Expression":
+        return array._changed_to(build(array, other))
+
+    def method(self: "Expression", other: object) -> Any:
         require_shared(self.variables, [other])
-        return self._changed_to(build(self, other))
+        if not has_own_rules(other):
+            return change(self, other)
+        return replayed(function, (self, other), {}, change) if self.shape else NotImplemented
 
     return method
 
@@ -403,36 +416,40 @@ class Expression(NumPyArray, Displayed):
     def __pos__(self) -> "Expression":
         return Expression(lift(self), self.variables)
 
-    __add__ = _operator(arithmetic.add)
-    __radd__ = _operator(arithmetic.add, is_reflected=True)
-    __iadd__ = _in_place(arithmetic.add)
-    __sub__ = _operator(arithmetic.subtract)
-    __rsub__ = _operator(arithmetic.subtract, is_reflected=True)
-    __isub__ = _in_place(arithmetic.subtract)
-    __mul__ = _operator(arithmetic.multiply)
-    __rmul__ = _operator(arithmetic.multiply, is_reflected=True)
-    __imul__ = _in_place(arithmetic.multiply)
-    __truediv__ = _operator(arithmetic.divide)
-    __rtruediv__ = _operator(arithmetic.divide, is_reflected=True)
-    __itruediv__ = _in_place(arithmetic.divide)
-    __pow__ = _operator(powers.power)
-    __rpow__ = _operator(powers.power, is_reflected=True)
-    __ipow__ = _in_place(powers.power)
-    __matmul__ = _operator(products.matmul)
-    __rmatmul__ = _operator(products.matmul, is_reflected=True)
-    __imatmul__ = _in_place(products.matmul)
-    __and__ = _operator(arithmetic.both)
-    __rand__ = _operator(arithmetic.both, is_reflected=True)
-    __iand__ = _in_place(arithmetic.both)
-    __or__ = _operator(arithmetic.either)
-    __ror__ = _operator(arithmetic.either, is_reflected=True)
-    __ior__ = _in_place(arithmetic.either)
-    __abs__ = _operator(UFUNCS["absolute"])
-    __neg__ = _operator(arithmetic.negative)
-    __invert__ = _operator(arithmetic.opposite)
-    __gt__, __lt__ = _operator(UFUNCS["greater"]), _operator(UFUNCS["less"])
-    __ge__, __le__ = _operator(UFUNCS["greater_equal"]), _operator(UFUNCS["less_equal"])
-    __bool__ = refused(f"{NO_TRUTH}, or np.where, for Python's max, min and if")
+    __add__ = _operator(operator.add, arithmetic.add)
+    __radd__ = _operator(operator.add, arithmetic.add, is_reflected=True)
+    __iadd__ = _in_place(operator.iadd, arithmetic.add)
+    __sub__ = _operator(operator.sub, arithmetic.subtract)
+    __rsub__ = _operator(operator.sub, arithmetic.subtract, is_reflected=True)
+    __isub__ = _in_place(operator.isub, arithmetic.subtract)
+    __mul__ = _operator(operator.mul, arithmetic.multiply)
+    __rmul__ = _operator(operator.mul, arithmetic.multiply, is_reflected=True)
+    __imul__ = _in_place(operator.imul, arithmetic.multiply)
+    __truediv__ = _operator(operator.truediv, arithmetic.divide)
+    __rtruediv__ = _operator(operator.truediv, arithmetic.divide, is_reflected=True)
+    __itruediv__ = _in_place(operator.itruediv, arithmetic.divide)
+    __pow__ = _operator(operator.pow, powers.power)
+    __rpow__ = _operator(operator.pow, powers.power, is_reflected=True)
+    __ipow__ = _in_place(operator.ipow, powers.power)
+    __matmul__ = _operator(operator.matmul, products.matmul)
+    __rmatmul__ = _operator(operator.matmul, products.matmul, is_reflected=True)
+    __imatmul__ = _in_place(operator.imatmul, products.matmul)
+    __and__ = _operator(operator.and_, arithmetic.both)
+    __rand__ = _operator(operator.and_, arithmetic.both, is_reflected=True)
+    __iand__ = _in_place(operator.iand, arithmetic.both)
+    __or__ = _operator(operator.or_, arithmetic.either)
+    __ror__ = _operator(operator.or_, arithmetic.either, is_reflected=True)
+    __ior__ = _in_place(operator.ior, arithmetic.either)
+    __abs__ = _operator(operator.abs, UFUNCS["absolute"])
+    __neg__ = _operator(operator.neg, arithmetic.negative)
+    __invert__ = _operator(operator.invert, arithmetic.opposite)
+    __gt__ = _operator(operator.gt, UFUNCS["greater"])
+    __lt__ = _operator(operator.lt, UFUNCS["less"])
+    __ge__ = _operator(operator.ge, UFUNCS["greater_equal"])
+    __le__ = _operator(operator.le, UFUNCS["less_equal"])
+    __bool__ = refused(
+        f"{NO_TRUTH}, or np.where, for Python's if, and for its max and min of arrays"
+    )
     __eq__ = __ne__ = _no_equality
     __hash__ = object.__hash__
     __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
@@ -445,16 +462,19 @@ class Expression(NumPyArray, Displayed):
     __mod__ = __rmod__ = refused(str(refusal("remainder")))
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickling.state_of(self.node, self.variables)
+        # With the arguments first, pickle has met them already and never recurses along a chain.
+        nodes = ancestry([self.variables, self.node])
+        return {"nodes": nodes, "node": self.node, "variables": self.variables}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.node, self.variables = pickling.restored(state)
+        number_after(state["nodes"])
+        self.node, self.variables = state["node"], state["variables"]
 
 
 def _entrywise(
     build: Callable[..., Node], on_numbers: Callable[..., Any], values: Sequence[object]
 ) -> Expression:
-    for value in values:
+    for value in map(unclassed, values):
         if isinstance(value, Expression):
             require_shared(value.variables, values)
             return Expression(build(*values), value.variables)

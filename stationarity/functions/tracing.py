@@ -1,12 +1,14 @@
 """Turns a Python function into a graph, by calling it on an expression.
 
 Code can behave differently on numbers: it may test types, draw random numbers or keep a state.
-So the graph is compared with the function itself, at the point and beside it.
+So the graph is compared with the function itself, at the point and on both sides of it.
 """
 
 import sysconfig
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel import limits
+from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
+from solvers.runtime.watchdog import require_uninterrupted
 from stationarity.functions.expression import ON_NUMBERS, Expression
 from stationarity.functions.function import Function
 from stationarity.functions.notation.numpy_array import TracedVariables
-from stationarity.functions.notation.wrapping import wrapped_libraries
 from stationarity.functions.operands import lift
+from stationarity.functions.rebinding import call_rebound
 
-_STEP = 1e-3  # to the second point, relative to each entry: it leaves the kinks that x is on
+_STEPS = (1e-3, 0.1)  # to further points, relative to each entry: they leave the kinks at x
 _NOISE = 1e-12  # some thousand roundings in each operation, which covers a long sum
 _NOISY_PASSES = 4
 _LIBRARIES = (
@@ -45,17 +49,29 @@ def trace(f: object, x: NDArray[np.float64]) -> Function:
     if not callable(f):
         raise InputError(f"expected an expression or a function, found {brief(f)}")
     limits.require_within(x.size, limits.VARIABLES, "variables")
-    variables = TracedVariables("variables", shape=x.shape)
-    with wrapped_libraries():
-        result = _called(f, Expression(variables, variables))
+    variables, result = _recorded(f, x.shape)
     if result is None or isinstance(result, tuple):
         raise InputError(f"the function must return one number, not {brief(result)}")
     function = Function(variables, lift(result))
     generator = np.random.default_rng(0)
     _compare(f, function, x, generator, is_given=True)
-    beside = x + _STEP * (np.abs(x) + _STEP) * generator.standard_normal(x.shape)
-    _compare(f, function, np.asarray(beside), generator, is_given=False)
+    for step in _STEPS:
+        move = step * (np.abs(x) + step) * generator.standard_normal(x.shape)
+        for beside in (x + move, x - move):
+            _compare(f, function, np.asarray(beside), generator, is_given=False)
     return function
+
+
+def _recorded(f: Callable[..., Any], shape: tuple[int, ...]) -> tuple[TracedVariables, Any]:
+    """Most code runs as it is. Only where that fails does a copy run, with our stand-ins."""
+    variables = TracedVariables("variables", shape=shape)
+    variables.may_convert = False
+    with suppress(InputError):
+        result = _called(f, Expression(variables, variables))
+        if not variables.was_converted:  # f may have caught the refusal
+            return variables, result
+    variables.may_convert = True
+    return variables, _called(partial(call_rebound, f), Expression(variables, variables))
 
 
 def require_same_value(
@@ -68,10 +84,11 @@ def require_same_value(
 def _called(f: Callable[..., Any], argument: object, advice: str = "") -> Any:
     token = ON_NUMBERS.set(True)
     try:
-        return f(argument)
-    except (MemoryError, Undecided):
+        result = f(argument)
+    except (MemoryError, OutOfTime, Undecided):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        require_uninterrupted()
         frames = traceback.extract_tb(error.__traceback__)[1:]
         frames = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
         place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
@@ -81,6 +98,8 @@ def _called(f: Callable[..., Any], argument: object, advice: str = "") -> Any:
         raise InputError(f"{place}{kind}{cause}{advice}") from error
     finally:
         ON_NUMBERS.reset(token)
+    require_uninterrupted()  # what f returns after catching the time limit is not its value
+    return result
 
 
 def _compare(
@@ -102,12 +121,13 @@ def _compare(
         if finite.all() and gap <= _NOISE * abs(traced):
             return
         for _ in range(_NOISY_PASSES if finite.all() else 0):
-            if gap <= abs(_noisy(function, point, generator) - traced):
+            noise = abs(_noisy(function, point, generator) - traced)
+            if gap <= noise or (np.isnan(noise) and not is_given):  # rounding may leave the domain
                 return
     raise InputError(
         f"{'at' if is_given else 'near'} the point the function gives {actual!r}, but its traced "
         f"form {traced!r}; it must be defined there, and must not draw random numbers, keep a "
-        "state, test types or align pandas indices"
+        "state or test types"
     )
 
 

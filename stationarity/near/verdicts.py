@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.balls import Balls
-from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.runtime.watchdog import within_memory
+from solvers.runtime.watchdog import enforce, within_memory
 from stationarity.exact.decide import attempt
 from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
@@ -18,7 +18,7 @@ from stationarity.functions.storage import Array
 from stationarity.near import tolerances
 from stationarity.near.answers import NearResult, active_kinks
 from stationarity.near.check.evidence import Exact, Nearness
-from stationarity.near.check.questions import question_from, require_traced_at
+from stationarity.near.check.questions import point_from, question_from, require_traced_at
 from stationarity.near.judge import Judgement, judge
 from stationarity.near.proofs.feasible_points import violation
 from stationarity.near.tolerances import positive, rounded
@@ -84,7 +84,13 @@ def certify(
     """
     eps, delta = positive(eps, "eps"), positive(delta, "delta")
     started, deadline = time.perf_counter(), Deadline(timeout)
-    asked = question_from(f, x, bounds, constraints, args)
+    is_code = callable(f) and not isinstance(f, Function)
+    try:
+        asked = enforce(
+            lambda: question_from(f, x, bounds, constraints, args), deadline if is_code else NEVER
+        )
+    except OutOfTime:
+        return _untraced(x, eps, delta, timeout, started)
     if asked.x is None:
         raise InputError("x: is needed, as f comes without a point")
     function, region = asked.function, asked.constraints or UNCONSTRAINED
@@ -98,8 +104,11 @@ def certify(
     claim = witness or best
     end = claim.point if claim else found.point if found else flat
     point = np.array(end, float).reshape(shape)
-    if claim:
-        require_traced_at(f, args, function, point)
+    if claim and is_code:
+        try:  # with time of its own, so that the best claim outlasts the search
+            enforce(lambda: require_traced_at(f, args, function, point), Deadline(timeout))
+        except OutOfTime:
+            return _untraced(x, eps, delta, timeout, started)
     reason = "" if witness else found.reason if found else stopped or ""
     is_improvable = witness is not None and witness.verdict == Nearness.IMPROVABLE
     if claim:
@@ -125,6 +134,31 @@ def certify(
         violation=excess,
         reason=reason,
         notes=tuple(notes),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def _untraced(
+    x: Any, eps: float | None, delta: float | None, timeout: float | None, started: float
+) -> NearResult:
+    """Nothing is known of a function whose code has not finished."""
+    reason = f"the time limit of {timeout:g} s was reached while f was traced"
+    return NearResult(
+        verdict=Nearness.UNKNOWN,
+        verified=False,
+        epsilon=math.inf,
+        delta=math.inf,
+        asked_eps=eps or math.nan,
+        asked_delta=delta or math.nan,
+        point=point_from(x).astype(float),
+        witness=None,
+        best=None,
+        value_at_x=math.nan,
+        value_at_point=math.nan,
+        kinks=(),
+        violation=math.nan,
+        reason=reason,
+        notes=(reason,),
         seconds=time.perf_counter() - started,
     )
 

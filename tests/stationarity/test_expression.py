@@ -64,7 +64,7 @@ def test_own_functions_and_exact_constants():
         (lambda x: x + np.ones(3), "do not broadcast"),
         (lambda x: np.ones(3) @ x, "cannot be multiplied"),
         (lambda x: x.at(), "needs one value"),
-        (lambda x: A[:2, :2].view(np.matrix) * x, "ambiguous"),
+        (lambda x: A[:2, :2].view(np.matrix) * x, "matrix.* fails on numbers too"),
         (lambda x: x * scipy.sparse.csr_matrix(A[:2, :2]), "ambiguous"),
         (lambda x: np.sum(x, initial=1), "numpy.sum of an expression"),
         (lambda x: maximum([x[0], x[1]]), r"maximum\(\*terms\)"),

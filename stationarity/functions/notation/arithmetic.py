@@ -62,8 +62,8 @@ def _signed(name: str, exactly: Callable[[Any, Any], Any], left: Any, right: Any
 
 
 def multiply(left: Any, right: Any) -> Node:
-    if any(isinstance(v, np.matrix) or hasattr(type(v), "getformat") for v in (left, right)):
-        raise InputError("* is ambiguous with a matrix class; use @, or a plain array")
+    if any(hasattr(type(v), "getformat") for v in (left, right)):
+        raise InputError("* is ambiguous with a sparse matrix class; use @, or a plain array")
     first, second = lift(left, may_be_condition=True), lift(right, may_be_condition=True)
     if first.name == "where" or second.name == "where":
         if _is_boolean(left) and _is_boolean(right):

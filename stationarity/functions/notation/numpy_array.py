@@ -1,9 +1,7 @@
 """How NumPy, SciPy and pandas see an expression: conversions, dispatch, methods and views."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from traceback import walk_stack
 from typing import Any, NoReturn, Self
 from weakref import WeakValueDictionary
 
@@ -12,6 +10,7 @@ import numpy as np
 from solvers.kernel.errors import InputError
 from stationarity.functions.node import Node
 from stationarity.functions.notation import moves
+from stationarity.functions.notation.array_classes import calling_module, has_own_rules, replayed
 from stationarity.functions.notation.numpy_functions import (
     ADVICE,
     FUNCTIONS,
@@ -20,7 +19,7 @@ from stationarity.functions.notation.numpy_functions import (
     refusal,
 )
 from stationarity.functions.notation.ufuncs import UFUNCS, method_of
-from stationarity.functions.operands import Condition, Operand, lift, operands_in
+from stationarity.functions.operands import Condition, Operand, is_sparse, lift, operands_in
 
 _COPYING = ("copy", "array", "astype")
 _NEVER_SCALAR = ("squeeze", "reshape")
@@ -32,11 +31,9 @@ swapaxes take trace var""".split()  # noqa: SIM905
 class TracedVariables(Node):
     """The argument of a function that was written for arrays, where += changes one in place."""
 
-
-def calling_module() -> str:
-    """The name of the nearest caller's module outside this folder."""
-    names = (frame.f_globals.get("__name__") or "" for frame, _ in walk_stack(sys._getframe()))
-    return next((name for name in names if not name.startswith(f"{__package__}.")), "")
+    may_convert = True
+    """Whether an expression may become an array of objects. If not, the attempt is noted."""
+    was_converted = False
 
 
 def refused(message: str) -> Callable[..., NoReturn]:
@@ -87,7 +84,14 @@ class NumPyArray(Operand):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         """An array of scalar expressions."""
         # SciPy hands `sparse @ x` back to us only if x converts to a single object.
-        if calling_module().startswith("scipy.sparse.") or not self.node.shape:
+        is_for_sparse = (caller := calling_module()).startswith("scipy.sparse.")
+        if caller.startswith("numpy.ma."):
+            raise InputError("masked arrays are not supported; use a plain array")
+        variables = self.variables
+        if isinstance(variables, TracedVariables) and not (variables.may_convert or is_for_sparse):
+            variables.was_converted = True
+            raise InputError("an expression was converted to an array")
+        if is_for_sparse or not self.node.shape:
             return np.fromiter([self], object, 1).reshape(())
         node = lift(self)
         entries = (type(self)(moves.take(node, i), self.variables) for i in range(node.size))
@@ -99,6 +103,10 @@ class NumPyArray(Operand):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
+        if "out" not in options and _meets_own_rules(inputs, options):
+            return replayed(
+                ufunc if method == "__call__" else getattr(ufunc, method), inputs, options
+            )
         if method != "__call__":
             if (build := method_of(name, method)) is None:
                 raise refusal(f"{name}.{method}")
@@ -113,6 +121,8 @@ class NumPyArray(Operand):
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name not in FUNCTIONS:
             raise refusal(name)
+        if _meets_own_rules(arguments, options):
+            return replayed(function, arguments, options)
         return self._applied(name, FUNCTIONS[name], arguments, options)
 
     def _entrywise(self, name: str, *inputs: Any) -> Self:
@@ -120,14 +130,14 @@ class NumPyArray(Operand):
         return type(self)(UFUNCS[name](*inputs), self.variables)
 
     def _call(self, name: str, /, *arguments: Any, **options: Any) -> Self:
-        result: Self = self._applied(name, FUNCTIONS[name], (self, *arguments), options)
+        result: Self = self.__array_function__(getattr(np, name), (), (self, *arguments), options)
         return result
 
     def _applied(self, name: str, build: Any, arguments: Any, options: Any) -> Any:
         """What a function of the tables gives, with its nodes as expressions."""
         require_shared(self.variables, [*arguments, *options.values()])
         result = call(name, build, arguments, options)
-        may_share = any(first is self for first in arguments[:1])
+        may_share = any(first is self for first in [*arguments, *options.values()][:1])
         may_share &= not options.get("copy", name in _COPYING)
         if may_share and name in _CONVERTING and result is self.node:
             return self
@@ -166,6 +176,11 @@ class NumPyArray(Operand):
             raise InputError(f"a change in place may reach other views; {NO_ASSIGNMENT}")
         self.node = node
         return self
+
+
+def _meets_own_rules(arguments: Sequence[Any], options: dict[str, Any]) -> bool:
+    """NumPy's functions know no sparse matrix, so there is nothing to replay for one."""
+    return has_own_rules([*arguments, *options.values()]) and not any(map(is_sparse, arguments))
 
 
 def _is_part(node: Node, whole: Node) -> bool:

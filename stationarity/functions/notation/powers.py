@@ -21,8 +21,6 @@ _LARGEST_EXPONENT = 1_000_000
 
 
 def power(base: Any, exponent: Any) -> Node:
-    if isinstance(base, np.matrix):
-        raise InputError("** is ambiguous with a matrix class; use a plain array")
     node, exponents = lift(base), lift(exponent)
     shape = moves.common_shape(node, exponents)
     if exponents.name != "constant":

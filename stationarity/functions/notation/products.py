@@ -23,8 +23,6 @@ def _misfit(left: Any, right: Any) -> InputError:
 def matmul(left: Any, right: Any) -> Node:
     if is_sparse(left) or is_sparse(right):
         return _sparse_product(left, right)
-    if isinstance(left, np.matrix) or isinstance(right, np.matrix):
-        return dot(lift(left), lift(right))
     a, b = lift(left), lift(right)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, len(b.shape))]:
         raise _misfit(a, b)

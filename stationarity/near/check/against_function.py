@@ -9,7 +9,7 @@ from stationarity.functions.constraints import Constraints
 from stationarity.functions.storage import Array
 from stationarity.near.check import check_near
 from stationarity.near.check.evidence import NearWitness
-from stationarity.near.check.questions import point_from, question_from
+from stationarity.near.check.questions import point_from, question_from, require_traced_at
 from stationarity.near.check.regions import are_same
 
 _SHOWN = 4  # entries of a point, rows of constraints, and terms of a row
@@ -34,6 +34,12 @@ def check_near_witness(
         return Check(False, f"the witness is for another point, {_point_text(own)}")
     if asked.constraints is not None and not are_same(asked.constraints, witness.constraints):
         return Check(False, f"the witness is for other constraints: {_text(witness.constraints)}")
+    require_traced_at(
+        f,
+        args,
+        asked.function,
+        witness.point.astype(float).reshape(shape if asked.x is None else asked.x.shape),
+    )
     parts = [outcome.reason]
     if asked.x is None:
         parts.append(f"x is the witness's own point, {_point_text(own)}")

@@ -1,23 +1,25 @@
 """The same code gives NumPy's values, and what cannot be followed is refused by name."""
 
 import math
-import threading
+import operator
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy import special
-from scipy.special import logsumexp
 
 import sat2stat
-from stationarity.functions.function import Function
 from stationarity.functions.tracing import trace
 
 RNG = np.random.default_rng(0)
 A, T = RNG.normal(size=(3, 4)), RNG.normal(size=(2, 4, 3))
 TWICE = sp.coo_array(([1, 2, 3, 0.1], ([0, 0, 2, 1], [1, 1, 0, 3])), (3, 4))
 NAMES = {"np": np, "sp": sp, "special": special, "math": math}
+D = pd.DataFrame(A, columns=list("abcd"))
+NAMES |= {"pd": pd, "D": D, "S": D.iloc[0], "R": D["a"], "Z": D.iloc[1, [2, 0, 3, 1]]}
+NAMES |= {"M": A.view(np.matrix), "iadd": operator.iadd, "imul": operator.imul}
 NAMES |= {"A": A, "T": T, "TWICE": TWICE, "inf": np.inf, "norm": np.linalg.norm}
 
 
@@ -56,6 +58,7 @@ SUPPORTED = [
         for mode in ("full", "same", "valid")
     ),
     *cases("""
+    max(v[0], 0); min(v); max(abs(e) for e in v); min([1, v[0], w[1]]); max(1, 2) * v
     np.convolve(v, [1, 2]); np.correlate(v, [1, 2]); np.stack([v, w], casting='same_kind')
     m * v; v / u; 2 / u; 1 - m; v**3; v**-2; u**0.5; u**-1.5; v**0; v**1; u**v; 2**v; u**A
     v ** np.array([[2], [0], [3]]); abs(v) ** [1, 1.5, 2, 1.5]; abs(m)[1] ** 1.5; abs(m).T ** 3
@@ -114,18 +117,37 @@ def test_the_same_code_gives_numpys_values():
     require_numpys_values(SUPPORTED)
 
 
-def test_pandas_data(monkeypatch):
-    monkeypatch.setitem(NAMES, "pd", pytest.importorskip("pandas"))
+def test_pandas_keeps_its_meaning():
     require_numpys_values(
         cases("""
-        pd.Series(A[0]) * v; v - pd.Series(A[0]); m * pd.DataFrame(A); v @ pd.DataFrame(A.T)
-        pd.DataFrame(A) @ v - pd.Series(A[:, 0]); np.abs(pd.DataFrame(A).dot(v)) ** 2
-        np.maximum(1 - pd.DataFrame(A) @ v, 0); np.logaddexp(0, pd.DataFrame(A) @ v)
-        np.maximum(pd.Series(A[0]), v); np.where(pd.Series(A[0]) > 0, v, 0)
+        S * v; v - S; m * D; v @ D.T; D @ v - R; np.abs(D.dot(v)) ** 2; D[["b", "a"]] @ v[:2]
+        np.maximum(1 - D @ v, 0); np.logaddexp(0, D @ v); pd.DataFrame(A) @ v; S.dot(v); S @ v
+        np.maximum(S, v); np.where(S > 0, v, 0); np.where(S * v > 0, v, 0); np.dot(S * v, Z)
+        S * v * Z; Z - S * v; (S * v) + (Z * w); np.maximum(S * v, Z); D * m + Z; D @ (Z * v)
+        (S * v) @ Z; (S * v).dot(Z); Z @ (S * v); A @ (Z * v); A[0] * (Z * v); (D * m).T @ R
+        (S * v).std(); (S * v).var(); np.std(S * v); (S * v).std(ddof=0); (D @ v).median()
+        (D * m).sum(); (D * m).mean(axis=1); (D * m).max(); (D * m).std(); (D * m).cumsum()
+        (Z * v)["a"]; (Z * v).iloc[1:]; (Z * v).loc[["a", "c"]]; (D * m)["b"]; (Z * v)[S > 0]
+        (Z * v).values * S; (Z * v).to_numpy().std(); (S * v).abs(); (S * v).clip(lower=0)
+        sum(S * v); np.linalg.norm(D @ v, 1); np.sort(S * v); (D @ v).quantile(0.3); -(S * v)
+        np.concatenate([S * v, Z]); np.asarray(S * v).std(); np.mean([S * v, Z]); np.max(D @ v)
+        (pd.Series(v, index=Z.index) * S).sum(); TWICE @ (S * v); np.clip(S * v, 0, 1)
+        iadd(S * v, Z); iadd(v * 1, Z); imul(v[0] * 1, S); special.logsumexp(D @ v); v.dot(S)
+        (S * v).pow(2).sub(Z); Z.mul(S * v); Z.mul(v); D.sub(v[:3], axis=0); D.mul(v).sum(axis=1)
         """)
     )
-    with pytest.raises(sat2stat.InputError, match="pandas"):  # its default is ddof=1
-        trace(function_of("(v - pd.Series(A[0])).std()"), T.reshape(2, 3, 4))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_keeps_its_meaning():
+    require_numpys_values(
+        cases("""
+        M @ v; np.abs(M @ v - 1).sum(); np.linalg.norm(M @ v); M @ m.T; v[:3] @ M; M * m.T
+        (M + m) * A.T; (M + m).sum(1); (M + m)[0]; (M @ v)[0, 1]; (M @ v).T; (M @ v) * 2
+        np.multiply(M, m); np.square(M @ v); (M @ v) @ (M @ v).T; np.asarray(M @ v); (M @ v).A1
+        (sp.csr_matrix(A) + m) * A.T; np.dot(M, v); (M @ v).max(axis=0)
+        """)
+    )
 
 
 def require_numpys_values(codes):
@@ -192,7 +214,8 @@ REFUSED = {
     "np.convolve(m, v)": "a vector",
     "np.convolve(np.tile(v, 10**5), np.ones(10**5))": "limit",
     "np.correlate(v, w, 'wrap')": "mode",
-    "max(v[0], 0)": "use maximum",
+    "max(v, w)": "use maximum",
+    "max(v, key=abs)": "use maximum",
     "1 if v[0] > 0 else 0": "np.where",
     "float(v[0])": r"float\(\)",
     "math.exp(v[0])": "math module",
@@ -212,7 +235,16 @@ REFUSED = {
     "np.clip(v, np.ma.array([0, 0, 0, -inf], mask=[0, 1, 0, 0]), 1)": "masked",
     "v + inf": "not a finite",
     "np.clip(v, inf, None)": "not a finite",
-    "A.view(np.matrix) * v": "ambiguous",
+    "A.T * (M + m)": "ambiguous",
+    "(M + m)[:, :3] ** 2": "pow .* np.matrix",
+    "A.dot((M + m).T)": "np.matrix",
+    "S * v + S[1:]": "aligns these data by labels",
+    "(S * v).clip(Z)": "different labels",
+    "(S * v).rolling(2)": "rolling .* pandas",
+    "D.T.sub(Z * v, axis=0)": "pandas",
+    "np.ma.array(A[0]) + v": "masked",
+    "v * A[0].view(type('Odd', (np.ndarray,), {'sum': None}))": "Odd has its own arithmetic",
+    "np.maximum(S * v, 0, out=v)": "out=",
     "sp.csr_matrix(A) * v": "ambiguous",
     "(v > 0) + (w > 0)": "two conditions",
     "(A[0] > 0) + (w > 0)": "two conditions",
@@ -299,23 +331,13 @@ def test_constants_are_exact_and_copied():
     assert np.asarray(sat2stat.variables(2, 3)).shape == (2, 3)
 
 
-def test_the_libraries_are_restored_after_nesting_threads_and_errors():
-    def current():
-        return np.array, np.maximum, np.linalg.norm, special.softmax, logsumexp
+@pytest.mark.parametrize("side", [1, -1])
+def test_code_that_differs_on_one_side_of_the_point_is_refused(side):
+    def f(x):
+        return np.maximum(side * x, 0).sum() * isinstance(x, np.ndarray)
 
-    before, seen = current(), []
-
-    def outer(x):
-        thread = threading.Thread(target=lambda: seen.append(trace(np.sum, np.array([1.0]))))
-        thread.start()
-        thread.join()
-        return logsumexp(np.maximum.reduce([x, -x]))
-
-    assert trace(outer, np.ones(2))(np.zeros(2)) == pytest.approx(math.log(2))
-    assert all(isinstance(function, Function) for function in seen) and len(seen) == 3
-    with pytest.raises(sat2stat.InputError):
-        trace(np.sign, np.ones(2))
-    assert all(a is b for a, b in zip(before, current(), strict=True))
+    with pytest.raises(sat2stat.InputError, match="near the point"):
+        trace(f, np.zeros(1))
 
 
 def test_an_expression_or_a_function_must_fit_the_point():
@@ -341,7 +363,7 @@ def test_a_change_through_a_view_without_axes_is_refused(single):
 
 def test_code_that_differs_from_its_graph_at_the_better_point_gets_no_verdict():
     def f(x):
-        return np.maximum(x, 0.99).sum() if isinstance(x, np.ndarray) else x.sum()
+        return np.maximum(x, 0.5).sum() if isinstance(x, np.ndarray) else x.sum()
 
     with pytest.raises(sat2stat.InputError, match="traced form"):
-        sat2stat.certify(f, [1.0], delta=0.1)
+        sat2stat.certify(f, [1.0], delta=1)
