@@ -2,7 +2,6 @@
 
 import copy
 import os
-import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from reductions.definition import Reduction
 from reductions.dimacs import as_cnf
 from reductions.instance import Instance
 from reductions.registry import (
+    REDUCTIONS,
     Choice,
     reduce,
     reduction_named,
@@ -196,6 +196,8 @@ class Job:
         self.reductions = [reduction_named(choice) for choice in reduction_names(to)]
         for reduction in self.reductions:
             require_scrambling(reduction, scramble)
+        # Found here, as a worker gets copies. A user's function may be called "plt" too.
+        self._built_in = {r.name for r in self.reductions if r is REDUCTIONS.get(r.name)}
         self.skips_oversized = to == "all"
         load_engine(engine)
         Deadline(timeout)
@@ -289,8 +291,16 @@ class Job:
         if not faults or self.reproducers is None:
             return row
         try:
-            report = {"command": self._command(reduction), **row.to_json()}
-            saved = save_reproducer(self.reproducers, report, compaction.formula, instance, result)
+            own = None if reduction.name in self._built_in else reduction
+            saved = save_reproducer(
+                self.reproducers,
+                row.to_json(),
+                own,
+                self._options(),
+                compaction.formula,
+                instance,
+                result,
+            )
             return replace(row, reproducer=saved)
         except (OSError, InputError) as error:
             return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
@@ -306,15 +316,13 @@ class Job:
             deadline=deadline,
         )
 
-    def _command(self, reduction: Reduction) -> str:
-        """What repeats the validation in a reproducer's folder."""
-        to = shlex.quote(reduction.name)
-        command = f"sat2stat validate formula.cnf --to {to} --engine {self._engine}"
-        if self._three_sat:
-            command += " --three-sat"
-        if self._scramble is not None:
-            command += f" --scramble {self._scramble}"
-        return command
+    def _options(self) -> list[str]:
+        """As `sat2stat validate` takes them."""
+        words = ["--engine", self._engine, *(["--three-sat"] if self._three_sat else [])]
+        for option, value in (("--scramble", self._scramble), ("--timeout", self._timeout)):
+            if value is not None:
+                words += [option, str(value)]
+        return words
 
 
 def _with_kept_model(problem: Problem) -> Problem:

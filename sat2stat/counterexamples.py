@@ -1,8 +1,9 @@
 """Hunt for an instance on which a reduction fails, and shrink it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import tee
 from typing import Any
 
@@ -13,8 +14,9 @@ from reductions.registry import Choice, reduction_named
 from reductions.trials import FormulaTrial, OracleTrial, Outcome, problem_if_any
 from sat2stat.writing.display import show
 from solvers.engines import load_engine
-from solvers.kernel.deadline import Deadline
+from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, located
+from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import in_order
 from stationarity.files.user_code import blamed
 from stationarity.problems import Problem
@@ -80,8 +82,7 @@ class Hunt:
             undecided = f"; {self.undecided} undecided within the limits" if self.undecided else ""
             return f"{self.reduction}: no counterexample in {self.tried} instances{undecided}"
         is_formula = isinstance(self.counterexample, Cnf)
-        text = dimacs_text(self.counterexample) if is_formula else repr(self.counterexample)
-        shown = text.splitlines()
+        shown = _text(self.counterexample).splitlines()
         shown[_SHOWN_LINES:] = ["..."] if shown[_SHOWN_LINES:] else []
         size = "minimal" if self.minimal else "perhaps not minimal"
         lines = [f"{self.reduction}: a counterexample at instance {self.tried}, {size}", ""]
@@ -169,8 +170,12 @@ def search(
     shrink: Callable[[Any], Iterable[Any]] | None,
     jobs: int | None = 1,
     progress: Callable[[int], None] = lambda _: None,
+    keep: Callable[[Any], None] = lambda _: None,
 ) -> Hunt:
-    """The first failure in the instances' order, whatever the number of jobs."""
+    """The first failure in the instances' order, whatever the number of jobs.
+
+    `keep` gets the failing instance at once, and then each smaller one.
+    """
     reduction, tried, undecided = trial.reduction, 0, 0
     ours, theirs = tee(instances)
     with closing(in_order(trial, theirs, jobs)) as outcomes:
@@ -178,6 +183,7 @@ def search(
             instance = next(ours)
             tried += 1
             if outcome.faults:
+                keep(instance)
                 break
             undecided += not outcome.is_decided
             progress(tried)
@@ -187,7 +193,7 @@ def search(
             return Hunt(reduction.name, tried, undecided)
     minimal = False
     if shrink is not None:
-        instance, outcome, minimal = _shrunk(trial, shrink, instance, outcome)
+        instance, outcome, minimal = _shrunk(trial, shrink, instance, outcome, keep)
     descends = outcome.answer == (reduction.satisfiable == Verdict.NOT_STATIONARY)
     expected = Verdict.NOT_STATIONARY if descends else Verdict.STATIONARY
     return Hunt(
@@ -209,20 +215,29 @@ def _shrunk(
     shrink: Callable[[Any], Iterable[Any]],
     instance: Any,
     outcome: Outcome,
+    keep: Callable[[Any], None],
 ) -> tuple[Any, Outcome, bool]:
     """Move to a smaller instance with the same symptom, while there is one and time remains."""
     deadline = Deadline(_SHRINK_SECONDS)
-    while True:
-        for candidate in _candidates(shrink, instance):
-            if deadline.remaining() <= 0:
-                return instance, outcome, False
+    candidates, end = _candidates(shrink, instance), object()
+    try:
+        while (candidate := enforce(partial(next, candidates, end), deadline)) is not end:
+            deadline.check()
             if (smaller := trial(candidate)).symptom == outcome.symptom:
-                instance, outcome = candidate, smaller
-                break
-        else:
-            return instance, outcome, True
+                instance, outcome, candidates = candidate, smaller, _candidates(shrink, candidate)
+                keep(instance)
+    except OutOfTime:
+        return instance, outcome, False
+    except BaseException as error:  # Ctrl-C, or a fault in `shrink` or the oracle
+        error.add_note(f"The counterexample so far ({outcome.faults[0]}):\n{_text(instance)}")
+        raise
+    return instance, outcome, True
 
 
-def _candidates(shrink: Callable[[Any], Iterable[Any]], instance: Any) -> Iterable[Any]:
+def _candidates(shrink: Callable[[Any], Iterable[Any]], instance: Any) -> Iterator[Any]:
     with located("shrink"), blamed():
         yield from shrink(instance)
+
+
+def _text(instance: object) -> str:
+    return dimacs_text(instance) if isinstance(instance, Cnf) else repr(instance)

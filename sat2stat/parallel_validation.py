@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from reductions.cnf import Cnf
+from reductions.reproducers import store_reproducer
 from reductions.validation import Job, Validation
 from solvers.kernel.errors import InputError
 from solvers.runtime.workers import in_order
-from stationarity.files import files
 
 Row = Validation | InputError | MemoryError
 
@@ -56,16 +56,16 @@ def _run(task: _Task) -> tuple[str, Row, dict[str, bytes]]:
             (row,) = job.run(task.formula, task.name)
         except (InputError, MemoryError) as error:
             return task.name, error, {}
-        return task.name, row, {p.name: p.read_bytes() for p in Path(job.reproducers).glob("*/*")}
+        if not isinstance(row, Validation) or row.reproducer is None:
+            return task.name, row, {}
+        folder = Path(row.reproducer)
+        saved = filter(Path.is_file, folder.rglob("*"))
+        return task.name, row, {p.relative_to(folder).as_posix(): p.read_bytes() for p in saved}
 
 
 def _stored(row: Validation, folder: Path, saved: dict[str, bytes]) -> Validation:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in saved.items():
-            with files.whole_file(folder / name) as stream:
-                stream.write(content)
+        return replace(row, reproducer=store_reproducer(folder, saved))
     except (OSError, InputError) as error:
         warnings = (*row.warnings, f"the reproducer was not saved: {error}")
         return replace(row, reproducer=None, warnings=warnings)
-    return replace(row, reproducer=str(folder))

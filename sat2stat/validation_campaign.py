@@ -17,7 +17,6 @@ from solvers.runtime.workers import in_order
 from stationarity.files import files
 from stationarity.problems.notions import Notion, Verdict
 
-_PLOT_FORMATS = ("png", "pdf")
 FRECHET = [name for name, reduction in REDUCTIONS.items() if reduction.notion == Notion.FRECHET]
 
 
@@ -41,9 +40,10 @@ def run_validation_campaign(
     progress: Callable[[int, int], None],
 ) -> tuple[int, int]:
     """Write transition.csv and its plots; return the validations made and how many failed."""
-    files.require_side_file(folder / "transition.csv", b"ratio,PySAT,")
-    for suffix in _PLOT_FORMATS:
-        files.require_side_file(folder / f"transition.{suffix}", plots.MARK)
+    table, *pictures = (folder / f"transition.{suffix}" for suffix in ("csv", "png", "pdf"))
+    files.require_side_file(table, b"ratio,PySAT,")
+    for picture in pictures:
+        files.require_side_file(picture, plots.MARK)
     saved = folder / "disagreements"
     cases = [Case(formula, None, saved) for formula in two_variable_formulas()]
     for seed, ratio in enumerate(RATIOS * per_ratio):
@@ -61,10 +61,11 @@ def run_validation_campaign(
                     counts[where][row.reduction] += row.verdict == Verdict.STATIONARY
             progress(done, len(cases))
     shares = [[ratio, *(count / per_ratio for count in counts[ratio].values())] for ratio in RATIOS]
-    files.write_text(folder / "transition.csv", csv_text(["ratio", "PySAT", *FRECHET], shares))
     figure = _plot(shares, f"Random 3-SAT, {variables} variables, {per_ratio} formulas a ratio")
-    for suffix in _PLOT_FORMATS:
-        plots.save(figure, folder / f"transition.{suffix}")
+    with files.together([table, *pictures]):
+        files.write_text(table, csv_text(["ratio", "PySAT", *FRECHET], shares))
+        for picture in pictures:
+            plots.save(figure, picture)
     return made, failed
 
 

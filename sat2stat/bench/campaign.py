@@ -66,7 +66,7 @@ def run_campaign(
         If the suite, a tester or a limit cannot be used, or `results` holds runs of another tester
         of the same name, or of another version of it.
     Sat2StatError
-        If the cluster fails.
+        If the cluster fails, or a run is lost with its worker. The other runs are recorded.
 
     Examples
     --------
@@ -121,18 +121,23 @@ def run_campaign(
             else _on_dask(waiting, scheduler, jobs)
         )
         with closing(runs):
-            for run in runs:
+            for run in filter(None, runs):
                 guard.admit_version(run.tester, run.version)
                 guard.admit_machine(run.machine)
                 journal.append(run)
                 counts[run.outcome.value] += 1
                 if progress is not None:
                     progress(run, counts.total(), total)
+    if lost := total - counts.total():
+        raise Sat2StatError(
+            f"{results}: {lost} of the runs were lost with their workers, and are not recorded; "
+            "the same command repeats them"
+        )
     return dict(counts)
 
 
-def _here(waiting: Iterator[Job], workers: int) -> Generator[Run, None, None]:
-    running: set[Future[Run]] = set()
+def _here(waiting: Iterator[Job], workers: int) -> Generator[Run | None, None, None]:
+    running: set[Future[Run | None]] = set()
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
         while True:
             running |= {
@@ -145,9 +150,11 @@ def _here(waiting: Iterator[Job], workers: int) -> Generator[Run, None, None]:
             yield from (future.result() for future in finished)
 
 
-def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generator[Run, None, None]:
+def _on_dask(
+    waiting: Iterator[Job], address: str, jobs: int | None
+) -> Generator[Run | None, None, None]:
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
-    distributed, lost = import_extra("distributed", "bench"), 0
+    distributed = import_extra("distributed", "bench")
     with dask_client(address) as client:
         running: set[Any] = set()
         while True:
@@ -160,11 +167,6 @@ def _on_dask(waiting: Iterator[Job], address: str, jobs: int | None) -> Generato
                 try:
                     yield future.result()
                 except distributed.KilledWorker:  # no crash of the tester, which runs apart
-                    lost += 1
+                    yield None
                 except InputError as error:
                     raise InputError(f"{address}: on a worker, {error}") from None
-    if lost:
-        raise Sat2StatError(
-            f"{address}: {lost} of the runs were lost with their workers, and are not recorded; "
-            "the same command repeats them"
-        )

@@ -12,7 +12,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps, font_manager, rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -22,7 +22,6 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from PIL import Image
 
 from sat2stat import plots
-from sat2stat.bench import fonts
 from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Scores
 from stationarity.files import files
@@ -30,9 +29,10 @@ from stationarity.files import files
 OVERVIEW_PANELS = 12
 _FASTEST = 1e-4  # seconds; a logarithmic axis has no zero
 _MOST_PAIRS = 10
+_FONT = "DejaVu Sans"
 _SETTINGS: Any = {
     "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
-    "font.family": fonts.FAMILY,
+    "font.family": _FONT,
     "pdf.compression": 1,
     "font.size": 8,
     "text.usetex": False,
@@ -74,7 +74,6 @@ class Plots:
         self._names = _short_names(scores.testers)
         self._families = _short_names(sorted(self._sizes))
         names = [*self._names.values(), *self._families.values()]
-        self._font = fonts.SmallFont(names)
         self._note = " (incomplete campaign)" if scores.incomplete else ""
         self._name_inches = _LINE_INCHES * (1 + max(name.count("\n") for name in names))
         ranked = [str(row[0]) for row in sorted(scores.table, key=lambda row: row[-1])]
@@ -99,7 +98,6 @@ class Plots:
     def save(self, plot: Plot, path: Path) -> Figure:
         with rc_context(_SETTINGS), files.whole_file(path) as stream:
             figure = self._figure(plot)
-            self._font.apply(figure)
             figure.savefig(stream, format="pdf", metadata={"Subject": signature(path)})
         return figure
 
@@ -163,9 +161,11 @@ class Plots:
     def _cactus(self, axes: Any) -> None:
         for tester, style in self._styles():
             times = sorted(t for t in self._times[tester].values() if t != self._failed)
-            axes.plot(
-                range(1, len(times) + 1), np.log10(times), markevery=1 + len(times) // 40, **style
-            )
+            if times:
+                counts = range(1, len(times) + 1)
+                axes.plot(counts, np.log10(times), markevery=1 + len(times) // 40, **style)
+        if not axes.lines:
+            axes.text(0.5, 0.5, "no instance was solved", ha="center", transform=axes.transAxes)
         count = self._scores.instances
         axes.set(xlabel=f"instances solved correctly, of {count}{self._note}", xlim=(0, count + 1))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
@@ -203,7 +203,7 @@ class Plots:
 
     def _time_axis(self, axes: Any, label: str) -> None:
         limit = math.log10(self._scores.timeout)
-        ends = (min(axes.dataLim.ymin, limit - 1) - 0.3, math.log10(self._failed) + 0.2)
+        ends = (min(axes.dataLim.intervaly[0], limit - 1) - 0.3, math.log10(self._failed) + 0.2)
         axes.axhline(limit, **_LIMIT)
         axes.set(ylim=ends, ylabel=label)
         _decades(axes.yaxis, *ends)
@@ -234,7 +234,7 @@ def _decades(axis: Any, low: float, high: float) -> None:
 
 def _short_names(names: list[str]) -> dict[str, str]:
     """Names wrapped to a few lines, in letters that the font has, and still all different."""
-    glyphs = fonts.known_letters()
+    glyphs = font_manager.get_font(font_manager.findfont(_FONT)).get_charmap()
     half = (_MOST_LINES - 1) * _LINE_LETTERS // 2
     short: dict[str, str] = {}
     for number, name in enumerate(names, 1):

@@ -52,14 +52,15 @@ class Journal:
         self._open()
 
     def _open(self) -> None:
-        self._stream = open(self._path, "a+b")  # noqa: SIM115
-        try:
-            with located(self._path):
-                self._lock()
-                self._resume()
-        except BaseException:
-            self._stream.close()
-            raise
+        with files.writing(self._path):
+            self._stream = open(self._path, "a+b")  # noqa: SIM115
+            try:
+                with located(self._path):
+                    self._lock()
+                    self._resume()
+            except BaseException:
+                self._stream.close()
+                raise
 
     def _lock(self) -> None:
         try:
@@ -115,7 +116,8 @@ class Journal:
             self._open()
 
     def append(self, run: Run) -> None:
-        self._write(asdict(run))
+        with files.writing(self._path):
+            self._write(asdict(run))
 
     def _write(self, document: dict[str, Any]) -> None:
         self._stream.write(json.dumps(document).encode() + b"\n")
@@ -125,4 +127,5 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stream.close()
+        with files.writing(self._path):  # closing tries a failed write again
+            self._stream.close()

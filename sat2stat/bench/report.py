@@ -93,21 +93,26 @@ def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -
     for name, mark in marks.items():
         files.require_not_input(Path(folder, name), *inputs)
         files.require_side_file(Path(folder, name), mark)
+    drawn = [*singles, *(f"{plot.name}.pdf" for plot in drawing.overviews)]
+    stale = [  # they show an earlier report's runs
+        path
+        for path in {Path(folder, "scatter.pdf"), *inner.glob("*.pdf")}
+        - {Path(folder, name) for name in drawn}
+        if not path.is_symlink()
+        and os.fsencode(f"({figures.signature(path)})") in files.leading_bytes(path, _LARGEST_PLOT)
+    ]
     inner.mkdir(parents=True, exist_ok=True)
-    for name, text in _tables(scores).items():
-        files.write_text(Path(folder, name), text)
-    for name, plot in singles.items():
-        drawing.save(plot, Path(folder, name))
-    pictures = {
-        plot.name: figures.png(drawing.save(plot, Path(folder, f"{plot.name}.pdf")))
-        for plot in drawing.overviews
-    }
-    files.write_text(Path(folder, "index.html"), page(scores, pictures, figures.OVERVIEW_PANELS))
-    written = {Path(folder, name) for name in (*singles, *(f"{name}.pdf" for name in pictures))}
-    for path in {Path(folder, "scatter.pdf"), *inner.glob("*.pdf")} - written:
-        signature = os.fsencode(f"({figures.signature(path)})")
-        if not path.is_symlink() and signature in files.leading_bytes(path, _LARGEST_PLOT):
-            path.unlink()  # it shows an earlier report's runs
+    with files.together((Path(folder, name) for name in marks), stale):
+        for name, text in _tables(scores).items():
+            files.write_text(Path(folder, name), text)
+        for name, plot in singles.items():
+            drawing.save(plot, Path(folder, name))
+        pictures = {
+            plot.name: figures.png(drawing.save(plot, Path(folder, f"{plot.name}.pdf")))
+            for plot in drawing.overviews
+        }
+        index = page(scores, pictures, figures.OVERVIEW_PANELS)
+        files.write_text(Path(folder, "index.html"), index)
 
 
 def _tables(scores: Scores) -> dict[str, str]:

@@ -8,9 +8,12 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from sat2stat.bench import supervisor
 from sat2stat.bench.provenance import this_machine, version_of
@@ -56,7 +59,8 @@ class Supervisors:
         self._closed = False
         self._lock = threading.Lock()
 
-    def run(self, **request: Any) -> dict[str, Any]:
+    def run(self, **request: Any) -> dict[str, Any] | None:
+        """How the command ended; None if its supervisor was lost."""
         with self._lock:
             if self._closed:
                 raise Sat2StatError("the campaign was stopped")
@@ -73,8 +77,14 @@ class Supervisors:
             assert process.stdin is not None
             assert process.stdout is not None
             print(json.dumps(request), file=process.stdin, flush=True)
-        lost = {"stop": "its supervisor was killed", "code": None, "seconds": 0.0, "bytes": 0}
-        return dict(json.loads(line)) if (line := process.stdout.readline()) else lost
+        if line := process.stdout.readline():
+            return dict(json.loads(line))
+        for orphan in psutil.pids():  # its session holds what it started, and nothing else
+            with suppress(OSError):
+                if os.getsid(orphan) == process.pid:
+                    os.kill(orphan, signal.SIGKILL)
+        process.communicate()
+        return None
 
     def close(self) -> None:
         with self._lock:
@@ -91,15 +101,17 @@ _ON_WORKER = Supervisors()  # these end when the worker does
 _VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
 
 
-def execute(job: Job, supervisors: Supervisors | None = None) -> Run:
+def execute(job: Job, supervisors: Supervisors | None = None) -> Run | None:
+    """None for a run that was lost, which says nothing about the tester."""
     key = (job.campaign, job.tester.name)
     if not job.version and key not in _VERSIONS_ON_WORKER:
         _VERSIONS_ON_WORKER[key] = version_of(job.tester)
-    run = _execute(job, supervisors or _ON_WORKER)
+    if (run := _execute(job, supervisors or _ON_WORKER)) is None:
+        return None
     return replace(run, version=job.version or _VERSIONS_ON_WORKER[key], machine=this_machine())
 
 
-def _execute(job: Job, supervisors: Supervisors) -> Run:
+def _execute(job: Job, supervisors: Supervisors) -> Run | None:
     entry, tester = job.entry, job.tester
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
     if asks_more and not any("{notion}" in word for word in tester.command):
@@ -116,7 +128,8 @@ def _execute(job: Job, supervisors: Supervisors) -> Run:
         written = {f"{entry.name}.{suffix}": content for suffix, content in contents.items()}
         tester.unpack(folder)
         for name, content in written.items():
-            Path(folder, name).write_bytes(content)
+            with files.writing(path := Path(folder, name)):
+                path.write_bytes(content)
         values = {
             "problem": os.path.join(folder, next(iter(written))),
             "solution": os.path.join(folder, _SOLUTION),
@@ -131,6 +144,8 @@ def _execute(job: Job, supervisors: Supervisors) -> Run:
             startup=_STARTUP_SECONDS if tester.is_python else 0,
             memory=int(job.memory_mb * 2**20),
         )
+        if ended is None:
+            return None
         return replace(
             _judge(job, ended, Path(folder)), cpu_seconds=round(ended.get("cpu", 0.0), 6)
         )

@@ -10,6 +10,7 @@ from sat2stat.cli.console import say
 from solvers.kernel.errors import InputError, import_extra
 
 if TYPE_CHECKING:
+    from reductions.cnf import Cnf
     from reductions.trials import FormulaTrial
 
 _SECONDS_EACH = 10  # a small formula takes milliseconds
@@ -73,13 +74,27 @@ def _hunt(
     folder.mkdir(parents=True, exist_ok=True)
     console.require_output(path)
     formulas, code = probes(per_ratio, variables), 0
+    kept: list[Cnf] = []
+
+    def keep(formula: "Cnf") -> None:
+        files.write_text(path, _MARK + dimacs_text(formula))
+        kept.append(formula)
+
     for trial in trials:
-        with console.working_on("starting") as show:
-            found = search(
-                trial, formulas, smaller_formulas, jobs, lambda n: show(f"[{n}/{len(formulas)}]")
-            )
-        if found.found:
-            files.write_text(path, _MARK + dimacs_text(found.counterexample))
+        try:
+            with console.working_on("starting") as show:
+                found = search(
+                    trial,
+                    formulas,
+                    smaller_formulas,
+                    jobs,
+                    lambda n: show(f"[{n}/{len(formulas)}]"),
+                    keep,
+                )
+        except BaseException:
+            if kept:
+                say(f"a counterexample, perhaps not minimal, is in {path}")
+            raise
         for line in str(found).splitlines():
             say(line)
         if found.found:

@@ -19,7 +19,9 @@ def export(
             "--output", "-o", metavar="FILE", help=".smt2, .mps, .lp, .npz, .mat or .onnx"
         ),
     ],
-    force: Annotated[bool, typer.Option("--force", help="Round numbers that do not fit.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Write it even if the answer may change.")
+    ] = False,
     convolution: Annotated[
         bool, typer.Option("--convolution", help="Write nnt as the paper's network (.onnx).")
     ] = False,

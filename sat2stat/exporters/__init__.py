@@ -5,7 +5,7 @@ import math
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import scipy.io
 import scipy.sparse
 
 from sat2stat.exporters import onnx_networks, vnnlib
+from sat2stat.exporters.scaling import require_narrow_spread, rescaled
 from solvers.backends.bigm import big_m_program, value_ranges
 from solvers.backends.smtlib import smtlib_query
 from solvers.engines.normalise import normalise
@@ -31,6 +32,7 @@ from stationarity.problems.problem_file import as_problem
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
 UNUSED_VARIABLES = 1_000_000
 """Arrays and networks keep a place for every variable, even one that the function ignores."""
+_LARGEST_BOUND = 10**12  # HiGHS rejects a big-M of 1e15
 
 Storage = Callable[[float], float | str]
 
@@ -47,7 +49,8 @@ def export(
     path : path
         Its suffix picks the format: .smt2, .mps, .lp, .npz, .mat or .onnx.
     force : bool
-        Round the numbers that the format cannot hold, which may change the answer.
+        Write a file that may change the answer: with rounded numbers, terms too small for a
+        floating-point solver, or a box that is not proved large enough.
     convolution : bool
         Write an `nnt` problem as the paper's convolutional network, in .onnx.
 
@@ -59,12 +62,12 @@ def export(
     Raises
     ------
     InputError
-        If the suffix is unknown, a number would be rounded, or the file would be too large.
+        If the suffix is unknown, the answer might change, or the file would be too large.
 
     Warns
     -----
     UserWarning
-        Where a verifier may not settle the question.
+        If the network has doubles, which some verifiers do not read, or `force` kept a small box.
 
     Examples
     --------
@@ -80,9 +83,15 @@ def export(
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     for beside in paths[1:]:
         files.require_side_file(beside, vnnlib.MARK)
-    with ExitStack() as stack:
+    stale = []
+    if convolution:
+        with suppress(InputError):  # a property that the user wrote stays
+            files.require_side_file(earlier := target.with_suffix(".vnnlib"), vnnlib.MARK)
+            stale.append(earlier)
+    with files.together(paths, stale):
         for name, content in zip(paths, contents.values(), strict=True):
-            stack.enter_context(files.whole_file(name)).write(content)
+            with files.whole_file(name) as stream:
+                stream.write(content)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return paths
@@ -121,11 +130,19 @@ def exported(
         return {suffix: smtlib_query(model).encode()}
     storages: dict[str, Storage] = {"mps": _text, "lp": _text, "onnx": _single}
     stored = storages.get(suffix, float)
-    if not _fits(model, stored) and _fits(local, stored):
-        model = local.with_output(local.output)  # merging abs(3x) and abs(x) brought in a third
+    base = {"mps": 10, "lp": 10, "onnx": 2}.get(suffix)  # arrays are read as they are written
+    model = rescaled(model, base) if base else model
+    if not _fits(model, stored):  # merging abs(3x) and abs(x) may have brought in a third
+        unmerged = local.with_output(local.output)
+        unmerged = rescaled(unmerged, base) if base else unmerged
+        model = unmerged if _fits(unmerged, stored) else model
     if suffix in ("mps", "lp"):
         bounds = [Q(math.ceil(abs(end))) for ends in value_ranges(model).values() for end in ends]
-        require_exact([*_coefficients(model), *bounds], "the 12 digits that PuLP writes", _text)
+        require_exact(_coefficients(model), "the 12 digits that PuLP writes", _text)
+        if 2 * max(bounds, default=0) >= _LARGEST_BOUND:
+            raise InputError("its big-M constants are too large for a MILP solver; .smt2 is exact")
+        if not force:
+            require_narrow_spread(model)
         return {suffix: _program(model, suffix)}
     unused = model.dimension - len(model.variables())
     limits.require_within(
@@ -141,16 +158,24 @@ def exported(
     require_exact(_coefficients(switched), "a double", float)
     if suffix != "onnx":
         return {suffix: _matrices(AbsLinear.from_model(switched), suffix)}
-    single = _fits(switched, _single)
-    box = vnnlib.sufficient_box(model) if single or _fits(switched, float) else None
-    if force and all(_held(value, _single) for value in set(_coefficients(switched))):
-        box, single = box if single else None, True
-    network = onnx_networks.relu_network(switched, single=single)
-    if not single:
-        note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
+    if not force:
+        require_narrow_spread(model)
+    single, widest = _fits(switched, _single), vnnlib.widest_box(model)
+    rounds = force and not single and all(_held(v, _single) for v in set(_coefficients(switched)))
+    is_exact = not rounds and _fits(switched, float)
+    box = vnnlib.sufficient_box(model, widest) if is_exact else None
     if box is None:
-        note(vnnlib.caveat())
-    return {suffix: network, "vnnlib": vnnlib.property_text(model.dimension, box)}
+        if not force:
+            raise InputError(
+                f"{vnnlib.caveat(widest)}; .smt2 is exact, and --force writes it anyway"
+            )
+        note(vnnlib.caveat(widest))
+    if not (single or rounds):
+        note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
+    return {
+        suffix: onnx_networks.relu_network(switched, single=single or rounds),
+        "vnnlib": vnnlib.property_text(model.dimension, box or widest, is_proved=box is not None),
+    }
 
 
 def _single(number: float) -> float:
@@ -178,8 +203,10 @@ def _coefficients(model: Model) -> list[Q]:
 
 def _program(model: Model, suffix: str) -> bytes:
     program, _ = big_m_program(model, whole_bounds=True)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"descent.{suffix}")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        files.writing(path := Path(folder, f"descent.{suffix}")),
+    ):
         if suffix == "mps":
             program.writeMPS(str(path))
         else:

@@ -151,12 +151,7 @@ def _write(
     for name in digests.keys() - ours:
         if _digest(folder / name) != digests[name]:  # equal after a run that was interrupted
             files.require_side_file(folder / name, _NO_MARK)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in stale:
-        (folder / name).unlink()
-    for name, data in contents.items():
-        with files.whole_file(folder / name, follow_link=False) as stream:
-            stream.write(data)
+    files.write_folder(folder, contents, stale)
 
 
 def _digest(path: Path) -> str | None:

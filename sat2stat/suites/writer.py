@@ -66,7 +66,8 @@ class SuiteWriter:
         return self.entries[entry.name]
 
     def record(self, entry: Entry, sought: float = 0) -> None:
-        with open(Path(self.folder, PROGRESS), "a", encoding="utf-8") as stream:
+        path = Path(self.folder, PROGRESS)
+        with files.writing(path), open(path, "a", encoding="utf-8") as stream:
             stream.write(_line(entry, sought))
         self.entries[entry.name], self.sought[entry.name] = entry, sought
         self._unlisted += 1

@@ -12,8 +12,9 @@ import secrets
 import stat
 import sys
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -27,6 +28,9 @@ _CODECS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".
 _MAGIC = {b"\x1f\x8b": ".gz", b"\xfd7zXZ\x00": ".xz", b"BZh": ".bz2"}
 _MOST_LINKS = 40  # as many as Linux follows
 _NAME_IN_PARTIAL = 40  # characters; the whole name must stay within 255 bytes
+
+# Each name in the enclosing `together`; once it is written, with the partial file and its target.
+_group = ContextVar[dict[Path, tuple[Path, Path] | None]]("group")
 
 
 def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
@@ -51,23 +55,37 @@ def read_bytes(path: PathLike, limit: int | None = None) -> bytes:
 
 
 def files_in(path: PathLike, suffixes: Sequence[str]) -> list[str]:
-    """The matching files below a folder, compressed or not; or the path itself if it is none."""
+    """The matching files below a folder, compressed or not; or the path itself if it is none.
+
+    Linked folders are followed, and each folder is visited once.
+    """
     if os.fspath(path) == "-" or not os.path.isdir(path):
         return [os.fspath(path)]
     endings = tuple(suffix + packed for suffix in suffixes for packed in ("", *_CODECS))
-    found = sorted(
-        str(entry)
-        for entry in Path(path).rglob("*")
-        # macOS leaves a binary "._name" beside each file on foreign disks.
-        if entry.name.lower().endswith(endings)
-        and not entry.name.startswith("._")
-        and not entry.is_dir()
-    )
+    found: list[str] = []
+    root = Path(path).resolve()
+    seen = {root, *root.parents}
+    # A folder that cannot be listed is returned, so that reading it reports the cause.
+    walk = os.walk(Path(path), onerror=lambda error: found.append(error.filename), followlinks=True)
+    for folder, inner, names in walk:
+        for name in sorted(inner):
+            real = Path(folder, name).resolve()
+            if real in seen or (Path(folder, name).is_symlink() and real.is_relative_to(root)):
+                inner.remove(name)
+            else:
+                seen.add(real)
+        inner.sort()
+        found += [
+            str(Path(folder, name))
+            for name in names
+            # macOS leaves a binary "._name" beside each file on foreign disks.
+            if name.lower().endswith(endings) and not name.startswith("._")
+        ]
     if not found:
         raise InputError(
             f"{path}: the folder holds no {' or '.join('*' + s for s in suffixes)} file"
         )
-    return found
+    return sorted(found)
 
 
 def leading_bytes(path: PathLike, count: int = 16) -> bytes:
@@ -214,12 +232,64 @@ def require_side_file(path: PathLike, mark: bytes) -> None:
 
 
 @contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Name the file in a failure to write it."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+@contextmanager
+def together(paths: Iterable[PathLike], stale: Iterable[PathLike] = ()) -> Iterator[None]:
+    """Of `paths`, those that the block writes with `whole_file` change at its end: all, or none.
+
+    The `stale` files belong to the old set, and go in the same step.
+    """
+    group: dict[Path, tuple[Path, Path] | None] = dict.fromkeys(map(Path, paths))
+    token = _group.set(group)
+    try:
+        yield
+        moves = list(filter(None, group.values()))
+        _exchange(moves, [*(target for _, target in moves), *map(Path, stale)])
+    finally:
+        _group.reset(token)
+        for partial, _ in filter(None, group.values()):
+            partial.unlink(missing_ok=True)
+
+
+def _exchange(moves: list[tuple[Path, Path]], old: list[Path]) -> None:
+    """All old files leave before a new one comes, so that even a kill cannot mix two sets."""
+    is_single = len(moves) == len(old) == 1  # which one rename replaces
+    aside = {p: _hidden(p, "old") for p in old if not is_single and os.path.lexists(p)}
+    with ExitStack() as undo:
+        for path, hidden in aside.items():
+            with writing(path):
+                os.replace(path, hidden)
+            undo.callback(os.replace, hidden, path)
+        for partial, target in moves:
+            with writing(target):
+                os.replace(partial, target)
+            if not is_single:
+                undo.callback(target.unlink)
+        undo.pop_all()
+    for hidden in aside.values():
+        hidden.unlink()
+
+
+def _hidden(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name[:_NAME_IN_PARTIAL]}.{secrets.token_hex(8)}.{suffix}")
+
+
+@contextmanager
 def whole_file(path: PathLike, *, follow_link: bool = True) -> Iterator[IO[bytes]]:
     """A stream whose content appears at `path` only if the block ends without an error.
 
     Without `follow_link`, a symbolic link is itself replaced, and its target is left alone.
     """
-    try:
+    with writing(path):
         if follow_link and (descriptor := descriptor_named(path)) is not None:
             # Opening the name again would empty a file that the shell opened for appending.
             content = io.BytesIO()
@@ -230,22 +300,23 @@ def whole_file(path: PathLike, *, follow_link: bool = True) -> Iterator[IO[bytes
             with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
                 yield stream
         else:
-            with _replacing(Path(os.path.realpath(path) if follow_link else path)) as replacement:
-                yield replacement
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+            target = Path(os.path.realpath(path) if follow_link else path)
+            with ExitStack() as stack:
+                if Path(path) not in _group.get({}):
+                    stack.enter_context(together([path]))
+                yield stack.enter_context(_partial_file(Path(path), target))
 
 
 @contextmanager
-def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    old = target.stat() if target.is_file() and not target.is_symlink() else None
+def _partial_file(name: Path, target: Path) -> Iterator[IO[bytes]]:
+    """A hidden file beside the target, which joins the group once it is whole."""
+    old = target.stat() if target.exists() and not target.is_symlink() else None
+    if old is not None and stat.S_ISDIR(old.st_mode):
+        raise IsADirectoryError("it is a folder")
     if old is not None and not os.access(target, os.W_OK):
         raise PermissionError("it is read-only")
-    partial = target.with_name(f".{target.name[:_NAME_IN_PARTIAL]}.{secrets.token_hex(8)}.partial")
-    mode = 0o666 if old is None else 0o600
-    stream = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    partial, mode = _hidden(target, "partial"), 0o666 if old is None else 0o600
+    stream = open(partial, "xb", opener=lambda file, flags: os.open(file, flags, mode))  # noqa: SIM115
     try:
         with stream:
             yield stream
@@ -253,9 +324,10 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
             os.fsync(stream.fileno())
         if old is not None:
             _copy_permissions(old, partial)
-        os.replace(partial, target)
-    finally:
+        _group.get()[name] = partial, target
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def _copy_permissions(old: os.stat_result, path: Path) -> None:
@@ -272,6 +344,16 @@ def remove_partials(folder: PathLike, names: str) -> None:
     """Remove what a killed `whole_file` left of the files that match the pattern `names`."""
     for partial in Path(folder).glob(f".{names}.{'[0-9a-f]' * 16}.partial"):
         partial.unlink(missing_ok=True)
+
+
+def write_folder(folder: Path, contents: dict[str, bytes], stale: Iterable[str] = ()) -> None:
+    """Write files together, by their names within the folder. A link there is not followed."""
+    with together((folder / name for name in contents), (folder / name for name in stale)):
+        for name, content in contents.items():
+            with writing(folder / name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with whole_file(folder / name, follow_link=False) as stream:
+                stream.write(content)
 
 
 def write_text(path: PathLike, text: str, *, follow_link: bool = True) -> None:

@@ -146,11 +146,14 @@ def test_marabou_gets_the_right_answer():
     assert set(answers) == {True, False}
 
 
-def test_the_box_is_large_enough_or_says_so():
+def test_the_box_is_large_enough_or_refused():
     slight = sat2stat.AbsLinear([1 + Fraction(1, 2**10)], [1], [[1]])
     assert "(<= X_0 1024.0)" in sat2stat.export(slight, "n.onnx")[1].read_text()
+    slighter = sat2stat.AbsLinear([1 + Fraction(1, 2**20)], [1], [[1]])
+    with pytest.raises(sat2stat.InputError, match="no practical box"):
+        sat2stat.export(slighter, "n.onnx")
     with pytest.warns(UserWarning, match="unsat only shows"):
-        sat2stat.export(sat2stat.AbsLinear([1 + Fraction(1, 2**20)], [1], [[1]]), "n.onnx")
+        sat2stat.export(slighter, "n.onnx", force=True)
 
 
 @pytest.mark.parametrize(("suffix", "text"), [("lp", "0.1 d0"), ("mps", "1.000000000000e-01")])
