@@ -1,5 +1,6 @@
 """Figures. This module needs matplotlib, and never touches pyplot's global state."""
 
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,10 +24,13 @@ def format_of(path: PathLike) -> str:
     return suffix
 
 
-def save(figure: Figure, path: PathLike) -> None:
+def save(figure: Figure, path: PathLike, metadata: dict[str, str] | None = None) -> None:
+    picture = io.BytesIO()  # on a stream that fails, matplotlib hides the cause
     # TrueType, as publishers refuse the Type 3 fonts that matplotlib embeds by default.
-    with files.whole_file(path) as stream, rc_context({"pdf.fonttype": 42}):
-        figure.savefig(stream, format=format_of(path), dpi=130)
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(picture, format=format_of(path), dpi=130, metadata=metadata)
+    with files.whole_file(path) as stream:
+        stream.write(picture.getvalue())
 
 
 def new_axes(xlabel: str, ylabel: str, size: tuple[float, float] = (6.4, 4)) -> Any:

@@ -24,14 +24,12 @@ from PIL import Image
 from sat2stat import plots
 from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Scores
-from stationarity.files import files
 
 OVERVIEW_PANELS = 12
 _FASTEST = 1e-4  # seconds; a logarithmic axis has no zero
 _MOST_PAIRS = 10
 _FONT = "DejaVu Sans"
 _SETTINGS: Any = {
-    "pdf.fonttype": 42,  # TrueType; publishers refuse Type 3
     "font.family": _FONT,
     "pdf.compression": 1,
     "font.size": 8,
@@ -96,9 +94,9 @@ class Plots:
                 self.overviews.append(Plot(name, panels, own_plots[0].size, name == "scaling"))
 
     def save(self, plot: Plot, path: Path) -> Figure:
-        with rc_context(_SETTINGS), files.whole_file(path) as stream:
+        with rc_context(_SETTINGS):
             figure = self._figure(plot)
-            figure.savefig(stream, format="pdf", metadata={"Subject": signature(path)})
+            plots.save(figure, path, {"Subject": signature(path)})
         return figure
 
     def _figure(self, plot: Plot) -> Figure:
