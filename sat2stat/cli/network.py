@@ -86,6 +86,7 @@ def network(
     from sat2stat.checking import save_certificate
     from sat2stat.networks import certify_network
     from stationarity.files.archive import write_arrays
+    from stationarity.files.files import together
     from stationarity.networks.models.training import stored_from
 
     outputs = {"witness": witness, "better-weights": better_weights, "saddle-point": saddle_point}
@@ -122,21 +123,22 @@ def network(
     console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
     for note in result.notes:
         console.warn(note)
-    if witness is not None and result.witness is not None:
-        save_certificate(result.witness, witness)
-    elif witness is not None:
-        console.warn(f"no verdict was proved, so {witness} was not written")
-    leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
-    for path, weights, lack in (
-        (better_weights, result.point, f"the verdict is {result.verdict}"),
-        (saddle_point, result.saddle_point, "no saddle was found"),
-    ):
-        if path is not None and weights is not None:
-            write_arrays(path, weights | leaks)
-        elif path is not None:
-            console.warn(f"{lack}, so {path} was not written")
-    if plot is not None:
-        plots.save(plots.robustness_curve(result), plot)
+    with together(filter(None, (witness, better_weights, saddle_point, plot))):
+        if witness is not None and result.witness is not None:
+            save_certificate(result.witness, witness)
+        elif witness is not None:
+            console.warn(f"no verdict was proved, so {witness} was not written")
+        leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
+        for path, weights, lack in (
+            (better_weights, result.point, f"the verdict is {result.verdict}"),
+            (saddle_point, result.saddle_point, "no saddle was found"),
+        ):
+            if path is not None and weights is not None:
+                write_arrays(path, weights | leaks)
+            elif path is not None:
+                console.warn(f"{lack}, so {path} was not written")
+        if plot is not None:
+            plots.save(plots.robustness_curve(result), plot)
     if result.witness is None:
         batch.note(console.UNDECIDED)
     batch.finish()

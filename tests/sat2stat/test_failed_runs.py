@@ -14,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
+import sat2stat.counterexamples
 from sat2stat.bench.results import read_results
 from sat2stat.cli import app
 from solvers.kernel.errors import Sat2StatError
