@@ -121,6 +121,8 @@ def network(
         batch.refuse(model, error)
         batch.finish()
     console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
+    if result.point is not None and better_weights is None and not as_json:
+        say("\nSave the better weights with --better-weights FILE.npz.")
     for note in result.notes:
         console.warn(note)
     with together(filter(None, (witness, better_weights, saddle_point, plot))):
