@@ -23,7 +23,7 @@ from stationarity.networks.result import CurvePoint, NetworkResult, Question, fr
 from stationarity.problems.notions import Notion
 
 _LOG = logging.getLogger(__name__)
-_GOOD_ENOUGH = 1e-9  # without an eps, for each unit of sample weight
+_GOOD_ENOUGH = 1e-9  # of the unit slope, if no eps is given
 _MOST_PROOFS = 8  # each costs several passes in balls
 _MOST_WAITING = 2  # candidates that are not good enough, kept in case no better one comes
 

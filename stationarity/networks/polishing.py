@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernel.array_types import Floats
-from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.near.newton import Tether
 from stationarity.near.paths import Candidate, Plan, candidate_at, descending, finest_reach
 from stationarity.near.surface import State, Surface, Terrain
+from stationarity.near.tolerances import slope_scale
 from stationarity.networks.result import Question
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
 
@@ -33,14 +34,14 @@ _PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
 _STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply is far from its end
 _WORTH_MOORING = 1.5  # of the known slope; a stage that has not settled overstates its own
 _EXPLORING = 0.7  # of the time; the rest is kept for mooring
-_AT_REST = 1e-11  # a slope, in units of the total sample weight, that only rounding sustains
+_AT_REST = 1e-11  # of the unit slope: what only rounding sustains
 _GIVEN_UP = 2.0  # a slope beyond the radius counts as so many times steeper
 _MOORINGS = 12  # tethers that are tried in all
 _LEGS, _WHOLE_LEGS = 7, 3  # the last ones may each use all the room that is left
 _RIM = 0.99  # of the radius: where a moored path should end
 _MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
 _STIFFENING = 2.0  # of a tether under which the path left; twice if it did not settle
-_ON_KINKS = 1e-3  # a gap this far below the slope, in those units, costs the proof nothing
+_ON_KINKS = 1e-3  # a gap this far below the slope, each in its unit, costs the proof nothing
 _WITHIN_REACH = 30.0  # times eps: from a larger slope, proximal steps do not get there
 _DISTURBED = 10.0  # times the gradient: smoothing that adds this much hides what is there
 _NARROWING, _MUCH_CLOSER = 8.0, 128.0  # kinks so much closer lie well within a narrowed reach
@@ -57,15 +58,16 @@ class Polishing:
     def __init__(self, question: Question, radius: float, deadline: Deadline) -> None:
         self.function = function = question.function
         self.x = x = question.x
-        self.unit, self._eps = question.objective.total_weight, question.eps
+        self._eps, self._size = question.eps, (size := size_of(x, radius))
+        self.unit = slope_scale(function, x, max(size, float(np.linalg.norm(x))), NEVER)
+        """The slope far from the weights, which sets the scale of all others."""
         self._at_rest = min(_AT_REST * self.unit, question.eps / 2)
         self.radius, self._layers = radius, question.network.hidden_layers()
         self._deadline = deadline
-        size = size_of(x, radius)
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
         widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
-        self._plan = Plan(widest, _STEPS, self.unit / size)
+        self._plan = Plan(widest, _STEPS, self.unit / size**2)
         self._value = float(function(x))
         self._promising: _Place | None = None
         self._goes_on = False
@@ -84,7 +86,8 @@ class Polishing:
 
     def is_on_kinks(self, candidate: Candidate) -> bool:
         return candidate.gap <= max(
-            _ON_KINKS * candidate.residual / self.unit, 2 * finest_reach(self.x, self.radius)
+            _ON_KINKS * self._size * candidate.residual / self.unit,
+            2 * finest_reach(self.x, self.radius),
         )
 
     def candidates(self, known: float) -> Iterator[Candidate]:

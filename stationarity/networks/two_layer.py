@@ -37,8 +37,8 @@ _MOST_POLISHED_TRIES = 4  # later ones lie on the same path, and would fail in t
 _PADDING = 1 + 1e-9  # another machine's balls may be a little wider
 _NEARLY_AS_GOOD = 1.02  # among epsilons within this factor of the least, the nearest point wins
 _DEAD = 1e-3  # neurons below this norm are also tried at zero
-_CONVERGED = 1e-12  # an epsilon that polishing can hardly improve in doubles
-_ROUNDING = 1e-15  # about the rounding error of a gradient, for each unit of sample weight
+_CONVERGED = 1e-12  # of the unit slope: polishing can hardly improve it in doubles
+_ROUNDING = 1e-15  # of that slope: about the rounding error of a gradient
 
 
 @dataclass(frozen=True)
@@ -225,9 +225,11 @@ def _candidates(
                 own.append(candidate)
                 yield candidate
         lowest = min([lowest, *(c.epsilon for c in own if _is_usable(c, question))])
-    if polishing is None or lowest <= min(_CONVERGED, _ROOM_FOR_PROOF * question.eps):
+    if polishing is None or lowest <= min(
+        _CONVERGED * polishing.unit, _ROOM_FOR_PROOF * question.eps
+    ):
         return
-    unit = landscape.objective.total_weight
+    unit = polishing.unit
     for candidate in _polished(landscape, question, polishing, lowest):
         yield candidate
         if _is_usable(candidate, question):
