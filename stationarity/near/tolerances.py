@@ -26,7 +26,7 @@ NEAR = 1e-3  # delta, as a share of the length of x
 SMALL = 1e-6  # eps, as a share of the slope around x
 VERY_SMALL = 1e-10  # the same, so that a steep penalty does not hide the slope of the rest
 
-_DISCOUNT = 1e-3  # of a length that is not x's own, as a bend may be far from any solution
+_DISCOUNT = 1e-2  # of a length that is not x's own, as a bend may be far from any solution
 _RATIO, _STEPS_DOWN, _STEPS_UP = 4.0, 20, 70  # of the distances at which f is sampled
 _LEAST_LENGTH = 1e-30  # where the samples start if x is 0
 _BENT = 1.3  # the factor by which two rates of growth differ where f is no power

@@ -79,8 +79,6 @@ class _Trial:
         self.polishing = Polishing(question, question.delta, budget.search)
         self._question, self._budget = question, budget
         self._is_open_ended = question.options.eps is None
-        floor = _GOOD_ENOUGH * self.polishing.unit if self._is_open_ended else math.inf
-        self._eps = min(question.eps, floor)
         self.gradient_norm = math.nan
         self.curve: list[CurvePoint] = []
         self.remarks: list[str] = []
@@ -99,6 +97,12 @@ class _Trial:
             enforce(self._prove_the_best, self._budget.proof)
         except OutOfTime:
             self.remarks.append(self._budget.proof_stopped)
+
+    @property
+    def _eps(self) -> float:
+        """Where the search stops."""
+        floor = _GOOD_ENOUGH * self.polishing.unit if self._is_open_ended else math.inf
+        return min(self._question.eps, floor)
 
     @property
     def _epsilon(self) -> float:

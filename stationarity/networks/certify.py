@@ -48,7 +48,8 @@ def certify(
     general = DeepNetwork.of(network) if isinstance(network, Network) else network
     function, x = training_loss(general, objective), general.parameters()
     named = named or general.named
-    question = Question(general, objective, function, options, *_tolerances(function, x, options))
+    asked = _tolerances(function, x, options, budget.proof)
+    question = Question(general, objective, function, options, *asked)
     if isinstance(network, Network) and objective.is_smooth:
         result, lowest = two_layer.search(network, question, budget)
     else:
@@ -75,16 +76,17 @@ def certify(
     )
 
 
-def _tolerances(function: Function, x: Floats, options: Options) -> tuple[float, float]:
-    eps, delta = options.eps, options.delta
-    if eps is None or delta is None:
-        # Weights of 0 are stationary but for the last bias, so only their own length is a scale.
-        near = tolerances.rounded(tolerances.NEAR * (math.hypot(*x) or 1.0))
-        delta = near if delta is None else delta
-        if eps is None:
-            slope = tolerances.slope_scale(function, x, near, Deadline(None))
-            eps = tolerances.rounded(tolerances.SMALL * slope)
-    return float(eps), float(delta)
+def _tolerances(
+    function: Function, x: Floats, options: Options, deadline: Deadline
+) -> tuple[float, float]:
+    """If there is no time to measure the slope, only 0 counts as small."""
+    # Weights of 0 are stationary but for the last bias, so only their own length is a scale.
+    near, slope = tolerances.rounded(tolerances.NEAR * (math.hypot(*x) or 1.0)), 0.0
+    if options.eps is None:
+        with suppress(OutOfTime):
+            slope = enforce(lambda: tolerances.slope_scale(function, x, near, deadline), deadline)
+    eps = tolerances.rounded(tolerances.SMALL * slope) if options.eps is None else options.eps
+    return float(eps), float(near if options.delta is None else options.delta)
 
 
 def _improved(

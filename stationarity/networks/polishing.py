@@ -58,22 +58,33 @@ class Polishing:
     def __init__(self, question: Question, radius: float, deadline: Deadline) -> None:
         self.function = function = question.function
         self.x = x = question.x
-        self._eps, self._size = question.eps, (size := size_of(x, radius))
-        self.unit = slope_scale(function, x, max(size, float(np.linalg.norm(x))), NEVER)
-        """The slope far from the weights, which sets the scale of all others."""
-        self._at_rest = min(_AT_REST * self.unit, question.eps / 2)
+        self._eps = question.eps
+        self._size = size = size_of(x, radius)
         self.radius, self._layers = radius, question.network.hidden_layers()
         self._deadline = deadline
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
-        widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
-        self._plan = Plan(widest, _STEPS, self.unit / size**2)
+        self._widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
         self._value = float(function(x))
         self._promising: _Place | None = None
         self._goes_on = False
         """Whether a path went on downhill beyond the radius."""
         self.lowest, self._lowest_value = x, self._value
         """The point with the least loss on all paths."""
+
+    @cached_property
+    def unit(self) -> float:
+        """The slope far from the weights, which sets the scale of all others."""
+        far = max(self._size, float(np.linalg.norm(self.x)))
+        return slope_scale(self.function, self.x, far, NEVER)
+
+    @property
+    def _plan(self) -> Plan:
+        return Plan(self._widest, _STEPS, self.unit / self._size**2)
+
+    @property
+    def _at_rest(self) -> float:
+        return min(_AT_REST * self.unit, self._eps / 2)
 
     @cached_property
     def terrain(self) -> Terrain:
@@ -132,7 +143,7 @@ class Polishing:
         legs = _LEGS if distance >= self.radius else 1
         if distance >= self.radius:  # the path left, so start again
             point, surface = subspace.coordinates(self.x), terrain.surface(self._reach)
-        widest = min(self._plan.widest, _MOORED_WIDENING * surface.reach)
+        widest = min(self._widest, _MOORED_WIDENING * surface.reach)
         _LOG.info("settling on the kinks at a slope near %.1e", slope)
         for _ in range(_MOORINGS):
             room = _RIM * self.radius - self._distance(subspace, point)

@@ -23,7 +23,7 @@ PROBLEMS = {  # f, a good answer and a bad one
     "median": (lambda x: abs(x - DATA).sum(), [2 * NEAR], [0.0]),
     "offset": (lambda x: abs(x - DATA - 1e5).sum(), [1e5 + 2.00001], [1e5 + 4]),
     "lasso": (lasso, [2 * NEAR, -NEAR, 0], [1, 1, 1]),
-    "zero solution": (lambda x: lasso(x, 5), [1e-9, 0, -1e-9], [0.01, 0, 0]),
+    "zero solution": (lambda x: lasso(x, 5), [1e-6, 0, -1e-6], [0.01, 0, 0]),
     "exact zero": (lambda x: lasso(x, 5), [0, 0, 0], [0, 0, 1]),
     "exact fit": (lambda x: ((x - CENTRE) ** 2).sum(), CENTRE, [0, 0, 0]),
     "largest two": (lambda x: np.sort(abs(x - DATA))[1:].sum() + x[0] ** 2, [NEAR], [3]),
