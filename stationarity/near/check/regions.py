@@ -154,17 +154,21 @@ def _bounds(bounds: Any, shape: Shape) -> Constraints:
 
 def _require_pairs(bounds: Any, pairs: Array, hint: str) -> None:
     """`minimize` takes a pair for each variable, and `least_squares` takes (lower, upper)."""
-    if isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds):
-        return
     if pairs.tolist() == np.moveaxis(pairs, 0, -1).tolist():
         return
     try:
         lower, upper = _sides(pairs[0], pairs[1], pairs.shape[1:])
     except InputError:
         return
-    # Nobody fixes a variable by accident, so ((0, 1), (0, 1)) is two pairs.
-    if (lower < upper).any():
-        raise InputError(f"may be two pairs or (lower, upper); give a list of tuples, or {hint}")
+    if not (lower < upper).all():  # `least_squares` fixes no variable
+        return
+    is_listed = isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds)
+    is_for_minimize = is_listed or any(side is None for side in pairs.flat)
+    if not is_for_minimize or any(low == high is not None for low, high in pairs.reshape(-1, 2)):
+        raise InputError(
+            "may be two pairs or (lower, upper); give a list of tuples that fixes no variable, "
+            f"or {hint}"
+        )
 
 
 def _constraint(given: Any, shape: Shape) -> Constraints:

@@ -101,11 +101,13 @@ def test_an_improvement_needs_a_positive_epsilon():
 def test_bounds_with_two_readings_are_refused():
     for bounds in (
         ([0, 0], [1, 1]),
+        [(0, 0), (1, 1)],
         [[0, 1], [2, 3]],
         ((0, 0), (1, None)),
         np.array([[0, 0], [1, 1]]),
     ):
         with pytest.raises(InputError, match="may be two pairs"):
             certify(np.sum, [0, 1], bounds=bounds)
-    for bounds in [(0, 1), (2, 3)], ((0, 3), (0, 3)), [[0, 5], [2, 3]]:
-        assert certify(np.sum, np.array(bounds)[:, 0], bounds=bounds)
+    unbounded = ((0, None), (0, None)), ((0, None), (1, None))
+    for bounds in [(0, 1), (2, 3)], ((0, 1), (0, 3)), [[0, 5], [2, 3]], *unbounded:
+        assert certify(np.sum, [low for low, _ in bounds], bounds=bounds)
