@@ -37,9 +37,8 @@ from stationarity.near.check.claims import improvement
 from stationarity.near.check.regions import matrix_rows
 from stationarity.near.check.slope import Centre, distance_bound
 from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.losses import loss_from
-from stationarity.networks.models.training_loss import training_loss
 
 PATIENCE = 5  # CPU seconds for one small file
 FAILURES = ("FALSE", "CRASH", "HANG")

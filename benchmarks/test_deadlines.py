@@ -205,6 +205,7 @@ def test_network(keeps_its_limit, tmp_path, shape, method, interrupt):
     sizes = {"X": (samples, features), "y": samples, "W": (neurons, features), "U": neurons}
     np.savez(tmp_path / "net.npz", **{k: RANDOM.normal(size=size) for k, size in sizes.items()})
     objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
+    objective += ["--no-decay-biases"]
     arguments = ["network", "net.npz", *objective, "--method", method]
     keeps_its_limit(*arguments, interrupt=interrupt)
 
@@ -222,6 +223,7 @@ def test_deep_network(keeps_its_limit, tmp_path, samples, widths, interrupt):
     np.savez(tmp_path / "net.npz", **layers)
     np.savez(tmp_path / "data.npz", X=X, y=y)
     objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
+    objective += ["--no-decay-biases"]
     arguments = ["network", "net.npz", "--data", "data.npz", *objective, "--delta", 1]
     keeps_its_limit(*arguments, interrupt=interrupt)
 

@@ -12,6 +12,7 @@ U, c = generator.normal(size=(1, 3)) / 2, np.zeros(1)
 decay, rate = 0.02, 0.1
 
 objective = {"loss": "squared", "loss_reduction": "mean", "weight_decay": decay}
+objective["decay_biases"] = False
 has_converged = sat2stat.StoppingRule(X, y, eps=1e-8, delta=0.02, every=250, **objective)
 
 for step in range(1, 50_001):

@@ -33,7 +33,8 @@ def check_certificate(
     loss: object = None,
     loss_reduction: str | None = None,
     weight_decay: float | None = None,
-    decay_biases: bool = False,
+    decay_biases: bool | None = None,
+    optimizer: Any = None,
     sample_weight: Any = None,
     leak: float | None = None,
     l1_penalty: float | None = None,
@@ -59,6 +60,8 @@ def check_certificate(
     loss, loss_reduction, weight_decay, decay_biases, sample_weight, leak, l1_penalty : optional
         For a network's witness: the objective that it must be about, as in `certify_network`.
         A `weight_decay` without `l1_penalty` says that there is no L1 penalty.
+    optimizer : torch optimizer, optional
+        For a network's witness: it says what was trained, and with which decay.
     x, bounds, constraints, args : optional
         For a witness of `certify`: the question that it must be about, as in `certify`.
         `constraints=[]` says that there are none. The reason spells out what is not stated.
@@ -92,7 +95,8 @@ def check_certificate(
         "loss": loss,
         "loss_reduction": loss_reduction,
         "weight_decay": weight_decay,
-        "decay_biases": decay_biases or None,
+        "decay_biases": decay_biases,
+        "optimizer": optimizer,
         "sample_weight": sample_weight,
         "leak": leak,
         "l1_penalty": l1_penalty,

@@ -18,7 +18,8 @@ def certify_network(
     loss: object = None,
     loss_reduction: str | None = None,
     weight_decay: float | None = None,
-    decay_biases: bool = False,
+    decay_biases: bool | None = None,
+    optimizer: Any = None,
     sample_weight: Any = None,
     leak: float | None = None,
     l1_penalty: float = 0,
@@ -46,8 +47,11 @@ def certify_network(
         How the samples' losses are combined.
     weight_decay : float, optional
         The objective adds this times half the squared norm of the weights.
-    decay_biases : bool
-        Whether that norm, and the L1 penalty, cover the biases.
+    decay_biases : bool, optional
+        Whether that norm, and the L1 penalty, cover the biases. It is needed where it matters,
+        unless scikit-learn's model or the optimizer says so.
+    optimizer : torch optimizer, optional
+        The one that trained the module. It says which parameters are trained, and their decay.
     sample_weight : array_like, optional
         A weight of 0 or more for each sample.
     leak : float, optional
@@ -98,13 +102,14 @@ def certify_network(
         loss_reduction=loss_reduction,
         weight_decay=weight_decay,
         decay_biases=decay_biases,
+        optimizer=optimizer,
         sample_weight=sample_weight,
         leak=leak,
         l1_penalty=l1_penalty,
     )
     training = training_from(model, X, y, **options)
     asked = Options(eps, delta, Notion.named(notion), method, timeout, descent_steps)
-    return certify(training.network, training.objective, asked, training.notes)
+    return certify(training.network, training.objective, asked, training.notes, training.named)
 
 
 class StoppingRule:

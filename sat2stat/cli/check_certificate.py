@@ -25,7 +25,7 @@ def check_certificate(
         str | None, typer.Option(metavar="mean|sum", help=_MUST_MATCH)
     ] = None,
     weight_decay: Annotated[float | None, typer.Option(metavar="LAMBDA", help=_MUST_MATCH)] = None,
-    decay_biases: console.DecayBiases = False,
+    decay_biases: console.DecayBiases = None,
     leak: console.Leak = None,
     separator: console.Separator = None,
     header: console.Header = None,

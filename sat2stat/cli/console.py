@@ -62,7 +62,10 @@ Upper = Annotated[
     str | None, typer.Option(metavar="NUMBER|FILE", help="Upper bounds on the variables.")
 ]
 DecayBiases = Annotated[
-    bool, typer.Option("--decay-biases", help="Penalise biases too, as torch does.")
+    bool | None,
+    typer.Option(
+        "--decay-biases/--no-decay-biases", help="Whether biases are penalised too, as by torch."
+    ),
 ]
 Leak = Annotated[
     float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")

@@ -33,7 +33,7 @@ def network(
     data: console.Data = None,
     target: console.Target = None,
     sample_weight: console.SampleWeight = None,
-    decay_biases: console.DecayBiases = False,
+    decay_biases: console.DecayBiases = None,
     l1_penalty: Annotated[
         float, typer.Option(metavar="MU", help="Adds MU times the weights' absolute values.")
     ] = 0.0,

@@ -24,9 +24,8 @@ from stationarity.near.saddles.second_order import second_order_descent
 from stationarity.networks import any_depth, descent, two_layer
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness import enclose
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.network import Network, Objective
-from stationarity.networks.models.training_loss import training_loss
 from stationarity.networks.options import Budget, Options
 from stationarity.networks.result import NetworkResult, Question
 

@@ -202,11 +202,12 @@ def test_safetensors_and_npz():
             stored_from(path)
 
 
-def test_a_cross_fitted_encoder_is_noted():
+def test_a_cross_fitted_encoder_is_refused():
     encoder = make_column_transformer((TargetEncoder(), [0]), remainder="passthrough")
     model = make_pipeline(encoder, MLPRegressor(hidden_layer_sizes=2, solver="lbfgs", max_iter=2))
     y = IRIS[:, 1] + 0.01
-    assert "TargetEncoder" in training_from(model.fit(IRIS, y), IRIS, y).notes[0]
+    with pytest.raises(sat2stat.InputError, match="TargetEncoder"):
+        training_from(model.fit(IRIS, y), IRIS, y)
 
 
 def test_a_subclass_that_predicts_something_else_is_refused():

@@ -12,10 +12,9 @@ from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.functions.constraints import Constraints
 from stationarity.near.check.evidence import Nearness
 from stationarity.networks.check import deep_witness, deep_witness_file
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
-from stationarity.networks.models.training_loss import training_loss
 from tests import guards
 
 
@@ -86,7 +85,7 @@ def test_each_guard_alone_stops_a_false_claim(guard):
         ({"loss_reduction": "mean"}, False),
         ({"weight_decay": 0}, False),
         ({"l1_penalty": 0}, False),
-        ({"l1_penalty": 0.5, "decay_biases": True}, False),
+        ({"l1_penalty": 0.5, "decay_biases": True}, True),  # it has no biases
     ],
 )
 def test_the_witness_overrules_nothing_that_is_stated(stated, is_valid):
@@ -112,7 +111,8 @@ def unreadable(tmp_path_factory):
         return honest | {key: np.array(json.dumps(json.loads(str(honest[key])) | changes))}
 
     return [
-        header("header", version=2),
+        header("header", version=3),
+        header("header", decays=[]),
         header("header", dropout=0.5),
         header("header", l1_penalty=-1),
         header("proof_header", format="sat2stat-function"),

@@ -11,6 +11,7 @@ import sat2stat
 from solvers.kernel.balls import Balls
 from stationarity.functions.function import Function
 from stationarity.networks.check.witness import check_witness, enclose
+from stationarity.networks.models.loss_formula import traced
 from stationarity.networks.models.losses import LOSSES, loss_from
 from tests.stationarity.forged_witnesses import AT_KINK, LINEAR, UNIT, witness
 
@@ -39,7 +40,8 @@ def test_every_reading_of_a_loss_agrees(text):
 
 
 def test_a_function_is_spelled_as_it_was_written():
-    loss = loss_from(lambda out, y: np.logaddexp(0, -y * out) ** 0.5 + np.square(out) * -0.1)
+    found = traced(lambda out, y: np.logaddexp(0, -y * out) ** 0.5 + np.square(out) * -0.1)
+    loss = loss_from(found.text)
     assert loss.name == "(((0 + softplus(((-y) * out) - 0))**0.5) + ((out**2) * (-0.1)))"
 
 

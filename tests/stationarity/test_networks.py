@@ -44,7 +44,8 @@ def trained(loss="squared", outputs=1, leak=0.0, steps=4000, **options):
     y = y.argmax(axis=1) if loss == "softmax" else y > 0.6 if loss == "logistic" else y
     shapes = [(2, 2), (outputs, 2), 2, outputs]
     network = sat2stat.Network(*(rng.normal(size=shape) for shape in shapes), leak=leak)
-    arguments = {"loss": loss, "loss_reduction": "mean", "weight_decay": 0.02, **options}
+    arguments = {"loss": loss, "loss_reduction": "mean", "weight_decay": 0.02}
+    arguments |= {"decay_biases": False, **options}
     landscape = Landscape(network, training_from(network, X, y, **arguments).objective)
     if (key := repr((outputs, leak, steps, arguments))) not in TRAINED_POINTS:
         point = landscape.start
@@ -238,7 +239,7 @@ def test_command():
     np.savez("model.npz", **network.arrays())
     np.savetxt("data.csv", np.hstack([arguments["X"], arguments["y"]]), delimiter=",")
     command = ["network", "model.npz", "--data", "data.csv", "--loss", "squared", "--delta", 0.2]
-    command += ["--loss-reduction", "mean", "--weight-decay", 0.02]
+    command += ["--loss-reduction", "mean", "--no-decay-biases", "--weight-decay", 0.02]
     done = run(*command, "--witness", "w.npz", "--plot", "curve.png", "--json")
     row = json.loads(done.stdout)
     assert (done.returncode, row["verified"], row["epsilon"] < 1e-10) == (0, True, True)

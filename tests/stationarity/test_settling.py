@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 import sat2stat
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.training import training_from
-from stationarity.networks.models.training_loss import training_loss
 from stationarity.networks.simplifying import subspaces
 
 DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import sat2stat
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
+from stationarity.networks.models.loss_formula import traced
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
 from stationarity.networks.models.training import targets_from, training_from
-from stationarity.networks.models.training_loss import training_loss
 
 torch = pytest.importorskip("torch")
 nn, RNG = torch.nn, np.random.default_rng(0)
@@ -24,7 +24,7 @@ NETWORK = DeepNetwork.dense(
 
 
 def assert_agree(y, criterion, **options):
-    options = {"weight_decay": 0.3, "l1_penalty": 0.2, **options}
+    options = {"weight_decay": 0.3, "l1_penalty": 0.2, "decay_biases": False, **options}
     own = {name: torch.tensor(a, requires_grad=True) for name, a in NETWORK.arrays.items()}
     out = torch.tensor(X)
     for depth in "123":
@@ -86,7 +86,7 @@ def test_kinked_formulas_with_sample_weights(loss, entries):
     def criterion(out, y):
         return entries(out, y).sum(dim=1) @ torch.tensor(WEIGHTS / WEIGHTS.sum())
 
-    assert not loss_from(loss).is_smooth
+    assert not loss_from(traced(loss).text if callable(loss) else loss).is_smooth
     assert_agree(SIGNS, criterion, loss=loss, loss_reduction="mean", sample_weight=WEIGHTS)
 
 

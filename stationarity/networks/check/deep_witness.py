@@ -14,9 +14,8 @@ from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.near.check import check_near
 from stationarity.near.check.evidence import Nearness, NearWitness
 from stationarity.networks.check.witness import rounded_up
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.network import Objective
-from stationarity.networks.models.training_loss import training_loss
 from stationarity.problems.notions import Notion
 
 

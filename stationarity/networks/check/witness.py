@@ -95,6 +95,7 @@ def enclose(
     """
     near, objective = witness.near, witness.objective
     require(objective.is_smooth, "a two-layer witness needs a smooth loss and no L1 penalty")
+    require(objective.decays is None, "a two-layer witness needs one weight decay")
     shapes = [{name: a.shape for name, a in n.arrays().items()} for n in (network, near)]
     require(shapes[0] == shapes[1], "it is for another architecture")
     require(

@@ -1,4 +1,4 @@
-"""A network of any depth: its stored parameters, and what it computes from them."""
+"""A network of any depth: its stored parameters, its outputs and its training objective."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,11 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.functions.expression import Expression
+from stationarity.functions.expression import Expression, variables
+from stationarity.functions.function import Function
+from stationarity.functions.node import Node
 from stationarity.functions.operands import lift
-from stationarity.networks.models.network import Network, finite_array
+from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.network_steps import (
     Activate,
     Largest,
@@ -217,3 +219,59 @@ def _with_names(arrays: Sequence[Any] | Mapping[str, Any], letter: str) -> Mappi
     if isinstance(arrays, Mapping):
         return arrays
     return {f"{letter}{depth}": array for depth, array in enumerate(arrays, 1)}
+
+
+def training_loss(network: DeepNetwork, objective: Objective) -> Function:
+    """The objective as one function of the flat parameters. No constant is rounded on the way.
+
+    Witnesses cite this graph by its digest, so the order of its operations is part of their format.
+    """
+    objective.require_fit(network)
+    parameters = variables(len(network.parameters()))
+    losses = objective.loss.expression(network.outputs(parameters, objective.X), objective.y)
+    if objective.sample_weight is None:
+        total, count = losses.sum(), Expression(lift(len(objective.X)), parameters.variables)
+    else:
+        weights = Expression(lift(objective.sample_weight), parameters.variables)
+        total, count = (losses * weights).sum(), weights.sum()
+    if objective.reduction == "mean":
+        total = total / count
+    places = penalised(network, objective)
+    covered = parameters if len(places) == parameters.size else parameters[places]
+    if objective.decays is not None:
+        if objective.decays.keys() != network.arrays.keys():
+            raise InputError("the weight decays are for other arrays")
+        for name, array in network.named(parameters).items():
+            total = total + (array**2).sum() * objective.decays[name] / 2
+    elif objective.weight_decay:
+        total = total + (covered**2).sum() * float(objective.weight_decay) / 2
+    if objective.l1_penalty:
+        total = total + abs(covered).sum() * float(objective.l1_penalty)
+    return Function(parameters.variables, lift(total))
+
+
+def penalised(network: DeepNetwork, objective: Objective) -> Indices:
+    """The positions of the parameters that the penalties cover."""
+    is_covered = [
+        np.full(array.size, objective.decay_biases or name not in network.biases)
+        for name, array in network.arrays.items()
+    ]
+    return np.flatnonzero(np.concatenate(is_covered))
+
+
+def gradient_of(total: Expression, point: Floats) -> tuple[float, Floats]:
+    """A sum's value and gradient in doubles, by the chain rule, at a point off its kinks."""
+    assert total.variables is not None
+    function = Function(total.variables, lift(total))
+    values = function.values(point)
+
+    def through_kink(node: Node, adjoint: Any) -> Any:
+        levels = values[node.arguments[0]]
+        if node.name == "max":
+            return adjoint[..., None] * (
+                np.arange(levels.shape[-1]) == levels.argmax(-1)[..., None]
+            )
+        return adjoint * (levels > 0 if node.name == "relu" else np.sign(levels))
+
+    gradient = function.adjoints(values, {function.output: np.array(1.0)}, through_kink)
+    return float(values[function.output]), np.asarray(gradient, float)

@@ -9,7 +9,8 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, cast
 
 import flint
 import numpy as np
@@ -27,6 +28,19 @@ _LEAST_EXPONENT = -5000  # of a decimal that is written out as a fraction
 _FUNCTIONS = ("exp", "log", "log1p", "sqrt", "tanh", "cosh", "sinh", "sin", "cos", "softplus")
 _KINKS = ("abs", "relu")
 _PARTIAL = ("log", "log1p", "sqrt", "divide")
+_TEMPLATES = {name: name + "({0})" for name in _FUNCTIONS + _KINKS} | {
+    "add": "({0} + {1})",
+    "subtract": "({0} - {1})",
+    **dict.fromkeys(("multiply", "mul"), "({0} * {1})"),
+    "divide": "({0} / {1})",
+    **dict.fromkeys(("power", "pow"), "({0}**{1})"),
+    "negative": "(-{0})",
+    "square": "({0}**2)",
+    **dict.fromkeys(("absolute", "fabs"), "abs({0})"),
+    "maximum": "maximum({0}, {1})",
+    "minimum": "minimum({0}, {1})",
+    "logaddexp": "({0} + softplus({1} - {0}))",
+}
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 
 
@@ -76,8 +90,7 @@ class Formula:
         return {"text": self.text, "exact": self.exact}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The oldest pickles are from before there was a choice.
-        vars(self).update(vars(Formula(state["text"], exact=state.get("exact", False))))
+        vars(self).update(vars(Formula(**state)))
 
     @property
     def _source(self) -> str:
@@ -225,20 +238,32 @@ def _is_finite(array: Array) -> Array:
     return np.vectorize(flint.arb.is_finite)(array) if _is_in_flint(array) else np.isfinite(array)
 
 
-def traced(function: Callable[..., object]) -> str:
-    """The formula that a function of (out, y), written with NumPy, computes entry by entry."""
+class Traced(NamedTuple):
+    """A formula for each entry, and whether the function takes its "sum" or "mean"."""
+
+    text: str
+    over_outputs: str | None = None
+    over_samples: str | None = None
+
+
+def traced(function: Callable[..., object]) -> Traced:
+    """What a function of (out, y), written with NumPy or torch, computes."""
     try:
-        return _text(function(_Symbol("out"), _Symbol("y")))
+        result = function(_Symbol("out"), _Symbol("y"))
+        return Traced(_text(result), *getattr(result, "reductions", ()))
     except (TypeError, AttributeError) as error:
         raise InputError(
             "a loss function takes (out, y) and works entry by entry, with arithmetic and "
-            f"NumPy's smooth functions, abs, maximum and minimum ({error})"
+            "NumPy's smooth functions, abs, maximum and minimum; a sum or mean may come last "
+            f"({error})"
         ) from None
 
 
 def _text(value: object) -> str:
     if isinstance(value, _Symbol):
         return value.text
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, numbers.Real):
+        return _text(cast(Any, value).item())
     if isinstance(value, numbers.Rational):
         text = f"{value.numerator}" + (f" / {value.denominator}" if value.denominator != 1 else "")
         return text if text.isdigit() else f"({text})"
@@ -253,27 +278,73 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     An `Expression` would not do: it rewrites x**0, x**0.5 and roots of squares as it goes.
     """
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, reductions: tuple[str, ...] = ()) -> None:
+        self.text, self.reductions = text, reductions
+        """Those over the outputs and then over the samples, as far as they were taken."""
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **_: object) -> "_Symbol":
-        templates = {name: name + "({})" for name in _FUNCTIONS} | {
-            "add": "({} + {})",
-            "subtract": "({} - {})",
-            "multiply": "({} * {})",
-            "divide": "({} / {})",
-            "power": "({}**{})",
-            "negative": "(-{})",
-            "square": "({}**2)",
-            "absolute": "abs({})",
-            "fabs": "abs({})",
-            "maximum": "maximum({}, {})",
-            "minimum": "minimum({}, {})",
-            "logaddexp": "({0} + softplus({1} - {0}))",
-        }
-        if method != "__call__" or ufunc.__name__ not in templates:
-            raise TypeError(f"{ufunc.__name__} is not one of them")
-        return _Symbol(templates[ufunc.__name__].format(*map(_text, inputs)))
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: Any) -> Any:
+        if method != "__call__":
+            raise TypeError(f"{ufunc.__name__}.{method} is not one of them")
+        (target,) = options.pop("out", [None])
+        result = _applied(ufunc.__name__, *inputs, **options)
+        if target is None:
+            return result
+        if not isinstance(target, _Symbol):
+            raise TypeError("out= names an array that is neither out, y nor made from them")
+        vars(target).update(vars(result))
+        return target
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> "_Symbol":
+        return _applied(function.__name__, *inputs, **options)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _: Any, inputs: Any = (), options: Any = None
+    ) -> Any:
+        return _applied(function.__name__, *inputs, **options or {})
+
+    def __getattr__(self, name: str) -> Callable[..., "_Symbol"]:
+        if name not in (*_TEMPLATES, "sum", "mean", "clamp", "clip"):
+            raise AttributeError(f"{name} is not one of them")
+        return partial(_applied, name, self)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("it must not convert its arguments to arrays")
 
     def __bool__(self) -> NoReturn:
         raise TypeError("it must not branch")
+
+
+def _applied(name: str, *inputs: Any, **options: Any) -> _Symbol:
+    if name in ("sum", "mean"):
+        return _reduced(name, *inputs, **options)
+    if name in ("clip", "clamp"):
+        return _clipped(*inputs, **options)
+    if name not in _TEMPLATES or len(inputs) != 1 + ("{1}" in _TEMPLATES[name]):
+        raise TypeError(f"{name} is not one of them")
+    if options:
+        raise TypeError(f"{name} is given {', '.join(options)}=")
+    kinds = {x.reductions for x in inputs if isinstance(x, _Symbol)}
+    is_number = [not isinstance(x, _Symbol) for x in inputs]
+    is_linear = {
+        **dict.fromkeys(("add", "subtract", "negative"), not any(is_number)),
+        **dict.fromkeys(("multiply", "mul"), any(is_number)),
+        "divide": is_number[-1],
+    }
+    if len(kinds) > 1 or (any(kinds) and not is_linear.get(name)):
+        raise TypeError(f"{name} follows a sum or mean, as in a root mean square or a norm")
+    return _Symbol(_TEMPLATES[name].format(*map(_text, inputs)), *kinds)
+
+
+def _reduced(how: str, value: _Symbol, axis: object = None, dim: object = None) -> _Symbol:
+    axis, done = dim if axis is None else axis, value.reductions
+    if axis is None or (done and axis in (0, -1)):
+        return _Symbol(value.text, (*done, how, how)[:2])
+    if done or axis not in (1, -1):
+        raise TypeError(f"a {how} along axis {axis} does not run over a sample's outputs")
+    return _Symbol(value.text, (how,))
+
+
+def _clipped(value: _Symbol, min: object = None, max: object = None) -> _Symbol:
+    value = value if min is None else _applied("maximum", value, min)
+    return value if max is None else _applied("minimum", value, max)

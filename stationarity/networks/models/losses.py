@@ -11,7 +11,7 @@ from stationarity.functions.expression import Expression, relu
 from stationarity.functions.node import Node
 from stationarity.functions.operands import lift
 from stationarity.functions.operations import Array
-from stationarity.networks.models.loss_formula import Formula, traced
+from stationarity.networks.models.loss_formula import Formula
 
 
 class Loss:
@@ -176,9 +176,8 @@ OF_CLASSES = [name for name, loss in LOSSES.items() if isinstance(loss, _OfClass
 CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 
 
-def loss_from(description: object, *, exact: bool = True) -> Loss:
-    """A loss from its name, a formula in `out` and `y`, or a function of (out, y)."""
-    text = traced(description) if callable(description) else description
+def loss_from(text: object, *, exact: bool = True) -> Loss:
+    """A loss from its name, or from a formula in `out` and `y`."""
     if isinstance(text, str) and text.partition(":")[0] in _WITH_THRESHOLD:
         return _huber(*text.split(":", 1))
     if not isinstance(text, str) or (text not in LOSSES and "out" not in text):

@@ -3,7 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,8 +11,15 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.losses import Loss
 
-if TYPE_CHECKING:
-    from stationarity.networks.models.deep import DeepNetwork
+
+class Sized(Protocol):
+    """A network of any depth."""
+
+    @property
+    def input_size(self) -> int: ...
+
+    @property
+    def output_size(self) -> int: ...
 
 
 def finite_array(value: Any, name: str, dimensions: int | None = None) -> Floats:
@@ -199,6 +206,8 @@ class Objective:
     decay_biases: bool = False
     sample_weight: Floats | None = None
     l1_penalty: float = 0.0
+    decays: dict[str, float] | None = None
+    """A decay for each array of a deep network, in place of `weight_decay`, their largest."""
 
     def __post_init__(self) -> None:
         if self.reduction not in ("mean", "sum"):
@@ -207,6 +216,8 @@ class Objective:
             raise InputError(f"the weight decay must be 0 or more, not {self.weight_decay}")
         if not (math.isfinite(self.l1_penalty) and self.l1_penalty >= 0):
             raise InputError(f"the L1 penalty must be 0 or more, not {self.l1_penalty}")
+        if self.decays is not None and not all(0 <= d < math.inf for d in self.decays.values()):
+            raise InputError("each array's weight decay must be 0 or more")
         if self.decay_biases not in (True, False):
             raise InputError(f"decay_biases must be true or false, not {self.decay_biases!r}")
         if not len(self.X) or len(self.X) != len(self.y):
@@ -231,7 +242,7 @@ class Objective:
         """Whether the network's own kinks are the only ones."""
         return self.loss.is_smooth and not self.l1_penalty
 
-    def require_fit(self, network: "Network | DeepNetwork") -> None:
+    def require_fit(self, network: Sized) -> None:
         for name, found, wanted, what in (
             ("X", self.X.shape[1], network.input_size, "inputs"),
             ("y", self.y.shape[1], network.output_size, "outputs"),
@@ -247,6 +258,9 @@ class Objective:
         if self.l1_penalty:
             norms = "|weights|_1" + (" + |biases|_1" if self.decay_biases else "")
             text = f"{text}, + {self.l1_penalty!r} ({norms})"
+        if self.decays is not None:
+            terms = (f"{decay!r}/2 |{name}|^2" for name, decay in self.decays.items() if decay)
+            return f"{text}, + {' + '.join(terms)}"
         if not self.weight_decay:
             return f"{text}, without weight decay"
         norms = weights + (" + |biases|^2" if self.decay_biases else "")

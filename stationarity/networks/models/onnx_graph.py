@@ -4,7 +4,7 @@ import importlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,125 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, import_extra
 from stationarity.files.files import PathLike
-from stationarity.networks.models.model_graph.algebra import Algebra
-from stationarity.networks.models.model_graph.constants import Constant, computed
-from stationarity.networks.models.model_graph.reading import (
-    PROBE_CELLS,
-    Probe,
-    Reading,
-    at_node,
-    deep,
-    simplest,
-    unsupported,
+from stationarity.networks.models.algebra import Algebra
+from stationarity.networks.models.graph import (
+    ZERO,
+    Constant,
+    Signal,
+    Sliding,
+    Value,
+    computed,
+    counts_seen,
 )
-from stationarity.networks.models.model_graph.signals import ZERO, Signal, Value
-from stationarity.networks.models.model_graph.stored import Stored
-from stationarity.networks.models.onnx_rules import RULES
+from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
+from stationarity.networks.models.stored import Stored
+
+
+def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
+    a, b = (
+        x.moved(np.transpose) if at.get(flag) else x for x, flag in ((a, "transA"), (b, "transB"))
+    )
+    return do.gemm(a, b, c, at.get("alpha", 1), at.get("beta", 1))
+
+
+def _sliding(at: Any, sizes: Any, kernel: Any) -> Sliding:
+    ones = [1] * len(kernel)
+    strides, dilations = at.get("strides", ones), at.get("dilations", ones)
+    before, after = np.reshape(at.get("pads", [0] * 2 * len(kernel)), (2, -1))
+    if (mode := at.get("auto_pad", b"")).startswith(b"SAME"):
+        reach = (np.array(kernel) - 1) * dilations
+        total = np.maximum((np.array(sizes) - 1) // strides * strides + reach + 1 - sizes, 0)
+        before = (total + (mode == b"SAME_LOWER")) // 2
+        after = total - before
+    rounds_up = bool(at.get("ceil_mode"))
+    return Sliding(kernel, strides, before.tolist(), after.tolist(), dilations, rounds_up)
+
+
+def _conv(do: Algebra, at: Any, x: Any, kernel: Any, bias: Any = None) -> Value:
+    sliding = _sliding(at, x.shape[2:], kernel.shape[2:])
+    return do.convolve(x, kernel, bias, sliding, at.get("group", 1))
+
+
+def _pool(how: str, do: Algebra, at: Any, x: Any) -> Value:
+    sizes = x.shape[2:]
+    sliding = _sliding(at, sizes, at["kernel_shape"])
+    counts = counts_seen(sliding.tables(sizes, with_padding=bool(at.get("count_include_pad"))))
+    return do.pool(how, x, sliding.tables(sizes), counts if how == "sum" else 1)
+
+
+def _pool_all(how: str, do: Algebra, at: Any, x: Any) -> Value:
+    return do.reduce(how, x, range(2, len(x.shape)), True)
+
+
+def _clip(do: Algebra, at: Any, x: Any, low: Any = None, high: Any = None) -> Value:
+    low = Constant(at["min"]) if "min" in at else low
+    return do.clip(x, low, Constant(at["max"]) if "max" in at else high)
+
+
+def _batch_norm(do: Algebra, at: Any, x: Any, *statistics: Any) -> Value:
+    stored = [None] * 4 if at.get("training_mode") else statistics
+    return do.normalise(x, stored, at.get("epsilon", float(np.float32(1e-5))))
+
+
+def _reduce(how: str, do: Algebra, at: Any, x: Value, axes: Any = None) -> Value:
+    over, keep = (
+        at.get("axes") if axes is None else axes.array.tolist(),
+        bool(at.get("keepdims", 1)),
+    )
+    if not over and at.get("noop_with_empty_axes"):
+        return x
+    return do.reduce(how, x, over, keep)
+
+
+def _thresholded(do: Algebra, at: Any, x: Any) -> Value:
+    return do.where(do.compare(np.greater, x, Constant(at.get("alpha", 1))), x, ZERO)
+
+
+# Each rule takes the algebra, the node's attributes and its inputs.
+RULES: dict[str, Any] = {
+    "Gemm": _gemm,
+    "MatMul": lambda do, at, a, b: do.matmul(a, b),
+    "Einsum": lambda do, at, *xs: do.einsum(at["equation"].decode(), *xs),
+    "Conv": _conv,
+    "ReduceSum": partial(_reduce, "sum"),
+    "ReduceMean": partial(_reduce, "mean"),
+    "ReduceMax": partial(_reduce, "max"),
+    "MaxPool": partial(_pool, "max"),
+    "AveragePool": partial(_pool, "sum"),
+    "GlobalMaxPool": partial(_pool_all, "max"),
+    "GlobalAveragePool": partial(_pool_all, "mean"),
+    "Concat": lambda do, at, *xs: do.concatenate(xs, at["axis"]),
+    "Add": lambda do, at, a, b: do.add(a, b),
+    "Sum": lambda do, at, *xs: reduce(do.add, xs),
+    "Mean": lambda do, at, *xs: do.divide(reduce(do.add, xs), Constant(len(xs))),
+    "Sub": lambda do, at, a, b: do.subtract(a, b),
+    "Mul": lambda do, at, a, b: do.multiply(a, b),
+    "Div": lambda do, at, a, b: do.divide(a, b),
+    "Neg": lambda do, at, x: do.negate(x),
+    "BatchNormalization": _batch_norm,
+    "Scaler": lambda do, at, x: do.multiply(
+        do.subtract(x, Constant(at["offset"])), Constant(at["scale"])
+    ),
+    "Relu": lambda do, at, x: do.maximum(x, ZERO),
+    "LeakyRelu": lambda do, at, x: do.leaky(x, Constant(at.get("alpha", 0.01))),
+    "PRelu": lambda do, at, x, slope: do.leaky(x, slope),
+    "ThresholdedRelu": _thresholded,
+    "Max": lambda do, at, *xs: reduce(do.maximum, xs),
+    "Min": lambda do, at, *xs: reduce(do.minimum, xs),
+    "Clip": _clip,
+    "Abs": lambda do, at, x: do.absolute(x),
+    "Sign": lambda do, at, x: do.sign(x),
+    "Greater": lambda do, at, a, b: do.compare(np.greater, a, b),
+    "GreaterOrEqual": lambda do, at, a, b: do.compare(np.greater_equal, a, b),
+    "Less": lambda do, at, a, b: do.compare(np.less, a, b),
+    "LessOrEqual": lambda do, at, a, b: do.compare(np.less_equal, a, b),
+    "Not": lambda do, at, x: do.subtract(Constant(1.0), x),
+    "Where": lambda do, at, condition, a, b: do.where(condition, a, b),
+    "Sigmoid": lambda do, at, x: do.squash("sigmoid", x),
+    "Softmax": lambda do, at, x: do.squash("softmax", x, at.get("axis", -1)),
+    "LogSoftmax": lambda do, at, x: do.squash("log_softmax", x, at.get("axis", -1)),
+}
+
 
 _MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
 _MOVES |= {"Expand", "Dropout"}
@@ -45,19 +150,17 @@ class _Node:
 
 
 def network_from_onnx(content: bytes, path: PathLike) -> Stored:
-    return simplest(partial(_trained_output, _Graph(content, path)))
-
-
-def _trained_output(graph: "_Graph", is_deep: bool) -> Stored:
+    graph = _Graph(content, path)
     outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
     found, errors = [], []
     for output in outputs:
         try:
-            found.append((output, graph.read(output, is_deep)))
+            found.append((output, graph.read(output)))
         except InputError as error:
             errors.append(error)
     if not found:
         raise errors[0] if errors else InputError("the graph declares no output")
+    found = [pair for pair in found if pair[1].is_two_layers] or found
     output, stored = max(found, key=lambda pair: pair[1].squash is not None)
     if len(outputs) == 1:
         return stored
@@ -134,42 +237,49 @@ class _Graph:
                 nodes.append(node)
         return nodes[::-1]
 
-    def read(self, output: str, is_deep: bool) -> Stored:
+    def read(self, output: str) -> Stored:
         errors = []
-        for shape, axis in self._layouts(is_deep):
+        for shape, axis, doubt in self._layouts():
             try:
-                return self._read(output, shape, axis, is_deep)
+                stored = self._read(output, shape, axis)
             except InputError as error:
-                errors.append(error)
+                errors.append(InputError(doubt) if doubt else error)
+                continue
+            if stored.is_two_layers or not doubt:
+                return stored
+            errors.append(InputError(doubt))
         raise errors[0] if errors else InputError("the input's shape is not declared")
 
-    def _layouts(self, is_deep: bool) -> Iterator[tuple[tuple[int, ...], int | None]]:
-        """Shapes for the input, each with the axis that may count its samples."""
+    def _layouts(self) -> Iterator[tuple[tuple[int, ...], int | None, str]]:
+        """Shapes for the input, each with the axis that may count its samples, and any doubt.
+
+        Two dense layers fit one shape only, which settles the doubt.
+        """
         shape = self._declared or [0, 0]
         free = [axis for axis, size in enumerate(shape) if not size]
         if not free:
-            axes = (None,) if len(shape) == 1 else (0, -1) if is_deep else (0, -1, None)
-            yield from ((tuple(shape), axis) for axis in axes)
+            yield from ((tuple(shape), axis, "") for axis in (0, -1) if len(shape) > 1)
+            yield tuple(shape), None, "no axis of the input counts samples" * (len(shape) > 1)
         elif len(free) == 1 < len(shape):
-            yield tuple(size or 3 for size in shape), free[0]
-        elif is_deep and len(shape) > 2:
-            raise InputError("the size of the input's images is left open; export with a fixed one")
+            yield tuple(size or 3 for size in shape), free[0], ""
         else:
+            doubt = "the size of the input's images is left open; export with a fixed one"
             sizes = (n for array in self._stored.values() if array.ndim > 1 for n in array.shape)
             for width in list(dict.fromkeys(sizes))[:8]:
                 rest = [size or width for size in shape]
-                yield ((rest[0],), None) if len(shape) == 1 else ((3, *rest[1:]), 0)
+                if len(shape) == 1:
+                    yield (rest[0],), None, ""
+                else:
+                    yield (3, *rest[1:]), 0, doubt * (len(shape) > 2)
 
-    def _read(self, output: str, shape: tuple[int, ...], axis: int | None, is_deep: bool) -> Stored:
+    def _read(self, output: str, shape: tuple[int, ...], axis: int | None) -> Stored:
         probe, other = Probe(shape, axis), Probe(shape, axis, spread=8)
         if np.dtype(self._dtype).kind in "iu":
             probe, other = probe.whole(), other.whole()
-        reading, nodes = Reading(probe, is_deep), self.needed_for(output)
+        reading, nodes = Reading(probe), self.needed_for(output)
         theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
         ours: dict[str, Value] = {
             name: Constant.stored(name, array, "initializer", rank)
-            if is_deep
-            else Constant(array, frozenset([name]))
             for rank, (name, array) in enumerate(self._stored.items())
         }
         ours[self._input] = reading.input
@@ -186,12 +296,10 @@ class _Graph:
             if is_fixed:
                 move = partial(self._move, node, inputs)
                 with at_node(node.name):
-                    ours |= {
-                        x: _constant(node, inputs, theirs[x], move, is_deep) for x in node.outputs
-                    }
+                    ours |= {x: _constant(node, inputs, theirs[x], move) for x in node.outputs}
                 continue
             if node.kind == "Dropout":
-                reading.notes.append(f"{node.name} is ignored; training saw another objective")
+                reading.notes.append(f"{node.name} is off, as in evaluation")
             reading.meet(str(result.dtype))
             rule = partial(self._apply, node, inputs, before, result)
             ours[node.outputs[0]] = reading.step(node.name, rule, inputs, result)
@@ -202,7 +310,7 @@ class _Graph:
             with at_node(node.name):
                 self._run(node, theirs)
         reading.confirm(name, stored, ours[output], other, theirs[output])
-        return replace(stored, sample_shape=shape[1:]) if is_deep and axis == 0 else stored
+        return replace(stored, sample_shape=shape[1:]) if axis == 0 else stored
 
     def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
         is_training = node.kind == "Dropout" and any(theirs.get(x) for x in node.inputs[2:])
@@ -248,7 +356,7 @@ class _Graph:
         if node.kind == "Pad":
             if node.attributes.get("value") or any(x and x.numbers.any() for x in inputs[2:3]):
                 raise InputError("pads with a number other than zero; not supported")
-            return deep(do).pad(signal, move)
+            return do.pad(signal, move)
         return signal if node.kind == "Dropout" else signal.moved(move)
 
     def _move(self, node: _Node, inputs: list[Any], places: Any) -> Any:
@@ -259,18 +367,12 @@ class _Graph:
         return values[node.outputs[0]]
 
 
-def _constant(
-    node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any], is_deep: bool
-) -> Constant:
+def _constant(node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any]) -> Constant:
     if node.kind in _SHAPES or node.kind == "ConstantOfShape":
         return Constant(array)
     if node.kind == "Constant":
         name = node.outputs[0]
-        return (
-            Constant.stored(name, array, "literal")
-            if is_deep
-            else Constant(array, frozenset([name]))
-        )
+        return Constant.stored(name, array, "literal")
     source: Constant = inputs[0]
     if node.kind in _CASTS and (source.origin is None or np.array_equal(source.array, array)):
         return replace(source, array=array)
@@ -279,4 +381,4 @@ def _constant(
             source = replace(source, stored_as=frozenset(node.outputs))
         return source.moved(move, array)
     names = frozenset[str]().union(*(x.stored_as for x in inputs if x is not None))
-    return Constant(array, names, node.name, computed(node.kind.lower(), inputs, array))
+    return Constant(array, names, computed(node.kind.lower(), inputs, array))

@@ -1,5 +1,7 @@
 """A fitted scikit-learn MLP, and the objective that scikit-learn minimised for it."""
 
+import importlib
+import numbers
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from solvers.kernel.array_types import Floats
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
+from solvers.kernel.rational import brief
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.network import Network
+from stationarity.networks.models.stored import Stored
 
 _LOSSES = {
     "identity": "squared",
@@ -60,13 +63,12 @@ class SklearnModel:
         return cls(model, tuple(transformers))
 
     @property
-    def network(self) -> Network | DeepNetwork:
+    def stored(self) -> Stored:
         coefs, intercepts = self.mlp.coefs_, self.mlp.intercepts_
-        if len(coefs) == 2:
-            return Network(coefs[0].T, coefs[1].T, *intercepts)
         weights = {f"coefs_[{depth}]": matrix.T for depth, matrix in enumerate(coefs)}
         biases = {f"intercepts_[{depth}]": bias for depth, bias in enumerate(intercepts)}
-        return DeepNetwork.dense(weights, biases).transposed(list(weights))
+        chain = DeepNetwork.dense(weights, biases).transposed(list(weights))
+        return Stored.of_chain(chain, is_transposed=True)
 
     @property
     def loss(self) -> str:
@@ -79,6 +81,12 @@ class SklearnModel:
         return loss, reduction or getattr(loss, "reduction", "mean")
 
     def features(self, X: Any) -> Any:
+        for step in _within(self.transformers):
+            if any(cls.__name__ in _CROSS_FITTING for cls in type(step).__mro__):
+                raise InputError(
+                    f"{type(step).__name__} cross-fits, so training saw other features than it "
+                    "gives now; pass the MLP itself, with the features that it was fitted on"
+                )
         try:
             for transformer in self.transformers:
                 if hasattr(transformer, "fit_resample"):
@@ -91,7 +99,15 @@ class SklearnModel:
             raise
         except ValueError as error:
             raise InputError(f"X: the pipeline refuses it: {error}") from None
-        return X
+        names = list(getattr(self.mlp, "feature_names_in_", ()))
+        if not names or not hasattr(X, "columns"):
+            return X
+        if set(names) != set(X.columns):
+            raise InputError(
+                f"X has the columns {brief(list(X.columns))}, but the model was fitted on "
+                f"{brief(names)}"
+            )
+        return X[names]
 
     def require_forward_pass(self, X: Floats) -> None:
         """A subclass, or attributes changed after fitting, may compute something else."""
@@ -101,7 +117,7 @@ class SklearnModel:
             predict = self.mlp.predict_proba if is_classifier else self.mlp.predict
             theirs = np.reshape(predict(rows), (len(rows), -1))[:, -self.mlp.n_outputs_ :]
         with np.errstate(all="ignore"):
-            ours = _ENDINGS[self.mlp.out_activation_](self.network(rows))
+            ours = _ENDINGS[self.mlp.out_activation_](self.stored.network(rows))
         if not np.allclose(ours, theirs, 1e-6, 1e-6 * np.abs(ours).max(), equal_nan=True):
             raise InputError(
                 f"{type(self.mlp).__name__}.{predict.__name__} differs from the network that its "
@@ -118,33 +134,57 @@ class SklearnModel:
             raise InputError(f"y[{row}]: the model was not trained on the label {labels[row]!s}")
         return matches[:, -self.mlp.n_outputs_ :]
 
+    def trained_rows(self, X: Floats, y: Any, weights: Floats | None) -> Indices:
+        """Early stopping holds out samples. Its draw is repeated, and confirmed by its score."""
+        mlp, rows = self.mlp, np.arange(len(X))
+        if mlp.solver == "lbfgs" or not mlp.early_stopping or mlp.t_ == mlp.n_iter_ * len(X):
+            return rows
+        if isinstance(mlp.random_state, numbers.Integral):
+            random = np.random.RandomState(int(mlp.random_state))
+            random.uniform(size=sum(array.size for array in mlp.coefs_ + mlp.intercepts_))
+            labels = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+            is_binary = hasattr(mlp, "classes_") and mlp.n_outputs_ == 1
+            kept, held = importlib.import_module("sklearn.model_selection").train_test_split(
+                rows,
+                random_state=random,
+                test_size=mlp.validation_fraction,
+                stratify=self.targets(y) if is_binary else None,
+            )
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about the feature names that an array lacks
+                score = mlp.score(X[held], labels[held], None if weights is None else weights[held])
+            if mlp.t_ == mlp.n_iter_ * len(kept) and np.isclose(score, mlp.best_validation_score_):
+                return np.asarray(kept)
+        raise InputError(
+            "early_stopping held out a random part of the data, which cannot be told from X and y; "
+            "fit with an integer random_state, and give the data that fit was given"
+        )
+
+    def batch_weights(self, count: int, weights: Floats | None) -> Floats | None:
+        """Each batch is one step, so in fixed batches a sample counts by its share of its own."""
+        own = np.ones(count) if weights is None else weights
+        totals = self._batch_totals(own)
+        if self.mlp.shuffle or not np.ptp(totals):
+            return weights
+        if not totals.all():
+            raise InputError("sample_weight: a whole batch has the weight 0")
+        return np.asarray(own / totals[np.arange(count) // self._batch_size(count)])
+
     def weight_decay(self, weights: Floats) -> float:
         """alpha is divided by the weight of each batch, and for lbfgs the batch is everything."""
-        count = len(weights)
-        size = 200 if self.mlp.batch_size == "auto" else self.mlp.batch_size
-        if self.mlp.solver == "lbfgs" or size >= count:
+        if self._batch_size(len(weights)) >= len(weights):
             return float(self.mlp.alpha / weights.sum())
-        batches = np.diff([*range(0, count, size), count])
-        return float(self.mlp.alpha * np.mean(1 / batches) / weights.mean())
+        if not self.mlp.shuffle and np.ptp(totals := self._batch_totals(weights)):
+            return float(self.mlp.alpha * np.mean(1 / totals))
+        sizes = self._batch_totals(np.ones(len(weights)))
+        return float(self.mlp.alpha * np.mean(1 / sizes) / weights.mean())
 
-    def notes(self) -> list[str]:
-        notes = [
-            f"{type(step).__name__} gave training other features than it gives now, since its "
-            "fit_transform cross-fits; so the model was trained on a different objective"
-            for step in _within(self.transformers)
-            if any(cls.__name__ in _CROSS_FITTING for cls in type(step).__mro__)
-        ]
-        if self.mlp.solver == "lbfgs":
-            return notes
-        notes += [
-            f"{self.mlp.solver} divides alpha by the batch size; the decay is its mean effect"
-        ]
-        if self.mlp.early_stopping:
-            notes.append(
-                "early_stopping held out a random part of the data, so the model was trained "
-                "on a different objective unless X and y are the training part alone"
-            )
-        return notes
+    def _batch_size(self, count: int) -> int:
+        size = 200 if self.mlp.batch_size == "auto" else int(self.mlp.batch_size)
+        return count if self.mlp.solver == "lbfgs" else size
+
+    def _batch_totals(self, weights: Floats) -> Floats:
+        return np.add.reduceat(weights, np.arange(0, len(weights), self._batch_size(len(weights))))
 
 
 def _within(steps: Iterable[Any]) -> Iterator[Any]:

@@ -1,13 +1,15 @@
 """Networks from torch modules. torch is imported only by the user.
 
-One forward pass is recorded at the level of torch's own kernels, so it does not matter whether
-a step is a layer, a function call, a hook or TorchScript.
+One forward pass is recorded, in the module's own mode, at the level of torch's kernels. So it does
+not matter whether a step is a layer, a function call, a hook or TorchScript. The record cannot show
+what happens on the way back, so the finished network's gradient is compared with autograd's.
 """
 
 import importlib
 import math
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,20 +18,15 @@ from typing import Any
 
 import numpy as np
 
+from solvers.kernel.array_types import Indices
 from solvers.kernel.errors import InputError
-from stationarity.networks.models.model_graph.algebra import Algebra
-from stationarity.networks.models.model_graph.constants import Constant, Role, computed
-from stationarity.networks.models.model_graph.reading import (
-    PROBE_CELLS,
-    Probe,
-    Reading,
-    simplest,
-    unsupported,
-)
-from stationarity.networks.models.model_graph.signals import Signal, Value
-from stationarity.networks.models.model_graph.stored import Stored
-from stationarity.networks.models.network import Network, finite_array
-from stationarity.networks.models.torch_memory import Memory
+from stationarity.functions.expression import variables
+from stationarity.networks.models.algebra import EVALUATION, Algebra
+from stationarity.networks.models.deep import gradient_of
+from stationarity.networks.models.graph import Constant, Role, Signal, Value, computed
+from stationarity.networks.models.network import finite_array
+from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
+from stationarity.networks.models.stored import Stored
 from stationarity.networks.models.torch_rules import RULES
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
@@ -76,30 +73,132 @@ def is_torch_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
-def network_from_torch(module: Any, X: Any = None) -> Stored:
+def network_from_torch(module: Any, X: Any = None, optimised: Set[str] | None = None) -> Stored:
+    """The variables are the parameters that autograd reaches, among any `optimised` ones."""
     torch, data_shape = sys.modules["torch"], tuple(getattr(X, "shape", ()))
     named = dict(module.named_parameters()) | dict(module.named_buffers())
     reals = [tensor for tensor in named.values() if tensor.is_floating_point()]
     reals = reals or [torch.zeros(0)]  # a frozen script keeps its weights as constants
-    with _evaluating(module), torch.no_grad(), torch.jit.optimized_execution(False):
+    with _left_unchanged(module), torch.no_grad(), torch.jit.optimized_execution(False):
         probe, start, output, calls, functions = _first_run(module, reals, data_shape)
+        trained = _reached(module, start, optimised)
+        reader = _Reader(Reading(probe), start, module, trained.keys())
+        for number, call in enumerate(calls, 1):
+            reader.follow(number, call)
+        name, signal = "the module's output", reader.value(output)
+        stored = reader.reading.network(name, signal)
+        if not stored.is_two_layers and start.ndim > 2 and start.shape[1:] != data_shape[1:]:
+            raise InputError(f"the module takes images or sequences; {_GIVE_SHAPE}")
+        batches = []
+        runs = _runs_on_data(module, start, X, is_complete=bool(functions & _LEAVING_TORCH))
+        for batch, theirs in chain([_second_run(module, start)], runs):
+            reader.reading.confirm(name, stored, signal, batch, theirs)
+            batches.append(batch)
+        if trained and not stored.computed:
+            guard = _Guard(module, trained, stored, reader.reading, signal)
+            guard.require_same_gradient(batches[:2][-1], start)
+    notes = [
+        f"forward calls {function}, so it was compared with the network on all of the data"
+        for function in sorted(functions & _LEAVING_TORCH)[:1]
+    ]
+    if fixed := [name for name, _ in module.named_parameters() if name not in trained]:
+        notes.append(
+            f"{', '.join(fixed[:8])}{', ...' * (len(fixed) > 8)}: not trained, so held fixed"
+        )
+    return replace(stored, notes=(*stored.notes, *notes), output_shape=tuple(output.shape[1:]))
 
-        def read(is_deep: bool) -> Stored:
-            if is_deep and start.ndim > 2 and start.shape[1:] != data_shape[1:]:
-                raise InputError(f"the module takes images or sequences; {_GIVE_SHAPE}")
-            reader = _Reader(Reading(probe, is_deep), start, module)
-            for number, call in enumerate(calls, 1):
-                reader.follow(number, call)
-            name, signal = "the module's output", reader.value(output)
-            stored = reader.reading.network(name, signal)
-            runs = _runs_on_data(module, start, X, is_complete=bool(functions & _LEAVING_TORCH))
-            for run in chain([_second_run(module, start)], runs):
-                reader.reading.confirm(name, stored, signal, *run)
-            return stored
 
-        stored = simplest(read)
-    notes = _notes(module, functions, stored.network)
-    return replace(stored, notes=(*stored.notes, *notes))
+def _reached(module: Any, start: Any, optimised: Set[str] | None) -> dict[str, Any]:
+    """A parameter that gets no gradient, being frozen, detached or unused, does not even decay."""
+    torch, parameters = sys.modules["torch"], dict(module.named_parameters())
+    if not parameters:
+        return {}
+    free = {
+        name: tensor
+        for name, tensor in parameters.items()
+        if tensor.requires_grad and (optimised is None or name in optimised)
+    }
+    try:
+        with torch.enable_grad():
+            total = module(start.clone()).sum()
+            is_live = free and total.requires_grad
+            found = (
+                torch.autograd.grad(total, [*free.values()], allow_unused=True) if is_live else ()
+            )
+    except RuntimeError as error:
+        raise InputError(f"autograd fails on the module: {str(error)[:200]}") from None
+    reached = {name: free[name] for name, g in zip(free, found, strict=False) if g is not None}
+    if not reached:
+        raise InputError("no parameter of the module is trained: autograd reaches none of them")
+    return reached
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """Compares the network's outputs and gradient with autograd's.
+
+    Training ends where the gradient is small and on kinks, which hides differences and makes false
+    ones. So the outputs get random weights, and the parameters are moved, a little and a lot.
+    """
+
+    module: Any
+    trained: dict[str, Any]
+    stored: Stored
+    reading: Reading
+    output: Signal
+
+    def require_same_gradient(self, batch: Probe, like: Any) -> None:
+        random, own = np.random.default_rng(0), {k: p.data for k, p in self.trained.items()}
+        try:
+            for spread in (1e-3, 0.5):
+                # Rounding may put a sample across a kink at one point; a fault shows at all.
+                for _ in range(3):
+                    for name, weights in own.items():
+                        noise = random.normal(size=tuple(weights.shape))
+                        size = np.abs(_array(weights)).mean() or 0.1
+                        self.trained[name].data = weights + weights.new_tensor(
+                            spread * size * noise
+                        )
+                    if (difference := self._difference(batch, like, random)) is None:
+                        break
+                else:
+                    raise InputError(
+                        f"{difference}; training followed something else than the derivative of "
+                        "forward, as with detach, no_grad, a gradient hook or a custom backward"
+                    )
+        finally:
+            for name, weights in own.items():
+                self.trained[name].data = weights
+            self.module(like.clone())  # pruning keeps the weights of the last pass
+
+    def _difference(self, batch: Probe, like: Any, random: np.random.Generator) -> str | None:
+        torch, network, squash = sys.modules["torch"], self.stored.general, self.stored.squash
+        point = np.concatenate([_array(self.trained[name]).ravel() for name in network.arrays])
+        rows = self.stored.features(batch.rows)
+        raw = network.with_parameters(point)(rows)
+        ours, shares = raw if squash is None else squash.apply(raw), random.normal(size=raw.shape)
+        with torch.enable_grad():
+            out = self.module(torch.tensor(batch.tensor).to(like))
+            weights = out.new_tensor(self.reading.laid_out(self.output, shares)).reshape(out.shape)
+            theirs = torch.autograd.grad(out, [*self.trained.values()], weights, allow_unused=True)
+        precision, norm = self.reading.precision, np.linalg.norm
+        allowed = min(8 * math.sqrt(precision), 0.25)
+        if norm(self.reading.laid_out(self.output, ours) - _array(out).ravel()) > allowed * norm(
+            ours
+        ):
+            return "at other weights, the module's own forward pass differs from the one read"
+        outputs = network.outputs(variables(len(point)), rows)
+        whole = gradient_of((outputs * shares).sum(), point)[1]
+        if squash is None:
+            gradient = network.named(whole)
+        else:
+            pulled = (outputs * squash.pull(ours, shares)).sum()
+            gradient = network.named(gradient_of(pulled, point)[1])
+        for name, given in zip(self.trained, theirs, strict=True):
+            found, own = 0.0 if given is None else _array(given), gradient.get(name, 0.0)
+            if norm(found - own) > allowed * norm(own) + 16 * precision * norm(whole):
+                return f"autograd's gradient in {name} is not that of the layers read"
+        return None
 
 
 def _second_run(module: Any, start: Any) -> tuple[Probe, Any]:
@@ -137,15 +236,23 @@ def _runs_on_data(
 
 
 @contextmanager
-def _evaluating(module: Any) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules() if hasattr(part, "training")]
-    try:
-        for part, _ in modes:
-            part.training = False
-        yield
-    finally:
-        for part, mode in modes:
-            part.training = mode
+def _left_unchanged(module: Any) -> Iterator[None]:
+    """In training mode a forward pass updates statistics and draws random numbers."""
+    torch = sys.modules["torch"]
+    buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
+    frozen = list(module.parameters())
+    if any(weights.requires_grad for weights in frozen):
+        frozen = []  # else it was frozen as a whole, which can only have been after training
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+        try:
+            for weights in frozen:
+                weights.requires_grad_(weights.is_floating_point())
+            yield
+        finally:
+            for weights in frozen:
+                weights.requires_grad_(False)
+            for buffer, saved in buffers:
+                buffer.data.copy_(saved)
 
 
 def _first_run(
@@ -166,7 +273,7 @@ def _first_run(
             probe = Probe(shape, 0)
             start = torch.tensor(probe.tensor, dtype=dtype, device=weights[0].device)
             try:
-                with _recording() as (calls, functions), torch.random.fork_rng(devices=[]):
+                with _recording() as (calls, functions):
                     output = module(start)
             except Exception as error:  # the user's forward may raise anything
                 errors.append(f"{tuple(start.shape)}: {str(error).strip()[-200:]}")
@@ -205,8 +312,7 @@ def _recording() -> Iterator[tuple[list[_Call], set[str]]]:
 
     class Functions(function_mode):  # type: ignore[misc]
         def __torch_function__(self, call: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if (kwargs or {}).get("p") != 0:
-                functions.add(getattr(call, "__name__", ""))
+            functions.add(getattr(call, "__name__", ""))
             return call(*args, **kwargs or {})
 
     with Functions(), Kernels():
@@ -225,15 +331,15 @@ def _dtype(tensor: Any) -> str:
 class _Reader:
     """Tensors are told apart by identity, which holds since the record keeps them alive."""
 
-    def __init__(self, reading: Reading, start: Any, module: Any) -> None:
+    def __init__(self, reading: Reading, start: Any, module: Any, trained: Set[str]) -> None:
         self.reading, self._torch = reading, sys.modules["torch"]
         parameters = dict(module.named_parameters())
         named = parameters | dict(module.named_buffers())
         self._names = {id(tensor): name for name, tensor in named.items()}
-        self._ranks = {name: rank for rank, name in enumerate(parameters)}
+        self._ranks = {name: rank for rank, name in enumerate(parameters) if name in trained}
         self._unread: dict[int, str] = {}
         """Why a tensor may not be used."""
-        self._memory = Memory()
+        self._memory = _Memory()
         self._memory.add([start])
         self._values: dict[int, Value] = {id(start): reading.input}
 
@@ -249,8 +355,6 @@ class _Reader:
         return self._values[id(x)]
 
     def _stored(self, name: str | None, array: Any) -> Constant:
-        if not self.reading.is_deep:
-            return Constant(array, frozenset([name] if name else []))
         if name is not None and name in self._ranks:
             return Constant.stored(name, array, "parameter", self._ranks[name])
         role: Role = "fixed" if self._ranks else "literal"  # as a frozen script keeps its weights
@@ -274,10 +378,13 @@ class _Reader:
             for x in (given if isinstance(given, list | tuple) else [given])
         ]
         if self._torch.Tag.nondeterministic_seeded in call.kernel.tags:
-            raise InputError(f"{name} is random even in evaluation mode, so not linear")
+            raise InputError(
+                f"{name} is random, as dropout is in training mode, so there is no one objective; "
+                f"{EVALUATION}"
+            )
         if call.kind in _BLANKS or not any(isinstance(x, Signal) for x in leaves):
             for tensor, array in zip(call.results, call.arrays, strict=True):
-                self._values[id(tensor)] = _constant(call, name, leaves, array)
+                self._values[id(tensor)] = _constant(call, leaves, array)
             return
         if call.kind.startswith("_assert"):
             return
@@ -296,8 +403,6 @@ class _Reader:
         if not isinstance(signal := inputs[0], Signal):
             raise unsupported()
         if call.kind in _COPIES:
-            if call.kind == "detach" and signal.layer.sources:
-                do.notes.append(f"{do.name} is ignored; training may have seen other gradients")
             return do.cast(signal, _dtype(call.arguments[0]), _dtype(call.results[0]))
         if call.kind not in _MOVES:
             raise unsupported()
@@ -308,51 +413,42 @@ class _Reader:
         return signal.moved(call.move)
 
 
-def _constant(call: _Call, name: str, leaves: list[Any], array: Any) -> Constant:
+def _constant(call: _Call, leaves: list[Any], array: Any) -> Constant:
     if call.kind in _BLANKS:
-        return Constant(array, computed_by=name)
+        return Constant(array)
     if call.kind in _MOVES:
         source: Constant = leaves[0]
         return source.moved(call.move, array)
     if call.kind in _COPIES and (leaves[0].origin is None or (leaves[0].array == array).all()):
         return replace(leaves[0], array=array)  # type: ignore[no-any-return]
     sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, Constant)))
-    return Constant(array, sources, name, computed(call.kind, leaves, array))
+    return Constant(array, sources, computed(call.kind, leaves, array))
 
 
-def _notes(module: Any, functions: set[str], network: object) -> Iterator[str]:
-    trains_buffers = isinstance(network, Network)
-    frozen = [name for name, weights in module.named_parameters() if not weights.requires_grad]
-    frozen += [
-        name for name, _ in module.named_buffers() if trains_buffers and _looks_like_a_layer(name)
-    ]
-    if frozen:
-        yield (
-            f"{', '.join(frozen)}: frozen in the module, but weights and biases are all variables "
-            "here; if they were frozen in training, it saw another objective"
-        )
-    elif isinstance(network, Network):
-        own = sum(weights.numel() for weights in module.parameters())
-        if 0 < own < (count := sum(array.size for array in network.arrays().values())):
-            yield (
-                f"the module has {own} parameters, but its two layers have {count} variables here; "
-                "a fixed or shared array is free in each place, so training saw another objective"
-            )
-    if left := sorted(functions & _LEAVING_TORCH):
-        yield (
-            f"forward calls {left[0]}, and what it does outside torch is not read; if that "
-            "changes its result, training saw another objective"
-        )
-    scripts = [str(part.inlined_graph) for part in module.modules() if _is_script(part)]
-    if any("dropout" in text for text in (*functions, *scripts)):
-        yield "Dropout is ignored, as in evaluation mode; training with it saw another objective"
+class _Memory:
+    """Which tensors share entries. It keeps its tensors alive, so no address is used twice."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[int, dict[int, Any]] = defaultdict(dict)
+
+    def add(self, tensors: Iterable[Any]) -> None:
+        for tensor in tensors:
+            self._tensors[_address(tensor)][id(tensor)] = tensor
+
+    def overlapping(self, tensor: Any) -> list[Any]:
+        """The other tensors that have an entry in common with this one."""
+        return [
+            other
+            for other in self._tensors[_address(tensor)].values()
+            if other is not tensor and np.isin(_cells(other), _cells(tensor)).any()
+        ]
 
 
-def _looks_like_a_layer(name: str) -> bool:
-    return name.rpartition(".")[2] in ("weight", "bias")
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
 
 
-def _is_script(part: Any) -> bool:
-    return isinstance(part, sys.modules["torch"].jit.ScriptModule) and hasattr(
-        part, "inlined_graph"
-    )
+def _cells(tensor: Any) -> Indices:
+    grids = np.indices(tensor.shape, sparse=True)
+    steps = (grid * stride for grid, stride in zip(grids, tensor.stride(), strict=True))
+    return np.ravel(sum(steps, tensor.storage_offset()))

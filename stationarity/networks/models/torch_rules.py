@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError
-from stationarity.networks.models.model_graph.algebra import Algebra
-from stationarity.networks.models.model_graph.constants import Constant
-from stationarity.networks.models.model_graph.reading import deep
-from stationarity.networks.models.model_graph.signals import ZERO, Value
-from stationarity.networks.models.model_graph.windows import Sliding, adaptive, counts_seen
+from stationarity.networks.models.algebra import Algebra
+from stationarity.networks.models.graph import ZERO, Constant, Sliding, Value, adaptive, counts_seen
 
 
 def _value(x: Any) -> Any:
@@ -36,7 +33,7 @@ def _max_pool(rank: int) -> Callable[..., Value]:
         ceil_mode: bool = False,
     ) -> Value:
         sliding = Sliding(kernel, stride or kernel, padding, padding, dilation, ceil_mode)
-        return deep(do).pool("max", x, sliding.tables(x.shape[-rank:]))
+        return do.pool("max", x, sliding.tables(x.shape[-rank:]))
 
     return rule
 
@@ -54,7 +51,7 @@ def _average_pool(rank: int) -> Callable[..., Value]:
     ) -> Value:
         sliding = Sliding(kernel, stride or kernel, padding, padding, (), ceil_mode)
         counts = counts_seen(sliding.tables(x.shape[-rank:], with_padding=count_include_pad))
-        return deep(do).pool("sum", x, sliding.tables(x.shape[-rank:]), divisor_override or counts)
+        return do.pool("sum", x, sliding.tables(x.shape[-rank:]), divisor_override or counts)
 
     return rule
 
@@ -62,20 +59,20 @@ def _average_pool(rank: int) -> Callable[..., Value]:
 def _adaptive_pool(how: str) -> Callable[..., Value]:
     def rule(do: Algebra, x: Any, sizes: Any) -> Value:
         tables = adaptive(x.shape[-len(sizes) :], sizes)
-        return deep(do).pool(how, x, tables, counts_seen(tables) if how == "sum" else 1)
+        return do.pool(how, x, tables, counts_seen(tables) if how == "sum" else 1)
 
     return rule
 
 
 def _max(do: Algebra, x: Any, axis: Any = None, keep: bool = False) -> Value:
-    return deep(do).reduce("max", x, [axis] if isinstance(axis, int) else axis, keep)
+    return do.reduce("max", x, [axis] if isinstance(axis, int) else axis, keep)
 
 
 def _pad(do: Algebra, x: Any, sides: Any, value: float = 0) -> Value:
     if value or min(sides) < 0:
         raise InputError("crops, or pads with a number other than zero; not supported")
     pairs = np.reshape([*sides, *[0] * (2 * len(x.shape) - len(sides))], (-1, 2))[::-1]
-    return deep(do).pad(x, lambda places: np.pad(places, pairs))
+    return do.pad(x, lambda places: np.pad(places, pairs))
 
 
 def _add(do: Algebra, a: Any, b: Any, alpha: float = 1) -> Value:
@@ -95,15 +92,15 @@ RULES: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), lambda do, *xs: do.matmul(*xs)),
     **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine),
     **dict.fromkeys(("convolution", "_convolution"), lambda do, *xs: _conv(do, *xs[:9])),
-    "sum": lambda do, x, axes=None, keep=False, dtype=None: do.total(x, axes, keep),
-    "mean": lambda do, x, axes=None, keep=False, dtype=None: deep(do).reduce("mean", x, axes, keep),
+    "sum": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("sum", x, axes, keep),
+    "mean": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("mean", x, axes, keep),
     **dict.fromkeys(("max", "amax"), _max),
     **{f"max_pool{n}d{end}": _max_pool(n) for n in (1, 2, 3) for end in ("", "_with_indices")},
     **{f"avg_pool{n}d": _average_pool(n) for n in (2, 3)},
     **{f"adaptive_max_pool{n}d": _adaptive_pool("max") for n in (2, 3)},
     **{f"_adaptive_avg_pool{n}d": _adaptive_pool("sum") for n in (2, 3)},
-    "cat": lambda do, xs, axis=0: deep(do).concatenate(xs, axis),
-    "stack": lambda do, xs, axis=0: deep(do).concatenate(
+    "cat": lambda do, xs, axis=0: do.concatenate(xs, axis),
+    "stack": lambda do, xs, axis=0: do.concatenate(
         [x.moved(lambda a: np.expand_dims(a, axis)) for x in xs], axis
     ),
     "constant_pad_nd": _pad,

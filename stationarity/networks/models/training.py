@@ -1,20 +1,23 @@
 """Put a model, its data and the options together into a network and an objective."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
-from stationarity.networks.models.criteria import criterion_from
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.model_graph.stored import Stored
+from stationarity.networks.models.loss_formula import traced
+from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
+from stationarity.networks.models.stored import Stored
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
+from stationarity.networks.models.torch_training import TorchLoss, decays_from, torch_criterion
 from stationarity.networks.models.weights import from_arrays, load_weights
 
 _WITH_LABELS = ("logistic", "softmax", "hinge", "multi_margin")
@@ -26,7 +29,8 @@ class ObjectiveOptions(TypedDict, total=False):
     loss: object
     loss_reduction: str | None
     weight_decay: float | None
-    decay_biases: bool
+    decay_biases: bool | None
+    optimizer: Any
     sample_weight: Any
     leak: float | None
     l1_penalty: float | None
@@ -37,13 +41,36 @@ class Training:
     network: Network | DeepNetwork
     objective: Objective
     notes: list[str]
+    named: Callable[[Floats], dict[str, Floats]]
+    """From the network's flat parameters to the model's own arrays."""
 
 
-def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
+class Samples(NamedTuple):
+    rows: Floats
+    """What the first trained layer sees."""
+    labels: Any
+    weights: Floats | None
+    own_decay: float | None
+    """scikit-learn's, which depends on them."""
+
+
+class Decay(NamedTuple):
+    """As in `Objective`; None is unsaid."""
+
+    weight_decay: float | None
+    decay_biases: bool | None
+    decays: dict[str, float] | None = None
+
+
+def stored_from(
+    model: Any, leak: float | None = None, X: Any = None, optimizer: Any = None
+) -> Stored:
     """The network of a file, a fitted scikit-learn model, a torch module or named arrays.
 
     A torch module does not declare its input, so the shape of the data `X` helps.
     """
+    if optimizer is not None and not is_torch_module(model):
+        raise InputError("an optimizer needs the torch module that it trained")
     if isinstance(model, str | os.PathLike):
         stored = load_weights(model, leak)
     elif isinstance(model, Stored):
@@ -53,9 +80,10 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
     elif isinstance(model, Mapping):
         stored = from_arrays(model, leak)
     elif is_torch_module(model):
-        stored = network_from_torch(model, X)
+        moved = None if optimizer is None else set(decays_from(optimizer, model, is_overruled=True))
+        stored = network_from_torch(model, X, moved)
     elif is_sklearn_model(model):
-        stored = Stored(SklearnModel.unwrap(model).network)
+        stored = SklearnModel.unwrap(model).stored
     else:
         raise InputError(
             "expected a weights file, a Network, a fitted scikit-learn MLP or a torch module, "
@@ -69,21 +97,23 @@ def stored_from(model: Any, leak: float | None = None, X: Any = None) -> Stored:
 
 
 def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions]) -> Training:
-    """What the options leave unsaid comes from the model, if it is scikit-learn's."""
+    """What the options leave unsaid comes from a scikit-learn model, or from the optimizer."""
     loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
-    weight_decay, decay_biases = options.get("weight_decay"), options.get("decay_biases", False)
     sample_weight, l1_penalty = options.get("sample_weight"), options.get("l1_penalty") or 0.0
-    stored = stored_from(model, options.get("leak"), X)
+    stored = stored_from(model, options.get("leak"), X, options.get("optimizer"))
+    if stored.computed:
+        raise InputError(
+            f"a layer uses {stored.computed[0]}, which is computed from the trained arrays, as by "
+            "weight_norm or a mask in a file; its entries were not the variables of training"
+        )
     notes = list(stored.notes)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if X is not None and sample_weight is None and "sample_weight" in stored.data:
         notes.append("the model's sample weights are not used, as other data is given")
-    X, y, weights = samples_from(stored, fitted, X, y, sample_weight)
+    X, y, weights, own_decay = samples_from(stored, fitted, X, y, sample_weight)
+    weight_decay, decay_biases, decays = decay_from(model, stored, own_decay, options)
     if fitted is not None:
-        notes += fitted.notes()
         loss, loss_reduction = fitted.criterion(loss, loss_reduction)
-        if weight_decay is None and len(y):
-            weight_decay = fitted.weight_decay(np.ones(len(y)) if weights is None else weights)
     if loss is not None:
         chosen, loss_reduction, torch_loss = criterion_from(stored, loss, loss_reduction)
     if loss is None or loss_reduction is None or weight_decay is None:
@@ -91,50 +121,104 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             "weights do not say what they were trained on, so give the loss, the loss reduction "
             "(mean or sum) and the weight decay (0 for none)"
         )
-    penalty = "weight decay" if weight_decay else "the L1 penalty" if l1_penalty else None
-    if penalty and (folded := stored.in_weights or (decay_biases and stored.in_biases)):
-        raise InputError(
-            f"{folded[0]} stands between the stored weights and those of a plain linear layer, so "
-            f"{penalty} would penalise other numbers than in training; that is not supported"
-        )
-    targets = targets_from(y, chosen.name, stored.network.output_size, notes)
+    network = stored.network if decays is None else stored.general
+    targets = targets_from(y, chosen.name, network.output_size, notes)
     objective = Objective(
         X,
         targets if torch_loss is None else torch_loss.targets(targets, y, weights),
         chosen,
         loss_reduction,
         float(weight_decay),
-        decay_biases,
+        False if decay_biases is None else decay_biases,
         weights,
         float(l1_penalty),
+        decays,
     )
-    objective.require_fit(stored.network)
-    return Training(stored.network, objective, notes)
+    objective.require_fit(network)
+    if (
+        decay_biases is None
+        and stored.general.biases
+        and (l1_penalty or (weight_decay and not decays))
+    ):
+        raise InputError(
+            "say whether the penalty covers the biases: decay_biases=True (--decay-biases), as "
+            "torch's optimizers have it, or decay_biases=False (--no-decay-biases)"
+        )
+    if torch_loss.broadcasts if torch_loss else callable(loss):
+        _require_paired(stored, y)
+    if torch_loss is not None:
+        given = targets if np.prod(np.shape(y)) == targets.size else targets.argmax(axis=1)
+        torch_loss.require_same(chosen, objective.y, given, stored.ending)
+    return Training(
+        network, objective, notes, stored.named if decays is None else stored.general.named
+    )
+
+
+def _require_paired(stored: Stored, y: Any) -> None:
+    if stored.output_shape is None:
+        return
+    own, given = (len(y), *stored.output_shape), tuple(np.shape(y))
+    if len(own) != len(given) and len(y) > 1:
+        raise InputError(
+            f"the module's outputs have the shape {own} and y has {given}, so the loss would "
+            "broadcast them and compare every output with every target; if training matched "
+            f"them one to one, give y the shape {own}"
+        )
+
+
+def decay_from(model: Any, stored: Stored, own: float | None, options: ObjectiveOptions) -> Decay:
+    """From the options, the optimizer, or a scikit-learn model and its `own` decay."""
+    stated, covers_biases = options.get("weight_decay"), options.get("decay_biases")
+    if is_sklearn_model(model):
+        return Decay(own if stated is None else stated, covers_biases or False)
+    if (optimizer := options.get("optimizer")) is None:
+        return Decay(stated, covers_biases)
+    found, network = decays_from(optimizer, model, is_overruled=stated is not None), stored.general
+    decays = {name: found.get(name, 0.0) for name in network.arrays}
+    if not (largest := max(decays.values())):
+        return Decay(stated or 0.0, covers_biases)  # a penalty may have been added to the loss
+    if stated not in (None, largest):
+        raise InputError(f"the weight decay is {stated}, but the optimizer's is {largest}")
+    has_l1 = bool(options.get("l1_penalty"))
+    for flag in (True, False):
+        if all(d == largest * (flag or name not in network.biases) for name, d in decays.items()):
+            if (
+                not network.biases
+                or covers_biases == flag
+                or (covers_biases is None and not has_l1)
+            ):
+                return Decay(largest, flag)
+            if not has_l1:
+                raise InputError(f"decay_biases is {covers_biases}, but the optimizer's is {flag}")
+    return Decay(largest, covers_biases, decays)
 
 
 def samples_from(
     stored: Stored, fitted: SklearnModel | None, X: Any, y: Any, sample_weight: Any
-) -> tuple[Floats, Any, Floats | None]:
-    """What the first linear layer sees, with the labels and the sample weights."""
+) -> Samples:
     if X is None and y is None:
         X, y = stored.data.get("X"), stored.data.get("y")
         sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
     if X is None or y is None:
         raise InputError("the training data is needed, both X and y (--data)")
     if fitted is not None:
-        X, y = fitted.features(X), fitted.targets(y)
+        X = fitted.features(X)
     rows = finite_array(X, "X")
     if not (rows.ndim and rows.size):
         rows = np.zeros((0, 0))
     rows = rows[:, None] if rows.ndim == 1 else rows  # images keep their shape, which is checked
     rows = stored.features(rows)
-    if fitted is not None and len(rows):
-        fitted.require_forward_pass(rows)
-    return (
-        rows,
-        y,
-        None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1),
-    )
+    weights = None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1)
+    if fitted is None:
+        return Samples(rows, y, weights, None)
+    labels = fitted.targets(y)
+    if not len(rows) or {len(labels), len(rows if weights is None else weights)} != {len(rows)}:
+        return Samples(rows, labels, weights, 0.0)  # `Objective` refuses them, and says why
+    fitted.require_forward_pass(rows)
+    kept = fitted.trained_rows(rows, y, weights)
+    weights = None if weights is None else weights[kept]
+    decay = fitted.weight_decay(np.ones(len(kept)) if weights is None else weights)
+    return Samples(rows[kept], labels[kept], fitted.batch_weights(len(kept), weights), decay)
 
 
 def targets_from(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
@@ -181,3 +265,38 @@ def _columns(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
         )
     notes.append(f"the labels {', '.join(map(str, classes[:12]))} are read as classes 0, 1, ...")
     return np.asarray(np.eye(count)[codes.ravel(), -outputs:])
+
+
+def criterion_from(
+    stored: Stored, loss: object, reduction: str | None
+) -> tuple[Loss, str | None, TorchLoss | None]:
+    """The loss, the reduction over samples if it is known, and torch's loss if that was given."""
+    torch_loss, own, over_outputs = None, None, None
+    if (criterion := torch_criterion(loss)) is not None:
+        torch_loss = TorchLoss.read(criterion, stored.ending)
+        # torch reduces over the outputs as it does over the samples.
+        loss, own, over_outputs = torch_loss.name, torch_loss.reduction, torch_loss.reduction
+    elif callable(loss):
+        loss, over_outputs, own = traced(loss)
+    if torch_loss and reduction not in (None, own):
+        raise InputError(f"the loss reduction is {reduction}, but the loss's own is {own}")
+    chosen, reduction = _after_squash(stored, plain := loss_from(loss)), reduction or own
+    over_outputs = over_outputs or (reduction if plain.is_averaged else None)
+    if chosen.name not in OF_CLASSES and over_outputs is not None:
+        chosen = chosen.combined(averaged=over_outputs == "mean")
+    return chosen, reduction, torch_loss
+
+
+def _after_squash(stored: Stored, loss: Loss) -> Loss:
+    """The logistic and softmax losses include their own last step."""
+    if (squash := stored.squash) is None:
+        return loss
+    if loss.name == ("logistic" if squash.function == "sigmoid" else "softmax"):
+        return loss
+    if squash.function != "sigmoid" or loss.name in (*OF_CLASSES, "hinge"):
+        raise InputError(
+            f"the model ends in {squash.name}, which cannot be combined with the loss "
+            f"{loss.name}; use the loss that includes it, or remove it"
+        )
+    text = re.sub(r"\bout\b", "(1 / (1 + exp(-out)))", loss.formula)
+    return Loss(text, text)

@@ -2,20 +2,24 @@
 
 import io
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
+from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.files import files
 from stationarity.files.archive import is_archive, read_arrays, write_arrays
 from stationarity.files.files import PathLike
-from stationarity.networks.models.model_graph.stored import Stored
+from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.onnx_graph import network_from_onnx
-from stationarity.networks.models.state_dict import from_state_dict, is_weight
+from stationarity.networks.models.stored import Stored
 
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")
@@ -79,3 +83,171 @@ def _safetensors(content: bytes) -> dict[str, Any]:
             raise InputError(f"{name}: has the unsupported type {tensor['dtype']}")
         arrays[name] = values.reshape(tensor["shape"])
     return arrays
+
+
+_NUMBERED = re.compile(r"[Ww]_?\d+")
+_MOST_LAYERS = 500  # every two names are compared
+
+
+def is_weight(name: str) -> bool:
+    return name.endswith("weight") or bool(_NUMBERED.fullmatch(name))
+
+
+def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
+    weights, pruned = dict(arrays), []
+    for name in [key.removesuffix("_orig") for key in arrays if key.endswith("_orig")]:
+        if f"{name}_mask" in weights:
+            dense, mask = (
+                finite_array(weights.pop(name + s), name + s) for s in ("_orig", "_mask")
+            )
+            if dense.shape != mask.shape:
+                raise InputError(f"{name}_mask: expected the shape {dense.shape}")
+            weights[name] = dense * mask
+            pruned.append(f"the pruned {name}")
+    layers = sorted(filter(is_weight, weights))
+    if not layers:
+        raise InputError(f"has no layers ({', '.join(list(weights)[:6])}); expected 0.weight, ...")
+    limits.require_within(len(layers), _MOST_LAYERS, "layers")
+    matrices = {name: _matrix(name, weights[name]) for name in layers}
+    biases = {name: _bias_of(name) for name in layers}
+    files.require_keys(weights, layers, list(biases.values()))
+    if all(map(_NUMBERED.fullmatch, layers)):
+        order = sorted(layers, key=lambda name: int(name.lstrip("Ww_")))
+    else:
+        order = in_order({name: matrix.shape for name, matrix in matrices.items()})
+    offsets = {biases[name]: weights.get(biases[name]) for name in order}
+    if len(offsets) < len(order):
+        raise InputError(f"two of {', '.join(order[:6])} name the same layer")
+    _require_room_for_relus(order)
+    chain = DeepNetwork.dense({name: matrices[name] for name in order}, offsets, leak)
+    return replace(Stored.of_chain(chain, leak), computed=tuple(pruned))
+
+
+def _bias_of(name: str) -> str:
+    return "b" + name[1:] if _NUMBERED.fullmatch(name) else name.removesuffix("weight") + "bias"
+
+
+def _matrix(name: str, value: Any) -> Floats:
+    array = finite_array(value, name)
+    if array.ndim == 2:
+        return array
+    what = (
+        "a convolution's kernel, and the arrays do not say its strides, padding or pooling"
+        if array.ndim > 2
+        else "no matrix, and the arrays do not say what layer it belongs to"
+    )
+    raise InputError(
+        f"{name} of shape {array.shape} is {what}; export the model to ONNX, or pass the torch "
+        "module itself"
+    )
+
+
+def _require_room_for_relus(order: Sequence[str]) -> None:
+    """In an nn.Sequential each ReLU takes a number, so uneven gaps may show a missing one."""
+    parts = [re.fullmatch(r"(.*\.|)(\d{1,9})\.weight", name) for name in order]
+    gaps = {
+        (a[0], b[0]): int(b[2]) - int(a[2]) for a, b in pairwise(parts) if a and b and a[1] == b[1]
+    }
+    for (first, second), gap in gaps.items():
+        if gap == 1 < max(gaps.values()):
+            raise InputError(
+                f"no number is left for a ReLU between {first} and {second}; pass the torch "
+                "module, or number the layers evenly if there is one"
+            )
+
+
+Shapes = Mapping[str, tuple[int, ...]]
+_MOST_TRIES = 20_000  # equal shapes under unordered names allow factorially many chains
+
+# Words that place a layer, from the input side to the output side.
+_PLACES = {
+    **dict.fromkeys(("in", "inp", "input", "first", "enc", "encode", "encoder"), -2),
+    **dict.fromkeys(("hid", "hidden", "inner", "features", "backbone", "body"), -1),
+    **dict.fromkeys(("second", "dec", "decode", "decoder", "classifier", "regressor"), 1),
+    **dict.fromkeys(("out", "output", "outer", "last", "final", "head", "readout"), 2),
+    **dict.fromkeys(("logits", "predict"), 2),
+}
+
+
+def in_order(shapes: Shapes) -> list[str]:
+    """From the input on. Shapes and numbers in names must both fit; words settle what is left."""
+    names = sorted(shapes)
+    if len(names) == 2:
+        fits = [[a, b] for a, b in (names, names[::-1]) if shapes[b][1] == shapes[a][0]]
+        return list(_by_name(*names)) if len(fits) == 2 else fits[0] if fits else names
+    chains = list(islice(_chains(shapes, _is_numbered_before), 2))
+    if not chains:
+        listed = ", ".join(f"{name} {shapes[name]}" for name in names[:6])
+        raise InputError(
+            f"the layers {listed} do not form one chain of outputs x inputs; a network with "
+            "branches can be read from ONNX or from the torch module"
+        )
+    if len(chains) == 1:
+        return chains[0]
+    if len(worded := list(islice(_chains(shapes, _is_named_before), 2))) == 1:
+        return worded[0]
+    raise _ambiguous(*next((a, b) for a, b in zip(*(worded or chains), strict=True) if a != b))
+
+
+def _chains(shapes: Shapes, is_before: Callable[[str, str], bool]) -> Iterator[list[str]]:
+    earlier = {b: {a for a in shapes if a != b and is_before(a, b)} for b in sorted(shapes)}
+    waiting: list[list[str]] = [[]]
+    for _ in range(_MOST_TRIES):
+        if not waiting:
+            return
+        if len(chain := waiting.pop()) == len(shapes):
+            yield chain
+        placed = set(chain)
+        waiting += [
+            [*chain, name]
+            for name in reversed(earlier)
+            if name not in placed
+            and earlier[name] <= placed
+            and (not chain or shapes[name][1] == shapes[chain[-1]][0])
+        ]
+    raise _ambiguous(*sorted(shapes)[:2])
+
+
+def _tokens(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d{1,9}", re.sub(r"(?=[A-Z][a-z])", ".", name).lower())
+
+
+def _is_numbered_before(a: str, b: str) -> bool:
+    pairs = zip(_tokens(a), _tokens(b), strict=False)
+    first, second = next(((x, y) for x, y in pairs if x != y), ("", ""))
+    return first.isdigit() and second.isdigit() and int(first) < int(second)
+
+
+def _is_named_before(a: str, b: str) -> bool:
+    """Among many layers, a word such as "hidden" says nothing against an unknown one."""
+    if _is_numbered_before(a, b) or _is_numbered_before(b, a):
+        return _is_numbered_before(a, b)
+    first, second = _places(a, b)
+    return first < second and (first * second != 0 or 2 in (-first, second))
+
+
+def _places(a: str, b: str) -> list[int]:
+    words = _tokens(a), _tokens(b)
+    return [
+        next((_PLACES[word] for word in own if word in _PLACES and word not in other), 0)
+        for own, other in (words, words[::-1])
+    ]
+
+
+def _by_name(a: str, b: str) -> tuple[str, str]:
+    """Numbers order names that are otherwise the same; else only words such as "encoder" do."""
+    words = [[token for token in _tokens(name) if not token.isdigit()] for name in (a, b)]
+    if words[0] == words[1]:
+        ranks = [[int(token) for token in _tokens(name) if token.isdigit()] for name in (a, b)]
+    else:
+        ranks = [[place] for place in _places(a, b)]
+    if ranks[0] == ranks[1]:
+        raise _ambiguous(a, b)
+    return (a, b) if ranks[0] < ranks[1] else (b, a)
+
+
+def _ambiguous(a: str, b: str) -> InputError:
+    return InputError(
+        f"neither shapes nor names say whether {a} or {b} comes first; rename the first "
+        "layer's arrays to 0.weight and 0.bias, the second's to 1.weight and 1.bias, and so on"
+    )

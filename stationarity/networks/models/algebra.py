@@ -1,4 +1,4 @@
-"""Tensor operations on signals, turned into layers. Stored factors may be multiplied out."""
+"""Tensor operations, turned into layers. One that mixes samples, or is curved, is refused."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,29 +9,36 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.networks.models.model_graph.constants import Constant
-from stationarity.networks.models.model_graph.layers import (
-    Linear,
+from stationarity.networks.models.graph import (
+    ZERO,
+    Constant,
+    Join,
+    Origin,
+    Pool,
     Rectify,
     Scale,
     Select,
     Shift,
+    Signal,
+    Sliding,
+    Source,
     Squash,
     Squashing,
     Sum,
-)
-from stationarity.networks.models.model_graph.signals import (
-    ZERO,
-    Signal,
     Value,
+    Windowed,
     as_signal,
     broadcast,
     einsum_labels,
     is_a_step,
+    patches,
     per_sample,
     share_entries,
 )
-from stationarity.networks.models.model_graph.windows import Sliding
+from stationarity.networks.models.network_steps import PADDING
+
+_MIXES = "runs along an axis that mixes the samples of a batch"
+EVALUATION = "to judge the evaluation objective instead, call eval() on the model first"
 
 
 class Algebra:
@@ -39,9 +46,17 @@ class Algebra:
 
     def __init__(self, name: str, samples: int, notes: list[str]) -> None:
         self.name, self.samples, self.notes = name, samples, notes
+        self._used: set[Source] = set()
 
     def require_used(self, inputs: Sequence[object]) -> None:
-        """Refuse a parameter that the node's rule lost sight of."""
+        """A parameter that a rule took for a plain number would be missing from the gradient."""
+        for given in inputs:
+            origin = given.origin if isinstance(given, Constant) else None
+            if origin and origin.is_trained and origin.source not in self._used:
+                raise InputError(
+                    f"uses the parameter {origin.source.name} as neither a weight, a bias nor a "
+                    "factor; not supported"
+                )
 
     def add(self, first: Value, second: Value) -> Value:
         if isinstance(first, Constant):
@@ -73,15 +88,23 @@ class Algebra:
     def multiply(self, first: Value, second: Value) -> Value:
         if isinstance(first, Constant):
             if isinstance(second, Constant):
-                if (second.numbers == 1).all():
-                    return first
-                return replace(first, array=first.numbers * second.numbers, computed_by=self.name)
+                first, second = (second, first) if second.is_trained else (first, second)
+                if second.is_trained:
+                    raise InputError("multiplies two parameters; not supported")
+                return first.scaled(second.numbers)
             first, second = second, first
+        spread = math.prod(np.broadcast_shapes(first.shape, second.shape)) > first.cells.size
+        if isinstance(second, Constant) and spread and np.squeeze(second.array).ndim > 1:
+            second = second.taken_as_trained("initializer")  # a matrix, whose sum is still to come
+        if isinstance(second, Constant) and second.is_trained:
+            signal, factors, origin = self._for_each_entry(first, second)
+            layer = Scale(self.name, len(factors), (signal.layer,), factors, origin)
+            return Signal.of(layer, signal.cells)
+        self._note_if_fixed(second)
         if isinstance(second, Signal):
             if not (first.is_step or second.is_step):
                 raise InputError("multiplies two values that depend on the input; it is not linear")
             return self._entrywise(np.multiply, first.is_step and second.is_step, first, second)
-        spread = math.prod(np.broadcast_shapes(first.shape, second.shape)) > first.cells.size
         first = self.settle(first) if spread and not first.is_step else first
         product = self._entrywise(np.multiply, first.is_step, first, second)
         return replace(product, scaled_by=self.name)
@@ -89,6 +112,7 @@ class Algebra:
     def divide(self, first: Value, second: Value) -> Value:
         if isinstance(second, Signal) or not second.numbers.all():
             raise InputError("divides by zero or by a value that depends on the input")
+        self._note_if_fixed(second)
         return self.multiply(first, Constant(1 / second.numbers))
 
     def maximum(self, first: Value, second: Value) -> Value:
@@ -96,12 +120,12 @@ class Algebra:
             first, second = second, first
         if isinstance(second, Constant) and second.numbers.any():
             return self.add(self.maximum(self.subtract(first, second), ZERO), second)
-        if (
-            isinstance(first, Signal)
-            and isinstance(second, Signal)
-            and (first.is_step != second.is_step or not share_entries(first, second))
-        ):
-            raise InputError("compares different units, as max-pooling does; not supported")
+        if isinstance(first, Signal) and isinstance(second, Signal):
+            shape = np.broadcast_shapes(first.shape, second.shape)
+            first, second = broadcast(first, shape), broadcast(second, shape)
+            if first.is_step != second.is_step or not share_entries(first, second):
+                pair = [side.moved(lambda a: a[..., None]) for side in (first, second)]
+                return self.reduce("max", self.concatenate(pair, -1), [-1], False)
         return self._entrywise(np.maximum, is_a_step(first), first, second)
 
     def minimum(self, first: Value, second: Value) -> Value:
@@ -121,8 +145,9 @@ class Algebra:
     def leaky(self, value: Value, slope: Value) -> Value:
         if isinstance(slope, Signal):
             raise InputError("has a slope that depends on the input")
-        if slope.stored_as:
-            self.notes.append(f"the slope of {self.name} is held fixed, without weight decay")
+        if (slope := slope.taken_as_trained("initializer")).is_trained:
+            above = self.settle(as_signal(self.maximum(value, ZERO)))
+            return self.add(above, self.multiply(self.subtract(value, above), slope))
         return self._entrywise(
             lambda z, leak: np.where(z > 0, z, leak * z), is_a_step(value), value, slope
         )
@@ -160,24 +185,28 @@ class Algebra:
 
     def normalise(self, value: Value, statistics: Sequence[Value | None], epsilon: float) -> Value:
         """Batch normalisation by a stored scale, offset, mean and variance."""
-        if any(isinstance(s, Signal) for s in statistics) or None in statistics[2:]:
-            raise InputError("uses the statistics of the batch, which mixes its samples")
+        scale, offset, mean, variance = statistics
+        if not (isinstance(mean, Constant) and isinstance(variance, Constant)):
+            raise InputError(
+                f"uses the statistics of the batch, which mixes its samples; {EVALUATION}"
+            )
+        self.notes.append(f"{self.name} uses its stored statistics, as in evaluation")
         shape = (-1,) + (1,) * (len(value.shape) - 2)
-        scale, offset, mean, variance = (
-            s.numbers.reshape(shape) if isinstance(s, Constant) else np.array(absent)
-            for s, absent in zip(statistics, (1.0, 0.0, 0.0, 1.0), strict=True)
+        value = self.subtract(value, Constant(mean.numbers.reshape(shape)))
+        value = self.multiply(
+            value, Constant(1 / np.sqrt(variance.numbers.reshape(shape) + epsilon))
         )
-        self.notes.append(
-            f"{self.name} is read with its stored statistics; if training used those of each "
-            "batch, it saw another objective"
-        )
-        centred = self.subtract(value, Constant(mean))
-        scaled = self.multiply(centred, Constant(scale / np.sqrt(variance + epsilon)))
-        return self.add(scaled, Constant(offset))
+        for given, apply in ((scale, self.multiply), (offset, self.add)):
+            if given is not None:
+                trained = _stored(given).taken_as_trained("initializer")
+                value = apply(value, trained.moved(lambda a: np.reshape(a, shape)))
+        return value
 
     def gemm(
         self, first: Value, second: Value, bias: Value | None, alpha: float, beta: float
     ) -> Value:
+        if isinstance(bias, Constant):
+            bias = bias.taken_as_trained("initializer", "literal")
         product = self.multiply(self.matmul(first, second), Constant(alpha))
         if bias is None or not beta:
             return product
@@ -202,38 +231,66 @@ class Algebra:
     def convolve(
         self, value: Value, kernel: Value, bias: Value | None, sliding: Sliding, groups: int
     ) -> Value:
-        """A kernel that covers its whole input is a linear layer."""
-        is_plain = not any([*sliding.before, *sliding.after]) and groups == 1
-        if (
-            not is_plain
-            or max(sliding.dilations, default=1) > 1
-            or value.shape[1:] != kernel.shape[1:]
+        signal, weights = self.settle(as_signal(value)), _stored(kernel)
+        seen = patches(signal.cells, sliding.tables(signal.shape[2:]))
+        owners = self._owners(signal, range(1, len(signal.shape)))
+        parts = []
+        for windows, channels in zip(
+            np.split(seen, groups, axis=1),
+            np.split(np.arange(weights.shape[0]), groups),
+            strict=True,
         ):
-            raise InputError("is a convolution that slides over its input; not supported")
-        axes = "uvwxyz"[: len(value.shape) - 2]
-        product = self.einsum(f"nc{axes},mc{axes}->nm", value, kernel)
-        product = product if bias is None else self.add(product, bias)
-        return as_signal(product).moved(lambda a: a.reshape(a.shape + (1,) * len(axes)))
+            rows = np.moveaxis(windows, 1, -2)
+            rows = rows.reshape(*rows.shape[:-2], -1)
+            own = weights.moved(lambda a, kept=channels: a[kept].reshape(len(kept), -1))  # type: ignore[misc]
+            product = self._weigh(signal, rows, owners[:, 0], own)
+            parts.append(product.moved(lambda a: np.moveaxis(a, -1, 1)))
+        result = self.concatenate(parts, 1)
+        if bias is None:
+            return result
+        offsets = _stored(bias).taken_as_trained("initializer", "literal")
+        shape = (-1,) + (1,) * (len(signal.shape) - 2)
+        return self.add(result, offsets.moved(lambda a: np.reshape(a, shape)))
 
-    def total(self, value: Value, axes: Sequence[int] | None, keep: bool) -> Value:
-        """A sum over axes is a linear layer, whose weights are the factors before it."""
+    def pool(self, how: str, value: Value, tables: Sequence[Indices], divisors: Any = 1) -> Signal:
+        """The "max", or the "sum" over `divisors`, of windows along the last axes."""
+        signal = self.settle(as_signal(value))
+        rank = len(signal.shape)
+        owners = self._owners(signal, range(rank - len(tables), rank))
+        return self._pooled(how, signal, patches(signal.cells, tables), owners, divisors)
+
+    def reduce(self, how: str, value: Value, axes: Sequence[int] | None, keep: bool) -> Signal:
+        """The "max", "sum" or "mean" along axes."""
         signal = self.settle(as_signal(value))
         over = sorted(axis % len(signal.shape) for axis in axes or range(len(signal.shape)))
-        groups = self._groups(signal, over)
-        layer, count = signal.layer, len(groups) // self.samples
-        order = np.argsort(groups[:, 0] // layer.width, kind="stable")
-        entries = groups[order[:count]] % layer.width
-        factors = np.ones(entries.shape)
-        if isinstance(layer, Scale):
-            factors, layer = layer.factors[entries], layer.sources[0]
-        else:
-            self.notes.append(f"the weights of {self.name}, all 1, are treated as variables")
-        if isinstance(layer, Select):
-            entries, layer = layer.entries[entries], layer.sources[0]
-        weights = np.zeros((count, layer.width))
-        np.add.at(weights, (np.arange(count)[:, None], entries), factors)
-        cells = np.argsort(order).reshape(np.sum(signal.cells, tuple(over), keepdims=keep).shape)
-        return Signal.of(Linear(self.name, count, (layer,), weights, frozenset()), cells)
+        owners, groups = self._owners(signal, over), self._groups(signal, over)
+        divisor = groups.shape[1] if how == "mean" else 1
+        result = self._pooled(how, signal, groups.reshape(*owners.shape, -1), owners, divisor)
+        return result if keep else result.moved(lambda a: a.squeeze(tuple(over)))
+
+    def pad(self, value: Value, move: Callable[[Any], Any]) -> Signal:
+        """`move` rearranges entries and fills in zeros. Samples lie along the first axis."""
+        signal = self.settle(as_signal(value))
+        owners = self._owners(signal, range(1, len(signal.shape)))
+        cells = np.asarray(move(signal.cells - PADDING), np.intp) + PADDING
+        if len(cells) != len(owners):
+            raise InputError(_MIXES)
+        return self._pooled("sum", signal, cells[..., None], owners, 1)
+
+    def concatenate(self, values: Sequence[Value], axis: int) -> Signal:
+        if not all(isinstance(value, Signal) for value in values):
+            raise InputError("joins constants to values that depend on the input; not supported")
+        if len(values) == 1:
+            return as_signal(values[0])
+        parts = [self.settle(as_signal(value)) for value in values]
+        starts = np.cumsum([0, *(part.layer.width for part in parts)]).tolist()
+        width = starts.pop()
+        cells = [
+            part.cells // part.layer.width * width + part.cells % part.layer.width + start
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        layer = Join(self.name, width, tuple(part.layer for part in parts))
+        return Signal.of(layer, np.concatenate(cells, axis))
 
     def squash(self, function: Squashing, value: Value, axis: int = -1) -> Value:
         signal = self.settle(as_signal(value))
@@ -276,15 +333,21 @@ class Algebra:
         size = math.prod(signal.shape[axis] for axis in axes)
         groups = np.moveaxis(signal.cells, axes, range(-len(axes), 0)).reshape(-1, size)
         if np.ptp(groups // signal.layer.width, axis=1).any():
-            raise InputError("runs along an axis that mixes the samples of a batch")
+            raise InputError(_MIXES)
         return groups
 
     def _shift(self, signal: Signal, offset: Constant) -> Signal:
-        signal = self.settle(broadcast(signal, np.broadcast_shapes(signal.shape, offset.shape)))
-        values = per_sample(np.broadcast_to(offset.numbers, signal.shape), self._by_sample(signal))
-        self._note_if_computed(offset)
-        is_shared = math.prod(offset.shape) < len(values)
-        layer = Shift(self.name, len(values), (signal.layer,), values, is_shared)
+        signal, offsets, origin = self._for_each_entry(signal, offset)
+        if origin is not None and not origin.is_trained:
+            before = signal.layer.sources[0] if isinstance(signal.layer, Select) else signal.layer
+            is_bias = isinstance(before, Windowed) and math.prod(offset.shape) == len(
+                before.weights
+            )
+            if is_bias and origin.source.role != "fixed" and offset.shape:
+                origin = replace(origin, is_trained=True)
+            else:
+                self._note_if_fixed(offset)
+        layer = Shift(self.name, len(offsets), (signal.layer,), offsets, origin)
         return Signal.of(layer, signal.cells)
 
     def _contract(
@@ -315,21 +378,68 @@ class Algebra:
         )
 
     def _apply_matrix(self, signal: Signal, rows: Indices, matrix: Constant) -> Signal:
-        """Each row of cells times the transposed matrix."""
-        if len(rows) != self.samples:
-            raise InputError("applies its weights at several places, as a convolution does")
-        self._note_if_computed(matrix)
-        count = matrix.shape[0]
-        layer = Linear(self.name, count, (signal.layer,), matrix.numbers, matrix.stored_as)
-        return Signal.of(layer, rows[:, :1] // rows.shape[1] * count + np.arange(count))
+        return self._weigh(signal, rows, rows[:, 0] // signal.layer.width, matrix)
 
-    def _note_if_computed(self, constant: Constant) -> None:
-        if constant.computed_by and constant.stored_as:
+    def _weigh(self, signal: Signal, rows: Indices, owners: Indices, matrix: Constant) -> Signal:
+        windows, places = self._alike(signal, rows, owners)
+        matrix = matrix.taken_as_trained("initializer", "literal")
+        count, origin = matrix.shape[0], self._use(matrix)
+        if matrix.shape[1] != windows.shape[1]:
+            raise InputError("has weights that do not fit its input")
+        width, sources = len(windows) * count, (signal.layer,)
+        layer = Windowed(self.name, width, sources, windows, matrix.numbers, origin)
+        return Signal.of(layer, places[..., None] * count + np.arange(count))
+
+    def _pooled(
+        self, how: str, signal: Signal, rows: Indices, owners: Indices, divisors: Any
+    ) -> Signal:
+        windows, places = self._alike(signal, rows, owners)
+        if how == "max" and (windows == PADDING).all(axis=1).any():
+            raise InputError("takes the maximum of padding alone")
+        order = np.argsort(places.ravel()).reshape(self.samples, -1)
+        shares = per_sample(np.broadcast_to(np.asarray(divisors, float), places.shape), order)
+        layer = Pool(self.name, len(windows), (signal.layer,), windows, how == "max", shares)
+        return Signal.of(layer, places)
+
+    def _alike(self, signal: Signal, rows: Indices, owners: Indices) -> tuple[Indices, Indices]:
+        """The windows that every sample has, and for each row sample * windows + its window."""
+        owners = np.broadcast_to(owners, rows.shape[:-1]).ravel()
+        cells, width = rows.reshape(len(owners), -1), signal.layer.width
+        if ((cells != PADDING) & (cells // width != owners[:, None])).any():
+            raise InputError(_MIXES)
+        if np.ptp(np.bincount(owners, minlength=self.samples)):
+            raise InputError("treats the samples of a batch differently")
+        order = np.argsort(owners, kind="stable")
+        entries = np.where(cells == PADDING, PADDING, cells % width)[order]
+        windows = per_sample(entries, np.arange(entries.size).reshape(self.samples, -1))
+        return windows.reshape(-1, cells.shape[1]), np.argsort(order).reshape(rows.shape[:-1])
+
+    def _owners(self, signal: Signal, axes: Sequence[int]) -> Indices:
+        """The one sample of each slice along the axes, which are kept."""
+        owners = signal.cells // signal.layer.width
+        if np.ptp(owners, axis=tuple(axes)).any():
+            raise InputError(_MIXES)
+        return np.asarray(owners.max(axis=tuple(axes), keepdims=True))
+
+    def _for_each_entry(
+        self, signal: Signal, constant: Constant
+    ) -> tuple[Signal, Floats, Origin | None]:
+        signal = self.settle(broadcast(signal, np.broadcast_shapes(signal.shape, constant.shape)))
+        order = self._by_sample(signal)
+        spread = constant.moved(lambda a: per_sample(np.broadcast_to(a, signal.shape), order))
+        return signal, spread.numbers, self._use(spread)
+
+    def _use(self, constant: Constant) -> Origin | None:
+        if constant.origin is not None:
+            self._used.add(constant.origin.source)
+        return constant.origin
+
+    def _note_if_fixed(self, value: Value) -> None:
+        origin = value.origin if isinstance(value, Constant) else None
+        if origin and origin.source.role == "initializer" and not origin.is_trained:
             self.notes.append(
-                f"{constant.computed_by} computes what {self.name} uses from "
-                f"{', '.join(sorted(constant.stored_as))}; the variables and any decay are those "
-                "of the result, pruned entries included, so training may have seen another "
-                "objective"
+                f"{origin.source.name} is held fixed in {self.name}; the file does not say "
+                "whether it was trained"
             )
 
     def _entrywise(self, function: Callable[..., Any], is_step: bool, *values: Value) -> Signal:
@@ -347,3 +457,9 @@ class Algebra:
 
 def _at_plus_and_minus_one(value: Value) -> tuple[Floats, Floats]:
     return (value.above, value.below) if isinstance(value, Signal) else (value.numbers,) * 2
+
+
+def _stored(value: Value) -> Constant:
+    if isinstance(value, Signal):
+        raise InputError("has weights that depend on the input, so it is not linear")
+    return value

@@ -9,9 +9,8 @@ from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import sat2stat
-from stationarity.functions.function import Function
 from stationarity.networks.models import torch_rules
-from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.deep import DeepNetwork, gradient_of
 from stationarity.networks.models.training import stored_from
 
 torch = pytest.importorskip("torch")
@@ -186,16 +185,7 @@ def weighted_gradient(stored, X, shares):
     network = stored.network
     unknowns = sat2stat.variables(len(network.parameters()))
     total = (network.outputs(unknowns, stored.features(X.astype(float))) * shares).sum()
-    function = Function(unknowns.node, total.node)
-    values = function.values(network.parameters())
-
-    def slope(node, adjoint):
-        levels = values[node.arguments[0]]
-        if node.name == "relu":
-            return adjoint * (levels > 0)
-        return adjoint[..., None] * (np.arange(levels.shape[-1]) == levels.argmax(-1)[..., None])
-
-    return network.named(function.adjoints(values, {function.output: np.array(1.0)}, slope))
+    return network.named(gradient_of(total, network.parameters())[1])
 
 
 def require_torchs_numbers(stored, module, X):
@@ -338,9 +328,9 @@ def test_state_dictionaries_that_do_not_say_enough(shapes, message):
         stored_from({f"{name}.weight": np.ones(shape) for name, shape in shapes.items()})
 
 
-def test_a_missing_relu_is_suspected():
-    (note,) = stored_from({f"{number}.weight": np.eye(2) for number in (0, 1, 3)}).notes
-    assert "between 0.weight and 1.weight" in note
+def test_a_missing_relu_is_refused():
+    with pytest.raises(sat2stat.InputError, match=r"between 0\.weight and 1\.weight"):
+        stored_from({f"{number}.weight": np.eye(2) for number in (0, 1, 3)})
 
 
 @pytest.mark.parametrize("sizes", [(), (4, 3), (3, 3, 3)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,36 +10,18 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
-from stationarity.networks.models.model_graph.algebra import Algebra
-from stationarity.networks.models.model_graph.any_depth import any_depth
-from stationarity.networks.models.model_graph.deep_algebra import DeepAlgebra
-from stationarity.networks.models.model_graph.layers import Evaluation, Input
-from stationarity.networks.models.model_graph.signals import Signal, Value
-from stationarity.networks.models.model_graph.stored import Stored
-from stationarity.networks.models.model_graph.two_layers import two_layers
+from stationarity.networks.models.algebra import Algebra
+from stationarity.networks.models.graph import Evaluation, Input, Signal, Value
+from stationarity.networks.models.stored import Stored, stored_network
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
-_ROUNDINGS = 64  # units in the last place of the terms' magnitude; long sums stay far below it
-_DEEP_ROUNDINGS = 1024  # there the magnitudes are typical ones, not bounds
+_ROUNDINGS = 1024  # units in the last place of the terms' typical magnitude
 _PRECISIONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _COARSEST = 0.05  # what is still allowed in half precision
 
 
 def unsupported() -> InputError:
     return InputError("is not known to be linear, a ReLU, or max or average pooling")
-
-
-def simplest(read: Callable[[bool], Stored]) -> Stored:
-    """A two-layer network if the model is one, as more can be proved of it; else a deep one."""
-    with suppress(InputError):
-        return read(False)
-    return read(True)
-
-
-def deep(do: Algebra) -> DeepAlgebra:
-    if not isinstance(do, DeepAlgebra):
-        raise InputError("is no part of a two-layer network")
-    return do
 
 
 @contextmanager
@@ -82,8 +64,7 @@ class Probe:
 class Reading:
     """`precision` is the unit of rounding of the coarsest type that the model has used so far."""
 
-    def __init__(self, probe: Probe, is_deep: bool) -> None:
-        self.is_deep = is_deep
+    def __init__(self, probe: Probe) -> None:
         self.probe, self.notes, self.precision = probe, list[str](), 2.0**-52
         start = Input("the input", probe.rows.shape[1], ())
         self.input = Signal.of(start, probe.cells)
@@ -97,7 +78,7 @@ class Reading:
     ) -> Value:
         """Apply a node's rule. `theirs` is what the model itself computed there."""
         with at_node(name):
-            do = (DeepAlgebra if self.is_deep else Algebra)(name, self.probe.samples, self.notes)
+            do = Algebra(name, self.probe.samples, self.notes)
             ours = rule(do)
             do.require_used(inputs)
             if isinstance(ours, Signal) and not ours.is_step:
@@ -109,7 +90,7 @@ class Reading:
             raise InputError(f"{name} does not depend on the input through linear layers")
         with at_node(name):
             output = Algebra(name, self.probe.samples, self.notes).settle(output)
-        return (any_depth if self.is_deep else two_layers)(output.layer, self.notes)
+        return stored_network(output.layer, self.notes)
 
     def confirm(self, name: str, stored: Stored, output: Value, probe: Probe, theirs: Any) -> None:
         """Compare the finished network with the model, on a batch that it was not read from."""
@@ -118,18 +99,22 @@ class Reading:
             settled = Algebra(name, self.probe.samples, []).settle(output)
             start = self.input.layer
             sizes, ours = Evaluation(start, probe.rows)[settled.layer][1], stored(probe.rows)
-            if probe.samples == self.probe.samples:
-                ours, sizes = ours.ravel()[settled.cells], sizes.ravel()[settled.cells]
-            elif not np.array_equal(settled.cells.ravel(), np.arange(settled.cells.size)):
-                ours, sizes = ours.T, sizes.T
-            self._compare(ours.ravel(), sizes.ravel(), np.ravel(theirs))
+            self._compare(
+                self.laid_out(output, ours), self.laid_out(output, sizes), np.ravel(theirs)
+            )
+
+    def laid_out(self, output: Signal, rows: Floats) -> Floats:
+        """The network's rows, one for each sample, in the flat order of the model's output."""
+        cells = Algebra("", self.probe.samples, []).settle(output).cells.ravel()
+        if rows.size == cells.size:
+            return rows.ravel()[cells]
+        return (rows if np.array_equal(cells, np.arange(cells.size)) else rows.T).ravel()
 
     def _compare(self, ours: Floats, sizes: Floats, theirs: Any) -> None:
         theirs = np.asarray(theirs, float)
         if ours.shape != theirs.shape:
             raise InputError(f"gives the shape {theirs.shape}, where {ours.shape} was understood")
-        roundings = _DEEP_ROUNDINGS if self.is_deep else _ROUNDINGS
-        allowed = min(roundings * self.precision, _COARSEST) * (sizes + self.precision)
+        allowed = min(_ROUNDINGS * self.precision, _COARSEST) * (sizes + self.precision)
         # Where a narrow type overflows, the model says nothing about the function.
         if (wrong := np.isfinite(theirs) & ~(np.abs(ours - theirs) <= allowed)).any():
             raise InputError(

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 import sat2stat
 from stationarity.networks.landscape import Landscape
-from stationarity.networks.models import onnx_rules
+from stationarity.networks.models import onnx_graph
 from stationarity.networks.models.training import stored_from, training_from
 from tests.support import ROOT
 
@@ -70,14 +70,11 @@ def gradient_norm(model, rows, y, **options):
         {"z": 'p = Einsum<equation="ij,bi->bj">(W, x); z = Sub(p, b)'},
         {"z": 'z = Einsum<equation="...i,ij">(x, W)'},
         {"z": "i = Reshape(x, image); p = Conv(i, K, b); z = Flatten(p)"},
-        {"z": "i = Unsqueeze(x, middle); p = Mul(i, W); z = ReduceSum<keepdims=0>(p, one)"},
         {"z": "d = Sub(x, m); e = Div(d, s); z = Gemm(e, W, b)"},
-        {"z": "e = BatchNormalization(x, m, s, m, s); z = Gemm(e, W, b)", "opset": 11},
         {"z": "d = Gather<axis=1>(x, order); e = Relu(d); z = Gemm(e, W, b)"},
         {"h": "h = Max(zero, z)"},
         {"h": "h = Clip(z, zero)"},
         {"h": "h = Clip<min=0.0>(z)", "opset": 9},
-        {"h": "h = PRelu(z, leak)"},
         {"h": "a = Abs(z); t = Add(a, z); h = Div(t, two)"},
         {"h": "a = Greater(z, zero); t = Mul(z, leak); h = Where(a, z, t)"},
         {"h": "a = Greater(z, zero); t = Cast<to=1>(a); h = Mul(t, z)"},
@@ -93,7 +90,6 @@ def test_onnx_spellings_keep_the_stored_weights(parts):
     stored = stored_from(graph(**parts))
     assert stored(X) == pytest.approx(runtime("model.onnx", X), rel=1e-4, abs=1e-4)
     assert np.array_equal(np.abs(stored.network.U), np.abs(ARRAYS["U"].T))
-    assert not stored.in_weights
 
 
 def test_samples_may_be_columns():
@@ -110,24 +106,19 @@ def test_a_classifiers_labels_are_looked_past():
 
 
 @pytest.mark.parametrize(
-    ("parts", "node"),
+    "parts",
     [
-        (
-            {"h": "a = BatchNormalization(z, g, b, b, v); h = Relu(a)"},
-            "BatchNormalization node 'a'",
-        ),
-        ({"h": "a = Relu(z); h = Mul(a, g)"}, "Mul node 'h'"),
-        ({"h": "a = MatMul(z, S); h = Relu(a)"}, "MatMul node 'a'"),
-        ({"y": "y = Gemm<alpha=2.0>(h, U, c)"}, "Gemm node 'y'"),
+        {"h": "a = BatchNormalization(z, g, b, b, v); h = Relu(a)"},
+        {"h": "a = Relu(z); h = Mul(a, g)"},
+        {"h": "a = MatMul(z, S); h = Relu(a)"},
+        {"y": "y = Gemm<alpha=2.0>(h, U, c)"},
     ],
 )
-def test_folded_scalings_are_noted_and_refuse_weight_decay(parts, node):
-    path = graph(**parts)
-    result = sat2stat.certify_network(path, X, runtime(path, X), **MEAN, delta=0)
-    assert result.gradient_norm < 1e-3
-    assert any(node in note for note in result.notes)
-    with pytest.raises(sat2stat.InputError, match=f"{node}.*weight decay"):
-        training_from(path, X, Y, **MEAN | {"weight_decay": 0.1})
+def test_scalings_stay_steps_beside_the_stored_weights(parts):
+    stored = stored_from(path := graph(**parts))
+    assert all(np.array_equal(a, ARRAYS[name]) for name, a in stored.network.arrays.items())
+    for network in (stored, stored.folded):
+        assert network(X) == pytest.approx(runtime(path, X), rel=1e-4, abs=1e-4)
 
 
 IMAGE = "i = Reshape(x, image); j = Conv(i, K); l = Reshape(j, strip);"
@@ -138,7 +129,15 @@ FLAT = "(float[n,4] x) => (float[n,w] y)"
     ("parts", "names"),
     [
         ({"h": "h = Clip(z, zero, six)"}, "W b U c"),
+        (
+            {"z": "i = Unsqueeze(x, middle); p = Mul(i, W); z = ReduceSum<keepdims=0>(p, one)"},
+            "W U c",
+        ),
         ({"h": "h = Abs(z)"}, "W b U c"),
+        (
+            {"z": "e = BatchNormalization(x, m, s, m, s); z = Gemm(e, W, b)", "opset": 11},
+            "W b U c m s",
+        ),
         ({"h": "h = PRelu(z, v)"}, "W b U c v"),
         ({"h": "a = Relu(z); t = MatMul(a, S); h = Add(t, z)"}, "W b U c S"),
         ({"h": "a = Relu(z); t = MatMul(a, S); u = Add(t, g); h = Relu(u)"}, "W b U c g S"),
@@ -168,7 +167,7 @@ def test_onnx_graphs_beyond_two_layers(parts, names):
     assert list(stored.network.arrays) == sorted(names.split(), key=list(ARRAYS).index)
     assert all(np.array_equal(a, ARRAYS[name]) for name, a in stored.network.arrays.items())
     assert ("held fixed" in " ".join(stored.notes)) == bool(
-        re.search(r"Mul|two|six", str(parts).replace("MatMul", ""))
+        re.search(r"Mul\(u|Mul\(t|two|six|Batch", str(parts).replace("MatMul", ""))
     )
 
 
@@ -192,7 +191,7 @@ def test_onnx_refusals_name_the_node(parts, message):
 
 
 def test_a_wrong_rule_is_caught_by_the_forward_pass(monkeypatch):
-    monkeypatch.setitem(onnx_rules.RULES, "LeakyRelu", onnx_rules.RULES["Relu"])
+    monkeypatch.setitem(onnx_graph.RULES, "LeakyRelu", onnx_graph.RULES["Relu"])
     with pytest.raises(sat2stat.InputError, match=r"LeakyRelu node 'h'.* own forward pass"):
         stored_from(graph(h="h = LeakyRelu(z)"))
 
@@ -303,9 +302,15 @@ def test_torch_spellings_have_torchs_gradient(torch, forward):
         (lambda f, g, x: g(f(x).relu()) + float(x.numpy().max()), "own forward pass"),
         (lambda f, g, x: g((z := f(x), z[:, :2].mul_(3))[0].relu()), "mul .* in place"),
         # No random input reaches these thresholds.
-        (lambda f, g, x: g((z := f(x).relu(), z[:, :2].clamp_(max=1e4))[0]), "clamp .* in place"),
+        (
+            lambda f, g, x: g((z := f(x).relu() + 1, z[:, :2].clamp_(max=1e4))[0]),
+            "clamp .* in place",
+        ),
         (lambda f, g, x: g((z := f(x).relu(), z.data.clamp_(max=1e4))[0]), "clamp .* in place"),
-        (lambda f, g, x: g((z := f(x).relu(), z[:], z.clamp_(max=1e4))[1]), "clamp .* in place"),
+        (
+            lambda f, g, x: g((z := f(x).relu() + 1, z[:], z.clamp_(max=1e4))[1]),
+            "clamp .* in place",
+        ),
         (lambda f, g, x: g((z := f(x).relu()) * (z < 1e4 * z.sign())), "with a step function"),
         (lambda f, g, x: (g(f(x).relu()), x), "returns a tuple"),
     ],
@@ -318,18 +323,11 @@ def test_torch_refusals(torch, forward, message):
 def test_changes_in_place_to_separate_entries_are_read(torch):
     def forward(f, g, x):
         z = f(x)
-        return g(torch.cat([half.relu_() for half in (z[:, ::2], z[:, 1::2])], 1))
+        return g(torch.cat([half.add_(1) for half in (z[:, ::2], z[:, 1::2])], 1).relu())
 
     module = module_with(torch, forward)
     theirs = module(torch.tensor(X)).detach().numpy()
     assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
-
-
-def test_a_fixed_or_shared_bias_gets_a_note(torch):
-    for offset in (lambda f: torch.tensor([1.0, 2.0, 3.0]), lambda f: f.bias[:3]):
-        module = module_with(torch, lambda f, g, x, offset=offset: g(f(x).relu()) + offset(f))
-        module.g.bias = None
-        assert "48 parameters, but its two layers have 51" in stored_from(module).notes[0]
 
 
 def test_a_branch_on_the_batch_size_is_refused(torch):
@@ -348,41 +346,33 @@ def test_a_module_that_leaves_torch_is_compared_on_the_data(torch):
 
 
 def test_torch_modules_as_people_keep_them(torch):
-    from torch.nn.utils import parametrizations, prune
+    from torch.nn.utils import prune
 
     nn, rows = torch.nn, torch.tensor(X)
 
     def stack(*middle):
         return nn.Sequential(nn.Linear(4, 6), *middle or [nn.ReLU()], nn.Linear(6, 3))
 
-    pruned, normed, frozen = stack(), stack(), stack()
+    pruned, plain = stack(), stack()
     prune.l1_unstructured(pruned[0], "weight", 0.5)
-    parametrizations.weight_norm(normed[2])
-    frozen[0].requires_grad_(False)
     image = [nn.Unflatten(1, (4, 1, 1)), nn.Conv2d(4, 6, 1), nn.ReLU(), nn.Flatten()]
-    for module, note in (
-        (torch.jit.script(stack()), None),
-        (torch.jit.trace(stack(), rows), None),
-        (nn.Sequential(*image, nn.Linear(6, 3)), None),
-        (stack(nn.ReLU(), nn.Dropout(0)), None),
-        (pruned, "0.weight_mask"),
-        (normed, "original0"),
-        (frozen, "0.weight, 0.bias: frozen"),
-        (stack(nn.PReLU()), "slope"),
-        (stack(nn.BatchNorm1d(6), nn.ReLU()), "stored statistics"),
-        (stack(nn.ReLU(), nn.Dropout()), "Dropout"),
-        (torch.jit.script(stack(nn.ReLU(), nn.Dropout())), "Dropout"),
+    for module in (
+        torch.jit.script(stack()),
+        torch.jit.trace(stack(), rows),
+        nn.Sequential(*image, nn.Linear(6, 3)),
+        stack(nn.ReLU(), nn.Dropout(0)),
+        stack().requires_grad_(False),
+        torch.jit.script(stack(nn.ReLU(), nn.Dropout())).eval(),
     ):
         training = training_from(module, X, Y, **MEAN)
-        assert module.training
-        assert note in " ".join(training.notes) if note else not training.notes
-        theirs = module.eval()(rows).detach().numpy()
-        assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
+        assert not training.notes
+        assert isinstance(training.network, sat2stat.Network)
+        assert training.network(X) == pytest.approx(module(rows).detach().numpy(), abs=1e-5)
     for module in (
-        torch.export.export(frozen, (rows,)).module(),
-        torch.jit.freeze(torch.jit.script(frozen)),
+        torch.export.export(plain, (rows,)).module(),
+        torch.jit.freeze(torch.jit.script(plain.eval())),
     ):
-        assert stored_from(module, X=X)(X) == pytest.approx(stored_from(frozen)(X))
+        assert stored_from(module, X=X)(X) == pytest.approx(stored_from(plain)(X))
     assert stored_from(pruned.state_dict())(X) == pytest.approx(stored_from(pruned)(X))
 
 

@@ -1,0 +1,197 @@
+"""What torch's loss objects and optimizers say about the objective."""
+
+import copy
+import functools
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from solvers.kernel.array_types import Floats
+from solvers.kernel.errors import InputError
+from stationarity.functions.expression import variables
+from stationarity.networks.models.deep import gradient_of
+from stationarity.networks.models.losses import OF_CLASSES, Loss
+from stationarity.networks.models.network import finite_array
+
+_NAMES = {
+    "MSELoss": "mse",
+    "BCELoss": "logistic",
+    "BCEWithLogitsLoss": "softplus(out) - y * out",
+    "SoftMarginLoss": "softplus(-y * out)",
+    "PoissonNLLLoss": "exp(out) - y * out",
+    "CrossEntropyLoss": "softmax",
+    "NLLLoss": "softmax",
+    "L1Loss": "l1",
+    "HuberLoss": "huber",
+    "SmoothL1Loss": "smooth_l1",
+    "MultiMarginLoss": "multi_margin",
+}
+# The last step that a model may have under each loss; any, if the loss is not listed.
+_ENDINGS: dict[str, list[str | None]] = {
+    "BCELoss": ["sigmoid"],
+    "NLLLoss": ["log_softmax"],
+    "CrossEntropyLoss": [None, "log_softmax"],
+    "MultiMarginLoss": [None],
+}
+_FUNCTIONS = {
+    "mse_loss": "MSELoss",
+    "binary_cross_entropy": "BCELoss",
+    "binary_cross_entropy_with_logits": "BCEWithLogitsLoss",
+    "soft_margin_loss": "SoftMarginLoss",
+    "poisson_nll_loss": "PoissonNLLLoss",
+    "cross_entropy": "CrossEntropyLoss",
+    "nll_loss": "NLLLoss",
+    "l1_loss": "L1Loss",
+    "huber_loss": "HuberLoss",
+    "smooth_l1_loss": "SmoothL1Loss",
+    "multi_margin_loss": "MultiMarginLoss",
+}
+_BROADCASTING = ("MSELoss", "L1Loss", "HuberLoss", "SmoothL1Loss", "PoissonNLLLoss")
+_BROADCASTING += ("SoftMarginLoss",)
+# Without decoupled decay, these come to rest only where the gradient, with the decay, vanishes.
+_OPTIMIZERS = ("SGD", "ASGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "SparseAdam", "RMSprop")
+_OPTIMIZERS += ("Adagrad", "Adadelta", "Rprop", "LBFGS", "Adafactor", "Muon")
+_DECOUPLED = ("AdamW", "Adafactor", "Muon")
+
+
+def decays_from(optimizer: Any, module: Any, *, is_overruled: bool) -> dict[str, float]:
+    """The weight decay of each parameter that the optimizer moves.
+
+    Decoupled decay is no part of any objective; it is left out if the user states one.
+    """
+    kind, names = type(optimizer).__name__, {id(p): name for name, p in module.named_parameters()}
+    if kind not in _OPTIMIZERS or not type(optimizer).__module__.startswith("torch.optim"):
+        raise InputError(
+            f"the optimizer {kind} is not one of torch's {', '.join(_OPTIMIZERS)}; leave it out, "
+            "and give the weight decay"
+        )
+    decays = {}
+    for group in optimizer.param_groups:
+        if not (group["lr"] or group.get("initial_lr")):  # a schedule may end at 0
+            continue
+        if group.get("maximize"):
+            raise InputError(f"{kind} has maximize=True; give the negated loss, without it")
+        decay = float(group.get("weight_decay", 0) + group.get("lambd", 0))
+        if decay and (kind in _DECOUPLED or group.get("decoupled_weight_decay")):
+            if not is_overruled:
+                raise InputError(
+                    f"{kind}'s decoupled weight decay is the gradient of no penalty, so training "
+                    "had no objective; to judge the loss alone, give weight_decay=0"
+                )
+            decay = 0.0
+        for weights in group["params"]:
+            if id(weights) in names:
+                decays[names[id(weights)]] = decay
+            elif weights.requires_grad:
+                raise InputError(
+                    f"the optimizer trains a tensor of shape {tuple(weights.shape)} that is no "
+                    "parameter of the module"
+                )
+    return decays
+
+
+def torch_criterion(loss: object) -> Any:
+    """One of torch's loss objects, if the loss is one or its functional form; else None."""
+    function, options = loss, dict[str, Any]()
+    if isinstance(loss, functools.partial) and not loss.args:
+        function, options = loss.func, loss.keywords
+    if getattr(function, "__module__", "") == "torch.nn.functional":
+        if (name := getattr(function, "__name__", "")) not in _FUNCTIONS:
+            raise InputError(f"the loss {name} is not one of torch's {', '.join(_FUNCTIONS)}")
+        return getattr(sys.modules["torch"].nn, _FUNCTIONS[name])(**options)
+    return loss if type(loss).__module__.startswith("torch.nn.") else None
+
+
+@dataclass(frozen=True)
+class TorchLoss:
+    name: str
+    reduction: str
+    criterion: Any
+
+    @classmethod
+    def read(cls, criterion: Any, ending: str | None) -> "TorchLoss":
+        kind = type(criterion).__name__
+        if kind not in _NAMES:
+            raise InputError(f"the loss {kind} is not one of torch's {', '.join(_NAMES)}")
+        if ending not in _ENDINGS.get(kind, [ending]):
+            needed = _ENDINGS[kind][0] or "logits"
+            raise InputError(
+                f"{kind} needs a model that ends in {needed}, not {ending or 'logits'}"
+            )
+        given = getattr(criterion, "pos_weight", None)
+        positive = np.unique(finite_array(1 if given is None else given, "pos_weight")).tolist()
+        for option, is_set in (
+            ("reduction", criterion.reduction not in ("mean", "sum")),
+            (
+                "weight",
+                _NAMES[kind] != "softmax" and getattr(criterion, "weight", None) is not None,
+            ),
+            ("pos_weight", len(positive) > 1),
+            ("ignore_index", getattr(criterion, "ignore_index", -1) >= 0),
+            ("log_input", not getattr(criterion, "log_input", True)),
+            ("p", getattr(criterion, "p", 1) != 1),
+            ("margin", getattr(criterion, "margin", 1) != 1),
+        ):
+            if is_set:
+                raise InputError(f"this {option} of {kind} is not supported")
+        name = _NAMES[kind]
+        if positive != [1]:
+            name = f"{positive[0]!r} * y * softplus(-out) + (1 - y) * softplus(out)"
+        elif kind == "BCEWithLogitsLoss" and ending is None:
+            name = "logistic"
+        elif kind == "HuberLoss":
+            name += f":{float(criterion.delta)!r}"
+        elif kind == "SmoothL1Loss":
+            name = f"{name}:{float(criterion.beta)!r}" if criterion.beta else "l1"
+        return cls(name, criterion.reduction, criterion)
+
+    @property
+    def broadcasts(self) -> bool:
+        return type(self.criterion).__name__ in _BROADCASTING
+
+    def require_same(self, loss: Loss, targets: Floats, given: Any, ending: str | None) -> None:
+        """Compare the loss and its gradient with autograd's, on the targets and random outputs."""
+        torch, raw = sys.modules["torch"], np.random.default_rng(0).normal(size=targets.shape)
+        is_labels = loss.name in OF_CLASSES and np.size(given) == len(raw)
+        y = torch.tensor(targets.argmax(axis=1) if loss.name in OF_CLASSES else targets)
+        if loss.name == "softmax":
+            y = torch.tensor(finite_array(given, "y"))
+            y = y.long().ravel() if is_labels else y
+        with torch.inference_mode(False), torch.enable_grad():
+            out = start = torch.tensor(raw, requires_grad=True)
+            if ending is not None:
+                out = start.sigmoid() if ending == "sigmoid" else getattr(start, ending)(1)
+            theirs = copy.deepcopy(self.criterion).double().cpu()(out, y.clone())
+            slopes = torch.autograd.grad(theirs, start)[0].numpy().ravel()
+        each = loss.expression(variables(raw.size).reshape(*raw.shape), targets)
+        value, gradient = gradient_of(getattr(each, self.reduction)(), raw.ravel())
+        if not (
+            np.isclose(value, theirs.item(), 1e-6)
+            and np.linalg.norm(gradient - slopes) <= 1e-6 * np.linalg.norm(slopes)
+        ):
+            raise InputError(
+                f"{type(self.criterion).__name__} or its gradient differs from the {loss} that it "
+                f"is read as: it gives {theirs.item():.7g} on a test input, not {value:.7g}"
+            )
+
+    def targets(self, y: Floats, given: Any, weights: Floats | None) -> Floats:
+        """Label smoothing and class weights, which the cross-entropy's targets can carry."""
+        if self.name != "softmax":
+            return y
+        if self.criterion.ignore_index in finite_array(given, "y"):
+            raise InputError("y holds the loss's ignore_index; leave those samples out")
+        smoothing = getattr(self.criterion, "label_smoothing", 0)
+        smooth: Floats = y * (1 - smoothing) + smoothing / y.shape[1]
+        if self.criterion.weight is None:
+            return smooth
+        classes = finite_array(self.criterion.weight, "the loss's weight", 1)
+        if len(classes) != y.shape[1] or weights is not None:
+            raise InputError(
+                "the loss's weight needs one entry for each class, and no sample_weight"
+            )
+        # With labels, torch's mean divides by their total weight; with rows, by their number.
+        if self.reduction == "mean" and np.shape(given) != y.shape:
+            classes = classes / np.mean(y @ classes)
+        return smooth * classes
