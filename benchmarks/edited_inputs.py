@@ -37,7 +37,7 @@ def point_file(rng):
         Path("point").write_text(json.dumps(mutated({"x": x.tolist()}, rng)))
     else:
         Path("point").write_bytes(damaged(b"0.5,-2\n1e-3,7\n", rng))
-    found = point_from(read_named("point", "x", lambda _: None))
+    found = point_from(read_named("point", "x"))
     if kind == "csv":  # every number that is read stands in the file
         text = Path("point").read_bytes().replace(b",", b" ")
         return set(found.flat) <= {_number(word.strip(b'"[]')) for word in text.split()}

@@ -1,5 +1,6 @@
 """DIMACS CNF files, as people really save them. `docs/formats.md` gives the rules."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -23,10 +24,15 @@ _WIDE_BLANKS = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8b\xaf]|\xe3\x80\x80|\xef\
 _COMMENT = re.compile(rb"c(?:(?<=\nc)|(?<= c)(?![^ \n]))[^\n]*")
 _INDENT = re.compile(rb"\n +(?=[cp%])")
 _HEADER = re.compile(rb"\np[^\n]*")
+_OPEN_LINE = re.compile(rb"(?:[1-9]|[0-9]0) *+(?:\n|\Z)")
 _BAD_TOKEN = re.compile(rb"[^-+0-9 \n]|[-+](?:(?![0-9])|(?<=[^ \n].))|[1-9][0-9]{17}")
 _WINDOW = 1 << 18  # bytes examined at once, which stay in the cache
 _LONG_TOKEN = 16  # digits; a power of two, and fewer than a token that is too large has
+_GRAPH = "this is a graph, not CNF; `sat2stat generate max-cut` reads graphs"
+_WEIGHTS = "so this may be WCNF (weighted MaxSAT) with a weight before each clause"
 _NOT_CNF = {
+    rb"\xff\xfe|\xfe\xff|.?\0.\0": "this is UTF-16 or binary; save it as ASCII or UTF-8",
+    rb"p +(edges?|col)\b|e +[0-9]+ +[1-9][0-9]* *(\n|$)": _GRAPH,
     rb"<": "this is an HTML or XML page, not CNF",
     rb"version https://git-lfs": "this is a Git LFS pointer, not CNF; run `git lfs pull`",
     rb"p +wcnf\b|h ": "this is WCNF (weighted MaxSAT), not CNF",
@@ -84,14 +90,19 @@ def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
     if data[257:262] == b"ustar":
         raise InputError("this is a tar archive; unpack it first")
     # A leading line end lets every line be found the same way, and numbers the lines from 1.
-    text = b"\n" + files.as_utf8(data).replace(b"\r\n", b"\n").translate(_PLAIN_BLANKS)
+    text = b"\n" + data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").translate(
+        _PLAIN_BLANKS
+    )
     if not text.isascii():
         text = _WIDE_BLANKS.sub(b" ", text)
     text = _COMMENT.sub(b"", _INDENT.sub(b"\n", text))
     if text.isspace():
         raise InputError("the file is empty" + (", apart from comments" if data.strip() else ""))
-    header, text = _take_header(text)
-    numbers = _numbers(_without_trailer(text))
+    header, repeated, text = _take_header(text)
+    numbers = _numbers(text := _without_trailer(text))
+    if header is None and (open_line := _OPEN_LINE.search(text)):
+        cause = "there is no 'p cnf' header, and the line does not end in 0, so this may be a graph"
+        _refuse(text, open_line.start(), f"{cause} or a table; if it is CNF, add the header")
     del text
 
     ends = np.flatnonzero(numbers == 0)
@@ -102,13 +113,22 @@ def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
         starts = np.append(starts, len(items))
         warnings.append("the last clause has no final 0")
     clauses, used = Lists(starts, items), largest(items)
+    firsts = items[starts[:-1][np.diff(starts) > 0]]
+    may_be_weighted = len(firsts) > 0 and (firsts > 0).all()
     if header is None:
+        if may_be_weighted:
+            raise InputError(
+                f"there is no 'p cnf' header, and every clause starts with a positive number, "
+                f"{_WEIGHTS}; if it is CNF, add the header"
+            )
         return Cnf(clauses, used, ["there is no 'p cnf' header", *warnings])
 
     line, variables, declared = header
     if len(clauses) == declared + 1 and not clauses[-1]:
         clauses = Lists(starts[:-1], items)
         warnings.append("a surplus 0 after the last declared clause was dropped")
+    if repeated and len(clauses) != declared:
+        raise InputError(f"line {repeated}: a second header; were two files joined?")
     if len(clauses) != declared:
         mismatch = f"the header declares {declared} clauses, but there are {len(clauses)}"
         if len(clauses) < declared and not ignore_header:
@@ -118,15 +138,22 @@ def parse_dimacs(data: bytes, *, ignore_header: bool = False) -> Cnf:
             )
         warnings.append(mismatch)
     if used > variables:
+        if may_be_weighted and (firsts > variables).sum() == (np.abs(items) > variables).sum():
+            raise InputError(
+                f"line {line}: the header declares {variables} variables, and only the first "
+                f"numbers of clauses are larger, {_WEIGHTS}; if it is CNF, correct the header"
+            )
         warnings.append(f"the header declares {variables} variables, but variable {used} occurs")
     return Cnf(clauses, max(used, variables), warnings)
 
 
-def _take_header(text: bytes) -> tuple[tuple[int, int, int] | None, bytes]:
-    """The header's line, variables and clauses; and the text without it."""
+def _take_header(text: bytes) -> tuple[tuple[int, int, int] | None, int, bytes]:
+    """The header's line, variables and clauses; the line where it is repeated among the clauses,
+    or 0; and the text without it. Sampling benchmarks repeat it after their `c ind` lines.
+    """
     found = _HEADER.search(text)
     if found is None:
-        return None, text
+        return None, 0, text
     start = found.start() + 1
     if not text[:start].isspace():
         _numbers(text[:start])
@@ -134,12 +161,16 @@ def _take_header(text: bytes) -> tuple[tuple[int, int, int] | None, bytes]:
     counts = re.fullmatch(rb"\np +(?i:cnf) +([0-9]{1,18}) +([0-9]{1,18}) *", found[0])
     if counts is None:
         _refuse(text, start, "expected the header 'p cnf VARIABLES CLAUSES'")
-    if second := _HEADER.search(text, found.end()):
-        _refuse(text, second.start() + 1, "a second header; were two files joined?")
+    repeated, body = 0, re.compile(rb"\n *[-+0-9]").search(text, found.end())
+    for second in _HEADER.finditer(text, found.end()):
+        if second[0].split() != found[0].split():
+            _refuse(text, second.start() + 1, "a second header; were two files joined?")
+        if not repeated and body and body.start() < second.start():
+            repeated = text.count(b"\n", 0, second.end())
     line = text.count(b"\n", 0, start)
     with located(f"line {line}"):
         limits.require_within(int(counts[1]), limits.VARIABLES, "variables")
-    return (line, int(counts[1]), int(counts[2])), text[:start] + text[found.end() :]
+    return (line, int(counts[1]), int(counts[2])), repeated, _HEADER.sub(b"\n", text)
 
 
 def _without_trailer(text: bytes) -> bytes:

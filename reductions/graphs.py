@@ -1,5 +1,6 @@
-"""MAX-CUT and stable set as polar operators, and DIMACS edge files."""
+"""MAX-CUT and stable set as polar operators, and graph files."""
 
+import codecs
 import math
 import warnings
 from collections.abc import Callable, Hashable
@@ -150,6 +151,8 @@ def _checked(graph: Any) -> Any:
 def read_graph(path: PathLike) -> Any:
     """A DIMACS edge file: "p edge NODES EDGES", then "e U V", "e U V WEIGHT" or "n U WEIGHT".
 
+    A Gset file is read too: "NODES EDGES", then "U V WEIGHT".
+
     Parameters
     ----------
     path : path
@@ -184,40 +187,45 @@ def read_exact_graph(path: PathLike) -> Any:
 
 def _read(path: PathLike, convert: Callable[[Q], Any]) -> Any:
     with located(path):
-        text = (
-            files.as_utf8(files.read_bytes(path)).replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
-        )
-        graph, declared, seen = None, 0, 0
-        for number, line in enumerate(text.splitlines(), 1):
+        text = files.read_bytes(path).removeprefix(codecs.BOM_UTF8)
+        text = text.replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
+        if b"\0" in text:
+            raise InputError("this is UTF-16 or binary; save it as ASCII or UTF-8")
+        graph, declared, is_gset = None, 0, False
+        widths: list[int] = []
+        for number, line in enumerate(text.splitlines(keepends=True), 1):
             words = line.decode("ascii", "replace").split(None, 5)
-            if not words or words[0].startswith("c"):
+            if not words or words[0].startswith(("c", "#", "%")):
                 continue
             with located(f"line {number}"):
-                if (
-                    graph is None
-                    and len(words) == 4
-                    and words[0] == "p"
-                    and words[1] in ("edge", "edges", "col")
-                ):
-                    size, declared = map(_count, words[2:])
-                    limits.require_within(size, limits.CONVEX_SAMPLES, "nodes")
-                    graph = nx.empty_graph(range(1, size + 1))
-                elif graph is not None and words[0] == "e" and len(words) in (3, 4):
-                    ends = [_node(word, graph) for word in words[1:3]]
-                    graph.add_edge(*ends)
-                    weight = convert(rational(words[3] if words[3:] else "1"))
-                    _weigh(graph.edges[ends], weight, "edge")
-                    seen += 1
-                elif graph is not None and words[0] == "n" and len(words) == 3:
-                    _weigh(graph.nodes[_node(words[1], graph)], convert(rational(words[2])), "node")
-                else:
-                    wanted = "p edge NODES EDGES" if graph is None else "e U V' or 'n U WEIGHT"
-                    raise InputError(f"expected '{wanted}', found {brief(' '.join(words))}")
+                match ["e", *words] if is_gset and len(words) == 3 else words:
+                    case ["p", "edge" | "edges" | "col", nodes, edges] | [nodes, edges] if (
+                        graph is None
+                    ):
+                        size, declared, is_gset = _count(nodes), _count(edges), len(words) == 2
+                        limits.require_within(size, limits.CONVEX_SAMPLES, "nodes")
+                        graph = nx.empty_graph(range(1, size + 1))
+                    case ["e", u, v, *rest] if graph is not None and len(rest) < 2:
+                        graph.add_edge(*(ends := (_node(u, graph), _node(v, graph))))
+                        _weigh(graph.edges[ends], convert(rational([*rest, "1"][0])), "edge")
+                        is_open = not rest and (10 * ends[1] <= len(graph) or 4 in widths[-1:])
+                        if is_open and not line.endswith((b"\n", b"\r")):
+                            raise InputError("may be cut off; if it is whole, add a line end")
+                        widths.append(len(words))
+                    case ["n", u, weight] if graph is not None:
+                        _weigh(graph.nodes[_node(u, graph)], convert(rational(weight)), "node")
+                    case _:
+                        wanted = "U V WEIGHT" if is_gset else "e U V' or 'n U WEIGHT"
+                        wanted = "p edge NODES EDGES" if graph is None else wanted
+                        raise InputError(f"expected '{wanted}', found {brief(' '.join(words))}")
         if graph is None:
             raise InputError("the file is empty, apart from any comments")
-        # Some public files count each edge once in each direction.
-        if seen < declared != 2 * seen:
-            raise InputError(f"the header declares {declared} edges, but there are {seen}")
+        # A file that lists each edge in both directions may count either the lines or the edges.
+        if declared != len(widths) and (is_gset or declared > graph.number_of_edges()):
+            raise InputError(
+                f"the header declares {declared} edges, but there are {graph.number_of_edges()}, "
+                "so the file may be cut off; if it is whole, correct the header"
+            )
         return graph
 
 

@@ -59,7 +59,7 @@ def is_manifest(path: PathLike) -> bool:
     if Path(path).name != MANIFEST:
         return False
     with located(path):
-        return f'"{FORMAT}"'.encode() in files.as_utf8(files.read_bytes(path))
+        return f'"{FORMAT}"' in files.decode_text(files.read_bytes(path))
 
 
 def without_inner_suites(paths: list[str], named: Iterable[PathLike]) -> list[str]:

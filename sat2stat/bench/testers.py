@@ -140,7 +140,7 @@ def _pickled(name: str, function: Callable[..., Any]) -> Tester:
 
 def _from_toml(path: Path) -> list[Tester]:
     try:
-        document = tomllib.loads(files.as_utf8(files.read_bytes(path)).decode(errors="replace"))
+        document = tomllib.loads(files.decode_text(files.read_bytes(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
     files.require_version(document.get("version", 1), 1, "tester format")

@@ -9,7 +9,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-from solvers.kernel.errors import InputError, located
+from solvers.kernel.errors import InputError, LimitError, located
 
 if TYPE_CHECKING:
     from sat2stat.convex.classifier import ConvexTwoLayerClassifier
@@ -52,6 +52,7 @@ def convex(
     import numpy as np
 
     from sat2stat.convex.classifier import ConvexTwoLayerClassifier
+    from solvers.kernel import limits
     from stationarity.networks.models.weights import save_network
 
     if save is not None:
@@ -59,8 +60,19 @@ def convex(
         if transfer != "relu":
             raise InputError("--save writes a ReLU network, so it needs --transfer relu")
     layout = console.table_layout(separator, header, drop, decimal)
-    X, y = _labelled(data, target, layout)
-    size = train_size or (len(y) if test else round(0.7 * len(y)))
+
+    def training_size(rows: int) -> int:
+        size = train_size or (rows if test else round(0.7 * rows))
+        if min(size, rows) > limits.CONVEX_SAMPLES:
+            raise LimitError(
+                f"{size:,} training points; the limit is {limits.CONVEX_SAMPLES:,}, "
+                "and --train-size takes a sample"
+            )
+        return size
+
+    X, y = _labelled(data, target, layout | {"check_rows": training_size})
+    with located(data):
+        size = training_size(len(y))
     if size > len(y) - (test is None):
         raise InputError(f"{data}: has {len(y)} rows, too few to train on {size} and test")
     order = np.random.default_rng(seed).permutation(len(y))

@@ -1,6 +1,7 @@
 """The `reduce` and `decode` commands."""
 
 import os
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -77,29 +78,33 @@ def decode(
         console.say(" ".join(map(str, ("v", *assignment, 0))))
 
 
-def _decoded(instance: "Instance", data: bytes, floats: str) -> tuple[int, ...]:
+def _decoded(instance: "Instance", text: str, floats: str) -> tuple[int, ...]:
     from reductions.instance import InvalidWitness
     from stationarity.exact.direction_file import direction_in
     from stationarity.exact.solver_output import read_answer
     from stationarity.problems.notions import Verdict
 
-    answer = read_answer("" if data.lstrip().startswith(b"{") else data.decode(errors="replace"))
+    answer = read_answer("" if text.lstrip().startswith("{") else text)
+    if not answer.claims and (line := re.search(r"(?m)^(.+)\bs (UN)?SATISFIABLE", text)):
+        raise InputError(
+            f"the solver's lines have a prefix, such as {line[1][:40]!r}; remove it from each line"
+        )
     try:
         if (assignment := instance.decode_answer(answer)) is not None:
             return assignment
     except InvalidWitness:
         if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN):
             raise
-    listed = answer.listed().encode()
+    listed = answer.listed()
     if not listed and answer.verdict == Verdict.UNKNOWN:
-        console.complain("the solver gave up, so there is no model to decode")
+        console.complain("the solver gave up or proved nothing, and left no model that decodes")
         raise typer.Exit(console.UNDECIDED)
     if not listed and answer.verdict == Verdict.STATIONARY:
         raise InputError(
             "the solver says unsatisfiable, or no descent; there is no model to decode"
         )
     try:
-        witness = direction_in(listed or data, instance.problem.dimension, floats=floats)
+        witness = direction_in(listed or text, instance.problem.dimension, floats=floats)
     except InputError:
         if listed or answer.verdict is None:
             raise

@@ -125,7 +125,7 @@ def _problem(source: object, binary: bool) -> tuple[Problem, bytes]:
     with located(source):
         data = files.read_bytes(source)
         problem = problem_from_document(files.parse_json(data, binary_floats=binary))
-    return problem, _STRING_OR_NUMBER.sub(_in_full, files.as_utf8(data)) if binary else data
+    return problem, _STRING_OR_NUMBER.sub(_in_full, data) if binary else data
 
 
 def _in_full(token: re.Match[bytes]) -> bytes:

@@ -21,7 +21,9 @@ _CYCLE_LENGTHS = (3, 3, 3, 5)
 _TRIES = 20  # for each cycle; a small graph soon has no room
 _MOST_CELLS = 2**26  # table entries that the exact oracle may add up: under a second
 _FLIPS = 100_000
-_MOST_WEIGHT = 2**60  # so that sums fit in int64
+_MOST_WEIGHT = 2**60  # for sums in int64
+_LONG_COST = 32  # a table entry that is a Python integer, against one in int64
+_MOST_DIGITS = 1000  # of the weights' common denominator; any doubles fit
 
 
 def cut_problem(vertices: int, edges: Edges, cut: int) -> Problem:
@@ -77,22 +79,27 @@ def _edge(u: int, v: int) -> tuple[int, int]:
 def whole_weights(weights: Mapping[tuple[int, int], Fraction]) -> tuple[Edges, int]:
     """The edges that a cut can feel, with their weights times a common denominator; and that."""
     kept = {_edge(u, v): weight for (u, v), weight in weights.items() if u != v and weight}
-    scale = math.lcm(*(weight.denominator for weight in kept.values()))
-    edges = {pair: int(weight * scale) for pair, weight in kept.items()}
-    total = sum(map(abs, edges.values()))
-    limits.require_within(total, _MOST_WEIGHT, "is the sum of the edge weights, made whole")
-    return edges, scale
+    scale = 1
+    for weight in kept.values():
+        scale = math.lcm(scale, weight.denominator)
+        digits = math.ceil(math.log10(scale))
+        limits.require_within(digits, _MOST_DIGITS, "digits in the weights' common denominator")
+    return {pair: int(weight * scale) for pair, weight in kept.items()}, scale
 
 
 def best_cut(vertices: int, edges: Edges) -> tuple[int, bool]:
     """The weight of some cut, and whether it is proved that none weighs more."""
-    if (order := _elimination_order(vertices, edges)) is not None:
-        return _eliminate(order, edges), True
-    found = _tabu_search(vertices, edges)
+    excess = sum(map(abs, edges.values())) // _MOST_WEIGHT
+    cells = _MOST_CELLS // _LONG_COST if excess else _MOST_CELLS
+    if (order := _elimination_order(vertices, edges, cells)) is not None:
+        return _eliminate(order, edges, object if excess else np.int64), True
+    # Rounded weights guide the search, and the cut that it finds is weighed exactly.
+    sides = _tabu_search(vertices, {pair: w // (excess + 1) for pair, w in edges.items()})
+    found = sum(weight for (u, v), weight in edges.items() if sides[u] != sides[v])
     return found, found == sum(weight for weight in edges.values() if weight > 0)
 
 
-def _elimination_order(vertices: int, edges: Edges) -> list[int] | None:
+def _elimination_order(vertices: int, edges: Edges, most_cells: int) -> list[int] | None:
     """Fewest neighbours first; None if the tables would be too large."""
     around: dict[int, set[int]] = {vertex: set() for vertex in range(vertices)}
     for u, v in edges:
@@ -102,24 +109,24 @@ def _elimination_order(vertices: int, edges: Edges) -> list[int] | None:
     while around:
         order.append(vertex := min(around, key=lambda v: len(around[v])))
         neighbours = around.pop(vertex)
-        if (cells := cells + 2 ** (len(neighbours) + 3)) > _MOST_CELLS:
+        if (cells := cells + 2 ** (len(neighbours) + 3)) > most_cells:
             return None
         for other in neighbours:
             around[other] = (around[other] | neighbours) - {other, vertex}
     return order
 
 
-def _eliminate(order: list[int], edges: Edges) -> int:
+def _eliminate(order: list[int], edges: Edges, dtype: type) -> int:
     """Dynamic programming. A table has an axis for each vertex in its scope, in this order."""
     rank = {vertex: position for position, vertex in enumerate(order)}
     waiting: list[list[tuple[list[int], np.ndarray]]] = [[] for _ in order]
     for (u, v), weight in edges.items():
         scope = sorted((rank[u], rank[v]))
-        waiting[scope[0]].append((scope, np.array([[0, weight], [weight, 0]], np.int64)))
+        waiting[scope[0]].append((scope, np.array([[0, weight], [weight, 0]], dtype)))
     best = 0
     for tables in filter(None, waiting):
         scope = sorted({position for own, _ in tables for position in own})
-        total = np.zeros((), np.int64)
+        total: np.ndarray = np.zeros((), dtype)
         for own, table in tables:
             total = total + table.reshape([2 if position in own else 1 for position in scope])
         tables.clear()
@@ -130,20 +137,22 @@ def _eliminate(order: list[int], edges: Edges) -> int:
     return best
 
 
-def _tabu_search(vertices: int, edges: Edges) -> int:
-    """Move the best vertex that has not moved lately. Integers keep it reproducible."""
+def _tabu_search(vertices: int, edges: Edges) -> np.ndarray:
+    """The sides of a good cut. Move the best vertex that has not moved lately, in integers."""
     generator, weights = random.Random("max cut search"), np.zeros((vertices, vertices), np.int64)
     for (u, v), weight in edges.items():
         weights[u, v] = weights[v, u] = weight
     sides, gains = np.ones(vertices, np.int64), weights.sum(axis=1)
     value, record, free_at = 0, 0, np.zeros(vertices, np.int64)
+    best = sides.copy()
     for step in range(_FLIPS):
         is_allowed = (free_at <= step) | (gains > record - value)
         vertex = np.where(is_allowed, gains, -2 * _MOST_WEIGHT).argmax()
         value += int(gains[vertex])
-        record = max(record, value)
         sides[vertex] *= -1
+        if value > record:
+            record, best = value, sides.copy()
         gains += 2 * sides[vertex] * sides * weights[vertex]
         gains[vertex] *= -1
         free_at[vertex] = step + 2 + generator.randrange(2 + vertices // 4)
-    return record
+    return best

@@ -1,5 +1,6 @@
 """What instances are made from: members of families, and formula, problem and graph files."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,11 @@ from stationarity.problems.problem_file import load_problem
 
 _BLANK = Entry("", "", "", 0, None, None, {}, "frechet", "0", "unknown", "not-yet")
 _GRAPH_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*p[ \t]+(edges?|col)\b")
+_GSET_START = re.compile(  # after any comments: NODES EDGES, and then U V WEIGHT
+    rb"(?:\s*+[c#%][^\r\n]*+)*+\s*+\d+[ \t]+[1-9]\d*[ \t]*[\r\n]"
+    rb"\s*+\d+[ \t]+\d+[ \t]+\S+[ \t]*(?![^\r\n])"
+)
+_GRAPH_SUFFIXES = (".col", ".clq", ".gset", ".rud", ".mc", ".txt")
 
 
 @dataclass(frozen=True)
@@ -63,13 +69,14 @@ def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem:
 def files_of(name: PathLike, suite: PathLike, *, graphs: bool) -> list[tuple[str, str]]:
     """The file, or the files of a folder, each with its kind: formula, problem or graph.
 
-    In a folder, the suite being written and JSON files that are something else are passed over.
+    In a folder, the suite being written and JSON or text files of other kinds are passed over.
     """
-    suffixes = (".cnf", ".dimacs", ".json", *((".col", ".clq") if graphs else ()))
+    suffixes = (".cnf", ".dimacs", ".json", *(_GRAPH_SUFFIXES if graphs else ()))
     paths = without_inner_suites(files.files_in(name, suffixes), [name])
     found = [(path, _kind(path)) for path in paths]
     if not os.path.isdir(name):
         return [(path, "problem" if kind == "other" else kind) for path, kind in found]
+    found = [pair for pair in found if pair[1] == "graph" or not _is_text(pair[0])]
     own = Path(suite, "problems").resolve()
     found = [pair for pair in found if pair[1] != "other" and Path(pair[0]).resolve().parent != own]
     if not found:
@@ -77,18 +84,24 @@ def files_of(name: PathLike, suite: PathLike, *, graphs: bool) -> list[tuple[str
     return found
 
 
+def _is_text(path: str) -> bool:
+    return bool(re.search(r"(?i)\.txt(\.(gz|xz|bz2))?$", path))
+
+
 def _kind(path: str) -> str:
     """Whatever cannot be read here is left for its reader to explain."""
     is_json = ".json" in Path(path.lower()).suffixes[-2:]
     try:
-        content = files.as_utf8(files.read_bytes(path)) if os.path.isfile(path) else b""
+        content = files.read_bytes(path) if os.path.isfile(path) else b""
+        content = content.removeprefix(codecs.BOM_UTF8)
         if content.lstrip().startswith((b"{", b"[")):
             document = files.parse_json(content)
             is_problem = isinstance(document, dict) and "kind" in document
             return "problem" if is_problem and "format" not in document else "other"
     except InputError:
         content = b""
-    return "problem" if is_json else "graph" if _GRAPH_HEADER.search(content) else "formula"
+    is_graph = _GRAPH_HEADER.search(content) or _GSET_START.match(content)
+    return "problem" if is_json else "graph" if is_graph else "formula"
 
 
 def _from_file(path: str, size: int, **options: Any) -> Entry:

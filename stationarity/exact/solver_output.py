@@ -15,29 +15,46 @@ _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _WORDS = {
     **dict.fromkeys(["STATIONARY", "UNSATISFIABLE", "UNSAT"], Verdict.STATIONARY),
     **dict.fromkeys(["NOT-STATIONARY", "SATISFIABLE", "SAT"], Verdict.NOT_STATIONARY),
-    **dict.fromkeys(["UNKNOWN", "INDETERMINATE", "INDET", "TIMEOUT"], Verdict.UNKNOWN),
+    **dict.fromkeys(["UNKNOWN", "INDETERMINATE", "INDET", "TIMEOUT", "MEMOUT"], Verdict.UNKNOWN),
 }
 _STATUS = re.compile(
     r"^s[ \t]+(.+)|^c (UNKNOWN)$|^cvc5 interrupted by (timeout)"
     r"|^((?:un)?sat|unknown|[tT]imeout|(?:UN)?SAT(?:ISFIABLE)?|INDET(?:ERMINATE)?)$",
     re.MULTILINE,
 )
+_TIMESTAMP = re.compile(
+    r"^\[?(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d([.,]\d+)?(Z|[-+]\d\d:?\d\d)?\]?:?( |$)", re.MULTILINE
+)
 _MILP_STATUS = re.compile(
     r"^([A-Z][^\n]{0,80}) - objective value"  # CBC's solution file
     r"|^Result - (.+)|^(?:Problem is|Pre-processing says) (infeasible)"  # CBC's log
-    r"|^Model +status(?:\n| *: *)(.+)|^(?:  Status|Status:) +(.+)",  # HiGHS
+    r"|^Model +status(?:\n| *: *)(.+)|^(?:  Status|Status:) +(.+)"  # HiGHS and GLPK
+    r"|^solution status: (.+)|^SCIP Status +: .*\[(.+)\]"
+    r'|solutionStatusString="(.+?)"|^(?:CPLEX> )?MIP - ([^:\n]+?)(?::|\.$)'  # CPLEX
+    r"|^(Optimal solution found) \(tolerance|^Model is (infeasible.*)"  # Gurobi's log
+    r"|^(\w+ limit reached|Solve interrupted)$",
     re.MULTILINE,
+)
+# Every other status proves nothing: a limit, a gap that was tolerated, numerical trouble.
+_OPTIMAL = re.compile(r"(integer )?optimal( solution( found)?)?")
+_INFEASIBLE = re.compile(
+    r"(integer |problem proven |linear relaxation )?infeasible( \(final\))?"
+    r"|integer empty"
 )
 _OBJECTIVE = re.compile(
-    rf"(?:- objective value|^Objective(?: value *:|: +\w+ =)?|^  Primal bound) +({_NUMBER})",
+    r"(?:- objective value|^(?:# )?[Oo]bjective(?: value *[:=]|: +\w+ =)?|^ *Primal [bB]ound *:?"
+    rf'|^Best objective|: +Objective =|objectiveValue=")[ ]*({_NUMBER})',
     re.MULTILINE,
 )
+_BOUND = re.compile(rf"(?:Dual [bB]ound *:?|best bound) +({_NUMBER})")
+_GUROBI_SOLUTION = re.compile(r"^# (Objective value =|Solution for model)", re.MULTILINE)
 _COLUMNS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        rf"^(?:\*\*)? *\d+ +d(?P<index>\d+) +(?:[*A-Z]+ +)?(?P<value>{_NUMBER})",  # CBC
-        rf"^d(?P<index>\d+) (?P<value>{_NUMBER})",  # HiGHS, raw or sparse
+        rf"^(?:\*\*)? *\d+ +d(?P<index>\d+) +(?:[*A-Z]+ +)?(?P<value>{_NUMBER})",  # CBC and GLPK
+        rf"^d(?P<index>\d+)[ \t]+(?P<value>{_NUMBER})",  # HiGHS, SCIP and Gurobi
         rf"^ +\d+ +(?:[A-Z]+ +)?\S+ +\S+ +(?P<value>{_NUMBER}) .{{0,60}} d(?P<index>\d+)$",
+        rf'<variable name="d(?P<index>\d+)"[^>]* value="(?P<value>{_NUMBER})"',  # CPLEX
     )
 ]
 _VERIFIER_INPUT = re.compile(rf"^[ \t]*x(?P<index>\d+) = (?P<value>{_NUMBER})$", re.MULTILINE)
@@ -64,12 +81,12 @@ class Answer:
         return "\n".join(lines or [f"v {' '.join(block.split())}" for block in bare[:1]])
 
     def literals(self) -> list[int] | None:
-        """The listed numbers, if they are a DIMACS model: rising variables, and then 0."""
+        """The listed numbers, if they are a DIMACS model: each variable once, and then 0."""
         words = self.listed().replace("v", " ").split()
         if words[-1:] != ["0"] or not all(re.fullmatch(r"-?[1-9]\d{0,8}", w) for w in words[:-1]):
             return None
         literals = list(map(int, words[:-1]))
-        return literals if list(map(abs, literals)) == sorted(set(map(abs, literals))) else None
+        return literals if len(set(map(abs, literals))) == len(literals) else None
 
     def directions(self, dimension: int) -> list[Form]:
         """Readings of the values that it gives by name. A variable that is left out is zero."""
@@ -95,25 +112,26 @@ class Answer:
 
 
 def read_answer(output: str) -> Answer:
-    text = "\n".join(line.rstrip() for line in output.splitlines())
+    text = _TIMESTAMP.sub("", "\n".join(line.rstrip() for line in output.splitlines()))
     words = ("".join(groups).strip().upper() for groups in _STATUS.findall(text))
     claims = frozenset(_WORDS.get(re.sub("[ _]", "-", word)) for word in words)
     statuses = ["".join(groups).lower() for groups in _MILP_STATUS.findall(text)]
-    if claims or not statuses:
+    if claims or not (statuses or _GUROBI_SOLUTION.search(text)):
         return Answer(claims, text)
-    return Answer(frozenset([_milp_claim(statuses, text)]), text, is_milp=True)
+    claim = _milp_claim(statuses[-1] if statuses else "", text)
+    return Answer(frozenset([claim]), text, is_milp=True)
 
 
-def _milp_claim(statuses: list[str], text: str) -> Verdict:
-    if "infeasible" in statuses[-1]:  # under a cutoff below 0
+def _milp_claim(status: str, text: str) -> Verdict:
+    """Only a finished search claims anything. The point of another may still be checked."""
+    if _INFEASIBLE.fullmatch(status):  # under a cutoff below 0
         return Verdict.STATIONARY
-    objectives = _OBJECTIVE.findall(text)
-    lacks_incumbent = re.search(r"no integer solution|Primal solution values\n(None|Infeas)", text)
-    if not objectives or lacks_incumbent:
+    if not (_OPTIMAL.fullmatch(status) and (objectives := _OBJECTIVE.findall(text))):
         return Verdict.UNKNOWN
     if float(objectives[-1]) < _NEGATIVE:
         return Verdict.NOT_STATIONARY
-    return Verdict.STATIONARY if "optimal" in statuses[-1] else Verdict.UNKNOWN
+    has_gap = any(float(bound) < _NEGATIVE for bound in _BOUND.findall(text)[-1:])
+    return Verdict.UNKNOWN if has_gap else Verdict.STATIONARY
 
 
 def _index(digits: str, dimension: int) -> int:

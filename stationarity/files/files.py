@@ -108,11 +108,15 @@ def _read_within(stream: IO[bytes], limit: int) -> bytes:
     return content.getvalue()
 
 
-def as_utf8(data: bytes) -> bytes:
-    """Text without its byte-order mark. PowerShell and Notepad save UTF-16."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", "replace").encode()
-    return data.removeprefix(b"\xef\xbb\xbf")
+def decode_text(data: bytes) -> str:
+    """UTF-8, with or without its byte-order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"line {line}: the encoding is not UTF-8; save it as UTF-8, not UTF-16 or Windows-1252"
+        ) from None
 
 
 def wants_binary_floats(floats: str) -> bool:
@@ -123,7 +127,7 @@ def wants_binary_floats(floats: str) -> bool:
 
 def parse_json(data: bytes, *, binary_floats: bool = False) -> Any:
     """JSON in which a decimal stays the text that it spells, unless `binary_floats` is set."""
-    text = as_utf8(data).decode(errors="replace")
+    text = decode_text(data)
     if not text.strip():
         raise InputError("the file is empty")
     options: dict[str, Any] = {

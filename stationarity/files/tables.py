@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
@@ -14,10 +15,18 @@ import numpy as np
 
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
-from stationarity.files import files, table_layout
+from stationarity.files import files
 from stationarity.files.archive import is_archive, read_arrays
 from stationarity.files.files import PathLike
-from stationarity.files.table_layout import MISSING, NUMBER, Line, Warn, is_number
+from stationarity.files.table_layout import (
+    MISSING,
+    NUMBER,
+    Layout,
+    Warn,
+    is_number,
+    read_layout,
+    separator_hint,
+)
 
 _TARGET_NAMES = ("y", "target", "label", "class")
 _INDEX_NAMES = ("", "Unnamed: 0")
@@ -43,38 +52,33 @@ def load_data(
     drop: str | int | Iterable[str | int] | None = None,
     decimal: str | None = None,
     warn: Warn = warnings.warn,
+    check_rows: Callable[[int], object] = int,
 ) -> dict[str, Any]:
     """X, y and perhaps sample_weight.
 
     `target`, `weight` and `drop` name columns, or number them from 0; `target` and `drop` may
     list several. By default the targets are a column named y, target, label or class, or else
     all after the first `features`, or else the last. `separator`, `header` and `decimal` (point
-    or comma) are inferred unless given. `warn` is told of every doubtful reading.
+    or comma) follow from the file unless given; a file that leaves them open is refused. `warn` is
+    told of text columns that are left out. `check_rows` may refuse a table before it is parsed.
     """
-
-    def note(message: str) -> None:
-        warn(f"{path}: {message}")
-
     drops = [drop] if isinstance(drop, str | int) else list(drop or ())
     with located(path):
         if is_archive(path):
-            if drops or (separator, header, decimal) != (None, None, None):
-                raise InputError("--separator, --header, --drop and --decimal are for text tables")
-            if (target, weight) != (None, None):
-                note("holds arrays, not columns, so --target and --sample-weight are not used")
-            data = _arrays(path)
-        else:
-            mark = decimal_mark(decimal)
-            table = Table.of(
-                *table_layout.cut(files.read_bytes(path), separator, header, note), note
-            )
-            dropped = {column for names in drops for column in table.find_all(str(names))}
-            inputs, targets, weights = _roles(table, target, weight, dropped, features)
-            table = table.with_mark(mark, [*inputs, *targets, *weights])
-            data = {"X": table.numbers(inputs), "y": table.labels(targets)}
-            data |= {"sample_weight": table.numbers(weights)[:, 0]} if weights else {}
-    if data["y"].dtype.kind == "U":
-        _note_lookalikes(data["y"].ravel().tolist(), note)
+            if drops or {target, weight, separator, header, decimal} != {None}:
+                raise InputError(
+                    "holds arrays, not columns; --target, --sample-weight, --separator, --header, "
+                    "--drop and --decimal are for text tables"
+                )
+            return _arrays(path)
+        mark, text = decimal_mark(decimal), files.decode_text(files.read_bytes(path))
+        table = Table.of(read_layout(text, separator, header, check_rows=check_rows))
+        inputs, targets, weights, remarks = _roles(table, target, weight, drops, features)
+        table = table.with_mark(mark, [*inputs, *targets, *weights])
+        data = {"X": table.numbers(inputs), "y": table.labels(targets)}
+        data |= {"sample_weight": table.numbers(weights)[:, 0]} if weights else {}
+    for column in remarks:
+        warn(f"{path}: {table.place(column)} holds no numbers, so it is no feature")
     return data
 
 
@@ -93,57 +97,59 @@ def _arrays(path: PathLike) -> dict[str, Any]:
 
 
 def _roles(
-    table: "Table", target: str | None, weight: str | None, dropped: set[int], features: int | None
-) -> tuple[list[int], list[int], list[int]]:
-    """The columns of the features, the targets and the sample weights."""
+    table: "Table",
+    target: str | None,
+    weight: str | None,
+    drops: list[str | int],
+    features: int | None,
+) -> tuple[list[int], list[int], list[int], list[int]]:
+    """The columns of the features, the targets, the sample weights and any remarks."""
+    dropped = {column for names in drops for column in table.find_all(str(names))}
     weights = [] if weight is None else [table.find(weight)]
     rest = [column for column in table.columns if column not in weights and column not in dropped]
     named = [column for column in rest if table.names[column].lower() in _TARGET_NAMES]
     if target is not None:
         targets = table.find_all(target)
-    elif len(named) == 1 and features in (None, len(table.numeric(rest, named))):
+    elif len(named) == 1 and features in (None, len(set(table.numeric(rest)) - set(named))):
         targets = named
     else:
         targets = rest[-1:] if features is None else rest[features:]
-        if named and named != targets:
-            shown = ", ".join(map(table.handle, targets)) or "none"
-            table.warn(f"the targets are taken by position ({shown}); settle it with --target")
+        if named and named != targets and targets:
+            raise InputError(
+                f"the targets may be {table.handle(named[0])} by name, or "
+                f"{','.join(map(table.handle, targets))} by position; give --target"
+            )
     if both := dropped.intersection([*targets, *weights]):
         raise InputError(f"--drop {table.handle(min(both))} names a column that is also to be used")
     inputs = [column for column in rest if column not in targets]
+    remarks = []
     if features is not None and len(inputs) > features:
-        numeric = table.numeric(inputs, ())
-        for column in sorted(set(inputs) - set(numeric)):
-            table.warn(
-                f"{table.place(column)} holds no numbers, so it is no feature; {table.drop(column)}"
-            )
-        inputs = numeric
-    for column in inputs:
-        if table.is_identifier(column):
-            table.warn(
-                f"{table.place(column)} looks like a row number or id, which can leak the "
-                f"target, but is read as a feature; {table.drop(column)}"
-            )
+        remarks = sorted(set(inputs) - set(table.numeric(inputs)))
+        inputs = [column for column in inputs if column not in remarks]
+    # A model that takes just these columns was trained on them all.
+    is_confirmed = features == len(inputs) and not remarks and (target or len(targets) == 1)
+    if not (drops or is_confirmed) and len(inputs) > 1:
+        table.require_no_identifier(inputs)
     if not targets or not inputs or features not in (None, len(inputs)):
         wanted = "features" if features is None else f"{features} features"
         hint = "; --drop leaves columns out" if len(inputs) > (features or math.inf) else ""
         raise InputError(
             f"has {len(rest)} columns, which is not {wanted} and a target"
-            + (hint or table_layout.separator_hint(table.separator))
+            + (hint or separator_hint(table.separator))
         )
-    return inputs, targets, weights
+    return inputs, targets, weights, remarks
 
 
-def _note_lookalikes(labels: list[str], warn: Warn) -> None:
+def _require_distinct(labels: list[str]) -> None:
     groups: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
         folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold())
         visible = "".join(c for c in folded if not c.isspace() and unicodedata.category(c) != "Cf")
-        groups.setdefault(visible, []).append(label)
+        groups.setdefault(label if len(label) == 1 else visible, []).append(label)
     if alike := [" and ".join(map(ascii, group[:3])) for group in groups.values() if group[1:]]:
-        warn(
+        raise InputError(
             f"the labels {'; '.join(alike[:3])} differ only in case, spacing or Unicode form, "
-            "but count as different classes"
+            "so they may be one class or several; spell them alike, or rename one"
         )
 
 
@@ -151,26 +157,33 @@ def _note_lookalikes(labels: list[str], warn: Warn) -> None:
 class Table:
     separator: str
     names: list[str]
-    lines: list[Line]
+    lines: list[int]
+    text: Any
     columns: list[int]
-    warn: Warn
+    has_index: bool
     mark: str = "."
     groups_thousands: bool = False
 
     @classmethod
-    def of(cls, separator: str, names: list[str], lines: list[Line], warn: Warn) -> "Table":
-        columns = [c for c, name in enumerate(names) if name or any(row[c] for _, row in lines)]
-        if any(names) and names[columns[0]] in _INDEX_NAMES:
-            index = columns.pop(0)
-            if any(is_number(row[index]) and not row[index].isdigit() for _, row in lines):
-                warn("the first column has no name, so it is left out as an index")
-        return cls(separator, names, lines, columns, warn)
+    def of(cls, layout: Layout) -> "Table":
+        """Without empty columns, and without the unnamed index that pandas and R write first."""
+        names, text = layout.names, layout.cells
+        columns = [c for c, name in enumerate(names) if name or any(map(str.strip, text[:, c]))]
+        if has_index := any(names) and names[columns[0]] in _INDEX_NAMES:
+            index = map(str.strip, text[:, columns.pop(0)])
+            if any(is_number(cell) and not cell.isdigit() for cell in index):
+                raise InputError(
+                    "the first column has no name, like an index, but holds measurements; "
+                    "name it in the header, and then use it or --drop it"
+                )
+        return cls(*layout, columns, has_index)
 
     def cells(self, column: int) -> list[str]:
-        return [cells[column] for _, cells in self.lines]
+        return list(map(str.strip, self.text[:, column]))
 
     def find_all(self, names: str) -> list[int]:
-        return [self.find(name) for name in ([names] if names in self.names else names.split(","))]
+        listed = [names] if names in self.names else names.split(",")
+        return [self.find(name) for name in listed if name]
 
     def find(self, name: str) -> int:
         key = name.strip()
@@ -184,9 +197,10 @@ class Table:
         count = len(self.columns)
         if re.fullmatch(r"-?[0-9]{1,9}", key) and -count <= int(key) < count:
             column = self.columns[int(key)]
-            if self.columns[0] and int(key) >= 0:
-                self.warn(
-                    f"the unnamed first column is not counted, so {key} is {self.place(column)}"
+            if self.has_index and int(key) >= 0:
+                raise InputError(
+                    f"the unnamed first column is left out already, so column {key} is ambiguous; "
+                    f"for {self.place(column)}, write {self.handle(column)}"
                 )
             return column
         known = [self.names[column] for column in named[:40]]
@@ -201,27 +215,31 @@ class Table:
         """What names the column in an option."""
         name = self.names[column]
         is_plain = re.fullmatch(r"\w{1,40}", name) and self.names.count(name) == 1
-        return name if is_plain else str(self.columns.index(column))
+        position = self.columns.index(column) - (len(self.columns) if self.has_index else 0)
+        return name if is_plain else str(position)
 
     def drop(self, column: int) -> str:
         return f"to leave it out, give --drop {self.handle(column)}"
 
-    def numeric(self, columns: Sequence[int], without: Sequence[int]) -> list[int]:
+    def numeric(self, columns: Sequence[int]) -> list[int]:
         """The columns that hold a number somewhere."""
+        return [c for c in columns if any(is_number(cell.strip()) for cell in self.text[:, c])]
 
-        def holds_number(column: int) -> bool:
-            cells = (line[1][column] for line in self.lines)
-            return any(is_number(c) or c.lower() in ("true", "false") for c in cells)
+    def require_no_identifier(self, columns: Sequence[int], rows: int = _COUNTING_ROWS) -> None:
+        for column in columns:
+            if self._is_identifier(column, rows):
+                raise InputError(
+                    f"{self.place(column)} may be a row number or id; {self.drop(column)}, "
+                    "or --drop '' to use it"
+                )
 
-        return [column for column in columns if column not in without and holds_number(column)]
-
-    def is_identifier(self, column: int) -> bool:
-        if not all(re.fullmatch(r"[0-9]{1,30}(\.0*)?", row[column]) for _, row in self.lines):
+    def _is_identifier(self, column: int, rows: int) -> bool:
+        if not all(re.fullmatch(r" *[0-9]{1,30}(\.0*)? *", cell) for cell in self.text[:, column]):
             return False
         values = [int(cell.partition(".")[0]) for cell in self.cells(column)]
         if len(set(values)) < len(values):
             return False
-        counts = len(values) >= _COUNTING_ROWS and max(values) - min(values) < len(values)
+        counts = len(values) >= rows and max(values) - min(values) < len(values)
         rises = len(values) >= _RISING_ROWS and all(a < b for a, b in pairwise(values))
         return counts or rises or bool(_ID_NAME.fullmatch(self.names[column]))
 
@@ -233,55 +251,60 @@ class Table:
             return self
         for mark, other in (",.", ".,"):
             marked = (
-                (line, column)
-                for line in self.lines
+                (row, column, cell)
                 for column in columns
-                if mark in line[1][column] and is_number(line[1][column])
+                for row, cell in enumerate(self.cells(column))
+                if mark in cell and is_number(cell)
             )
-            doubtful = None
-            for line, column in marked:
-                if not _THOUSANDS[other].fullmatch(line[1][column]):
+            doubtful = []
+            for row, column, cell in marked:
+                if not _THOUSANDS[other].fullmatch(cell):
                     return replace(self, mark=mark)
-                doubtful = doubtful or (line, column)
-            if doubtful is not None:
-                (number, cells), column = doubtful
-                doubt = (
-                    f"line {number}, {self.place(column)}: {brief(cells[column])} is ambiguous, as "
-                    f"its {mark!r} may group thousands; give --decimal point or --decimal comma"
+                doubtful.append((row, column, cell))
+            # No number format prints both 950 and 1.200, unless the point groups thousands.
+            padded = {column for _, column, cell in doubtful if cell.endswith("0")}
+            is_mixed = any(any(map(str.isdigit, self.cells(column))) for column in padded)
+            if doubtful and (mark == "," or self.separator == ";" or is_mixed):
+                row, column, cell = doubtful[0]
+                raise self._error(
+                    row,
+                    column,
+                    f"{brief(cell)} is ambiguous, as its {mark!r} may group thousands; "
+                    "give --decimal point or --decimal comma",
                 )
-                if mark == ",":
-                    raise InputError(doubt)
-                if self.separator == ";" or any(map(str.isdigit, self.cells(column))):
-                    self.warn(f"{doubt} (point is assumed)")
         return self
 
-    def numbers(self, columns: Sequence[int], exact_integers: bool = False) -> Any:
-        values = np.array([[self._number(line, c) for c in columns] for line in self.lines])
-        for row, position in np.argwhere(np.abs(values) >= _EXACT_INTEGERS):
-            (number, cells), column = self.lines[row], columns[position]
-            if _is_rounded(self._plain(cells[column]), float(values[row, position])):
-                message = (
-                    f"line {number}, {self.place(column)}: a double cannot hold "
-                    f"{brief(cells[column])} exactly"
-                )
-                if exact_integers:
-                    raise InputError(message)
-                self.warn(f"{message}, so it is rounded")
-                break
+    def numbers(self, columns: Sequence[int]) -> Any:
+        """The doubles that Python's float makes of the cells."""
+        values = np.full((len(self.lines), len(columns)), np.nan)
+        plain = re.compile(f"[-+0-9eE {self.mark}]*")
+        for position, column in enumerate(columns):
+            if plain.fullmatch("".join(cells := self.text[:, column])):
+                with suppress(ValueError):
+                    values[:, position] = [float(cell.replace(",", ".")) for cell in cells]
+        for row, position in np.argwhere(~np.isfinite(values)):
+            values[row, position] = self._number(row, columns[position])
         return values
 
     def labels(self, columns: Sequence[int]) -> Any:
         """Numbers, or the words of a single column of class names."""
         cells = self.cells(columns[0])
         is_boolean = {cell.lower() for cell in cells} <= {"true", "false"}
-        if len(columns) > 1 or is_boolean or any(map(is_number, cells)):
-            return self.numbers(columns, exact_integers=True)
-        for line, cell in zip(self.lines, cells, strict=True):
-            if cell.lower() in ("", "?", "na", "n/a", "nan"):
-                self._number(line, columns[0])
-        return np.array(cells)
+        if len(columns) == 1 and not is_boolean and not any(map(_is_numeral, cells)):
+            for row, cell in enumerate(cells):
+                if MISSING.fullmatch(cell) and cell.lower() not in ("-", "none"):
+                    self._number(row, columns[0])
+            _require_distinct(cells)
+            return np.array(cells)
+        values = self.numbers(columns)
+        for row, position in np.argwhere(np.abs(values) >= _EXACT_INTEGERS):
+            cell = self.text[row, columns[position]].strip()
+            if _is_rounded(self.plain(cell), float(values[row, position])):
+                cause = f"a double cannot hold {brief(cell)} exactly"
+                raise self._error(row, columns[position], cause)
+        return values
 
-    def _plain(self, cell: str) -> str:
+    def plain(self, cell: str) -> str:
         """The cell with a decimal point and no grouping; empty if it has the wrong mark."""
         other = "," if self.mark == "." else "."
         if other in cell:
@@ -289,26 +312,33 @@ class Table:
             cell = cell.replace(other, "") if is_grouped else ""
         return cell.replace(",", ".")
 
-    def _number(self, line: Line, column: int) -> float:
-        cell = line[1][column]
-        if NUMBER.fullmatch(text := self._plain(cell)):
+    def _number(self, row: int, column: int) -> float:
+        cell = self.text[row, column].strip()
+        if NUMBER.fullmatch(text := self.plain(cell)):
             if math.isfinite(value := float(text)):
                 return value
         elif cell.lower() in ("true", "false"):
             return float(cell.lower() == "true")
         mark = "comma" if self.mark == "," else "point"
         cause = f"{brief(cell)} is not a plain number with a decimal {mark}"
-        if cell.lower() in MISSING or NUMBER.fullmatch(text):
+        if MISSING.fullmatch(cell) or NUMBER.fullmatch(text):
             cause = f"the value {brief(cell)} is missing or not finite"
         elif is_number(cell):
             cause += "; --decimal names the mark, and lets the other one group thousands"
         elif len(parts := re.split(r"[\s;|,:]+", cell)) > 1 and any(map(is_number, parts)):
-            cause += f"{table_layout.separator_hint(self.separator)}; {self.drop(column)}"
-        elif is_number(cell.lstrip("#")) or not self.numeric([column], ()):
+            cause += f"{separator_hint(self.separator)}; {self.drop(column)}"
+        elif not self.numeric([column]):
             cause += f"; the column holds text, so {self.drop(column)}"
-        elif line is self.lines[0] and not any(self.names):
-            cause += "; if this line names the columns, give --header"
-        raise InputError(f"line {line[0]}, {self.place(column)}: {cause}")
+        elif cell.startswith("#"):
+            cause += f"; if the line is a comment, put a blank after its #; {self.drop(column)}"
+        raise self._error(row, column, cause)
+
+    def _error(self, row: int, column: int, cause: str) -> InputError:
+        return InputError(f"line {self.lines[row]}, {self.place(column)}: {cause}")
+
+
+def _is_numeral(cell: str) -> bool:
+    return is_number(cell) and not cell.isalpha()
 
 
 def _is_rounded(text: str, value: float) -> bool:

@@ -80,7 +80,7 @@ class Script:
     @classmethod
     def read(cls, path: str) -> "Script":
         with located(path):
-            source = files.as_utf8(files.read_bytes(path))
+            source = files.read_bytes(path)
         script = cls(path, str(Path(path).resolve().parent), source)
         return replace(script, neighbours=_executed(script)[1])
 

@@ -1,11 +1,14 @@
 """Put a question together from the files and flags of the command line.
 
-Each named array is the point, a parameter of the function or a constraint. Any other is reported.
+Each named array is the point, a parameter of the function or a constraint. Any other is reported,
+or refused if its name may be meant as one of these.
 """
 
+import difflib
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -28,6 +31,11 @@ from stationarity.near.point_files import read_named
 _LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
 _ROWS = (("A_ub", "b_ub"), ("A_eq", "b_eq"))
 _CONSTRAINTS = (*_LOWER, *_UPPER, "bounds", *_ROWS[0], *_ROWS[1])
+_LIKE_CONSTRAINT = re.compile(
+    r"(x_?)?(lo|low|lower|hi|high|up|upper|[lu]b?)s?|x_?(min|max)|.*(bound|bnd|constraint).*"
+    r"|[ab]_?(eq|ub|lb|ineq)",
+    re.IGNORECASE,
+)
 
 
 def question_in(
@@ -57,13 +65,18 @@ def question_in(
                 f = _with_parameters(f, arrays, warn)
         with located(" and ".join(filter(None, (point, data)))):
             rows = _constraints(arrays, shape)
+        if meant := next(filter(_LIKE_CONSTRAINT.fullmatch, arrays), None):
+            raise InputError(
+                f"{' and '.join(filter(None, (point, data)))}: the array {meant} may be meant as a "
+                f"constraint; remove it, or name it one of {', '.join(_CONSTRAINTS)}"
+            )
         if arrays:
             warn(
                 f"not used: {', '.join(arrays)}. An array counts if it is x, a parameter of the "
                 f"function, or one of {', '.join(_CONSTRAINTS)}"
             )
         if lower is not None or upper is not None:
-            sides = _side(lower, _LOWER, warn), _side(upper, _UPPER, warn)
+            sides = _side(lower, _LOWER, shape), _side(upper, _UPPER, shape)
             with located("--lower and --upper"):
                 rows.append(regions.bound_rows(*sides, shape))
         # Files with a point state a whole question, so they also say that there are no other rows.
@@ -77,10 +90,10 @@ def _arrays(
 ) -> dict[str, Any]:
     if point is None and (given := [name for name, value in layout.items() if value is not None]):
         raise InputError(f"--{given[0]} describes the table of the point")
-    arrays = {} if point is None else read_named(point, "x", warn, **layout)
+    arrays = {} if point is None else read_named(point, "x", **layout)
     if point is not None and "x" not in arrays:
         raise InputError(f"{point}: expected a point named x, found {', '.join(arrays) or 'none'}")
-    more = {} if data is None or data == point else read_named(data, "", warn)
+    more = {} if data is None or data == point else read_named(data, "")
     if "" in more:
         raise InputError(f"{data}: expected named arrays, in an .npz file or a JSON object")
     if point is not None and more.pop("x", None) is not None:
@@ -119,7 +132,13 @@ def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], warn: Warn) 
             raise InputError(
                 f"its parameter {name} needs an array of that name, beside the point or in --data"
             )
-
+    for name in {parameter.name for parameter in parameters} - named.keys():
+        spellings = {given.lower(): given for given in arrays if given not in _CONSTRAINTS}
+        if close := difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.65):
+            raise InputError(
+                f"the array {spellings[close[0]]} may be meant for its parameter {name}, which "
+                "would keep its default; rename or remove the array"
+            )
     return partial(f, **named)
 
 
@@ -151,7 +170,7 @@ def _constraints(arrays: dict[str, Any], shape: Shape) -> list[Constraints]:
     return rows
 
 
-def _side(flag: str | None, names: tuple[str, ...], warn: Warn) -> Any:
+def _side(flag: str | None, names: tuple[str, ...], shape: Shape) -> Any:
     if flag is None:
         return None
     if not os.path.exists(flag):
@@ -159,7 +178,7 @@ def _side(flag: str | None, names: tuple[str, ...], warn: Warn) -> Any:
             return float(flag)
         except ValueError:
             raise InputError(f"--{names[0]}: {flag} is neither a number nor a file") from None
-    arrays = read_named(flag, names[0], warn)
+    arrays = read_named(flag, names[0], math.prod(shape))
     if len(found := [name for name in names if name in arrays]) != 1:
         raise InputError(f"{flag}: expected one array, or one named {names[0]}")
     return arrays[found[0]]

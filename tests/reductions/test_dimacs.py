@@ -53,7 +53,7 @@ def test_damaged_public_file_is_refused(public_data):
 @pytest.mark.parametrize(
     "data",
     [
-        "p cnf 2 2\r\n1 -2 0\r\n2 0\r\n".encode("utf-16"),
+        b"p cnf 2 2\nc ind 1 0\np  cnf 2 2\n1 -2 0\n2 0\n",
         "p cnf 2 2\n1\u00a0-2 0\n2 0\n".encode(),
         b"p cnf 2 2 c two clauses\n+1 -2 0 c 1 0\n2 0\n\x1a",
         b"comment without a space\n  c\np cnf 2 2\n1 -2 0\n2 0\n  %\n",
@@ -78,6 +78,12 @@ def test_more_ways_to_save_a_formula(data):
         ("p cnf 1 1\n1 0\np cnf 1 1\n-1 0\n", "line 3: a second header"),
         ("p cnf 1 1\n1 0\n%\n-1 0\n", "line 3: there is more text"),
         ("1 0\np cnf 1 1\n", "line 2: the header comes after"),
+        ("p cnf 1 1\np cnf 2 1\n1 0\n", "line 2: a second header"),
+        ("3 2\n1 2 1\n2 3 1\n", "line 1: .* may be a graph"),
+        ("p edge 2 1\ne 1 2\n", "line 1: this is a graph"),
+        ("5 1 2 0\n1 -1 0\n", "may be WCNF"),
+        ("p cnf 2 2\n5 1 2 0\n1 -1 0\n", "may be WCNF"),
+        ("p\0 \0c\0n\0f\0", "UTF-16"),
         ("c nothing else\n", "empty, apart from comments"),
     ],
 )

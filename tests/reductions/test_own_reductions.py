@@ -119,9 +119,8 @@ def test_a_wrong_witness_map_is_a_fault(maps, fault):
     assert fault in row.faults[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows(encoding):
-    Path("my file.py").write_text(EXAMPLE.read_text(), encoding, newline="\r\n")
+def test_a_file_saved_on_windows():
+    Path("my file.py").write_text(EXAMPLE.read_text(), "utf-8-sig", newline="\r\n")
     assert sat2stat.validate([[1], [-1]], "my file.py:build")[0].agree
 
 

@@ -18,7 +18,6 @@ from sat2stat.cli import app
 from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.near import verdicts
 from stationarity.near.judge import Judgement
-from stationarity.near.point_files import read_named
 from tests.support import DATA, ROOT
 
 FUNCTION, WITNESS = (DATA / "stored" / f"near-{name}.npz" for name in ("function", "witness"))
@@ -161,49 +160,20 @@ def test_a_damaged_function_file(key, change, message):
         sat2stat.load_function("f.npz")
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0.5\n-1.25\n",
-        "0.5,-1.25",
-        "x\r\n0.5\r\n-1.25\r\n",
-        ",0\n0,0.5\n1,-1.25\n",
-        "0,5;-1,25",
-        "[ 0.5  -1.25]",
-        "[0.5, -1.25]",
-        '{"x": [0.5, -1.25]}',
-    ],
-)
-def test_points_as_people_save_them(text):
-    Path("point").write_text(text)
-    assert list(read_named("point", "x", print)["x"]) == [0.5, -1.25]
-
-
-def test_decimal_commas_in_a_column_are_not_guessed():
-    Path("point").write_text("0,5\n-1,25\n")
-    with pytest.raises(InputError, match="decimal commas"):
-        read_named("point", "x", print)
-    assert list(read_named("point", "x", print, decimal="comma")["x"]) == [0.5, -1.25]
-
-
-def test_a_missing_first_entry_is_no_header():
-    Path("point").write_text("nan\n1\n2\n")
-    with pytest.raises(InputError, match="'nan' for a number"):
-        read_named("point", "x", print)
-
-
 def test_the_command_passes_arrays_by_name():
     Path("mine.py").write_text("def f(x, b):\n    print('hello')\n    return abs(x - b).sum()\n")
-    np.savez("a.npz", x=[0.0, 2.0], b=[-1.0, 3.0], lower=0, A_ub=[[0, 1]], b_ub=[2], lo=1)
+    np.savez("a.npz", x=[0.0, 2.0], b=[-1.0, 3.0], lower=0, A_ub=[[0, 1]], b_ub=[2], steps=1)
     done = command("certify", "mine.py:f", "a.npz", "--json", "--witness", "w.npz")
     assert json.loads(done.stdout)["verdict"] == "near-stationary"
-    assert done.exit_code == 0 and "not used: lo." in done.stderr
+    assert done.exit_code == 0 and "not used: steps." in done.stderr
     assert command("check-certificate", "mine.py:f", "w.npz", "--point", "a.npz").exit_code == 0
     np.savez("free.npz", x=[0.0, 2.0], b=[-1.0, 3.0])
     assert command("check-certificate", "mine.py:f", "w.npz", "--point", "free.npz").exit_code == 1
     assert "improvable" in command("certify", "mine.py:f", "free.npz").stdout
     flags = ["--lower", 0, "--upper", 2]
     assert "near-stationary" in command("certify", "mine.py:f", "free.npz", *flags).stdout
+    np.savez("typo.npz", x=[0.0, 2.0], b=[-1.0, 3.0], lo=0)
+    assert "lo may be meant as a constraint" in command("certify", "mine.py:f", "typo.npz").stderr
     np.save("x.npy", [0.0, 2.0])
     assert "parameter b needs" in command("certify", "mine.py:f", "x.npy").stderr
 

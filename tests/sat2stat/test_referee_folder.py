@@ -117,7 +117,7 @@ def test_lrat_leaves_out_what_strict_checkers_refuse(lemmas, steps):
 
 def test_binary_floats_need_no_flag_in_the_folder():
     text = '{"kind": "abs-linear", "comment": "0.1 \\" 0.2", "a": [1e-1], "b": [], "Z": []}'
-    Path("p").write_text(text, encoding="utf-16")
+    Path("p").write_text(text, encoding="utf-8-sig")
     problem = sat2stat.load_problem("p", floats="binary")
     sat2stat.save_certificate(
         sat2stat.test(problem, distance=True, certificate=True).certificate, "c"

@@ -1,15 +1,18 @@
 """Tables and graphs as people save them."""
 
+from fractions import Fraction
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import sat2stat
 from sat2stat import convex
 from sat2stat.cli import app
+from sat2stat.suites.max_cut import best_cut, whole_weights
 from stationarity.files.tables import load_data
 from tests.support import DATA
 
@@ -21,10 +24,13 @@ from tests.support import DATA
         b"1.5,-2,0\n3,4e-1,1\n",
         b"  1.5  -2 0\n  3.0 0.4 1",
         b"\xef\xbb\xbfa;b;out\r\n1,5;-2;0\r\n;;\r\n3;0,4;1\r\n",
-        "Gr\u00f6\u00dfe\tb\tout\n1.5\t\u22122\t0\n3\t0.4\t1\n".encode("utf-16"),
+        "Gr\u00f6\u00dfe\tb\tout\n1.5\t\u22122\t0\n3\t0.4\t1\n".encode(),
         b'Export of 3 May,,\n\n"a, in cm",b,out\n"1.5", -2,False\n3,0.4,True\n',
         b"name,a,b,target,remark\nx,1.5,-2,0,\ny,3,0.4,1,checked\n",
         b",a,b,out\n0,1.5,-2,0\n1,3,0.4,1\n",
+        b'"a" "b" "out"\n"1" 1.5 -2 0\n"2" 3 0.4 1\n',
+        b"Results, second run\nby the lab\n\na;b;out\n1.5;-2;0\n\n3;0.4;1\n",
+        b'a,b,y,remark\n1.5,-2,0,"two\nlines, quoted"\n3,0.4,1,5" pipe\n',
         b"# a comment\nlabel,a,b,\n0,1.5,-2,\n1,3,0.4,\n",
     ],
 )
@@ -44,6 +50,14 @@ def test_csv_as_people_save_it(content):
         ("1,2,3,4\n", "has 4 columns|y has"),
         ("a,b,c\n#DIV/0!,2,0\n1,2,0\n", "line 2, column 1"),
         ("a,b,c\n", "no rows"),
+        ("1.5,2x,3\n1,2,3\n", "line 1: may be the header .*'2x'"),
+        ("a,b,c\nsee,the,note\n1,2,3\n", "line 2, column 1"),
+        ("a,b,c\n1,2,0\n#2.5,1,0\n", "line 3, .* blank after its #"),
+        ("id,b,c\n# 1,2,0\nx,4,1\n", "line 2: may be a comment or a row"),
+        ("a,b\n5,2,3\n4,5,6\n", "line 1: has 2 fields"),
+        ('a,b,c\n1,2,"x\n3,4,y\n', "line 2: a quotation mark"),
+        ('a,b,c\n1,2,"x\n3,4,y\n5,6,"z\n', "line 2: a quotation mark"),
+        ('"a\nin cm",b,c\n\n1,?,0\n', "line 4, column 2"),
     ],
 )
 def test_csv_refusals(text, message):
@@ -76,10 +90,24 @@ def test_rows_whose_id_starts_with_a_hash_are_rows():
     assert read("#,a,b,y\n1,1,2,3\n2,4,5,6\n3,7,8,9\n", drop="#")[:2] == expected
 
 
-def test_a_row_that_is_commented_out_is_reported():
-    for comment in ("#2.5,1,0", "# 2,1,0"):
-        X, _, notes = read(f"a,b,y\n1.5,2,0\n{comment}\n3,4,1\n")
-        assert (X, "line 3" in notes) == ([[1.5, 2], [3, 4]], True)
+def refusal(source, **options):
+    with pytest.raises(sat2stat.InputError) as error:
+        read(source, **options)
+    return str(error.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_other_encodings_are_refused(encoding):
+    Path("d.csv").write_text("Gr\u00f6\u00dfe,y\n1,2\n", encoding)
+    assert "UTF-8" in refusal(Path("d.csv"))
+
+
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize("header", [True, False])
+def test_doubles_survive_pandas(separator, header):
+    values = np.random.default_rng(0).normal(size=(70, 3)) * [1e-20, 1, 1e9]
+    text = pd.DataFrame(values, columns=[*"abc"]).to_csv(sep=separator, header=header, index=header)
+    assert read(text.lstrip(" "))[:2] == (values[:, :2].tolist(), values[:, 2].tolist())
 
 
 def test_thousands_or_decimals():
@@ -89,7 +117,7 @@ def test_thousands_or_decimals():
     assert read(path, decimal="point")[0] == [[1200, 2], [950, 5]]
     assert read(path, decimal="comma")[0] == [[1.2, 2], [950, 5]]
     assert read("a;y\n1,200;0\n2,5;1\n") == ([[1.2], [2.5]], [0, 1], "")
-    assert "--decimal" in read("a;y\n1.200;0\n950;1\n")[2]
+    assert "--decimal" in refusal("a;y\n1.200;0\n950;1\n")
     assert read("a;y\n1.200,5;0\n", decimal="comma")[0] == [[1200.5]]
     assert read('a,y\n"1,200,300.5",0\n', decimal="point")[0] == [[1200300.5]]
     with pytest.raises(sat2stat.InputError, match="'1,20' is not"):
@@ -98,17 +126,16 @@ def test_thousands_or_decimals():
 
 def test_numbers_as_a_header():
     path = FAULTS / "csv_years.csv"
-    with pytest.warns(UserWarning, match="years.*--header"):
-        load_data(path)
+    assert "years; correct it, or give --header" in refusal(path)
     assert read(path, header=True) == ([[1.5, 2], [4, 5]], [3, 6], "")
     assert read(path, header=False)[1:] == ([2021, 3, 6], "")
     for text in ("0,1,2\n.5,.1,1\n", "name,1990,2005\nx,1,2\n", "1.5,2x,0\n1,2,0\n"):
-        assert "--no-header" in read(text, drop=0)[2]
+        assert "--no-header" in refusal(text, drop=0)
     assert read("# a,b,y\n1,2,0\n3,5,1\n", header=True, drop="a")[0] == [[2], [5]]
 
 
 def test_row_numbers_and_text_columns():
-    assert "--drop 0" in read(FAULTS / "row_number.data")[2]
+    assert "--drop 0" in refusal(FAULTS / "row_number.data")
     X, y, notes = read(FAULTS / "row_number.data", drop="0")
     assert (X[0], len(y), notes) == ([0.126, -0.132], 60, "")
     for features in (None, 2):
@@ -138,9 +165,7 @@ def test_separator():
 
 @pytest.mark.parametrize("other", ["Caf\u00e9", "cafe\u0301", "caf\u00e9\u200b"])
 def test_labels_that_look_alike(other):
-    _, y, notes = read(f"x,y\n.1,caf\u00e9\n.2,{other}\n.3,tea\n")
-    assert len(set(y)) == 3
-    assert "differ only in case, spacing or Unicode form" in notes
+    assert "differ only in case" in refusal(f"x,y\n.1,caf\u00e9\n.2,{other}\n.3,tea\n")
 
 
 def test_integer_labels_are_exact_or_refused():
@@ -148,7 +173,6 @@ def test_integer_labels_are_exact_or_refused():
         with pytest.raises(sat2stat.InputError, match=r"line 2, .* cannot hold"):
             read(f"x,y\n1,{label}\n")
     assert read(f"x,y\n.1,{2**53 + 2}\n.2,1e23\n")[1] == [2**53 + 2, 1e23]
-    assert "rounded" in read(f"x,y\n{2**53 + 1},0\n")[2]
 
 
 def test_every_command_takes_the_table_options():
@@ -209,3 +233,32 @@ def test_bad_weights(lines, message):
     Path("g.col").write_text(f"p edge 2 0\n{lines}\n")
     with pytest.raises(sat2stat.InputError, match=message):
         convex.reduce_stable_set("g.col")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p edge 4 4\ne 1 2\ne 2 3\n", "declares 4 edges, but there are 2"),
+        ("p edge 12 1\ne 4 1", "line 2: may be cut off"),
+        ("3 3\n1 2 1\n2 3 1\n", "declares 3 edges"),
+        ("3 2\n1 2 1\n2 3", "line 3: expected 'U V WEIGHT'"),
+    ],
+)
+def test_graphs_that_are_cut_off(text, message):
+    Path("g").write_text(text)
+    with pytest.raises(sat2stat.InputError, match=message):
+        convex.reduce_max_cut("g")
+
+
+def test_a_gset_graph_with_float_weights_gives_its_best_cut():
+    graph = nx.complete_graph(range(1, 7))
+    weights = np.random.default_rng(0).random(15) * np.logspace(-9, 3, 15)
+    lines = [f"{u} {v} {w}" for (u, v), w in zip(graph.edges, weights, strict=True)]
+    Path("G1.txt").write_text("\n".join(["6 15", *lines]))
+    entries = sat2stat.generate(["max-cut", "G1.txt"], "suite")
+    assert sorted((e.size, e.answer) for e in entries) == [(6, "not-stationary"), (6, "stationary")]
+    edges, _ = whole_weights(
+        {(u - 1, v - 1): Fraction(w) for (u, v), w in zip(graph.edges, weights, strict=True)}
+    )
+    cuts = (sum(w for (u, v), w in edges.items() if (s >> u ^ s >> v) & 1) for s in range(64))
+    assert best_cut(6, edges) == (max(cuts), True)
