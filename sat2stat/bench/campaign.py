@@ -121,7 +121,9 @@ def run_campaign(
             else _on_dask(waiting, scheduler, jobs)
         )
         with closing(runs):
-            for run in filter(None, runs):
+            for run in runs:
+                if run is None:
+                    continue
                 guard.admit_version(run.tester, run.version)
                 guard.admit_machine(run.machine)
                 journal.append(run)

@@ -51,9 +51,8 @@ class Run:
     machine: str = ""
     cpu_seconds: float | None = None
 
-    def __setstate__(self, state: list[Any]) -> None:
-        """An older pickle lacks the last fields."""
-        Run.__init__(self, *state)
+    def __bool__(self) -> bool:
+        return self.outcome == Outcome.CORRECT
 
 
 RUN_FIELDS = tuple(item.name for item in fields(Run))

@@ -39,6 +39,9 @@ class Scores:
     """The testers and instances that were planned or run."""
     is_plan_recorded: bool = False
 
+    def __bool__(self) -> bool:
+        raise TypeError("scores are neither true nor false; test `scores.wrong`")
+
     @property
     def wrong(self) -> list[Run]:
         return [run for run in self.runs if run.outcome == Outcome.WRONG]

@@ -27,6 +27,7 @@ from stationarity.files.archive import archive_bytes
 from stationarity.files.arrays import Matrix
 from stationarity.files.files import PathLike
 from stationarity.problems import AbsLinear, Nnt, Problem
+from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
 
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
@@ -50,7 +51,8 @@ def export(
         Its suffix picks the format: .smt2, .mps, .lp, .npz, .mat or .onnx.
     force : bool
         Write a file that may change the answer: with rounded numbers, terms too small for a
-        floating-point solver, or a box that is not proved large enough.
+        floating-point solver, a box that is not proved large enough, or the descent question
+        where the problem records another.
     convolution : bool
         Write an `nnt` problem as the paper's convolutional network, in .onnx.
 
@@ -77,9 +79,10 @@ def export(
     """
     target = Path(path)
     notes: list[str] = []
-    contents = exported(
-        as_problem(problem), target.suffix.lower()[1:], force, convolution, notes.append
-    )
+    problem = as_problem(problem)
+    if not (force or convolution):
+        _require_descent_question(problem)
+    contents = exported(problem, target.suffix.lower()[1:], force, convolution, notes.append)
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     for beside in paths[1:]:
         files.require_side_file(beside, vnnlib.MARK)
@@ -95,6 +98,17 @@ def export(
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return paths
+
+
+def _require_descent_question(problem: Problem) -> None:
+    notion, eps = problem.question()
+    if notion != Notion.FRECHET or eps:
+        raise InputError(
+            f"it records the {notion.label} question at eps = {eps}, but an export asks only "
+            "whether there is descent; --force asks that instead"
+        )
+    if problem.warnings:
+        raise InputError(f"{problem.warnings[0]}; --force exports it as written")
 
 
 def exported(

@@ -92,3 +92,11 @@ def test_a_convolution_takes_the_earlier_property_away():
     problem = sat2stat.reduce([[1, 2]], "nnt").problem
     sat2stat.export(problem, "p.onnx")
     assert sat2stat.export(problem, "p.onnx", convolution=True) == list(Path().iterdir())
+
+
+@pytest.mark.parametrize("to", ["gap", "clarke"])
+def test_another_recorded_question_needs_force(to):
+    problem = sat2stat.reduce([[1]], to).problem
+    with pytest.raises(sat2stat.InputError, match="records the"):
+        sat2stat.export(problem, "p.smt2")
+    assert sat2stat.export(problem, "p.smt2", force=True) == list(Path().iterdir())

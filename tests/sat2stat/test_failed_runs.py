@@ -127,7 +127,10 @@ def test_a_report_of_nothing_solved_is_whole_and_outlasts_a_failed_one():
         return {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
 
     campaign("echo s UNKNOWN")
-    sat2stat.write_report("runs.jsonl", "out")
+    scores = sat2stat.write_report("runs.jsonl", "out")
+    assert [bool(row) for row in scores.runs] == [False, False]
+    with pytest.raises(TypeError):
+        bool(scores)
     before = held()
     assert {"index.html", "cactus.pdf", "scaling.pdf"} <= {path.name for path in before}
     campaign("echo s STATIONARY", "better.jsonl")

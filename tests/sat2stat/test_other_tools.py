@@ -53,7 +53,7 @@ def test_every_reduction_decodes(name, scramble):
     assert decode(DATA / "faults" / "decode_minisat.out", *options).stdout == SOLVED
     highs = highspy.Highs()
     highs.silent()
-    highs.readModel(str(sat2stat.export(problem, "p.mps")[0]))
+    highs.readModel(str(sat2stat.export(problem, "p.mps", force=True)[0]))
     highs.run()
     for style in (0, 1, 3, 4):
         highs.writeSolution("p.sol", style)

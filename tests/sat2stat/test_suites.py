@@ -92,7 +92,7 @@ def test_two_variable_formulas_through_every_reduction():
 
 def problems():
     found = [sat2stat.AbsLinear(**random_abs_linear(seed)) for seed in range(10)]
-    for seed, name in enumerate(["plt", "max-min", "nnt", "anft", "gap", "two-layer"] * 2):
+    for seed, name in enumerate(["plt", "max-min", "nnt", "anft", "two-layer"] * 2):
         found.append(sat2stat.reduce(random_ksat(3, seed, ratio=3, width=2), name).problem)
     return [*found, sat2stat.AbsLinear([0], [], []), sat2stat.AbsLinear([1, 0], [], [])]
 
