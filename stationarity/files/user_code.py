@@ -80,7 +80,8 @@ class Script:
     @classmethod
     def read(cls, path: str) -> "Script":
         with located(path):
-            source = files.read_bytes(path)
+            if b"\0" in (source := files.read_bytes(path)):  # Python's own message names no file
+                raise InputError("is not Python source; save it as UTF-8, not UTF-16")
         script = cls(path, str(Path(path).resolve().parent), source)
         return replace(script, neighbours=_executed(script)[1])
 

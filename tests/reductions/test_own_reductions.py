@@ -122,6 +122,9 @@ def test_a_wrong_witness_map_is_a_fault(maps, fault):
 def test_a_file_saved_on_windows():
     Path("my file.py").write_text(EXAMPLE.read_text(), "utf-8-sig", newline="\r\n")
     assert sat2stat.validate([[1], [-1]], "my file.py:build")[0].agree
+    Path("wide.py").write_text(EXAMPLE.read_text(), "utf-16")
+    with pytest.raises(sat2stat.InputError, match=r"wide\.py: .* UTF-8"):
+        sat2stat.validate([[1]], "wide.py:build")
 
 
 def test_options():
