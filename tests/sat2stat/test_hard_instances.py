@@ -67,7 +67,8 @@ def test_cut_oracles_with_signed_weights(monkeypatch):
         pairs = generator.sample(list(combinations(range(10), 2)), 1 + 2 * seed)
         edges = {pair: generator.randint(-4, 9) for pair in pairs}
         assert max_cut.best_cut(10, edges) == (best := best_cut(10, edges), True)
-        assert max_cut._tabu_search(10, edges) == best
+        sides = max_cut._tabu_search(10, edges)
+        assert sum(w for (u, v), w in edges.items() if sides[u] != sides[v]) == best
     assert max_cut.best_cut(30, dict.fromkeys(combinations(range(30), 2), 1)) == (225, False)
 
 
