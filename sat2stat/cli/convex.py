@@ -92,7 +92,7 @@ def convex(
         beta=beta,
         width=width,
         rounds=rounds,
-        predictor="auto",
+        predictor="auto" if save is None else "network",
         random_state=seed,
         verbose=sys.stderr.isatty(),
     )
@@ -156,5 +156,5 @@ def _describe(row: dict[str, Any]) -> None:
     say()
     say("training objective")
     say(f"  {'certified lower bound':<32}{math.floor(row['lower'] * 1e4) / 1e4:9.4f}")
-    say(f"  {'relaxation':<32}{row['upper']:9.4f}  (gap {row['gap']:.1%})")
+    say(f"  {_MODELS[row['predictor']]:<32}{row['upper']:9.4f}  (gap {row['gap']:.1%})")
     say(f"  {'LOCAL':<32}{row['local_objective']:9.4f}")

@@ -90,6 +90,7 @@ def test_command_saves_a_network_that_can_be_certified():
     row = json.loads(run("convex", "xor.csv", *options, "--json").stdout)
     assert max(row["errors"].values()) <= 0.05
     assert 0 < row["lower"] <= min(row["upper"], row["local_objective"])
+    assert row["predictor"] == "network"  # so the bounds are about the model that is saved
     saved = np.load("net.npz")
     outputs = np.maximum(X @ saved["W"].T + saved["b"], 0) @ saved["U"].T + saved["c"]
     assert (np.sign(outputs[:, 0]) == y).mean() >= 0.95
