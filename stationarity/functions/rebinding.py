@@ -9,6 +9,7 @@ scalar expressions, or are refused.
 import builtins
 import dis
 import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -24,6 +25,7 @@ from stationarity.functions.operands import Operand
 # These rely on getting real arrays back, or never convert one.
 _LEFT_ALONE = ("numpy.", "pandas.", "scipy.sparse.", "sat2stat.", "stationarity.", "solvers.")
 _DATA = (int, float, str, type(None), np.ndarray, np.generic, Operand)
+_CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
 _OF_THE_PROXY = {"__getattribute__", "__getattr__", "__setattr__", "__new__", "__init__", "__del__"}
 _OF_THE_CLASS = {"__init_subclass__", "__subclasshook__", "__class_getitem__", "__class__"}
 
@@ -85,7 +87,7 @@ class _Rebinder:
         if kind is partial:
             parts = self.rebound((value.func, value.args, value.keywords))
             return partial(parts[0], *parts[1], **parts[2])
-        if kind in (list, tuple, dict) or (hasattr(kind, "_make") and isinstance(value, tuple)):
+        if kind in _CONTAINERS or (hasattr(kind, "_make") and isinstance(value, tuple)):
             value = self._container(value)
         if isinstance(value, ModuleType):
             name = value.__name__
@@ -95,7 +97,8 @@ class _Rebinder:
         elif isinstance(value, type):
             needs_proxy = value in stand_ins.table_classes() or _is_users(value)
         else:
-            needs_proxy = kind is SimpleNamespace or _is_users(kind)
+            is_cache = hasattr(kind, "cache_info")  # what it returns may need rebinding
+            needs_proxy = kind is SimpleNamespace or is_cache or _is_users(kind)
         return _proxy_class(kind)(value, self) if needs_proxy else value
 
     def _container(self, value: Any) -> Any:
@@ -104,7 +107,9 @@ class _Rebinder:
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
         if isinstance(value, dict):
-            return dict(zip(value, new, strict=True))
+            copy = value.copy()
+            copy.update(zip(value, new, strict=True))
+            return copy
         return getattr(value, "_make", type(value))(new)
 
     def _function(self, f: FunctionType) -> FunctionType:

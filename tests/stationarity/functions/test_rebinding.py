@@ -3,10 +3,10 @@
 import importlib
 import sys
 from abc import ABC, abstractmethod
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, wraps
+from functools import cache, cached_property, partial, wraps
 from types import SimpleNamespace
 
 import numpy as np
@@ -101,7 +101,7 @@ def counting(x):
     return size(x)
 
 
-MODEL, SLOTTED, TERMS = Model(), Slotted(1.0), {"terms": [(1.0, size)]}
+MODEL, SLOTTED, TERMS = Model(), Slotted(1.0), OrderedDict(terms=[(1.0, size)])
 SPACE, PAIR = SimpleNamespace(f=size), namedtuple("Pair", "f scale")(size, 1.0)
 WAYS = {
     "partial": partial(size, scale=1.0),
@@ -116,6 +116,7 @@ WAYS = {
     "default": lambda x, f=size, *, g=size: (f(x) + g(x)) / 2,
     "decorator": decorated(size),
     "library's decorator": np.errstate(all="ignore")(size),
+    "cache": lambda x, made=cache(Model): made()(x),  # noqa: B008
     "recursion": recursive(),
     "import": importing,
     "except": catching,
