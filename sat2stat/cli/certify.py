@@ -51,10 +51,9 @@ def certify(
     from sat2stat.checking import save_certificate
     from sat2stat.writing.nearness import near_summary
     from solvers.kernel.deadline import Deadline
-    from solvers.kernel.errors import located
     from stationarity.files.user_code import script_of
     from stationarity.near import verdicts
-    from stationarity.near.question_files import question_in
+    from stationarity.near.question_files import arguments_in
     from stationarity.near.tolerances import positive
 
     positive(eps, "--eps")
@@ -65,10 +64,9 @@ def certify(
     batch = Batch(as_json)
     layout = console.table_layout(separator, header, drop, decimal)
     try:
-        with console.searching(function):
-            asked = question_in(function, point, data, lower, upper, layout, console.warn)
-            with located(function):
-                result = verdicts.certify(asked, eps=eps, delta=delta, timeout=timeout)
+        given = arguments_in(function, point, data, lower, upper, layout, console.warn)
+        with console.searching(function), given as (f, x, region):
+            result = verdicts.certify(f, x, eps, delta, constraints=region, timeout=timeout)
     except (InputError, MemoryError) as error:
         batch.refuse(function, error)
         batch.finish()

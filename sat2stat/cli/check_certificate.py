@@ -53,10 +53,13 @@ def check_certificate(
             evidence = checking.load_certificate(certificate)
             subject: object = problem
             if isinstance(evidence, NearWitness):
-                from stationarity.near.question_files import question_in
+                from stationarity.near.check.questions import question_from
+                from stationarity.near.question_files import arguments_in
 
                 own = evidence.x.reshape(evidence.x_shape)
-                subject = question_in(problem, point, data, lower, upper, layout, console.warn, own)
+                given = arguments_in(problem, point, data, lower, upper, layout, console.warn, own)
+                with given as (f, x, rows):
+                    subject = question_from(f, x, None, rows, (), own)
                 arrays = training_data(None, target, sample_weight, None, {})
             elif (point, lower, upper) != (None, None, None):
                 raise InputError("only a witness of certify takes --point, --lower and --upper")

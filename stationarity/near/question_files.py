@@ -18,14 +18,14 @@ import numpy as np
 
 from solvers.kernel.errors import InputError, located
 from stationarity.files.table_layout import Warn
-from stationarity.files.user_code import blamed, script_member
+from stationarity.files.user_code import script_member
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.expression import Expression
 from stationarity.functions.function_file import StoredFunction, read_function
 from stationarity.functions.operations import Shape
 from stationarity.functions.storage import Array
 from stationarity.near.check import regions
-from stationarity.near.check.questions import point_from, question_from
+from stationarity.near.check.questions import point_from
 from stationarity.near.point_files import read_named
 
 _LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
@@ -38,7 +38,8 @@ _LIKE_CONSTRAINT = re.compile(
 )
 
 
-def question_in(
+@contextmanager
+def arguments_in(
     function: str,
     point: str | None,
     data: str | None,
@@ -47,8 +48,8 @@ def question_in(
     layout: dict[str, Any],
     warn: Warn,
     sample: Array | None = None,
-) -> StoredFunction:
-    """`sample` is a witness's point, to trace on if the files hold none."""
+) -> Iterator[tuple[Any, Array | None, list[Constraints] | None]]:
+    """f, x and the constraints, while f's script can run. `sample` has a witness's shape of x."""
     arrays = _arrays(point, data, layout, warn)
     with _opened(function) as opened:
         f = opened
@@ -81,8 +82,8 @@ def question_in(
                 rows.append(regions.bound_rows(*sides, shape))
         # Files with a point state a whole question, so they also say that there are no other rows.
         is_stated = rows or x is not None
-        with located(function), blamed():
-            return question_from(f, x, None, rows if is_stated else None, (), sample)
+        with located(function):
+            yield f, x, rows if is_stated else None
 
 
 def _arrays(
