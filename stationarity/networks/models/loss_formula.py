@@ -318,6 +318,8 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 def _applied(name: str, *inputs: Any, **options: Any) -> _Symbol:
     if name in ("sum", "mean"):
         return _reduced(name, *inputs, **options)
+    if name in ("max", "min") and [type(x) for x in inputs] == [_Symbol, _Symbol]:
+        return _applied(f"{name}imum", *inputs, **options)  # torch's; a number would be an axis
     if name in ("clip", "clamp"):
         return _clipped(*inputs, **options)
     if name not in _TEMPLATES or len(inputs) != 1 + ("{1}" in _TEMPLATES[name]):

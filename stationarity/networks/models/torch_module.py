@@ -35,6 +35,8 @@ _GIVE_SHAPE = "give X in the shape that it takes, such as samples x channels x h
 _MOVES = {"view", "_unsafe_view", "reshape", "_reshape_alias", "t", "transpose", "permute", "flip"}
 _MOVES |= {"squeeze", "unsqueeze", "expand", "slice", "select", "index", "index_select"}
 _MOVES |= {f"{kind}_pad{n}d" for kind in ("reflection", "replication") for n in (1, 2, 3)}
+_MOVES |= {"repeat", "roll", "unfold"}
+_SPLITS = {"split", "split_with_sizes", "unbind", "unsafe_split"}
 _RESHAPES = {"view", "_unsafe_view", "reshape", "_reshape_alias"}
 _COPIES = {"clone", "alias", "detach", "lift_fresh", "_to_copy"}
 _BLANKS = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones"}
@@ -67,6 +69,11 @@ class _Call:
         return _array(
             self.kernel(tensor.double() if "pad" in self.kind else tensor, *self.arguments[1:])
         )
+
+    def part(self, number: int, places: Any) -> Any:
+        """Likewise for one result of a call that splits its first argument."""
+        tensor = sys.modules["torch"].tensor(places)
+        return _array(self.kernel(tensor, *self.arguments[1:], **self.options)[number])
 
 
 def is_torch_module(model: object) -> bool:
@@ -382,6 +389,10 @@ class _Reader:
                 f"{name} is random, as dropout is in training mode, so there is no one objective; "
                 f"{EVALUATION}"
             )
+        if call.kind in _SPLITS and isinstance(leaves[0], Signal):
+            for number, tensor in enumerate(call.results):
+                self._values[id(tensor)] = leaves[0].moved(partial(call.part, number))
+            return
         if call.kind in _BLANKS or not any(isinstance(x, Signal) for x in leaves):
             for tensor, array in zip(call.results, call.arrays, strict=True):
                 self._values[id(tensor)] = _constant(call, leaves, array)

@@ -95,6 +95,7 @@ RULES: dict[str, Callable[..., Value]] = {
     "sum": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("sum", x, axes, keep),
     "mean": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("mean", x, axes, keep),
     **dict.fromkeys(("max", "amax"), _max),
+    **dict.fromkeys(("min", "amin"), lambda do, x, *rest: do.negate(_max(do, do.negate(x), *rest))),
     **{f"max_pool{n}d{end}": _max_pool(n) for n in (1, 2, 3) for end in ("", "_with_indices")},
     **{f"avg_pool{n}d": _average_pool(n) for n in (2, 3)},
     **{f"adaptive_max_pool{n}d": _adaptive_pool("max") for n in (2, 3)},

@@ -1,10 +1,9 @@
 """What torch's loss objects and optimizers say about the objective."""
 
 import copy
-import functools
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,11 +47,12 @@ _FUNCTIONS = {
     "smooth_l1_loss": "SmoothL1Loss",
     "multi_margin_loss": "MultiMarginLoss",
 }
-_BROADCASTING = ("MSELoss", "L1Loss", "HuberLoss", "SmoothL1Loss", "PoissonNLLLoss")
-_BROADCASTING += ("SoftMarginLoss",)
+_BROADCASTING = ["MSELoss", "L1Loss", "HuberLoss", "SmoothL1Loss"]
+_BROADCASTING += ["PoissonNLLLoss", "SoftMarginLoss"]
+_RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "ravel", "float", "double")
 # Without decoupled decay, these come to rest only where the gradient, with the decay, vanishes.
-_OPTIMIZERS = ("SGD", "ASGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "SparseAdam", "RMSprop")
-_OPTIMIZERS += ("Adagrad", "Adadelta", "Rprop", "LBFGS", "Adafactor", "Muon")
+_OPTIMIZERS = ["SGD", "ASGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "SparseAdam", "RMSprop"]
+_OPTIMIZERS += ["Adagrad", "Adadelta", "Rprop", "LBFGS", "Adafactor", "Muon"]
 _DECOUPLED = ("AdamW", "Adafactor", "Muon")
 
 
@@ -92,16 +92,69 @@ def decays_from(optimizer: Any, module: Any, *, is_overruled: bool) -> dict[str,
     return decays
 
 
-def torch_criterion(loss: object) -> Any:
-    """One of torch's loss objects, if the loss is one or its functional form; else None."""
-    function, options = loss, dict[str, Any]()
-    if isinstance(loss, functools.partial) and not loss.args:
-        function, options = loss.func, loss.keywords
-    if getattr(function, "__module__", "") == "torch.nn.functional":
-        if (name := getattr(function, "__name__", "")) not in _FUNCTIONS:
-            raise InputError(f"the loss {name} is not one of torch's {', '.join(_FUNCTIONS)}")
-        return getattr(sys.modules["torch"].nn, _FUNCTIONS[name])(**options)
-    return loss if type(loss).__module__.startswith("torch.nn.") else None
+class _Applied(NamedTuple):
+    """One of torch's losses, and the shapes of the outputs and targets that it was given."""
+
+    criterion: Any
+    shapes: list[tuple[int, ...]]
+
+
+class _Argument:
+    """Stands for `out` or `y` in a function that only reshapes them for one of torch's losses."""
+
+    def __init__(self, role: str, tensor: Any) -> None:
+        self.role, self.tensor = role, tensor
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "size"):
+            return getattr(self.tensor, name)
+        if name not in (*_RESHAPES, "long"):
+            raise AttributeError(name)
+        role = f"whole {self.role}" if name == "long" else self.role
+        return lambda *xs, **options: _Argument(role, getattr(self.tensor, name)(*xs, **options))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, given: Any = (), options: Any = None) -> Any:
+        kind, roles = _FUNCTIONS.get(function.__name__), [getattr(x, "role", "") for x in given]
+        takes_labels = _NAMES.get(kind or "") in OF_CLASSES
+        if not kind or not (
+            roles == ["out", "y"] or (takes_labels and roles == ["out", "whole y"])
+        ):
+            return NotImplemented
+        settings = {name: value for name, value in (options or {}).items() if value is not None}
+        criterion = getattr(sys.modules["torch"].nn, kind)(**settings)
+        return _Applied(criterion, [tuple(x.shape) for x in given])
+
+
+def torch_criterion(loss: Any, shapes: list[tuple[int, ...]], *, must_pair: bool) -> Any:
+    """The one of torch's loss objects that the loss is, or only calls; else None.
+
+    `shapes` are those of the outputs and the targets, which `must_pair` forbids to broadcast.
+    """
+    if type(loss).__module__.startswith("torch.nn."):
+        found = _Applied(loss, shapes)
+    elif callable(loss) and "torch" in sys.modules:
+        out, y = (sys.modules["torch"].empty(shape, device="meta") for shape in shapes)
+        try:
+            found = loss(_Argument("out", out), _Argument("y", y))
+        except Exception:  # any other function fails on these, and is traced instead
+            return None
+    else:
+        return None
+    if not isinstance(found, _Applied):
+        return None
+    if must_pair and type(found.criterion).__name__ in _BROADCASTING:
+        require_paired(*found.shapes)
+    return found.criterion
+
+
+def require_paired(outputs: tuple[int, ...], targets: tuple[int, ...]) -> None:
+    if len(outputs) != len(targets) and outputs[0] > 1:
+        raise InputError(
+            f"the loss gets outputs of shape {outputs} and targets of shape {targets}, so it "
+            "compares every output with every target; if training matched them one to one, give "
+            f"y the shape {outputs}"
+        )
 
 
 @dataclass(frozen=True)
@@ -146,10 +199,6 @@ class TorchLoss:
         elif kind == "SmoothL1Loss":
             name = f"{name}:{float(criterion.beta)!r}" if criterion.beta else "l1"
         return cls(name, criterion.reduction, criterion)
-
-    @property
-    def broadcasts(self) -> bool:
-        return type(self.criterion).__name__ in _BROADCASTING
 
     def require_same(self, loss: Loss, targets: Floats, given: Any, ending: str | None) -> None:
         """Compare the loss and its gradient with autograd's, on the targets and random outputs."""

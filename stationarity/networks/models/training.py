@@ -17,7 +17,12 @@ from stationarity.networks.models.network import Network, Objective, finite_arra
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
 from stationarity.networks.models.stored import Stored
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
-from stationarity.networks.models.torch_training import TorchLoss, decays_from, torch_criterion
+from stationarity.networks.models.torch_training import (
+    TorchLoss,
+    decays_from,
+    require_paired,
+    torch_criterion,
+)
 from stationarity.networks.models.weights import from_arrays, load_weights
 
 _WITH_LABELS = ("logistic", "softmax", "hinge", "multi_margin")
@@ -115,7 +120,9 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     if fitted is not None:
         loss, loss_reduction = fitted.criterion(loss, loss_reduction)
     if loss is not None:
-        chosen, loss_reduction, torch_loss = criterion_from(stored, loss, loss_reduction)
+        chosen, loss_reduction, torch_loss = criterion_from(
+            stored, loss, loss_reduction, _shape_of(y)
+        )
     if loss is None or loss_reduction is None or weight_decay is None:
         raise InputError(
             "weights do not say what they were trained on, so give the loss, the loss reduction "
@@ -144,8 +151,6 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             "say whether the penalty covers the biases: decay_biases=True (--decay-biases), as "
             "torch's optimizers have it, or decay_biases=False (--no-decay-biases)"
         )
-    if torch_loss.broadcasts if torch_loss else callable(loss):
-        _require_paired(stored, y)
     if torch_loss is not None:
         given = targets if np.prod(np.shape(y)) == targets.size else targets.argmax(axis=1)
         torch_loss.require_same(chosen, objective.y, given, stored.ending)
@@ -154,16 +159,11 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     )
 
 
-def _require_paired(stored: Stored, y: Any) -> None:
-    if stored.output_shape is None:
-        return
-    own, given = (len(y), *stored.output_shape), tuple(np.shape(y))
-    if len(own) != len(given) and len(y) > 1:
-        raise InputError(
-            f"the module's outputs have the shape {own} and y has {given}, so the loss would "
-            "broadcast them and compare every output with every target; if training matched "
-            f"them one to one, give y the shape {own}"
-        )
+def _shape_of(y: Any) -> tuple[int, ...]:
+    try:
+        return tuple(np.shape(y))
+    except ValueError:
+        raise InputError("y: expected rows of one length") from None
 
 
 def decay_from(model: Any, stored: Stored, own: float | None, options: ObjectiveOptions) -> Decay:
@@ -234,7 +234,7 @@ def targets_from(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
 def _columns(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
     is_numeric = hasattr(y, "detach") or loss not in _WITH_LABELS
     values = np.asarray(finite_array(y, "y") if is_numeric else y)
-    if values.ndim not in (1, 2) or not values.size:
+    if not values.ndim or (values.ndim > 2 and loss in OF_CLASSES) or not values.size:
         raise InputError(
             f"y: expected one value or one row for each sample, not shape {values.shape}"
         )
@@ -268,16 +268,29 @@ def _columns(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
 
 
 def criterion_from(
-    stored: Stored, loss: object, reduction: str | None
+    stored: Stored, loss: object, reduction: str | None, given: tuple[int, ...] | None = None
 ) -> tuple[Loss, str | None, TorchLoss | None]:
-    """The loss, the reduction over samples if it is known, and torch's loss if that was given."""
+    """The loss, the reduction over samples if it is known, and torch's loss if that was given.
+
+    `given` is the shape of the targets, if the loss must not broadcast them.
+    """
+    each = (stored.network.output_size,) if stored.output_shape is None else stored.output_shape
+    outputs = (given[0] if given else 1, *each)
+    must_pair = bool(given) and stored.output_shape is not None
+    if given and len(given) > 2 and (given != outputs or not must_pair):
+        raise InputError(f"y has the shape {given}, but the model's outputs have {outputs}")
     torch_loss, own, over_outputs = None, None, None
-    if (criterion := torch_criterion(loss)) is not None:
+    criterion = torch_criterion(loss, [outputs, given or outputs], must_pair=must_pair)
+    if criterion is not None:
         torch_loss = TorchLoss.read(criterion, stored.ending)
         # torch reduces over the outputs as it does over the samples.
         loss, own, over_outputs = torch_loss.name, torch_loss.reduction, torch_loss.reduction
     elif callable(loss):
         loss, over_outputs, own = traced(loss)
+        if given and must_pair:
+            require_paired(outputs, given)
+        if len(each) != 1 and over_outputs != own:
+            raise InputError("the loss reduces one axis, which needs a row of outputs per sample")
     if torch_loss and reduction not in (None, own):
         raise InputError(f"the loss reduction is {reduction}, but the loss's own is {own}")
     chosen, reduction = _after_squash(stored, plain := loss_from(loss)), reduction or own

@@ -99,6 +99,9 @@ class LouderInTraining(nn.Module):
         lambda: around(lambda x, f, g: g(f(x).relu()) + f.bias[:2]),
         lambda: around(lambda x, f, g: -g(f(x).clamp(max=0).flip(1))),
         lambda: around(lambda x, f, g: f(x).relu()[:, :2]),
+        lambda: around(lambda x, f, g: g(torch.stack(f(x).relu().unbind(1)[::-1], 1))),
+        lambda: around(lambda x, f, g: g(f(x.chunk(2, 1)[1].repeat(1, 2)).relu().roll(1, 1))),
+        lambda: around(lambda x, f, g: g(z := f(x)) + z.min(1, True)[0]),
     ],
 )
 def test_the_variables_are_the_trained_parameters(build):
@@ -204,6 +207,8 @@ def squared_in_place(out, y):
         partial(F.huber_loss, delta=0.5, reduction="sum"),
         nn.BCEWithLogitsLoss(pos_weight=torch.tensor(3.0)),
         squared_in_place,
+        lambda out, y: nn.SmoothL1Loss(beta=0.5)(out.view(-1), y.float().flatten()),
+        lambda out, y: torch.max(0.9 * (y - out), 0.1 * (out - y)).mean(),
         lambda out, y: 0.5 * torch.sum((out - y).pow(2), dim=1).mean(),
         lambda out, y: torch.abs(out - y).mean() + torch.clamp(1 - y * out, min=0).mean() / 2,
     ],
@@ -249,7 +254,18 @@ def test_targets_that_torch_would_broadcast_are_refused():
     module = nn.Sequential(*two(), nn.ReLU(), nn.Linear(2, 1))
     with pytest.raises(sat2stat.InputError, match=r"give y the shape \(22, 1\)"):
         training_from(module, X, Y[:, 0], **MSE)
+    with pytest.raises(sat2stat.InputError, match="every output with every target"):
+        training_from(module, X, Y[:, :1], **MSE | {"loss": lambda z, y: F.l1_loss(z.squeeze(), y)})
     require_autograds(nn.Sequential(module, nn.Flatten(0)), Y[:, 0], **MSE)
+    module.zero_grad()
+    require_autograds(module, Y[:, 0], **MSE | {"loss": lambda z, y: F.l1_loss(z.squeeze(), y)})
+
+
+def test_targets_may_be_images():
+    module = nn.Sequential(*two(), nn.Unflatten(1, (1, 2, 1)))
+    with pytest.raises(sat2stat.InputError, match="y has the shape"):
+        training_from(module, X, Y[:, None, None], **MSE)
+    require_autograds(module, Y[:, None, :, None], **MSE)
 
 
 @pytest.mark.parametrize("weights", [None, RNG.uniform(0.5, 2, 22)])
