@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.kernel.balls import Balls
 from solvers.kernel.display import Displayed
 from stationarity.functions.function import Function
 from stationarity.near.check.evidence import Nearness, NearWitness
@@ -140,3 +141,10 @@ class NearResult(Displayed):
             "notes": list(self.notes),
             "seconds": self.seconds,
         }
+
+
+def shown_values(before: Balls, after: Balls, *, is_lower: bool) -> tuple[float, float]:
+    """Two values of f as doubles. A proved fall that rounding would hide is kept."""
+    if is_lower and not after.high < before.high:
+        return float(before.upper()), float(after.lower())
+    return float(before.high), float(after.high)

@@ -16,7 +16,7 @@ from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
 from stationarity.functions.storage import Array
 from stationarity.near import tolerances
-from stationarity.near.answers import NearResult, active_kinks
+from stationarity.near.answers import NearResult, active_kinks, shown_values
 from stationarity.near.check.evidence import Exact, Nearness
 from stationarity.near.check.questions import point_from, question_from, require_traced_at
 from stationarity.near.judge import Judgement, judge
@@ -112,7 +112,9 @@ def certify(
     reason = "" if witness else found.reason if found else stopped or ""
     is_improvable = witness is not None and witness.verdict == Nearness.IMPROVABLE
     if claim:
-        value_at_x, value_at_point = values_at(function, flat, end, is_lower=is_improvable)
+        with np.errstate(all="ignore"):
+            before, after = (function(Balls.of(y)) for y in (flat, end))
+        value_at_x, value_at_point = shown_values(before, after, is_lower=is_improvable)
     else:  # the time may be up, and balls are slow
         value_at_x, value_at_point = (float(function(y)) for y in (flat.astype(float), point))
     notes = [reason] if reason else []
@@ -204,15 +206,6 @@ class _Question:
             self.eps, found = lenient, replace(found, witness=found.best, best=None)
         self.found = found
         return found
-
-
-@np.errstate(all="ignore")
-def values_at(function: Function, x: Exact, point: Exact, *, is_lower: bool) -> tuple[float, float]:
-    """f at both points, without cancellation. A proved fall that rounding would hide is kept."""
-    before, after = (function(Balls.of(y)) for y in (x, point))
-    if is_lower and not after.high < before.high:
-        return float(before.upper()), float(after.lower())
-    return float(before.high), float(after.high)
 
 
 def _require_defined(function: Function, x: Array) -> None:

@@ -18,6 +18,7 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
 from stationarity.functions.function import Function
 from stationarity.near import tolerances
+from stationarity.near.answers import shown_values
 from stationarity.near.check import distance_bound
 from stationarity.near.check.evidence import Nearness
 from stationarity.near.saddles.second_order import second_order_descent
@@ -101,13 +102,14 @@ def _improved(
         proof = descent.proved(function, x, point, question.eps, question.delta, budget.end)
         if proof is not None:
             before, after = (function(Balls.of(y)) for y in (x, proof.point))
+            value_at_x, value_at_point = shown_values(before, after, is_lower=True)
             return replace(
                 result,
                 verdict=Nearness.IMPROVABLE,
                 witness=DeepWitness(question.objective, proof),
                 point=named(proof.point),
-                value_at_x=float(before.high),
-                value_at_point=float(after.high),
+                value_at_x=value_at_x,
+                value_at_point=value_at_point,
                 loss_drop=float((before - after).lower()),
             )
     return result

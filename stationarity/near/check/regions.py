@@ -164,7 +164,8 @@ def _require_pairs(bounds: Any, pairs: Array, hint: str) -> None:
         return
     is_listed = isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds)
     is_for_minimize = is_listed or any(side is None for side in pairs.flat)
-    if not is_for_minimize or any(low == high is not None for low, high in pairs.reshape(-1, 2)):
+    fixes = any(low is not None and low == high for low, high in pairs.reshape(-1, 2))
+    if fixes or not is_for_minimize:
         raise InputError(
             "may be two pairs or (lower, upper); give a list of tuples that fixes no variable, "
             f"or {hint}"
