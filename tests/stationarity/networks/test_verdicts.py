@@ -47,3 +47,35 @@ def test_the_proof_of_a_lower_loss_is_checked():
     proof = witness.proof
     for change in {"epsilon": 2 * proof.epsilon}, {"epsilon": 0.0}, {"point": 2 * proof.x}:
         assert not check_certificate(network, replace(witness, proof=replace(proof, **change)))
+
+
+@pytest.mark.parametrize("kind", ["two layers", "deep", "frozen", "convolution"])
+def test_torch_loads_the_better_weights(kind):
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    torch.manual_seed(0)
+    first = [nn.Linear(3, 4), nn.ReLU()]
+    if kind == "convolution":
+        first = [nn.Unflatten(1, (1, 3)), nn.Conv1d(1, 2, 2), nn.ReLU(), nn.Flatten()]
+    elif kind != "two layers":
+        first += [nn.Linear(4, 4), nn.ReLU()]
+    model, loss = nn.Sequential(*first, nn.Linear(4, 1)), nn.MSELoss()
+    model[0].requires_grad_(kind != "frozen")
+    inputs, y = torch.tensor(X).float(), torch.tensor(Y).float()
+    result = certify_network(model, inputs, y, loss=loss, weight_decay=0, descent_steps=60)
+    assert check_certificate(model, result.witness, inputs, y)
+    before = loss(model(inputs), y).item()
+    model.load_state_dict(result.state_dict(), strict=kind != "frozen")
+    assert before - loss(model(inputs), y).item() == pytest.approx(result.loss_drop, 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.parametrize("widths", [(3,), (3, 3)])
+def test_scikit_learn_takes_the_better_weights(widths):
+    mlp = pytest.importorskip("sklearn.neural_network").MLPRegressor
+    model = mlp(hidden_layer_sizes=widths, alpha=0, max_iter=20, random_state=0).fit(X, Y[:, 0])
+    result = certify_network(model, X, Y[:, 0], descent_steps=60)
+    for layer in range(len(model.coefs_)):
+        model.coefs_[layer] = result.point[f"coefs_[{layer}]"]
+        model.intercepts_[layer] = result.point[f"intercepts_[{layer}]"]
+    assert np.mean((model.predict(X) - Y[:, 0]) ** 2) / 2 == pytest.approx(result.value_at_point)
