@@ -46,9 +46,9 @@ FALSE = {
     "other leak": (chain(-1, 1, 1, leak=0.5), witness(chain(-1, 1, 1), 9)),
     "other objective": (UNIT, replace(FITS, objective=witness(UNIT, 3).objective)),
     "constraints": (UNIT, witness(UNIT, 3, constraints=_FIXED, multipliers=np.full(3, 2.0))),
-    "other verdict": (
+    "a higher loss": (
         UNIT,
-        witness(UNIT, 3, verdict=Nearness.IMPROVABLE, point=np.array([1.0, 1.0, 3.0])),
+        witness(UNIT, 3, verdict=Nearness.IMPROVABLE, point=np.array([1.0, 1.0, 9.0])),
     ),
 }
 
