@@ -36,7 +36,8 @@ def test_problem_fields(path):
         except sat2stat.InputError:
             refused += 1
         else:
-            assert certified(problem).certified
+            # The recorded question may be damaged too, which only refuses asking it.
+            assert certified(problem, notion="frechet", eps=0).certified
     assert 0 < refused < ROUNDS
 
 
