@@ -60,7 +60,7 @@ def _graph(subject):
 @cache
 def _near_case(index):
     subject, x, bounds = SUBJECTS[index]
-    witness = sat2stat.certify(_graph(subject), np.add(x, 1e-9), bounds=bounds).witness
+    witness = sat2stat.certify(_graph(subject), np.add(x, 1e-9), 1e-6, 1e-3, bounds).witness
     sat2stat.save_function(_graph(subject), "f.npz", x=witness.x, bounds=bounds)
     sat2stat.save_certificate(witness, "w.npz")
     return subject, witness, {name: read_arrays(name) for name in ("f.npz", "w.npz")}
