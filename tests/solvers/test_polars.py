@@ -108,7 +108,7 @@ def test_graph_reductions_match_other_solvers(seed):
 
 
 def test_edge_files():
-    Path("g.col").write_bytes(b"\xef\xbb\xbfc a path\r\np edge 4 4\r\ne 1 2\r\n\r\ne\t2 3 2.5")
+    Path("g.col").write_bytes(b"\xef\xbb\xbfc a path\r\np edge 4 2\r\ne 1 2\r\n\r\ne\t2 3 2.5\r\n")
     instance = convex.reduce_max_cut("g.col")
     assert instance.optimum(convex.polar(instance.matrix, "hard-tanh").upper) == 3.5
     for text, message in {
