@@ -83,6 +83,11 @@ _NEARLY_PARALLEL = [[1, 0, 0], [1, 1e-200, 0]]
 MALFORMED = {
     "decays that the proof leaves out": alone(witness(UNIT, [1], [1], decays={"W": 1, "U": 0})),
     "decay on folded weights": (Stored(DeepNetwork.dense([[[1]]] * 3), folded=UNIT), SUMMED, {}),
+    "other sample weights in the file": (
+        Stored(UNIT, {"X": [[1], [1]], "y": [0, 2], "sample_weight": [1, 3]}),
+        BALANCED,
+        {},
+    ),
     "deeper model": (DeepNetwork.dense([[[1]]] * 3), FITS, {}),
     "data of another width": alone(witness(UNIT, [[1, 1]], [1])),
     "data in single precision": alone(replace(CONVEX_KINK, objective=_SINGLES)),

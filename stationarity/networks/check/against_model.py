@@ -2,13 +2,16 @@
 
 A witness stores its own data and objective, and the checker proves its claim for those. That is a
 claim about the user's problem only if the two agree. So each part that the user states, or that the
-model holds, must equal the witness's. The answer spells out the objective that was checked.
+model holds, must equal the witness's. The rest is the witness's to choose, and the answer spells it
+out: the variables unless an optimizer states them, the sample weights, and the class weights.
 """
 
+import os
 from typing import Any, Unpack
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.exact.check import Check, Invalid, require
 from stationarity.networks.check.deep_witness import DeepWitness, check_deep_witness
@@ -16,9 +19,10 @@ from stationarity.networks.check.witness import check_witness
 from stationarity.networks.check.witness_file import Witness
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.losses import Loss, loss_from
-from stationarity.networks.models.network import Network
+from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
 from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.training import (
     ObjectiveOptions,
     criterion_from,
@@ -27,6 +31,7 @@ from stationarity.networks.models.training import (
     stored_from,
     targets_from,
 )
+from stationarity.networks.models.weights import load_weights
 
 _FOLDED = "folded weights, which are computed from the trained ones"
 
@@ -39,10 +44,76 @@ def check_network_witness(
     **options: Unpack[ObjectiveOptions],
 ) -> Check:
     """A witness stores its data and objective, but overrules nothing that is known without it."""
+    stored = stored_from(model, options.get("leak"), X, options.get("optimizer"))
+    outcome = _against(model, stored, witness, X, y, options)
+    if outcome or options.get("optimizer") is not None:
+        return outcome
+    return _in_own_variables(model, stored, witness, X, y, options) or outcome
+
+
+def _in_own_variables(
+    model: Any,
+    stored: Stored,
+    witness: Witness | DeepWitness,
+    X: Any,
+    y: Any,
+    options: ObjectiveOptions,
+) -> Check | None:
+    """Read the model again, with the witness's variables. A wrong guess of them proves nothing."""
+    arrays = trained = stored.general.arrays
+    if is_torch_module(model):
+        arrays = {name: finite_array(p, name) for name, p in model.named_parameters()}
+    chosen = _variables_of(witness, arrays)
+    if not chosen or set(chosen) == trained.keys():
+        return None
+    try:
+        if is_torch_module(model):
+            stored = network_from_torch(model, X, chosen=set(chosen))
+        elif isinstance(model, str | os.PathLike):
+            stored = load_weights(model, options.get("leak"), set(chosen))
+        outcome = _against(model, stored, witness, X, y, options)
+    except InputError:
+        return None
+    free = stored.general.arrays
+    parts = [outcome.reason, f"the witness's variables are {', '.join(free)}"]
+    if held := [name for name in trained if name not in free]:
+        parts.append(f"it holds {', '.join(held)} fixed, which the model lets train")
+    if freed := [name for name in free if name not in trained]:
+        parts.append(f"it lets {', '.join(freed)} vary, which the model holds fixed")
+    return Check(outcome.valid, "; ".join(parts))
+
+
+def _variables_of(witness: Witness | DeepWitness, arrays: dict[str, Floats]) -> list[str]:
+    """A witness stores no names, so the arrays are told by their numbers."""
+    names: list[str] = []
+    if isinstance(witness, DeepWitness):
+        rest = witness.proof.x
+        for name, array in arrays.items():
+            if np.array_equal(rest[: array.size], array.ravel()):
+                names.append(name)
+                rest = rest[array.size :]
+        return [] if len(rest) else names
+    for near in witness.near.arrays().values():
+        distances = {
+            name: np.abs(np.sort(np.abs(array), None) - np.sort(np.abs(near), None)).max()
+            for name, array in arrays.items()
+            if array.size == near.size and name not in names
+        }
+        names += sorted(distances, key=distances.__getitem__)[:1]
+    return names
+
+
+def _against(
+    model: Any,
+    stored: Stored,
+    witness: Witness | DeepWitness,
+    X: Any,
+    y: Any,
+    options: ObjectiveOptions,
+) -> Check:
     loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
     l1_penalty, sample_weight = options.get("l1_penalty"), options.get("sample_weight")
-    stored = stored_from(model, options.get("leak"), X, options.get("optimizer"))
-    claimed, fitted = witness.objective, None
+    claimed, fitted, notes = witness.objective, None, list(stored.notes)
     if is_sklearn_model(model):
         fitted = SklearnModel.unwrap(model)
         loss, loss_reduction = fitted.criterion(loss, loss_reduction)
@@ -61,12 +132,23 @@ def check_network_witness(
             targets = targets_from(labels, claimed.loss.name, stored.network.output_size, [])
             if torch_loss is not None and torch_loss.name == claimed.loss.name:
                 targets = torch_loss.targets(targets, labels, weights)
+            if loss is None and (reweighted := _reweighting(targets, claimed.y, claimed.loss)):
+                targets = claimed.y
+                notes.append(reweighted)
             same_data = np.array_equal(rows, claimed.X) and np.array_equal(targets, claimed.y)
             require(same_data, "the witness is for other data")
-            require(
-                np.array_equal(np.ones(len(rows)) if weights is None else weights, claimed.weights),
-                "the witness is for other sample weights",
-            )
+            if not np.array_equal(
+                np.ones(len(rows)) if weights is None else weights, claimed.weights
+            ):
+                in_file = X is None and "sample_weight" in stored.data
+                is_unsaid = sample_weight is None and not in_file
+                require(is_unsaid, "the witness is for other sample weights")
+                own_decay = None if fitted is None else fitted.weight_decay(claimed.weights)
+                notes.append(
+                    f"the sample weights are the witness's own, from {claimed.weights.min():g} to "
+                    f"{claimed.weights.max():g}"
+                    + ("" if weights is None else ", not those of scikit-learn's uneven batches")
+                )
         _require_same("loss reduction", loss_reduction, claimed.reduction)
         if stated is not None:
             if claimed.loss.name != f"({stated.name} / 1)":  # as the first witnesses spell np.mean
@@ -90,7 +172,6 @@ def check_network_witness(
         require(outcome.valid, outcome.reason)
     except Invalid as error:
         return Check(False, str(error))
-    notes = list(stored.notes)
     if stored.squash is not None and claimed.loss.name not in ("logistic", "softmax"):
         notes.append(f"out is the value before {stored.squash.name}")
     reason = outcome.reason if has_data else f"{outcome.reason}, on the witness's own data"
@@ -118,6 +199,24 @@ def _checked(stored: Stored, witness: Witness | DeepWitness) -> Check:
     else:
         return Check(False, "it is for another architecture: two plain layers, both trained")
     return Check(True, f"{outcome.reason}, in {_FOLDED}") if outcome and is_folded else outcome
+
+
+def _reweighting(targets: Floats, claimed: Floats, loss: Loss) -> str | None:
+    """In words, the label smoothing and class weights that turn the targets into those claimed."""
+    if loss.name != "softmax" or targets.shape != claimed.shape or (targets == claimed).all():
+        return None
+    count, column = targets.shape[1], np.ptp(claimed, axis=0).argmax()
+    line = np.column_stack([targets[:, column], np.ones(len(targets))])
+    slope, offset = np.linalg.lstsq(line, claimed[:, column])[0]
+    with np.errstate(all="ignore"):
+        smoothing = round(count * offset / (slope + count * offset), 13) + 0.0
+        smooth = targets * (1 - smoothing) + smoothing / count
+        classes = np.nan_to_num(claimed.sum(axis=0) / smooth.sum(axis=0), nan=1.0)
+        fits = np.allclose(smooth * classes, claimed, rtol=1e-9, atol=0)
+    if fits and 0 <= smoothing < 1 and classes.min() >= 0:
+        shown = ", ".join(f"{weight:g}" for weight in classes)
+        return f"the witness's loss has the label smoothing {smoothing:g} and class weights {shown}"
+    return None
 
 
 def _require_same(name: str, known: object, claimed: object) -> None:

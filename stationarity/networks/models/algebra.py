@@ -193,9 +193,11 @@ class Algebra:
         self.notes.append(f"{self.name} uses its stored statistics, as in evaluation")
         shape = (-1,) + (1,) * (len(value.shape) - 2)
         value = self.subtract(value, Constant(mean.numbers.reshape(shape)))
-        value = self.multiply(
-            value, Constant(1 / np.sqrt(variance.numbers.reshape(shape) + epsilon))
-        )
+        factors: Any = 1.0
+        if scale is not None and not _stored(scale).taken_as_trained("initializer").is_trained:
+            factors, scale = _stored(scale).numbers, None  # witnesses hold data rounded this way
+        factors = factors / np.sqrt(variance.numbers + epsilon)
+        value = self.multiply(value, Constant(factors.reshape(shape)))
         for given, apply in ((scale, self.multiply), (offset, self.add)):
             if given is not None:
                 trained = _stored(given).taken_as_trained("initializer")

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -134,6 +134,7 @@ RULES: dict[str, Any] = {
 
 _MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
 _MOVES |= {"Expand", "Dropout"}
+_ENTRYWISE = {"Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Clip", "Where"}
 _SHAPES = {"Shape", "Size"}
 _CASTS = {"Cast", "CastLike"}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -149,8 +150,9 @@ class _Node:
     proto: Any
 
 
-def network_from_onnx(content: bytes, path: PathLike) -> Stored:
-    graph = _Graph(content, path)
+def network_from_onnx(content: bytes, path: PathLike, chosen: Set[str] | None = None) -> Stored:
+    """Stored arrays other than any `chosen` ones are held fixed."""
+    graph = _Graph(content, path, chosen)
     outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
     found, errors = [], []
     for output in outputs:
@@ -168,11 +170,13 @@ def network_from_onnx(content: bytes, path: PathLike) -> Stored:
     behind = {name for node in graph.needed_for(output) for name in node.outputs}
     if not behind.issuperset(outputs) or sum(other.squash is None for _, other in found) > 1:
         raise InputError(f"has the outputs {', '.join(outputs)}; keep the one that was trained")
-    return replace(stored, notes=(*stored.notes, f"of the graph's outputs, {output} is read"))
+    notes = (*stored.notes, f"of the graph's outputs, {output} is read")
+    return replace(stored, notes=notes, is_squash_optional=len(found) > 1)
 
 
 class _Graph:
-    def __init__(self, content: bytes, path: PathLike) -> None:
+    def __init__(self, content: bytes, path: PathLike, chosen: Set[str] | None) -> None:
+        self._chosen = chosen
         self._onnx = onnx = import_extra("onnx", "ml")
         try:
             model = onnx.load_model_from_string(content)
@@ -278,8 +282,9 @@ class _Graph:
             probe, other = probe.whole(), other.whole()
         reading, nodes = Reading(probe), self.needed_for(output)
         theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
+        free = self._stored.keys() if self._chosen is None else self._chosen
         ours: dict[str, Value] = {
-            name: Constant.stored(name, array, "initializer", rank)
+            name: Constant.stored(name, array, "initializer" if name in free else "fixed", rank)
             for rank, (name, array) in enumerate(self._stored.items())
         }
         ours[self._input] = reading.input
@@ -310,6 +315,7 @@ class _Graph:
             with at_node(node.name):
                 self._run(node, theirs)
         reading.confirm(name, stored, ours[output], other, theirs[output])
+        stored = replace(stored, doubtful=tuple(_doubtful(nodes, ours, stored)))
         return replace(stored, sample_shape=shape[1:]) if axis == 0 else stored
 
     def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
@@ -365,6 +371,29 @@ class _Graph:
         values[node.inputs[0]] = places
         self._run(node, values)
         return values[node.outputs[0]]
+
+
+def _doubtful(nodes: list[_Node], values: dict[str, Value], stored: Stored) -> Iterator[str]:
+    """Stored factors and offsets that are neither round numbers nor a normalisation of the data."""
+    for node in (node for node in nodes if node.kind in _ENTRYWISE):
+        inputs = [values[name] for name in node.inputs if name]
+        layers = [x.layer for x in inputs if isinstance(x, Signal)]
+        is_on_data = all(not layer.sources or layer in stored.preprocessing for layer in layers)
+        for origin in (x.origin for x in inputs if layers and isinstance(x, Constant) and x.origin):
+            source = origin.source
+            if source.role != "initializer" or source.name in stored.general.arrays:
+                continue
+            is_named_so = source.name.endswith(("weight", "bias", "gamma", "beta"))
+            if is_named_so or not (is_on_data or _is_round(source.array)):
+                yield source.name
+
+
+def _is_round(array: Any) -> bool:
+    """As 0.7, 1/3, sqrt(8) and an absent bound are, and the results of training are not."""
+    sizes = np.abs(np.asarray(array, float)).ravel()
+    powers = sizes[(sizes > 0) & (sizes < 3.4e38), None] ** np.array([1, -1, 2, -2])
+    digits = powers / 10 ** np.floor(np.log10(powers) - 2)
+    return bool(np.isclose(digits, digits.round(), rtol=2e-7, atol=0).any(axis=1).all())
 
 
 def _constant(node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any]) -> Constant:

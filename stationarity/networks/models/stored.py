@@ -56,6 +56,10 @@ class Stored:
     """Two layers with the same outputs, but whose weights are products of the trained ones."""
     computed: tuple[str, ...] = ()
     """Arrays of the network that are functions of the trained ones."""
+    doubtful: tuple[str, ...] = ()
+    """Arrays that are held fixed, though they may have been trained."""
+    is_squash_optional: bool = False
+    """Whether the source gives the value before `squash` as an output too."""
     output_shape: tuple[int, ...] | None = None
     """Of one sample's outputs, if the source is a torch module."""
     sample_shape: tuple[int, ...] = ()

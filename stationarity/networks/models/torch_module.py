@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from solvers.kernel.array_types import Indices
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.functions.expression import variables
 from stationarity.networks.models.algebra import EVALUATION, Algebra
 from stationarity.networks.models.deep import gradient_of
-from stationarity.networks.models.graph import Constant, Role, Signal, Value, computed
+from stationarity.networks.models.graph import ZERO, Constant, Role, Signal, Value, computed
 from stationarity.networks.models.network import finite_array
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
 from stationarity.networks.models.stored import Stored
@@ -41,6 +41,7 @@ _RESHAPES = {"view", "_unsafe_view", "reshape", "_reshape_alias"}
 _COPIES = {"clone", "alias", "detach", "lift_fresh", "_to_copy"}
 _BLANKS = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones"}
 _BLANKS |= {"new_full", "new_empty"}
+_LOOKUPS = {"embedding", "embedding_bag", "one_hot"}
 _LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__"}  # no kernel shows what follows
 
 
@@ -80,15 +81,23 @@ def is_torch_module(model: object) -> bool:
     return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
 
 
-def network_from_torch(module: Any, X: Any = None, optimised: Set[str] | None = None) -> Stored:
-    """The variables are the parameters that autograd reaches, among any `optimised` ones."""
+def network_from_torch(
+    module: Any, X: Any = None, optimised: Set[str] | None = None, chosen: Set[str] | None = None
+) -> Stored:
+    """The variables are the parameters that autograd reaches, among any `optimised` ones.
+
+    `chosen` ones replace them. That is a question about forward alone, and not about training.
+    """
     torch, data_shape = sys.modules["torch"], tuple(getattr(X, "shape", ()))
     named = dict(module.named_parameters()) | dict(module.named_buffers())
     reals = [tensor for tensor in named.values() if tensor.is_floating_point()]
     reals = reals or [torch.zeros(0)]  # a frozen script keeps its weights as constants
     with _left_unchanged(module), torch.no_grad(), torch.jit.optimized_execution(False):
         probe, start, output, calls, functions = _first_run(module, reals, data_shape)
-        trained = _reached(module, start, optimised)
+        if chosen is None:
+            trained = _reached(module, start, optimised)
+        else:
+            trained = {name: named[name] for name in chosen}
         reader = _Reader(Reading(probe), start, module, trained.keys())
         for number, call in enumerate(calls, 1):
             reader.follow(number, call)
@@ -101,14 +110,15 @@ def network_from_torch(module: Any, X: Any = None, optimised: Set[str] | None = 
         for batch, theirs in chain([_second_run(module, start)], runs):
             reader.reading.confirm(name, stored, signal, batch, theirs)
             batches.append(batch)
-        if trained and not stored.computed:
+        if trained and chosen is None and not stored.computed:
             guard = _Guard(module, trained, stored, reader.reading, signal)
             guard.require_same_gradient(batches[:2][-1], start)
     notes = [
         f"forward calls {function}, so it was compared with the network on all of the data"
         for function in sorted(functions & _LEAVING_TORCH)[:1]
     ]
-    if fixed := [name for name, _ in module.named_parameters() if name not in trained]:
+    fixed = [name for name, _ in module.named_parameters() if name not in trained]
+    if fixed and chosen is None:
         notes.append(
             f"{', '.join(fixed[:8])}{', ...' * (len(fixed) > 8)}: not trained, so held fixed"
         )
@@ -227,19 +237,28 @@ def _runs_on_data(
         return  # it is refused later, with a better message
 
     def run(first: int, size: int) -> tuple[Probe, Any]:
-        rows = data.take(range(first, first + size), axis=0, mode="wrap").reshape(size, -1)
+        rows = data[order.take(range(first, first + size), mode="wrap")].reshape(size, -1)
         batch = sys.modules["torch"].tensor(rows).to(start)
         probe = Probe((size, *start.shape[1:]), 0)
         probe.rows = _array(batch)
         return probe, _array(module(batch.reshape(probe.cells.shape)))
 
     size = min(len(data), max(1, _BATCH_CELLS // data[0].size))
+    order = _telling_first(data.reshape(len(data), -1), size)
     try:
         yield run(0, size)
     except (RuntimeError, AssertionError):  # it knows one batch size only
         yield run(0, size := len(start))
     if is_complete:
         yield from (run(first, size) for first in range(size, len(data), size))
+
+
+def _telling_first(rows: Floats, size: int) -> Indices:
+    """An order whose first `size` rows are extreme or random, however the data are sorted."""
+    random, lengths = np.random.default_rng(0), np.einsum("ij,ij->i", rows, rows)
+    ends = random.permutation(np.union1d(rows.argmin(axis=0), rows.argmax(axis=0)))[: size // 2]
+    order = np.r_[lengths.argmax(), lengths.argmin(), ends, random.permutation(len(rows))]
+    return np.asarray(order[np.sort(np.unique(order, return_index=True)[1])])
 
 
 @contextmanager
@@ -279,10 +298,16 @@ def _first_run(
         for dtype in dtypes:
             probe = Probe(shape, 0)
             start = torch.tensor(probe.tensor, dtype=dtype, device=weights[0].device)
+            functions = set[str]()
             try:
                 with _recording() as (calls, functions):
                     output = module(start)
             except Exception as error:  # the user's forward may raise anything
+                if lookups := sorted(functions & _LOOKUPS):
+                    raise InputError(
+                        f"forward calls {lookups[0]}, which takes indices; not supported. Give "
+                        "one-hot rows to a Linear layer without a bias instead"
+                    ) from None
                 errors.append(f"{tuple(start.shape)}: {str(error).strip()[-200:]}")
                 continue
             if not torch.is_tensor(output):
@@ -378,7 +403,29 @@ class _Reader:
             reason = f"{name} also changes a view or a base that is used later; avoid work in place"
             self._unread |= {id(tensor): reason for tensor in self._memory.overlapping(changed)}
 
+    def _spread_states(self, name: str, call: _Call) -> None:
+        """A fixed row for each sample, such as a recurrence's first state, is read as 0 x + row."""
+        if call.kind in ("mm", "addmm"):
+            *_, state, matrix = call.arguments
+            weights = self.value(matrix)
+            states = [state] if isinstance(weights, Constant) and weights.is_trained else []
+        elif call.kind == "cat" and any(call.arguments[1:]):
+            is_live = any(isinstance(x, Signal) for x in self.value(call.arguments[0]))
+            states = call.arguments[0] if is_live else []
+        else:
+            return
+        start, samples = self.reading.input, self.reading.probe.samples
+        for state in states:
+            rows = self.value(state)
+            if isinstance(rows, Signal) or rows.origin or rows.shape[:-1] != (samples,):
+                continue
+            if (rows.array == rows.array[0]).all():
+                do = Algebra(name, samples, [])
+                first = start.moved(lambda a: a.reshape(samples, -1)[:, :1])
+                self._values[id(state)] = do.add(do.multiply(first, ZERO), rows)
+
     def _read(self, name: str, call: _Call) -> None:
+        self._spread_states(name, call)
         leaves = [
             self.value(x)
             for given in (*call.arguments, *call.options.values())

@@ -111,6 +111,11 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             f"a layer uses {stored.computed[0]}, which is computed from the trained arrays, as by "
             "weight_norm or a mask in a file; its entries were not the variables of training"
         )
+    if stored.doubtful:
+        raise InputError(
+            f"the file does not say whether {stored.doubtful[0]} was trained; pass the torch "
+            "module, or store it as a Constant node if it was fixed"
+        )
     notes = list(stored.notes)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if X is not None and sample_weight is None and "sample_weight" in stored.data:
@@ -310,6 +315,10 @@ def _after_squash(stored: Stored, loss: Loss) -> Loss:
         raise InputError(
             f"the model ends in {squash.name}, which cannot be combined with the loss "
             f"{loss.name}; use the loss that includes it, or remove it"
+        )
+    if stored.is_squash_optional:
+        raise InputError(
+            f"the model has outputs before and after {squash.name}; keep the one that was trained"
         )
     text = re.sub(r"\bout\b", "(1 / (1 + exp(-out)))", loss.formula)
     return Loss(text, text)

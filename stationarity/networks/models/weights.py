@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
@@ -26,7 +26,9 @@ _DATA = ("X", "y", "sample_weight")
 _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
 
 
-def load_weights(path: PathLike, leak: float | None = None) -> Stored:
+def load_weights(
+    path: PathLike, leak: float | None = None, chosen: Set[str] | None = None
+) -> Stored:
     with located(path):
         if is_archive(path):
             return from_arrays(read_arrays(path), leak)
@@ -36,7 +38,7 @@ def load_weights(path: PathLike, leak: float | None = None) -> Stored:
         if content[8:9] == b"{":
             return from_arrays(_safetensors(content), leak)
         if content.startswith(b"\x08"):
-            return network_from_onnx(content, path)
+            return network_from_onnx(content, path, chosen)
         if not content:
             raise InputError("the file is empty")
         if content.startswith(b"\x80") or os.fspath(path).endswith(

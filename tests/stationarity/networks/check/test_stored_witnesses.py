@@ -12,16 +12,18 @@ from tests.stationarity.networks.check import stored_models as models
 pytestmark = pytest.mark.filterwarnings("ignore")
 STORED = DATA / "stored" / "models"
 ARRAYS = dict(np.load(STORED / "arrays.npz"))
-# These are about another function than the one that was trained.
+# These are about another objective than the trained one, and the answer says which.
+REMARKS = {
+    "torch-frozen": "lets 0.weight, 0.bias vary",
+    "torch-deep-frozen": "lets 0.weight, 0.bias vary",
+    "torch-prelu": "holds 1.weight fixed",
+    "onnx-prelu": "fixed, which the model lets train",
+    "torch-batchnorm-first": "holds 0.weight, 0.bias fixed",
+    "sklearn-unshuffled": "not those of scikit-learn's uneven batches",
+}
 REJECTED = {
-    "torch-frozen": "other data",
-    "torch-deep-frozen": "other data",
-    "torch-prelu": "another architecture",
-    "onnx-prelu": "another architecture",
-    "torch-batchnorm-first": "other data",
     "torch-weight-norm-decay": "folded weights",
     "torch-deep-weight-norm-decay": "folded weights",
-    "sklearn-unshuffled": "other sample weights",
 }
 
 
@@ -36,4 +38,12 @@ def test_a_stored_witness_against_its_model(stem):
         model = STORED / f"{name}.onnx" if is_file else models.module_from(name, ARRAYS).eval()
     check = sat2stat.check_certificate(model, STORED / f"{stem}.npz", ARRAYS["X"], y, **objective)
     assert check.valid == (stem not in REJECTED), check.reason
-    assert REJECTED.get(stem, "within delta") in check.reason
+    assert (REJECTED | REMARKS).get(stem, "within delta") in check.reason
+
+
+@pytest.mark.parametrize("name", ["frozen", "deep-frozen", "prelu", "batchnorm-first"])
+def test_an_optimizer_states_the_variables(name):
+    module = models.module_from(name, ARRAYS).eval()
+    optimizer = models.torch.optim.SGD(module.parameters())
+    given = module, STORED / f"torch-{name}.npz", ARRAYS["X"], ARRAYS["y"]
+    assert not sat2stat.check_certificate(*given, **models.MODULES[name][1], optimizer=optimizer)

@@ -404,3 +404,14 @@ def test_torch_losses(torch, reduction):
     for criterion in (nn.KLDivLoss(), nn.BCELoss(), nn.BCEWithLogitsLoss(pos_weight=shares[0])):
         with pytest.raises(sat2stat.InputError, match=type(criterion).__name__):
             training_from(module[:3], X, shares, loss=criterion, weight_decay=0)
+
+
+def test_an_onnx_file_that_leaves_the_objective_open_is_refused():
+    for step in ("Mul(a, g)", "Add(a, g)", "Div(a, v)"):
+        with pytest.raises(sat2stat.InputError, match=r"does not say whether [gv] was trained"):
+            training_from(graph(h=f"a = Relu(z); h = {step}"), X, Y, **MEAN)
+    fixed = {"z": "d = Sub(x, m); e = Div(d, s); z = Gemm(e, W, b)", "h": "h = Clip(z, zero, six)"}
+    assert list(training_from(graph(**fixed), X, Y, **MEAN).network.arrays) == list("WbUc")
+    both = "(float[n,4] x) => (float[n,3] y, float[n,3] p)"
+    with pytest.raises(sat2stat.InputError, match="outputs before and after"):
+        training_from(graph(both, y="y = Gemm(h, U, c); p = Sigmoid(y)"), X, Y, **MEAN)

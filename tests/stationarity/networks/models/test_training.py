@@ -14,6 +14,7 @@ from stationarity.networks.models.training import training_from
 
 torch = pytest.importorskip("torch")
 from tests.stationarity.networks.check.stored_models import (  # noqa: E402
+    Net,
     around,
     changed,
     frozen,
@@ -288,3 +289,54 @@ def test_columns_are_taken_by_name():
     assert np.array_equal(training_from(model, frame[list("dbca")], y).objective.X, frame)
     with pytest.raises(sat2stat.InputError, match="was fitted on"):
         training_from(model, frame.rename(columns={"a": "e"}), y)
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "remark"),
+    [
+        ({}, 2, "holds 0.weight, 0.bias fixed"),
+        ({"label_smoothing": 0.1}, 0, "smoothing 0.1 and class weights 1, 1"),
+        ({"weight": torch.tensor([1.0, 3.0])}, 0, "smoothing 0 and class weights 0.5, 1.5"),
+    ],
+)
+def test_what_is_unstated_is_spelled_out(settings, first, remark):
+    module, labels = two(), torch.arange(22) % 2
+    stated = {"loss": nn.CrossEntropyLoss(**settings)}
+    stated["optimizer"] = optim.SGD(module[first:].parameters())
+    witness = sat2stat.certify_network(module, X, labels, **stated, eps=100, delta=1e-3).witness
+    check = partial(sat2stat.check_certificate, module, witness)
+    assert check(X, labels).valid
+    assert remark in check(X, labels).reason
+    assert not check(X, 1 - labels)
+    assert not check(X + 1, labels)
+    assert not check(X, labels, loss=F.cross_entropy, optimizer=optim.SGD(module.parameters()))
+
+
+@pytest.mark.parametrize("start", [0.0, 0.5])
+@pytest.mark.parametrize("joins", [False, True])
+def test_a_recurrence_from_a_fixed_state(start, joins):
+    def run(x, f, g):
+        h = torch.full((x.shape[0], 2), start)
+        for part in (x[:, :2], x[:, 2:]):
+            h = (f(torch.cat([part, h], 1)) if joins else f(x) + g(h)).relu()
+        return g(h)
+
+    require_autograds(Net(run, nn.Linear(4, 2), nn.Linear(2, 2)), **MSE)
+
+
+def test_an_embedding_is_refused_by_name():
+    module = nn.Sequential(nn.Embedding(5, 1), nn.Flatten(), *two())
+    with pytest.raises(sat2stat.InputError, match="calls embedding"):
+        training_from(module, torch.ones(22, 4).long(), Y, **MSE)
+
+
+def test_sorted_data_hide_no_gradient_hook():
+    def run(x, f, g):
+        if (hidden := f(x).relu()).requires_grad:
+            hidden.register_hook(lambda gradient: gradient * (x[:, :1] < 1))
+        return g(hidden)
+
+    rows = torch.zeros(30_000, 4)
+    rows[-3000:] = 2 + torch.randn(3000, 4).abs()
+    with pytest.raises(sat2stat.InputError, match="gradient hook"):
+        training_from(around(run), rows, rows[:, :2], **MSE)
