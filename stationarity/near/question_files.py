@@ -50,7 +50,7 @@ def arguments_in(
     sample: Array | None = None,
 ) -> Iterator[tuple[Any, Array | None, list[Constraints] | None]]:
     """f, x and the constraints, while f's script can run. `sample` has a witness's shape of x."""
-    arrays = _arrays(point, data, layout, warn)
+    arrays, has_second_x = _arrays(point, data, layout)
     with _opened(function) as opened:
         f = opened
         with located(point or data):
@@ -63,7 +63,9 @@ def arguments_in(
             raise InputError(f"{function}: needs a point; name its file after the function")
         if callable(f) and not isinstance(f, Expression):
             with located(function):
-                f = _with_parameters(f, arrays, warn)
+                f = _with_parameters(f, arrays, has_second_x)
+        if has_second_x:
+            warn(f"{data}: its x is not used, as the point is that of {point}")
         with located(" and ".join(filter(None, (point, data)))):
             rows = _constraints(arrays, shape)
         if meant := next(filter(_LIKE_CONSTRAINT.fullmatch, arrays), None):
@@ -87,8 +89,9 @@ def arguments_in(
 
 
 def _arrays(
-    point: str | None, data: str | None, layout: dict[str, Any], warn: Warn
-) -> dict[str, Any]:
+    point: str | None, data: str | None, layout: dict[str, Any]
+) -> tuple[dict[str, Any], bool]:
+    """The arrays of both files, and whether the data hold an x that the point replaces."""
     if point is None and (given := [name for name, value in layout.items() if value is not None]):
         raise InputError(f"--{given[0]} describes the table of the point")
     arrays = {} if point is None else read_named(point, "x", **layout)
@@ -97,11 +100,10 @@ def _arrays(
     more = {} if data is None or data == point else read_named(data, "")
     if "" in more:
         raise InputError(f"{data}: expected named arrays, in an .npz file or a JSON object")
-    if point is not None and more.pop("x", None) is not None:
-        warn(f"{data}: its x is not used, as the point is that of {point}")
+    has_second_x = point is not None and more.pop("x", None) is not None
     if twice := sorted(arrays.keys() & more.keys()):
         raise InputError(f"{twice[0]} is in both {point} and {data}")
-    return arrays | more
+    return arrays | more, has_second_x
 
 
 @contextmanager
@@ -114,7 +116,7 @@ def _opened(function: str) -> Iterator[Any]:
         yield script.member(member)
 
 
-def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], warn: Warn) -> Any:
+def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], has_second_x: bool) -> Any:
     """The function of x alone. The arrays that it takes leave `arrays`."""
     try:
         parameters = list(inspect.signature(f).parameters.values())[1:]
@@ -124,11 +126,20 @@ def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], warn: Warn) 
     for parameter in parameters:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if (name := parameter.name) in arrays:
+        name = parameter.name
+        if has_second_x and name.lower() == "x" and name not in arrays:
+            raise InputError(
+                f"the array x in --data may be a point, or meant for its parameter {name}; "
+                "give the array and the parameter another name"
+            )
+        if name in arrays:
+            if name in _CONSTRAINTS:
+                raise InputError(
+                    f"the array {name} may be a constraint, or meant for its parameter {name}; "
+                    "rename the parameter, and give it an array of the new name"
+                )
             with located(name):
                 named[name] = _parameter(arrays.pop(name))
-            if name in _CONSTRAINTS:
-                warn(f"{name} goes to the function's parameter, so it is no constraint")
         elif parameter.default is parameter.empty:
             raise InputError(
                 f"its parameter {name} needs an array of that name, beside the point or in --data"

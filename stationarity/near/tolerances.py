@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from solvers.kernel.array_types import Floats
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
@@ -34,6 +34,9 @@ _NOISE = 1e-11  # a smaller share of a number may be rounding
 _BEYOND_ROUNDING, _UNDERFLOW = 1e4, 1e-290  # times the radius of a ball; and beside it
 _FINEST = 2e-7  # of the length of x: an answer may be in single precision
 _OF_A_RESIDUAL = 0.1  # a move that changes the typical residual by more is not near
+_GAP = 1e3  # entries further apart than this factor, with none between, may differ in unit
+_OF_A_WELL, _DOUBLINGS = 1e-2, 7  # a near point lies this deep in the well of its solution
+_STILL_GROWS = 1.1  # the least factor by which f changes more at twice the distance, in a well
 _PROBES = 3
 
 
@@ -73,24 +76,36 @@ def _side_distance(constraints: Constraints) -> float:
 
 
 def _bend_distance(function: Function, size: float, deadline: Deadline) -> float:
-    """How far from the origin some node stops growing like a power, as it does at a kink."""
+    """How far from the origin some node stops growing like a power, as it does at a kink.
+
+    Infinite only if f was seen to be a power throughout. What cannot be seen leaves x its own size.
+    """
     zero = np.zeros(function.dimension)
     origin = function.values(zero, deadline)
-    if not np.isfinite(origin[function.output]):
+    if not all(np.isfinite(origin[node]).all() for node in function.nodes if node.varies):
         return size
     first = (size or _LEAST_LENGTH) * next(_directions(function.dimension))
+    changes = []
     # Most answers lie beyond a bend, which the first walk finds in a few steps.
     for steps in range(2, -_STEPS_DOWN, -1), range(-1, _STEPS_UP):
         rays: dict[int, list[Values]] = {1: [], -1: []}
         for step, (sign, ray) in itertools.product(steps, rays.items()):
             ray[:] = *ray[-2:], function.values(sign * _RATIO**step * first, deadline)
+            changes.append(abs(float(ray[-1][function.output] - origin[function.output])))
             if len(ray) == 3 and _bends(function, origin, ray):
                 points = [zero, *(values[function.variables] for values in ray)]
                 exact, *along = (function.values(Balls.of(y), deadline) for y in points)
                 if not _bends(function, exact, along):  # it was rounding
                     continue
                 return (size or _LEAST_LENGTH) * _RATIO ** (step - steps.step)
-    return math.inf
+    # A slow bend, as from one power to a similar one, shows only over the whole walk.
+    walks = np.split(np.reshape(changes, (-1, 2)), [_STEPS_DOWN + 2])
+    sizes = np.concatenate([walks[0][:3:-1], walks[1]])
+    is_seen = sizes > abs(float(origin[function.output])) * _NOISE + _UNDERFLOW
+    growth = np.where(is_seen & (sizes < math.inf), sizes, math.nan)
+    rates = growth[1:] / growth[:-1]
+    is_power = ~(np.fmax.reduce(rates) > np.fmin.reduce(rates) * (1 + NEAR))
+    return math.inf if is_power.all() and not np.isnan(sizes).all() else size
 
 
 def _bends(function: Function, origin: Values, ray: list[Values]) -> bool:
@@ -125,15 +140,74 @@ def slope_scale(function: Function, x: Floats, distance: float, deadline: Deadli
 
 
 @np.errstate(all="ignore")
-def delta_at_solution(function: Function, point: Floats, delta: float, deadline: Deadline) -> float:
-    """What is near a stationary point, whose length may be due to one entry or to an offset.
+def delta_at_solution(
+    function: Function, x: Floats, point: Floats, delta: float, is_inside: bool, deadline: Deadline
+) -> float:
+    """What is near the stationary point found for x. `is_inside` says that x is feasible."""
+    limits = [delta, _OF_A_WELL * _well_width(function, x, point, is_inside, deadline)]
+    if math.hypot(*point) > delta:
+        limits.append(_typical_delta(function, point, deadline))
+        limits.extend(_small_entries_deltas(function, x, point, deadline))
+    return min(limits)
 
-    A near point agrees with its typical entry, and leaves its typical residuals about as they are.
+
+def _well_width(
+    function: Function, x: Floats, point: Floats, is_inside: bool, deadline: Deadline
+) -> float:
+    """How far from the point, on the ray through x, f levels off or turns, if it soon does.
+
+    Balls keep the changes of f apart from rounding, and from a large constant in it.
     """
-    if (size := math.hypot(*point)) <= delta:
-        return delta
+    if (distance := math.hypot(*(x - point))) <= _NOISE * math.hypot(*point):
+        return math.inf
+
+    def value(times: float) -> Any:
+        return function.values(Balls.of(point + times * (x - point)), deadline)[function.output]
+
+    bottom = value(0)
+    last = value(1) - bottom
+    sign = np.sign(last.high)
+    if sign < 0 and not is_inside:  # f may well fall beyond a constraint, and then turn
+        return math.inf
+    for doubling in range(_DOUBLINGS):
+        change = value(2.0 ** (doubling + 1)) - bottom
+        least = sign * last.high - last.radius
+        if least > 0 and sign * change.high + change.radius < _STILL_GROWS * least:
+            return float(distance * 2**doubling)
+        last = change
+    return math.inf
+
+
+def _small_entries_deltas(
+    function: Function, x: Floats, point: Floats, deadline: Deadline
+) -> Iterator[float]:
+    """Entries far smaller than the rest have a unit of their own, if f feels them far more."""
+
+    def change(entries: Indices, distance: float) -> float:
+        move = np.zeros(len(point))
+        move[entries] = distance * next(_directions(len(entries)))
+        here, *sides = (
+            function.values(Balls.of(point) + Balls.of(sign * move), deadline)[function.output]
+            for sign in (0, 1, -1)
+        )
+        return float(np.fmax.reduce([abs((side - here).high) for side in sides]))
+
+    order = np.argsort(np.abs(point))
+    order = order[np.abs(point[order]) > _NOISE * math.hypot(*point)]
+    sizes = np.abs(point[order])
+    groups = np.split(order, np.flatnonzero(sizes[1:] > _GAP * sizes[:-1]) + 1)
+    for group in groups[:-1]:
+        size = math.hypot(*point[group])
+        is_off = math.hypot(*(x - point)[group]) > NEAR * size
+        if is_off and change(group, size) > math.sqrt(_GAP) * change(groups[-1], size):
+            yield NEAR * size
+
+
+def _typical_delta(function: Function, point: Floats, deadline: Deadline) -> float:
+    """A near point agrees with the typical entry, and leaves the typical residuals as they are."""
+    size = math.hypot(*point)
     entries = np.abs(point[np.abs(point) > _NOISE * size])
-    limits = [delta, NEAR * _typical(entries) * math.sqrt(len(entries))]
+    limits = [NEAR * _typical(entries) * math.sqrt(len(entries))]
     step = _FINEST * size
     here = function.values(point, deadline)
     moved = [function.values(point + step * way, deadline) for way in _directions(len(point))]

@@ -183,15 +183,17 @@ class _Question:
             length = tolerances.length_scale(function, self.constraints, start, deadline)
             near = rounded(tolerances.NEAR * length)
         witness = self._judge(eps, delta or near, min(delta or near, near), deadline).witness
-        if delta is None and witness is not None and witness.verdict == Nearness.NEAR_STATIONARY:
+        is_inside, nearer = not violation(self.constraints, self.x), near
+        while delta is None and witness is not None and witness.verdict == Nearness.NEAR_STATIONARY:
             self.found, first = None, self.found  # it does not count if time runs out here
+            point = witness.point.astype(float)
             nearer = rounded(
-                tolerances.delta_at_solution(function, witness.point.astype(float), near, deadline)
+                tolerances.delta_at_solution(function, start, point, nearer, is_inside, deadline)
             )
             if witness.delta <= nearer:
                 self.found, self.delta = first, nearer
-            else:
-                self._judge(eps, nearer, near, deadline)
+                return
+            witness = self._judge(eps, nearer, near, deadline).witness
 
     def _judge(
         self, eps: float | None, delta: float, probe: float, deadline: Deadline

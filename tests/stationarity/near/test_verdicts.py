@@ -29,6 +29,13 @@ PROBLEMS = {  # f, a good answer and a bad one
     "largest two": (lambda x: np.sort(abs(x - DATA))[1:].sum() + x[0] ** 2, [NEAR], [3]),
     "exp": (lambda x: (np.exp(x) - np.exp(40) * x).sum(), [40 * NEAR], [39]),
     "one large entry": (lambda x: abs(x - [1e5, 2]).sum(), [1e5, 2 * NEAR], [1e5, 1]),
+    "pole at 0": (lambda x: (np.exp(-1 / x[0]) - 0.5) ** 2, [NEAR / np.log(2)], [6]),
+    "far well": (lambda x: np.cos(x[0]), [101 * np.pi + 1e-6], [101 * np.pi + 0.2]),
+    "one small entry": (
+        lambda x: ((x / [1e6, 1e6, 2e-3] - 1) ** 2).sum(),
+        [1e6, 1e6, 2e-3 * NEAR],
+        [1e6, 1e6, 1e-3],
+    ),
     "inactive penalty": (steep(lambda r: 1e12 * np.maximum(r - 1, 0)), [1, 2 * NEAR], [2, 1]),
     "exact penalty": (steep(lambda r: 1e7 * abs(r)), [1, 2 * NEAR], [2, 1]),
     "square penalty": (steep(lambda r: 1e9 * r**2), [1, 2 * NEAR], [2, 1]),
