@@ -88,6 +88,9 @@ MALFORMED = {
         BALANCED,
         {},
     ),
+    "a sample left out": stating(
+        witness(UNIT, [1, 1], [1, 5], sample_weight=np.array([1.0, 0.0])), X=[[1], [1]], y=[1, 5]
+    ),
     "deeper model": (DeepNetwork.dense([[[1]]] * 3), FITS, {}),
     "data of another width": alone(witness(UNIT, [[1, 1]], [1])),
     "data in single precision": alone(replace(CONVEX_KINK, objective=_SINGLES)),

@@ -128,7 +128,11 @@ def _against(
     own_decay = None if fitted is None else fitted.weight_decay(claimed.weights)
     try:
         if has_data:
-            rows, labels, weights, own_decay = samples_from(stored, fitted, X, y, sample_weight)
+            rows, labels, weights, own_decay = samples_from(
+                stored, fitted, X, y, sample_weight, len(claimed.X)
+            )
+            if fitted is not None and fitted.holds_out(len(rows)):
+                notes.append("early_stopping trained on another number of samples than these")
             targets = targets_from(labels, claimed.loss.name, stored.network.output_size, [])
             if torch_loss is not None and torch_loss.name == claimed.loss.name:
                 targets = torch_loss.targets(targets, labels, weights)
@@ -143,6 +147,7 @@ def _against(
                 in_file = X is None and "sample_weight" in stored.data
                 is_unsaid = sample_weight is None and not in_file
                 require(is_unsaid, "the witness is for other sample weights")
+                require(bool(claimed.weights.all()), "the witness gives some samples the weight 0")
                 own_decay = None if fitted is None else fitted.weight_decay(claimed.weights)
                 notes.append(
                     f"the sample weights are the witness's own, from {claimed.weights.min():g} to "

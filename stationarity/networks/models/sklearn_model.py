@@ -134,10 +134,14 @@ class SklearnModel:
             raise InputError(f"y[{row}]: the model was not trained on the label {labels[row]!s}")
         return matches[:, -self.mlp.n_outputs_ :]
 
+    def holds_out(self, count: int) -> bool:
+        mlp = self.mlp
+        return bool(mlp.solver != "lbfgs" and mlp.early_stopping and mlp.t_ != mlp.n_iter_ * count)
+
     def trained_rows(self, X: Floats, y: Any, weights: Floats | None) -> Indices:
         """Early stopping holds out samples. Its draw is repeated, and confirmed by its score."""
         mlp, rows = self.mlp, np.arange(len(X))
-        if mlp.solver == "lbfgs" or not mlp.early_stopping or mlp.t_ == mlp.n_iter_ * len(X):
+        if not self.holds_out(len(X)):
             return rows
         if isinstance(mlp.random_state, numbers.Integral):
             random = np.random.RandomState(int(mlp.random_state))

@@ -199,8 +199,9 @@ def decay_from(model: Any, stored: Stored, own: float | None, options: Objective
 
 
 def samples_from(
-    stored: Stored, fitted: SklearnModel | None, X: Any, y: Any, sample_weight: Any
+    stored: Stored, fitted: SklearnModel | None, X: Any, y: Any, sample_weight: Any, count: int = 0
 ) -> Samples:
+    """If there are `count` samples, none is held out, whatever training did."""
     if X is None and y is None:
         X, y = stored.data.get("X"), stored.data.get("y")
         sample_weight = stored.data.get("sample_weight") if sample_weight is None else sample_weight
@@ -220,7 +221,7 @@ def samples_from(
     if not len(rows) or {len(labels), len(rows if weights is None else weights)} != {len(rows)}:
         return Samples(rows, labels, weights, 0.0)  # `Objective` refuses them, and says why
     fitted.require_forward_pass(rows)
-    kept = fitted.trained_rows(rows, y, weights)
+    kept = np.arange(count) if count == len(rows) else fitted.trained_rows(rows, y, weights)
     weights = None if weights is None else weights[kept]
     decay = fitted.weight_decay(np.ones(len(kept)) if weights is None else weights)
     return Samples(rows[kept], labels[kept], fitted.batch_weights(len(kept), weights), decay)

@@ -340,3 +340,13 @@ def test_sorted_data_hide_no_gradient_hook():
     rows[-3000:] = 2 + torch.randn(3000, 4).abs()
     with pytest.raises(sat2stat.InputError, match="gradient hook"):
         training_from(around(run), rows, rows[:, :2], **MSE)
+
+
+def test_a_witness_may_include_the_held_out_samples():
+    rows, y = X.double().numpy(), Y[:, 0].numpy()
+    model = MLPRegressor(hidden_layer_sizes=3, max_iter=1, early_stopping=True).fit(rows, y)
+    whole = copy.deepcopy(model).set_params(early_stopping=False)
+    witness = sat2stat.certify_network(whole, rows, y, eps=100, delta=1e-3).witness
+    check = sat2stat.check_certificate(model, witness, rows, y)
+    assert (check.valid, "early_stopping" in check.reason) == (True, True)
+    assert not sat2stat.check_certificate(model, witness, rows + 1, y)
