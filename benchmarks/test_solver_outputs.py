@@ -5,7 +5,9 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +15,9 @@ from scipy import sparse
 
 import sat2stat
 from benchmarks.support import timed
-from tests.support import COMMAND, ENVIRONMENT, ROOT, run
 
-FOLDER = ROOT.parent / "shared" / "data" / "solver-outputs"
+COMMAND = [sys.executable, "-m", "sat2stat"]
+FOLDER = Path(__file__).parents[2] / "shared" / "data" / "solver-outputs"
 DELTA = 0.01
 
 
@@ -29,7 +31,7 @@ def judged(row, witness):
     options = ["--eps", eps, "--delta", DELTA, "--timeout", 60, "--json", "--witness", witness]
     command = [*COMMAND, "certify", function, *map(str, [point, *options])]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     seconds, result = time.perf_counter() - started, json.loads(output)
@@ -38,9 +40,8 @@ def judged(row, witness):
         is_right = result["epsilon"] <= eps and result["delta"] <= DELTA
     elif is_right:
         is_right = result["epsilon"] >= eps and result["delta"] >= DELTA
-    is_right = (
-        is_right and not run("check-certificate", function, witness, "--point", point).returncode
-    )
+    check = [*COMMAND, "check-certificate", function, witness, "--point", point]
+    is_right = is_right and not subprocess.run(check, capture_output=True, check=False).returncode
     return is_right, seconds, usage.ru_maxrss * 1024
 
 

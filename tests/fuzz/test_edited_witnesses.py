@@ -1,4 +1,4 @@
-"""A slice of `benchmarks.edited_witnesses`, and proof that its judges can tell."""
+"""A slice of `tests.fuzz.edited_witnesses`, and proof that its judges can tell."""
 
 import math
 import zipfile
@@ -8,9 +8,9 @@ import pytest
 from gmpy2 import mpq
 
 import sat2stat
-from benchmarks import edited_witnesses as edits
-from benchmarks import random_graphs
-from benchmarks.known_slopes import Plane, exact
+from tests.fuzz import edited_witnesses as edits
+from tests.fuzz import random_graphs
+from tests.fuzz.known_slopes import Plane, exact
 
 ROUNDS = 20
 

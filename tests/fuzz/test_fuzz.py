@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 
 import sat2stat
-from benchmarks.differential import run_case
-from benchmarks.file_edits import damaged, mutated
 from sat2stat.bench.testers import testers_from as read_testers
 from sat2stat.manifest import read_manifest
 from stationarity.exact.check.certificate_file import certificate_from_document
@@ -20,6 +18,8 @@ from stationarity.files.tables import load_data
 from stationarity.near.point_files import read_named
 from stationarity.networks.models.training import stored_from
 from stationarity.problems.problem_file import problem_from_document
+from tests.fuzz.differential import run_case
+from tests.fuzz.file_edits import damaged, mutated
 from tests.support import DATA, certified, exact, reference_cases, reference_problem
 
 STORED = DATA / "stored"

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pysat.formula import CNF, WCNF, CNFPlus
 from pysat.solvers import Solver
 
 import sat2stat
@@ -121,3 +122,16 @@ def test_validation_makes_no_tuples_of_clauses(name):
     formula = random_ksat(20, 0, ratio=3)
     assert sat2stat.validate(formula, name)[0].agree
     assert "clauses" not in vars(formula)
+
+
+def test_formulas_as_people_hold_them():
+    clauses = [[1, -2], [2]]
+    sat2stat.write_dimacs(clauses, "a.cnf")
+    for formula in ("a.cnf", clauses, CNF(from_clauses=clauses)):
+        assert sat2stat.reduce(formula).formula == sat2stat.Cnf(clauses)
+        assert sat2stat.validate(formula, "plt")[0].assignment == (1, 2)
+    bounded = CNFPlus()
+    bounded.append([[1, 2], 1], is_atmost=True)
+    for formula in (WCNF(), bounded, 3, [1, 2]):
+        with pytest.raises(sat2stat.InputError):
+            sat2stat.reduce(formula)
