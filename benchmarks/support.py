@@ -4,7 +4,7 @@ from functools import cache
 
 from pysat.solvers import Solver
 
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 
 
 def timed(function, *arguments, **options):

@@ -16,7 +16,7 @@ import pytest
 
 import sat2stat
 from benchmarks.support import once
-from reductions.formulas import pigeonhole, random_ksat
+from reductions.sources.formulas import pigeonhole, random_ksat
 
 LIMIT, SLACK, CAP = 2, 2, 2 * 10**9
 RANDOM = np.random.default_rng(0)
@@ -105,7 +105,7 @@ from sat2stat.cli import main
 main()"""
 READERS = {
     "test": "stationarity.problems.problem_file.problem_from_document",
-    "validate": "reductions.dimacs.parse_dimacs",
+    "validate": "reductions.sources.dimacs.parse_dimacs",
     "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
     "network": "stationarity.networks.models.training.stored_from",

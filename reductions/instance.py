@@ -18,8 +18,8 @@ from reductions.assignments import (
     literals_of,
     truth_of,
 )
-from reductions.cnf import Cnf, Rewriting
-from reductions.definition import (
+from reductions.catalogue.layout import Layout
+from reductions.reduction import (
     Reduction,
     call,
     descends,  # noqa: F401  (old pickles look for it here)
@@ -27,8 +27,8 @@ from reductions.definition import (
     objection_to,
     witness_of,
 )
-from reductions.scramble import Layout
 from reductions.sign_witnesses import Signs
+from reductions.sources.cnf import Cnf, Rewriting
 from reductions.witness_numbers import as_fractions, exact_vector
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import dense

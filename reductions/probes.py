@@ -4,8 +4,8 @@ import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
 
-from reductions.cnf import Cnf
-from reductions.formulas import random_ksat
+from reductions.sources.cnf import Cnf
+from reductions.sources.formulas import random_ksat
 
 RATIOS = [2.5 + step / 4 for step in range(21)]
 PER_RATIO, VARIABLES = 100, 15

@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from reductions.cnf import Cnf
-from reductions.definition import Reduction
-from reductions.dimacs import dimacs_text
 from reductions.instance import Instance
+from reductions.reduction import Reduction
+from reductions.sources.cnf import Cnf
+from reductions.sources.dimacs import dimacs_text
 from stationarity.exact.check.certificate_file import save_certificate
 from stationarity.exact.result import Result
 from stationarity.files import files

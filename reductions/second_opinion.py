@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reductions.assignments import Assignment
-from reductions.cnf import Cnf
-from reductions.definition import objection_to, witnesses_in
+from reductions.catalogue import REDUCTIONS
 from reductions.instance import Instance
-from reductions.registry import REDUCTIONS
+from reductions.reduction import objection_to, witnesses_in
+from reductions.sources.cnf import Cnf
 from solvers.backends.sat import SatSolver
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reductions.assignments import Assignment, assignment_of
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
 from reductions.witness_numbers import exact_vector
 from solvers.kernel.rational import ONE, ZERO, Q
 

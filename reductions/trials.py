@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reductions.cnf import Cnf
-from reductions.definition import (
+from reductions.catalogue import reduce
+from reductions.reduction import (
     Reduction,
     call,
     objection_to,
@@ -17,8 +17,8 @@ from reductions.definition import (
     witness_of,
     witnesses_in,
 )
-from reductions.registry import reduce
-from reductions.validation import CRASHED, Job
+from reductions.sources.cnf import Cnf
+from reductions.validation.validate import CRASHED, Job
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief

@@ -1,13 +1,13 @@
 """The public API. This is its one list: type checkers read it, and so does `_exports.py`."""
 
-from reductions.cnf import Cnf as Cnf
-from reductions.definition import Reduction as Reduction
-from reductions.dimacs import read_dimacs as read_dimacs
-from reductions.dimacs import write_dimacs as write_dimacs
+from reductions.catalogue import reduce as reduce
 from reductions.instance import Instance as Instance
-from reductions.registry import reduce as reduce
-from reductions.validation import Validation as Validation
-from reductions.validation import validate as validate
+from reductions.reduction import Reduction as Reduction
+from reductions.sources.cnf import Cnf as Cnf
+from reductions.sources.dimacs import read_dimacs as read_dimacs
+from reductions.sources.dimacs import write_dimacs as write_dimacs
+from reductions.validation.validate import Validation as Validation
+from reductions.validation.validate import validate as validate
 from sat2stat import convex as convex
 from sat2stat import paper as paper
 from sat2stat.api import test as test

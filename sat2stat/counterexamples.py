@@ -7,10 +7,10 @@ from functools import partial
 from itertools import tee
 from typing import Any
 
-from reductions.cnf import Cnf
-from reductions.dimacs import as_cnf, dimacs_text
+from reductions.catalogue import Choice, reduction_named
 from reductions.probes import probes, smaller_formulas
-from reductions.registry import Choice, reduction_named
+from reductions.sources.cnf import Cnf
+from reductions.sources.dimacs import as_cnf, dimacs_text
 from reductions.trials import FormulaTrial, OracleTrial, Outcome, problem_if_any
 from sat2stat.writing.display import show
 from solvers.engines import load_engine

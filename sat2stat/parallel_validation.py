@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from reductions.cnf import Cnf
 from reductions.reproducers import store_reproducer
-from reductions.validation import Job, Validation
+from reductions.sources.cnf import Cnf
+from reductions.validation.validate import Job, Validation
 from solvers.kernel.errors import InputError
 from solvers.runtime.workers import in_order
 

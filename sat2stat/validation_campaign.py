@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reductions.cnf import Cnf
-from reductions.formulas import random_ksat
+from reductions.catalogue import REDUCTIONS
 from reductions.probes import RATIOS, two_variable_formulas
-from reductions.registry import REDUCTIONS
-from reductions.validation import Validation, validate
+from reductions.sources.cnf import Cnf
+from reductions.sources.formulas import random_ksat
+from reductions.validation.validate import Validation, validate
 from sat2stat import plots
 from sat2stat.bench.scores import csv_text
 from solvers.runtime.workers import in_order

@@ -10,7 +10,7 @@ from sat2stat.cli.console import say
 from solvers.kernel.errors import InputError, import_extra
 
 if TYPE_CHECKING:
-    from reductions.cnf import Cnf
+    from reductions.sources.cnf import Cnf
     from reductions.trials import FormulaTrial
 
 _SECONDS_EACH = 10  # a small formula takes milliseconds
@@ -36,7 +36,7 @@ def campaign(
 ) -> None:
     """Validate the built-in reductions on many formulas, or hunt for a counterexample to one."""
     if to is not None:
-        from reductions.registry import reduction_named, reduction_names, require_scrambling
+        from reductions.catalogue import reduction_named, reduction_names, require_scrambling
         from reductions.trials import FormulaTrial
         from solvers.kernel.deadline import Deadline
 
@@ -64,8 +64,8 @@ def _hunt(
     trials: list["FormulaTrial"], folder: Path, per_ratio: int, variables: int, jobs: int | None
 ) -> int:
     """Stop at the first counterexample; return the exit code."""
-    from reductions.dimacs import dimacs_text
     from reductions.probes import probes, smaller_formulas
+    from reductions.sources.dimacs import dimacs_text
     from sat2stat.counterexamples import search
     from stationarity.files import files
 

@@ -117,15 +117,15 @@ def _decoded(instance: "Instance", text: str, floats: str) -> tuple[int, ...]:
 def _instance(
     cnf: str, to: str, three_sat: bool, scramble: int | None, dense: bool, ignore_header: bool
 ) -> "Instance":
-    from reductions import registry
-    from reductions.dimacs import read_dimacs
+    from reductions import catalogue
+    from reductions.sources.dimacs import read_dimacs
 
-    reduction = registry.reduction_named(to)
-    registry.require_scrambling(reduction, scramble)
+    reduction = catalogue.reduction_named(to)
+    catalogue.require_scrambling(reduction, scramble)
     formula = read_dimacs(cnf, ignore_header=ignore_header)
     for warning in formula.warnings:
         console.warn(f"{cnf}: {warning}")
     with located(cnf):
-        return registry.reduce(
+        return catalogue.reduce(
             formula, reduction, three_sat=three_sat, scramble=scramble, dense=dense
         )

@@ -8,7 +8,7 @@ from typer.core import TyperCommand
 # Named and not imported: loading them takes several times as long as the rest of the start.
 _REGISTRIES = {
     "{engines}": "solvers.engines:ENGINES",
-    "{reductions}": "reductions.registry:REDUCTIONS",
+    "{reductions}": "reductions.catalogue:REDUCTIONS",
     "{families}": "sat2stat.suites.families:FAMILIES",
     "{recipes}": "sat2stat.suites.families:RECIPES",
     "{testers}": "sat2stat.bench.builtin:BUILTIN",

@@ -14,8 +14,8 @@ from sat2stat.cli.console import Batch, say
 from solvers.kernel.errors import InputError, LimitError
 
 if TYPE_CHECKING:
-    from reductions.cnf import Cnf
-    from reductions.validation import Job, Validation
+    from reductions.sources.cnf import Cnf
+    from reductions.validation.validate import Job, Validation
     from sat2stat.parallel_validation import Row
 
 SAMPLE = Path(__file__).parent.parent / "sample.cnf"
@@ -51,7 +51,7 @@ def validate(
     verbose: console.Verbose = False,
 ) -> None:
     """Reduce formulas, test them, check the proofs and compare with PySAT."""
-    from reductions.validation import Job, Validation
+    from reductions.validation.validate import Job, Validation
     from sat2stat.parallel_validation import validate_apart
 
     if not inputs and not sample:
@@ -93,7 +93,7 @@ def _read(
     paths: dict[str, str], ignore_header: bool, warned: dict[str, int]
 ) -> Iterator[tuple[str, "Cnf | InputError | MemoryError"]]:
     """Each file's formula, or why it has none. `warned` counts the warnings of those read."""
-    from reductions.dimacs import read_dimacs
+    from reductions.sources.dimacs import read_dimacs
 
     for name, path in paths.items():
         try:

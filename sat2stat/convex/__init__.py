@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reductions.graphs import read_graph, reduce_max_cut, reduce_stable_set
+from reductions.sources.graphs import read_graph, reduce_max_cut, reduce_stable_set
 from solvers.convex import exact_polars, polars
 from solvers.convex.gauge import completely_positive_gauge
 from solvers.convex.polars import Polar

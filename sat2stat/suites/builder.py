@@ -13,8 +13,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from reductions.cnf import Cnf
-from reductions.registry import REDUCTIONS, reduce, reduction_names
+from reductions.catalogue import REDUCTIONS, reduce, reduction_names
+from reductions.sources.cnf import Cnf
 from sat2stat.manifest import Entry
 from sat2stat.suites import sources as origins
 from sat2stat.suites.families import FAMILIES

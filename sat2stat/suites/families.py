@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from reductions import formulas
-from reductions.cnf import Cnf
+from reductions.sources import formulas
+from reductions.sources.cnf import Cnf
 from sat2stat.suites import clique, functions, hadamard, market_split, max_cut
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem

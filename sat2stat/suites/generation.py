@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reductions.registry import reduction_names
+from reductions.catalogue import reduction_names
 from sat2stat.manifest import Entry
 from sat2stat.suites.families import FAMILIES, RECIPES
 from sat2stat.suites.request import check_hardness, check_request, check_used, is_recipe

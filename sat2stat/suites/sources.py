@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reductions.cnf import Cnf
-from reductions.dimacs import read_dimacs
+from reductions.sources.cnf import Cnf
+from reductions.sources.dimacs import read_dimacs
 from sat2stat.manifest import (
     MANIFEST,
     Entry,
@@ -142,7 +142,7 @@ def problem_file(path: str, asked: dict[str, str], floats: str) -> Source:
 
 def graph_file(path: str) -> list[Source]:
     """Two questions: for the best cut that the oracle finds, and for the next larger weight."""
-    from reductions.graphs import read_exact_graph
+    from reductions.sources.graphs import read_exact_graph
 
     graph = read_exact_graph(path)
     with located(path):

@@ -5,7 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from reductions.cnf import Clause, Cnf
+from reductions.sources.cnf import Clause, Cnf
 from sat2stat.writing.cards import Card, NotebookCard
 from sat2stat.writing.display import problem_line, write_problem
 from sat2stat.writing.excerpts import excerpt

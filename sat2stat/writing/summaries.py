@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import singledispatch
 from typing import NamedTuple
 
-from reductions.validation import Validation
+from reductions.validation.validate import Validation
 from sat2stat.writing.cards import Rounding
 from sat2stat.writing.nearness import claim_of, near_summary, network_summary
 from sat2stat.writing.page import counted

@@ -15,7 +15,7 @@ from pathlib import Path
 import z3
 
 import sat2stat
-from reductions.registry import REDUCTIONS
+from reductions.catalogue import REDUCTIONS
 from sat2stat.referee import check as referee
 from solvers.engines.search import ROUTES
 from stationarity.problems.problem_file import problem_text

@@ -14,12 +14,12 @@ from pysat.formula import CNF, WCNF, CNFPlus
 from pysat.solvers import Solver
 
 import sat2stat
-from reductions import dimacs
-from reductions.cnf import Cnf, rewrite
-from reductions.formulas import random_ksat
+from reductions.catalogue import REDUCTIONS
+from reductions.catalogue.layout import Layout
 from reductions.probes import awkward
-from reductions.registry import REDUCTIONS
-from reductions.scramble import Layout
+from reductions.sources import dimacs
+from reductions.sources.cnf import Cnf, rewrite
+from reductions.sources.formulas import random_ksat
 from solvers.kernel.rational import Q
 from stationarity.problems.problem_file import problem_text
 from tests.support import formulas, models_of

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 import sat2stat
-from reductions.dimacs import parse_dimacs
+from reductions.sources.dimacs import parse_dimacs
 from solvers.kernel import limits
 from tests.support import DATA, formulas, models_of
 

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sat2stat
-from reductions.formulas import random_ksat
-from reductions.registry import REDUCTIONS
-from reductions.scramble import Layout
+from reductions.catalogue import REDUCTIONS
+from reductions.catalogue.layout import Layout
+from reductions.sources.formulas import random_ksat
 from solvers.kernel import limits
 from stationarity.problems.problem_file import problem_text
 from tests.support import formulas, models_of

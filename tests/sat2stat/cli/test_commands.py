@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from solvers.engines import ENGINES
 from tests.support import COMMAND, ENVIRONMENT, heed_ctrl_c, json_lines, run
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from stationarity.files import files
 from tests.support import COMMAND, ENVIRONMENT
 

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.registry import REDUCTIONS
+from reductions.catalogue import REDUCTIONS
 from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.journal import Journal

@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.registry import REDUCTIONS
+from reductions.catalogue import REDUCTIONS
 from sat2stat.bench.results import read_results
 from sat2stat.bench.testers import testers_from as resolve
 from sat2stat.cli import app

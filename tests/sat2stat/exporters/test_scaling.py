@@ -15,7 +15,7 @@ import pytest
 import z3
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from sat2stat.exporters import vnnlib
 
 

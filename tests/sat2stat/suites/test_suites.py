@@ -12,8 +12,8 @@ import scipy.io
 import z3
 
 import sat2stat
-from reductions.cnf import Cnf
-from reductions.formulas import random_ksat
+from reductions.sources.cnf import Cnf
+from reductions.sources.formulas import random_ksat
 from sat2stat.manifest import read_manifest
 from sat2stat.suites.families import FAMILIES, GRADED
 from sat2stat.validation_campaign import two_variable_formulas

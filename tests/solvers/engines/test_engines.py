@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from solvers.backends import lrat
 from solvers.engines import ENGINES, farkas
 from solvers.exact.simplex import cone_membership

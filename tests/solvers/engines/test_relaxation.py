@@ -9,7 +9,7 @@ import pytest
 import z3
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from solvers.backends.highs import ElasticProgram
 from solvers.engines.epigraph import is_convex
 from solvers.engines.ledger import Ledger

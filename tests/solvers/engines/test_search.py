@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from sat2stat.bench.peers import PEERS, run_peer
 from sat2stat.suites.functions import dense_layers, zonotope
 from solvers.engines.normalise import normalise

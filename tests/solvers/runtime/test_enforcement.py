@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from reductions.formulas import pigeonhole, random_ksat
+from reductions.sources.formulas import pigeonhole, random_ksat
 from solvers.exact.linalg import rank
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.rational import Q
@@ -133,7 +133,7 @@ def test_nested_abs_linear_and_long_chains_have_a_limit():
 def test_no_proof_bytes_reach_a_later_file():
     script = """
 import os, sat2stat
-from reductions.formulas import planted
+from reductions.sources.formulas import planted
 sat2stat.test(sat2stat.reduce(planted(60, 0)).problem, certificate=True)
 for number in range(8):
     os.open(f"later-{number}", os.O_CREAT | os.O_WRONLY)"""

@@ -6,7 +6,7 @@ import multiprocessing
 import pytest
 
 import sat2stat
-from reductions.formulas import pigeonhole, random_ksat
+from reductions.sources.formulas import pigeonhole, random_ksat
 from sat2stat.referee.check import judge
 from solvers.backends import sat
 from solvers.engines.search import cdcl

@@ -11,7 +11,7 @@ import z3
 from scipy.optimize import nnls
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.exact.check.certificate_file import certificate_from_document
 from tests.support import (

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import sat2stat
-from reductions.registry import REDUCTIONS
+from reductions.catalogue import REDUCTIONS
 from tests.support import run
 
 FORMULAS = {True: [[1, 2], [-1]], False: [[1, 2], [-1], [-2]]}

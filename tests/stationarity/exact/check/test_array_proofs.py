@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import pytest
 
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from sat2stat.referee import check as referee
 from solvers.backends import lrat, lrat_log
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime

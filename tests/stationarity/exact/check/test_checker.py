@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sat2stat
-from reductions.formulas import random_ksat
+from reductions.sources.formulas import random_ksat
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import NEVER
 from stationarity.exact.check.certificate_file import certificate_from_document

@@ -10,8 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from reductions.definition import Reduction
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.forms import combination

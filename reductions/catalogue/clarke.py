@@ -7,9 +7,9 @@ The hardness is due to Tian and So, "Testing Approximate Stationarity Concepts f
 Affine Functions" (SODA 2025); this reduction also shows it.
 """
 
-from reductions.definition import Reduction
-from reductions.gap import floored_plt
-from reductions.scramble import Layout
+from reductions.catalogue.gap import floored_plt
+from reductions.catalogue.layout import Layout
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import Signs
 from solvers.kernel.forms import plus, sparse
 from solvers.kernel.model import Model

@@ -6,8 +6,8 @@ the origin exactly when the formula is satisfiable.
 
 import numpy as np
 
-from reductions.definition import Reduction
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import SIGNS
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import Lists

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from reductions.cnf import Cnf, HoldsClauses
+from reductions.sources.cnf import Cnf, HoldsClauses
 from solvers.exact.linalg import rank, solve
 from solvers.kernel import limits
 from solvers.kernel.forms import Form, dot, negated, sparse

@@ -4,12 +4,12 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from reductions import anft, clarke, gap, max_min, nnt, plt, two_layer
-from reductions.cnf import Cnf, Rewriting, rewrite
-from reductions.definition import Reduction, from_script, problem_of
-from reductions.dimacs import as_cnf
+from reductions.catalogue import anft, clarke, gap, max_min, nnt, plt, two_layer
+from reductions.catalogue.layout import lay_out
 from reductions.instance import Instance
-from reductions.scramble import lay_out
+from reductions.reduction import Reduction, from_script, problem_of
+from reductions.sources.cnf import Cnf, Rewriting, rewrite
+from reductions.sources.dimacs import as_cnf
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief, rational
 from solvers.runtime.watchdog import within_memory

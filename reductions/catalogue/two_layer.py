@@ -9,8 +9,8 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 import numpy as np
 
-from reductions.definition import Reduction
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import Signs
 from solvers.kernel import limits
 from solvers.kernel.rational import ONE, ZERO, Q

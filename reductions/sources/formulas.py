@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Iterable, Iterator
 
-from reductions.cnf import Cnf
+from reductions.sources.cnf import Cnf
 from solvers.kernel.errors import InputError
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reductions.definition import Reduction
-from reductions.plt import consecutive
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
+from reductions.catalogue.plt import consecutive
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import SIGNS
 from solvers.kernel import limits
 from solvers.kernel.lists import gather, owners_of, starts_of

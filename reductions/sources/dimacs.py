@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from reductions.cnf import Cnf
+from reductions.sources.cnf import Cnf
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.integers import Indices, largest

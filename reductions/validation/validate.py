@@ -9,11 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from reductions.cnf import Assignment, Cnf, Compaction
-from reductions.definition import Reduction
-from reductions.dimacs import as_cnf
-from reductions.instance import Instance
-from reductions.registry import (
+from reductions.catalogue import (
     REDUCTIONS,
     Choice,
     reduce,
@@ -21,8 +17,12 @@ from reductions.registry import (
     reduction_names,
     require_scrambling,
 )
+from reductions.instance import Instance
+from reductions.reduction import Reduction
 from reductions.reproducers import save_reproducer
 from reductions.second_opinion import SecondOpinion, compare
+from reductions.sources.cnf import Assignment, Cnf, Compaction
+from reductions.sources.dimacs import as_cnf
 from solvers.engines import load_engine
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.display import Displayed

@@ -5,9 +5,9 @@ Its directional derivative there is the PLT function of the step in w.
 
 import numpy as np
 
-from reductions.definition import Reduction
-from reductions.plt import consecutive
-from reductions.scramble import Layout
+from reductions.catalogue.layout import Layout
+from reductions.catalogue.plt import consecutive
+from reductions.reduction import Reduction
 from reductions.sign_witnesses import Signs
 from solvers.kernel.rational import ZERO, Q
 from stationarity.files.arrays import Matrix, packed_vector

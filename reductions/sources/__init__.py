@@ -1,0 +1,1 @@
+"""The problems that reductions start from: their instances, files, oracles and solutions."""
