@@ -16,7 +16,7 @@ from reductions.sources.cnf import Cnf
 from reductions.sources.dimacs import dimacs_text
 from stationarity.exact.check.certificate_file import save_certificate
 from stationarity.exact.result import Result
-from stationarity.files import files
+from stationarity.files import output
 from stationarity.files.files import PathLike
 from stationarity.problems.problem_file import problem_text
 
@@ -53,7 +53,7 @@ def save_reproducer(
 
 
 def store_reproducer(folder: Path, contents: dict[str, bytes]) -> str:
-    files.write_folder(folder, contents, [name for name in _OPTIONAL if name not in contents])
+    output.write_folder(folder, contents, [name for name in _OPTIONAL if name not in contents])
     return str(folder)
 
 

@@ -9,10 +9,9 @@ from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check, certificate_file, check
 from stationarity.exact.check.certificate import Certificate
-from stationarity.files.archive import is_archive, read_arrays
+from stationarity.files.archive import format_of, is_archive, read_arrays
 from stationarity.files.files import PathLike
 from stationarity.functions import function_file
-from stationarity.functions.storage import header_of
 from stationarity.near.check import evidence_file
 from stationarity.near.check.evidence import NearWitness
 from stationarity.networks.check import deep_witness_file
@@ -155,11 +154,11 @@ def load_certificate(path: PathLike) -> Evidence:
         return certificate_file.load_certificate(path)
     kind = _format_of(path)
     with located(path):
-        if kind == function_file.FORMAT:
+        if kind == function_file.ENVELOPE.format:
             raise InputError("is a function file, not a witness; the function comes first")
-        if kind == evidence_file.FORMAT:
+        if kind == evidence_file.ENVELOPE.format:
             return evidence_file.near_witness_from(read_arrays(path))
-        if kind == deep_witness_file.FORMAT:
+        if kind == deep_witness_file.ENVELOPE.format:
             return deep_witness_file.deep_witness_from(read_arrays(path))
     return load_witness(path)
 
@@ -208,12 +207,12 @@ def refuse_near(*inputs: object) -> None:
     for given in inputs:
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
         place, kind = path and f"{path}: ", _format_of(path)
-        if kind == evidence_file.FORMAT or isinstance(given, NearWitness):
+        if kind == evidence_file.ENVELOPE.format or isinstance(given, NearWitness):
             raise InputError(
                 f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
                 "(check_certificate in Python), which also says in words what it proves"
             )
-        if kind == deep_witness_file.FORMAT or isinstance(given, DeepWitness):
+        if kind == deep_witness_file.ENVELOPE.format or isinstance(given, DeepWitness):
             raise InputError(
                 f"{place}this network's witness is verified in ball arithmetic by "
                 "check-certificate (check_certificate in Python), which also says in words what "
@@ -221,7 +220,7 @@ def refuse_near(*inputs: object) -> None:
             )
         is_script = path.rpartition(":")[0].lower().endswith(".py") and not os.path.exists(path)
         is_function = isinstance(given, function_file.StoredFunction | FunctionType)
-        if kind == function_file.FORMAT or is_function or is_script:
+        if kind == function_file.ENVELOPE.format or is_function or is_script:
             raise InputError(
                 f"{place}this is a function for certify, but here a piecewise-linear problem is "
                 "needed, such as Expression.at and save_problem give"
@@ -233,7 +232,7 @@ def _format_of(path: PathLike) -> object:
     if not is_archive(path):
         return None
     try:
-        return header_of(read_arrays(path)).get("format")
+        return format_of(read_arrays(path))
     except InputError:
         return None
 

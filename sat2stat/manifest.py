@@ -11,7 +11,7 @@ from typing import Any
 
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief, rational
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.arrays import as_list
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Notion, Verdict
@@ -146,4 +146,4 @@ def _entry(item: Any) -> Entry:
 def write_manifest(folder: PathLike, entries: Iterable[Entry]) -> None:
     lines = ",\n".join(json.dumps({"file": entry.file, **vars(entry)}) for entry in entries)
     head = f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": [\n'
-    files.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n", follow_link=False)
+    output.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n", follow_link=False)

@@ -8,7 +8,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from solvers.kernel.errors import InputError
-from stationarity.files import files
+from stationarity.files import output
 from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def save(figure: Figure, path: PathLike, metadata: dict[str, str] | None = None)
     # TrueType, as publishers refuse the Type 3 fonts that matplotlib embeds by default.
     with rc_context({"pdf.fonttype": 42}):
         figure.savefig(picture, format=format_of(path), dpi=130, metadata=metadata)
-    with files.whole_file(path) as stream:
+    with output.whole_file(path) as stream:
         stream.write(picture.getvalue())
 
 

@@ -14,7 +14,7 @@ from reductions.validation.validate import Validation, validate
 from sat2stat import plots
 from sat2stat.bench.scores import csv_text
 from solvers.runtime.workers import in_order
-from stationarity.files import files
+from stationarity.files import output
 from stationarity.problems.notions import Notion, Verdict
 
 FRECHET = [name for name, reduction in REDUCTIONS.items() if reduction.notion == Notion.FRECHET]
@@ -41,9 +41,9 @@ def run_validation_campaign(
 ) -> tuple[int, int]:
     """Write transition.csv and its plots; return the validations made and how many failed."""
     table, *pictures = (folder / f"transition.{suffix}" for suffix in ("csv", "png", "pdf"))
-    files.require_side_file(table, b"ratio,PySAT,")
+    output.require_side_file(table, b"ratio,PySAT,")
     for picture in pictures:
-        files.require_side_file(picture, plots.MARK)
+        output.require_side_file(picture, plots.MARK)
     saved = folder / "disagreements"
     cases = [Case(formula, None, saved) for formula in two_variable_formulas()]
     for seed, ratio in enumerate(RATIOS * per_ratio):
@@ -62,8 +62,8 @@ def run_validation_campaign(
             progress(done, len(cases))
     shares = [[ratio, *(count / per_ratio for count in counts[ratio].values())] for ratio in RATIOS]
     figure = _plot(shares, f"Random 3-SAT, {variables} variables, {per_ratio} formulas a ratio")
-    with files.together([table, *pictures]):
-        files.write_text(table, csv_text(["ratio", "PySAT", *FRECHET], shares))
+    with output.together([table, *pictures]):
+        output.write_text(table, csv_text(["ratio", "PySAT", *FRECHET], shares))
         for picture in pictures:
             plots.save(figure, picture)
     return made, failed

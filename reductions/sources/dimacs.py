@@ -15,7 +15,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.integers import Indices, largest
 from solvers.kernel.lists import Lists
 from solvers.kernel.rational import brief
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.files import PathLike
 
 # Blanks other than the space: ASCII controls, then Unicode spaces and marks in UTF-8.
@@ -257,4 +257,4 @@ def write_dimacs(cnf: Cnf, path: PathLike, *, comments: Iterable[str] = ()) -> N
     >>> Path("small.cnf").read_text().splitlines()
     ['c one clause', 'p cnf 2 1', '1 -2 0']
     """
-    files.write_text(path, dimacs_text(as_cnf(cnf), comments))
+    output.write_text(path, dimacs_text(as_cnf(cnf), comments))

@@ -21,13 +21,13 @@ from sat2stat.bench.results import (
     read_runs,
 )
 from solvers.kernel.errors import InputError, located
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.files import PathLike
 
 
 def _require_appendable(path: PathLike) -> None:
     is_special = os.path.exists(path) and not os.path.isfile(path)
-    if is_special or files.descriptor_named(path) is not None:
+    if is_special or output.descriptor_named(path) is not None:
         raise InputError("results are read back to resume, so they need a regular file")
     # A plain file that already has such a name can still be resumed.
     if files.is_compressed_name(path) and not files.leading_bytes(path).startswith(b"{"):
@@ -52,7 +52,7 @@ class Journal:
         self._open()
 
     def _open(self) -> None:
-        with files.writing(self._path):
+        with output.writing(self._path):
             self._stream = open(self._path, "a+b")  # noqa: SIM115
             try:
                 with located(self._path):
@@ -110,13 +110,13 @@ class Journal:
         with self._stream as before:
             before.seek(0)
             read_header(before)
-            with files.whole_file(os.path.realpath(self._path)) as after:
+            with output.whole_file(os.path.realpath(self._path)) as after:
                 after.write(json.dumps(self._head | {"planned": vars(joined)}).encode())
                 shutil.copyfileobj(before, after)
             self._open()
 
     def append(self, run: Run) -> None:
-        with files.writing(self._path):
+        with output.writing(self._path):
             self._write(asdict(run))
 
     def _write(self, document: dict[str, Any]) -> None:
@@ -127,5 +127,5 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with files.writing(self._path):  # closing tries a failed write again
+        with output.writing(self._path):  # closing tries a failed write again
             self._stream.close()

@@ -13,7 +13,7 @@ from sat2stat.bench.page import TITLE, page
 from sat2stat.bench.results import RUN_FIELDS
 from sat2stat.bench.scores import COLUMNS, FAMILY_COLUMNS, Scores, csv_text, score
 from solvers.kernel.errors import InputError, import_extra
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.files import PathLike
 
 _LONGEST_STEM = 100
@@ -91,8 +91,8 @@ def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -
     if inner.is_symlink() or (inner.exists() and not inner.is_dir()):
         raise InputError(f"{inner}: is a link or a file, but the figures go there; move it")
     for name, mark in marks.items():
-        files.require_not_input(Path(folder, name), *inputs)
-        files.require_side_file(Path(folder, name), mark)
+        output.require_not_input(Path(folder, name), *inputs)
+        output.require_side_file(Path(folder, name), mark)
     drawn = [*singles, *(f"{plot.name}.pdf" for plot in drawing.overviews)]
     stale = [  # they show an earlier report's runs
         path
@@ -102,9 +102,9 @@ def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -
         and os.fsencode(f"({figures.signature(path)})") in files.leading_bytes(path, _LARGEST_PLOT)
     ]
     inner.mkdir(parents=True, exist_ok=True)
-    with files.together((Path(folder, name) for name in marks), stale):
+    with output.together((Path(folder, name) for name in marks), stale):
         for name, text in _tables(scores).items():
-            files.write_text(Path(folder, name), text)
+            output.write_text(Path(folder, name), text)
         for name, plot in singles.items():
             drawing.save(plot, Path(folder, name))
         pictures = {
@@ -112,7 +112,7 @@ def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -
             for plot in drawing.overviews
         }
         index = page(scores, pictures, figures.OVERVIEW_PANELS)
-        files.write_text(Path(folder, "index.html"), index)
+        output.write_text(Path(folder, "index.html"), index)
 
 
 def _tables(scores: Scores) -> dict[str, str]:

@@ -26,6 +26,7 @@ from solvers.kernel.forms import sparse
 from stationarity.exact.direction_file import parse_direction
 from stationarity.exact.solver_output import Answer, read_answer
 from stationarity.files import files
+from stationarity.files.output import writing
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import problem_from_document
@@ -128,7 +129,7 @@ def _execute(job: Job, supervisors: Supervisors) -> Run | None:
         written = {f"{entry.name}.{suffix}": content for suffix, content in contents.items()}
         tester.unpack(folder)
         for name, content in written.items():
-            with files.writing(path := Path(folder, name)):
+            with writing(path := Path(folder, name)):
                 path.write_bytes(content)
         values = {
             "problem": os.path.join(folder, next(iter(written))),

@@ -67,17 +67,17 @@ def _hunt(
     from reductions.probes import probes, smaller_formulas
     from reductions.sources.dimacs import dimacs_text
     from sat2stat.counterexamples import search
-    from stationarity.files import files
+    from stationarity.files.output import require_side_file, write_text
 
     path = folder / "counterexample.cnf"
-    files.require_side_file(path, _MARK.encode())
+    require_side_file(path, _MARK.encode())
     folder.mkdir(parents=True, exist_ok=True)
     console.require_output(path)
     formulas, code = probes(per_ratio, variables), 0
     kept: list[Cnf] = []
 
     def keep(formula: "Cnf") -> None:
-        files.write_text(path, _MARK + dimacs_text(formula))
+        write_text(path, _MARK + dimacs_text(formula))
         kept.append(formula)
 
     for trial in trials:

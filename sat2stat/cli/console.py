@@ -225,7 +225,7 @@ class Batch:
 
 def require_output(output: str | Path, *inputs: str | Path | None) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
-    from stationarity.files.files import require_not_input
+    from stationarity.files.output import require_not_input
 
     if os.path.isdir(output):
         raise InputError(f"{output}: is a folder; name a file")

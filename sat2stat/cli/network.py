@@ -86,7 +86,7 @@ def network(
     from sat2stat.checking import save_certificate
     from sat2stat.networks import certify_network
     from stationarity.files.archive import write_arrays
-    from stationarity.files.files import together
+    from stationarity.files.output import together
     from stationarity.networks.models.training import stored_from
 
     outputs = {"witness": witness, "better-weights": better_weights, "saddle-point": saddle_point}

@@ -22,10 +22,10 @@ from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import Q, approximate, brief, rational
-from stationarity.files import files
 from stationarity.files.archive import archive_bytes
 from stationarity.files.arrays import Matrix
 from stationarity.files.files import PathLike
+from stationarity.files.output import require_side_file, together, whole_file, writing
 from stationarity.problems import AbsLinear, Nnt, Problem
 from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
@@ -85,15 +85,15 @@ def export(
     contents = exported(problem, target.suffix.lower()[1:], force, convolution, notes.append)
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     for beside in paths[1:]:
-        files.require_side_file(beside, vnnlib.MARK)
+        require_side_file(beside, vnnlib.MARK)
     stale = []
     if convolution:
         with suppress(InputError):  # a property that the user wrote stays
-            files.require_side_file(earlier := target.with_suffix(".vnnlib"), vnnlib.MARK)
+            require_side_file(earlier := target.with_suffix(".vnnlib"), vnnlib.MARK)
             stale.append(earlier)
-    with files.together(paths, stale):
+    with together(paths, stale):
         for name, content in zip(paths, contents.values(), strict=True):
-            with files.whole_file(name) as stream:
+            with whole_file(name) as stream:
                 stream.write(content)
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -219,7 +219,7 @@ def _program(model: Model, suffix: str) -> bytes:
     program, _ = big_m_program(model, whole_bounds=True)
     with (
         tempfile.TemporaryDirectory() as folder,
-        files.writing(path := Path(folder, f"descent.{suffix}")),
+        writing(path := Path(folder, f"descent.{suffix}")),
     ):
         if suffix == "mps":
             program.writeMPS(str(path))

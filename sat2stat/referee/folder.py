@@ -17,7 +17,7 @@ from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check, check
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.archive import is_archive
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness_file import Witness
@@ -142,16 +142,16 @@ def _write(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; name a folder")
     old_page = folder / _PAGE_NAME
-    files.require_side_file(old_page, rb"\A" + re.escape(page.TITLE.encode()))
+    output.require_side_file(old_page, rb"\A" + re.escape(page.TITLE.encode()))
     earlier = page.listed_digests(old_page.read_text("latin-1")) if old_page.exists() else {}
     ours = [name for name, digest in earlier.items() if _digest(folder / name) == digest]
     stale = [name for name in ours if name not in contents]
     for name in [*contents, *stale]:
-        files.require_not_input(folder / name, *inputs)
+        output.require_not_input(folder / name, *inputs)
     for name in digests.keys() - ours:
         if _digest(folder / name) != digests[name]:  # equal after a run that was interrupted
-            files.require_side_file(folder / name, _NO_MARK)
-    files.write_folder(folder, contents, stale)
+            output.require_side_file(folder / name, _NO_MARK)
+    output.write_folder(folder, contents, stale)
 
 
 def _digest(path: Path) -> str | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from sat2stat import manifest
 from sat2stat.manifest import MANIFEST, PROGRESS, PROGRESS_FORMAT, VERSION, Entry
 from solvers.kernel.errors import InputError
-from stationarity.files import files
+from stationarity.files import output
 from stationarity.files.files import PathLike
 
 # The manifest is rewritten once this share of it has changed, so all rewrites cost linear time.
@@ -37,13 +37,13 @@ class SuiteWriter:
         self._by_recipe = {_recipe(entry): entry.name for entry in known if entry.seed is not None}
         self._unlisted = 0
         Path(folder, "problems").mkdir(exist_ok=True)
-        files.remove_partials(Path(folder, "problems"), "[0-9a-f]" * 16 + ".json")
+        output.remove_partials(Path(folder, "problems"), "[0-9a-f]" * 16 + ".json")
         for name in (MANIFEST, PROGRESS):
-            files.remove_partials(folder, name)
+            output.remove_partials(folder, name)
         self.list_all()
         lines = [json.dumps({"format": PROGRESS_FORMAT, "version": VERSION}) + "\n"]
         lines += [_line(self.entries[name], seconds) for name, seconds in self.sought.items()]
-        files.write_text(Path(folder, PROGRESS), "".join(lines), follow_link=False)
+        output.write_text(Path(folder, PROGRESS), "".join(lines), follow_link=False)
 
     def made_like(self, blank: Entry) -> Entry | None:
         """The entry of the same family, size, seed, reduction and options, if its file is whole."""
@@ -60,14 +60,14 @@ class SuiteWriter:
             digest = hashlib.sha256(f"{entry.sha256} {entry.notion} {entry.eps}".encode())
             entry = replace(entry, name=digest.hexdigest()[:16])
         if not self._is_whole(entry):
-            files.write_text(Path(self.folder, entry.file), text, follow_link=False)
+            output.write_text(Path(self.folder, entry.file), text, follow_link=False)
         if entry.name not in self.entries:
             self.record(entry)
         return self.entries[entry.name]
 
     def record(self, entry: Entry, sought: float = 0) -> None:
         path = Path(self.folder, PROGRESS)
-        with files.writing(path), open(path, "a", encoding="utf-8") as stream:
+        with output.writing(path), open(path, "a", encoding="utf-8") as stream:
             stream.write(_line(entry, sought))
         self.entries[entry.name], self.sought[entry.name] = entry, sought
         self._unlisted += 1

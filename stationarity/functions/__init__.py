@@ -8,5 +8,5 @@ Read in the order in which a function travels:
 3. `node` is one step of the graph. What it computes stands in the one table, `operations`.
 4. `function` finishes the graph for `certify`; `lowering` turns it into a model for `test`.
 
-`function_file` and `storage` keep a function on disk, with its `constraints`.
+`function_file` keeps a function on disk, with its `constraints`.
 """

@@ -14,17 +14,28 @@ from solvers.kernel import limits
 from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
-from stationarity.files import files
-from stationarity.files.archive import is_archive, read_arrays, write_arrays
+from stationarity.files import archive, files
+from stationarity.files.archive import (
+    Array,
+    Arrays,
+    Envelope,
+    is_archive,
+    read_arrays,
+    read_indices,
+    small,
+    write_arrays,
+)
 from stationarity.files.files import PathLike
-from stationarity.functions import storage
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.constraints import (
+    CONSTRAINT_KEYS,
+    Constraints,
+    constraint_arrays,
+    read_constraints,
+)
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.functions.storage import Array, Arrays, read_indices, small
 
-FORMAT = "sat2stat-function"
-VERSION = 1
+ENVELOPE = Envelope("sat2stat-function", 1, "function")
 MOST_NODES = 2_000_000  # a node takes a kilobyte of memory
 MOST_ENTRIES = limits.ARRAY_BYTES // 8  # of all nodes, which one evaluation holds as doubles
 
@@ -72,23 +83,22 @@ def write_function(stored: StoredFunction, path: PathLike) -> None:
         return np.concatenate([np.zeros(0, wanted), *parts])
 
     arrays = {
-        "header": storage.header_array({"format": FORMAT, "version": VERSION, "names": names}),
         "operations": small([names.index(node.name) for node in nodes]),
         "arities": small([len(node.arguments) for node in nodes]),
         "arguments": small([place[argument] for node in nodes for argument in node.arguments]),
         "kinds": small([*map(_KINDS.index, kinds)]),
         "ranks": small([*map(len, shapes)]),
         "sides": small([side for shape in shapes for side in shape]),
-        "doubles": storage.exact_array(pool("f")),
+        "doubles": archive.exact_array(pool("f")),
         "positions": small(pool("i")),
-        "rationals": storage.exact_array(pool("O")),
+        "rationals": archive.exact_array(pool("O")),
     }
-    storage.read_doubles(arrays, "doubles")  # what could not be read back is not written
+    archive.read_doubles(arrays, "doubles")  # what could not be read back is not written
     if stored.x is not None:
-        arrays["x"] = storage.exact_array(stored.x)
+        arrays["x"] = archive.exact_array(stored.x)
     if stored.constraints is not None:
-        arrays |= storage.constraint_arrays(stored.constraints)
-    write_arrays(path, arrays)
+        arrays |= constraint_arrays(stored.constraints)
+    write_arrays(path, ENVELOPE.wrap({"names": names}, arrays))
 
 
 def read_function(path: PathLike) -> StoredFunction:
@@ -98,22 +108,17 @@ def read_function(path: PathLike) -> StoredFunction:
                 "not a function file, as save_function writes; a problem file is for test"
             )
         arrays = read_arrays(path)
-        header = storage.header_of(arrays)
-        if header.get("format") != FORMAT:
-            found = f"its format is {brief(header.get('format'))}"
-            raise InputError(
-                f"not a function file: {found if header else 'it has no header'}; "
-                "save_function writes one"
-            )
-        files.require_version(header.get("version"), VERSION, "function format")
-        files.require_keys(header, ["format", "version", "names"])
-        files.require_keys(arrays, ["header", *_GRAPH], ["x", *storage.CONSTRAINT_KEYS])
+        if archive.format_of(arrays) is None:
+            raise InputError("not a function file: it has no header; save_function writes one")
+        _, header, arrays = ENVELOPE.unwrap(arrays)
+        files.require_keys(header, ["names"])
+        files.require_keys(arrays, _GRAPH, ["x", *CONSTRAINT_KEYS])
         function = _graph(arrays, header["names"])
-        shape, size = storage.read_shape(list(function.variables.shape)), function.dimension
-        x = storage.read_exact(arrays, "x", size).reshape(shape) if "x" in arrays else None
-        if arrays.keys().isdisjoint(storage.CONSTRAINT_KEYS):
+        shape, size = archive.read_shape(list(function.variables.shape)), function.dimension
+        x = archive.read_exact(arrays, "x", size).reshape(shape) if "x" in arrays else None
+        if arrays.keys().isdisjoint(CONSTRAINT_KEYS):
             return StoredFunction(function, x)
-        return StoredFunction(function, x, storage.read_constraints(arrays, size))
+        return StoredFunction(function, x, read_constraints(arrays, size))
 
 
 def _require_room(nodes: int, entries: int) -> None:
@@ -149,14 +154,14 @@ def _graph(arrays: Arrays, names: object) -> Function:
         read_indices(arrays, "operations", len(names)),
         read_indices(arrays, "arities", limits.NONZEROS, count),
         read_indices(arrays, "kinds", len(_KINDS), count),
-        read_indices(arrays, "ranks", storage.MOST_AXES + 1, 2 * count).reshape(count, 2),
+        read_indices(arrays, "ranks", archive.MOST_AXES + 1, 2 * count).reshape(count, 2),
     )
     used = _Pool("arguments", read_indices(arrays, "arguments", count).tolist())
     sides = _Pool("sides", read_indices(arrays, "sides", limits.DENSE_CELLS + 1).tolist())
     pools = (
-        _Pool("doubles", storage.read_doubles(arrays, "doubles")),
+        _Pool("doubles", archive.read_doubles(arrays, "doubles")),
         _Pool("positions", read_indices(arrays, "positions", limits.DENSE_CELLS)),
-        _Pool("rationals", storage.read_rationals(arrays, "rationals")),
+        _Pool("rationals", archive.read_rationals(arrays, "rationals")),
     )
     nodes: list[Node] = []
     for operation, arity, kind, ranks in zip(*(c.tolist() for c in columns), strict=True):

@@ -1,8 +1,6 @@
 """A point and further named arrays, from .npy, .npz, JSON or a text table. Decimals are doubles."""
 
-import io
 import re
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,9 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
-from stationarity.files.archive import read_arrays
+from stationarity.files.archive import Array, arrays_in, format_of
 from stationarity.files.table_layout import read_layout
 from stationarity.files.tables import Table, decimal_mark
-from stationarity.functions.storage import Array, header_of
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 
@@ -34,12 +31,8 @@ def read_named(path: str, name: str, size: int | None = None, **layout: Any) -> 
 
 
 def _structured(content: bytes) -> dict[str, Any] | None:
-    if content.startswith(b"\x93NUMPY"):
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-            archive.writestr("arr_0.npy", content)
-        return read_arrays(packed)
-    if content.startswith(b"PK"):
-        if "format" in header_of(arrays := read_arrays(io.BytesIO(content))):
+    if (arrays := arrays_in(content)) is not None:
+        if format_of(arrays) is not None:
             raise InputError("is a function file or a witness, where a point or data are expected")
         return arrays
     text = files.decode_text(content).lstrip()

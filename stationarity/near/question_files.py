@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError, located
+from stationarity.files.archive import Array
 from stationarity.files.table_layout import Warn
 from stationarity.files.user_code import script_member
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.expression import Expression
 from stationarity.functions.function_file import StoredFunction, read_function
 from stationarity.functions.operations import Shape
-from stationarity.functions.storage import Array
 from stationarity.near.check import regions
 from stationarity.near.check.questions import point_from
 from stationarity.near.point_files import read_named

@@ -12,9 +12,9 @@ from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, within_memory
 from stationarity.exact.decide import attempt
+from stationarity.files.archive import Array
 from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
-from stationarity.functions.storage import Array
 from stationarity.near import tolerances
 from stationarity.near.answers import NearResult, active_kinks, shown_values
 from stationarity.near.check.evidence import Exact, Nearness

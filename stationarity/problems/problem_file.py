@@ -9,7 +9,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import within_memory
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.files import PathLike
 from stationarity.problems import KINDS
 from stationarity.problems.base import Problem
@@ -86,7 +86,7 @@ def problem_text(problem: Problem, *, provenance: Mapping[str, Any] | None = Non
     if recorded := problem.provenance if provenance is None else provenance:
         document["provenance"] = dict(recorded)
     with lazy_collection():
-        return files.json_text(document | problem.fields())
+        return output.json_text(document | problem.fields())
 
 
 def save_problem(problem: Problem, path: PathLike) -> None:
@@ -111,4 +111,4 @@ def save_problem(problem: Problem, path: PathLike) -> None:
     >>> load_problem("kink.json.gz")
     <abs-linear problem in 1 variable: x_1 + 2*|x_1| at 0>
     """
-    files.write_text(path, problem_text(problem))
+    output.write_text(path, problem_text(problem))

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import sat2stat
 import sat2stat.counterexamples
 from sat2stat.cli import app
-from stationarity.files import files
+from stationarity.files import output
 from tests.support import COMMAND, ENVIRONMENT, run
 
 
@@ -72,7 +72,7 @@ def test_a_reproducer_carries_the_users_files():
         "mine.py": b"from parts.flat import build\n",
         "parts/flat.py": b"import sat2stat\nbuild = lambda f: abs(sat2stat.variables(1)).sum()\n",
     }
-    files.write_folder(Path("my code"), sources)
+    output.write_folder(Path("my code"), sources)
     sat2stat.write_dimacs(sat2stat.Cnf([[1]]), "f.cnf")
     run(
         "validate",

@@ -30,7 +30,7 @@ from stationarity.exact.check.fields import (
 )
 from stationarity.exact.check.parts import KINDS, type_of
 from stationarity.exact.check.step_text import regular_steps, step_lines
-from stationarity.files import files
+from stationarity.files import files, output
 from stationarity.files.arrays import as_list, vector
 from stationarity.files.files import PathLike, require_keys
 from stationarity.problems.notions import Notion, Verdict
@@ -58,7 +58,7 @@ def save_certificate(certificate: Certificate, path: PathLike) -> None:
         "lower": certificate.lower and _evidence_json(certificate.lower),
         "upper": certificate.upper and _evidence_json(certificate.upper),
     }
-    files.write_text(path, files.json_text(document))
+    output.write_text(path, output.json_text(document))
 
 
 def _least_version(certificate: Certificate) -> int:

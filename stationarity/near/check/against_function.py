@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from stationarity.exact.check import Check
+from stationarity.files.archive import Array
 from stationarity.functions.constraints import Constraints
-from stationarity.functions.storage import Array
 from stationarity.near.check import check_near
 from stationarity.near.check.evidence import NearWitness
 from stationarity.near.check.questions import point_from, question_from, require_traced_at

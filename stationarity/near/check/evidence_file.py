@@ -11,19 +11,24 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
-from stationarity.files import files
-from stationarity.files.archive import write_arrays
+from stationarity.files import archive, files
+from stationarity.files.archive import (
+    Arrays,
+    Envelope,
+    read_doubles,
+    read_indices,
+    small,
+    write_arrays,
+)
 from stationarity.files.files import PathLike
-from stationarity.functions import storage
-from stationarity.functions.storage import Arrays, read_doubles, read_indices, small
+from stationarity.functions.constraints import CONSTRAINT_KEYS, constraint_arrays, read_constraints
 from stationarity.near.check.evidence import Nearness, NearWitness
 
-FORMAT = "sat2stat-near-witness"
-VERSION = 1
+ENVELOPE = Envelope("sat2stat-near-witness", 1, "witness")
 
 _SIZES = ("epsilon", "delta", "radius")
 _CLAIMS = (Nearness.NEAR_STATIONARY, Nearness.IMPROVABLE)
-_ARRAYS = ("header", "x", "point", "multipliers", "kinks", "ranks", "sides", "slopes")
+_ARRAYS = ("x", "point", "multipliers", "kinks", "ranks", "sides", "slopes")
 
 
 def save_near_witness(witness: NearWitness, path: PathLike) -> None:
@@ -31,15 +36,13 @@ def save_near_witness(witness: NearWitness, path: PathLike) -> None:
 
 
 def near_witness_arrays(witness: NearWitness) -> Arrays:
-    header = {"format": FORMAT, "version": VERSION, "verdict": witness.verdict}
     claim = {key: float(getattr(witness, key)) for key in _SIZES}
     subject = {"function": witness.function, "shape": witness.x_shape}
     slopes = [np.asarray(slope, float) for slope in witness.slopes.values()]
     arrays = {
-        "header": storage.header_array({**header, **claim, **subject}),
-        "x": storage.exact_array(witness.x),
-        "point": storage.exact_array(witness.point),
-        **storage.constraint_arrays(witness.constraints),
+        "x": archive.exact_array(witness.x),
+        "point": archive.exact_array(witness.point),
+        **constraint_arrays(witness.constraints),
         "multipliers": np.asarray(witness.multipliers, float),
         "kinks": small(list(witness.slopes)),
         "ranks": small([slope.ndim for slope in slopes]),
@@ -50,33 +53,32 @@ def near_witness_arrays(witness: NearWitness) -> Arrays:
         with tempfile.TemporaryDirectory() as scratch:
             save_certificate(witness.frozen, inner := Path(scratch, "frozen.json"))
             arrays["frozen"] = np.frombuffer(inner.read_bytes(), np.uint8)
-    return arrays
+    return ENVELOPE.wrap({"verdict": witness.verdict, **claim, **subject}, arrays)
 
 
 def near_witness_from(arrays: Arrays) -> NearWitness:
-    header = storage.header_of(arrays)
-    files.require_version(header.get("version"), VERSION, "witness format")
-    files.require_keys(header, ["format", "version", "verdict", "function", "shape", *_SIZES])
-    files.require_keys(arrays, [*_ARRAYS, *storage.CONSTRAINT_KEYS], ["frozen"])
+    _, header, arrays = ENVELOPE.unwrap(arrays)
+    files.require_keys(header, ["verdict", "function", "shape", *_SIZES])
+    files.require_keys(arrays, [*_ARRAYS, *CONSTRAINT_KEYS], ["frozen"])
     if header["verdict"] not in _CLAIMS:
         found = brief(header["verdict"])
         raise InputError(f"verdict: expected {' or '.join(_CLAIMS)}, found {found}")
     if not isinstance(header["function"], str):
         raise InputError(f"function: expected a digest, found {brief(header['function'])}")
-    size, frozen = math.prod(shape := storage.read_shape(header["shape"])), None
+    size, frozen = math.prod(shape := archive.read_shape(header["shape"])), None
     if "frozen" in arrays:
-        text = storage.read_text(arrays, "frozen")
+        text = archive.read_text(arrays, "frozen")
         with located("frozen"):
             limits.require_within(len(text), limits.CERTIFICATE_BYTES, "bytes")
             frozen = certificate_from_document(files.parse_json(text))
     return NearWitness(
         verdict=Nearness(header["verdict"]),
         function=header["function"],
-        x=storage.read_exact(arrays, "x", size),
-        point=storage.read_exact(arrays, "point", size),
+        x=archive.read_exact(arrays, "x", size),
+        point=archive.read_exact(arrays, "point", size),
         epsilon=_size(header, "epsilon"),
         delta=_size(header, "delta"),
-        constraints=storage.read_constraints(arrays, size),
+        constraints=read_constraints(arrays, size),
         radius=_size(header, "radius"),
         slopes=_slopes(arrays),
         multipliers=read_doubles(arrays, "multipliers"),
@@ -95,7 +97,7 @@ def _size(header: dict[str, Any], key: str) -> float:
 def _slopes(arrays: Arrays) -> dict[int, Any]:
     limits.require_within(arrays["kinks"].size, limits.VARIABLES, "kinks")
     kinks = read_indices(arrays, "kinks", limits.NONZEROS).tolist()
-    ranks = read_indices(arrays, "ranks", storage.MOST_AXES + 1, len(kinks)).tolist()
+    ranks = read_indices(arrays, "ranks", archive.MOST_AXES + 1, len(kinks)).tolist()
     sides = iter(read_indices(arrays, "sides", limits.DENSE_CELLS + 1, sum(ranks)).tolist())
     shapes = [[next(sides) for _ in range(rank)] for rank in ranks]
     for shape in shapes:

@@ -12,13 +12,13 @@ from typing import Any
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import within_memory
+from stationarity.files.archive import Array
 from stationarity.files.files import PathLike
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.expression import Expression
 from stationarity.functions.function import Function
 from stationarity.functions.function_file import StoredFunction, read_function, write_function
 from stationarity.functions.operands import lift
-from stationarity.functions.storage import Array
 from stationarity.functions.tracing import require_same_value, trace
 from stationarity.near.check.regions import exact_numbers, region_from, stacked
 from stationarity.problems import Problem

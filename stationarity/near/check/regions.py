@@ -13,9 +13,9 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief, rational
-from stationarity.functions.constraints import UNCONSTRAINED, Constraints
+from stationarity.files.archive import Array
+from stationarity.functions.constraints import CONSTRAINT_KEYS, UNCONSTRAINED, Constraints
 from stationarity.functions.operations import Shape
-from stationarity.functions.storage import CONSTRAINT_KEYS, Array
 
 _EXACT_INTEGERS = 2**53
 

@@ -7,41 +7,34 @@ from dataclasses import replace
 
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
-from stationarity.files.archive import write_arrays
+from stationarity.files.archive import Arrays, Envelope, write_arrays
 from stationarity.files.files import PathLike
-from stationarity.functions.storage import Arrays, header_array, header_of
 from stationarity.near.check import evidence_file
 from stationarity.networks.check import witness_file
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.models.network import finite_array
 
-FORMAT = "sat2stat-deep-witness"
-VERSION = 2
+ENVELOPE = Envelope("sat2stat-deep-witness", 2, "witness")
 
 _PROOF = "proof_"
 
 
 def save_deep_witness(witness: DeepWitness, path: PathLike) -> None:
     objective = witness.objective
-    header = {"format": FORMAT, "version": VERSION, **witness_file.settings_of(objective)}
+    header = witness_file.settings_of(objective)
     header["l1_penalty"] = float(objective.l1_penalty)
     header["decays"] = objective.decays
     proof = {_PROOF + k: a for k, a in evidence_file.near_witness_arrays(witness.proof).items()}
-    write_arrays(path, {"header": header_array(header), **witness_file.data_of(objective), **proof})
+    write_arrays(path, ENVELOPE.wrap(header, witness_file.data_of(objective) | proof))
 
 
 def deep_witness_from(arrays: Arrays) -> DeepWitness:
-    header = header_of(arrays)
-    files.require_version(header.get("version"), VERSION, "witness format")
-    files.require_keys(
-        header, ["format", "version", "l1_penalty", *witness_file.SETTINGS], ["decays"]
-    )
+    _, header, arrays = ENVELOPE.unwrap(arrays)
+    files.require_keys(header, ["l1_penalty", *witness_file.SETTINGS], ["decays"])
     own = {key: array for key, array in arrays.items() if not key.startswith(_PROOF)}
-    files.require_keys(own, ["header", "X", "y"], ["sample_weight"])
+    files.require_keys(own, ["X", "y"], ["sample_weight"])
     inner = {key.removeprefix(_PROOF): arrays[key] for key in arrays if key not in own}
     with located("its proof"):
-        if header_of(inner).get("format") != evidence_file.FORMAT:
-            raise InputError(f"its format is not {evidence_file.FORMAT!r}")
         proof = evidence_file.near_witness_from(inner)
     objective = witness_file.objective_from(header, own)
     if (decays := header.get("decays")) is not None:

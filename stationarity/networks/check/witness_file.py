@@ -10,14 +10,13 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.files import files
-from stationarity.files.archive import read_arrays, write_arrays
+from stationarity.files.archive import Envelope, read_arrays, write_arrays
 from stationarity.files.files import PathLike
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.problems.notions import Notion
 
-FORMAT = "sat2stat-witness"
-VERSION = 2
+ENVELOPE = Envelope("sat2stat-witness", 2, "witness")
 SETTINGS = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
 SETTINGS += ["loss_outputs", "loss_decimals"]
 
@@ -100,29 +99,21 @@ def objective_from(header: dict[str, Any], arrays: dict[str, Any]) -> Objective:
 
 def save_witness(witness: Witness, path: PathLike) -> None:
     claim = {"notion": witness.notion, "epsilon": witness.epsilon, "delta": witness.delta}
-    header = {"format": FORMAT, "version": VERSION, **claim, **settings_of(witness.objective)}
+    header = {**claim, **settings_of(witness.objective)}
     arrays = {**data_of(witness.objective), "kinks": witness.kinks, "slopes": witness.slopes}
-    extras = {"leak": np.array(witness.near.leak), "header": np.array(json.dumps(header))}
-    write_arrays(path, {**witness.near.arrays(), **arrays, **extras})
+    arrays |= {**witness.near.arrays(), "leak": np.array(witness.near.leak)}
+    write_arrays(path, ENVELOPE.wrap(header, arrays))
 
 
 def load_witness(path: PathLike) -> Witness:
     with located(path):
-        arrays = read_arrays(path)
-        if "header" not in arrays:
-            raise InputError("not a witness: it has no header")
-        header = files.parse_json(
-            str(arrays["header"]).encode(errors="replace"), binary_floats=True
-        )
-        if not isinstance(header, dict) or header.get("format") != FORMAT:
-            raise InputError(f"not a witness: its format is not {FORMAT!r}")
-        files.require_version(header.get("version"), VERSION, "witness format")
-        if header["version"] == 1:
+        version, header, arrays = ENVELOPE.unwrap(read_arrays(path))
+        if version == 1:
             outputs = "mean" if header.get("loss") == "mse" else "sum"
             header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
         claim = ["notion", "epsilon", "delta"]
-        files.require_keys(header, ["format", "version", *claim, *SETTINGS])
-        required = ["header", "W", "U", "leak", "X", "y", "kinks", "slopes"]
+        files.require_keys(header, [*claim, *SETTINGS])
+        required = ["W", "U", "leak", "X", "y", "kinks", "slopes"]
         files.require_keys(arrays, required, ["b", "c", "sample_weight"])
         epsilon, delta = _number(header, "epsilon"), _number(header, "delta")
         objective = objective_from(header, arrays)

@@ -13,7 +13,7 @@ import pytest
 
 import sat2stat
 from reductions.sources.formulas import random_ksat
-from stationarity.files import files
+from stationarity.files import output
 from tests.support import COMMAND, ENVIRONMENT
 
 NETWORK = ["--loss", "squared", "--loss-reduction", "sum", "--weight-decay", "0"]
@@ -114,7 +114,7 @@ def test_closed_pipe_is_quiet():
 
 
 def test_interrupt_leaves_no_partial_file():
-    with pytest.raises(KeyboardInterrupt), files.whole_file("out") as stream:
+    with pytest.raises(KeyboardInterrupt), output.whole_file("out") as stream:
         stream.write(b"half")
         raise KeyboardInterrupt
     assert not os.listdir()

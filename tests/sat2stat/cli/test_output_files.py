@@ -14,7 +14,7 @@ import sat2stat
 import sat2stat.counterexamples
 from sat2stat.cli import app
 from solvers.kernel.errors import Sat2StatError
-from stationarity.files import files
+from stationarity.files import output
 from tests.support import COMMAND, ENVIRONMENT
 
 SAT = "p cnf 2 2\n1 2 0\n-1 0\n"
@@ -52,7 +52,7 @@ def test_a_link_to_a_descriptor_appends():
     Path("log").write_text("one\n")
     with open("log", "a") as log:
         os.symlink(f"/dev/fd/{log.fileno()}", "link")
-        files.write_text("link", "two\n")
+        output.write_text("link", "two\n")
     assert Path("log").read_text() == "one\ntwo\n"
 
 
@@ -61,7 +61,7 @@ def test_modes_and_links():
     Path("out").chmod(0o600)
     os.link("out", "backup")
     os.symlink("out", "link")
-    files.write_text("link", "new")
+    output.write_text("link", "new")
     assert (Path("out").read_text(), Path("out").stat().st_mode & 0o777) == ("new", 0o600)
     assert (Path("backup").read_text(), Path("link").is_symlink()) == ("old", True)
     for make, name in ((os.link, "hard"), (os.symlink, "soft")):

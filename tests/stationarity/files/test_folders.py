@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from solvers.kernel.errors import InputError
-from stationarity.files import files
+from stationarity.files import files, output
 
 OLD = {"a": b"old", "b": b"old", "stale": b"old"}
 NEW = {"a": b"new", "b": b"new", "c": b"new"}
@@ -19,7 +19,7 @@ def held(pattern="*"):
 @pytest.mark.parametrize("failure", [OSError("no room"), KeyboardInterrupt()])
 @pytest.mark.parametrize("step", range(6))
 def test_two_sets_are_never_mixed(monkeypatch, step, failure):
-    files.write_folder(Path(), OLD)
+    output.write_folder(Path(), OLD)
     rename, steps = os.replace, iter(range(99))
 
     def failing(source, target):
@@ -30,30 +30,30 @@ def test_two_sets_are_never_mixed(monkeypatch, step, failure):
 
     monkeypatch.setattr(os, "replace", failing)
     with pytest.raises((InputError, KeyboardInterrupt)):
-        files.write_folder(Path(), NEW, ["stale"])
+        output.write_folder(Path(), NEW, ["stale"])
     assert held() == OLD
-    files.write_folder(Path(), NEW, ["stale"])
+    output.write_folder(Path(), NEW, ["stale"])
     assert held() == NEW
 
 
 def test_a_failed_write_names_its_file_and_changes_none():
-    files.write_folder(Path(), OLD)
+    output.write_folder(Path(), OLD)
     Path("c").mkdir()
     with pytest.raises(InputError, match=r"^c: cannot be written: it is a folder"):
-        files.write_folder(Path(), NEW, ["stale"])
+        output.write_folder(Path(), NEW, ["stale"])
     assert held() == OLD
 
 
 def test_a_file_outside_the_set_appears_at_once():
-    with files.together(["a"]):
-        files.write_text("a", "1")
-        files.write_text("scratch", "2")
+    with output.together(["a"]):
+        output.write_text("a", "1")
+        output.write_text("scratch", "2")
         assert held("[!.]*") == {"scratch": b"2"}
     assert held() == {"a": b"1", "scratch": b"2"}
 
 
 def test_linked_folders_are_followed_once():
-    files.write_folder(Path(), dict.fromkeys(["in/z/a.cnf", "far/b.cnf", "beside.cnf"], b""))
+    output.write_folder(Path(), dict.fromkeys(["in/z/a.cnf", "far/b.cnf", "beside.cnf"], b""))
     links = {
         "in/alias": "z",
         "in/out": "../far",
