@@ -21,7 +21,7 @@ def __dir__() -> list[str]:
 
 
 def _written(value: object, style: _display.Style) -> str | None:
-    from sat2stat.writing.objects import written
+    from sat2stat.presentation.objects import written
 
     return written(value, style)
 

@@ -22,11 +22,11 @@ from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
 from sat2stat.networks import StoppingRule as StoppingRule
 from sat2stat.networks import certify_network as certify_network
+from sat2stat.presentation.problems import show as show
+from sat2stat.presentation.proofs.explanation import explain as explain
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
 from sat2stat.subdifferentials import subdifferential as subdifferential
 from sat2stat.suites.generation import generate as generate
-from sat2stat.writing.display import show as show
-from sat2stat.writing.explanation import explain as explain
 from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError
 from stationarity.exact.check import Check as Check

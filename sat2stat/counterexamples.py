@@ -12,7 +12,7 @@ from reductions.probes import probes, smaller_formulas
 from reductions.sources.cnf import Cnf
 from reductions.sources.dimacs import as_cnf, dimacs_text
 from reductions.trials import FormulaTrial, OracleTrial, Outcome, problem_if_any
-from sat2stat.writing.display import show
+from sat2stat.presentation.problems import show
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, located

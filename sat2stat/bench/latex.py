@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from sat2stat.bench.results import hardware
 from sat2stat.bench.scores import Scores
-from sat2stat.writing.notation import latex_character
+from sat2stat.presentation.notation import latex_character
 
 MARK = "% Written by sat2stat report."
 _LINES = 30  # of one table, so that it fits a page with its caption

@@ -1,33 +1,30 @@
 """The command line. Commands import the library inside their bodies, so --help is instant."""
 
 import os
+import pkgutil
 import sys
 from collections.abc import Callable
 from itertools import chain
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from sat2stat import __version__
 from sat2stat.cli import (
     bench,
     campaign,
     certify,
-    check_certificate,
     convex,
-    explain,
     export,
     formulas,
     generate,
     network,
-    referee,
-    show,
-    test,
+    problems,
+    proofs,
     validate,
 )
 from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
-from sat2stat.cli.names import CommandWithNames
 from solvers.kernel.errors import Sat2StatError
 from solvers.runtime.watchdog import enforce
 
@@ -46,17 +43,26 @@ _JOBS: dict[str, dict[Callable[..., None], str]] = {
         export.export: "Write a problem in another solver's format.",
     },
     "Test a function or a model": {
-        test.test: "Decide exactly whether a point is stationary.",
-        show.show: "Print or plot a problem's function and its kinks.",
+        problems.test: "Decide exactly whether a point is stationary.",
+        problems.show: "Print or plot a problem's function and its kinks.",
         certify.certify: "Judge a solver's answer: near-stationary or improvable.",
         network.network: "Prove a trained ReLU network near a stationary point.",
         convex.convex: "Train a two-layer classifier by its convex relaxation.",
     },
     "Check and share a proof": {
-        check_certificate.check_certificate: "Check a certificate or a witness.",
-        explain.explain: "Print a certificate as a proof to read.",
-        referee.referee: "Pack a proof for someone who lacks sat2stat.",
+        proofs.check_certificate: "Check a certificate or a witness.",
+        proofs.explain: "Print a certificate as a proof to read.",
+        proofs.referee: "Pack a proof for someone who lacks sat2stat.",
     },
+}
+
+# Named and not imported: loading them takes several times as long as the rest of the start.
+_REGISTRIES = {
+    "{engines}": "solvers.engines:ENGINES",
+    "{reductions}": "reductions.catalogue:REDUCTIONS",
+    "{families}": "sat2stat.suites.families:FAMILIES",
+    "{recipes}": "sat2stat.suites.families:RECIPES",
+    "{testers}": "sat2stat.bench.builtin:BUILTIN",
 }
 
 
@@ -75,6 +81,19 @@ class _GroupedByJob(TyperGroup):
                 formatter.write_dl([(_name(c).ljust(width), s) for c, s in summaries.items()])
 
 
+class _CommandWithNames(TyperCommand):
+    """Fills in `help="{engines}."` from the registry, and only when its own help is shown."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters: list[Any] = self.params
+        for parameter in parameters:
+            for word, registry in _REGISTRIES.items():
+                if word in (parameter.help or ""):
+                    names = ", ".join(pkgutil.resolve_name(registry))
+                    parameter.help = parameter.help.replace(word, names)
+        super().format_options(ctx, formatter)
+
+
 app = typer.Typer(
     cls=_GroupedByJob,
     add_completion=False,
@@ -86,7 +105,7 @@ app = typer.Typer(
 for command in chain.from_iterable(_JOBS.values()):
     # A direction such as -1,1 looks like an option.
     settings = {"ignore_unknown_options": command is formulas.decode}
-    app.command(_name(command), cls=CommandWithNames, context_settings=settings)(command)
+    app.command(_name(command), cls=_CommandWithNames, context_settings=settings)(command)
 
 
 def _print_version(wanted: bool) -> None:

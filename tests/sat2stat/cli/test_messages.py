@@ -15,7 +15,7 @@ from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.results import Limits, Outcome, Run
-from sat2stat.cli import app, show
+from sat2stat.cli import app, problems
 from sat2stat.suites.families import FAMILIES, RECIPES
 from solvers.engines import ENGINES
 from stationarity.problems.notions import Verdict
@@ -98,8 +98,8 @@ def test_a_drawing_that_does_not_end_is_stopped(monkeypatch):
         while True:
             pass
 
-    monkeypatch.setattr("sat2stat.pictures.figure.Surveyor.survey", endless)
-    monkeypatch.setattr(show, "_LEAST_DRAWING_SECONDS", 0)
+    monkeypatch.setattr("sat2stat.presentation.pictures.figure.Sampler.sample", endless)
+    monkeypatch.setattr(problems, "_LEAST_DRAWING_SECONDS", 0)
     sat2stat.save_problem(abs(sat2stat.variables(2)).sum().at(), "f.json")
     done = cli("show f.json --plot f.png --timeout 0.05")
     assert (done.exit_code, Path("f.png").exists()) == (3, False)

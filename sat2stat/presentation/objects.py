@@ -6,11 +6,9 @@ from functools import singledispatch
 import numpy as np
 
 from reductions.sources.cnf import Clause, Cnf
-from sat2stat.writing.cards import Card, NotebookCard
-from sat2stat.writing.display import problem_line, write_problem
-from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.model_formulas import MOST_TERMS, Formulas, Names, is_short
-from sat2stat.writing.page import Page, counted
+from sat2stat.presentation.formulas import MOST_TERMS, Formulas, Names, excerpt, is_short
+from sat2stat.presentation.pages import NotebookPage, Page, ShortPage, counted
+from sat2stat.presentation.problems import problem_line, write_problem
 from solvers.kernel.display import Style
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
@@ -28,7 +26,7 @@ _LINE = 70  # characters of a formula that is worth giving in one line
 
 @singledispatch
 def written(value: object, style: Style) -> str | None:
-    from sat2stat.writing.summaries import summary_of  # loads the solvers, unlike the rest
+    from sat2stat.presentation.summaries import summary_of  # loads the solvers, unlike the rest
 
     if (summary := summary_of(value)) is None or style == "latex":
         return None
@@ -44,22 +42,22 @@ def written(value: object, style: Style) -> str | None:
     return f"{opening}<b>{html.escape(title)}</b><table>{body}</table></div>"
 
 
-def _card(style: Style) -> Page:
-    return NotebookCard() if style == "latex" else Card()
+def _page(style: Style) -> Page:
+    return NotebookPage() if style == "latex" else ShortPage()
 
 
 @written.register
 def _problem(problem: Problem, style: Style) -> str | None:
     if style == "html":
         return None
-    return problem_line(problem) if style == "line" else write_problem(_card(style), problem)
+    return problem_line(problem) if style == "line" else write_problem(_page(style), problem)
 
 
 @written.register
 def _expression(expression: Expression, style: Style) -> str | None:
     if style == "html":
         return None
-    page, shape = _card(style), expression.shape
+    page, shape = _page(style), expression.shape
     dimension = expression.variables.size
     title = f"expression of shape {shape} in {counted(dimension, 'variable')}"
     try:
@@ -109,7 +107,7 @@ def _entries(page: Page, model: Model, forms: list[Form]) -> tuple[list[str], li
 def _cnf(formula: Cnf, style: Style) -> str | None:
     if style == "html":
         return None
-    page, count = _card(style), len(formula.lists)
+    page, count = _page(style), len(formula.lists)
     either, both, negation, variable = (" | ", " & ", "~", "x{}")
     if style == "latex":
         either, both, negation, variable = (r" \lor ", r" \land ", r"\lnot ", "x_{{{}}}")

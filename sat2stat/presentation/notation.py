@@ -1,4 +1,4 @@
-"""How names, numbers and sums are spelled. Whatever a user wrote stays text in both notations."""
+"""How names, numbers and sums are spelled. Whatever a user wrote stays text in every notation."""
 
 import math
 import re
@@ -10,6 +10,8 @@ from solvers.kernel.rational import Q, bit_size, rational
 from stationarity.problems.base import Name
 
 LONGEST_BITS = 300  # about 90 digits: a longer fraction fits on no line, and is shown rounded
+_LONGEST_DENOMINATOR = 10**12  # a longer one is nearly always a float's, and unreadable
+_LONGEST_NAME = 60
 
 _SPECIAL = {
     **{c: f"\\{c}" for c in "#%&_{}"},
@@ -159,6 +161,46 @@ class Latex(Notation):
 
     def _multiple(self, size: Q, factor: str) -> str:
         return self.product(self.number(size), factor)
+
+
+class Rounding(Notation):
+    """Plain text for a glance: long fractions are rounded, and endless names are cut."""
+
+    def is_long(self, value: Q) -> bool:
+        return value.denominator > _LONGEST_DENOMINATOR or super().is_long(value)
+
+    def _about(self, digits: str) -> str:
+        return super()._about(re.sub(r"\.0+\b|(\.\d*[1-9])0+\b", r"\1", digits))
+
+    def name(self, name: Name) -> str:
+        if len(name.stem) > _LONGEST_NAME:
+            half = _LONGEST_NAME // 2
+            name = name._replace(stem=f"{name.stem[:half]}...{name.stem[-half:]}")
+        return super().name(name)
+
+
+class RoundingLatex(Rounding, Latex):
+    """The same in LaTeX."""
+
+
+class MathJax(RoundingLatex):
+    """The LaTeX that MathJax and KaTeX share. They differ on macros in text, so it has none."""
+
+    def listed(self, entries: Iterable[str]) -> str:
+        return f"({', '.join(entries)})"
+
+    def italic(self, text: str) -> str:
+        return rf"\mathit{{{''.join(map(_in_math, text))}}}"
+
+
+def _in_math(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    if character in "_ ":
+        return "\\" + character
+    if character.isalnum() or character in "'.,:;!?()[]+-*/=@":
+        return rf"\text{{{character}}}"
+    return rf"\text{{[U+{ord(character):04X}]}}"
 
 
 def latex_character(character: str) -> str:

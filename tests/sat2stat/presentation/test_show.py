@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.pictures.figure import problem_figure
-from sat2stat.pictures.plane import plane_for
-from sat2stat.pictures.section import Section, change_of
-from sat2stat.writing.objects import written
+from sat2stat.presentation.objects import written
+from sat2stat.presentation.pictures.figure import problem_figure
+from sat2stat.presentation.pictures.section import Section, change_of, plane_for
 from tests.support import run
 
 X, Y = sat2stat.variables(2)

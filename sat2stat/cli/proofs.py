@@ -1,6 +1,6 @@
-"""The `check-certificate` command."""
+"""The commands on a proof: `check-certificate`, `explain` and `referee`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -92,3 +92,51 @@ def check_certificate(
     else:
         say(f"{status}: {outcome.reason}")
     raise typer.Exit(0 if outcome else console.DISAGREEMENT)
+
+
+def explain(
+    problem: console.Problem,
+    certificate: console.Certificate,
+    latex: console.Latex = False,
+    floats: console.Floats = "decimal",
+    leak: console.Leak = None,
+) -> None:
+    """Check a certificate, and print it as a proof to read; a large one in outline."""
+    from sat2stat.checking import load_certificate, refuse_near
+    from sat2stat.presentation.proofs import explanation
+    from stationarity.exact.check.refutation import Invalid
+    from stationarity.networks.check.witness_file import Witness
+    from stationarity.problems.problem_file import load_problem
+
+    refuse_near(certificate, problem)
+    try:
+        with console.working_on(certificate):
+            evidence: Any = load_certificate(certificate)
+            is_network = isinstance(evidence, Witness)
+            subject = problem if is_network else load_problem(problem, floats=floats)
+            proof = explanation.explain(subject, evidence, latex=latex, leak=leak)
+    except Invalid as error:
+        console.complain(f"{certificate}: {error}")
+        raise typer.Exit(console.DISAGREEMENT) from None
+    console.write(proof)
+
+
+def referee(
+    problem: console.Problem,
+    certificate: console.Certificate,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")
+    ],
+    floats: console.Floats = "decimal",
+) -> None:
+    """Write a folder from which a referee can check a certificate with Python alone."""
+    from sat2stat.referee.folder import write_referee_folder
+
+    with console.working_on(certificate):
+        outcome = write_referee_folder(problem, certificate, output, floats=floats)
+    if not outcome:
+        console.say(f"invalid: {outcome.reason}")
+        console.complain(f"{certificate}: is invalid, so {output} was not written")
+        raise typer.Exit(console.DISAGREEMENT)
+    console.say(f"valid: {outcome.reason}")
+    console.say(f"wrote {output}; in it, run: python -I -S check.py problem.json certificate.json")

@@ -1,13 +1,18 @@
-"""Forms, vectors and models as formulas in a problem's own names."""
+"""Vectors, models and problems as formulas in a problem's own names; long ones as excerpts."""
 
+import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import singledispatch
+from typing import NamedTuple
 
-from sat2stat.writing.notation import LONGEST_BITS, Notation
+from sat2stat.presentation.notation import LONGEST_BITS, Notation
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.model import CONSTANT, Model
-from solvers.kernel.rational import ONE, ZERO, Q, bit_size
-from stationarity.problems.base import Name, Problem
+from solvers.kernel.rational import HALF, ONE, ZERO, Q, bit_size
+from stationarity.problems import Graph, Nnt, Problem, TwoLayer
+from stationarity.problems.base import Name, PiecewiseLinear
+from stationarity.problems.graph import Terms
 
 MOST_TERMS = 150  # in a function that is written out; more would fill a page
 _INLINE_TERMS = 5  # a longer node is easier to follow through a proof by its name
@@ -15,6 +20,8 @@ _WRITTEN_TERMS = 24  # the same, where a function is only stated
 _TUPLE_ENTRIES = 8  # a longer vector is given by its nonzero entries
 _SHOWN_ENTRIES = 12
 _NAMES_AVOIDED = 10_000  # variables, since a problem may have millions
+_TERMS = (4, 3, 2)  # of a sum or a maximum, by its depth; deeper ones are left out
+_MOST_SYMBOLS = 20
 
 
 def is_short(model: Model) -> bool:
@@ -186,3 +193,124 @@ class Formulas:
             restored[symbol] = -factor, self._notation.call("min", arms)
             return rest
         return form
+
+
+def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
+    """A few terms of each sum and maximum, with dots for the others."""
+    notation, room = coordinates.notation, _MOST_SYMBOLS
+
+    def some(items: Iterable[int], count: int, write: Callable[[int], str]) -> dict[int, str]:
+        first = heapq.nsmallest(count, items, key=lambda item: (item < 0, item))
+        return {item: write(item) for rank, item in enumerate(first) if room > 0 or not rank}
+
+    def symbol(number: int, depth: int) -> str:
+        nonlocal room
+        room -= 1
+        if number < model.dimension:
+            return "" if number == CONSTANT else coordinates.variable(number)
+        node = model.nodes[number]
+        if len(node) == 1:
+            return notation.absolute(terms(node[0], depth + 1))
+        arms = some(range(len(node)), _TERMS[depth], lambda arm: terms(node[arm], depth + 1))
+        rest = [notation.ellipsis] * (len(arms) < len(node))
+        return notation.call("max", [*arms.values(), *rest])
+
+    def terms(form: Form, depth: int) -> str:
+        if depth == len(_TERMS):
+            return notation.ellipsis
+        # Variables and nodes get a share each, or a long linear part would hide every kink.
+        shown: dict[int, str] = {}
+        nodes = {s for s in form if s >= model.dimension}
+        for part in (form.keys() - nodes, nodes):
+            shown |= some(part, _TERMS[depth], lambda s: symbol(s, depth))
+        text = notation.sum((form[s], factor) for s, factor in shown.items())
+        return text if len(shown) == len(form) else f"{text} + {notation.ellipsis}"
+
+    return terms(form, 0)
+
+
+class WrittenFunction(NamedTuple):
+    """A formula, and the equations that define the names in it."""
+
+    formula: str
+    definitions: Sequence[str] = ()
+
+
+def names_of(problem: Problem, notation: Notation) -> Names:
+    source = problem.source if isinstance(problem, Graph) else None
+    return Names(problem, notation, [node.name for node in source.nodes] if source else ())
+
+
+@singledispatch
+def function_of(problem: Problem, names: Names) -> WrittenFunction | None:
+    """A problem's function, or None if it is too long to write out."""
+    return None
+
+
+@function_of.register
+def _model(problem: PiecewiseLinear, names: Names) -> WrittenFunction | None:
+    if not is_short(model := problem.model()):
+        return None
+    formulas = Formulas(model, names.coordinates(), names, names.nodes(), as_written=True)
+    return WrittenFunction(formulas.form(model.output), formulas.definitions())
+
+
+@function_of.register
+def _graph(problem: Graph, names: Names) -> WrittenFunction | None:
+    source, notation = problem.source, names.notation
+    if source is None:
+        return _model(problem, names)
+    size = sum(len(terms) + 1 for node in source.nodes for terms in node.arguments)
+    if size + len(source.output) > MOST_TERMS:
+        return _model(problem, names)
+
+    def written(terms: Terms) -> str:
+        return notation.sum(
+            (value, "" if name == "1" else notation.name(Name(name)))
+            for name, value in terms.items()
+        )
+
+    definitions = []
+    for name, operation, arguments in source.nodes:
+        inside = [*map(written, arguments)]
+        if operation == "abs":
+            body = notation.absolute(inside[0])
+        elif operation == "relu" or len(inside) > 1:
+            body = notation.call(operation, inside)
+        else:
+            body = inside[0]
+        definitions.append(f"{notation.name(Name(name))} = {body}")
+    return WrittenFunction(written(source.output), definitions)
+
+
+@function_of.register
+def _pooled(problem: Nnt, names: Names) -> WrittenFunction | None:
+    rows, notation = problem.Y.rows, names.notation
+    if sum(1 + sum(len(rows[j]) + 1 for j in group) for group in problem.groups) > MOST_TERMS:
+        return None
+    sums = [
+        notation.sum((ONE, _neuron(names, j, rows[j], len(problem.u))) for j in group)
+        for group in problem.groups
+    ]
+    return WrittenFunction(sums[0] if len(sums) == 1 else notation.call("max", sums))
+
+
+@function_of.register
+def _squared_loss(problem: TwoLayer, names: Names) -> WrittenFunction | None:
+    notation, neurons = names.notation, range(len(problem.u))
+    if sum(1 + len(neurons) * (len(row) + 1) for row in problem.X.rows) > MOST_TERMS:
+        return None
+    squares, definitions = [], []
+    for row, label in zip(problem.X.rows, problem.y, strict=True):
+        residual = names.numbered("r")
+        outputs = [(ONE, _neuron(names, k, row, problem.offset(k))) for k in neurons]
+        definitions.append(f"{residual} = {notation.sum([*outputs, (-label, '')])}")
+        squares.append((HALF, f"{residual}^2"))
+    return WrittenFunction(notation.sum(squares), definitions)
+
+
+def _neuron(names: Names, outer: int, row: Form, offset: int) -> str:
+    """The variable `outer` times the relu of a row, whose variables start at `offset`."""
+    notation = names.notation
+    inner = notation.sum((row[i], notation.name(names.variable(offset + i))) for i in sorted(row))
+    return notation.product(notation.name(names.variable(outer)), notation.call("relu", [inner]))

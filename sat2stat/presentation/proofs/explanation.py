@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near
-from sat2stat.writing.model_formulas import Formulas, Names, is_short
-from sat2stat.writing.page import LatexPage, Page, counted
-from sat2stat.writing.problem_formulas import function_of, names_of
-from sat2stat.writing.proofs.bounds import write_bound
-from sat2stat.writing.proofs.subject import Subject
+from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short, names_of
+from sat2stat.presentation.pages import LatexPage, Page, counted
+from sat2stat.presentation.proofs.bounds import write_bound
+from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory

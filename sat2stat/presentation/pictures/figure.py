@@ -8,16 +8,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.spatial import ConvexHull, QhullError
 
-from sat2stat.pictures.plane import Plane, plane_for, unit
-from sat2stat.pictures.section import change_of
-from sat2stat.pictures.sets import draw_sets
-from sat2stat.pictures.survey import Survey, Surveyor, grid_side
 from sat2stat.plots import tidy
-from sat2stat.writing.cards import Rounding
-from sat2stat.writing.model_formulas import Coordinates
-from sat2stat.writing.problem_formulas import function_of, names_of
+from sat2stat.presentation.formulas import Coordinates, function_of, names_of
+from sat2stat.presentation.notation import Rounding
+from sat2stat.presentation.pictures.sampling import Sampler, Samples, grid_side
+from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
+from sat2stat.subdifferentials import subdifferential
 from solvers.kernel.array_types import Floats
+from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
@@ -34,6 +34,8 @@ _FINDINGS = {
     Verdict.STATIONARY: "The point has no descent direction",
     Verdict.UNKNOWN: "No descent direction was found in time",
 }
+_NOTIONS = {"frechet": "Fréchet", "limiting": "Limiting", "clarke": "Clarke"}
+_COLOUR = "tab:blue"
 
 
 def problem_figure(problem: Problem, timeout: float) -> Figure:
@@ -47,7 +49,7 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     descent = None
     if result.direction is not None:
         descent = plane.units @ unit(sparse(map(rational, result.direction)), problem.dimension)
-    survey = Surveyor(change, side, plane).survey(descent)
+    samples = Sampler(change, side, plane).sample(descent)
     is_line, is_small = problem.dimension == 1, problem.dimension <= _SMALL
     heights = [4 if is_line else 5.6]
     if is_small:
@@ -55,13 +57,13 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     figure = Figure(figsize=(8, sum(heights)), layout="constrained")
     top, *bottom = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     axes = top.subplots()
-    names, centre = _label(axes, problem, plane, survey)
-    (_draw_curve if is_line else _draw_surface)(axes, survey, centre, descent)
+    names, centre = _label(axes, problem, plane, samples)
+    (_draw_curve if is_line else _draw_surface)(axes, samples, centre, descent)
     axes.set_title(f"{_formula(problem)}{_FINDINGS[result.verdict]}", fontsize=11, **_TEXT)
     top.legend(loc="outside lower center", ncols=3, frameon=False)
     for part in bottom:
         panels = [tidy(panel) for panel in part.subplots(1, 3, sharey=True)]
-        draw_sets(panels, problem, plane, timeout)
+        _draw_sets(panels, problem, plane, timeout)
         projected = ", projected onto the plane" if problem.dimension > 2 else ""
         part.suptitle(f"The subdifferentials{projected} (+ marks 0)", fontsize=11)
         for panel in panels:
@@ -79,7 +81,7 @@ def _formula(problem: Problem) -> str:
     return f"{names.letter('F')} = {function.formula}\n"
 
 
-def _label(axes: Any, problem: Problem, plane: Plane, survey: Survey) -> tuple[list[str], Floats]:
+def _label(axes: Any, problem: Problem, plane: Plane, samples: Samples) -> tuple[list[str], Floats]:
     """Name the axes. Gives their short names, and the point's place on them."""
     coordinates = Coordinates(Rounding(), problem.dimension, problem.variable_name)
     centre = np.zeros(len(plane.units))
@@ -94,7 +96,7 @@ def _label(axes: Any, problem: Problem, plane: Plane, survey: Survey) -> tuple[l
     else:
         names = labels = [*map(coordinates.variable, range(problem.dimension))]
         point = np.array([*map(approximate, problem.point)])
-        if survey.ticks[-1] > _RESOLVED * abs(point).max():
+        if samples.ticks[-1] > _RESOLVED * abs(point).max():
             centre = point
         else:
             labels = [f"change in {name}" for name in names]
@@ -103,42 +105,42 @@ def _label(axes: Any, problem: Problem, plane: Plane, survey: Survey) -> tuple[l
     return names, centre
 
 
-def _kink_label(survey: Survey) -> str:
-    return "kinks" if survey.has_all_kinks else "some of the kinks"
+def _kink_label(samples: Samples) -> str:
+    return "kinks" if samples.has_all_kinks else "some of the kinks"
 
 
-def _draw_curve(axes: Any, survey: Survey, centre: Floats, descent: Floats | None) -> None:
+def _draw_curve(axes: Any, samples: Samples, centre: Floats, descent: Floats | None) -> None:
     tidy(axes).set_ylabel("change in the function")
-    axes.plot(centre + survey.ticks, survey.changes, linewidth=2)
-    if len(survey.kinks):
-        heights = np.interp(survey.kinks, survey.ticks, survey.changes)
-        axes.plot(centre + survey.kinks, heights, "kD", markersize=5, label=_kink_label(survey))
+    axes.plot(centre + samples.ticks, samples.changes, linewidth=2)
+    if len(samples.kinks):
+        heights = np.interp(samples.kinks, samples.ticks, samples.changes)
+        axes.plot(centre + samples.kinks, heights, "kD", markersize=5, label=_kink_label(samples))
     _draw_point(axes, [centre[0], 0])
     if descent is not None:
-        _draw_arrow(axes, [centre[0], 0], [centre[0] + descent[0] * survey.ticks[-1] / 3, 0])
+        _draw_arrow(axes, [centre[0], 0], [centre[0] + descent[0] * samples.ticks[-1] / 3, 0])
 
 
-def _draw_surface(axes: Any, survey: Survey, centre: Floats, descent: Floats | None) -> None:
-    x, y = centre[:, None] + survey.ticks
-    reach = abs(survey.changes).max() or 1
+def _draw_surface(axes: Any, samples: Samples, centre: Floats, descent: Floats | None) -> None:
+    x, y = centre[:, None] + samples.ticks
+    reach = abs(samples.changes).max() or 1
     # No level is 0: rounding would make a flat region flicker between two colours.
     levels = np.linspace(-reach, reach, 24)
     colours = {"cmap": "RdBu_r", "norm": CenteredNorm(halfrange=1.3 * reach)}
-    filled = axes.contourf(x, y, survey.changes, levels, **colours)
+    filled = axes.contourf(x, y, samples.changes, levels, **colours)
     bar = axes.inset_axes([1.04, 0, 0.04, 1])
     axes.figure.colorbar(filled, bar, ticks=MaxNLocator(7), label="change in the function")
-    if len(survey.kinks):
+    if len(samples.kinks):
         style: dict[str, Any] = {"colors": "black", "linewidths": 1.1, "capstyle": "round"}
-        lines = LineCollection(list(survey.kinks + centre), label=_kink_label(survey), **style)
+        lines = LineCollection(list(samples.kinks + centre), label=_kink_label(samples), **style)
         axes.add_collection(lines)
-    if not survey.changes.any():
+    if not samples.changes.any():
         note = "The function is constant on this plane."
         axes.text(0.5, 0.75, note, ha="center", transform=axes.transAxes)
     axes.set_aspect("equal")
     axes.locator_params(nbins=6)
     _draw_point(axes, centre)
     if descent is not None:
-        _draw_arrow(axes, centre, centre + descent * survey.ticks[-1] / 3)
+        _draw_arrow(axes, centre, centre + descent * samples.ticks[-1] / 3)
 
 
 def _draw_point(axes: Any, place: Any) -> None:
@@ -149,3 +151,53 @@ def _draw_arrow(axes: Any, start: Any, end: Any) -> None:
     style = {"arrowstyle": "-|>", "color": _DESCENT, "lw": 3, "mutation_scale": 20}
     axes.annotate("", end, start, arrowprops=style, zorder=4)
     axes.plot([], [], color=_DESCENT, linewidth=3, label="descent direction")
+
+
+def _draw_sets(panels: Any, problem: Problem, plane: Plane, timeout: float) -> None:
+    """Each panel gets a set, projected onto the plane, or the reason why it has none."""
+    reach = 0.0
+    for axes, (notion, title) in zip(panels, _NOTIONS.items(), strict=True):
+        projections, status = _projections(problem, notion, plane, timeout / len(_NOTIONS))
+        axes.set_title(f"{title}: {status}", fontsize=10)
+        for projection in projections:
+            x, y = _outline(projection).T
+            axes.fill(x, y, color=_COLOUR, alpha=0.3, linewidth=0)
+            axes.plot([*x, x[0]], [*y, y[0]], "o-", color=_COLOUR, linewidth=2)
+            reach = max(reach, abs(projection).max())
+        axes.plot(0, 0, "+", color="black", markersize=10)
+    limits = np.array([-1.2, 1.2]) * (reach or 1)
+    for axes in panels:
+        axes.set(xlim=limits, ylim=limits)
+        axes.locator_params(nbins=5)
+        if len(plane.units) == 1:
+            axes.set_yticks([])
+
+
+def _projections(
+    problem: Problem, notion: str, plane: Plane, timeout: float
+) -> tuple[list[Floats], str]:
+    if notion not in problem.notions:
+        return [], f"not known for {problem.kind}"
+    try:
+        found = subdifferential(problem, notion, timeout=timeout)
+    except OutOfTime:
+        return [], "not found in time"
+    except InputError:
+        return [], "too large to list"
+    if not found.polytopes:
+        return [], "empty"
+    projections = []
+    for polytope in found.polytopes:
+        vertices = [[approximate(rational(x)) for x in vertex] for vertex in polytope.vertices]
+        if not np.isfinite(vertices).all():
+            return [], "too large to draw"
+        projections.append(np.pad(vertices @ plane.units.T, [(0, 0), (0, 2 - len(plane.units))]))
+    return projections, "contains 0" if [0] * problem.dimension in found else "does not contain 0"
+
+
+def _outline(points: Floats) -> Floats:
+    try:
+        return np.asarray(points[ConvexHull(points).vertices])
+    except QhullError:  # a point or a segment
+        along = points[:, np.ptp(points, axis=0).argmax()]
+        return points[[along.argmin(), along.argmax()]]

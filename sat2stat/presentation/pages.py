@@ -1,15 +1,17 @@
-"""A page of headings, paragraphs, formulas and sums of inequalities, as text or LaTeX."""
+"""Pages of headings, paragraphs and formulas: for a terminal, for pdflatex and for a notebook."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sat2stat.writing.notation import Latex, Notation
+from sat2stat.presentation.notation import Latex, MathJax, Notation, Rounding, RoundingLatex
 
 _WIDTH = 88
 _UNBROKEN = 40  # a formula up to this length stays on one line
 _GLUE = "\0"  # a space at which no line breaks; no name holds one unescaped
 _DETAIL_LINES = 160  # about three pages: nobody follows more by hand
+_NOTEBOOK_WIDTH = 70  # visible characters; MathJax breaks no lines by itself
 
 
 class Summand(NamedTuple):
@@ -116,3 +118,54 @@ def wrapped(text: str, first: str, later: str) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+class ShortPage(Page):
+    """One object at a glance, without blank lines."""
+
+    notation: Notation = Rounding()
+
+    def say(self, *sentences: str) -> None:
+        self._blocks.append(wrapped(" ".join(sentences), "", " " * 8))
+
+    def finish(self) -> str:
+        return super().finish().replace("\n\n", "\n").rstrip()
+
+
+class ShortLatexPage(LatexPage):
+    notation = RoundingLatex()
+
+
+class NotebookPage(Page):
+    """One formula of many lines, which is what every notebook can set."""
+
+    notation = MathJax()
+
+    def math(self, formula: str) -> str:
+        return f"${formula}$"
+
+    def say(self, *sentences: str) -> None:
+        parts = " ".join(filter(None, sentences)).split("$")
+        line = "".join(p if i % 2 else self.notation.words(p) for i, p in enumerate(parts))
+        self._blocks += _lines(line)
+
+    def display(self, formulas: Iterable[str]) -> None:
+        self._blocks += [rf"\quad {line}" for formula in formulas for line in _lines(formula)]
+
+    def finish(self) -> str:
+        return r"$\begin{array}{l}" + r" \\[2pt] ".join(self._blocks) + r"\end{array}$"
+
+
+def _lines(formula: str) -> list[str]:
+    """Break before a sign or after a comma, outside all braces."""
+    lines, depth = [""], 0
+    for piece in re.split(r"(?= [-+] | \\land )|(?<=, )", formula):
+        if not depth and lines[-1] and _width(lines[-1] + piece) > _NOTEBOOK_WIDTH:
+            lines.append(r"\qquad {}")
+        lines[-1] += piece
+        depth += piece.count("{") - piece.count("}")
+    return lines
+
+
+def _width(formula: str) -> int:
+    return len(re.sub(r"[{}_ ]", "", re.sub(r"\\[a-z]+", "x", formula)))

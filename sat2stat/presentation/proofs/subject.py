@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
-from sat2stat.writing.page import Page, counted
+from sat2stat.presentation.formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.presentation.pages import Page, counted
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model

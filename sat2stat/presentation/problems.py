@@ -1,19 +1,26 @@
-"""A problem at a glance: its function, its point, and the kinks there."""
+"""`show`: a problem's function, its point, and the kinks there as equations that hold."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from sat2stat.checking import refuse_near
-from sat2stat.writing.cards import Card, LatexCard, Rounding
-from sat2stat.writing.excerpts import excerpt
-from sat2stat.writing.kinks import write_kinks
-from sat2stat.writing.model_formulas import Coordinates, Formulas, Names, is_short
-from sat2stat.writing.notation import Latex
-from sat2stat.writing.page import Page, counted
-from sat2stat.writing.problem_formulas import Function, function_of, names_of
+from sat2stat.presentation.formulas import (
+    Coordinates,
+    Formulas,
+    Names,
+    WrittenFunction,
+    excerpt,
+    function_of,
+    is_short,
+    names_of,
+)
+from sat2stat.presentation.notation import Latex, Rounding
+from sat2stat.presentation.pages import Page, ShortLatexPage, ShortPage, counted, joined
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.forms import sparse
-from solvers.kernel.model import Model
-from solvers.kernel.rational import rational
+from solvers.kernel.forms import Form, dot, negated, sparse
+from solvers.kernel.model import Model, Node
+from solvers.kernel.rational import ONE, ZERO, rational
 from stationarity.files.files import PathLike
 from stationarity.problems import Nnt, Problem, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
@@ -22,6 +29,8 @@ from stationarity.problems.problem_file import as_problem
 _PATIENCE = 2.0  # seconds to find the kinks; nobody waits longer for a print
 _LINE_PATIENCE = 0.1  # the same for one line, of which a list holds many
 _LINE = 60  # characters of a formula that is worth giving in one line
+_MOST_KINKS, _MOST_EXCERPTS = 12, 4
+_MOST_ARMS = 6
 
 
 def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
@@ -57,7 +66,7 @@ def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
         x_1 - x_2 = 0
     """
     refuse_near(problem)
-    return write_problem(LatexCard() if latex else Card(), as_problem(problem))
+    return write_problem(ShortLatexPage() if latex else ShortPage(), as_problem(problem))
 
 
 def write_problem(page: Page, problem: Problem) -> str:
@@ -126,12 +135,12 @@ def _write_derivative(page: Page, names: Names, local: Model) -> None:
 
 def _outline(
     page: Page, problem: Problem, whole: Model | None, coordinates: Coordinates
-) -> tuple[Function, str]:
+) -> tuple[WrittenFunction, str]:
     """What stands for a function that is too long, and its size in words."""
     is_latex, size = isinstance(page.notation, Latex), counted(problem.dimension, "variable")
     if whole is not None:
         nodes = counted(len(whole.nodes), "absolute value or maximum", "absolute values and maxima")
-        return Function(excerpt(whole, coordinates, whole.output)), f"{size} and {nodes}"
+        return WrittenFunction(excerpt(whole, coordinates, whole.output)), f"{size} and {nodes}"
     if isinstance(problem, Nnt):
         formula = "max over groups G of the sum over j in G of u_j*relu(Y_j . w)"
         if is_latex:
@@ -143,5 +152,88 @@ def _outline(
             formula = r"\tfrac{1}{2} \sum_i (\sum_k u_k \operatorname{relu}(W_k \cdot X_i) - y_i)^2"
         parts = counted(len(problem.y), "sample"), counted(len(problem.u), "neuron")
     else:
-        return Function(page.notation.ellipsis), size
-    return Function(formula), f"{size}, {parts[0]} and {parts[1]}"
+        return WrittenFunction(page.notation.ellipsis), size
+    return WrittenFunction(formula), f"{size}, {parts[0]} and {parts[1]}"
+
+
+def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
+    """The nodes of a directional derivative that it depends on, and whose arms differ.
+
+    Of absolute values whose arguments are multiples of one another, only the first counts.
+    """
+    local = Model(local.dimension, dict(local.nodes.items()), local.output)  # all forms at once
+    kinks: dict[object, int] = {}
+    for symbol in local.support([local.output]):
+        node = local.nodes[symbol]
+        if len(node) == 1 and node[0]:
+            form = (whole or local).nodes[symbol][0]
+            lead = form[max(form)]
+            kinks.setdefault(frozenset((s, value / lead) for s, value in form.items()), symbol)
+        elif any(node[arm] != node[0] for arm in range(1, len(node))):
+            kinks[symbol] = symbol
+    return list(kinks.values())
+
+
+def write_kinks(
+    page: Page, names: Names, whole: Model | None, local: Model, defined: Sequence[str]
+) -> None:
+    """`whole` is the function, if it is one model, and `local` its directional derivative."""
+    problem, notation = names.problem, page.notation
+    if not (kinks := active_kinks(local, whole)):
+        page.say("There is no kink at the point.")
+        return
+    coordinates = names.coordinates()
+    # A network's kinks are linear and pass through 0, so its derivative has the same equations.
+    model = whole or local
+    write: Callable[[Form], str] = partial(excerpt, model, coordinates)
+    formulas = None
+    if is_short(model):
+        formulas = Formulas(model, coordinates, names, names.nodes(), as_written=True)
+        write = formulas.form
+    shown = kinks[: _MOST_KINKS if formulas else _MOST_EXCERPTS]
+    values = model.values(sparse(problem.point) if whole else {})
+    equations = []
+    for symbol in shown:
+        node = model.nodes[symbol]
+        if isinstance(problem, Nnt) and len(node) > 1:
+            equations.append(notation.words(_tied_groups(problem)))
+            continue
+        tied = (_plain(node[0]), {}) if len(node) == 1 else _tied(node, values, symbol)
+        sides = [*map(write, tied[:_MOST_ARMS])]
+        if len(tied) > _MOST_ARMS:
+            sides.append(notation.ellipsis)
+        equations.append(" = ".join(sides))
+    page.say(f"It lies on {counted(len(kinks), 'kink')}:")
+    if len(shown) < len(kinks):
+        equations.append(notation.words(f"and {len(kinks) - len(shown):,} more"))
+    page.display(equations)
+    known = {definition.rsplit(" = ", 1)[0] for definition in defined}
+    needed = formulas.definitions() if formulas else []
+    if needed := [each for each in needed if each.rsplit(" = ", 1)[0] not in known]:
+        page.say("where")
+        page.display(needed)
+
+
+def _plain(form: Form) -> Form:
+    """A multiple of a form whose first term is positive."""
+    first = min(form, key=lambda symbol: (symbol < 0, symbol))
+    if len(form) == 1:
+        return {first: ONE}
+    return form if form[first] > 0 else negated(form)
+
+
+def _tied(node: Node, values: Form, symbol: int) -> Node:
+    tied = tuple(arm for arm in node if dot(arm, values) == values[symbol])
+    is_minimum = sum(1 if value < 0 else -1 for arm in tied for value in arm.values()) > 0
+    return tuple(map(negated, tied)) if is_minimum else tied
+
+
+def _tied_groups(problem: Nnt) -> str:
+    w = sparse(problem.w)
+    terms = [u * max(dot(row, w), ZERO) for u, row in zip(problem.u, problem.Y.rows, strict=True)]
+    sums = [sum((terms[j] for j in group), ZERO) for group in problem.groups]
+    largest = max(sums)
+    tied = [str(number) for number, value in enumerate(sums, 1) if value == largest]
+    if len(tied) > _MOST_ARMS:
+        return f"{len(tied):,} arguments of the maximum tie"
+    return f"arguments {joined(tied)} of the maximum tie"

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from contourpy import contour_generator
 
-from sat2stat.pictures.plane import Plane
-from sat2stat.pictures.section import Change, Section, Watch
+from sat2stat.presentation.pictures.section import Change, Plane, Section, Watch
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.errors import InputError
 
@@ -20,7 +19,7 @@ _PROBES = (1, 0.02)  # in grid cells: for a kink that is roughly located, and fo
 _HALVINGS = 60  # of the window, in search of the descent of a curved function
 
 
-class Survey(NamedTuple):
+class Samples(NamedTuple):
     """Places are in the plane's coordinates, with the point at 0."""
 
     ticks: Floats
@@ -41,13 +40,13 @@ def grid_side(arrays: int) -> int:
     return side
 
 
-class Surveyor:
+class Sampler:
     def __init__(self, change: Change, side: int, plane: Plane) -> None:
         self._change, self._plane, self._rank = change, plane, len(plane.units)
         self._side = side if self._rank == 2 else min(side**2, 10 * _FINEST)
 
     @np.errstate(all="ignore")
-    def survey(self, descent: Floats | None) -> Survey:
+    def sample(self, descent: Floats | None) -> Samples:
         radius = self._radius(descent)
         ticks = np.linspace(-radius, radius, self._side)
         grid = np.meshgrid(*[ticks] * self._rank)
@@ -63,7 +62,7 @@ class Surveyor:
         shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]
         locate = self._crossings if self._rank == 1 else self._lines
         kinks = locate(ticks, shown, abs(changes).max())
-        return Survey(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
+        return Samples(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
 
     def _at(self, places: Floats, watch: Watch | None = None) -> Floats:
         return self._change(Section(self._plane, places, watch))

@@ -1,0 +1,1 @@
+"""`explain`: a certificate as a proof to read. Start at `explanation`."""
