@@ -109,7 +109,7 @@ READERS = {
     "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
     "network": "stationarity.networks.models.training.stored_from",
-    "certify": "stationarity.near.question_files._constraints",
+    "certify": "stationarity.near.check.argument_files._constraints",
 }
 
 

@@ -38,11 +38,11 @@ from stationarity.functions.expression import minimum as minimum
 from stationarity.functions.expression import relu as relu
 from stationarity.functions.expression import variables as variables
 from stationarity.functions.function_file import StoredFunction as StoredFunction
-from stationarity.near.answers import NearResult as NearResult
-from stationarity.near.check.evidence import NearWitness as NearWitness
-from stationarity.near.check.questions import load_function as load_function
-from stationarity.near.check.questions import save_function as save_function
-from stationarity.near.verdicts import certify as certify
+from stationarity.near.certify import certify as certify
+from stationarity.near.check.arguments import load_function as load_function
+from stationarity.near.check.arguments import save_function as save_function
+from stationarity.near.check.witness import NearWitness as NearWitness
+from stationarity.near.result import NearResult as NearResult
 from stationarity.networks.check.deep_witness import DeepWitness as DeepWitness
 from stationarity.networks.check.witness_file import Witness as Witness
 from stationarity.networks.models.network import Network as Network

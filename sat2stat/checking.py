@@ -12,8 +12,8 @@ from stationarity.exact.check.certificate import Certificate
 from stationarity.files.archive import format_of, is_archive, read_arrays
 from stationarity.files.files import PathLike
 from stationarity.functions import function_file
-from stationarity.near.check import evidence_file
-from stationarity.near.check.evidence import NearWitness
+from stationarity.near.check import witness as near_witness
+from stationarity.near.check.witness import NearWitness
 from stationarity.networks.check import deep_witness_file
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness_file import Witness, load_witness, save_witness
@@ -115,7 +115,7 @@ def check_certificate(
     if stated:
         raise InputError(f"only a network's witness takes {', '.join(stated)}")
     if isinstance(evidence, NearWitness):
-        from stationarity.near.check.against_function import (
+        from stationarity.near.check.arguments import (
             check_near_witness,  # it loads the tracer
         )
 
@@ -156,8 +156,8 @@ def load_certificate(path: PathLike) -> Evidence:
     with located(path):
         if kind == function_file.ENVELOPE.format:
             raise InputError("is a function file, not a witness; the function comes first")
-        if kind == evidence_file.ENVELOPE.format:
-            return evidence_file.near_witness_from(read_arrays(path))
+        if kind == near_witness.ENVELOPE.format:
+            return near_witness.near_witness_from(read_arrays(path))
         if kind == deep_witness_file.ENVELOPE.format:
             return deep_witness_file.deep_witness_from(read_arrays(path))
     return load_witness(path)
@@ -193,7 +193,7 @@ def save_certificate(certificate: Evidence, path: PathLike) -> None:
     if isinstance(evidence := _evidence(certificate), Certificate):
         certificate_file.save_certificate(evidence, path)
     elif isinstance(evidence, NearWitness):
-        evidence_file.save_near_witness(evidence, path)
+        near_witness.save_near_witness(evidence, path)
     elif isinstance(evidence, DeepWitness):
         deep_witness_file.save_deep_witness(evidence, path)
     elif evidence.objective.is_smooth:
@@ -207,7 +207,7 @@ def refuse_near(*inputs: object) -> None:
     for given in inputs:
         path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
         place, kind = path and f"{path}: ", _format_of(path)
-        if kind == evidence_file.ENVELOPE.format or isinstance(given, NearWitness):
+        if kind == near_witness.ENVELOPE.format or isinstance(given, NearWitness):
             raise InputError(
                 f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
                 "(check_certificate in Python), which also says in words what it proves"

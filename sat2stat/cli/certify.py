@@ -52,8 +52,8 @@ def certify(
     from sat2stat.presentation.summaries import near_summary
     from solvers.kernel.deadline import Deadline
     from stationarity.files.user_code import script_of
-    from stationarity.near import verdicts
-    from stationarity.near.question_files import arguments_in
+    from stationarity.near import certify as near
+    from stationarity.near.check.argument_files import arguments_in
     from stationarity.near.tolerances import positive
 
     positive(eps, "--eps")
@@ -66,7 +66,7 @@ def certify(
     try:
         given = arguments_in(function, point, data, lower, upper, layout, console.warn)
         with console.searching(function), given as (f, x, region):
-            result = verdicts.certify(f, x, eps, delta, constraints=region, timeout=timeout)
+            result = near.certify(f, x, eps, delta, constraints=region, timeout=timeout)
     except (InputError, MemoryError) as error:
         batch.refuse(function, error)
         batch.finish()

@@ -42,7 +42,7 @@ def check_certificate(
 ) -> None:
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
-    from stationarity.near.check.evidence import NearWitness
+    from stationarity.near.check.witness import NearWitness
     from stationarity.networks.check.deep_witness import DeepWitness
     from stationarity.networks.check.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
@@ -53,8 +53,8 @@ def check_certificate(
             evidence = checking.load_certificate(certificate)
             subject: object = problem
             if isinstance(evidence, NearWitness):
-                from stationarity.near.check.questions import question_from
-                from stationarity.near.question_files import arguments_in
+                from stationarity.near.check.argument_files import arguments_in
+                from stationarity.near.check.arguments import question_from
 
                 own = evidence.x.reshape(evidence.x_shape)
                 given = arguments_in(problem, point, data, lower, upper, layout, console.warn, own)

@@ -14,8 +14,8 @@ from solvers.kernel.rational import Q, rational
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.result import Result
 from stationarity.functions.function_file import StoredFunction
-from stationarity.near.answers import NearResult
-from stationarity.near.check.evidence import Nearness, NearWitness
+from stationarity.near.check.witness import Nearness, NearWitness
+from stationarity.near.result import NearResult
 from stationarity.networks.result import NetworkResult
 from stationarity.problems.notions import Verdict
 

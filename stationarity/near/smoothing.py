@@ -4,20 +4,28 @@ A convex kink is t(z) = max s.z over a set S of slopes. For a guess s0 and a wid
 is max s.z - m |s - s0|^2 / 2. This has the gradient s = P(s0 + z / m), where P projects onto S,
 and it equals t wherever s0 is a true slope. So minimising, and taking s as the next guess, ends on
 the kinks themselves with the right slopes: the method of multipliers. A kink needs only its P.
+
+The function with its kinks and constraints smoothed: what Newton's method descends on.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.sparse import csr_array
 
 from solvers.kernel.array_types import TINY, Floats, Indices
+from solvers.kernel.deadline import Deadline
+from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Function, Values
+from stationarity.functions.node import Node
 
 
 @dataclass(frozen=True)
-class Bend:
+class KinkHessian:
     """The curvature diag(diagonal) - sum of b b^T, with one b for each group of the `entries`."""
 
     entries: Indices
@@ -42,31 +50,31 @@ class Bend:
         return product.reshape(vector.shape)
 
 
-class Smoothed(NamedTuple):
+class SmoothedKink(NamedTuple):
     value: Floats
     slopes: Floats
-    bend: Callable[[], Bend]
+    curvature: Callable[[], KinkHessian]
     """Of a kink with the adjoint 1. A line search never asks for it."""
 
 
-Smoothing = Callable[[Floats, Floats, Floats], Smoothed]
+KinkSmoother = Callable[[Floats, Floats, Floats], SmoothedKink]
 """From the argument, the guess and the widths. A kink of rows has one width for each row."""
 
 
-def _interval(lowest: float) -> Smoothing:
-    def smoothed(z: Floats, guess: Floats, widths: Floats) -> Smoothed:
+def _interval(lowest: float) -> KinkSmoother:
+    def smoothed(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
         slopes = np.clip(guess + z / widths, lowest, 1.0)
 
-        def bend() -> Bend:
+        def curvature() -> KinkHessian:
             entries = np.flatnonzero((slopes > lowest) & (slopes < 1))
-            return Bend(entries, 1 / np.ravel(widths)[entries])
+            return KinkHessian(entries, 1 / np.ravel(widths)[entries])
 
-        return Smoothed(slopes * z - widths / 2 * (slopes - guess) ** 2, slopes, bend)
+        return SmoothedKink(slopes * z - widths / 2 * (slopes - guess) ** 2, slopes, curvature)
 
     return smoothed
 
 
-def _simplex(z: Floats, guess: Floats, widths: Floats) -> Smoothed:
+def _simplex(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
     top, count = z.max(axis=-1, keepdims=True), z.shape[-1]
     target = guess + (z - top) / widths
     sums = np.cumsum(-np.sort(-target, axis=-1), axis=-1)
@@ -75,29 +83,33 @@ def _simplex(z: Floats, guess: Floats, widths: Floats) -> Smoothed:
     slopes /= slopes.sum(axis=-1, keepdims=True)
     below = (slopes * (z - top) - widths / 2 * (slopes - guess) ** 2).sum(axis=-1)
 
-    def bend() -> Bend:
+    def curvature() -> KinkHessian:
         sizes = (slopes > 0).sum(axis=-1, keepdims=True)
         entries = np.flatnonzero((slopes > 0) & (sizes > 1))
         return _ties(entries, entries // count, 1 / np.ravel(widths)[entries // count])
 
-    return Smoothed(top[..., 0] + below, slopes, bend)
+    return SmoothedKink(top[..., 0] + below, slopes, curvature)
 
 
-def _ball(z: Floats, guess: Floats, widths: Floats) -> Smoothed:
+def _ball(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
     target = guess + z / widths
     lengths = np.maximum(np.linalg.norm(target, axis=-1, keepdims=True), 1)
     slopes = target / lengths
 
-    def bend() -> Bend:
+    def curvature() -> KinkHessian:
         entries = np.arange(z.size)
         rows = entries // z.shape[-1]
         diagonal = np.ravel(1 / (widths * lengths))[rows]
-        return Bend(entries, diagonal, rows, np.ravel(slopes * (lengths > 1)) * np.sqrt(diagonal))
+        return KinkHessian(
+            entries, diagonal, rows, np.ravel(slopes * (lengths > 1)) * np.sqrt(diagonal)
+        )
 
-    return Smoothed((slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, bend)
+    return SmoothedKink(
+        (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, curvature
+    )
 
 
-def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> Smoothed:
+def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> SmoothedKink:
     """weights . sort(z) for nondecreasing weights. Its slopes are the averages of their orders."""
     count = z.shape[-1]
     widths = widths / np.maximum(
@@ -121,21 +133,23 @@ def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> Smooth
     slopes = np.zeros(z.shape)
     slopes.flat[entries] = spread + (np.bincount(ties, ranked.ravel() - spread) / sizes)[ties]
 
-    def bend() -> Bend:
+    def curvature() -> KinkHessian:
         tied = sizes[ties] > 1
         return _ties(entries[tied], ties[tied], 1 / np.ravel(widths)[entries[tied] // count])
 
-    return Smoothed((slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, bend)
+    return SmoothedKink(
+        (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, curvature
+    )
 
 
-def _ties(entries: Indices, groups: Indices, stiffness: Floats) -> Bend:
-    """Springs that pull the entries of each group to their mean."""
+def _ties(entries: Indices, groups: Indices, stiffness: Floats) -> KinkHessian:
+    """ActiveSet that pull the entries of each group to their mean."""
     b = np.sqrt(stiffness / np.bincount(groups)[groups])
-    return Bend(entries, stiffness, groups, b, is_level=True)
+    return KinkHessian(entries, stiffness, groups, b, is_level=True)
 
 
-class Rounding(NamedTuple):
-    smoothed: Smoothing
+class ConvexKink(NamedTuple):
+    smoothed: KinkSmoother
     middle: Callable[[Floats], Floats]
     """The slopes that favour no side."""
     side: Callable[[Floats], Floats]
@@ -146,16 +160,249 @@ def _unit(z: Floats) -> Floats:
     return np.asarray(z / np.maximum(np.linalg.norm(z, axis=-1, keepdims=True), TINY))
 
 
-ROUNDINGS = {
-    "abs": Rounding(_interval(-1.0), np.zeros_like, lambda z: np.where(z < 0, -1.0, 1.0)),
-    "relu": Rounding(
+CONVEX_KINKS = {
+    "abs": ConvexKink(_interval(-1.0), np.zeros_like, lambda z: np.where(z < 0, -1.0, 1.0)),
+    "relu": ConvexKink(
         _interval(0.0), lambda z: np.full(z.shape, 0.5), lambda z: np.asarray(z > 0, float)
     ),
-    "max": Rounding(
+    "max": ConvexKink(
         _simplex,
         lambda z: np.full(z.shape, 1 / z.shape[-1]),
         lambda z: 1.0 * (np.arange(z.shape[-1]) == z.argmax(axis=-1)[..., None]),
     ),
-    "norm": Rounding(_ball, np.zeros_like, _unit),
+    "norm": ConvexKink(_ball, np.zeros_like, _unit),
 }
 """`sort` is not here: whether it is convex depends on its adjoint. `ordered` serves it."""
+
+
+_SHARP = 1e-30  # a reach that smooths nothing
+_PROBES = 4  # random moves that measure how fast each kink's argument changes
+_ROUNDING = 2e-15  # of each term: a few units in the last place
+_CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
+
+
+def gradient(function: Function, values: Values, seeds: Values | None = None) -> Floats:
+    """Of f, or of sum(seed . node), on the piece that holds the point with these values."""
+
+    def rule(kink: Node, adjoint: Floats) -> Floats:
+        z = np.asarray(values[kink.arguments[0]])
+        if kink.name == "sort":
+            return np.take_along_axis(adjoint, np.argsort(np.argsort(z, axis=-1), axis=-1), -1)
+        return np.asarray(_by_entry(kink, adjoint) * CONVEX_KINKS[kink.name].side(z))
+
+    return np.asarray(function.adjoints(values, seeds or {function.output: np.ones(())}, rule))
+
+
+class LocalProblem:
+    """A function near a point, with the scales that make one reach fit all its kinks."""
+
+    def __init__(
+        self,
+        function: Function,
+        constraints: Constraints,
+        x: Floats,
+        probe: float,
+        deadline: Deadline,
+    ) -> None:
+        self.function, self.constraints, self.x, self.deadline = function, constraints, x, deadline
+        self.rows = csr_array(
+            (constraints.entries, (constraints.rows, constraints.columns)),
+            (len(constraints), function.dimension),
+        )
+        self.row_lengths = np.sqrt((self.rows**2).sum(axis=1))
+        self.row_lengths[self.row_lengths == 0] = 1.0
+        self.random = np.random.default_rng(0)
+        here = function.values(x, deadline)
+        watched, slopes = {kink.arguments[0] for kink in function.kinks}, []
+        squares = dict.fromkeys(watched, np.zeros(()))
+        for _ in range(_PROBES):
+            there = function.values(x + probe * self.random.normal(size=len(x)), deadline)
+            slopes.append(float(np.linalg.norm(gradient(function, there))))
+            for node in watched:
+                change = np.nan_to_num((there[node] - here[node]) / probe, posinf=0, neginf=0)
+                squares[node] = squares[node] + change**2 / _PROBES
+        self.rates = {
+            kink: _rates(kink, np.sqrt(squares[kink.arguments[0]]), here[kink.arguments[0]])
+            for kink in function.kinks
+        }
+        """About the length of the gradient of each kink's argument."""
+        usable = [slope for slope in slopes if 0 < slope < np.inf]
+        self.steepness = float(np.median(usable) / np.sqrt(len(x))) if usable else 1.0
+        """About the function's slope along one variable."""
+
+    def unsmoothed(self) -> "State":
+        """The function itself at x, on the sides of the kinks where x is."""
+        return self.smoothing(_SHARP, self.x).at(self.x)
+
+    def smoothing(self, reach: float, sides_of: Floats | None = None) -> "Smoothing":
+        """The first guess: no side of a kink is favoured, or else the side that a point is on."""
+        guesses, weights = {}, {}
+        point = self.x if sides_of is None else sides_of
+        values = self.function.values(point, self.deadline)
+        for kink in self.function.kinks:
+            z = np.asarray(values[kink.arguments[0]])
+            if kink.name == "sort":
+                guesses[kink] = weights[kink] = np.zeros(z.shape)
+            else:
+                rounding = CONVEX_KINKS[kink.name]
+                guesses[kink] = rounding.middle(z) if sides_of is None else rounding.side(z)
+        smoothing = Smoothing(self, reach, guesses, weights, np.zeros(len(self.constraints)))
+        if not weights:
+            return smoothing
+        weights = smoothing.at(point).convex_weights()
+        means = {k: np.zeros(w.shape) + w.mean(axis=-1, keepdims=True) for k, w in weights.items()}
+        return replace(smoothing, guesses=guesses | means, weights=weights)
+
+
+def _rates(kink: Node, rates: Floats, z: Floats) -> Floats:
+    if kink.name == "max":  # only the leading arms matter
+        rates = np.take_along_axis(rates, np.argsort(z, axis=-1)[..., -2:], -1)
+        rates = rates.max(axis=-1, keepdims=True)
+    elif kink.name in ("norm", "sort"):
+        rates = rates.mean(axis=-1, keepdims=True)
+    return np.where(rates > 0, rates, rates.mean() or 1.0) if rates.size else rates
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """A kink is rounded off within about `reach` of it, measured in the variables."""
+
+    problem: LocalProblem
+    reach: float
+    guesses: dict[Node, Floats]
+    weights: dict[Node, Floats]
+    """For each sort, a nondecreasing part of its adjoint. The rest is concave, and stays sharp."""
+    multipliers: Floats
+
+    @cached_property
+    def widths(self) -> dict[Node, Floats]:
+        return {kink: self.reach * rates for kink, rates in self.problem.rates.items()}
+
+    @cached_property
+    def row_widths(self) -> Floats:
+        """How far a constraint's row yields to a unit of its multiplier."""
+        return np.asarray(self.reach * self.problem.row_lengths**2 / self.problem.steepness)
+
+    def smoothed(self, kink: Node, z: Floats) -> SmoothedKink:
+        if kink.name == "sort":
+            return ordered(z, self.guesses[kink], self.widths[kink], self.weights[kink])
+        return CONVEX_KINKS[kink.name].smoothed(z, self.guesses[kink], self.widths[kink])
+
+    def duals(self, levels: Floats) -> Floats:
+        """The multipliers that the constraints answer with, at these values of their rows."""
+        constraints = self.problem.constraints
+        above = self.multipliers + (levels - constraints.upper) / self.row_widths
+        below = self.multipliers + (levels - constraints.lower) / self.row_widths
+        return np.asarray(np.maximum(above, 0) + np.minimum(below, 0))
+
+    def at(self, point: Floats, known: Values | None = None) -> "State":
+        """`known` are the nodes' values, where they were worked out more accurately."""
+        function = self.problem.function
+        values = {**function.doubles, function.variables: point.reshape(function.variables.shape)}
+        values, kinks, extra = values | (known or {}), {}, 0.0
+        self.problem.deadline.check()
+        for node in function.nodes:
+            if node in function.kinks:
+                kinks[node] = self.smoothed(node, np.asarray(values[node.arguments[0]]))
+            if node in values:
+                continue
+            if node in kinks and node.name != "sort":
+                values[node] = kinks[node].value
+                continue
+            values[node] = node.operation.value(node, *map(values.get, node.arguments))
+            if node in kinks:
+                extra += kinks[node].value.sum() - np.sum(self.weights[node] * values[node])
+        duals = self.duals(self.problem.rows @ point)
+        extra += float(np.sum(self.row_widths * (duals**2 - self.multipliers**2))) / 2
+        return State(self, point, values, kinks, duals, float(values[function.output] + extra))
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """A point of a smoothing."""
+
+    smoothing: Smoothing
+    point: Floats
+    values: Values
+    kinks: dict[Node, SmoothedKink]
+    duals: Floats
+    value: float
+    adjoints: Values = field(default_factory=dict)
+    """Filled in with the gradient."""
+
+    @cached_property
+    def gradient(self) -> Floats:
+        problem = self.smoothing.problem
+
+        def rule(kink: Node, adjoint: Floats) -> Floats:
+            if kink.name != "sort":
+                return self.pull(kink, adjoint)
+            return self.pull(kink, adjoint - self.smoothing.weights[kink]) + self.kinks[kink].slopes
+
+        seeds = {problem.function.output: np.ones(())}
+        own = problem.function.adjoints(self.values, seeds, rule, kept=self.adjoints)
+        return np.asarray(own + problem.rows.T @ self.duals)
+
+    @cached_property
+    def rounding(self) -> float:
+        """A change of the value that rounding can explain."""
+        _ = self.gradient
+        nodes = (node for node in self.adjoints if node.name not in ("take", "reshape", "join"))
+        return _ROUNDING * sum(np.abs(self.adjoints[n] * self.values[n]).sum() for n in nodes)
+
+    @property
+    def slopes(self) -> dict[Node, Floats]:
+        return {kink: smoothed.slopes for kink, smoothed in self.kinks.items()}
+
+    def adjoint(self, node: Node) -> Floats:
+        _ = self.gradient
+        return np.asarray(self.adjoints[node])
+
+    @cached_property
+    def orders(self) -> dict[Node, Indices]:
+        sorts = self.smoothing.weights
+        return {kink: np.argsort(self.values[kink.arguments[0]], axis=-1) for kink in sorts}
+
+    def pull(self, kink: Node, adjoint: Floats) -> Floats:
+        if kink.name == "sort":
+            pulled = np.zeros(kink.shape)
+            np.put_along_axis(pulled, self.orders[kink], adjoint, -1)
+            return pulled
+        return np.asarray(_by_entry(kink, adjoint) * self.kinks[kink].slopes)
+
+    def push(self, kink: Node, tangent: Floats) -> Floats:
+        if kink.name == "sort":
+            return np.take_along_axis(tangent, self.orders[kink], -1)
+        moved = self.kinks[kink].slopes * tangent
+        return np.asarray(moved if kink.shape == moved.shape else moved.sum(axis=-1))
+
+    def weight(self, kink: Node) -> Floats:
+        """The factor of a kink's curvature in the curvature, for each entry of its argument."""
+        factor = np.ones(()) if kink.name == "sort" else _by_entry(kink, self.adjoint(kink))
+        return np.broadcast_to(factor, kink.arguments[0].shape)
+
+    @cached_property
+    def hessians(self) -> dict[Node, KinkHessian]:
+        return {kink: smoothed.curvature() for kink, smoothed in self.kinks.items()}
+
+    def convex_weights(self) -> dict[Node, Floats]:
+        weights = {}
+        for kink in self.smoothing.weights:
+            adjoint = self.adjoint(kink)
+            rises = np.diff(adjoint, axis=-1, prepend=adjoint[..., :1])
+            weights[kink] = adjoint[..., :1] + np.cumsum(np.maximum(rises, 0), axis=-1)
+        return weights
+
+    def next_smoothing(self, reach: float, slopes: dict[Node, Floats] | None = None) -> Smoothing:
+        """With this point's slopes as the guess. A concave kink holds nothing, so takes a side."""
+        guesses = dict(slopes or self.slopes)
+        for kink in self.kinks:
+            weight = self.weight(kink)
+            if (is_concave := weight < _CONCAVE * np.abs(weight).max(initial=0)).any():
+                side = CONVEX_KINKS[kink.name].side(np.asarray(self.values[kink.arguments[0]]))
+                guesses[kink] = np.where(is_concave, side, guesses[kink])
+        return Smoothing(self.smoothing.problem, reach, guesses, self.convex_weights(), self.duals)
+
+
+def _by_entry(kink: Node, adjoint: Floats) -> Floats:
+    return adjoint if kink.shape == kink.arguments[0].shape else np.asarray(adjoint)[..., None]

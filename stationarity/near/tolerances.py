@@ -20,7 +20,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, brief
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function, Values
-from stationarity.near.surface import gradient
+from stationarity.near.smoothing import gradient
 
 NEAR = 1e-3  # delta, as a share of the length of x
 SMALL = 1e-6  # eps, as a share of the slope around x

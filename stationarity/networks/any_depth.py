@@ -14,7 +14,7 @@ from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
-from stationarity.near.paths import Candidate, standing
+from stationarity.near.newton import Candidate, candidate_of
 from stationarity.near.proofs.proving import Proof, Prover
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.options import Budget
@@ -110,7 +110,7 @@ class _Trial:
 
     def _search(self) -> None:
         polishing = self.polishing
-        unmoved = standing(polishing.terrain.unsmoothed())
+        unmoved = candidate_of(polishing.problem.unsmoothed())
         self.gradient_norm = unmoved.residual
         if not math.isfinite(self.gradient_norm):
             raise InputError("the objective's gradient is not finite at these weights")
@@ -140,11 +140,11 @@ class _Trial:
 
     def _prove(self, candidate: Candidate) -> None:
         _LOG.info("proving a slope of %.1e", candidate.residual)
-        terrain = self.polishing.terrain
-        terrain.deadline, self._proofs = self._budget.proof, self._proofs + 1
+        problem = self.polishing.problem
+        problem.deadline, self._proofs = self._budget.proof, self._proofs + 1
         eps = min(max(self._eps, 2 * candidate.residual), self._question.eps)
         try:
-            proof = Prover(terrain, self.polishing.x, eps, self._question.delta).near(candidate)
+            proof = Prover(problem, self.polishing.x, eps, self._question.delta).near(candidate)
         except (Invalid, np.linalg.LinAlgError) as error:
             self.remarks.append(
                 f"a candidate with epsilon {candidate.residual:.1e} failed its proof: {error}"

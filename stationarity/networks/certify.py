@@ -18,10 +18,10 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
 from stationarity.functions.function import Function
 from stationarity.near import tolerances
-from stationarity.near.answers import shown_values
 from stationarity.near.check import distance_bound
-from stationarity.near.check.evidence import Nearness
-from stationarity.near.saddles.second_order import second_order_descent
+from stationarity.near.check.witness import Nearness
+from stationarity.near.result import shown_values
+from stationarity.near.saddles import second_order_descent
 from stationarity.networks import any_depth, descent, two_layer
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness import enclose

@@ -17,9 +17,15 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from stationarity.functions.constraints import UNCONSTRAINED
-from stationarity.near.newton import Tether
-from stationarity.near.paths import Candidate, Plan, candidate_at, descending, finest_reach
-from stationarity.near.surface import State, Surface, Terrain
+from stationarity.near.newton import (
+    Candidate,
+    Plan,
+    ProximalTerm,
+    candidate_at,
+    descent_path,
+    finest_reach,
+)
+from stationarity.near.smoothing import LocalProblem, Smoothing, State
 from stationarity.near.tolerances import slope_scale
 from stationarity.networks.result import Question
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
@@ -40,7 +46,7 @@ _MOORINGS = 12  # tethers that are tried in all
 _LEGS, _WHOLE_LEGS = 7, 3  # the last ones may each use all the room that is left
 _RIM = 0.99  # of the radius: where a moored path should end
 _MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
-_STIFFENING = 2.0  # of a tether under which the path left; twice if it did not settle
+_STIFFENING = 2.0  # of a proximal term under which the path left; twice if it did not settle
 _ON_KINKS = 1e-3  # a gap this far below the slope, each in its unit, costs the proof nothing
 _WITHIN_REACH = 30.0  # times eps: from a larger slope, proximal steps do not get there
 _DISTURBED = 10.0  # times the gradient: smoothing that adds this much hides what is there
@@ -87,8 +93,8 @@ class Polishing:
         return min(_AT_REST * self.unit, self._eps / 2)
 
     @cached_property
-    def terrain(self) -> Terrain:
-        return Terrain(self.function, UNCONSTRAINED, self.x, self._reach, self._deadline)
+    def problem(self) -> LocalProblem:
+        return LocalProblem(self.function, UNCONSTRAINED, self.x, self._reach, self._deadline)
 
     @property
     def _least(self) -> float:
@@ -115,48 +121,50 @@ class Polishing:
                 _LOG.info("descending with %s", subspace)
                 start = subspace.coordinates(self.x)
                 function = subspace.restricted(self.function)
-                terrain = Terrain(function, UNCONSTRAINED, start, self._reach, exploring)
-                yield from self._follow(subspace, self._first_surface(terrain), start, self._plan)
+                problem = LocalProblem(function, UNCONSTRAINED, start, self._reach, exploring)
+                yield from self._follow(subspace, self._first_smoothing(problem), start, self._plan)
                 if self._goes_on and self._least > _STEEP * known:
                     break
         self._deadline.check()
         if self._least < min(_WORTH_MOORING * known, _WITHIN_REACH * self._eps):
             yield from self._moored()
 
-    def _first_surface(self, terrain: Terrain) -> Surface:
+    def _first_smoothing(self, problem: LocalProblem) -> Smoothing:
         if len(self.x) <= _SMALL:
-            return terrain.surface(self._reach)
-        return _undisturbed(terrain, self._reach, finest_reach(self.x, self.radius))
+            return problem.smoothing(self._reach)
+        return _undisturbed(problem, self._reach, finest_reach(self.x, self.radius))
 
     def _moored(self) -> Iterator[Candidate]:
         """Walk towards the rim in short legs, each tied to the last, and end on the kinks.
 
-        The slope falls along a leg, so one whose tether would just hold its first slope at the rim
+        The slope falls along a leg, so one whose pull would just hold its first slope at the rim
         stays inside. Short legs lower the slope more than one long one does.
         """
         if self._promising is None or self._least <= self._at_rest:
             return
         subspace, here, distance = self._promising
-        terrain = here.state.surface.terrain
-        terrain.deadline = self._deadline
-        point, surface, slope = here.point, here.state.surface, here.residual
+        problem = here.state.smoothing.problem
+        problem.deadline = self._deadline
+        point, smoothing, slope = here.point, here.state.smoothing, here.residual
         legs = _LEGS if distance >= self.radius else 1
         if distance >= self.radius:  # the path left, so start again
-            point, surface = subspace.coordinates(self.x), terrain.surface(self._reach)
-        widest = min(self._widest, _MOORED_WIDENING * surface.reach)
+            point, smoothing = subspace.coordinates(self.x), problem.smoothing(self._reach)
+        widest = min(self._widest, _MOORED_WIDENING * smoothing.reach)
         _LOG.info("settling on the kinks at a slope near %.1e", slope)
         for _ in range(_MOORINGS):
             room = _RIM * self.radius - self._distance(subspace, point)
             rope = max(room / max(1, legs - _WHOLE_LEGS), (1 - _RIM) * self.radius / 2)
             legs = legs if room > (1 - _RIM) * self.radius else 1
-            plan = replace(self._plan, widest=widest, mooring=Tether(point, slope / rope))
-            for found in descending(surface, point, self.radius / 2, plan):
+            plan = replace(
+                self._plan, widest=widest, fixed_proximal=ProximalTerm(point, slope / rope)
+            )
+            for found in descent_path(smoothing, point, self.radius / 2, plan):
                 if not self._distance(subspace, found.point) < self.radius:
                     slope = max(_STIFFENING * slope, found.residual)
                     break
                 yield self._lifted(subspace, found)
                 if legs > 1:
-                    point, surface, slope = found.point, found.surface(), found.residual
+                    point, smoothing, slope = found.point, found.smoothing(), found.residual
                     legs -= 1
                     break
                 if self.is_on_kinks(found):
@@ -168,11 +176,11 @@ class Polishing:
         return float(np.linalg.norm(subspace.point(coordinates) - self.x))
 
     def _follow(
-        self, subspace: Subspace, surface: Surface, start: Floats, plan: Plan
+        self, subspace: Subspace, smoothing: Smoothing, start: Floats, plan: Plan
     ) -> Iterator[Candidate]:
         least = np.inf
         with suppress(np.linalg.LinAlgError):
-            for candidate in descending(surface, start, self.radius / 2, plan):
+            for candidate in descent_path(smoothing, start, self.radius / 2, plan):
                 distance = self._distance(subspace, candidate.point)
                 _LOG.info("slope %.1e at distance %.1e", candidate.residual, distance)
                 self._observe(_Place(subspace, candidate, distance))
@@ -205,29 +213,29 @@ class Polishing:
             slopes[kink] = np.where(
                 is_idle, own.values[twin.arguments[0]] > 0, candidate.slopes[twin]
             )
-        surface = Surface(self.terrain, own.surface.reach, slopes, {}, np.zeros(0))
-        lifted = candidate_at(surface.at(point), point, slopes, np.zeros(0))
+        smoothing = Smoothing(self.problem, own.smoothing.reach, slopes, {}, np.zeros(0))
+        lifted = candidate_at(smoothing.at(point), point, slopes, np.zeros(0))
         return replace(lifted, gap=candidate.gap)
 
 
-def _undisturbed(terrain: Terrain, reach: float, finest: float) -> Surface:
+def _undisturbed(problem: LocalProblem, reach: float, finest: float) -> Smoothing:
     """On the sides where the point is, if its kinks bear no force; else just around its kinks.
 
     Smoothing moves every kink within its reach. A large network has thousands there by chance, and
     undoing that takes most of a path's steps, and may lead it to a stationary point farther off.
     """
-    x = terrain.x
-    slope = np.linalg.norm(terrain.unsmoothed().gradient)
-    state = terrain.surface(reach).at(x)
+    x = problem.x
+    slope = np.linalg.norm(problem.unsmoothed().gradient)
+    state = problem.smoothing(reach).at(x)
     if np.linalg.norm(state.gradient) > _DISTURBED * slope:
-        return terrain.surface(reach, x)
+        return problem.smoothing(reach, x)
     while reach > _NARROWING * finest:
-        close = _rounded(terrain.surface(reach / _MUCH_CLOSER).at(x))
+        close = _rounded(problem.smoothing(reach / _MUCH_CLOSER).at(x))
         if close < max(_CROWD, _CROWDED_SHARE * _rounded(state)):
             break
         reach /= _NARROWING
-        state = terrain.surface(reach).at(x)
-    return state.surface
+        state = problem.smoothing(reach).at(x)
+    return state.smoothing
 
 
 def _rounded(state: State) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.display import Displayed
 from stationarity.functions.function import Function
-from stationarity.near.check.evidence import Nearness
+from stationarity.near.check.witness import Nearness
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness_file import Witness
 from stationarity.networks.models.deep import DeepNetwork

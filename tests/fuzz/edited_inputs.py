@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from stationarity.files.archive import read_arrays
-from stationarity.near.check.questions import point_from
-from stationarity.near.point_files import read_named
+from stationarity.near.check.argument_files import read_named
+from stationarity.near.check.arguments import point_from
 from stationarity.networks.models.training import stored_from
 from tests.fuzz import edited_certificates as certificates
 from tests.fuzz.file_edits import (

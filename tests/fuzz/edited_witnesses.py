@@ -26,9 +26,8 @@ import sat2stat
 from stationarity.exact.check import Invalid
 from stationarity.files.archive import read_arrays
 from stationarity.functions.function import Function
-from stationarity.near.check.claims import improvement
-from stationarity.near.check.regions import matrix_rows
-from stationarity.near.check.slope import Centre, distance_bound
+from stationarity.near.check.arguments import matrix_rows
+from stationarity.near.check.claims import Centre, distance_bound, improvement
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.losses import loss_from

@@ -26,8 +26,8 @@ from solvers.kernel.rational import Q
 from stationarity.exact.check import Invalid
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.near.check import Centre, feasible, frozen, kinks, numbering, ties
-from stationarity.near.proofs.freezing import frozen_proof
+from stationarity.near.check import Centre, claims, duplicates, kinks, linearisation
+from stationarity.near.proofs.concave_kinks import linearised_proof
 from tests.fuzz.graph_values import PRECISION, ball, evaluator
 from tests.fuzz.planted_graphs import Planted, constant
 
@@ -37,17 +37,25 @@ FROZEN_EVERY = 5  # the exact engine is the slowest part
 MUTATIONS = {
     "inf of the adjoint": (kinks.Convex.pull, "weights.lower() >= 0", "weights.upper() >= 0"),
     "sup of the adjoint": (kinks.Convex.pull, "gaps * weights.upper()", "gaps * weights.lower()"),
-    "range of a slope": (kinks.Corner.admissible, "np.clip(slopes, self.least, 1.0)", "slopes"),
+    "range of a slope": (kinks.AbsOrRelu.admissible, "np.clip(slopes, self.least, 1.0)", "slopes"),
     "sign of a weight": (kinks.Maximum.admissible, "np.maximum(slopes, 0.0)", "slopes"),
     "sum of the weights": (kinks.Maximum.admissible, " / shares.sum(axis=-1)[:, None]", ""),
     "scaling for a norm": (kinks.Norm.admissible, "length(given).upper()", "np.ones(len(rows))"),
-    "order in a sort": (ties.Ties.pull, "np.maximum.accumulate(", "("),
-    "eta of a sort": (ties.Ties.pull, "eta = above(", "above("),
-    "majorising": (ties.majorised, "wanted * share", "wanted"),
-    "slack": (feasible.slack_cost, "return above(", "return 0 * above("),
-    "twins' arguments": (numbering.Numbering._entries, "(*arguments)", "(*arguments)[:1]"),
-    "frozen spread": (frozen._kinked, "spread.upper().max()", "0.0"),
-    "frozen curvature": (frozen.Frozen._entry, "(gradient - middle).norm_bound()", "0.0"),
+    "order in a sort": (kinks.Sort.pull, "np.maximum.accumulate(", "("),
+    "eta of a sort": (kinks.Sort.pull, "eta = above(", "above("),
+    "majorising": (kinks.majorised, "wanted * share", "wanted"),
+    "slack": (claims.slack_cost, "return above(", "return 0 * above("),
+    "duplicates' arguments": (
+        duplicates.ValueNumbering._entries,
+        "(*arguments)",
+        "(*arguments)[:1]",
+    ),
+    "frozen spread": (linearisation._kinked, "spread.upper().max()", "0.0"),
+    "frozen curvature": (
+        linearisation.Linearisation._entry,
+        "(gradient - middle).norm_bound()",
+        "0.0",
+    ),
 }
 
 
@@ -105,7 +113,7 @@ def _tight_bound(graph, rng):
 
 def _frozen_bounds(centre, radius):
     for eps in 1e-6, 4.0:
-        found = frozen_proof(centre, radius, np.zeros(0), eps, NEVER)
+        found = linearised_proof(centre, radius, np.zeros(0), eps, NEVER)
         if found.certificate is not None:
             return [centre.bound(radius, {}, found.multipliers, found.certificate)]
     return []

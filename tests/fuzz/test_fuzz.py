@@ -15,7 +15,7 @@ from sat2stat.manifest import read_manifest
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.direction_file import read_direction
 from stationarity.files.tables import load_data
-from stationarity.near.point_files import read_named
+from stationarity.near.check.argument_files import read_named
 from stationarity.networks.models.training import stored_from
 from stationarity.problems.problem_file import problem_from_document
 from tests.fuzz.differential import run_case

@@ -1,4 +1,4 @@
-"""Derivatives of a surface along one vector, each for the cost of about two gradients."""
+"""Derivatives of a smoothing along one vector, each for the cost of about two gradients."""
 
 from collections.abc import Iterator
 
@@ -14,9 +14,9 @@ from stationarity.functions.operations import (
     Matmul,
     unbroadcast,
 )
-from stationarity.near.surface import State
+from stationarity.near.smoothing import State
 
-_STEEP = 1e30  # abs(x)^1.5 bends infinitely at 0; the line search copes with any finite stand-in
+_STEEP = 1e30  # abs(x)^1.5 hessians infinitely at 0; the line search copes with any finite stand-in
 
 
 def local_values(state: State, node: Node) -> list[Floats]:
@@ -42,7 +42,7 @@ def entry_curvatures(state: State, node: Node) -> Iterator[tuple[int, int, Float
 
 def tangents(state: State, vector: Floats) -> Values:
     """How each node that varies changes along the vector."""
-    function = state.surface.terrain.function
+    function = state.smoothing.problem.function
     found: Values = {function.variables: vector.reshape(function.variables.shape)}
     for node in function.nodes[1:]:
         if node.varies:
@@ -75,22 +75,22 @@ def pulled_back(state: State, forces: list[tuple[Node, Floats]]) -> Floats:
     seeds: Values = {}
     for node, force in forces:
         seeds[node] = seeds[node] + force if node in seeds else force
-    return np.asarray(state.surface.terrain.function.adjoints(state.values, seeds, state.pull))
+    return np.asarray(state.smoothing.problem.function.adjoints(state.values, seeds, state.pull))
 
 
 def hessian_times(state: State, vector: Floats) -> Floats:
-    terrain, moves = state.surface.terrain, tangents(state, vector)
-    terrain.deadline.check()
+    problem, moves = state.smoothing.problem, tangents(state, vector)
+    problem.deadline.check()
     forces = [force for node in moves for force in _curvature_forces(state, node, moves)]
-    pressed = (state.pressures != 0) * (terrain.rows @ vector) / state.surface.give
-    return np.asarray(pulled_back(state, forces) + terrain.rows.T @ pressed)
+    active = (state.duals != 0) * (problem.rows @ vector) / state.smoothing.row_widths
+    return np.asarray(pulled_back(state, forces) + problem.rows.T @ active)
 
 
 def _curvature_forces(state: State, node: Node, moves: Values) -> Iterator[tuple[Node, Floats]]:
     operation, arguments = node.operation, node.arguments
     if node in state.kinks:
-        if len(state.bends[node].entries):
-            yield arguments[0], state.weight(node) * state.bends[node].times(moves[arguments[0]])
+        if len(state.hessians[node].entries):
+            yield arguments[0], state.weight(node) * state.hessians[node].times(moves[arguments[0]])
     elif isinstance(operation, LogSumExp):
         shares = operation.shares(local_values(state, node))
         spread = moves[arguments[0]] - moves[node][..., None]

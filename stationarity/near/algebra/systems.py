@@ -11,13 +11,11 @@ import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, minres
 
 from solvers.kernel.array_types import Floats
+from stationarity.near.algebra.active_sets import LEAST_SHIFT, Ridge, Solver, stiff_part
 from stationarity.near.algebra.directional import hessian_times
-from stationarity.near.algebra.entries import TooLarge
 from stationarity.near.algebra.hessians import ENTRY_WORK, hessian, hessian_work
-from stationarity.near.algebra.layout import layout_of
-from stationarity.near.algebra.ridge import LEAST_SHIFT, Ridge, Solver
-from stationarity.near.algebra.springs import stiff_part
-from stationarity.near.surface import State, Surface, Terrain
+from stationarity.near.algebra.jacobians import TooLarge, layout_of
+from stationarity.near.smoothing import LocalProblem, Smoothing, State
 
 _FACTORED = 1500  # variables, up to which the Hessian is always formed
 _MIDDLING = 3  # times as many, up to which it may be
@@ -28,8 +26,8 @@ _STALE = 20.0  # the factor by which a shift may differ from the preconditioner'
 
 
 @dataclass
-class _Experience:
-    """What the earlier steps on one terrain have shown."""
+class _SolveHistory:
+    """What the earlier steps on one problem have shown."""
 
     too_many: float = np.inf
     """The number of rounded kinks with which a Hessian did not fit."""
@@ -37,8 +35,8 @@ class _Experience:
     """Of the last solve by products, in multiplications."""
 
 
-_EXPERIENCE = WeakKeyDictionary[Terrain, _Experience]()
-_SOFT_CURVATURES = WeakKeyDictionary[Surface, float]()
+_HISTORIES = WeakKeyDictionary[LocalProblem, _SolveHistory]()
+_SOFT_CURVATURES = WeakKeyDictionary[Smoothing, float]()
 
 
 class System(Protocol):
@@ -51,8 +49,11 @@ class System(Protocol):
 
 def system_at(state: State) -> System:
     """A Hessian of middling size is formed once the products have proved dearer."""
-    known = _EXPERIENCE.setdefault(state.surface.terrain, _Experience())
-    size, kinks = len(state.point), sum(len(bend.entries) for bend in state.bends.values())
+    known = _HISTORIES.setdefault(state.smoothing.problem, _SolveHistory())
+    size, kinks = (
+        len(state.point),
+        sum(len(curvature.entries) for curvature in state.hessians.values()),
+    )
     if size <= _MIDDLING * _FACTORED and 2 * kinks < known.too_many:
         try:
             if size <= _FACTORED or (known.work and hessian_work(state) < known.work):
@@ -87,9 +88,9 @@ class Factored:
 class Iterative:
     """The kinks are far stiffer than the rest, so their part is factored as a preconditioner."""
 
-    def __init__(self, state: State, known: _Experience) -> None:
+    def __init__(self, state: State, known: _SolveHistory) -> None:
         self._state, self._known, self._shift = state, known, -1.0
-        entries = sum(node.size for node in state.surface.terrain.function.nodes if node.varies)
+        entries = sum(node.size for node in state.smoothing.problem.function.nodes if node.varies)
         self._product_work = ENTRY_WORK * entries
         self._solver: Solver = np.copy
 
@@ -103,7 +104,7 @@ class Iterative:
 
     def _inverse(self, stiff_part: Ridge, shift: float) -> Solver:
         solve = stiff_part.solver(shift)
-        basis = layout_of(self._state.surface.terrain.function).basis
+        basis = layout_of(self._state.smoothing.problem.function).basis
         if basis is None or not stiff_part.outers:
             return solve
         # Parallel neurons stay so under the stiff part, so it is inverted as well outside them.
@@ -112,12 +113,12 @@ class Iterative:
     def _soft_curvature(self, stiff_part: Ridge) -> float:
         """Along a random direction that the stiff part leaves free."""
         state = self._state
-        if state.surface not in _SOFT_CURVATURES:
-            direction = state.surface.terrain.random.normal(size=len(state.point))
+        if state.smoothing not in _SOFT_CURVATURES:
+            direction = state.smoothing.problem.random.normal(size=len(state.point))
             free = self._inverse(stiff_part, 0)(direction)
             curvature = np.vdot(free, hessian_times(state, free)) / np.vdot(free, free)
-            _SOFT_CURVATURES[state.surface] = abs(float(curvature))
-        return _SOFT_CURVATURES[state.surface]
+            _SOFT_CURVATURES[state.smoothing] = abs(float(curvature))
+        return _SOFT_CURVATURES[state.smoothing]
 
     def _preconditioner(self, shift: float) -> Solver:
         if self._stiff_part is None:
@@ -130,20 +131,20 @@ class Iterative:
     def descent(self, force: Floats, shift: float) -> Floats | None:
         # SciPy's cg cannot stop at negative curvature.
         precondition = self._preconditioner(shift)
-        step, rest, heading = np.zeros(len(force)), force, precondition(force)
-        first = size = rest @ heading
+        step, rest, direction = np.zeros(len(force)), force, precondition(force)
+        first = size = rest @ direction
         for count in range(_MOST_PRODUCTS):
             self._known.work = (count + 1) * self._product_work
-            bent = hessian_times(self._state, heading) + shift * heading
-            if not heading @ bent > 0:
+            bent = hessian_times(self._state, direction) + shift * direction
+            if not direction @ bent > 0:
                 return step if count else None
-            stride = size / (heading @ bent)
-            step, rest = step + stride * heading, rest - stride * bent
+            stride = size / (direction @ bent)
+            step, rest = step + stride * direction, rest - stride * bent
             turned = precondition(rest)
             previous, size = size, rest @ turned
             if size < _REDUCTION**2 * first and rest @ rest < _REDUCTION * (force @ force):
                 break
-            heading = turned + size / previous * heading
+            direction = turned + size / previous * direction
         return step
 
     def root(self, force: Floats, shift: float) -> Floats:

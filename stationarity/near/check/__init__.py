@@ -3,7 +3,13 @@
 Start reading at `slope`, which has the lemma.
 """
 
-from stationarity.near.check.claims import check_near, describe_near, improvement
-from stationarity.near.check.slope import Centre, SlopeBound, distance_bound
+from stationarity.near.check.claims import (
+    Centre,
+    SlopeBound,
+    check_near,
+    describe_near,
+    distance_bound,
+    improvement,
+)
 
 __all__ = ["Centre", "SlopeBound", "check_near", "describe_near", "distance_bound", "improvement"]

@@ -1,18 +1,59 @@
-"""Check a witness of `certify`: its numbers must reach the epsilon and delta that it claims."""
+"""Check a witness of `certify`: its numbers must reach the epsilon and delta that it claims.
+
+Prove that a feasible point of small slope lies within a radius r of a centre c.
+
+Lemma. Let c be feasible, f continuous, and f(y) >= f(c) - eta - gamma |y - c| at every feasible y
+within r of c. Then f(y) + (gamma + eta / r) |y - c| is at least f(c) on the sphere, so it has a
+minimiser inside the ball, where the slope of f is at most gamma + eta / r.
+
+One backward pass gives the inequality. By the mean value theorem a smooth node changes by its
+arguments' changes times some derivative in its enclosure over the box c +- r. Kinks follow the
+rules in `kinks` and `ties`. What reaches the variables is f(y) - f(c) >= g.(y - c) - eta, for some
+g in an enclosure whose norm is at most gamma.
+
+Linear constraints at a point: exact feasibility, and what multipliers add to a bound.
+
+A multiplier m > 0 on a row with a.y <= u gives f(y) >= f(y) + m a.(y - c) - m (u - a.c) at every
+feasible y. So m a joins the gradient, and m times the slack joins eta. The lower side is alike.
+
+Whether f jumps on the segment from x to a witness's point.
+
+A plateau behind a barrier has slope 0, and says nothing about x. Only a `where` can jump, but many
+do not: Huber's loss switches where its branches agree. So each switch is examined. This rule only
+rejects witnesses; the inequalities of a claim are proved without it.
+"""
 
 import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats, Mask
+from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.rational import ZERO, Q, rational
+from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function
-from stationarity.near.check.box import enclose
-from stationarity.near.check.evidence import Exact, Nearness, NearWitness
-from stationarity.near.check.jumps import require_no_jump
-from stationarity.near.check.primitives import enclosed, is_finite, is_size
-from stationarity.near.check.slope import Centre, distance_bound, separation
+from stationarity.functions.function import Function, Values
+from stationarity.functions.node import Node
+from stationarity.near.check.arithmetic import (
+    above,
+    enclosed,
+    is_array,
+    is_finite,
+    is_size,
+    length,
+    placed,
+    rationals,
+    require_doubles,
+    total,
+)
+from stationarity.near.check.duplicates import Duplicates
+from stationarity.near.check.kinks import Box, enclose
+from stationarity.near.check.linearisation import Linearisation
+from stationarity.near.check.witness import Exact, Nearness, NearWitness
 
 
 def check_near(function: Function, witness: NearWitness, deadline: Deadline = NEVER) -> Check:
@@ -75,3 +116,214 @@ def _require_improvable(function: Function, witness: NearWitness, deadline: Dead
     rate, distance = improvement(function, witness.constraints, witness.x, witness.point, deadline)
     require(rate >= witness.epsilon, f"f is proved to fall only at the rate {rate:.3g}")
     require(distance >= witness.delta, f"the point is only {distance:.3g} from x")
+
+
+class SlopeBound(NamedTuple):
+    gamma: float
+    eta: float
+    epsilon: float
+    """gamma + eta / radius, rounded up."""
+    residual: Floats
+    """The midpoints of the gradient's enclosure."""
+    undecided: dict[int, Mask]
+    """For each kink's position, the entries of its argument that the box leaves open."""
+    concave: bool
+    """Whether a hull met an adjoint that a smaller radius would not shrink to 0."""
+
+
+class _Pass(NamedTuple):
+    gamma: float
+    eta: float
+    residual: Floats
+    concave: bool
+
+
+class Centre:
+    """An exactly feasible point, with every node enclosed there in `values`."""
+
+    def __init__(
+        self, function: Function, constraints: Constraints, point: Exact, deadline: Deadline = NEVER
+    ) -> None:
+        self.function, self.constraints = function, constraints
+        self.point, self.deadline = point, deadline
+        with np.errstate(all="ignore"):
+            self.balls = enclosed(point, function.dimension, "the point")
+            require_feasible(constraints, point, self.balls)
+            self.values = enclose(function, self.balls, "at the point", deadline)
+
+    def box(self, radius: float) -> Box:
+        require(is_size(radius) and radius > 0, "the radius must be a positive double")
+        with np.errstate(all="ignore"):
+            return Box(self.function, self.balls, float(radius), self.deadline)
+
+    @np.errstate(all="ignore")
+    def bound(
+        self,
+        radius: float,
+        slopes: Mapping[int, Floats],
+        multipliers: Floats,
+        frozen: Certificate | None = None,
+    ) -> SlopeBound:
+        """Some feasible point within `radius` has at most the slope `epsilon` of the result."""
+        box, given = self.box(radius), self._by_kink(slopes)
+        if isinstance(multipliers, np.ndarray) and not multipliers.size:
+            multipliers = np.zeros(len(self.constraints))
+        slack = slack_cost(self.constraints, self.balls, multipliers)
+        if frozen is not None:
+            model = Linearisation(box, self.values)
+            gamma = model.gamma(self.constraints, multipliers, frozen)
+            found = _Pass(gamma, model.change.eta, np.zeros(self.function.dimension), False)
+        else:
+            normal = constraint_gradient(self.constraints, multipliers, self.function.dimension)
+            found = self._backward(box, None, given, normal)
+            if found.concave:
+                merged = self._backward(box, Duplicates(box), given, normal)
+                found = min(merged, found, key=lambda bound: bound.gamma + bound.eta / radius)
+        eta = total(found.eta, slack)
+        epsilon = above(Balls.of(eta) / float(radius) + found.gamma)
+        undecided = {
+            position: box.kinks[node].undecided.reshape(node.arguments[0].shape)
+            for node, position in self.function.kinks.items()
+        }
+        epsilon = epsilon if epsilon < math.inf else math.inf  # not NaN, after an overflow
+        return SlopeBound(found.gamma, eta, epsilon, found.residual, undecided, found.concave)
+
+    def _backward(
+        self, box: Box, duplicates: Duplicates | None, given: Mapping[Node, Floats], normal: Balls
+    ) -> _Pass:
+        etas, concave = [], []
+
+        def rule(node: Node, adjoint: Balls) -> Balls:
+            if duplicates is None:
+                pulled = box.kinks[node].pull(adjoint, given.get(node), self.values)
+            else:
+                pulled = duplicates.pull(node, adjoint, given, self.values)
+            etas.append(pulled.eta)
+            concave.append(pulled.concave)
+            return pulled.adjoint
+
+        gradient = box.gradient({self.function.output: Balls.of(1.0)}, rule) + normal
+        return _Pass(float(gradient.norm_bound()), total(*etas), gradient.high, any(concave))
+
+    def _by_kink(self, slopes: Mapping[int, Floats]) -> dict[Node, Floats]:
+        require(isinstance(slopes, Mapping), "the slopes must map positions to arrays")
+        kinks = {position: node for node, position in self.function.kinks.items()}
+        for position, given in slopes.items():
+            require(position in kinks, f"there are slopes for {position!r}, which is no kink")
+            shape = kinks[position].arguments[0].shape
+            require_doubles(given, shape, f"the slopes of node {position}")
+        return {kinks[position]: given for position, given in slopes.items()}
+
+
+@np.errstate(all="ignore")
+def separation(x: Exact, point: Exact) -> Balls:
+    return length(enclosed(point, len(point), "the point") - enclosed(x, len(point), "x"))
+
+
+def distance_bound(x: Exact, point: Exact, radius: float) -> float:
+    """|point - x| + radius, rounded up."""
+    return total(above(separation(x, point)), radius)
+
+
+def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> None:
+    """`centre` encloses the point. Balls decide most rows, and rationals the others."""
+    _require_well_formed(constraints, len(point))
+    if not len(constraints):
+        return
+    levels = levels_at(constraints, centre)
+    is_clear = (constraints.lower < levels.lower()) & (levels.upper() < constraints.upper)
+    exact: dict[int, Q] = dict.fromkeys(np.flatnonzero(~is_clear).tolist(), ZERO)
+    cells = ~is_clear[constraints.rows]
+    terms = rationals(constraints.entries[cells]) * rationals(point[constraints.columns[cells]])
+    for row, term in zip(constraints.rows[cells].tolist(), terms, strict=True):
+        exact[row] += term
+    for row, level in exact.items():
+        lower, upper = (_side(s[row]) for s in (constraints.lower, constraints.upper))
+        require(lower <= level <= upper, f"the point violates constraint {row}")
+
+
+def levels_at(constraints: Constraints, centre: Balls) -> Balls:
+    terms = centre[constraints.columns] * constraints.entries
+    return placed(terms, constraints.rows, (len(constraints),))
+
+
+def slack_cost(constraints: Constraints, centre: Balls, multipliers: Floats) -> float:
+    """What the multipliers add to eta."""
+    require_doubles(multipliers, (len(constraints),), "the multipliers")
+    used = multipliers != 0
+    sides = np.where(multipliers > 0, constraints.upper, constraints.lower)[used]
+    require(bool(np.isfinite(sides).all()), "a multiplier is on a side that its constraint lacks")
+    return above((Balls.of(sides) - levels_at(constraints, centre)[used]) * multipliers[used])
+
+
+def constraint_gradient(constraints: Constraints, multipliers: Floats, dimension: int) -> Balls:
+    """What the multipliers add to the gradient."""
+    terms = Balls.of(constraints.entries) * multipliers[constraints.rows]
+    return placed(terms, constraints.columns, (dimension,))
+
+
+def _side(side: float) -> Q | float:
+    return rational(float(side)) if np.isfinite(side) else float(side)
+
+
+def _require_well_formed(constraints: Constraints, dimension: int) -> None:
+    require(isinstance(constraints, Constraints), "the constraints are of the wrong type")
+    cells, count = np.size(constraints.entries), np.size(constraints.lower)
+    require_doubles(constraints.entries, (cells,), "the entries of the constraints")
+    for sides in constraints.lower, constraints.upper:
+        require(is_array(sides, (count,), "d"), "each constraint needs two doubles as its sides")
+    for places, limit in (constraints.rows, count), (constraints.columns, dimension):
+        require(is_array(places, (cells,), "ilq"), "each constraint entry needs a row and a column")
+        is_inside = (places >= 0) & (places < limit)
+        require(bool(is_inside.all()), "a constraint entry lies outside the matrix")
+
+
+_ROUNDING = 1e-12  # of the branches: constants such as 1.345**2 / 2 were rounded
+_AGREEING = 1e-6  # of the branches' difference at the ends of the segment
+_MOST_SWITCHES = 8  # of one `where`, by the difference of its branches
+_HALVINGS = 24
+_SUDDEN = 100  # times the change of f on the two neighbouring pieces of equal length
+
+
+def switches(function: Function) -> list[Node]:
+    return [node for node in function.nodes if node.name == "where" and node.arguments[0].varies]
+
+
+@np.errstate(all="ignore")
+def require_no_jump(function: Function, x: Balls, point: Balls, deadline: Deadline) -> None:
+    if not (nodes := switches(function)):
+        return
+
+    def at(share: float) -> Values:
+        return function.values(x + (point - x) * share if share else x, deadline)
+
+    samples = at(0), at(0.5), function.values(point, deadline)
+    for node in nodes:
+        for entry in _suspects(node, samples):
+            first, low, high = _part(node, 0, samples[0])[entry] > 0, 0.0, 1.0
+            for _ in range(_HALVINGS):
+                middle = (low + high) / 2
+                is_before = (_part(node, 0, at(middle))[entry] > 0) == first
+                low, high = (middle, high) if is_before else (low, middle)
+            shares = 2 * low - high, low, high, 2 * high - low
+            levels = [at(share)[function.output] for share in shares]
+            before, across, after = (abs(float((levels[i + 1] - levels[i]).high)) for i in range(3))
+            require(
+                not across > _SUDDEN * np.nansum([before, after]),
+                "f jumps between x and the point; state a barrier as bounds or constraints",
+            )
+
+
+def _suspects(node: Node, samples: tuple[Values, ...]) -> Iterator[int]:
+    """The entries that switch, unless a parabola says that their branches agree where they do."""
+    tests, above, other = (np.array([_part(node, i, s) for s in samples]) for i in range(3))
+    t, gaps = tests[0] / (tests[0] - tests[2]), above - other
+    weights = np.array([(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)])
+    jumps = np.nan_to_num(np.abs((weights * gaps).sum(axis=0)), nan=np.inf)
+    allowed = _AGREEING * np.abs(gaps).max(axis=0) + _ROUNDING * np.abs(above).min(axis=0)
+    entries = np.flatnonzero(((tests[0] > 0) != (tests[2] > 0)) & ~(jumps <= allowed))
+    yield from entries[np.argsort(-jumps[entries])][:_MOST_SWITCHES]
+
+
+def _part(node: Node, which: int, values: Values) -> np.ndarray:
+    return np.broadcast_to(values[node.arguments[which]].high, node.shape).ravel()

@@ -8,19 +8,44 @@ Let v be the kink's adjoint, and let z move from z(c) by dz within the box.
 - Otherwise dt = s.dz for some s in the hull of the slopes that the box allows.
 
 Every kink is handled as a matrix with one row of arguments for each of its values.
+
+The rule at a sort. A tie is a connected set of overlapping enclosures within a row.
+
+On the box each tie is sorted by itself, into places of its own. Split its adjoint as w + (v - w),
+with w nondecreasing.
+
+- w.sort(z) is the largest of w.z over all orders of z. So it is at least s.z for every s in the
+  convex hull of the orders of w, and w.sort(z(c)) - s.z(c) joins eta.
+- The sorted values move by a doubly stochastic matrix times dz, so what is left, v - w, passes on
+  to each member a number in its hull.
+
+Every node over a box, and what the box decides about each kink.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices, Mask
 from solvers.kernel.balls import Balls
-from stationarity.functions.function import Values
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.rational import ONE
+from stationarity.exact.check.outcome import require
+from stationarity.functions.function import Function, KinkRule, Values
 from stationarity.functions.node import Node
-from stationarity.functions.operations import Array
-from stationarity.near.check.primitives import above, between, chosen, length, placed
+from stationarity.functions.operations import Array, Entrywise
+from stationarity.near.check.arithmetic import (
+    above,
+    between,
+    chosen,
+    is_finite,
+    length,
+    placed,
+    rationals,
+)
+from stationarity.near.check.witness import Exact
 
 
 class Pulled(NamedTuple):
@@ -77,7 +102,7 @@ class Convex(ABC):
         return Pulled(self.decided(adjoint) + passed, eta, bool((is_notable & ~is_used).any()))
 
 
-class Corner(Convex):
+class AbsOrRelu(Convex):
     """abs or relu, whose slopes run from `least` to 1."""
 
     def __init__(self, node: Node, box: Values) -> None:
@@ -98,26 +123,26 @@ class Corner(Convex):
 class Maximum(Convex):
     """An arm is ruled out if it is nowhere above the arm with the highest lower end.
 
-    `twins` gives for each arm the first one in its row that is the same function on the box.
+    `duplicates` gives for each arm the first one in its row that is the same function on the box.
     """
 
-    def __init__(self, node: Node, box: Values, twins: Indices | None = None) -> None:
+    def __init__(self, node: Node, box: Values, duplicates: Indices | None = None) -> None:
         super().__init__(node, box)
         lower, arms = self.z.lower(), np.arange(self.width)
         possible = self.z.upper() > lower.max(axis=1, keepdims=True)
         possible |= arms == lower.argmax(axis=1)[:, None]
-        self.twins = twins
-        if twins is not None:
+        self.duplicates = duplicates
+        if duplicates is not None:
             possible = self._gathered(np.arange(node.size), possible.astype(float)) > 0
         self.undecided = possible & (possible.sum(axis=1, keepdims=True) > 1)
         self.branch = (possible & ~self.undecided).astype(float)
 
     def _gathered(self, rows: Indices, weights: Floats) -> Floats:
-        """Each arm's weight goes to its first twin."""
-        if self.twins is None:
+        """Each arm's weight goes to its first duplicate."""
+        if self.duplicates is None:
             return weights
         moved = np.zeros(weights.shape)
-        np.add.at(moved, (np.arange(len(rows))[:, None], self.twins[rows]), weights)
+        np.add.at(moved, (np.arange(len(rows))[:, None], self.duplicates[rows]), weights)
         return moved
 
     def hull(self, rows: Indices) -> Balls:
@@ -148,3 +173,134 @@ class Norm(Convex):
     def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         given = Balls.of(slopes)
         return given / np.maximum(length(given).upper(), 1.0)[:, None], np.ones(len(rows), bool)
+
+
+_ROUNDING = 2.0**-48  # adjoints that differ by less, relatively, are equal but for rounding
+
+
+class Sort:
+    """Places are flat positions in the sorted array. `members[place]` is one in the argument."""
+
+    def __init__(
+        self, node: Node, box: Values, deadline: Deadline, numbers: Indices | None = None
+    ) -> None:
+        """Entries with equal `numbers` are duplicates. A tie of these alone is in order already."""
+        self.node, (self.argument,), self.deadline = node, node.arguments, deadline
+        z = box[self.argument].reshape((-1, node.shape[-1]))
+        lower, upper = z.lower(), z.upper()
+        order = np.lexsort((upper, lower), axis=1)
+        reach = np.maximum.accumulate(np.take_along_axis(upper, order, 1), axis=1)
+        is_first = np.ones(z.shape, bool)
+        is_first[:, 1:] = np.take_along_axis(lower, order, 1)[:, 1:] >= reach[:, :-1]
+        self.members = (order + node.shape[-1] * np.arange(len(order))[:, None]).ravel()
+        self.starts = np.flatnonzero(is_first)
+        if numbers is not None:
+            tied = numbers.ravel()[self.members]
+            alike = np.minimum.reduceat(tied, self.starts) == np.maximum.reduceat(tied, self.starts)
+            self.starts = np.flatnonzero(is_first.ravel() | alike[np.cumsum(is_first) - 1])
+        self.sizes = np.diff(self.starts, append=node.size)
+        self.is_tied = np.repeat(self.sizes > 1, self.sizes)
+        self.undecided = np.zeros(node.size, bool)
+        self.undecided[self.members] = self.is_tied
+
+    def decided(self, adjoint: Balls) -> Balls:
+        """What the places outside ties pass on."""
+        alone = ~self.is_tied
+        return placed(adjoint.reshape(-1)[alone], self.members[alone], self.argument.shape)
+
+    def pull(self, adjoint: Balls, given: Floats | None, centre: Values) -> Pulled:
+        if not self.is_tied.any():
+            return Pulled(self.decided(adjoint))
+        sizes = self.sizes[self.sizes > 1]
+        starts, members = np.cumsum(sizes) - sizes, self.members[self.is_tied]
+        weights = adjoint.reshape(-1)[self.is_tied]
+        # A constant w needs no slopes and has no gap. Only the other ties are visited.
+        rising = np.repeat(weights.high[starts], sizes)
+        is_rising = np.maximum.reduceat(weights.high, starts) > rising[starts]
+        passed, eta = Balls.of(rising.copy()), 0.0
+        if given is not None and is_rising.any():
+            wanted, found = given.reshape(-1)[members], []
+            for start, size in zip(starts[is_rising], sizes[is_rising], strict=True):
+                self.deadline.check()
+                tie = slice(start, start + size)
+                rising[tie] = np.maximum.accumulate(weights.high[tie])
+                found.append(majorised(wanted[tie], rising[tie]))
+            visited, slopes = np.repeat(is_rising, sizes), Balls.of(np.concatenate(found))
+            ordered = centre[self.node].reshape(-1)[self.is_tied][visited]
+            unordered = centre[self.argument].reshape(-1)[members[visited]]
+            eta = above(ordered * rising[visited] - slopes * unordered)
+            passed = chosen(visited, slopes[np.maximum(np.cumsum(visited) - 1, 0)], passed)
+        rest = weights - rising
+        least = np.repeat(np.minimum.reduceat(rest.lower(), starts), sizes)
+        most = np.repeat(np.maximum.reduceat(rest.upper(), starts), sizes)
+        passed = placed(passed + between(least, most), members, self.argument.shape)
+        noise = 2 * np.repeat(np.maximum.reduceat(rest.radius, starts), sizes)
+        is_notable = np.abs(rest.high) > noise + _ROUNDING * np.abs(rising)
+        return Pulled(self.decided(adjoint) + passed, eta, bool(is_notable.any()))
+
+
+def majorised(slopes: Floats, rising: Floats) -> Exact:
+    """The slopes, shifted to the mean of `rising` and shrunk into the hull of its orders.
+
+    By Rado's theorem that hull holds the vectors with the same sum whose k largest entries never
+    add up to more than the k largest of `rising`.
+    """
+    wanted, weights = rationals(slopes), rationals(rising)
+    mean = weights.sum() / len(weights)
+    wanted = wanted - wanted.sum() / len(wanted)
+    needs, room = np.cumsum(np.sort(wanted)[::-1]), np.cumsum(weights[::-1] - mean)
+    share = min((r / n for r, n in zip(room, needs, strict=True) if n > r), default=ONE)
+    return np.asarray(wanted * share + mean)
+
+
+_CONVEX = {"abs": AbsOrRelu, "relu": AbsOrRelu, "max": Maximum, "norm": Norm}
+
+
+def enclose(function: Function, where: Balls, place: str, deadline: Deadline) -> Values:
+    """All nodes must be finite, even unused branches: a later node could hide an undefined one."""
+    values = function.values(where, deadline)
+    for node in function.nodes:
+        require(is_finite(values[node]), f"{node.name} is not proved finite {place}")
+    return values
+
+
+class Box:
+    """f is continuous on it: every node is finite, and no `where` switches."""
+
+    def __init__(self, function: Function, centre: Balls, radius: float, deadline: Deadline):
+        self.function, self.deadline = function, deadline
+        self.place = f"within {radius:.3g} of the point"
+        self.values = enclose(function, centre.widened(radius), self.place, deadline)
+        for node in function.nodes:
+            if node.name == "where" and node.varies:
+                test = self.values[node.arguments[0]]
+                is_decided = (test.lower() > 0) | (test.upper() <= 0)
+                require(bool(np.all(is_decided)), f"a where may switch, and jump, {self.place}")
+        self.kinks: dict[Node, Convex | Sort] = {
+            node: Sort(node, self.values, deadline)
+            if node.name == "sort"
+            else _CONVEX[node.name](node, self.values)
+            for node in function.kinks
+        }
+
+    def gradient(self, seeds: Mapping[Node, Balls], rule: KinkRule) -> Balls:
+        """A backward pass. A derivative that is not finite shows in the next kink or at the end."""
+
+        def guarded(node: Node, adjoint: Balls) -> Balls:
+            return rule(node, self._finite(adjoint))  # type: ignore[no-any-return]
+
+        return self._finite(self.function.adjoints(self.values, seeds, guarded, self.deadline))
+
+    def _finite(self, adjoint: Balls) -> Balls:
+        culprit = "" if is_finite(adjoint) else self._steep_operation()
+        require(not culprit, f"{culprit} has no bounded derivative {self.place}")
+        return adjoint
+
+    def _steep_operation(self) -> str:
+        for node in self.function.nodes:
+            if node.varies and isinstance(node.operation, Entrywise):
+                local = [self.values[n] for n in (*node.arguments, node)]
+                slope = node.operation.slope(node, len(node.arguments) - 1, local)
+                if isinstance(slope, Balls) and not is_finite(slope):
+                    return node.name
+        return "the function"

@@ -1,4 +1,10 @@
-"""Turn a candidate into a witness: choose its centre and radius, and let the checker measure it."""
+"""Turn a candidate into a witness: choose its centre and radius, and let the checker measure it.
+
+Put a point onto its kinks to some 30 digits: residuals in balls, corrections in doubles.
+
+A witness pays for the distance from its centre to the kinks with that distance's square root. In
+doubles this would end near 1e-8.
+"""
 
 import math
 from collections.abc import Iterator
@@ -8,22 +14,27 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats
-from solvers.kernel.balls import Balls
+from solvers.kernel.balls import Balls, scatter
 from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function
+from stationarity.functions.function import Function, Values
+from stationarity.functions.node import Node, ancestry
+from stationarity.near.algebra.active_sets import active_set
+from stationarity.near.algebra.jacobians import TooLarge
 from stationarity.near.algebra.systems import system_at
-from stationarity.near.check.claims import improvement
-from stationarity.near.check.evidence import Exact, Nearness, NearWitness
-from stationarity.near.check.jumps import require_no_jump
-from stationarity.near.check.slope import Centre, SlopeBound, distance_bound
-from stationarity.near.newton import slope_changes
-from stationarity.near.paths import Candidate
-from stationarity.near.proofs.centring import centred
+from stationarity.near.check.claims import (
+    Centre,
+    SlopeBound,
+    distance_bound,
+    improvement,
+    require_no_jump,
+)
+from stationarity.near.check.witness import Exact, Nearness, NearWitness
+from stationarity.near.newton import Candidate, slope_changes
+from stationarity.near.proofs.concave_kinks import linearised_proof
 from stationarity.near.proofs.feasible_points import as_rationals, exactly_feasible
-from stationarity.near.proofs.freezing import frozen_proof
-from stationarity.near.surface import Terrain
+from stationarity.near.smoothing import LocalProblem, Smoothing, State
 
 PADDING = 1 + 1e-6  # another machine's balls may be a little wider
 _RADII = 1e-14, 1e-11, 1e-8, 1e-5  # of the point; the first that holds the kinks is tuned
@@ -49,21 +60,21 @@ class Proof:
 
 @dataclass(frozen=True, eq=False)
 class Prover:
-    terrain: Terrain
+    problem: LocalProblem
     x: Exact
     eps: float
     delta: float
 
     def centre(self, point: Balls) -> Centre:
-        terrain = self.terrain
+        problem = self.problem
         exact: Exact = point.high
         if point.low.any():
             exact = np.asarray(as_rationals(point.high) + as_rationals(point.low))
-        if len(terrain.constraints):
-            if (feasible := exactly_feasible(terrain.constraints, exact, terrain.deadline)) is None:
+        if len(problem.constraints):
+            if (feasible := exactly_feasible(problem.constraints, exact, problem.deadline)) is None:
                 raise Invalid("no exactly feasible point was found beside it")
             exact = feasible
-        return Centre(terrain.function, terrain.constraints, exact, terrain.deadline)
+        return Centre(problem.function, problem.constraints, exact, problem.deadline)
 
     def near(self, candidate: Candidate) -> Proof:
         proof = self._measured(candidate, Balls.of(candidate.point))
@@ -77,7 +88,7 @@ class Prover:
         return proof
 
     def _measured(self, candidate: Candidate, point: Balls) -> Proof:
-        centre = self.centre(centred(candidate.surface(), point))
+        centre = self.centre(centred(candidate.smoothing(), point))
         return self.around(centre, self._slopes(candidate), candidate.multipliers)
 
     def _sharpened(self, candidate: Candidate, proof: Proof) -> tuple[Candidate, Balls] | None:
@@ -86,7 +97,7 @@ class Prover:
         if np.linalg.norm(residual) < proof.bound.epsilon / _WORTH_TUNING:
             return None
         known = {node: value.high for node, value in proof.centre.values.items()}
-        state = candidate.surface().at(point.high, known)
+        state = candidate.smoothing().at(point.high, known)
         longest = _ROUNDING * max(float(np.linalg.norm(point.high)), self.delta)
         shift = _DAMPING * float(np.linalg.norm(residual)) / longest
         step = system_at(state).descent(-residual, shift)
@@ -99,16 +110,16 @@ class Prover:
 
     def _slopes(self, candidate: Candidate) -> dict[int, Floats]:
         state, slopes = candidate.state, {}
-        for kink, position in self.terrain.function.kinks.items():
+        for kink, position in self.problem.function.kinks.items():
             slopes[position] = np.array(candidate.slopes[kink], float)
             if kink.name == "sort":
-                sharp = state.adjoint(kink) - state.surface.weights[kink]
+                sharp = state.adjoint(kink) - state.smoothing.weights[kink]
                 slopes[position] += state.pull(kink, sharp)
         return slopes
 
     def around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> Proof:
         """With the best radius that was tried."""
-        constraints = self.terrain.constraints
+        constraints = self.problem.constraints
         has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
         multipliers = np.where(has_side, multipliers, 0.0)
         tried = dict(self._bounds(centre, slopes, multipliers, self._room(centre)))
@@ -117,11 +128,11 @@ class Prover:
 
     def frozen(self, centre: Centre) -> Proof | Floats | None:
         """By the exact engine, where convex kinks outweigh concave ones; or a way down."""
-        direction, deadline, proofs = None, self.terrain.deadline, list[Proof]()
+        direction, deadline, proofs = None, self.problem.deadline, list[Proof]()
         for radius in self._radii(centre, self._room(centre)):
             patience = Deadline(min(deadline.remaining(), _ENGINE_SECONDS) or 1e-9)
             try:
-                found = frozen_proof(centre, radius, np.zeros(0), self.eps, patience)
+                found = linearised_proof(centre, radius, np.zeros(0), self.eps, patience)
             except OutOfTime:
                 deadline.check()
                 break
@@ -149,12 +160,12 @@ class Prover:
         require_no_jump(centre.function, Balls.of(self.x), centre.balls, centre.deadline)
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
-            self.terrain.function.digest,
+            self.problem.function.digest,
             self.x,
             centre.point,
             bound.epsilon * PADDING,
             min(self.delta, distance_bound(self.x, centre.point, radius) * PADDING),
-            self.terrain.constraints,
+            self.problem.constraints,
             radius,
             **evidence,
         )
@@ -198,14 +209,14 @@ class Prover:
 
     def far(self, point: Floats) -> NearWitness | None:
         """The witness that the point improves on x, if it does."""
-        terrain = self.terrain
+        problem = self.problem
         try:
             exact = self.centre(Balls.of(point)).point
         except Invalid:
             return None
         asked = self.eps, self.delta
         return improvement_witness(
-            terrain.function, terrain.constraints, self.x, exact, asked, terrain.deadline
+            problem.function, problem.constraints, self.x, exact, asked, problem.deadline
         )
 
 
@@ -228,3 +239,72 @@ def improvement_witness(
         return None
     claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
     return NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)
+
+
+_ROUNDS = 6  # of corrections, each of which gains some ten digits
+_LAST = 1e-16  # of the point's size: after such a correction, only the balls' own rounding is left
+_TIP = 1 - 1e-12  # a norm whose slopes have a smaller squared length is held at its tip
+_STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot all be reached
+
+
+def centred(smoothing: Smoothing, point: Balls) -> Balls:
+    """The nearest point on the kinks and constraints that the smoothing holds it to."""
+    previous, scale = np.inf, np.abs(point.high).max(initial=0)
+    for _ in range(_ROUNDS):
+        try:
+            step = _correction(smoothing, point)
+        except TooLarge:
+            break
+        if not (size := np.abs(step).max(initial=0)) < _STALLED * previous:
+            break
+        moved = point + step
+        point, previous = Balls(moved.high, moved.low, np.zeros(len(step))), size
+        if size < _LAST * scale:
+            break
+    return point
+
+
+def _linearised(smoothing: Smoothing, point: Balls) -> tuple[State, Values]:
+    """All nodes in balls. A kink that holds the point has the value of its linear minorant."""
+    function = smoothing.problem.function
+    values = {**function.balls, function.variables: point.reshape(function.variables.shape)}
+    wanted = ancestry(kink.arguments[0] for kink in function.kinks)
+    for node in (node for node in wanted if node not in values):
+        smoothing.problem.deadline.check()
+        values[node] = node.operation.value(node, *map(values.get, node.arguments))
+        if node in function.kinks and node.name != "sort":
+            values[node] = values[node] - _excess(
+                smoothing, node, values[node.arguments[0]], values[node]
+            )
+    return smoothing.at(point.high, {node: value.high for node, value in values.items()}), values
+
+
+def _excess(smoothing: Smoothing, kink: Node, z: Balls, value: Balls) -> Floats:
+    slopes = smoothing.smoothed(kink, z.high).slopes
+    if kink.name == "max":
+        return np.asarray((slopes * (value[..., None] - z).high).sum(axis=-1))
+    if kink.name == "norm":
+        is_tip = (slopes**2).sum(axis=-1) < _TIP
+        return np.asarray(is_tip * (value.high - (slopes * z.high).sum(axis=-1)))
+    return np.asarray(value.high - slopes * z.high)
+
+
+def _correction(smoothing: Smoothing, point: Balls) -> Floats:
+    constraints = smoothing.problem.constraints
+    state, values = _linearised(smoothing, point)
+    held = active_set(state, lean=True)
+    offsets = [
+        selector @ values[kink.arguments[0]].high.ravel()
+        + selector @ values[kink.arguments[0]].low.ravel()
+        for kink, selector in held.selectors.items()
+    ]
+    if len(active := np.flatnonzero(state.duals)):
+        levels = scatter(
+            point[constraints.columns] * constraints.entries, constraints.rows, (len(constraints),)
+        )
+        sides = np.where(state.duals > 0, constraints.upper, constraints.lower)
+        offsets.append((levels[active] - sides[active]).high)
+    if not (held.rows.nnz or held.outers):
+        return np.zeros(len(point))
+    factors = held.unit_factors()
+    return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))

@@ -12,7 +12,7 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.near.check import check_near
-from stationarity.near.check.evidence import Nearness, NearWitness
+from stationarity.near.check.witness import Nearness, NearWitness
 from stationarity.networks.check.witness import rounded_up
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.network import Objective

@@ -9,7 +9,7 @@ from solvers.kernel.errors import InputError, located
 from stationarity.files import files
 from stationarity.files.archive import Arrays, Envelope, write_arrays
 from stationarity.files.files import PathLike
-from stationarity.near.check import evidence_file
+from stationarity.near.check import witness as near_witness
 from stationarity.networks.check import witness_file
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.models.network import finite_array
@@ -24,7 +24,7 @@ def save_deep_witness(witness: DeepWitness, path: PathLike) -> None:
     header = witness_file.settings_of(objective)
     header["l1_penalty"] = float(objective.l1_penalty)
     header["decays"] = objective.decays
-    proof = {_PROOF + k: a for k, a in evidence_file.near_witness_arrays(witness.proof).items()}
+    proof = {_PROOF + k: a for k, a in near_witness.near_witness_arrays(witness.proof).items()}
     write_arrays(path, ENVELOPE.wrap(header, witness_file.data_of(objective) | proof))
 
 
@@ -35,7 +35,7 @@ def deep_witness_from(arrays: Arrays) -> DeepWitness:
     files.require_keys(own, ["X", "y"], ["sample_weight"])
     inner = {key.removeprefix(_PROOF): arrays[key] for key in arrays if key not in own}
     with located("its proof"):
-        proof = evidence_file.near_witness_from(inner)
+        proof = near_witness.near_witness_from(inner)
     objective = witness_file.objective_from(header, own)
     if (decays := header.get("decays")) is not None:
         if not isinstance(decays, dict):

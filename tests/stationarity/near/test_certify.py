@@ -16,8 +16,8 @@ import sat2stat
 from sat2stat import InputError, certify, check_certificate
 from sat2stat.cli import app
 from stationarity.files.archive import read_arrays, write_arrays
-from stationarity.near import verdicts
-from stationarity.near.judge import Judgement
+from stationarity.near import certify as near
+from stationarity.near.search import SearchOutcome
 from tests.support import DATA, ROOT
 
 FUNCTION, WITNESS = (DATA / "stored" / f"near-{name}.npz" for name in ("function", "witness"))
@@ -108,8 +108,8 @@ def test_a_witness_overrules_nothing_that_is_stated():
 
 def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     best = replace(certify(distance, [1.0]).witness, epsilon=0.12301, delta=0.5)
-    stopped = Judgement(None, best, np.ones(1), {}, "the time limit was reached")
-    monkeypatch.setattr(verdicts, "judge", lambda *_: stopped)
+    stopped = SearchOutcome(None, best, np.ones(1), {}, "the time limit was reached")
+    monkeypatch.setattr(near, "judge", lambda *_: stopped)
     result = certify(distance, [1.0])
     assert (result.verdict, result.verified, result.witness) == ("unknown", False, None)
     assert result.epsilon == 0.12301 and "at most 0.124" in str(result)
@@ -119,7 +119,7 @@ def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(verdicts, "judge", exhausted)
+    monkeypatch.setattr(near, "judge", exhausted)
     report = certify(distance, [1.0]).to_json()
     assert (report["reason"], report["epsilon"]) == ("memory ran out", None)
 

@@ -8,9 +8,9 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.tracing import trace
-from stationarity.near.algebra import entries, hessians, springs, sweeps, systems
+from stationarity.near.algebra import active_sets, hessians, jacobians, systems
 from stationarity.near.algebra.directional import hessian_times
-from stationarity.near.surface import Terrain
+from stationarity.near.smoothing import LocalProblem
 from stationarity.networks.simplifying import Subspace
 
 RNG = np.random.default_rng(0)
@@ -42,7 +42,7 @@ def softmax(outputs):
 
 def state_of(function, reach=0.05):
     x = np.random.default_rng(1).normal(size=function.dimension) / 2
-    return Terrain(function, UNCONSTRAINED, x, 1e-3, NEVER).surface(reach).at(x)
+    return LocalProblem(function, UNCONSTRAINED, x, 1e-3, NEVER).smoothing(reach).at(x)
 
 
 def training(network, loss=softmax):
@@ -68,10 +68,13 @@ def test_the_hessian_agrees_with_its_products(monkeypatch, network, restricted, 
 
 @pytest.mark.parametrize(("network", "has_outers"), [(deep, True), (tied, False)])
 def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers):
-    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(training(network), 0.01)
-    rows, lean = springs.springs(state).rows.toarray(), springs.springs(state, lean=True)
-    weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.bends.items()]
+    rows, lean = (
+        active_sets.active_set(state).rows.toarray(),
+        active_sets.active_set(state, lean=True),
+    )
+    weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.hessians.items()]
     rows = rows[np.concatenate(weights) > 0]
     assert bool(lean.outers) == has_outers
     assert lean.unit_factors() * np.linalg.norm(rows, axis=1) == pytest.approx(
@@ -84,9 +87,9 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
 
 @pytest.mark.parametrize("loss", [softmax, lambda outputs: np.mean((outputs - 1) ** 2)])
 def test_the_stiff_part_of_a_linear_model_is_all_its_curvature(monkeypatch, loss):
-    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(trace(lambda x: loss(X @ x.reshape(8, 4)), np.zeros(32)))
-    held, force = springs.stiff_part(state), np.arange(32.0)
+    held, force = active_sets.stiff_part(state), np.arange(32.0)
     step = held.ridge(np.sqrt(held.stiffness)).solver(0.01)(force)
     assert hessian_times(state, step) + 0.01 * step == pytest.approx(force, abs=1e-6)
 
@@ -96,7 +99,7 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
 
     def too_large(state):
         tries.append(state)
-        raise entries.TooLarge
+        raise jacobians.TooLarge
 
     monkeypatch.setattr(systems, "hessian", too_large)
     state = state_of(training(deep))
@@ -105,9 +108,12 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
 
 
 def test_many_springs_on_few_parameters_are_all_kept(monkeypatch):
-    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
-    monkeypatch.setattr(springs, "_MOST_SPRINGS", 20)
+    monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(active_sets, "_MOST_ACTIVE", 20)
     state = state_of(training(deep))
-    assert springs.springs(state, lean=True).rows.shape == springs.springs(state).rows.shape
-    monkeypatch.setattr(springs, "DENSE_SIDE", SIZE - 1)
-    assert len(springs.stiff_part(state).stiffness) == 20
+    assert (
+        active_sets.active_set(state, lean=True).rows.shape
+        == active_sets.active_set(state).rows.shape
+    )
+    monkeypatch.setattr(active_sets, "DENSE_SIDE", SIZE - 1)
+    assert len(active_sets.stiff_part(state).stiffness) == 20

@@ -6,7 +6,7 @@ import pytest
 
 from sat2stat import InputError
 from stationarity.exact.direction_file import parse_direction
-from stationarity.near.point_files import read_named
+from stationarity.near.check.argument_files import read_named
 
 TABLES = [
     "0.5\n-1.25\n",

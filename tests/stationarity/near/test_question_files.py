@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sat2stat import InputError
-from stationarity.near.question_files import arguments_in
+from stationarity.near.check.argument_files import arguments_in
 
 
 def point_of(parameters, data):

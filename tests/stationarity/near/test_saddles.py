@@ -9,12 +9,12 @@ from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.tracing import trace
-from stationarity.near.algebra import sweeps
-from stationarity.near.algebra.entries import TooLarge
-from stationarity.near.algebra.springs import springs
-from stationarity.near.judge import judge
-from stationarity.near.saddles import curvature, lagrangian
-from stationarity.near.saddles.second_order import second_order_descent
+from stationarity.near import saddles
+from stationarity.near.algebra import jacobians
+from stationarity.near.algebra.active_sets import active_set
+from stationarity.near.algebra.jacobians import TooLarge
+from stationarity.near.saddles import second_order_descent
+from stationarity.near.search import judge
 
 
 def descent(f, point, spread=1e-14):
@@ -72,7 +72,7 @@ OTHERS = {
 @pytest.fixture(params=["dense", "Lanczos"])
 def either_method(request, monkeypatch):
     if request.param == "Lanczos":
-        monkeypatch.setattr(curvature, "_DENSE", 0)
+        monkeypatch.setattr(saddles, "_DENSE", 0)
 
 
 @pytest.mark.parametrize("name", SADDLES)
@@ -108,9 +108,9 @@ def test_nothing_is_found_after_the_deadline():
 
 
 def located(function, start):
-    judgement = judge(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER)
-    assert judgement.witness.verdict == "near-stationary"
-    return judgement.point, judgement.witness.slopes, judgement.witness.radius + 1e-15
+    outcome = judge(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER)
+    assert outcome.witness.verdict == "near-stationary"
+    return outcome.point, outcome.witness.slopes, outcome.witness.radius + 1e-15
 
 
 def test_a_lasso_fit_is_no_saddle():
@@ -198,7 +198,7 @@ def test_neurons_still_revive_where_the_held_kinks_are_too_many(monkeypatch):
         slopes = {place: np.zeros(kink.shape) for kink, place in function.kinks.items()}
         return second_order_descent(function, np.zeros(3), slopes, 1e-14)
 
-    monkeypatch.setattr(lagrangian, "springs", refuse)
+    monkeypatch.setattr(saddles, "active_set", refuse)
     assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1]).curvature == pytest.approx(-1, rel=0.05)
     assert found(lambda x: x @ x - 3 * relu(x[0]) * x[1] + 1e-9 * abs(x).sum()) is None
 
@@ -208,13 +208,13 @@ def test_held_kinks_are_followed_as_outer_products_where_their_rows_do_not_fit(m
     def lean_only(state, lean=False):
         if not lean:
             raise TooLarge
-        held = springs(state, lean=True)
+        held = active_set(state, lean=True)
         assert held.outers
         return held
 
-    monkeypatch.setattr(lagrangian, "springs", lean_only)
-    monkeypatch.setattr(sweeps, "_FACTORED_WEIGHTS", 10)
-    monkeypatch.setattr(curvature, "_DENSE", 0)
+    monkeypatch.setattr(saddles, "active_set", lean_only)
+    monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
+    monkeypatch.setattr(saddles, "_DENSE", 0)
     inputs, point = np.random.default_rng(0).normal(size=(2, 4)), np.zeros(12)
     function = trace(lambda x: abs(inputs @ x.reshape(4, 3)).sum() + bend * (x @ x) / 2, point)
     slopes = {place: np.zeros(kink.shape) for kink, place in function.kinks.items()}

@@ -9,10 +9,10 @@ from solvers.kernel.deadline import NEVER
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.tracing import trace
 from stationarity.near.algebra import systems
+from stationarity.near.algebra.active_sets import active_set
 from stationarity.near.algebra.directional import hessian_times
 from stationarity.near.algebra.hessians import hessian
-from stationarity.near.algebra.springs import springs
-from stationarity.near.surface import Terrain
+from stationarity.near.smoothing import LocalProblem
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(9, 6)), RNG.normal(size=9)
@@ -36,23 +36,23 @@ ROWS = Constraints(
 )
 def test_derivatives_agree_with_differences(function):
     x, step = np.random.default_rng(1).normal(size=6), 1e-6
-    surface = Terrain(trace(function, x), ROWS, x, 1e-3, NEVER).surface(0.7)
-    state = surface.at(x)
-    pairs = [(surface.at(x + step * unit), surface.at(x - step * unit)) for unit in np.eye(6)]
+    smoothing = LocalProblem(trace(function, x), ROWS, x, 1e-3, NEVER).smoothing(0.7)
+    state = smoothing.at(x)
+    pairs = [(smoothing.at(x + step * unit), smoothing.at(x - step * unit)) for unit in np.eye(6)]
     slopes = [(up.value - down.value) / (2 * step) for up, down in pairs]
-    bends = np.array([(up.gradient - down.gradient) / (2 * step) for up, down in pairs])
-    size = np.abs(bends).max()
+    hessians = np.array([(up.gradient - down.gradient) / (2 * step) for up, down in pairs])
+    size = np.abs(hessians).max()
     assert state.gradient == pytest.approx(slopes, abs=1e-6 * size)
-    assert hessian(state) == pytest.approx(bends, abs=1e-6 * size)
+    assert hessian(state) == pytest.approx(hessians, abs=1e-6 * size)
     products = np.array([hessian_times(state, unit) for unit in np.eye(6)])
-    assert products == pytest.approx(bends, abs=1e-6 * size)
+    assert products == pytest.approx(hessians, abs=1e-6 * size)
 
 
 def test_springs_are_the_curvature_of_a_convex_piecewise_linear_function():
     x = np.random.default_rng(2).normal(size=6)
     function = trace(lambda x: np.abs(A @ x).sum() + 3 * np.maximum(x[:3], x[3:]).sum(), x)
-    state = Terrain(function, ROWS, x, 1e-3, NEVER).surface(3.0).at(x)
-    held = springs(state)
+    state = LocalProblem(function, ROWS, x, 1e-3, NEVER).smoothing(3.0).at(x)
+    held = active_set(state)
     rows = held.rows.toarray()
     assert len(held.selectors) == 2
     assert rows.T * held.stiffness @ rows == pytest.approx(hessian(state))

@@ -98,7 +98,7 @@ def test_a_stopping_rule_with_the_hinge_and_an_l1_penalty():
 
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_only_a_terminal_sees_the_steps_of_a_search(is_terminal, monkeypatch):
-    shown, log = [], logging.getLogger("stationarity.near.judge")
+    shown, log = [], logging.getLogger("stationarity.near.search")
     monkeypatch.setattr(console, "working_on", lambda _: nullcontext(shown.append))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     with console.searching("f.npz"):

@@ -10,26 +10,13 @@ import pytest
 
 import sat2stat
 from stationarity.near import check as near
-from stationarity.near.check import (
-    box,
-    check_near,
-    claims,
-    feasible,
-    frozen,
-    jumps,
-    kinks,
-    numbering,
-    primitives,
-    slope,
-    ties,
-    twins,
-)
-from stationarity.near.check.evidence import Nearness
+from stationarity.near.check import arithmetic, check_near, claims, duplicates, kinks, linearisation
+from stationarity.near.check.witness import Nearness
 from tests import guards
 from tests.stationarity.near.check import near_claims
 from tests.stationarity.near.check.near_claims import claim, rows
 
-MODULES = primitives, box, claims, feasible, frozen, jumps, kinks, numbering, slope, ties, twins
+MODULES = arithmetic, claims, duplicates, kinks, linearisation
 GUARDS = guards.guards_of(*MODULES)
 # Without these two an enclosure is infinite and proves nothing, but the reason is lost.
 ONLY_EXPLAIN = "no bounded derivative", "side that its constraint lacks"
@@ -148,8 +135,7 @@ FORGED = [
 def test_every_file_with_rules_is_searched_for_guards():
     files = {path.stem for path in Path(near.__file__).parent.glob("*.py")}
     tested = {module.__name__.rpartition(".")[2] for module in MODULES}
-    readers = {"evidence_file", "questions", "regions", "against_function"}
-    assert files - tested == {"__init__", "evidence", *readers}
+    assert files - tested == {"__init__", "witness", "arguments", "argument_files"}
 
 
 def test_honest_witnesses_are_valid():

@@ -12,7 +12,7 @@ from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.node import ancestry
 from stationarity.functions.operations import OPERATIONS
 from stationarity.near.check import distance_bound, improvement
-from stationarity.near.check.ties import majorised
+from stationarity.near.check.kinks import majorised
 from tests.fuzz import random_graphs
 from tests.fuzz.graph_values import PRECISION
 from tests.fuzz.planted_graphs import Planted

@@ -10,7 +10,7 @@ import sat2stat
 from sat2stat import DeepWitness, NearWitness
 from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.functions.constraints import Constraints
-from stationarity.near.check.evidence import Nearness
+from stationarity.near.check.witness import Nearness
 from stationarity.networks.check import deep_witness, deep_witness_file
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.losses import loss_from

@@ -33,10 +33,8 @@ from stationarity.exact.check.outcome import require
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Values
 from stationarity.functions.node import Node
-from stationarity.near.check.box import Box
-from stationarity.near.check.kinks import Convex
-from stationarity.near.check.primitives import above, total
-from stationarity.near.check.ties import Ties
+from stationarity.near.check.arithmetic import above, total
+from stationarity.near.check.kinks import Box, Convex, Sort
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion
 
@@ -52,7 +50,7 @@ class Change(NamedTuple):
     steepness: float
 
 
-class Frozen:
+class Linearisation:
     """`change` models f(c + d) - f(c) on the box."""
 
     def __init__(self, box: Box, centre: Values) -> None:
@@ -68,7 +66,7 @@ class Frozen:
             arms <= MOST_ARMS, f"{arms} arms of kinks are too many to freeze (limit {MOST_ARMS})"
         )
         for kink in unsure:
-            places, changes = self._ties(kink) if isinstance(kink, Ties) else self._convex(kink)
+            places, changes = self._ties(kink) if isinstance(kink, Sort) else self._convex(kink)
             errors = np.array([change[1:] for change in changes])
             self._kinks[kink.node] = places, [change.form for change in changes], errors
         self.change = self._entry(box.function.output, 0)
@@ -137,7 +135,7 @@ class Frozen:
             changes.append(_kinked(form, arms, spread))
         return kink.open_rows, changes
 
-    def _ties(self, kink: Ties) -> tuple[Indices, list[Change]]:
+    def _ties(self, kink: Sort) -> tuple[Indices, list[Change]]:
         changes = []
         for start, size in zip(
             kink.starts[kink.sizes > 1], kink.sizes[kink.sizes > 1], strict=True
@@ -168,9 +166,9 @@ def _kinked(form: Form, arms: Sequence[Change], spread: Balls) -> Change:
     return Change(form, total(eta, spread.upper().max()), kappa, steepness)
 
 
-def _arms(kink: Convex | Ties) -> int:
+def _arms(kink: Convex | Sort) -> int:
     return int(
-        (kink.sizes[kink.sizes > 1] ** 2 if isinstance(kink, Ties) else kink.undecided).sum()
+        (kink.sizes[kink.sizes > 1] ** 2 if isinstance(kink, Sort) else kink.undecided).sum()
     )
 
 

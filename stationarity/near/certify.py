@@ -16,11 +16,11 @@ from stationarity.files.archive import Array
 from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
 from stationarity.near import tolerances
-from stationarity.near.answers import NearResult, active_kinks, shown_values
-from stationarity.near.check.evidence import Exact, Nearness
-from stationarity.near.check.questions import point_from, question_from, require_traced_at
-from stationarity.near.judge import Judgement, judge
+from stationarity.near.check.arguments import point_from, question_from, require_traced_at
+from stationarity.near.check.witness import Exact, Nearness
 from stationarity.near.proofs.feasible_points import violation
+from stationarity.near.result import NearResult, active_kinks, shown_values
+from stationarity.near.search import SearchOutcome, judge
 from stationarity.near.tolerances import positive, rounded
 
 
@@ -174,7 +174,7 @@ class _Question:
     constraints: Constraints
     eps: float | None
     delta: float | None
-    found: Judgement | None = None
+    found: SearchOutcome | None = None
 
     def answer(self, deadline: Deadline) -> None:
         function, start, eps, delta = self.function, self.x.astype(float), self.eps, self.delta
@@ -197,7 +197,7 @@ class _Question:
 
     def _judge(
         self, eps: float | None, delta: float, probe: float, deadline: Deadline
-    ) -> Judgement:
+    ) -> SearchOutcome:
         lenient = 0.0
         if eps is None:
             slope = tolerances.slope_scale(self.function, self.x.astype(float), probe, deadline)

@@ -22,12 +22,18 @@ from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function
-from stationarity.near.check.evidence import Exact, NearWitness
-from stationarity.near.check.jumps import switches
-from stationarity.near.paths import Candidate, Plan, descending, finest_reach, levelling, standing
-from stationarity.near.proofs.centring import centred
-from stationarity.near.proofs.proving import Proof, Prover
-from stationarity.near.surface import Terrain, gradient
+from stationarity.near.check.claims import switches
+from stationarity.near.check.witness import Exact, NearWitness
+from stationarity.near.newton import (
+    Candidate,
+    Plan,
+    candidate_of,
+    descent_path,
+    finest_reach,
+    saddle_path,
+)
+from stationarity.near.proofs.proving import Proof, Prover, centred
+from stationarity.near.smoothing import LocalProblem, gradient
 
 _LOG = logging.getLogger(__name__)
 
@@ -50,7 +56,7 @@ Attempt = tuple[str, Callable[[], None]]
 
 
 @dataclass(frozen=True)
-class Judgement:
+class SearchOutcome:
     witness: NearWitness | None
     """Of the verdict; None for "unknown"."""
     best: NearWitness | None
@@ -70,20 +76,20 @@ def judge(
     eps: float,
     delta: float,
     deadline: Deadline,
-) -> Judgement:
+) -> SearchOutcome:
     found, start = _Findings(eps), x.astype(float)
 
     def search() -> None:
         probe = max(_PROBE * delta, finest_reach(start, delta))
-        terrain = Terrain(function, constraints, start, probe, deadline)
-        _Search(Prover(terrain, x, eps, delta), found).run()
+        problem = LocalProblem(function, constraints, start, probe, deadline)
+        _Search(Prover(problem, x, eps, delta), found).run()
 
     try:
         with np.errstate(all="ignore"):
             enforce(search, deadline)
     except OutOfTime:
         found.obstacle = "the time limit was reached"
-    return found.judgement(start)
+    return found.outcome(start)
 
 
 @dataclass
@@ -106,17 +112,17 @@ class _Findings:
         if self.best is None or proof.witness.epsilon < self.epsilon:
             self.best = proof
 
-    def judgement(self, start: Floats) -> Judgement:
+    def outcome(self, start: Floats) -> SearchOutcome:
         if self.better is not None and not self.is_near:
-            return Judgement(self.better, None, self.better.point.astype(float), {}, "")
+            return SearchOutcome(self.better, None, self.better.point.astype(float), {}, "")
         if self.best is None:
-            return Judgement(None, None, start, {}, self.obstacle or _NO_PROGRESS)
+            return SearchOutcome(None, None, start, {}, self.obstacle or _NO_PROGRESS)
         there = self.best.centre.balls.high, self.best.bound.undecided
         if self.is_near:
-            return Judgement(self.best.witness, None, *there, "")
+            return SearchOutcome(self.best.witness, None, *there, "")
         reason, bound = self.obstacle or _shortfall(self.best), self.best.bound
         is_balanced = not bound.concave and bool(np.linalg.norm(bound.residual) <= self.eps)
-        return Judgement(None, self.best.witness, *there, reason, is_balanced)
+        return SearchOutcome(None, self.best.witness, *there, reason, is_balanced)
 
 
 _NO_PROGRESS = "the search came to rest nowhere within delta, and found no way down that leaves it"
@@ -136,8 +142,8 @@ def _shortfall(proof: Proof) -> str:
 
 class _Search:
     def __init__(self, prover: Prover, found: _Findings) -> None:
-        self.prover, self.found, self.terrain = prover, found, prover.terrain
-        self.eps, self.delta, self.start = prover.eps, prover.delta, prover.terrain.x
+        self.prover, self.found, self.problem = prover, found, prover.problem
+        self.eps, self.delta, self.start = prover.eps, prover.delta, prover.problem.x
         self.rest: Floats | None = None
         """Where the latest path came to rest."""
 
@@ -149,37 +155,42 @@ class _Search:
                 return
 
     def _attempts(self) -> Iterator[Attempt]:
-        unmoved = standing(self.terrain.surface(_SHARP * self.delta, self.start).at(self.start))
+        unmoved = candidate_of(
+            self.problem.smoothing(_SHARP * self.delta, self.start).at(self.start)
+        )
         if unmoved.residual <= self.eps:
             yield "x itself", partial(self._prove, unmoved)
         for share, steps in (_CLOSE, _CLOSE_STEPS), (_WIDE, _WIDE_STEPS):
             yield (
                 f"descent, smoothed over {share:g} delta",
-                partial(self._go, descending, share, steps),
+                partial(self._go, descent_path, share, steps),
             )
             if self.rest is not None:
-                yield from self._freezings(self.rest, _SNAPS_AT_REST)
+                yield from self._exact_attempts(self.rest, _SNAPS_AT_REST)
         for share in _SADDLE_REACHES:
             yield (
                 "Newton steps towards a saddle",
-                partial(self._go, levelling, share, _LEVELLING_STEPS),
+                partial(self._go, saddle_path, share, _LEVELLING_STEPS),
             )
-        yield from self._freezings(self.start, _SNAPS)
-        if self.found.better is None and switches(self.terrain.function):
+        yield from self._exact_attempts(self.start, _SNAPS)
+        if self.found.better is None and switches(self.problem.function):
             yield "descent along the jumps of f", self._along_jumps
 
-    def _freezings(self, near: Floats, shares: Sequence[float]) -> Iterator[Attempt]:
+    def _exact_attempts(self, near: Floats, shares: Sequence[float]) -> Iterator[Attempt]:
         """The exact engine, wherever a concave kink is among the nearest."""
         last = None
         for share in shares:
-            surface = self.terrain.surface(share * self.delta)
-            state = surface.at(near)
-            sizes = [state.weight(kink).flat[bend.entries] for kink, bend in state.bends.items()]
-            if surface.weights or any((size <= 0).any() for size in sizes):
-                point = centred(surface, Balls.of(near))
+            smoothing = self.problem.smoothing(share * self.delta)
+            state = smoothing.at(near)
+            sizes = [
+                state.weight(kink).flat[curvature.entries]
+                for kink, curvature in state.hessians.items()
+            ]
+            if smoothing.weights or any((size <= 0).any() for size in sizes):
+                point = centred(smoothing, Balls.of(near))
                 if last is None or not np.allclose(point.high, last, 0, _SHARP * self.delta):
                     last = point.high
-                    yield "the exact engine on the nearest kinks", partial(self._freeze, point)
+                    yield "the exact engine on the nearest kinks", partial(self._ask_engine, point)
 
     def _guarded(self, attempt: Callable[[], None]) -> None:
         try:
@@ -198,12 +209,12 @@ class _Search:
     ) -> None:
         """From x, or from a start whose sides of the kinks are taken as the first guess."""
         reach = max(share * self.delta, finest_reach(self.start, self.delta))
-        force = self.terrain.steepness * np.sqrt(len(self.start))
+        force = self.problem.steepness * np.sqrt(len(self.start))
         plan = Plan(min(_WIDEST * reach, _WIDE * self.delta), steps, force / self.delta**2)
         widest_gap = _ON_THE_KINKS * self.delta * min(1, self.eps / (_ORDINARY_EPS * force))
         untried, failures = list[Candidate](), 0
-        surface = self.terrain.surface(reach, start)
-        for candidate in path(surface, self.start if start is None else start, self.delta, plan):
+        smoothing = self.problem.smoothing(reach, start)
+        for candidate in path(smoothing, self.start if start is None else start, self.delta, plan):
             if not np.linalg.norm(candidate.point - self.start) < self.delta:
                 self.found.better = self.found.better or self.prover.far(candidate.point)
                 continue
@@ -220,15 +231,15 @@ class _Search:
 
     def _along_jumps(self) -> None:
         """Steepest descent, projected so that it keeps to x's side of each `where` in its way."""
-        function, normals = self.terrain.function, list[Floats]()
+        function, normals = self.problem.function, list[Floats]()
         here = function.values(self.start)
-        heading = downhill = -gradient(function, here)
-        while len(normals) < _MOST_BARRIERS and 0 < np.linalg.norm(heading) < np.inf:
-            point = self.start + 1.1 * self.delta * heading / np.linalg.norm(heading)
+        direction = downhill = -gradient(function, here)
+        while len(normals) < _MOST_BARRIERS and 0 < np.linalg.norm(direction) < np.inf:
+            point = self.start + 1.1 * self.delta * direction / np.linalg.norm(direction)
             if (better := self.prover.far(point)) is not None:
                 self.found.better = better
                 return
-            there, known = function.values(point, self.terrain.deadline), len(normals)
+            there, known = function.values(point, self.problem.deadline), len(normals)
             for test in (node.arguments[0] for node in switches(function)):
                 crossings = np.asarray(1.0 * (there[test] > 0) - (here[test] > 0))
                 if crossings.any():
@@ -236,12 +247,12 @@ class _Search:
             if len(normals) == known or not np.isfinite(outward := np.array(normals).T).all():
                 return
             # A little more than the projection, so that rounding does not carry it across.
-            heading = downhill - (1 + _PROBE) * outward @ nnls(outward, downhill)[0]
+            direction = downhill - (1 + _PROBE) * outward @ nnls(outward, downhill)[0]
 
     def _prove(self, candidate: Candidate) -> None:
         self.found.add(self.prover.near(candidate))
 
-    def _freeze(self, point: Balls) -> None:
+    def _ask_engine(self, point: Balls) -> None:
         centre = self.prover.centre(point)
         outcome = self.prover.frozen(centre)
         if isinstance(outcome, Proof):
@@ -249,4 +260,4 @@ class _Search:
         elif outcome is not None and self.found.better is None:
             here = centre.balls.high
             self.found.better = self.prover.far(here + 2 * self.delta * outcome)
-            self._go(descending, _CLOSE**2, _CLOSE_STEPS, here + _CLOSE * self.delta * outcome)
+            self._go(descent_path, _CLOSE**2, _CLOSE_STEPS, here + _CLOSE * self.delta * outcome)

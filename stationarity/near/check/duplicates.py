@@ -1,23 +1,83 @@
-"""Number the entries of nodes so that equal numbers mean the same function on a box.
+"""Merge duplicates: kink entries, arms or tied entries that are the same function on the box.
+
+They change by the same amount, so one may take the adjoint of another. The earliest takes all,
+since the backward pass meets it last. A negative adjoint that is outweighed then costs no hull.
+
+Number the entries of nodes so that equal numbers mean the same function on a box.
 
 A number stands for an operation and the numbers of its arguments. Keys are compared in full, so no
 two functions share a number by chance. One function may get two numbers, which only loses a merge.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
-from solvers.kernel.array_types import Indices
+from solvers.kernel.array_types import Floats, Indices
+from solvers.kernel.balls import Balls
+from stationarity.functions.function import Values
 from stationarity.functions.node import Node, ancestry
-from stationarity.near.check.box import Box
-from stationarity.near.check.kinks import Corner, Maximum
+from stationarity.near.check.arithmetic import chosen, placed
+from stationarity.near.check.kinks import AbsOrRelu, Box, Convex, Maximum, Pulled, Sort
+
+
+class Duplicates:
+    """The rules of a box with its duplicates merged. It serves one backward pass."""
+
+    def __init__(self, box: Box) -> None:
+        unsure = [node for node, kink in box.kinks.items() if kink.undecided.any()]
+        numbering = ValueNumbering(box, unsure)
+        self.kinks = {**box.kinks, **numbering.maxima}
+        for node in unsure:
+            if node.name == "sort":
+                numbers = numbering.numbers[node.arguments[0]]
+                self.kinks[node] = Sort(node, box.values, box.deadline, numbers)
+        convex = [kink for node in unsure if isinstance(kink := self.kinks[node], Convex)]
+        # The pool has one slot for each undecided row of each kink, in the order of the nodes.
+        open_numbers = [numbering.numbers[kink.node].ravel()[kink.open_rows] for kink in convex]
+        numbers = np.concatenate([np.zeros(0, np.intp), *open_numbers])
+        _, first, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+        self._leaders: Indices = first[inverse]
+        self._slots: dict[Node, Indices] = {}
+        has_duplicate, start = np.bincount(inverse)[inverse] > 1, 0
+        for kink, own in zip(convex, open_numbers, strict=True):
+            slots, start = np.arange(start, start + len(own)), start + len(own)
+            if has_duplicate[slots].any():
+                self._slots[kink.node] = slots
+        self._pool = Balls.of(np.zeros(len(numbers)))
+        self._moments: dict[int, Floats] = {}
+        """By the width of a row, the pooled products of adjoints and given slopes."""
+
+    def pull(
+        self, node: Node, adjoint: Balls, given: Mapping[Node, Floats], centre: Values
+    ) -> Pulled:
+        kink, slopes = self.kinks[node], given.get(node)
+        if node in self._slots and isinstance(kink, Convex):
+            rows, slots = kink.open_rows, self._slots[node]
+            own = adjoint.reshape(-1)[rows]
+            self._pool = self._pool + placed(own, self._leaders[slots], self._pool.shape)
+            is_decided = (kink.undecided.sum(axis=1) == 0).reshape(node.shape)
+            adjoint = chosen(is_decided, adjoint, placed(self._pool[slots], rows, node.shape))
+            if slopes is not None:
+                slopes = self._mean_slopes(kink, own.high, slopes)
+        return kink.pull(adjoint, slopes, centre)
+
+    def _mean_slopes(self, kink: Convex, weights: Floats, given: Floats) -> Floats:
+        """Their slopes, weighted by their adjoints. Any guess is safe: the rule mends it."""
+        rows, slots = kink.open_rows, self._slots[kink.node]
+        moments = self._moments.setdefault(kink.width, np.zeros((len(self._leaders), kink.width)))
+        slopes = given.reshape(kink.z.shape).copy()
+        np.add.at(moments, self._leaders[slots], weights[:, None] * slopes[rows])
+        means = moments[slots] / self._pool.high[slots, None]
+        slopes[rows] = np.where(np.isfinite(means), means, slopes[rows])
+        return slopes
+
 
 _ZERO, _RULED_OUT = 0, -1
 _REMEMBERED = 10_000  # a node with more distinct entries is compared with itself alone, for memory
 
 
-class Numbering:
+class ValueNumbering:
     """`numbers` covers the given nodes and all that they use."""
 
     def __init__(self, box: Box, outputs: Iterable[Node]) -> None:
@@ -25,7 +85,7 @@ class Numbering:
         self._known: dict[Hashable, int] = {}
         self.numbers: dict[Node, Indices] = {}
         self.maxima: dict[Node, Maximum] = {}
-        """Each maximum again, with its twin arms counted once."""
+        """Each maximum again, with its duplicate arms counted once."""
         for node in ancestry(outputs):
             box.deadline.check()
             arguments = [self.numbers[argument] for argument in node.arguments]
@@ -53,7 +113,7 @@ class Numbering:
                 return self._rows(node.name, arguments[0])
         exponent = None if node.data is None else node.data.item()
         numbers = self._entries((node.name, exponent), *arguments).ravel()
-        if node.name == "relu" and isinstance(kink := self.box.kinks.get(node), Corner):
+        if node.name == "relu" and isinstance(kink := self.box.kinks.get(node), AbsOrRelu):
             branch = np.where(kink.branch.ravel() > 0, arguments[0].ravel(), _ZERO)
             return np.where(kink.undecided.ravel(), numbers, branch)
         return numbers
@@ -82,8 +142,8 @@ class Numbering:
             return_index=True,
             return_inverse=True,
         )
-        twins = first[inverse].reshape(arms.shape) % arms.shape[1]
-        self.maxima[node] = kink = Maximum(node, self.box.values, twins)
+        duplicates = first[inverse].reshape(arms.shape) % arms.shape[1]
+        self.maxima[node] = kink = Maximum(node, self.box.values, duplicates)
         numbers = self._rows("max", np.where(kink.undecided, arms, _RULED_OUT))
         winners = arms[rows[:, 0], kink.branch.argmax(axis=1)]
         return np.where(kink.undecided.any(axis=1), numbers, winners)

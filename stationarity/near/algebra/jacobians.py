@@ -1,31 +1,147 @@
-"""Many gradients in one reverse sweep.
+"""Many rows over the entries of a node: as lists, as matrices, or as outer products.
+
+Where a function's parameters lie in its graph.
+
+Many gradients in one reverse sweep.
 
 In a network most rows concern a single sample, so they are kept as lists of entries, and cost no
 more than that sample does. Rows that fill a node become an array, which BLAS multiplies.
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csr_array
 
 from solvers.kernel.array_types import Floats, Indices
+from stationarity.functions.function import Function
 from stationarity.functions.node import Node
 from stationarity.functions.operations import Entrywise, LogSumExp
 from stationarity.near.algebra.directional import entry_slopes, local_values
-from stationarity.near.algebra.entries import (
-    Entries,
-    Matrix,
-    Outer,
-    Rows,
-    evenly,
-    flattened,
-    joined,
-    require_room,
-)
-from stationarity.near.algebra.layout import layout_of
-from stationarity.near.surface import State
+from stationarity.near.smoothing import State
+
+Matrix: TypeAlias = Any
+"""Dense, or sparse by rows."""
+
+_MOST_CELLS = 25_000_000  # stored numbers in one matrix, which keeps a search near 1 GB
+
+
+class TooLarge(Exception):
+    """The matrix would not fit; the caller goes on with products."""
+
+
+def require_room(cells: float) -> None:
+    if cells > _MOST_CELLS:
+        raise TooLarge
+
+
+class Entries(NamedTuple):
+    """Row owners[i] has data[i] at the flat position places[i] of a node. Repeats add up."""
+
+    owners: Indices
+    places: Indices
+    data: Floats
+
+    def only(self, chosen: Any) -> "Entries":
+        return Entries(self.owners[chosen], self.places[chosen], self.data[chosen])
+
+    def matrix(self, count: int, size: int) -> Matrix:
+        return sparse.csr_array((self.data, (self.owners, self.places)), (count, size))
+
+    def array(self, count: int, size: int) -> Floats:
+        flat = np.bincount(self.places * count + self.owners, self.data, size * count)
+        return flat.astype(float, copy=False).reshape(size, count)
+
+
+Rows: TypeAlias = Entries | Floats
+"""An array has one column for each row."""
+
+
+class Outer(NamedTuple):
+    """Row owners[i] has the outer product of left[i] and right[i] at a matrix of parameters."""
+
+    owners: Indices
+    places: Indices
+    left: Floats
+    right: Floats
+
+
+def evenly(places: Indices, data: Any, owners: Indices | None = None) -> Entries:
+    """Row owners[i], or else row i, has data[i] at places[i]."""
+    count, each = places.shape
+    owners = np.arange(count) if owners is None else owners
+    return Entries(np.repeat(owners, each), places.ravel(), flattened(data, places.shape))
+
+
+def joined(parts: list[Entries]) -> Entries:
+    if len(parts) == 1:
+        return parts[0]
+    nothing = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+    return Entries(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def flattened(data: Any, shape: tuple[int, ...]) -> Floats:
+    return np.ravel(data if np.shape(data) == shape else np.broadcast_to(data, shape))
+
+
+def scaled(factors: Floats, matrix: Matrix) -> Matrix:
+    if sparse.issparse(matrix):
+        data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+        return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
+    return factors[:, None] * matrix
+
+
+class Layout:
+    """The parameters are the variables, unless those are coordinates in a subspace of them."""
+
+    def __init__(self, function: Function) -> None:
+        self.order = {node: position for position, node in enumerate(function.nodes)}
+        self.parameters, self.basis = _subspace(function)
+        """The basis is None, or sparse with an orthonormal column for each variable."""
+        places = self.places = {self.parameters: self.parameters.positions.ravel()}
+        """For each node that only rearranges parameters, which ones they are."""
+        for node in function.nodes:
+            if node.name in ("take", "reshape") and node.arguments[0] in places:
+                own = places[node.arguments[0]]
+                places[node] = own[node.data.ravel()] if node.name == "take" else own
+        self.has_repeats = cache(lambda node: np.bincount(places[node]).max(initial=0) > 1)
+
+
+_LAYOUTS = WeakKeyDictionary[Function, Layout]()
+
+
+def layout_of(function: Function) -> Layout:
+    if function not in _LAYOUTS:
+        _LAYOUTS[function] = Layout(function)
+    return _LAYOUTS[function]
+
+
+def _subspace(function: Function) -> tuple[Node, Any]:
+    """The parameters and their basis, if the variables are used only as x[groups] * factors."""
+    users = defaultdict[Node, list[Node]](list)
+    for node in function.nodes:
+        for argument in node.arguments:
+            users[argument].append(node)
+    match users[function.variables]:
+        case [Node(name="take") as spread] if len(users[spread]) == 1:
+            (product,) = users[spread]
+        case _:
+            return function.variables, None
+    factors = function.doubles.get(product.arguments[-1])
+    if product.name != "multiply" or factors is None or factors.shape != spread.shape:
+        return function.variables, None
+    entries = np.ravel(factors), (np.arange(spread.size), spread.data.ravel())
+    basis = csr_array(entries, (spread.size, function.dimension))
+    return (
+        (product, basis) if np.allclose((basis**2).sum(axis=0), 1) else (function.variables, None)
+    )
+
 
 _LISTED = 3  # numbers that are stored for an entry of a list
 _DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
@@ -44,7 +160,7 @@ def is_worth_factors(product: Node) -> bool:
     return weights.varies and weights.size >= _FACTORED_WEIGHTS and min(weights.shape) > 1
 
 
-class Sweep:
+class ReversePass:
     """The gradients of `count` weighted sums of the nodes' entries, by the parameters.
 
     With `factors`, the part of a row at a large matrix of weights is left in `outers`.
@@ -52,7 +168,7 @@ class Sweep:
 
     def __init__(self, state: State, count: int, *, factors: bool = False) -> None:
         self._state, self._count, self._factors = state, count, factors
-        function = self._function = state.surface.terrain.function
+        function = self._function = state.smoothing.problem.function
         self._layout = layout_of(function)
         self._pending: dict[Node, list[Rows]] = {}
         self._waiting: list[int] = []
@@ -64,7 +180,7 @@ class Sweep:
             self._add(node, rows)
         while self._waiting:
             node = self._function.nodes[-heapq.heappop(self._waiting)]
-            self._state.surface.terrain.deadline.check()
+            self._state.smoothing.problem.deadline.check()
             rows = self._summed(node, self._pending.pop(node))
             for which, argument in enumerate(node.arguments):
                 if argument.varies:

@@ -2,6 +2,8 @@
 
 Each named array is the point, a parameter of the function or a constraint. Any other is reported,
 or refused if its name may be meant as one of these.
+
+A point and further named arrays, from .npy, .npz, JSON or a text table. Decimals are doubles.
 """
 
 import difflib
@@ -16,17 +18,18 @@ from typing import Any
 
 import numpy as np
 
+from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
-from stationarity.files.archive import Array
-from stationarity.files.table_layout import Warn
+from stationarity.files import files
+from stationarity.files.archive import Array, arrays_in, format_of
+from stationarity.files.table_layout import Warn, read_layout
+from stationarity.files.tables import Table, decimal_mark
 from stationarity.files.user_code import script_member
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.expression import Expression
 from stationarity.functions.function_file import StoredFunction, read_function
 from stationarity.functions.operations import Shape
-from stationarity.near.check import regions
-from stationarity.near.check.questions import point_from
-from stationarity.near.point_files import read_named
+from stationarity.near.check.arguments import bound_rows, matrix_rows, point_from, region_from
 
 _LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
 _ROWS = (("A_ub", "b_ub"), ("A_eq", "b_eq"))
@@ -81,7 +84,7 @@ def arguments_in(
         if lower is not None or upper is not None:
             sides = _side(lower, _LOWER, shape), _side(upper, _UPPER, shape)
             with located("--lower and --upper"):
-                rows.append(regions.bound_rows(*sides, shape))
+                rows.append(bound_rows(*sides, shape))
         # Files with a point state a whole question, so they also say that there are no other rows.
         is_stated = rows or x is not None
         with located(function):
@@ -168,8 +171,8 @@ def _constraints(arrays: dict[str, Any], shape: Shape) -> list[Constraints]:
     for names in zip(_LOWER, _UPPER, strict=True):
         if not arrays.keys().isdisjoint(names):
             low, high = (arrays.pop(name, None) for name in names)
-            rows.append(regions.bound_rows(low, high, shape))
-    if (stated := regions.region_from(arrays.pop("bounds", None), None, shape)) is not None:
+            rows.append(bound_rows(low, high, shape))
+    if (stated := region_from(arrays.pop("bounds", None), None, shape)) is not None:
         rows.append(stated)
     for matrix, sides in _ROWS:
         if (matrix in arrays) != (sides in arrays):
@@ -178,7 +181,7 @@ def _constraints(arrays: dict[str, Any], shape: Shape) -> list[Constraints]:
             A, b = arrays.pop(matrix), arrays.pop(sides)
             with located(f"{matrix} and {sides}"):
                 low = b if sides == "b_eq" else None
-                rows.append(regions.matrix_rows(A, low, b, math.prod(shape)))
+                rows.append(matrix_rows(A, low, b, math.prod(shape)))
     return rows
 
 
@@ -194,3 +197,72 @@ def _side(flag: str | None, names: tuple[str, ...], shape: Shape) -> Any:
     if len(found := [name for name in names if name in arrays]) != 1:
         raise InputError(f"{flag}: expected one array, or one named {names[0]}")
     return arrays[found[0]]
+
+
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+
+
+def read_named(path: str, name: str, size: int | None = None, **layout: Any) -> dict[str, Any]:
+    """The arrays in a file by their names. One that has none is called `name`.
+
+    `size` is the number of its entries, if that is known.
+    """
+    with located(path):
+        is_binary = files.leading_bytes(path).startswith((b"PK", b"\x93NUMPY"))
+        content = files.read_bytes(path, limits.ARRAY_BYTES if is_binary else None)
+        if (found := _structured(content)) is None:
+            return {name: _table(files.decode_text(content), size, **layout)}
+        if given := [option for option, value in layout.items() if value is not None]:
+            raise InputError(f"--{given[0]} is for text tables")
+        return {name: found["arr_0"]} if list(found) == ["arr_0"] else found
+
+
+def _structured(content: bytes) -> dict[str, Any] | None:
+    if (arrays := arrays_in(content)) is not None:
+        if format_of(arrays) is not None:
+            raise InputError("is a function file or a witness, where a point or data are expected")
+        return arrays
+    text = files.decode_text(content).lstrip()
+    if text.startswith("{") or (text.startswith("[") and "," in text):
+        document = files.parse_json(content, binary_floats=True)
+        return document if isinstance(document, dict) else {"arr_0": document}
+    return None
+
+
+def _table(
+    text: str,
+    size: int | None,
+    separator: str | None = None,
+    header: bool | None = None,
+    drop: list[str] | None = None,
+    decimal: str | None = None,
+) -> Array:
+    """One row or one column is a vector."""
+    mark = decimal_mark(decimal)
+    if text.lstrip().startswith("[") and text.rstrip().endswith("]"):  # as NumPy prints an array
+        text = "\n".join(" ".join(row.split()) for row in text.replace("[", "").split("]"))
+        header = bool(header)
+    if separator is None and mark == "," and not re.search(r"[;|\t]", text):
+        separator = "space"
+    layout = read_layout(text, separator, header, size=size)
+    is_open = separator is None and mark is None and layout.separator == "," and layout.lines[1:]
+    rows = map(",".join, layout.cells)
+    if is_open and not any(layout.names) and all(map(_DECIMAL_COMMA.fullmatch, rows)):
+        raise InputError(
+            "may be one column with decimal commas, or two columns; give --decimal comma or "
+            "--separator comma"
+        )
+    table = Table.of(layout)
+    dropped = {column for given in drop or () for column in table.find_all(given)}
+    if not (columns := [column for column in table.columns if column not in dropped]):
+        raise InputError("has no column of numbers")
+    numbers = np.asarray(table.with_mark(mark, columns).numbers(columns))
+    if 1 in numbers.shape:
+        return numbers.reshape(-1)
+    if (
+        not drop
+        and size != numbers.size
+        and table.cells(columns[0])[:2] in (["0", "1"], ["1", "2"])
+    ):
+        table.require_no_identifier(columns[:1], rows=2)
+    return numbers

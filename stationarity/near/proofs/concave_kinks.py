@@ -17,8 +17,8 @@ from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
 from stationarity.exact.check.outcome import Invalid
 from stationarity.near.check import Centre
-from stationarity.near.check.feasible import levels_at
-from stationarity.near.check.frozen import Frozen
+from stationarity.near.check.claims import levels_at
+from stationarity.near.check.linearisation import Linearisation
 from stationarity.problems.notions import Notion, Verdict
 
 _PENALTIES = 2.0**6, 2.0**16, 2.0**30  # times f's steepness; a sharp corner needs more
@@ -26,7 +26,7 @@ _SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack
 _OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
 
 
-class FrozenOutcome(NamedTuple):
+class EngineOutcome(NamedTuple):
     certificate: Certificate | None
     """Give it to `Centre.bound`, with the same radius and these multipliers."""
     multipliers: Floats
@@ -36,16 +36,16 @@ class FrozenOutcome(NamedTuple):
     """Why there is neither."""
 
 
-def frozen_proof(
+def linearised_proof(
     centre: Centre, radius: float, multipliers: Floats, eps: float, deadline: Deadline
-) -> FrozenOutcome:
+) -> EngineOutcome:
     """A proof that the frozen model hardly descends, or a direction in which it does.
 
     Penalties replace the given multipliers, which only say which side of a narrow row is active.
     """
     try:
         with np.errstate(all="ignore"):
-            frozen = Frozen(centre.box(radius), centre.values)
+            frozen = Linearisation(centre.box(radius), centre.values)
         for penalty in _PENALTIES:
             weight = penalty * (frozen.change.steepness or 1.0)
             penalties = _penalties(centre, weight, multipliers, _SHARE * eps * radius)
@@ -53,31 +53,31 @@ def frozen_proof(
             if outcome.direction is None or not _leaves(centre, penalties, outcome.direction):
                 break
     except (Invalid, Undecided, LimitError) as reason:
-        return FrozenOutcome(None, multipliers, reason=str(reason))
+        return EngineOutcome(None, multipliers, reason=str(reason))
     return outcome
 
 
 def _decide(
-    frozen: Frozen, centre: Centre, penalties: Floats, allowed: float, deadline: Deadline
-) -> FrozenOutcome:
+    frozen: Linearisation, centre: Centre, penalties: Floats, allowed: float, deadline: Deadline
+) -> EngineOutcome:
     """The cushion ties all blocks of the model together, so the first try goes without it."""
     for cushion in ZERO, rational(allowed):
         model = frozen.model(centre.constraints, penalties, cushion)
         kinked = set(Model(model.dimension, model.nodes, {}).variables())
         free = {s: v for s, v in model.linear_part(model.output).items() if s not in kinked}
         if (size := dot(free, free)) > rational(allowed) ** 2:
-            return FrozenOutcome(None, penalties, -_unit(free, model.dimension))
+            return EngineOutcome(None, penalties, -_unit(free, model.dimension))
         answer = load_engine("search")(model.tilted(free), deadline, prove=True)
         if not isinstance(answer, Descent):
             assert answer.proof is not None
             verdict = Verdict.from_bounds(ZERO, size, cushion)
             claim = Claim(Notion.FRECHET, cushion, verdict, ZERO, size)
             proof = Certificate(claim, model.dimension, upper=Subgradient(free, answer.proof))
-            return FrozenOutcome(proof, penalties)
+            return EngineOutcome(proof, penalties)
         direction = {s: v for s, v in answer.direction.items() if s in kinked}
         if model(direction) < -rational(allowed) * _largest(direction):
             break
-    return FrozenOutcome(None, penalties, _unit(direction, model.dimension))
+    return EngineOutcome(None, penalties, _unit(direction, model.dimension))
 
 
 def _penalties(centre: Centre, weight: float, hints: Floats, allowed: float) -> Floats:

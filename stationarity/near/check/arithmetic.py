@@ -10,7 +10,7 @@ from solvers.kernel.array_types import Floats, Indices, Mask
 from solvers.kernel.balls import Balls, scatter, signed_power
 from solvers.kernel.rational import HALF, Q, rational
 from stationarity.exact.check.outcome import require
-from stationarity.near.check.evidence import Exact
+from stationarity.near.check.witness import Exact
 
 
 def require_doubles(array: Any, shape: tuple[int, ...], what: str) -> None:

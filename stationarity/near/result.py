@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from solvers.kernel.balls import Balls
 from solvers.kernel.display import Displayed
 from stationarity.functions.function import Function
-from stationarity.near.check.evidence import Nearness, NearWitness
+from stationarity.near.check.witness import Nearness, NearWitness
 
 _SHOWN_PLACES = 6
 

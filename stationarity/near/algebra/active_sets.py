@@ -1,0 +1,276 @@
+"""Regularised least squares with the rows of the kinks.
+
+At a network's matrix of weights such a row is an outer product. Kept as its two factors, thousands
+of rows cost less to store and to multiply than one pass over the samples.
+
+The stiff part of a smoothing's curvature: each kink that holds a point acts as a spring.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from solvers.kernel.array_types import Floats
+from stationarity.functions.node import Node
+from stationarity.near.algebra.hessians import Seed, loss_rows, stacked
+from stationarity.near.algebra.jacobians import (
+    Entries,
+    Matrix,
+    Outer,
+    ReversePass,
+    TooLarge,
+    evenly,
+    is_worth_factors,
+    layout_of,
+    scaled,
+)
+from stationarity.near.smoothing import State
+
+DENSE_SIDE = 6000  # of the largest matrix that is factored densely
+LEAST_SHIFT = 1e-13  # relative to a matrix, below which rounding undoes a shift
+_FILL = 10  # products for each nonzero of the rows, which a sparse square may always take
+_SPARSE_COST = 20  # dense cells that cost as much as one sparse product
+_AT_ONCE = 2**22  # cells of the rows that are held densely
+
+Solver = Callable[[Floats], Floats]
+
+
+class Ridge:
+    """Solves (B^T B + shift) d = v through the smaller of B^T B and B B^T.
+
+    B is the sum of the rows and the outer products, no two of which may share a column.
+    """
+
+    def __init__(self, rows: Matrix, outers: Sequence[Outer] = ()) -> None:
+        self.rows, self.outers = rows, outers
+        self._is_wide = bool(outers) or rows.shape[0] < rows.shape[1]
+        side = rows if self._is_wide else rows.T.tocsr()
+        per_column = np.bincount(side.indices, minlength=side.shape[1])
+        count, work = side.shape[0], float(per_column.astype(float) @ per_column)
+        stays_sparse = work <= _FILL * rows.nnz + count**2 / _SPARSE_COST
+        if stays_sparse and not outers:
+            self._gram = side @ side.T
+        elif count <= DENSE_SIDE:
+            self._gram = _dense_gram(side)
+        else:
+            raise TooLarge
+        for owners, _, left, right in outers:
+            own = left @ left.T
+            own *= right @ right.T
+            self._gram[_square(owners)] += own
+        self._largest = float(self._gram.diagonal().max(initial=0)) or 1.0
+
+    def times(self, vector: Floats) -> Floats:
+        product = np.asarray(self.rows @ vector)
+        for owners, places, left, right in self.outers:
+            product[owners] += np.einsum("ij,ij->i", left @ vector[places], right)
+        return product
+
+    def _combined(self, factors: Floats) -> Floats:
+        total = np.asarray(self.rows.T @ factors)
+        for owners, places, left, right in self.outers:
+            total[places] = left.T @ (factors[owners, None] * right)
+        return total
+
+    def _inverse(self, shift: float) -> Solver:
+        count = self._gram.shape[0]
+        if sparse.issparse(self._gram):
+            solve: Solver = splu(
+                sparse.csc_array(self._gram + shift * sparse.eye_array(count))
+            ).solve
+            return solve
+
+        def shifted() -> Floats:
+            copy = self._gram.copy()
+            copy.flat[:: count + 1] += shift
+            return np.asarray(copy.T)  # in LAPACK's order, which spares another copy
+
+        try:
+            root = scipy.linalg.cholesky(
+                shifted(), lower=True, overwrite_a=True, check_finite=False
+            )
+        except np.linalg.LinAlgError:  # rounding outweighs the shift
+            factor = scipy.linalg.lu_factor(shifted(), overwrite_a=True, check_finite=False)
+            return partial(scipy.linalg.lu_solve, factor, check_finite=False)
+        by_root = partial(scipy.linalg.solve_triangular, root, lower=True, check_finite=False)
+        return lambda v: by_root(by_root(v), trans="T")
+
+    def solver(self, shift: float) -> Solver:
+        shift = max(shift, LEAST_SHIFT * self._largest)
+        inverse = self._inverse(shift)
+        if not self._is_wide:
+            return inverse
+        return lambda v: (v - self._combined(inverse(self.times(v)))) / shift
+
+    def least_squares_solver(self, relative_shift: float = 10 * LEAST_SHIFT) -> Solver:
+        """From a target to about the shortest d with B d nearest to it."""
+        inverse = self._inverse(relative_shift * self._largest)
+        if self._is_wide:
+            return lambda target: self._combined(inverse(target))
+        return lambda target: inverse(self._combined(target))
+
+    def least_squares(self, target: Floats) -> Floats:
+        return self.least_squares_solver()(target)
+
+
+def _square(chosen: np.ndarray) -> tuple[slice, slice] | tuple[np.ndarray, ...]:
+    """The index of these ascending rows and columns; as slices it is many times quicker."""
+    if len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:
+        return (slice(chosen[0], chosen[-1] + 1),) * 2
+    return np.ix_(chosen, chosen)
+
+
+def _dense_gram(side: Matrix) -> Floats:
+    by_columns, gram = side.tocsc(), np.zeros((side.shape[0],) * 2)
+    by_columns = by_columns[:, np.flatnonzero(np.diff(by_columns.indptr))]
+    step = max(1, _AT_ONCE // side.shape[0])
+    for first in range(0, by_columns.shape[1], step):
+        part = by_columns[:, first : first + step]
+        used = np.flatnonzero(np.bincount(part.indices))
+        dense = part.toarray()[used]
+        gram[_square(used)] += dense @ dense.T
+    return gram
+
+
+_MOST_ACTIVE = 4000  # of a network; their system takes a second to factor
+_SLACK = 1e-9  # of the stiffest spring
+
+
+Held = dict[Node, tuple[Entries, Floats]]
+"""For each kink, what must stay zero, and how stiffly it is held."""
+
+
+class ActiveSet(NamedTuple):
+    """What holds a point: one row for each kink, tie and constraint that it lies on."""
+
+    rows: Matrix
+    """The derivatives of what must stay zero. The constraints come last."""
+    stiffness: Floats
+    selectors: dict[Node, Matrix]
+    """For each kink, what must stay zero, as entries of its argument or differences of two."""
+    outers: list[Outer]
+    """The rest of the rows, at variables that nothing else in them uses."""
+
+    def unit_factors(self) -> Floats:
+        """What scales each row to length 1; 0 for an empty one."""
+        squares = (self.rows**2).sum(axis=1)
+        for owners, _, left, right in self.outers:
+            squares[owners] += (left**2).sum(axis=1) * (right**2).sum(axis=1)
+        return np.asarray(np.divide(1, np.sqrt(squares), np.zeros(len(squares)), where=squares > 0))
+
+    def scaled_rows(self, factors: Floats) -> tuple[Matrix, list[Outer]]:
+        outers = [o._replace(right=scaled(factors[o.owners], o.right)) for o in self.outers]
+        return scaled(factors, self.rows), outers
+
+    def ridge(self, factors: Floats) -> Ridge:
+        return Ridge(*self.scaled_rows(factors))
+
+
+def active_set(state: State, *, lean: bool = False) -> ActiveSet:
+    """These stay cheap where the Hessian is not.
+
+    `lean` allows outer products, and leaves out the weakest active_set where there are too many.
+    """
+    held = _all_held(state)
+    if not lean or layout_of(state.smoothing.problem.function).basis is not None:
+        return _active_set(state, held, factors=False)
+    if _is_large_network(state):
+        return _all_if_tall(state, held) or _lean(state, _stiffest(held, _MOST_ACTIVE))
+    return _lean(state, held)
+
+
+def stiff_part(state: State) -> ActiveSet:
+    """For a preconditioner: the active_set, and in a network the curvature of each sample's loss.
+
+    Outer products are by the parameters of the `Layout`, and so are the rows that come with them.
+    """
+    if not _is_large_network(state) or state.duals.any():
+        return active_set(state, lean=True)
+    held = _all_held(state)
+    return _all_if_tall(state, held) or _lean(
+        state, _stiffest(held | dict(loss_rows(state)), _MOST_ACTIVE)
+    )
+
+
+def _all_if_tall(state: State, held: Held) -> ActiveSet | None:
+    """Many active_set on few parameters are factored by columns, so none need be left out."""
+    count = sum(np.count_nonzero(stiffness) for _, stiffness in held.values())
+    size = layout_of(state.smoothing.problem.function).parameters.size
+    if count > _MOST_ACTIVE and size <= DENSE_SIDE:
+        with suppress(TooLarge):
+            return _active_set(state, held, factors=False)
+    return None
+
+
+def _lean(state: State, held: Held) -> ActiveSet:
+    found = _active_set(state, held, factors=True)
+    used = [np.unique(found.rows.indices), *(outer.places.ravel() for outer in found.outers)]
+    is_shared = np.bincount(np.concatenate(used)).max(initial=0) > 1
+    return _active_set(state, held, factors=False) if is_shared else found
+
+
+def _is_large_network(state: State) -> bool:
+    nodes = state.smoothing.problem.function.nodes
+    return any(node.name == "matmul" and is_worth_factors(node) for node in nodes)
+
+
+def _stiffest(held: Held, most: int) -> Held:
+    ranked = np.sort(np.concatenate([np.zeros(1), *(own for _, own in held.values())]))[::-1]
+    least = max(_SLACK * ranked[0], ranked[min(most, len(ranked) - 1)])
+    kept, spare = {}, most - np.count_nonzero(ranked > least)
+    for kink, (rows, stiffness) in held.items():
+        is_kept = stiffness > least
+        tied = np.flatnonzero(stiffness == least)[: spare if least > 0 else 0]
+        is_kept[tied], spare = True, spare - len(tied)
+        own = rows.only(is_kept[rows.owners])
+        kept[kink] = own._replace(owners=np.cumsum(is_kept)[own.owners] - 1), stiffness[is_kept]
+    return kept
+
+
+def _active_set(state: State, held: Held, *, factors: bool) -> ActiveSet:
+    problem = state.smoothing.problem
+    seeds = [Seed(kink.arguments[0], rows, len(own)) for kink, (rows, own) in held.items()]
+    sweep = ReversePass(state, sum(seed.number for seed in seeds), factors=factors)
+    active = np.flatnonzero(state.duals)
+    own = sparse.csr_array(sweep.gradients(stacked(seeds)))
+    if (basis := layout_of(problem.function).basis) is not None and not sweep.outers:
+        own = own @ basis
+    rows = sparse.vstack([own, problem.rows[active]], "csr") if len(active) else own
+    return ActiveSet(
+        rows,
+        np.concatenate(
+            [*(own for _, own in held.values()), 1 / state.smoothing.row_widths[active]]
+        ),
+        {
+            kink: seed.rows.matrix(seed.number, seed.node.size)
+            for kink, seed in zip(held, seeds, strict=True)
+        },
+        sweep.outers,
+    )
+
+
+def _all_held(state: State) -> Held:
+    return {
+        kink: _held(state, kink)
+        for kink, curvature in state.hessians.items()
+        if len(curvature.entries)
+    }
+
+
+def _held(state: State, kink: Node) -> tuple[Entries, Floats]:
+    curvature = state.hessians[kink]
+    stiffness = np.abs(state.weight(kink).flat[curvature.entries]) * curvature.diagonal
+    if curvature.groups is None or curvature.b is None:
+        return evenly(curvature.entries[:, None], 1.0), stiffness
+    if not curvature.is_level:
+        at_tip = np.bincount(curvature.groups, np.abs(curvature.b))[curvature.groups] == 0
+        return evenly(curvature.entries[at_tip, None], 1.0), stiffness[at_tip]
+    tied = np.flatnonzero(curvature.groups[1:] == curvature.groups[:-1])
+    neighbours = np.column_stack([curvature.entries[tied], curvature.entries[tied + 1]])
+    return evenly(neighbours, [1.0, -1.0]), stiffness[tied] / 2
