@@ -11,10 +11,9 @@ import numpy as np
 
 from reductions.sources.graphs import read_graph, reduce_max_cut, reduce_stable_set
 from solvers.convex import exact_polars, polars
-from solvers.convex.gauge import completely_positive_gauge
-from solvers.convex.polars import Polar
-from solvers.convex.rigorous_bounds import enclosure, upper_float
-from solvers.convex.transfers import matching_loss, transfer_named
+from solvers.convex.exact_polars import completely_positive_gauge
+from solvers.convex.polars import Polar, enclosure, upper_float
+from solvers.convex.task import matching_loss, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import rational

@@ -15,8 +15,7 @@ from solvers.convex.baselines import fine_tuned, train_ffnn, train_local
 from solvers.convex.decision import unmasked
 from solvers.convex.lower_bound import lower_bound
 from solvers.convex.relaxation import train_relaxation
-from solvers.convex.task import Task
-from solvers.convex.transfers import RELU, transfer_named
+from solvers.convex.task import RELU, Task, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra

@@ -3,15 +3,19 @@
 import os
 import threading
 from array import array
-from functools import cache
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import pysolvers
+from numpy.typing import NDArray
 
-from solvers.backends.drup import refute_through_drup
-from solvers.backends.lrat_log import needed_steps
 from solvers.backends.sat import SatSolver
-from solvers.kernel.deadline import NEVER, Deadline
+from solvers.kernel.chunks import joined
+from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
+from solvers.kernel.integers import Indices
+from solvers.kernel.lists import Lists, gather
 from solvers.kernel.proof import Step, Steps
 
 _LRAT_OPTIONS = {"CADICAL_LRAT": "1", "CADICAL_FACTOR": "0"}
@@ -44,30 +48,112 @@ class ProvingSolver(SatSolver):
             given = next(index for index, clause in enumerate(self.clauses()) if not clause)
             return Steps.of([Step((), array("i", [given]))])
         try:
-            if lrat_is_available():
-                return self.logged_steps(deadline)
-            return refute_through_drup(list(self.clauses()), deadline)
+            pysolvers.flushpr(self.backend.solver.prfp)
+            log = self.backend.solver.prfile
+            log.seek(0)
+            return needed_steps(log, deadline)
         except (ValueError, OSError):
             raise Undecided(
                 "the SAT solver's proof was cut short; is the temporary folder full?"
             ) from None
 
-    def logged_steps(self, deadline: Deadline) -> Steps:
-        pysolvers.flushpr(self.backend.solver.prfp)
-        log = self.backend.solver.prfile
-        log.seek(0)
-        return needed_steps(log, deadline)
+
+# Decode a binary LRAT log, and trim it to the steps that the empty clause needs.
+#
+# The log holds records "a id literals 0 hints 0" and "d ids 0". Numbers are in base 128 with the
+# lowest digit first, and n stands as 2 abs(n), plus 1 if it is negative.
+
+_CHUNK_BYTES = 1 << 18  # the temporaries of one chunk stay in the cache
+_ADDITION = ord("a")  # odd, so no hint, which is positive, looks like it
+_FEW_HINTS = 12  # up to here a loop beats the fixed cost of an array operation
 
 
-@cache
-def lrat_is_available() -> bool:
-    """Whether this PySAT logs the LRAT that `logged_steps` expects, on a known example."""
-    try:
-        with ProvingSolver() as solver:
-            for clause in ((1, 2), (1, -2), (-1, 2), (-1, -2)):
-                solver.add(clause)
-            solver.solve(NEVER)
-            steps = solver.logged_steps(NEVER)
-    except (AttributeError, TypeError, IndexError, KeyError, ValueError):
-        return False
-    return not steps[-1].clause and {h for s in steps for h in s.hints if h >= 0} == {0, 1, 2, 3}
+class _Records(NamedTuple):
+    """Additions. Record i has its literals from bounds[i, 0] and its hints from bounds[i, 2],
+    each up to the next bound."""
+
+    numbers: NDArray[np.int32]
+    identifiers: Indices
+    bounds: Indices
+
+    def runs(self, chosen: Indices, column: int) -> tuple[Indices, NDArray[np.int32]]:
+        starts, positions = gather(self.bounds.ravel(), 4 * chosen + column)
+        return starts, self.numbers[positions]
+
+
+def needed_steps(log: BinaryIO, deadline: Deadline) -> Steps:
+    """Hints cite input i as i and step j as ~j. A log without the empty clause is a ValueError."""
+    chunks = list(_additions(log, deadline))
+    derived = np.concatenate([chunk.identifiers for chunk in chunks])
+    needed = np.zeros(derived.max() + 1, bool)
+    needed[derived[-1]] = True
+    for chunk in reversed(chunks):
+        deadline.check()
+        _mark_hints(chunk, needed)
+
+    # Input clauses take, in order, the ids that no derived clause has. No clause has the id 0.
+    is_input = np.ones(len(needed), bool)
+    is_input[derived] = False
+    reference = np.cumsum(is_input) - 2
+    kept = derived[needed[derived]]
+    reference[kept] = ~np.arange(len(kept))
+    clauses, hints = [], []
+    while chunks:
+        deadline.check()
+        chunk = chunks.pop()
+        chosen = np.flatnonzero(needed[chunk.identifiers])
+        starts, codes = chunk.runs(chosen, 0)
+        clauses.append(Lists(starts, np.where(codes & 1, -(codes >> 1), codes >> 1)))
+        starts, codes = chunk.runs(chosen, 2)
+        hints.append(Lists(starts, reference.take(codes >> 1).astype(np.int32)))
+    return Steps(joined(clauses[::-1]), joined(hints[::-1]))
+
+
+def _mark_hints(chunk: _Records, needed: NDArray[np.bool_]) -> None:
+    """Go backwards, a record at a time: the steps form chains too deep for waves."""
+    cited = chunk.numbers.astype(np.int64) >> 1
+    is_needed, listed = needed.data, cited.data
+    columns = chunk.identifiers, chunk.bounds[:, 2], chunk.bounds[:, 3]
+    for identifier, first, stop in zip(*(c[::-1].tolist() for c in columns), strict=True):
+        if not is_needed[identifier]:
+            continue
+        if stop - first > _FEW_HINTS:
+            needed[cited[first:stop]] = True
+        else:
+            for hint in listed[first:stop]:
+                is_needed[hint] = True
+
+
+def _additions(log: BinaryIO, deadline: Deadline) -> Iterator[_Records]:
+    """The additions up to the first empty clause, in chunks of whole records."""
+    rest = b""
+    while fresh := log.read(max(_CHUNK_BYTES, len(rest))):
+        deadline.check()
+        data = rest + fresh
+        raw = np.frombuffer(data, np.uint8, data.rfind(0) + 1)
+        ends = np.flatnonzero(raw < 128)
+        numbers = _numbers(raw, ends)
+        stops = np.flatnonzero(numbers == 0)
+        firsts = np.append(0, stops + 1)
+        heads = np.flatnonzero(numbers[firsts[:-1]] == _ADDITION)
+        whole = len(stops)
+        if len(heads) and heads[-1] == whole - 1:  # its hints are still to come
+            heads, whole = heads[:-1], whole - 1
+        rest = data[ends[stops[whole - 1]] + 1 :] if whole else data
+        bounds = np.stack([firsts[heads] + 2, stops[heads], firsts[heads + 1], stops[heads + 1]], 1)
+        identifiers = numbers[firsts[heads] + 1].astype(np.int64) >> 1
+        if len(empty := np.flatnonzero(bounds[:, 0] == bounds[:, 1])):
+            yield _Records(numbers, identifiers[: empty[0] + 1], bounds[: empty[0] + 1])
+            return
+        yield _Records(numbers, identifiers, bounds)
+    raise ValueError("the log holds no empty clause")
+
+
+def _numbers(raw: NDArray[np.uint8], ends: Indices) -> NDArray[np.int32]:
+    """The numbers whose highest digits stand at `ends`."""
+    lengths = np.diff(ends, prepend=-1)
+    numbers = raw[ends].astype(np.int32)
+    for back in range(1, int(lengths.max(initial=0))):
+        longer = np.flatnonzero(lengths > back)
+        numbers[longer] = numbers[longer] << 7 | raw[ends[longer] - back] & 127
+    return numbers

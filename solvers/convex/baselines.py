@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solvers.convex.task import Readout, Task, descend
-from solvers.convex.transfers import RELU, Transfer
+from solvers.convex.task import RELU, Readout, Task, Transfer, descend
 from solvers.kernel.array_types import Floats
 
 _SWEEPS, _CONVERGED = 500, 1e-5  # alternation crawls at the end, so a small relative gain stops it

@@ -10,14 +10,14 @@ import flint
 import numpy as np
 
 from solvers.convex import polars
-from solvers.convex.relaxation import Dual, Relaxation
-from solvers.convex.rigorous_bounds import (
+from solvers.convex.polars import (
     Ball,
     BallMatrix,
     enclosure,
     largest_eigenvalue_bound,
     upper_float,
 )
+from solvers.convex.relaxation import Dual, Relaxation
 from solvers.convex.task import Task
 
 _balls = np.frompyfunc(flint.arb, 1, 1)

@@ -15,9 +15,112 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from solvers.convex.transfers import Transfer
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
+
+# Transfers f, as projections onto a convex set C, and their matching losses.
+#
+# The projection onto C is the gradient of a convex potential F, whose conjugate F* is |phi|^2 / 2
+# on C. By the Fenchel-Young inequality, F*(phi) - phi.z + F(z) is never negative, and is zero only
+# at phi = f(z). So this loss can stand in for the constraint phi = f(z), and it is convex in each
+# of its arguments.
+
+
+def onto_simplex(columns: Floats) -> Floats:
+    ordered = -np.sort(-columns, axis=0)
+    shifts = (np.cumsum(ordered, axis=0) - 1) / np.arange(1, len(columns) + 1)[:, None]
+    return np.asarray(np.maximum(columns - shifts.max(axis=0), 0))
+
+
+def onto_l1_ball(columns: Floats) -> Floats:
+    sizes = np.abs(columns)
+    return np.where(sizes.sum(axis=0) <= 1, columns, np.sign(columns) * onto_simplex(sizes))
+
+
+def onto_orthant(columns: Floats) -> Floats:
+    return np.maximum(columns, 0)
+
+
+def onto_box(columns: Floats) -> Floats:
+    return np.clip(columns, -1, 1)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    name: str
+    apply: Callable[[Floats], Floats]
+    onto_domain: Callable[[Floats], Floats]
+    """Projects columns onto D, the mixtures of training points that stay in C."""
+
+    def potential(self, levels: Floats) -> float:
+        """F(z) = z.f(z) - |f(z)|^2 / 2, summed over the columns; its gradient is f."""
+        values = self.apply(levels)
+        return float(np.vdot(values, levels) - np.vdot(values, values) / 2)
+
+    def pull_back(self, values: Floats, gradient: Floats) -> Floats:
+        """The chain rule through f, given its values."""
+        is_free = np.abs(values) < 1 if self.name == "hard-tanh" else values > 0
+        if self.name == "sparsemax":
+            gradient = gradient - (gradient * is_free).sum(axis=0) / is_free.sum(axis=0)
+        return gradient * is_free
+
+
+RELU = Transfer("relu", onto_orthant, onto_orthant)
+TRANSFERS = {
+    "relu": RELU,
+    "hard-tanh": Transfer("hard-tanh", onto_box, onto_l1_ball),
+    "sparsemax": Transfer("sparsemax", onto_simplex, onto_simplex),
+}
+
+
+def transfer_named(name: str) -> Transfer:
+    if (key := str(name).replace("_", "-").replace("hardtanh", "hard-tanh")) not in TRANSFERS:
+        hint = "; sparsemax is the approximation of softmax" if name == "softmax" else ""
+        raise InputError(f"unknown transfer {name!r}; use {', '.join(TRANSFERS)}{hint}")
+    return TRANSFERS[key]
+
+
+def matching_loss(hidden: object, levels: object, transfer: str = "relu") -> float:
+    """L(phi, z) = F*(phi) - phi.z + F(z) for one sample: zero only at phi = f(z), inf off C.
+
+    For "softmax" it is the Kullback-Leibler divergence of phi from softmax(z).
+
+    Parameters
+    ----------
+    hidden, levels : array_like
+        phi and z, of the same length.
+    transfer : {"relu", "hard-tanh", "sparsemax", "softmax"}
+        f, whose range is C and whose potential is F.
+
+    Returns
+    -------
+    float
+        The loss, 0 or more.
+
+    Raises
+    ------
+    InputError
+        If the lengths differ, or the transfer is unknown.
+
+    Examples
+    --------
+    >>> from sat2stat.convex import matching_loss
+    >>> matching_loss([2, 0], [2, -1]), matching_loss([1, 0], [2, -1])
+    (0.0, 0.5)
+    """
+    phi, z = (np.asarray(values, float).reshape(-1, 1) for values in (hidden, levels))
+    if phi.shape != z.shape:
+        raise InputError(f"hidden has {len(phi)} entries and levels has {len(z)}")
+    chosen = transfer_named("sparsemax" if transfer == "softmax" else transfer)
+    if not np.allclose(chosen.apply(phi), phi, rtol=0, atol=1e-9):
+        return np.inf
+    if transfer == "softmax":
+        used = phi > 0
+        return float(phi[used] @ (np.log(phi[used]) - z[used] + np.logaddexp.reduce(z.ravel())))
+    return float(np.vdot(phi, phi) / 2 - np.vdot(phi, z) + chosen.potential(z))
+
+
+# The objective J, and the local method that every trainer uses.
 
 _MOST_WIDTH = 1000  # every readout solves a dense system of this order
 _MEMORY = 6  # past steps that L-BFGS-B keeps; its own work for each step grows with them

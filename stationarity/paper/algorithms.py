@@ -13,8 +13,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from solvers.exact.box_least_squares import nearest_in_zonotope
 from solvers.exact.linalg import Span, solve
+from solvers.exact.nearest import nearest_in_zonotope
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, combination, dense, dot, plus, sparse

@@ -13,7 +13,7 @@ from fractions import Fraction
 from itertools import combinations, islice
 
 from solvers.exact.linalg import Span, rank
-from solvers.exact.spans import spans_are_apart
+from solvers.exact.qualification import spans_are_apart
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, primitive
 from stationarity.exact.result import public_vector

@@ -11,7 +11,7 @@ from solvers.engines import Descent, NoDescent
 from solvers.engines.normalise import blocks, normalise
 from solvers.engines.search import (
     boxes,
-    cdcl,
+    clauses,
     likq,
     rays,
     relaxation,
@@ -19,8 +19,7 @@ from solvers.engines.search import (
     unopposed,
     zonotope,
 )
-from solvers.engines.search.route import Route
-from solvers.engines.search.schedule import Schedule
+from solvers.engines.search.route import Route, Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Part, Proof
@@ -35,7 +34,7 @@ ROUTES = (
     zonotope.ROUTE,
     sampling.ROUTE,
     rays.ROUTE,
-    cdcl.ROUTE,
+    clauses.ROUTE,
     boxes.ROUTE,
 )
 """In the order in which they start. A new route is one file and one entry here."""

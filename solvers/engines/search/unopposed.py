@@ -8,7 +8,7 @@ qualification every concave kink gives such a line, so this is the polynomial te
 from solvers.engines import Descent
 from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
 from solvers.exact.linalg import rank, solve
-from solvers.exact.spans import sides
+from solvers.exact.qualification import sides
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import negated
 from solvers.kernel.model import Model

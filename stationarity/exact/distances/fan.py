@@ -12,8 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from solvers.engines.normalise import blocks, normalise
-from solvers.exact.cones import Cone
-from solvers.exact.polytopes import distinct, extreme_points, lifted, vertices_within
+from solvers.exact.polytopes import Cone, distinct, extreme_points, lifted, vertices_within
 from solvers.kernel import limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, substituted

@@ -28,8 +28,8 @@ from solvers.kernel.forms import (
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, Q
 from stationarity.exact.check.certificate import Slopes, Subgradient
+from stationarity.exact.distances.convex import relaxed_nearest
 from stationarity.exact.distances.inquiry import Bounds, Inquiry
-from stationarity.exact.distances.relaxed_gradients import relaxed_nearest
 
 _FREE_ROUNDS = 2  # directions taken as the engine gives them, before only vertices are
 

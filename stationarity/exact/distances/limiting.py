@@ -13,15 +13,15 @@ from itertools import islice
 
 from solvers.engines.normalise import blocks, normalise
 from solvers.exact.linalg import Span, solve
+from solvers.exact.qualification import sides, spans_are_apart
 from solvers.exact.simplex import open_cone
-from solvers.exact.spans import sides, spans_are_apart
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination, dot, plus, primitive, scaled, substituted
 from solvers.kernel.model import Model, Node, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.exact.distances import clarke, frechet
+from stationarity.exact.distances.convex import raise_by_intervals, relaxed_nearest
 from stationarity.exact.distances.inquiry import Bounds, Inquiry, refine_together, total
-from stationarity.exact.distances.relaxed_gradients import relaxed_nearest
 
 # Pruning a face is optional, so Wolfe's method gets about as many steps as it usually needs.
 _PRUNING_STEPS, _PRUNING_STEPS_PER_NODE = 20, 4
@@ -32,7 +32,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
     if not block.concave_nodes([block.output]):
         for subgradient, direction in relaxed_nearest(block, inquiry.deadline):
             bounds.offer(subgradient)
-            clarke.raise_by_intervals(block, direction, bounds)
+            raise_by_intervals(block, direction, bounds)
             yield
         return
     _try_face(block, {}, inquiry, bounds)

@@ -142,7 +142,7 @@ class PicklingPool:
 
 def test_jobs_join_into_one_tree(monkeypatch):
     monkeypatch.setattr(boxes, "_JOB_WORK", 1)
-    monkeypatch.setattr(boxes.branching, "_MOST_CASES", 2)
+    monkeypatch.setattr(boxes, "_MOST_CASES", 2)
     family, pool = network(2, "relu", 4, 6, 2), PicklingPool()
     edge = threshold(family)
     assert not has_descent(family(edge + Q(1, 50)), pool=pool)

@@ -128,14 +128,18 @@ def test_time_limit_interrupts_minisat():
 
 def test_pysat_still_logs_lrat_and_the_environment_is_restored(monkeypatch):
     monkeypatch.setenv("CADICAL_FACTOR", "1")
-    lrat.lrat_is_available.cache_clear()
-    assert lrat.lrat_is_available()
+    with lrat.ProvingSolver() as solver:
+        for clause in ((1, 2), (1, -2), (-1, 2), (-1, -2)):
+            solver.add(clause)
+        assert solver.solve(NEVER) is None
+        steps = solver.refutation(NEVER)
+    assert not steps[-1].clause
+    assert {hint for step in steps for hint in step.hints if hint >= 0} == {0, 1, 2, 3}
     assert os.environ["CADICAL_FACTOR"] == "1"
     assert "CADICAL_LRAT" not in os.environ
 
 
-def test_proofs_without_pysats_private_interface(monkeypatch):
-    monkeypatch.setattr(lrat, "lrat_is_available", lambda: False)
+def test_unsatisfiable_formulas_get_proofs():
     for seed in range(4):
         problem = sat2stat.reduce(random_ksat(50, seed, ratio=6)).problem
         assert certified(problem).verdict == "stationary"

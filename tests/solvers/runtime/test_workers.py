@@ -9,13 +9,13 @@ import sat2stat
 from reductions.sources.formulas import pigeonhole, random_ksat
 from sat2stat.referee.check import judge
 from solvers.backends import sat
-from solvers.engines.search import cdcl
+from solvers.engines.search import clauses
 from tests.support import certified
 
 
 @pytest.fixture
 def split_at_once(monkeypatch, caplog):
-    monkeypatch.setattr(cdcl, "_WORK_ALONE", 0)
+    monkeypatch.setattr(clauses, "_WORK_ALONE", 0)
     caplog.set_level(logging.INFO)
     yield
     assert any("cubes" in record.getMessage() for record in caplog.get_records("call"))
@@ -51,7 +51,7 @@ def test_on_a_cluster():
 
 def test_the_time_limit_ends_the_workers(monkeypatch):
     monkeypatch.setattr(sat, "_MOST_CONFLICTS", 200)
-    monkeypatch.setattr(cdcl, "_WORK_ALONE", 1)
+    monkeypatch.setattr(clauses, "_WORK_ALONE", 1)
     before = set(multiprocessing.active_children())
     result = sat2stat.test(sat2stat.reduce(pigeonhole(14)).problem, timeout=1, jobs=2)
     assert result.verdict == "unknown"

@@ -10,7 +10,7 @@ import pytest
 
 from reductions.sources.formulas import random_ksat
 from sat2stat.referee import check as referee
-from solvers.backends import lrat, lrat_log
+from solvers.backends import lrat
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
@@ -190,11 +190,9 @@ def refutation_of(clauses):
         return solver.refutation(NEVER)
 
 
-@pytest.mark.parametrize("logs", [True, False])
 @pytest.mark.parametrize("chunk_bytes", [3, 1000])
-def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, logs, chunk_bytes):
-    monkeypatch.setattr(lrat, "lrat_is_available", lambda: logs)
-    monkeypatch.setattr(lrat_log, "_CHUNK_BYTES", chunk_bytes)
+def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, chunk_bytes):
+    monkeypatch.setattr(lrat, "_CHUNK_BYTES", chunk_bytes)
     hard = [(1, -1), (2, 2, 3), *random_ksat(60, 0, ratio=6).clauses]
     for clauses in (hard, [(1,), (2, 3), (-1,)], [(1, 2), (), (3,)]):
         found = refutation_of(clauses)
@@ -209,10 +207,10 @@ def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, logs, chunk_byt
 
 def test_a_log_that_is_cut_short_gives_no_steps():
     log = b"a\x06\x02\x00\x02\x00d\x02\x00a\x08\x00\x06\x04\x00"
-    assert lrat_log.needed_steps(io.BytesIO(log), NEVER).hints.items.tolist() == [0, -1, 1]
+    assert lrat.needed_steps(io.BytesIO(log), NEVER).hints.items.tolist() == [0, -1, 1]
     for size in range(len(log)):
         with pytest.raises(ValueError, match="no empty clause"):
-            lrat_log.needed_steps(io.BytesIO(log[:size]), NEVER)
+            lrat.needed_steps(io.BytesIO(log[:size]), NEVER)
 
 
 def test_steps_in_arrays_mind_the_deadline():

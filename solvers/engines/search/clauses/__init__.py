@@ -14,11 +14,11 @@ from solvers.backends.lrat import ProvingSolver
 from solvers.backends.sat import QuickSolver, SatSolver
 from solvers.engines import Descent, NoDescent
 from solvers.engines.ledger import Ledger
-from solvers.engines.search import cubes
-from solvers.engines.search.encoding import Encoding
-from solvers.engines.search.peel import peel
+from solvers.engines.search.clauses import cubes
+from solvers.engines.search.clauses.encoding import Encoding
+from solvers.engines.search.clauses.peel import peel
+from solvers.engines.search.clauses.theory import Theory
 from solvers.engines.search.route import Attempt, Route, Search
-from solvers.engines.search.theory import Theory
 from solvers.exact.linalg import solve
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form

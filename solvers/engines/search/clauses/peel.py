@@ -13,7 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.engines.search.terms import MOST_FAILURES, Terms, multiple_of, nonnegative_terms
+from solvers.engines.search.clauses.terms import (
+    MOST_FAILURES,
+    Terms,
+    multiple_of,
+    nonnegative_terms,
+)
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, ratio, scaled

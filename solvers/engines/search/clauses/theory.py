@@ -13,8 +13,8 @@ import numpy as np
 from solvers.engines.epigraph import Epigraph
 from solvers.engines.farkas import RowSystem
 from solvers.engines.ledger import Ledger
-from solvers.engines.search.encoding import Encoding
-from solvers.engines.search.peel import ROOT
+from solvers.engines.search.clauses.encoding import Encoding
+from solvers.engines.search.clauses.peel import ROOT
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline

@@ -73,7 +73,7 @@ def nonnegative_terms(model: Model, deadline: Deadline) -> Terms | None:
     return Terms(split.rest, terms, others) if len(terms) > 1 else None
 
 
-class Bounds:
+class TermBounds:
     """Proves what a negative output says about the atoms of the terms' goals.
 
     Both proofs halve the terms again and again. That takes m log m rows, where dropping one term

@@ -1,0 +1,554 @@
+"""Branch and bound on the faces of a box, for blocks in few variables.
+
+By homogeneity it is enough to search the surface of a box. There every switch has an interval, so
+every absolute value lies in a triangle, and the goal has a linear lower bound. A case whose bound
+is negative is split, on a variable or on a kink. Floats choose the multipliers and the splits; a
+case is closed only by the checker's own integer rule, whether or not a proof is wanted. That rule
+needs a margin, so the route gives up on a goal that is zero along some ray.
+"""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.backends.highs import ConeProgram
+from solvers.engines import Descent, NoDescent
+from solvers.engines.farkas import rounded_descent
+from solvers.engines.search.route import Attempt, GaveUp, Route, Search
+from solvers.kernel.array_types import Floats
+from solvers.kernel.boxes import GRID, HINT_GRID, Boxes, Network, numbered_forms, symbol_count
+from solvers.kernel.deadline import Deadline
+from solvers.kernel.enclosure import NO_HINT, Enclosure, Table, product
+from solvers.kernel.forms import Form, primitive
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Proof
+from solvers.kernel.rational import Q
+from solvers.runtime.pool import Pool
+
+# Powers of two that bring every symbol to a size of about 1, where the rule's grid is finest.
+#
+# Everything is done on logarithms, so coefficients may lie far outside the range of doubles.
+
+_SWEEPS = 20  # of balancing; only orders of magnitude matter
+_COARSENESS = 4  # variables of about one size keep the cube, which often suits their function
+_SAMPLES = 64
+
+
+def choose_scales(forms: Sequence[Form], dimension: int) -> tuple[Q, ...]:
+    logs, signs = np.zeros((2, len(forms), len(forms)))
+    for k, form in enumerate(forms):
+        logs[k, list(form)] = [_log(value) for value in form.values()]
+        signs[k, list(form)] = [1 if value > 0 else -1 for value in form.values()]
+    powers = np.zeros(len(forms))
+    powers[:dimension] = _balanced(logs, np.abs(signs), dimension)
+    values = np.zeros((len(forms), _SAMPLES))
+    values[:dimension] = np.random.default_rng(0).choice([-1, 1], (dimension, _SAMPLES))
+    for k in range(dimension, len(forms)):
+        if len(cited := np.flatnonzero(signs[k])):
+            terms = logs[k, cited] + powers[cited]
+            top = math.ceil(terms.max())
+            switch = signs[k, cited] * np.exp2(terms - top) @ values[cited]
+            # Never below the largest term, so that no weight exceeds 1.
+            growth = math.ceil(math.log2(max(1, np.abs(switch).max())))
+            powers[k], values[k] = top + growth, np.abs(switch) / 2**growth
+    return tuple(Q(2) ** int(power) for power in powers)
+
+
+def _log(value: Q) -> float:
+    return math.log2(abs(int(value.numerator))) - math.log2(int(value.denominator))
+
+
+def _balanced(logs: Floats, used: Floats, dimension: int) -> Floats:
+    """Powers for the variables under which the terms of each form are about equally large."""
+    rows, columns = np.zeros((2, len(logs)))
+    in_row, in_column = np.maximum(used.sum(axis=1), 1), np.maximum(used.sum(axis=0), 1)
+    row_sums, column_sums = logs.sum(axis=1), logs.sum(axis=0)
+    for _ in range(_SWEEPS):
+        rows = (row_sums + used @ columns) / in_row
+        columns = (rows @ used - column_sums) / in_column
+    spread = columns[:dimension] - np.median(columns[:dimension])
+    powers: Floats = np.round(spread / _COARSENESS) * _COARSENESS
+    return powers
+
+
+# Good multipliers for many cases at once, and the choice of the next split. All in floats.
+#
+# With each absolute value replaced by its triangle, a case is a linear program. It is solved
+# roughly as a saddle point: the point moves down the present linear bound, and the multipliers move
+# towards the kinks' signs there (the primal-dual method of Chambolle and Pock). Any multipliers
+# give a valid bound, so nothing here can make a proof wrong.
+
+# Chosen on random networks. Larger steps for the pushes make them oscillate.
+_ITERATIONS = 15  # few, since each case starts from its parent's solution
+_POINT_STEP, _SLOPE_STEP, _PUSH_STEP = 2.5, 0.5, 0.3
+_MOST_PUSH = 16  # large enough to close a case whose signs contradict one another
+_AMPLE = 0.02  # a bound that survives rounding; pushing further only makes the numbers large
+_AT_POINT = 0.1  # how much a chord's error at the optimum counts, beside its largest error
+_HALVING_GAIN = 4  # over the dimension: the worth of halving a variable, beside splitting a kink
+_TIE_BREAK = 1e-6  # with no error to remove, the widest variable is halved
+_TINY = np.float32(1e-12)
+
+
+class Relaxed(NamedTuple):
+    multipliers: Table
+    """For a switch with a sign, its push; for another, the slope of its lower line."""
+    points: Table
+    hints: Table
+    splits: Table
+
+
+def relax(network: Network, cases: Enclosure, start: Table, points: Table) -> Relaxed:
+    with np.errstate(all="ignore"):
+        program = _Programs(network, cases)
+        multipliers, points = program.solve(start, points)
+        splits = program.splits(multipliers, points)
+        return Relaxed(multipliers, points, program.hints(multipliers), splits)
+
+
+class _Programs:
+    """The linear programs of some cases, with a column for each."""
+
+    def __init__(self, network: Network, cases: Enclosure) -> None:
+        def single(table: Table) -> Table:
+            return (table / GRID).astype(np.float32)
+
+        self._layers, self._variables = network.layers, slice(0, network.dimension)
+        self._weights = single(network.weights)
+        self._transposed = np.ascontiguousarray(self._weights.T)
+        self._low, self._high = single(cases.low), single(cases.high)
+        self._below, self._above = single(cases.below), single(cases.above)
+        self._lift, self._signs = single(cases.lift), cases.signs.astype(np.float32)
+        self._radius = np.maximum(single(cases.widths), 0) / 2
+        self._is_open = (cases.signs == 0) & (cases.low < 0) & (cases.high > 0)
+        self._is_open[self._variables] = False
+        self._open = self._is_open.astype(np.float32)
+        self._fixed = self._below * (1 - self._open)
+        self._adjoints, self._slopes, self._lifts, self._switches, self._values = np.zeros(
+            (5, *self._low.shape), np.float32
+        )
+        self._pulls = np.ones((network.size + 1, self._low.shape[1]), np.float32)
+
+    def _backward(self, multipliers: Table) -> Table:
+        """Choose each switch's line, from the goal down. The result is the bound."""
+        below, push = self._fixed + self._open * multipliers, self._signs * multipliers
+        towards_above = self._above - below
+        for layer in reversed(self._layers):
+            adjoint = self._adjoints[layer]
+            product(self._transposed[layer, layer.stop :], self._pulls[layer.stop :], out=adjoint)
+            is_concave = (adjoint < 0).astype(np.float32)
+            np.multiply(is_concave, self._lift[layer], out=self._lifts[layer])
+            is_concave *= towards_above[layer]
+            slope = np.add(is_concave, below[layer], out=self._slopes[layer])
+            np.subtract(adjoint * slope, push[layer], out=self._pulls[layer])
+        rows = self._variables
+        cost = product(self._transposed[rows, rows.stop :], self._pulls[rows.stop :])
+        self._adjoints[rows] = cost
+        linear = np.minimum(cost * self._low[rows], cost * self._high[rows]).sum(axis=0)
+        bound: Table = linear + np.einsum("sc,sc->c", self._adjoints, self._lifts)
+        return bound
+
+    def _forward(self, points: Table) -> None:
+        """The switches at some points, with each absolute value on its chosen line."""
+        self._values[self._variables] = points
+        for layer in self._layers:
+            switch, before = self._switches[layer], slice(layer.start)
+            product(self._weights[layer, before], self._values[before], out=switch)
+            np.add(switch * self._slopes[layer], self._lifts[layer], out=self._values[layer])
+
+    def solve(self, start: Table, points: Table) -> tuple[Table, Table]:
+        """The best multipliers found, and points near the programs' optima."""
+        rows, radius, has_sign = self._variables, self._radius, np.abs(self._signs)
+        low, high = self._low[rows], self._high[rows]
+        floor, ceiling = has_sign - 1, 1 + has_sign * _MOST_PUSH
+        multipliers = np.where(np.isnan(start), self._below * self._open, start)
+        points = np.clip(points, low, high)
+        best, highest = multipliers, self._backward(multipliers)
+        stakes = np.abs(self._adjoints) * radius * (self._open + has_sign)
+        stake = stakes.sum(axis=0) / rows.stop + _TINY
+        width = np.maximum(radius, 1 / GRID)
+        dual_step = (_SLOPE_STEP * self._open - _PUSH_STEP * self._signs * stake / width) / width
+        primal_step = _POINT_STEP * radius[rows] ** 2 / stake
+        for _ in range(_ITERATIONS):
+            moved = np.minimum(np.maximum(points - primal_step * self._adjoints[rows], low), high)
+            self._forward(2 * moved - points)
+            points, multipliers = moved, multipliers + dual_step * self._switches
+            np.minimum(np.maximum(multipliers, floor, out=multipliers), ceiling, out=multipliers)
+            bound = self._backward(multipliers)
+            best = np.where((bound > highest) & (highest < _AMPLE), multipliers, best)
+            highest = np.fmax(highest, bound)
+        return best, np.nan_to_num(points)
+
+    def hints(self, multipliers: Table) -> Table:
+        """The multipliers that differ from the rule's own, after `splits` has chosen the lines."""
+        rounded = np.rint(np.nan_to_num(multipliers) * HINT_GRID).astype(np.int32)
+        is_slope = self._is_open & (self._adjoints >= 0) & (rounded != self._below * HINT_GRID)
+        return np.where(is_slope | ((self._signs != 0) & (rounded > 0)), rounded, NO_HINT)
+
+    def splits(self, multipliers: Table, points: Table) -> Table:
+        """For each case, the symbol whose split promises to remove most of the chords' error."""
+        self._backward(multipliers)
+        self._forward(points)
+        rows, concave = self._variables, np.maximum(-self._adjoints, 0) * self._open
+        at_point = np.maximum(self._values - np.abs(self._switches), 0)
+        errors = concave * (_AT_POINT * at_point + (1 - _AT_POINT) * self._lift)
+        # A switch's error is shared among the variables as they add to its range.
+        spans = np.zeros((len(errors), *points.shape), np.float32)
+        spans[rows] = np.eye(rows.stop, dtype=np.float32)[:, :, None] * self._radius[rows]
+        shares = np.zeros_like(points)
+        for layer in self._layers:
+            before = spans[: layer.start].reshape(layer.start, -1)
+            span = product(self._weights[layer, : layer.start], before).reshape(-1, *points.shape)
+            np.multiply(span, self._above[layer, None], out=spans[layer])
+            np.abs(span, out=span)
+            shares += np.einsum("svc,sc->vc", span, errors[layer] / (span.sum(axis=1) + _TINY))
+        errors[rows] = _HALVING_GAIN / rows.stop * shares + _TIE_BREAK * self._radius[rows]
+        errors[rows] -= self._radius[rows] * GRID < 1  # too narrow to halve
+        splits: Table = np.nan_to_num(errors).argmax(axis=0)
+        return splits
+
+
+# Open cases, and the step that closes or splits a batch of them.
+
+_STEP_WORK = 15_000  # for the cases of one step, which must not keep other routes waiting
+_FEWEST_CASES, _MOST_CASES = 8, 512  # in a batch; more would leave the processor's cache
+
+
+class Subproblems(NamedTuple):
+    """A column for each case. Multipliers and points are the parent's, to start from."""
+
+    low: Table
+    high: Table
+    signs: Table
+    multipliers: Table
+    points: Table
+    paths: Table
+    """The face, and then the halves taken, as bytes. Sorting them gives the tree's preorder."""
+
+    @classmethod
+    def faces(cls, network: Network) -> "Subproblems":
+        count = 2 * network.dimension
+        centres = np.kron(np.eye(network.dimension, dtype=np.int32), np.array([[-1, 1]], np.int32))
+        return cls(
+            np.where(centres > 0, GRID, -GRID),
+            np.where(centres < 0, -GRID, GRID),
+            np.zeros((network.size, count), np.int8),
+            np.full((network.size, count), np.nan, np.float32),
+            centres.astype(np.float32),
+            np.array([face.to_bytes(2) for face in range(count)], object),
+        )
+
+    @classmethod
+    def joined(cls, batches: list["Subproblems"]) -> "Subproblems":
+        return cls(*(np.concatenate(tables, axis=-1) for tables in zip(*batches, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.paths)
+
+    def take(self, chosen: Table | slice) -> "Subproblems":
+        if isinstance(chosen, slice):
+            return Subproblems(*(table[..., chosen] for table in self))
+        return Subproblems(*(table.take(chosen, axis=-1) for table in self))
+
+
+@dataclass
+class Branching:
+    """A depth-first search below some cases. It can be sent to a worker, and back."""
+
+    network: Network
+    stack: list[Subproblems]
+    prove: bool
+    entries: list[tuple[bytes, int | str]] = field(default_factory=list)
+    cases: int = 0
+    work: float = 0
+    lowest: float = np.inf
+    """The least value of the goal seen so far. It is at `point`, until someone takes that."""
+    point: Table | None = None
+    jobs_out: int = 0
+    is_stuck: bool = False
+    """Whether there is a case in which the goal is too close to zero for the rule's grid."""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.stack and not self.jobs_out
+
+    def can_share(self, workers: int) -> bool:
+        """Whether there are enough open cases to fill the workers' batches."""
+        return sum(batch.size for batch in self.stack) >= workers * batch_size(self.network) // 2
+
+    def hand_out(self, most: int) -> list["Branching"]:
+        """Independent searches that take over the topmost cases."""
+        batch = batch_size(self.network)
+        cases = self._pop(most * batch)
+        count = self.jobs_out = min(most, math.ceil(2 * cases.size / batch))
+        shares = (cases.take(np.arange(first, cases.size, count)) for first in range(count))
+        return [Branching(self.network, [share], self.prove) for share in shares]
+
+    def take_back(self, job: "Branching") -> None:
+        self.jobs_out -= 1
+        self.stack += job.stack
+        self.entries += job.entries
+        self.cases += job.cases
+        self.work += job.work
+        self.is_stuck |= job.is_stuck
+        if job.lowest < self.lowest:
+            self.lowest, self.point = job.lowest, job.point
+
+    def step(self) -> None:
+        network, cases = self.network, self._pop(batch_size(self.network))
+        enclosure = Enclosure(network, cases.low, cases.high, cases.signs)
+        relaxed = relax(network, enclosure, cases.multipliers, cases.points)
+        bound, charge = enclosure.goal_bound(relaxed.hints)
+        holds = enclosure.holds(bound)
+        self.cases += cases.size
+        self.work += step_work(network, cases.size)
+        if self.prove:
+            leaves = _leaves(network, relaxed.hints[:, holds])
+            self.entries += zip(cases.paths[holds].tolist(), leaves, strict=True)
+        # The lowest bound comes last, and so is split first: descent is likeliest there.
+        rest = np.flatnonzero(~holds)
+        if len(rest := rest[np.argsort(-bound[rest], kind="stable")]):
+            cases = cases._replace(multipliers=relaxed.multipliers, points=relaxed.points)
+            cases = cases.take(rest)
+            self._look(cases, bound[rest] / GRID, charge[rest] / GRID)
+            self._split(cases, relaxed.splits[rest])
+
+    def _pop(self, wanted: int) -> Subproblems:
+        batches = []
+        while self.stack and wanted:
+            top = self.stack.pop()
+            if top.size > wanted:
+                self.stack.append(top.take(slice(-wanted)))
+                top = top.take(slice(-wanted, None))
+            batches.append(top)
+            wanted -= top.size
+        return Subproblems.joined(batches[::-1])
+
+    def _look(self, cases: Subproblems, bounds: Table, charges: Table) -> None:
+        """Evaluate the goal at the cases' points."""
+        points = cases.points.astype(np.float64)
+        heights = _evaluate(self.network, points)
+        is_flat = (heights < 2 * charges) & (bounds > -4 * charges)
+        is_tiny = (cases.high - cases.low).max(axis=0) <= 1
+        self.is_stuck |= bool((is_flat | is_tiny).any())
+        if heights[best := heights.argmin()] < self.lowest:
+            self.lowest, self.point = float(heights[best]), points[:, best]
+
+    def _split(self, cases: Subproblems, splits: Table) -> None:
+        if self.prove:
+            numbers = self.network.numbers[splits].tolist()
+            self.entries += zip(cases.paths.tolist(), numbers, strict=True)
+        halves = cases.take(np.arange(cases.size).repeat(2))
+        rows, columns = splits.repeat(2), np.arange(halves.size)
+        is_upper, is_variable = columns % 2 == 1, rows < self.network.dimension
+        if self.prove:
+            halves.paths[:] += np.tile(np.array([b"0", b"1"], object), cases.size)
+        cut = rows[is_variable], columns[is_variable]
+        low, high = halves.low[cut], halves.high[cut]
+        halves.low[cut] = np.where(is_upper[is_variable], (low + high) // 2, low)
+        halves.high[cut] = np.where(is_upper[is_variable], high, (low + high) // 2)
+        kink = rows[~is_variable], columns[~is_variable]
+        halves.signs[kink] = np.where(is_upper[~is_variable], 1, -1)
+        halves.multipliers[kink] = 0
+        self.stack.append(halves)
+
+
+def _evaluate(network: Network, points: Table) -> Table:
+    """The goal in floats, at each column of `points`."""
+    weights, values = network.weights / GRID, np.zeros((network.size, points.shape[1]))
+    values[: network.dimension] = points
+    for layer in network.layers:
+        values[layer] = np.abs(product(weights[layer, : layer.start], values[: layer.start]))
+    heights: Table = product(weights[-1:], values)[0]
+    return heights
+
+
+def _case_work(network: Network) -> float:
+    sweeps = sum((layer.stop - layer.start) * layer.start for layer in network.layers)
+    return 0.3 * network.size + sweeps * (0.006 + 0.00002 * network.size)
+
+
+def step_work(network: Network, cases: int) -> float:
+    depth = len(network.layers)
+    return 600 + 250 * depth + 10 * depth**2 + cases * _case_work(network)
+
+
+def batch_size(network: Network) -> int:
+    return int(np.clip(_STEP_WORK / _case_work(network), _FEWEST_CASES, _MOST_CASES))
+
+
+def _leaves(network: Network, hints: Table) -> list[str]:
+    by_number = hints[np.argsort(network.numbers)].T
+    leaves, switches = np.nonzero(by_number != NO_HINT)
+    words = list(
+        map(str, np.column_stack([switches, by_number[leaves, switches]]).ravel().tolist())
+    )
+    starts = (2 * np.searchsorted(leaves, np.arange(len(by_number) + 1))).tolist()
+    return [" ".join(words[first:stop]) for first, stop in pairwise(starts)]
+
+
+# Local search for descent, from a low point on a face of the box.
+#
+# While no switch changes its sign the goal is linear, so one linear program finds the lowest point
+# of that cell. It lies on some kinks, and the search goes on across them. Descent that is far too
+# slight for the rule's grid is found this way, since the weights here are not rounded to it.
+
+_NEGLIGIBLE = 1e-10  # for values whose typical size is 1
+
+
+class LocalSearch:
+    def __init__(
+        self, block: Model, forms: Sequence[Form], scales: Sequence[Q], network: Network
+    ) -> None:
+        self._network, self._variables = network, block.variables()
+        self._block, self._scales = block, dict(zip(self._variables, scales, strict=False))
+        weights = np.zeros(network.weights.shape)
+        for k, form in enumerate(forms):
+            weights[k, list(form)] = [float(c * scales[i] / scales[k]) for i, c in form.items()]
+        self._weights = weights[np.ix_(np.append(network.numbers, network.size), network.numbers)]
+        self.cell_work = 1000 + 3 * network.size * network.dimension
+        self._random = np.random.default_rng(0)
+
+    def descend(
+        self, point: Floats, cells: int, deadline: Deadline
+    ) -> Generator[float, None, Form | None]:
+        """A direction of descent, if one turns up in so many cells."""
+        signs = np.zeros(self._network.size)
+        for _ in range(cells):
+            signs, slopes = self._cell(point, self._random.choice([-1, -1, 1], len(signs)) * signs)
+            if slopes[-1] @ point < -_NEGLIGIBLE and (direction := self._exact(point)):
+                return direction
+            yield self.cell_work
+            lowest = self._lowest_in_cell(point, signs, slopes, deadline)
+            point = point if lowest is None else lowest
+            if slopes[-1] @ point < _NEGLIGIBLE and (direction := self._exact(point)):
+                return direction
+        return None
+
+    def _cell(self, point: Floats, ties: Floats) -> tuple[Floats, Floats]:
+        """The switches' signs, by `ties` where they are zero; and their and the goal's slopes."""
+        network, signs = self._network, np.zeros(len(ties))
+        values = np.eye(network.size, network.dimension)
+        for layer in network.layers:
+            slopes = self._weights[layer] @ values
+            switches = slopes @ point
+            leaning = np.where(np.abs(switches) > _NEGLIGIBLE, switches, ties[layer])
+            signs[layer] = np.where(leaning < 0, -1, 1)
+            values[layer] = signs[layer, None] * slopes
+        return signs, self._weights @ values
+
+    def _lowest_in_cell(
+        self, point: Floats, signs: Floats, slopes: Floats, deadline: Deadline
+    ) -> Floats | None:
+        effects = self._weights[-1].copy()
+        for layer in reversed(self._network.layers):
+            effects += (effects[layer] * signs[layer]) @ self._weights[layer]
+        walls = (signs[:, None] * slopes[:-1])[(signs != 0) & (np.abs(effects) > _NEGLIGIBLE)]
+        walls /= np.maximum(np.abs(walls).max(axis=1, keepdims=True), _NEGLIGIBLE)
+        # In y = x - low >= 0, with a slack for each row: y <= high - low and -walls x <= 0.
+        low, high = np.full(len(point), -1.0), np.ones(len(point))
+        face = np.abs(point).argmax()
+        low[face] = high[face] = np.sign(point[face])
+        rows, target = np.vstack([np.eye(len(point)), -walls]), np.append(high - low, walls @ low)
+        columns = [dict(enumerate(column)) for column in rows.T.tolist()]
+        columns += [{row: 1.0} for row in range(len(rows))]
+        program = ConeProgram(columns, [*slopes[-1], *[0.0] * len(rows)], target)
+        solution = program.solve(np.ones(len(columns), bool), deadline)
+        return None if solution is None else solution[: len(point)] + low
+
+    def _exact(self, point: Floats) -> Form | None:
+        def unscaled(direction: Form) -> Form:
+            return primitive({s: value * self._scales[s] for s, value in direction.items()})
+
+        def scaled(form: Form) -> Form:
+            return {s: value * self._scales.get(s, 1) for s, value in form.items()}
+
+        block = self._block
+        if any(scale != 1 for scale in self._scales.values()):
+            nodes = {symbol: tuple(map(scaled, node)) for symbol, node in block.nodes.items()}
+            block = Model(block.dimension, nodes, scaled(block.output))
+        direction = rounded_descent(block, self._variables, point)
+        return direction and unscaled(direction)
+
+
+# The route: branching, with a share of the work for local search.
+
+_MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
+_MOST_SYMBOLS = 600  # a case costs their square, and more
+_MOST_LAYERS = 64  # a step costs their square, however few its cases
+_SUITED_VARIABLES = 12  # up to here, this is usually the best route for a hard block
+_SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 5  # told before it is done, to wait its turn
+_LOCAL_SHARE = 0.1  # of the work, for local search
+_CELLS, _LAST_CELLS = 4, 24  # that a local search visits; more in the one before giving up
+_JOB_WORK, _JOBS_PER_WORKER = 200_000, 4
+
+
+def _is_small(block: Model, _: Deadline) -> bool:
+    return (
+        0 < len(block.nodes) <= _MOST_SYMBOLS
+        and 0 < len(block.variables()) <= _MOST_VARIABLES
+        and symbol_count(block) <= _MOST_SYMBOLS
+    )
+
+
+def _share(block: Model) -> float:
+    return 4 if len(block.variables()) <= _SUITED_VARIABLES else 0.2
+
+
+def _search(attempt: Attempt) -> Search:
+    block, dimension = attempt.block, len(attempt.block.variables())
+    yield _SET_UP_WORK + _WORK_PER_NONZERO * block.nonzeros()
+    forms = numbered_forms(block)
+    yield _WORK_PER_NONZERO * sum(map(len, forms))  # maxima fill in
+    scales = choose_scales(forms, dimension)
+    network = Network.of(forms, dimension, scales).in_doubles()
+    if len(network.layers) > _MOST_LAYERS:
+        return GaveUp()
+    local, local_work = LocalSearch(block, forms, scales, network), 0.0
+    search = Branching(network, [Subproblems.faces(network)], attempt.prove)
+    steps = _steps(search, attempt.pool)
+    while True:
+        work = next(steps)
+        attempt.counters["cases"] += search.cases
+        search.cases = 0
+        is_due = local_work + _CELLS * local.cell_work <= _LOCAL_SHARE * search.work
+        if search.point is not None and (is_due or search.is_stuck or search.lowest < 0):
+            point, search.point = search.point, None
+            cells = _LAST_CELLS if search.is_stuck else _CELLS
+            local_work += cells * local.cell_work
+            if direction := (yield from local.descend(point, cells, attempt.deadline)):
+                return Descent(direction)
+        if search.is_stuck:
+            return GaveUp()
+        if search.is_done:
+            tree = tuple(map(itemgetter(1), sorted(search.entries, key=itemgetter(0))))
+            part = Boxes(block.output, scales, tree)
+            return NoDescent(Proof((), (part,)) if attempt.prove else None)
+        yield work
+
+
+def _steps(search: Branching, pool: Pool) -> Iterator[float]:
+    """Advance the search again and again, and tell the work, as far as it is waited for."""
+    while True:
+        if pool.size == 1 or search.work < _JOB_WORK or not search.can_share(pool.size):
+            before = search.work
+            search.step()
+            yield search.work - before
+        else:
+            for job in pool.map(_run, search.hand_out(_JOBS_PER_WORKER * pool.size)):
+                search.take_back(job)
+                yield job.work / pool.size
+
+
+def _run(job: Branching) -> Branching:
+    while job.stack and job.work < _JOB_WORK and job.lowest >= 0 and not job.is_stuck:
+        job.step()
+    return job
+
+
+ROUTE = Route("boxes", _is_small, _search, share=_share)
