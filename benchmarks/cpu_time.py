@@ -51,7 +51,7 @@ def _context():
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     ]
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "sat2stat.api", *modules])
+    context.set_forkserver_preload([__name__, "stationarity.exact.questions", *modules])
     return context
 
 

@@ -10,7 +10,6 @@ from reductions.validation.validate import Validation as Validation
 from reductions.validation.validate import validate as validate
 from sat2stat import convex as convex
 from sat2stat import paper as paper
-from sat2stat.api import test as test
 from sat2stat.bench.campaign import run_campaign as run_campaign
 from sat2stat.bench.report import write_report as write_report
 from sat2stat.checking import check_certificate as check_certificate
@@ -25,12 +24,13 @@ from sat2stat.networks import certify_network as certify_network
 from sat2stat.presentation.problems import show as show
 from sat2stat.presentation.proofs.explanation import explain as explain
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
-from sat2stat.subdifferentials import subdifferential as subdifferential
 from sat2stat.suites.generation import generate as generate
 from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError
 from stationarity.exact.check import Check as Check
 from stationarity.exact.check.certificate import Certificate as Certificate
+from stationarity.exact.questions import subdifferential as subdifferential
+from stationarity.exact.questions import test as test
 from stationarity.exact.result import Result as Result
 from stationarity.functions.expression import Expression as Expression
 from stationarity.functions.expression import maximum as maximum

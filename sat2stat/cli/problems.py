@@ -53,10 +53,9 @@ def test(
     scheduler: console.Scheduler = None,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
-    from sat2stat import api
-    from sat2stat.checking import refuse_near
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
+    from stationarity.exact import questions
     from stationarity.exact.check.certificate_file import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
@@ -79,10 +78,9 @@ def test(
             with console.working_on(f"[{number}/{len(paths)}] {path}"):
                 if entry is not None:
                     entry.content(Path(path).parent.parent)  # refuses a file that has changed
-                refuse_near(path)
                 problem = load_problem(path, floats=floats)
                 with located(path):
-                    result = api.test(
+                    result = questions.test(
                         problem,
                         notion=notion or (entry.notion if entry else None),
                         eps=eps or (entry.eps if entry else None),
@@ -184,14 +182,12 @@ def show(
     floats: console.Floats = "decimal",
 ) -> None:
     """Print a problem's function as a formula, with its kinks at the point."""
-    from sat2stat.checking import refuse_near
     from sat2stat.presentation import problems
     from solvers.kernel.deadline import Deadline, OutOfTime
     from solvers.runtime.watchdog import enforce
     from stationarity.problems.problem_file import load_problem
 
     Deadline(timeout)
-    refuse_near(problem)
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots

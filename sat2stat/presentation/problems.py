@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sat2stat.checking import refuse_near
 from sat2stat.presentation.formulas import (
     Coordinates,
     Formulas,
@@ -65,7 +64,6 @@ def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
     It lies on 1 kink:
         x_1 - x_2 = 0
     """
-    refuse_near(problem)
     return write_problem(ShortLatexPage() if latex else ShortPage(), as_problem(problem))
 
 

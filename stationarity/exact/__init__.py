@@ -1,1 +1,1 @@
-"""`test`: is a point exactly stationary? Start at `decide`; its checker is in `check`."""
+"""`test`: is a point exactly stationary? Start at `questions`; its checker is in `check`."""

@@ -16,6 +16,7 @@ from stationarity.problems.base import Problem
 
 VERSION = 1
 _COMMON = ("kind", "version", "provenance", "comment")
+_NEEDED = "here a piecewise-linear problem is needed, such as Expression.at and save_problem give"
 
 
 @within_memory
@@ -49,14 +50,25 @@ def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     """
     binary = files.wants_binary_floats(floats)
     with located(path), lazy_collection():
-        document = files.parse_json(files.read_bytes(path), binary_floats=binary)
+        document = files.parse_json(_content(path), binary_floats=binary)
         return problem_from_document(document)
+
+
+def _content(path: PathLike) -> bytes:
+    name = os.fspath(path)
+    is_script = name.rpartition(":")[0].lower().endswith(".py") and not os.path.exists(name)
+    if not is_script and not (data := files.read_bytes(path)).startswith(b"PK"):
+        return data
+    found = "a function for certify" if is_script else "an archive for certify or check-certificate"
+    raise InputError(f"this is {found}, but {_NEEDED}")
 
 
 def as_problem(problem: object, floats: str = "decimal") -> Problem:
     if isinstance(problem, str | os.PathLike):
         return load_problem(problem, floats=floats)
     if not isinstance(problem, Problem):
+        if inspect.isfunction(problem) or hasattr(problem, "function"):
+            raise InputError(f"this is a function for certify, but {_NEEDED}")
         hint = "; pass its .problem" if hasattr(problem, "problem") else ""
         raise InputError(f"expected a problem or a path, found {type(problem).__name__}{hint}")
     return problem

@@ -15,13 +15,13 @@ from sat2stat.presentation.formulas import Coordinates, function_of, names_of
 from sat2stat.presentation.notation import Rounding
 from sat2stat.presentation.pictures.sampling import Sampler, Samples, grid_side
 from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
-from sat2stat.subdifferentials import subdifferential
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
 from stationarity.exact.decide import decide
+from stationarity.exact.questions import subdifferential
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 
