@@ -11,7 +11,7 @@ refuse_shadowed_packages()
 
 from sat2stat._exports import HOMES as _HOMES  # noqa: E402
 from sat2stat._exports import load as __getattr__  # noqa: E402, F401
-from solvers.kernel import display as _display  # noqa: E402
+from solvers import display as _display  # noqa: E402
 
 __all__ = sorted(_HOMES)  # noqa: PLE0605
 

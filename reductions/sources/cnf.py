@@ -18,8 +18,8 @@ from reductions.assignments import (
     truth_of,
 )
 from reductions.clause_shapes import cut, padded, tidied
+from solvers.display import Displayed
 from solvers.kernel import limits
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
 from solvers.kernel.integers import integers, largest, reduce_runs
 from solvers.kernel.lists import Lists, compact, starts_of

@@ -23,9 +23,9 @@ from reductions.reproducers import save_reproducer
 from reductions.second_opinion import SecondOpinion, compare
 from reductions.sources.cnf import Assignment, Cnf, Compaction
 from reductions.sources.dimacs import as_cnf
+from solvers.display import Displayed
 from solvers.engines import load_engine
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import Model

@@ -1,4 +1,4 @@
-"""How each public object shows itself. `solvers.kernel.display` calls `written`."""
+"""How each public object shows itself. `solvers.display` calls `written`."""
 
 import html
 from functools import singledispatch
@@ -9,7 +9,7 @@ from reductions.sources.cnf import Clause, Cnf
 from sat2stat.presentation.formulas import MOST_TERMS, Formulas, Names, excerpt, is_short
 from sat2stat.presentation.pages import NotebookPage, Page, ShortPage, counted
 from sat2stat.presentation.problems import problem_line, write_problem
-from solvers.kernel.display import Style
+from solvers.display import Style
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model

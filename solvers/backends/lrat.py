@@ -11,11 +11,10 @@ import pysolvers
 from numpy.typing import NDArray
 
 from solvers.backends.sat import SatSolver
-from solvers.kernel.chunks import joined
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
 from solvers.kernel.integers import Indices
-from solvers.kernel.lists import Lists, gather
+from solvers.kernel.lists import Lists, gather, joined
 from solvers.kernel.proof import Step, Steps
 
 _LRAT_OPTIONS = {"CADICAL_LRAT": "1", "CADICAL_FACTOR": "0"}

@@ -10,7 +10,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
-from solvers.runtime.pool import SERIAL, Pool
+from solvers.runtime.workers import SERIAL, Pool
 
 ENGINES = {
     "search": "solvers.engines.search",

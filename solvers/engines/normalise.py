@@ -8,9 +8,9 @@ merging goes in rounds. The merges are recorded, and the checker repeats them.
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from solvers.engines.parallel_rows import lines
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.integers import Indices, times
-from solvers.kernel.lines import lines
 from solvers.kernel.lists import compact, positions_in, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable

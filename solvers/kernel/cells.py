@@ -23,14 +23,6 @@ MOST_VECTORS = 10**10
 
 
 @dataclass(frozen=True)
-class Rays:
-    """Shows that `goal` is nowhere negative, by its values on the rays of its cells."""
-
-    goal: Form
-    norm: int | None
-
-
-@dataclass(frozen=True)
 class Pieces:
     """Linear forms, one of which equals a node at every point: the largest, if it is plain."""
 

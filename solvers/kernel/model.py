@@ -10,10 +10,9 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, scaled, substituted
-from solvers.kernel.node_table import Node, NodeTable
+from solvers.kernel.node_table import Node, NodeTable, evaluate
 from solvers.kernel.rational import HALF, ONE, Q, bit_size
 from solvers.kernel.rows import Rows
-from solvers.kernel.waves import evaluate
 
 __all__ = ["CONSTANT", "Model", "ModelBuilder", "Node", "abs_normal", "arms"]
 

@@ -142,6 +142,26 @@ class Refutation:
 
 
 @dataclass(frozen=True)
+class Boxes:
+    """Shows that `goal` is positive on each face of a box, case by case.
+
+    `tree` is in preorder: a number splits on that symbol, and a string is a leaf's hints.
+    """
+
+    goal: Form
+    scales: tuple[Q, ...]
+    tree: tuple[int | str, ...]
+
+
+@dataclass(frozen=True)
+class Rays:
+    """Shows that `goal` is nowhere negative, by its values on the rays of its cells."""
+
+    goal: Form
+    norm: int | None
+
+
+@dataclass(frozen=True)
 class Proof:
     """Shows that a model has no descent: after the merges, it is the sum of the parts' goals."""
 

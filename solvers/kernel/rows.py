@@ -8,18 +8,30 @@ substituting, summing groups and splitting goals are all cases of it.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel.forms import Form
-from solvers.kernel.integers import Indices, Integers, gcd, gcds, integers, lcms, sums, times
+from solvers.kernel.integers import (
+    Indices,
+    Integers,
+    gcd,
+    gcds,
+    integers,
+    lcms,
+    reduce_runs,
+    sums,
+    times,
+)
 from solvers.kernel.lists import compact, gather, owners_of, positions_in, starts_of
 from solvers.kernel.rational import Q
 
 _CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
 _FEW_ROWS = 100  # copying these is cheaper than finding out that no copy is needed
+_PRIME = 2**61 - 1  # big integers are hashed by their residues
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,3 +251,38 @@ class Rows(Sequence[Form]):
         return bool(self.equal(Rows.of(other)).all())
 
     __hash__ = None  # type: ignore[assignment]
+
+
+def added(*tables: Rows) -> Rows:
+    """The sum, row by row."""
+    total, *rest = [table for table in tables if len(table.symbols)] or tables[:1]
+    return sum(rest, total)
+
+
+class Matches(NamedTuple):
+    first: Indices
+    """For each row, the earliest that it matches. A collision of hashes can only hide a match."""
+    hashes: NDArray[np.uint64]
+    """The same for matching rows in any table, and rarely for others."""
+
+
+def equal_rows(rows: Rows) -> Matches:
+    """Group the equal ones among rows that are in lowest terms."""
+    mixed = (rows.numerators % _PRIME).astype(np.uint64) * _MIXERS[0]
+    mixed += rows.symbols.astype(np.uint64)
+    for mixer in _MIXERS[1:]:
+        mixed *= mixer
+        mixed ^= mixed >> np.uint64(29)
+    hashes = reduce_runs(np.add, mixed, rows.starts, 0)
+    hashes += (rows.denominators % _PRIME).astype(np.uint64)
+
+    order = np.argsort(hashes)
+    is_new = np.ones(len(rows) + 1, bool)
+    is_new[1:-1] = np.diff(hashes[order]) != 0
+    runs = np.flatnonzero(is_new)
+    first = np.empty(len(rows), np.int64)
+    first[order] = np.repeat(reduce_runs(np.minimum, order, runs, 0), np.diff(runs))
+    later = np.flatnonzero(first != np.arange(len(rows)))
+    mistaken = later[~rows.take(later).equal(rows.take(first[later]))]
+    first[mistaken] = mistaken
+    return Matches(first, hashes)

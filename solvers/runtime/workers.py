@@ -1,4 +1,4 @@
-"""Run picklable jobs on local processes or on a Dask cluster, with the results in order."""
+"""Run picklable jobs in this process, on several, or on a Dask cluster, with results in order."""
 
 import multiprocessing
 import os
@@ -10,19 +10,40 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
-from solvers.runtime.pool import SERIAL, Pool
 from solvers.runtime.watchdog import kill_trees
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
 _BACKLOG = 64  # results for each worker that may wait behind a slow job
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int:
+        """How many jobs run at once."""
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        """The results in order. The function and the items must be picklable."""
+
+
+class _Serial:
+    size = 1
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Iterator[_Result]:
+        return map(function, items)
+
+
+SERIAL: Pool = _Serial()
 
 
 class _Executor(NamedTuple):

@@ -12,8 +12,8 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import Q, fraction
-from solvers.runtime.pool import SERIAL, Pool
 from solvers.runtime.watchdog import enforce
+from solvers.runtime.workers import SERIAL, Pool
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.diagnostics import REPORTS, Findings, rounding_notes
 from stationarity.exact.distances.inquiry import Bounds, Inquiry

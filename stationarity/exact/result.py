@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from solvers.kernel.display import Displayed
+from solvers.display import Displayed
 from solvers.kernel.forms import Form
 from solvers.kernel.rational import Q, fraction, spell
 from stationarity.exact.check.certificate import Certificate

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from solvers.display import Displayed
 from solvers.kernel import limits
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError
 from stationarity.functions.lowering import lowered
 from stationarity.functions.node import Node, ancestry, number_after

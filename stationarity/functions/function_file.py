@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from solvers.display import Displayed
 from solvers.kernel import limits
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.files import archive, files

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.display import Displayed
 from solvers.kernel.balls import Balls
-from solvers.kernel.display import Displayed
 from stationarity.functions.function import Function
 from stationarity.near.check.witness import Nearness, NearWitness
 

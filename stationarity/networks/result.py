@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from solvers.display import Displayed
 from solvers.kernel.array_types import Floats
-from solvers.kernel.display import Displayed
 from stationarity.functions.function import Function
 from stationarity.near.check.witness import Nearness
 from stationarity.networks.check.deep_witness import DeepWitness

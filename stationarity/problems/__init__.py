@@ -4,9 +4,7 @@ from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.abs_normal import AbsNormal
 from stationarity.problems.base import Problem
 from stationarity.problems.graph import Graph
-from stationarity.problems.max_min import MaxMin
-from stationarity.problems.nnt import Nnt
-from stationarity.problems.plt import Plt
+from stationarity.problems.grouped import MaxMin, Nnt, Plt
 from stationarity.problems.two_layer import TwoLayer
 
 __all__ = [

@@ -13,14 +13,12 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot
 from solvers.kernel.integers import largest
 from solvers.kernel.model import CONSTANT, Model, abs_normal
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.node_table import NodeTable, evaluate
 from solvers.kernel.rational import ONE, ZERO
-from solvers.kernel.rows import Rows
-from solvers.kernel.waves import evaluate
+from solvers.kernel.rows import Rows, added
 from stationarity.files.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
 from stationarity.files.packed import Columns, Entries, PackedVector, VectorField, vector_of
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
-from stationarity.problems.tables import added
 
 _FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
 

@@ -6,8 +6,8 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
+from solvers.display import Displayed
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import located
 from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model

@@ -7,12 +7,10 @@ from sat2stat.presentation.formulas import Formulas
 from sat2stat.presentation.notation import LONGEST_BITS
 from sat2stat.presentation.pages import Summand, counted, joined
 from sat2stat.presentation.proofs.subject import Subject
-from solvers.kernel.boxes import Boxes
-from solvers.kernel.cells import Rays
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.model import Model, arms
-from solvers.kernel.proof import Clause, Lemma, Proof, Refutation, Row, Weights
+from solvers.kernel.proof import Boxes, Clause, Lemma, Proof, Rays, Refutation, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from solvers.kernel.rays import Generators
 from stationarity.exact.check.rays import cells_of

@@ -23,7 +23,7 @@ from solvers.engines.search.route import Route, Schedule
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Part, Proof
-from solvers.runtime.pool import SERIAL, Pool
+from solvers.runtime.workers import SERIAL, Pool
 
 _LOG = logging.getLogger(__name__)
 

@@ -21,14 +21,23 @@ from solvers.engines import Descent, NoDescent
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel.array_types import Floats
-from solvers.kernel.boxes import GRID, HINT_GRID, Boxes, Network, numbered_forms, symbol_count
+from solvers.kernel.boxes import (
+    GRID,
+    HINT_GRID,
+    NO_HINT,
+    Enclosure,
+    Network,
+    Table,
+    numbered_forms,
+    product,
+    symbol_count,
+)
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.enclosure import NO_HINT, Enclosure, Table, product
 from solvers.kernel.forms import Form, primitive
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Proof
+from solvers.kernel.proof import Boxes, Proof
 from solvers.kernel.rational import Q
-from solvers.runtime.pool import Pool
+from solvers.runtime.workers import Pool
 
 # Powers of two that bring every symbol to a size of about 1, where the rule's grid is finest.
 #

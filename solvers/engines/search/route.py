@@ -19,7 +19,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
-from solvers.runtime.pool import SERIAL, Pool
+from solvers.runtime.workers import SERIAL, Pool
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from solvers.kernel.boxes import GRID, MOST_SYMBOLS, Boxes, Network, numbered_forms, symbol_count
+from solvers.kernel.boxes import (
+    GRID,
+    MOST_SYMBOLS,
+    NO_HINT,
+    Enclosure,
+    Network,
+    Table,
+    numbered_forms,
+    symbol_count,
+)
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.enclosure import NO_HINT, Enclosure, Table
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model
+from solvers.kernel.proof import Boxes
 from solvers.kernel.rational import brief, rational, spell
 from stationarity.exact.check.fields import form_json, read_each, read_form
 from stationarity.exact.check.outcome import require

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from solvers.kernel.display import Displayed
+from solvers.display import Displayed
 from solvers.kernel.forms import Form
 from solvers.kernel.proof import Merge, Proof
 from solvers.kernel.rational import Q

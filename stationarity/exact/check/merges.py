@@ -10,11 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.kernel.chunks import chunks
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import scaled, substituted
 from solvers.kernel.integers import Indices
-from solvers.kernel.lists import positions_in
+from solvers.kernel.lists import chunks, positions_in
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import Merge, Merges

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.kernel.chunks import chunks, joined
 from solvers.kernel.integers import Indices
-from solvers.kernel.lists import Lists, starts_of
+from solvers.kernel.lists import Lists, chunks, joined, starts_of
 from solvers.kernel.proof import Step, Steps
 
 _FEW_STEPS = 30  # below this, a loop beats the fixed cost of arrays

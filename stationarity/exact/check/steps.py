@@ -10,10 +10,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from solvers.kernel.chunks import chunks, joined
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.integers import Indices, reduce_runs
-from solvers.kernel.lists import Lists, compact, gather, owners_of, starts_of
+from solvers.kernel.lists import Lists, chunks, compact, gather, joined, owners_of, starts_of
 from solvers.kernel.proof import Clause, Step, Steps
 from stationarity.exact.check.outcome import Invalid, require
 

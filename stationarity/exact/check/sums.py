@@ -7,11 +7,10 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from solvers.kernel.chunks import chunks
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into
 from solvers.kernel.integers import Indices, Integers, integers, times
-from solvers.kernel.lists import compact, starts_of
+from solvers.kernel.lists import chunks, compact, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE, Q

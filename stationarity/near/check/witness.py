@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from solvers.display import Displayed
 from solvers.kernel import limits
-from solvers.kernel.display import Displayed
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.exact.check.certificate import Certificate

@@ -10,8 +10,8 @@ import pytest
 
 import sat2stat
 from sat2stat.referee import check as referee
-from solvers.kernel.cells import Rays
 from solvers.kernel.deadline import NEVER
+from solvers.kernel.proof import Rays
 from stationarity.exact.check.rays import cells_of
 from stationarity.problems.problem_file import problem_from_document
 from tests.fuzz import edited_certificates as edits

@@ -10,11 +10,11 @@ import z3
 import sat2stat
 from solvers.engines import Descent, NoDescent
 from solvers.engines.search import boxes, find_descent
-from solvers.kernel.boxes import Boxes
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import Undecided
 from solvers.kernel.forms import combination, plus, scaled
 from solvers.kernel.model import Model, ModelBuilder, arms
+from solvers.kernel.proof import Boxes
 from solvers.kernel.rational import ONE, Q
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.check.refutation import check_proof

@@ -7,13 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from solvers.kernel import lines as lines_module
+from solvers.engines.parallel_rows import lines
 from solvers.kernel import rows as rows_module
-from solvers.kernel.lines import lines
 from solvers.kernel.model import Model
+from solvers.kernel.node_table import evaluate
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
-from solvers.kernel.waves import evaluate
 
 EDGES = [2**power + step for power in (31, 32, 61, 62, 63, 64, 200) for step in (-1, 0, 1)]
 SIZES = st.one_of(st.integers(1, 4), st.sampled_from([*EDGES, 3037000499, 3037000500]))
@@ -69,7 +68,7 @@ def test_lines(bases, factors, any_sign):
 
 
 def test_a_collision_of_hashes_merges_nothing(monkeypatch):
-    monkeypatch.setattr(lines_module, "_MIXERS", np.zeros(3, np.uint64))
+    monkeypatch.setattr(rows_module, "_MIXERS", np.zeros(3, np.uint64))
     rows = Rows.of([{0: Q(1)}, {1: Q(1)}, {0: Q(2)}, {0: Q(1), 1: Q(1)}])
     assert lines(rows, any_sign=True).first.tolist() == [0, 1, 0, 3]
 

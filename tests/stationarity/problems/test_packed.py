@@ -11,7 +11,7 @@ import pytest
 import sat2stat
 from sat2stat.referee import check as referee
 from solvers.exact.qualification import satisfies_likq
-from solvers.kernel import limits, lines
+from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import LimitError
 from solvers.kernel.lists import Lists
@@ -87,7 +87,7 @@ def test_local_models_are_the_referees(kind):
 
 
 def test_node_numbers_survive_collisions_of_hashes(monkeypatch):
-    monkeypatch.setattr(lines, "_MIXERS", np.zeros(3, np.uint64))
+    monkeypatch.setattr("solvers.kernel.rows._MIXERS", np.zeros(3, np.uint64))
     for seed in range(40):
         document = random_document("plt", seed)
         expected = spelled(referee.read_problem(document)[1])

@@ -16,9 +16,8 @@ import numpy as np
 from solvers.backends.lrat import ProvingSolver
 from solvers.backends.sat import QuickSolver
 from solvers.engines.search.route import Attempt
-from solvers.kernel.chunks import joined
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.lists import Lists, starts_of
+from solvers.kernel.lists import Lists, joined, starts_of
 from solvers.kernel.proof import Step, Steps
 
 _CUBES_PER_WORKER = 16  # cubes differ widely in cost, and many small ones even that out

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.engines.ledger import Ledger, term_rows
+from solvers.engines.parallel_rows import lines
 from solvers.engines.search.clauses.peel import NO_NODE, ROOT, Goals
 from solvers.engines.search.clauses.terms import TermBounds
 from solvers.exact.linalg import Span, express
@@ -23,7 +24,6 @@ from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, is_combination, plus, ratio
 from solvers.kernel.integers import Indices, reduce_runs
-from solvers.kernel.lines import lines
 from solvers.kernel.lists import Lists, compact, gather, owners_of
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solvers.engines.parallel_rows import lines
 from solvers.engines.search.clauses.terms import (
     MOST_FAILURES,
     Terms,
@@ -23,7 +24,6 @@ from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, ratio, scaled
 from solvers.kernel.integers import Indices, Integers, reduce_runs
-from solvers.kernel.lines import lines
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, Q

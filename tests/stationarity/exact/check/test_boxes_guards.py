@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from solvers.kernel.boxes import GRID, Network
-from solvers.kernel.enclosure import NO_HINT, Enclosure
+from solvers.kernel.boxes import GRID, NO_HINT, Enclosure, Network
 from solvers.kernel.rational import Q
 from stationarity.exact.check import boxes, check
 from stationarity.exact.check.certificate_file import certificate_from_document

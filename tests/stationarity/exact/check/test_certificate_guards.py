@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 
 import sat2stat
-from solvers.kernel.cells import Rays
 from solvers.kernel.lists import Lists
-from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Steps
+from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Rays, Refutation, Steps
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
 from stationarity.exact.check import (
