@@ -11,7 +11,7 @@ from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ZERO, spell
-from stationarity.files.packed import vector_of
+from stationarity.files.arrays import vector_of
 from stationarity.paper.kinks import neurons
 from stationarity.paper.regularity import regularity_of
 from stationarity.problems import AbsLinear, Problem, TwoLayer

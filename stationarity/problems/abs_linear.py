@@ -16,8 +16,18 @@ from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.node_table import NodeTable, evaluate
 from solvers.kernel.rational import ONE, ZERO
 from solvers.kernel.rows import Rows, added
-from stationarity.files.arrays import Matrix, matrix, matrix_json, packed_vector, vector_json
-from stationarity.files.packed import Columns, Entries, PackedVector, VectorField, vector_of
+from stationarity.files.arrays import (
+    Columns,
+    Matrix,
+    Nonzeros,
+    PackedVector,
+    VectorField,
+    matrix,
+    matrix_json,
+    packed_vector,
+    vector_json,
+    vector_of,
+)
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
 _FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
@@ -131,7 +141,7 @@ class AbsLinear(PiecewiseLinear):
         rows, output = whole.between(0, switches), whole.between(switches, switches + 1)
         filled = np.flatnonzero(rows.lengths)
         shifted = filled[rows.symbols[rows.starts[filled]] == CONSTANT]
-        constants = Entries(
+        constants = Nonzeros(
             shifted, rows.numerators[rows.starts[shifted]], rows.denominators[shifted]
         )
         problem = cls(

@@ -12,8 +12,14 @@ from solvers.kernel.errors import located
 from solvers.kernel.forms import Form, sparse
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import Q, fraction
-from stationarity.files.arrays import Vector, vector, vector_json
-from stationarity.files.packed import PackedVector, VectorField, vector_of
+from stationarity.files.arrays import (
+    PackedVector,
+    Vector,
+    VectorField,
+    vector,
+    vector_json,
+    vector_of,
+)
 from stationarity.problems.notions import Notion, tolerance
 
 

@@ -18,7 +18,7 @@ from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE, ZERO, Q, fraction
 from solvers.kernel.rows import Rows, added, equal_rows
 from stationarity.files import arrays
-from stationarity.files.packed import GroupsField, VectorField, groups_of, vector_of
+from stationarity.files.arrays import GroupsField, VectorField, groups_of, vector_of
 from stationarity.problems.base import Name, PiecewiseLinear, Problem, unless_zero
 from stationarity.problems.notions import Notion
 
