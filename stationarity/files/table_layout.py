@@ -30,7 +30,7 @@ _SAMPLE = 60  # lines from which the layout is told
 _TELLING_ROWS = 10  # with fewer, an ordinary first row is too often the extreme one
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     names: list[str]  # empty strings without a header
     lines: list[int]  # where each row stands in the file
@@ -54,7 +54,7 @@ def read_layout(
     *,
     size: int | None = None,
     check_rows: Callable[[int], object] = int,
-) -> Layout:
+) -> TableLayout:
     """`size`, the number of entries, settles a doubtful header. `check_rows` may refuse early."""
     if "\0" in text:
         raise InputError("expected UTF-8 text or an .npz file, but this is binary or UTF-16")
@@ -104,7 +104,7 @@ def read_layout(
         skipinitialspace=True,
         skip_blank_lines=False,
     )
-    return Layout(separator, names or [""] * width, [n for n, _ in rows], frame.to_numpy())
+    return TableLayout(separator, names or [""] * width, [n for n, _ in rows], frame.to_numpy())
 
 
 def _named_separator(name: str) -> str:

@@ -21,7 +21,7 @@ from stationarity.files.files import PathLike
 from stationarity.files.table_layout import (
     MISSING,
     NUMBER,
-    Layout,
+    TableLayout,
     Warn,
     is_number,
     read_layout,
@@ -165,7 +165,7 @@ class Table:
     groups_thousands: bool = False
 
     @classmethod
-    def of(cls, layout: Layout) -> "Table":
+    def of(cls, layout: TableLayout) -> "Table":
         """Without empty columns, and without the unnamed index that pandas and R write first."""
         names, text = layout.names, layout.cells
         columns = [c for c, name in enumerate(names) if name or any(map(str.strip, text[:, c]))]

@@ -31,6 +31,17 @@ class UserCodeError(InputError):
     """A user's function raised an exception, or returned something that cannot be used."""
 
 
+def users_line(error: BaseException, *, or_any: bool = False) -> str:
+    """The last line outside libraries that an exception passed, as the start of a message.
+
+    Without such a line it is empty, or with `or_any` the last line below the one that caught it.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    found = own or (frames[1:] if or_any else [])
+    return f"{found[-1].filename}, line {found[-1].lineno}: " if found else ""
+
+
 @contextmanager
 def blamed() -> Iterator[None]:
     """Turn an exception into one that gives the last line of the user's code that it passed."""
@@ -40,14 +51,11 @@ def blamed() -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         require_uninterrupted()
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [(f.filename, f.lineno) for f in frames if not f.filename.startswith(_LIBRARIES)]
-        cause = str(error)
+        place, cause = users_line(error), str(error)
         if isinstance(error, SyntaxError) and error.filename:
-            own, cause = [(error.filename, error.lineno)], error.msg
-        if not own and isinstance(error, InputError):
+            place, cause = f"{error.filename}, line {error.lineno}: ", error.msg
+        if not place and isinstance(error, InputError):
             raise
-        place = "{}, line {}: ".format(*own[-1]) if own else ""
         raise UserCodeError(f"{place}{type(error).__name__}: {cause}".removesuffix(": ")) from None
     require_uninterrupted()  # what it returns after catching our exception is not its answer
 

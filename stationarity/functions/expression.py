@@ -14,12 +14,11 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.functions.lowering import lowered
 from stationarity.functions.node import Node, ancestry, number_after
-from stationarity.functions.notation import arithmetic, moves, powers, products
+from stationarity.functions.notation import arithmetic, moves, products
 from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
 from stationarity.functions.notation.numpy_array import NumPyArray, refused, require_shared
-from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, refusal
-from stationarity.functions.notation.ufuncs import UFUNCS
-from stationarity.functions.operands import is_sparse, lift, operands_in
+from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, UFUNCS, refusal
+from stationarity.functions.operands import holds_expression, is_sparse, lift
 from stationarity.problems import Graph
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
@@ -428,9 +427,9 @@ class Expression(NumPyArray, Displayed):
     __truediv__ = _operator(operator.truediv, arithmetic.divide)
     __rtruediv__ = _operator(operator.truediv, arithmetic.divide, is_reflected=True)
     __itruediv__ = _in_place(operator.itruediv, arithmetic.divide)
-    __pow__ = _operator(operator.pow, powers.power)
-    __rpow__ = _operator(operator.pow, powers.power, is_reflected=True)
-    __ipow__ = _in_place(operator.ipow, powers.power)
+    __pow__ = _operator(operator.pow, arithmetic.power)
+    __rpow__ = _operator(operator.pow, arithmetic.power, is_reflected=True)
+    __ipow__ = _in_place(operator.ipow, arithmetic.power)
     __matmul__ = _operator(operator.matmul, products.matmul)
     __rmatmul__ = _operator(operator.matmul, products.matmul, is_reflected=True)
     __imatmul__ = _in_place(operator.imatmul, products.matmul)
@@ -478,7 +477,7 @@ def _entrywise(
         if isinstance(value, Expression):
             require_shared(value.variables, values)
             return Expression(build(*values), value.variables)
-    if ON_NUMBERS.get() and not any(True for _ in operands_in(values)):
+    if ON_NUMBERS.get() and not holds_expression(values):
         result: Expression = on_numbers(*(lift(value).data.astype(float) for value in values))
         return result
     raise InputError(

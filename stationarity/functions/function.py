@@ -78,7 +78,7 @@ class Function:
             for node in self.nodes:
                 if node.arguments:
                     deadline.check()
-                    values[node] = node.operation.value(node, *map(values.get, node.arguments))
+                    values[node] = node.value(values)
         return values
 
     def __call__(self, point: Array) -> Array:

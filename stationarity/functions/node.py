@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
-from stationarity.functions.operations import OPERATIONS, Operation, Shape
+from stationarity.functions.operations import OPERATIONS, Array, Operation, Shape
 
 _SERIALS = itertools.count()
 
@@ -48,6 +48,10 @@ class Node:
     @property
     def operation(self) -> Operation:
         return OPERATIONS[self.name]
+
+    def value(self, known: "Mapping[Node, Array]") -> Array:
+        """Its value, from those of its arguments."""
+        return OPERATIONS[self.name].value(self, *map(known.get, self.arguments))
 
     @cached_property
     def positions(self) -> NDArray[np.intp]:

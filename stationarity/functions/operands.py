@@ -43,6 +43,10 @@ def operands_in(value: Any) -> Iterator[Operand]:
         yield from operands_in(value.to_numpy())
 
 
+def holds_expression(value: Any) -> bool:
+    return next(operands_in(value), None) is not None
+
+
 def is_table(value: object) -> bool:
     """Whether this is a Series, Index or DataFrame of pandas."""
     return hasattr(type(value), "to_numpy")

@@ -1,9 +1,10 @@
 """The one table of operations: what each computes, its derivative and its curvature.
 
 An operation is written once, in NumPy's notation, and runs on doubles for a search and on `Balls`
-for a proof. A smooth function of one number is one line of `_SMOOTH`, written with the functions
-that balls have (`solvers.kernel.balls.elementary.FUNCTIONS`). A kink only gives its value here.
-What may be concluded at it is a proof rule, and stands in the checker.
+for a proof. A smooth function of one number is one `Smooth` line of `OPERATIONS`, written with the
+functions that balls have (`solvers.kernel.balls.elementary.FUNCTIONS`). Tracing, function files,
+the search and the checker all take it from there. A kink only gives its value here. What may be
+concluded at it is a proof rule, and stands in the checker.
 """
 
 import math
@@ -43,7 +44,7 @@ class Operation:
 
     def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
         """The result's shape, or an InputError if the arguments do not fit."""
-        return _broadcast(shapes)
+        return broadcast_shape(shapes)
 
     def value(self, node: Step, *arguments: Array) -> Array:
         raise NotImplementedError
@@ -348,8 +349,8 @@ def unbroadcast(array: Array, shape: Shape) -> Array:
     return array
 
 
-def _broadcast(shapes: Sequence[Shape]) -> Shape:
-    if len(set(shapes)) == 1:
+def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
+    if len(shapes := list(dict.fromkeys(shapes))) == 1:
         return shapes[0]
     try:
         return np.broadcast_shapes(*shapes)
@@ -388,7 +389,22 @@ def _sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0.0, -x))
 
 
-_SMOOTH = {
+OPERATIONS: dict[str, Operation] = {
+    "variables": Variables(),
+    "constant": Constant(),
+    "take": Take(),
+    "scatter": Scatter(),
+    "reshape": Reshape(),
+    "join": Join(),
+    "sum": Sum(),
+    "matmul": Matmul(),
+    "add": Signed(np.add, (1, 1)),
+    "subtract": Signed(np.subtract, (1, -1)),
+    "negative": Signed(np.negative, (-1,)),
+    "multiply": Multiply(),
+    "divide": Divide(),
+    "power": Power(),
+    "abs_power": AbsPower(),
     "exp": Smooth(np.exp, lambda x, v: v, lambda x, v: v),
     "expm1": Smooth(np.expm1, lambda x, v: np.exp(x), lambda x, v: np.exp(x)),
     "log": Smooth(np.log, lambda x, v: 1.0 / x, lambda x, v: -1.0 / x**2),
@@ -408,25 +424,6 @@ _SMOOTH = {
         lambda x, v: _sigmoid(x),
         lambda x, v: _sigmoid(x) * _sigmoid(-x),
     ),
-}
-
-OPERATIONS: dict[str, Operation] = {
-    "variables": Variables(),
-    "constant": Constant(),
-    "take": Take(),
-    "scatter": Scatter(),
-    "reshape": Reshape(),
-    "join": Join(),
-    "sum": Sum(),
-    "matmul": Matmul(),
-    "add": Signed(np.add, (1, 1)),
-    "subtract": Signed(np.subtract, (1, -1)),
-    "negative": Signed(np.negative, (-1,)),
-    "multiply": Multiply(),
-    "divide": Divide(),
-    "power": Power(),
-    "abs_power": AbsPower(),
-    **_SMOOTH,
     "logsumexp": LogSumExp(),
     "abs": Kink(np.abs),
     "relu": Kink(lambda z: np.maximum(z, 0.0)),

@@ -4,12 +4,9 @@ Code can behave differently on numbers: it may test types, draw random numbers o
 So the graph is compared with the function itself, at the point and on both sides of it.
 """
 
-import sysconfig
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +18,7 @@ from solvers.kernel.errors import InputError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import require_uninterrupted
+from stationarity.files.user_code import users_line
 from stationarity.functions.expression import ON_NUMBERS, Expression
 from stationarity.functions.function import Function
 from stationarity.functions.notation.numpy_array import TracedVariables
@@ -30,10 +28,6 @@ from stationarity.functions.rebinding import call_rebound
 _STEPS = (1e-3, 0.1)  # to further points, relative to each entry: they leave the kinks at x
 _NOISE = 1e-12  # some thousand roundings in each operation, which covers a long sum
 _NOISY_PASSES = 4
-_LIBRARIES = (
-    *(str(Path(__file__).parents[2] / own) for own in ("stationarity", "solvers")),
-    *map(sysconfig.get_path, ("stdlib", "purelib")),
-)
 
 
 @lazy_collection()
@@ -89,13 +83,10 @@ def _called(f: Callable[..., Any], argument: object, advice: str = "") -> Any:
         raise
     except (Exception, SystemExit) as error:
         require_uninterrupted()
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        frames = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)] or frames
-        place = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
         # NumPy hides our refusal of float() behind an error of its own.
         cause = error.__cause__ if isinstance(error.__cause__, InputError) else error
         kind = "" if isinstance(cause, InputError) else f"{type(cause).__name__}: "
-        raise InputError(f"{place}{kind}{cause}{advice}") from error
+        raise InputError(f"{users_line(error, or_any=True)}{kind}{cause}{advice}") from error
     finally:
         ON_NUMBERS.reset(token)
     require_uninterrupted()  # what f returns after catching the time limit is not its value
@@ -136,6 +127,6 @@ def _noisy(function: Function, point: NDArray[np.float64], generator: np.random.
     values = {**function.doubles, function.variables: point}
     for node in function.nodes:
         if node.arguments:
-            values[node] = node.operation.value(node, *map(values.get, node.arguments))
+            values[node] = node.value(values)
         values[node] = values[node] * (1 + _NOISE * generator.standard_normal(node.shape))
     return float(values[function.output])

@@ -1,26 +1,48 @@
-"""Sums, products, maxima and choices of nodes, entry by entry, with NumPy's broadcasting."""
+"""Sums, products, maxima, choices and powers of nodes, entry by entry, with NumPy's broadcasting.
 
+Each is put in the form that has a derivative or a proof rule where the plain one has not:
+
+- where(g > 0, p, q) is q + k relu(g), if p - q = k g exactly;
+- abs(z)^p is smooth for p > 1;
+- the root of a sum of squares is a norm, with a kink at 0.
+"""
+
+import hashlib
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from solvers.kernel import limits
 from solvers.kernel.errors import InputError
+from solvers.kernel.rational import HALF, ONE, ZERO, Q
 from stationarity.functions.node import Node
 from stationarity.functions.notation import moves
-from stationarity.functions.notation.affine import jump_factor
 from stationarity.functions.operands import (
     Condition,
     Operand,
     constant,
+    holds_expression,
     is_zero,
     lift,
-    operands_in,
     rationals,
 )
 
 _TRUE, _FALSE = lift(1), lift(0)
+
+Key: TypeAlias = tuple[int, bytes]
+"""A node's height and a digest. Equal keys mean the same operations on the same data.
+
+Keys order the expansion, and so decide where it stops. They are never stored, as `digests` are.
+"""
+
+_MOST_STEPS = 60  # far above what one formula needs; it keeps a loop of `where`s linear
+_KEYS = WeakKeyDictionary[Node, Key]()  # kept, so that such a loop digests each node once
+
+_DEEPEST = 10  # operations between a root and its squares; a weighted mean along an axis has six
+_LARGEST_EXPONENT = 1_000_000
 
 
 class ZeroMaximum(Node):
@@ -146,7 +168,7 @@ def _condition(value: Any) -> Node:
 def _is_boolean(value: Any) -> bool:
     if isinstance(value, Operand | Node):
         return isinstance(lift(value, may_be_condition=True), Condition)
-    return not any(True for _ in operands_in(value)) and np.asarray(value).dtype == bool
+    return not holds_expression(value) and np.asarray(value).dtype == bool
 
 
 def as_number(node: Node) -> Node:
@@ -197,3 +219,194 @@ def _branches(
         else:
             found[node] = choose(node.arguments[0], *map(found.get, node.arguments[1:]))
     return found[steps]
+
+
+def key_of(node: Node) -> Key:
+    waiting = [node]
+    while waiting:
+        if (last := waiting.pop()) in _KEYS:
+            continue
+        if missing := [argument for argument in last.arguments if argument not in _KEYS]:
+            waiting += [last, *missing]
+            continue
+        keys = [_KEYS[argument] for argument in last.arguments]
+        kind = None if last.data is None else last.data.dtype
+        digest = hashlib.sha256(f"{last.name} {last.shape} {kind} {keys};".encode())
+        if kind is not None:
+            digest.update(
+                str(last.data.tolist()).encode() if kind.hasobject else last.data.tobytes()
+            )
+        _KEYS[last] = 1 + max((height for height, _ in keys), default=0), digest.digest()
+    return _KEYS[node]
+
+
+def are_equal(first: Node, second: Node) -> bool:
+    return first is second or key_of(first) == key_of(second)
+
+
+def _terms(node: Node) -> list[tuple[Any, Node]]:
+    """The node as a combination of its arguments, entry by entry; empty if it is none."""
+    if signs := {"add": (ONE, ONE), "subtract": (ONE, -ONE), "negative": (-ONE,)}.get(node.name):
+        return list(zip(signs, node.arguments, strict=True))
+    if node.name in ("multiply", "divide"):
+        left, right = node.arguments
+        if right.name == "constant":
+            return [(rationals(right) if node.name == "multiply" else 1 / rationals(right), left)]
+        if left.name == "constant" and node.name == "multiply":
+            return [(rationals(left), right)]
+    return []
+
+
+def jump_factor(test: Node, above: Node, other: Node) -> Node | None:
+    """The constant k with above - other = k test, if an expansion shows one.
+
+    Both sides are expanded through sums and constant factors, latest node first, with exact
+    coefficients for each entry. Wherever the expansion stops, equal coefficients prove it.
+    """
+    nodes: dict[Key, Node] = {}
+    pairs: dict[Key | None, tuple[Any, Any]] = {}  # coefficients in the difference and in the test
+
+    def include(node: Node, in_gap: Any, in_test: Any) -> None:
+        key = None
+        if node.name == "constant":
+            in_gap, in_test = in_gap * rationals(node), in_test * rationals(node)
+        else:
+            nodes[key := key_of(node)] = node
+        before = pairs.get(key, (ZERO, ZERO))
+        pairs[key] = np.asarray(before[0] + in_gap, object), np.asarray(before[1] + in_test, object)
+
+    moves.common_shape(test, above, other)
+    include(above, ONE, ZERO)
+    include(other, -ONE, ZERO)
+    include(test, ZERO, ONE)
+    for _ in range(_MOST_STEPS):
+        if len(nodes) + sum(k not in nodes for k in pairs if k) <= 1 or not nodes:
+            break
+        key = max(nodes)
+        if terms := _terms(nodes.pop(key)):
+            in_gap, in_test = pairs.pop(key)
+            for factor, argument in terms:
+                include(argument, in_gap * factor, in_test * factor)
+    ratio: Any = np.array(ZERO, object)
+    for in_gap, in_test in pairs.values():
+        is_used = in_test != 0
+        ratio = np.where(is_used, in_gap / np.where(is_used, in_test, 1), ratio)
+    if not all(np.all(in_gap == ratio * in_test) for in_gap, in_test in pairs.values()):
+        return None
+    is_uniform = ratio.size and np.all(ratio == ratio.flat[0])
+    return constant(ratio.flat[0] if is_uniform else ratio)
+
+
+def power(base: Any, exponent: Any) -> Node:
+    node, exponents = lift(base), lift(exponent)
+    shape = moves.common_shape(node, exponents)
+    if exponents.name != "constant":
+        if node.name == "constant" and not np.all(node.data > 0):
+            raise InputError("a power with an unknown exponent needs a positive base")
+        return Node("exp", Node("multiply", exponents, Node("log", node)))
+    values, groups = np.unique(exponents.data, return_inverse=True)
+    if len(values) <= 1:
+        return moves.broadcast(_power(node, Q(values[0]) if len(values) else ONE), shape)
+    groups = np.broadcast_to(groups.reshape(exponents.shape), shape).ravel()
+    order = np.argsort(groups, kind="stable")
+    places = np.broadcast_to(moves.positions(node.shape), shape).ravel()[order]
+    pieces = np.split(places, np.cumsum(np.bincount(groups, minlength=len(values)))[:-1])
+    parts = [_power(_entries(node, at), Q(p)) for at, p in zip(pieces, values, strict=True)]
+    return moves.take(Node("join", *parts), np.argsort(order).reshape(shape))
+
+
+def _entries(node: Node, places: Any) -> Node:
+    """A `take`, moved inside an abs or relu so that a power still sees that."""
+    if node.name in ("abs", "relu"):
+        return Node(node.name, moves.take(node.arguments[0], places))
+    return moves.take(node, places)
+
+
+def _power(node: Node, p: Q) -> Node:
+    limits.require_within(int(abs(p)), _LARGEST_EXPONENT, "as the size of an exponent")
+    if p in (0, 1):
+        return node if p else lift(np.ones(node.shape))
+    if p == HALF:
+        return sqrt(node)
+    data = np.array(p, object)
+    if p > 1 and node.name in ("take", "reshape"):
+        inner = node.arguments[0]
+        if inner.name in ("abs", "relu", "norm") and node.size >= inner.size:
+            return Node(node.name, _power(inner, p), data=node.data, shape=node.shape)
+        if inner.name in ("abs", "relu", "norm"):
+            is_abs = inner.name == "abs"
+            chosen = moves.take(inner.arguments[0], node.data) if is_abs else node
+            return Node("abs_power", chosen, data=data)
+    if p == 2 and node.name == "norm":
+        return Node("sum", _power(node.arguments[0], p))
+    if p > 1 and node.name in ("abs", "relu", "norm"):
+        return Node("abs_power", node.arguments[0] if node.name == "abs" else node, data=data)
+    return Node("power", node, data=data)
+
+
+def square(value: Any) -> Node:
+    return _power(lift(value), Q(2))
+
+
+def sqrt(value: Any) -> Node:
+    node = lift(value)
+    rows = _roots(node, _DEEPEST)
+    return Node("sqrt", node) if rows is None else norm(rows)
+
+
+def norm(rows: Node) -> Node:
+    """The Euclidean norm along the last axis."""
+    if rows.shape[-1] <= 1:
+        return Node("abs", Node("sum", rows))
+    return Node("norm", rows)
+
+
+def _roots(node: Node, depth: int) -> Node | None:
+    """An array with one more axis, along which its squares add up to the node."""
+    name, arguments = node.name, node.arguments
+    if not depth or not node.size:
+        return None
+    is_square = name in ("power", "abs_power") and node.data.item() == 2
+    if is_square or (name == "multiply" and are_equal(*arguments)):
+        return moves.reshape(arguments[0], (*node.shape, 1))
+    if name == "matmul" and node.size == 1:
+        left, right = (a.arguments[0] if a.name == "reshape" else a for a in arguments)
+        is_dot = are_equal(moves.flat(left), moves.flat(right))
+        return moves.reshape(left, (1, 1, left.size)) if is_dot else None
+    if name == "add":
+        return _roots_of_sum(node, depth)
+    if name in ("multiply", "divide"):
+        return _weighted_roots(node, depth)
+    if name not in ("sum", "reshape", "take") or not (rows := _roots(arguments[0], depth - 1)):
+        return None
+    if name == "take":
+        return moves.take(rows, moves.positions(rows.shape).reshape(-1, rows.shape[-1])[node.data])
+    return moves.reshape(rows, (*node.shape, rows.size // node.size))
+
+
+def _roots_of_sum(node: Node, depth: int) -> Node | None:
+    parts, waiting, seen = [], [node], set()
+    while waiting:
+        if (term := waiting.pop()).name == "add":
+            if term in seen:  # repeated doubling would give exponentially many terms
+                return None
+            seen.add(term)
+            waiting += reversed(term.arguments)
+        elif not is_zero(term):
+            if (rows := _roots(term, depth - 1)) is None:
+                return None
+            parts.append(moves.broadcast(rows, (*node.shape, rows.shape[-1])))
+    return moves.end_to_end(parts) if parts else None
+
+
+def _weighted_roots(node: Node, depth: int) -> Node | None:
+    squares, weight = node.arguments
+    if node.name == "multiply" and squares.name == "constant":
+        squares, weight = weight, squares
+    if weight.name != "constant" or not np.all(weight.data >= 0):
+        return None
+    if (rows := _roots(squares, depth - 1)) is None:
+        return None
+    is_used = np.asarray(weight.data > 0)[..., None]
+    root = Node("sqrt", constant(np.where(is_used, rationals(weight)[..., None], 1)))
+    return Node(node.name, rows, root if is_used.all() else Node("multiply", root, lift(is_used)))

@@ -18,7 +18,14 @@ import numpy as np
 from solvers.kernel.errors import InputError
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation import arithmetic, moves
-from stationarity.functions.operands import Condition, Operand, is_sparse, lift, operands_in
+from stationarity.functions.operands import (
+    Condition,
+    Operand,
+    holds_expression,
+    is_sparse,
+    lift,
+    operands_in,
+)
 
 _PLAIN = {int, float, str, type(None), np.float64, np.ndarray, np.memmap, np.recarray}
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")
@@ -73,7 +80,7 @@ def _refusal(name: str, values: Sequence[Any]) -> InputError:
     return InputError(f"{name} is not supported with pandas data; convert them with .to_numpy()")
 
 
-class _Argument:
+class _ReplayedArgument:
     """One argument of an operation, in its three forms."""
 
     def __init__(self, value: Any, model: Any, generator: np.random.Generator) -> None:
@@ -84,7 +91,7 @@ class _Argument:
         self.trial: Any = value
         """As `plain`, but an expression of those random numbers."""
         if type(value) in (list, tuple):
-            parts = [_Argument(part, model, generator) for part in value]
+            parts = [_ReplayedArgument(part, model, generator) for part in value]
             for form in ("real", "plain", "trial"):
                 setattr(self, form, type(value)(getattr(part, form) for part in parts))
             return
@@ -93,7 +100,7 @@ class _Argument:
         if has_own_rules(like) and not (is_known or is_sparse(like)):
             kind = "a masked array" if np.ma.isMaskedArray(like) else f"a {type(like).__name__}"
             raise InputError(f"{kind} has its own arithmetic; use a plain array")
-        if any(True for _ in operands_in(value)):
+        if holds_expression(value):
             self._randomise(value, like, model, generator)
         elif is_known or isinstance(value, np.ndarray):
             self.real = value.copy()  # the operation may write to it
@@ -133,7 +140,7 @@ def replayed(
     """The function of these arguments. `reading` does the same to plain ones, if it does not."""
     values, name = [*arguments, *options.values()], function.__name__.strip("_")
     model, generator = unclassed(next(operands_in(values))), np.random.default_rng(0)
-    given = [_Argument(value, model, generator) for value in values]
+    given = [_ReplayedArgument(value, model, generator) for value in values]
     reals = [argument.real for argument in given]
 
     def call(which: Callable[..., Any], form: str) -> Any:
@@ -153,14 +160,14 @@ def replayed(
             raise InputError(f"{name} of {classes} fails on numbers too: {error}") from None
         _line_up(function, given, real)
         result, trial = (call(reading or function, form) for form in ("plain", "trial"))
-        if not any(True for _ in operands_in(result)):
+        if not holds_expression(result):
             return real  # a shape or a size
         if not isinstance(result, Operand) or not _agree(trial.node, real):
             raise _refusal(name, reals)
     return _classed(result, real)
 
 
-def _line_up(function: Callable[..., Any], given: list[_Argument], result: Any) -> None:
+def _line_up(function: Callable[..., Any], given: list[_ReplayedArgument], result: Any) -> None:
     """Move the arguments' entries to where the library takes them to be."""
     is_entrywise = isinstance(function, np.ufunc) or function in _OPERATORS
     tables = [argument for argument in given if _is_pandas(argument.real)]
@@ -187,7 +194,7 @@ def _agree(node: Node, real: Any) -> bool:
         if step.name == "constant":
             values[step] = step.data.astype(float, copy=False)
         else:
-            values[step] = step.operation.value(step, *map(values.get, step.arguments))
+            values[step] = step.value(values)
     ours, theirs = np.ravel(values[node]), np.asarray(real, float).ravel()
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
     return ours.size == theirs.size and np.allclose(ours, theirs, 0, 1e-9 * scale, equal_nan=True)
@@ -213,7 +220,7 @@ class _Indexer:
 
     def __getitem__(self, key: Any) -> Any:
         plain, like = self.array.plain, self.array.like
-        if any(True for _ in operands_in(key)):
+        if holds_expression(key):
             return plain[key]  # which refuses it
         positions = _filled(like, moves.positions(like.shape))
         places = (getattr(positions, self.accessor) if self.accessor else positions)[key]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.functions.node import Node
-from stationarity.functions.operands import lift, operands_in
-from stationarity.functions.operations import Shape
+from stationarity.functions.operands import holds_expression, lift
+from stationarity.functions.operations import Shape, broadcast_shape
 
 
 @lru_cache(maxsize=8)  # by shape: a loop that indexes each of its arrays must not keep a copy each
@@ -47,7 +47,7 @@ def flat(node: Node) -> Node:
 
 def index(value: Any, *key: Any) -> Node:
     """value[key]"""
-    if any(True for _ in operands_in(key)):
+    if holds_expression(key):
         raise InputError("an index cannot depend on the unknowns; write np.where(condition, a, b)")
     node = lift(value)
     return take(node, positions(node.shape)[key])
@@ -85,11 +85,7 @@ def end_to_end(nodes: Sequence[Node]) -> Node:
 
 
 def common_shape(*nodes: Node) -> Shape:
-    shapes = dict.fromkeys(node.shape for node in nodes)
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise InputError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+    return broadcast_shape([node.shape for node in nodes])
 
 
 def broadcast(node: Node, shape: Shape) -> Node:

@@ -15,10 +15,11 @@ from stationarity.functions.notation.numpy_functions import (
     ADVICE,
     FUNCTIONS,
     NO_ASSIGNMENT,
+    UFUNCS,
     call,
+    method_of,
     refusal,
 )
-from stationarity.functions.notation.ufuncs import UFUNCS, method_of
 from stationarity.functions.operands import Condition, Operand, is_sparse, lift, operands_in
 
 _COPYING = ("copy", "array", "astype")

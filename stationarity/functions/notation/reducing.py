@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, Q
 from stationarity.functions.node import Node
-from stationarity.functions.notation import moves, powers
+from stationarity.functions.notation import arithmetic, moves
 from stationarity.functions.notation.arithmetic import (
     add,
     divide,
@@ -86,7 +86,7 @@ def variance(
     keepdims: bool = False,
 ) -> Node:
     def of_rows(rows: Node) -> Node:
-        squares = powers.square(subtract(rows, mean(rows, -1, keepdims=True)))
+        squares = arithmetic.square(subtract(rows, mean(rows, -1, keepdims=True)))
         return divide(Node("sum", squares), max(rows.shape[-1] - number(ddof, "ddof"), Q(0)))
 
     return reduced(of_rows, a, axis, keepdims)
@@ -100,7 +100,7 @@ def deviation(
     ddof: Any = 0,
     keepdims: bool = False,
 ) -> Node:
-    return powers.sqrt(variance(a, axis, ddof=ddof, keepdims=keepdims))
+    return arithmetic.sqrt(variance(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 def running(
@@ -179,8 +179,10 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     if ord in ("fro", "nuc") or (p := number(ord, "the order")) < 1:
         raise InputError(f"a vector norm of order {ord} is not supported; use 1 or more")
     if p == 2:
-        return reduced(powers.norm, x, axis, keepdims)
-    return powers.power(total(powers.power(unary("abs", x), p), axis, keepdims=keepdims), 1 / p)
+        return reduced(arithmetic.norm, x, axis, keepdims)
+    return arithmetic.power(
+        total(arithmetic.power(unary("abs", x), p), axis, keepdims=keepdims), 1 / p
+    )
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:

@@ -15,9 +15,8 @@ import numpy as np
 
 from stationarity.functions.notation import products, reducing
 from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
-from stationarity.functions.notation.numpy_functions import FUNCTIONS
-from stationarity.functions.notation.ufuncs import UFUNCS, method_of
-from stationarity.functions.operands import Operand, operands_in
+from stationarity.functions.notation.numpy_functions import FUNCTIONS, UFUNCS, method_of
+from stationarity.functions.operands import Operand, holds_expression, operands_in
 
 _CONVERTING = """array asarray asanyarray ascontiguousarray max amax min amin sum mean prod ptp var
 std sort median""".split()  # noqa: SIM905
@@ -94,7 +93,7 @@ def table_classes() -> dict[type, Any]:
 def _table_classes(pandas: Any) -> dict[type, Any]:
     def subclass(base: Any) -> type:
         def dot(self: Any, other: Any) -> Any:
-            if any(True for _ in operands_in([self, other])):
+            if holds_expression([self, other]):
                 return replayed(operator.matmul, (self, other), {}, whole)
             return base.dot(self, other)
 
