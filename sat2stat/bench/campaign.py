@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
 from sat2stat.bench.journal import Journal
-from sat2stat.bench.mixing import MixingGuard
 from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Limits, Plan, Run
-from sat2stat.bench.runs import Job, Supervisors, described, execute
+from sat2stat.bench.runs import Job, described, execute
 from sat2stat.bench.testers import Tester, testers_from
 from sat2stat.manifest import Entry, read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
+from solvers.runtime.supervisor import Supervisors
 from solvers.runtime.workers import cores, dask_client, dask_threads
 from stationarity.files.files import PathLike
 
@@ -81,25 +82,22 @@ def run_campaign(
     definitions = {tester.name: tester.definition() for tester in chosen}
     chosen = chosen if scheduler is None else [tester.packed() for tester in chosen]
     counts: Counter[str] = Counter()
-    with Journal(results, Limits(timeout, memory_mb)) as journal:
+    with Journal(results, Limits(timeout, memory_mb), mix_versions) as journal:
         for name, definition in definitions.items():
-            if journal.definitions.get(name, definition) != definition:
-                raise InputError(
-                    f"{results}: holds runs of an earlier {name}; rename it or use another file"
-                )
+            journal.admit_tester(name, definition)
 
         def missing() -> Iterator[tuple[Entry, Tester]]:
             pairs = product(entries, chosen)
             return ((e, t) for e, t in pairs if e.name not in journal.done.get(t.name, ()))
 
         total = sum(1 for _ in missing())
-        guard, campaign = MixingGuard(results, journal, mix_versions), uuid.uuid4().hex
+        campaign = uuid.uuid4().hex
         versions: dict[str, str] = {}
         if scheduler is None:  # a cluster's versions and machines are known only from its runs
             for tester in {t.name: t for _, t in missing()}.values():
                 versions[tester.name] = version_of(tester)
-                guard.admit_version(tester.name, versions[tester.name])
-                guard.admit_machine(this_machine())
+                journal.admit_version(tester.name, versions[tester.name])
+                journal.admit_machine(this_machine())
         if total:
             journal.plan(Plan(list(definitions), {e.name: described(e) for e in entries}))
         waiting = (
@@ -124,8 +122,8 @@ def run_campaign(
             for run in runs:
                 if run is None:
                     continue
-                guard.admit_version(run.tester, run.version)
-                guard.admit_machine(run.machine)
+                journal.admit_version(run.tester, run.version)
+                journal.admit_machine(run.machine)
                 journal.append(run)
                 counts[run.outcome.value] += 1
                 if progress is not None:
@@ -139,17 +137,10 @@ def run_campaign(
 
 
 def _here(waiting: Iterator[Job], workers: int) -> Generator[Run | None, None, None]:
-    running: set[Future[Run | None]] = set()
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
-        while True:
-            running |= {
-                pool.submit(execute, job, supervisors)
-                for job in islice(waiting, workers - len(running))
-            }
-            if not running:
-                return
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in finished)
+        start = partial(pool.submit, execute, supervisors=supervisors)
+        for future in _as_finished(waiting, start, lambda: workers):
+            yield future.result()
 
 
 def _on_dask(
@@ -158,17 +149,21 @@ def _on_dask(
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
     distributed = import_extra("distributed", "bench")
     with dask_client(address) as client:
-        running: set[Any] = set()
-        while True:
-            room = max(0, (jobs or dask_threads(client)) - len(running))
-            running |= {client.submit(execute, job, pure=False) for job in islice(waiting, room)}
-            if not running:
-                break
-            for future in next(distributed.as_completed(running, loop=client.loop).batches()):
-                running.remove(future)
-                try:
-                    yield future.result()
-                except distributed.KilledWorker:  # no crash of the tester, which runs apart
-                    yield None
-                except InputError as error:
-                    raise InputError(f"{address}: on a worker, {error}") from None
+        start = partial(client.get_executor(pure=False).submit, execute)
+        for future in _as_finished(waiting, start, lambda: jobs or dask_threads(client)):
+            try:
+                yield future.result()
+            except distributed.KilledWorker:  # no crash of the tester, which runs apart
+                yield None
+            except InputError as error:
+                raise InputError(f"{address}: on a worker, {error}") from None
+
+
+def _as_finished(
+    waiting: Iterator[Job], start: Callable[[Job], Future[Run | None]], width: Callable[[], int]
+) -> Iterator[Future[Run | None]]:
+    """Not in order, so that a kill loses no finished run that waits behind a slow one."""
+    running: set[Future[Run | None]] = set()
+    while running := running | set(map(start, islice(waiting, max(0, width() - len(running))))):
+        finished, running = wait(running, return_when=FIRST_COMPLETED)
+        yield from finished

@@ -15,9 +15,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from sat2stat.bench.supervisor import FINISHED, STARTED, cpu_seconds
 from solvers.engines import ENGINES, load_engine
 from solvers.kernel.rational import rational
+from solvers.runtime.supervisor import FINISHED, STARTED, cpu_seconds
 from stationarity.files.user_code import Script
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem

@@ -1,4 +1,7 @@
-"""Append runs to a results file, so that neither a second campaign nor a kill loses one."""
+"""Append runs to a results file, so that neither a second campaign nor a kill loses one.
+
+A file never mixes two testers of one name, and never mixes versions or machines unnoticed.
+"""
 
 import fcntl
 import io
@@ -6,6 +9,7 @@ import json
 import os
 import shutil
 import sys
+import warnings
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -17,6 +21,7 @@ from sat2stat.bench.results import (
     Plan,
     Run,
     first_object,
+    hardware,
     read_header,
     read_runs,
 )
@@ -40,16 +45,22 @@ def _require_appendable(path: PathLike) -> None:
 class Journal:
     """A results file, open for appending and locked against a second campaign."""
 
-    def __init__(self, path: PathLike, limits: Limits) -> None:
+    def __init__(self, path: PathLike, limits: Limits, mix_versions: bool = False) -> None:
         self.done: dict[str, set[str]] = {}
-        self.definitions: dict[str, str] = {}
-        self.versions: dict[str, set[str]] = {}
-        self.machines: set[str] = set()
-        self._path, self._limits = path, limits
+        self._definitions: dict[str, str] = {}
+        self._versions: dict[str, set[str]] = {}
+        self._machines: set[str] = set()
+        self._announced: set[str] = set()
+        self._path, self._limits, self._mix_versions = path, limits, mix_versions
         self._head = {"format": FORMAT, "version": VERSION, **asdict(limits)}
         with located(path):
             _require_appendable(path)
         self._open()
+        if unknown := [name for name, own in self._versions.items() if "" in own]:
+            self._warn(
+                f"the versions and machine of its earlier runs of {', '.join(unknown)} are "
+                "unknown; use another file if they may have changed"
+            )
 
     def _open(self) -> None:
         with output.writing(self._path):
@@ -93,15 +104,49 @@ class Journal:
             )
         for run in read_runs(self._stream):
             self.done.setdefault(run.tester, set()).add(sys.intern(run.instance))
-            self.definitions[run.tester] = run.definition
+            self._definitions[run.tester] = run.definition
             if run.version or not run.label:  # a run that died with its workers has no version
-                self.versions.setdefault(run.tester, set()).add(run.version)
-            self.machines.add(run.machine)
+                self._versions.setdefault(run.tester, set()).add(run.version)
+            if run.machine:
+                self._machines.add(run.machine)
         self._stream.truncate()
         self._stream.seek(-1, os.SEEK_END)
         if self._stream.read(1) != b"\n":
             self._stream.write(b"\n")
             self._stream.flush()
+
+    def admit_tester(self, name: str, definition: str) -> None:
+        if self._definitions.get(name, definition) != definition:
+            raise InputError(
+                f"{self._path}: holds runs of an earlier {name}; rename it or use another file"
+            )
+
+    def admit_version(self, tester: str, version: str) -> None:
+        known = self._versions.setdefault(tester, set())
+        if version and version not in known and (earlier := sorted(known - {""})):
+            change = f"holds runs of {tester} at {' and '.join(earlier)}, but it is now {version}"
+            if not self._mix_versions:
+                raise InputError(
+                    f"{self._path}: {change}; restore that version, rename the tester, use "
+                    "another file, or accept the mixture with --mix-versions"
+                )
+            self._warn(f"{change}; the report will name each")
+        known.add(version)
+
+    def admit_machine(self, machine: str) -> None:
+        """Warns once for each kind of hardware, since a cluster may have many equal workers."""
+        if not machine or machine in self._machines:
+            return
+        if self._machines and hardware(machine) not in self._announced:
+            self._warn(
+                f"holds runs from [{min(self._machines)}], and now gets runs from [{machine}]; "
+                "their times may not compare, so use another file to keep them apart"
+            )
+        self._announced.add(hardware(machine))
+        self._machines.add(machine)
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self._path}: {message}", stacklevel=2)
 
     def plan(self, plan: Plan) -> None:
         """Add to the header's plan. The file is replaced in one step, and its runs are kept."""

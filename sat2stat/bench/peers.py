@@ -1,6 +1,8 @@
 """General solvers on the descent question, each with the encodings its own users would try."""
 
+import math
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -9,14 +11,25 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from sat2stat.bench import exact_scip
+from solvers.backends.bigm import form_range, value_ranges
 from solvers.backends.smtlib import smtlib_query
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import MissingExtraError, Undecided
-from solvers.kernel.model import Model
+from solvers.kernel.forms import Form, plus
+from solvers.kernel.model import Model, arms
+from solvers.kernel.rational import ONE, Q
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
+
+_SCIP_COMMANDS = (
+    "set exact enable TRUE",
+    "set limits primal -1e-5",  # stop at the first clear descent; a slighter one is the optimum
+    "set presolving milp maxrounds 0",  # in SCIP 10.1 it can loop forever on seven variables
+    "read query.lp",
+    "optimize",
+    "quit",
+)
 
 
 def run_peer(name: str, problem: Problem, timeout: float | None = None) -> Verdict:
@@ -65,9 +78,9 @@ def _smt(command: list[str], model: Model, deadline: Deadline, **encoding: bool)
 def _scip(model: Model, deadline: Deadline) -> Verdict:
     if not model.output:
         return Verdict.STATIONARY
-    command = ["scip", *(word for line in exact_scip.COMMANDS for word in ("-c", line))]
-    query = exact_scip.whole_program(model, deadline)
-    return exact_scip.verdict_in(_printed(command, "query.lp", query, deadline))
+    command = ["scip", *(word for line in _SCIP_COMMANDS for word in ("-c", line))]
+    query = scip_program(model, deadline)
+    return scip_verdict(_printed(command, "query.lp", query, deadline))
 
 
 def _highs(model: Model, deadline: Deadline) -> Verdict:
@@ -76,6 +89,52 @@ def _highs(model: Model, deadline: Deadline) -> Verdict:
 
     least = milp.minimise(model, deadline)[0] if model.output else 0
     return Verdict.NOT_STATIONARY if least < -milp.NEGATIVE else Verdict.STATIONARY
+
+
+def scip_program(model: Model, deadline: Deadline) -> str:
+    """An LP file that minimises the model on the cube by big-M. No number in it is rounded."""
+    ranges, concave = value_ranges(model, deadline), set(model.concave_nodes([model.output]))
+    rows: list[str] = []
+    binaries: list[str] = []
+    for symbol, node in model.nodes.items():
+        deadline.check()
+        choices = arms(node)
+        gaps = [plus({symbol: ONE}, -ONE, arm) for arm in choices]
+        rows += [f"{_whole(gap)[0]} >= 0" for gap in gaps]
+        if symbol not in concave:
+            continue
+        picks = [f"s{symbol}_{index}" for index in range(len(choices))]
+        binaries += picks
+        rows.append(f"{' + '.join(picks)} = 1")
+        for arm, gap, pick in zip(choices, gaps, picks, strict=True):
+            terms, scale = _whole(gap)
+            slack = math.ceil(scale * (ranges[symbol][1] - form_range(arm, ranges)[0]))
+            rows.append(f"{terms} {int(slack):+} {pick} <= {slack}")
+    bounds = [
+        f"{math.floor(low)} <= x{symbol} <= {math.ceil(high)}"
+        for symbol, (low, high) in (dict.fromkeys(model.variables(), (-ONE, ONE)) | ranges).items()
+    ]
+    objective = ["Minimize", _whole(model.output)[0]]
+    return "\n".join(
+        [*objective, "Subject to", *rows, "Bounds", *bounds, "Binary", *binaries, "End", ""]
+    )
+
+
+def _whole(form: Form) -> tuple[str, int]:
+    """A positive multiple of the form, a term on each line; and the factor."""
+    scale = math.lcm(*(int(value.denominator) for value in form.values()))
+    terms = (f"{'-' if v < 0 else '+'}{abs(v) * scale} x{symbol}" for symbol, v in form.items())
+    return "\n".join(terms), scale
+
+
+def scip_verdict(log: str) -> Verdict:
+    if "exact/enable = TRUE" not in log:
+        raise MissingExtraError("this scip has no exact mode; install the one from conda-forge")
+    if (least := re.search(r"Exact Primal Bound *: *([-+]?\d+(/\d+)?)\s", log)) is None:
+        return Verdict.UNKNOWN
+    if Q(least[1]) < 0:
+        return Verdict.NOT_STATIONARY
+    return Verdict.STATIONARY if "[optimal solution found]" in log else Verdict.UNKNOWN
 
 
 PEERS: dict[str, Callable[[Model, Deadline], Verdict]] = {

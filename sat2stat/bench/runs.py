@@ -1,28 +1,21 @@
 """One run: lay out a folder, have a supervisor run the tester there, and judge what it printed."""
 
-import json
 import os
 import re
 import signal
-import subprocess
-import sys
 import tempfile
-import threading
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import psutil
-
-from sat2stat.bench import supervisor
 from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Instance, Outcome, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
 from sat2stat.manifest import Entry
-from solvers.kernel.errors import InputError, Sat2StatError
+from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
+from solvers.runtime.supervisor import OUTPUT_BYTES, STDERR, STDOUT, Ending, Supervisors
 from stationarity.exact.direction_file import parse_direction
 from stationarity.exact.solver_output import Answer, read_answer
 from stationarity.files import files
@@ -36,6 +29,9 @@ _NO_MEMORY = re.compile(
     r"MemoryError|bad_alloc|out of memory|cannot allocate memory", re.IGNORECASE
 )
 _SOLUTION = "solution.sol"
+_NOT_STARTED = Ending(None)
+_ON_WORKER = Supervisors()  # these end when the worker does
+_VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
 
 
 @dataclass(frozen=True)
@@ -52,71 +48,23 @@ class Job:
     """The tester's, if the job runs where it was made."""
 
 
-class Supervisors:
-    """One supervisor process for each thread that asks."""
-
-    def __init__(self) -> None:
-        self._processes: dict[int, subprocess.Popen[str]] = {}
-        self._closed = False
-        self._lock = threading.Lock()
-
-    def run(self, **request: Any) -> dict[str, Any] | None:
-        """How the command ended; None if its supervisor was lost."""
-        with self._lock:
-            if self._closed:
-                raise Sat2StatError("the campaign was stopped")
-            process = self._processes.get(threading.get_ident())
-            if process is None or process.poll() is not None:
-                process = self._processes[threading.get_ident()] = subprocess.Popen(
-                    [sys.executable, "-P", supervisor.__file__],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    text=True,
-                    start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
-                    env={"OMP_NUM_THREADS": "1", **os.environ},
-                )
-            assert process.stdin is not None
-            assert process.stdout is not None
-            print(json.dumps(request), file=process.stdin, flush=True)
-        if line := process.stdout.readline():
-            return dict(json.loads(line))
-        for orphan in psutil.pids():  # its session holds what it started, and nothing else
-            with suppress(OSError):
-                if os.getsid(orphan) == process.pid:
-                    os.kill(orphan, signal.SIGKILL)
-        process.communicate()
-        return None
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for process in self._processes.values():
-                assert process.stdin is not None
-                assert process.stdout is not None
-                process.stdin.close()
-                process.wait()
-                process.stdout.close()
+class _Judgement(NamedTuple):
+    outcome: Outcome
+    detail: str = ""
+    verdict: Verdict = Verdict.UNKNOWN
+    proved: bool = False
 
 
-_ON_WORKER = Supervisors()  # these end when the worker does
-_VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
-
-
-def execute(job: Job, supervisors: Supervisors | None = None) -> Run | None:
+def execute(job: Job, supervisors: Supervisors = _ON_WORKER) -> Run | None:
     """None for a run that was lost, which says nothing about the tester."""
-    key = (job.campaign, job.tester.name)
-    if not job.version and key not in _VERSIONS_ON_WORKER:
-        _VERSIONS_ON_WORKER[key] = version_of(job.tester)
-    if (run := _execute(job, supervisors or _ON_WORKER)) is None:
-        return None
-    return replace(run, version=job.version or _VERSIONS_ON_WORKER[key], machine=this_machine())
-
-
-def _execute(job: Job, supervisors: Supervisors) -> Run | None:
+    if not job.version:
+        if (key := (job.campaign, job.tester.name)) not in _VERSIONS_ON_WORKER:
+            _VERSIONS_ON_WORKER[key] = version_of(job.tester)
+        job = replace(job, version=_VERSIONS_ON_WORKER[key])
     entry, tester = job.entry, job.tester
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
     if asks_more and not any("{notion}" in word for word in tester.command):
-        return run_of(job, Outcome.UNKNOWN, detail="the tester takes only the Fréchet zero test")
+        return _run(job, _Judgement(Outcome.UNKNOWN, "the tester takes only the Fréchet zero test"))
     with tempfile.TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as folder:
         try:
             contents = (
@@ -125,7 +73,7 @@ def _execute(job: Job, supervisors: Supervisors) -> Run | None:
                 else exported(_problem(job), tester.format)
             )
         except InputError as error:
-            return run_of(job, Outcome.UNKNOWN, detail=f"not exported: {error}")
+            return _run(job, _Judgement(Outcome.UNKNOWN, f"not exported: {error}"))
         written = {f"{entry.name}.{suffix}": content for suffix, content in contents.items()}
         tester.unpack(folder)
         for name, content in written.items():
@@ -147,66 +95,62 @@ def _execute(job: Job, supervisors: Supervisors) -> Run | None:
         )
         if ended is None:
             return None
-        return replace(
-            _judge(job, ended, Path(folder)), cpu_seconds=round(ended.get("cpu", 0.0), 6)
-        )
+        judged, seconds = _judge(job, ended, Path(folder))
+        return _run(job, judged, ended._replace(seconds=seconds))
 
 
-def _judge(job: Job, ended: dict[str, Any], folder: Path) -> Run:
-    seconds, megabytes = ended["seconds"], ended["bytes"] / 2**20
-    output, complaint = _text(folder / ".stdout"), _cause(folder)
+def _judge(job: Job, ended: Ending, folder: Path) -> tuple[_Judgement, float]:
+    """Also gives the seconds that count."""
+    stop, code, seconds = ended.stop, ended.code, ended.seconds
+    output, complaint = _text(folder / STDOUT), _cause(folder)
     if "cvc5 interrupted by timeout" in complaint:  # it aborts at its own limit
-        return run_of(job, Outcome.UNKNOWN, seconds=seconds, megabytes=megabytes, detail=complaint)
+        return _Judgement(Outcome.UNKNOWN, complaint), seconds
     before_error, error, _ = output.partition("(error ")
     # z3 exits with 1 when it has answered but has no model to give. SAT solvers use 10 and 20.
     ended_well = bool(read_answer(before_error).claims) if error else True
-    if ended["stop"] is None and ended_well and ended["code"] in (0, 10, 20, 1 if error else 0):
+    if stop is None and ended_well and code in (0, 10, 20, 1 if error else 0):
         if job.tester.is_python:
             timing = re.search(r"(?m)^c seconds (\d[\d.]*(e-\d+)?)$", output)
             seconds = float(timing[1]) if timing else seconds
         if seconds <= job.timeout:
             answer = read_answer(f"{output}\n{_text(folder / _SOLUTION)}")
-            outcome, verdict, proved, detail = _judge_answer(job, answer)
-            if outcome == Outcome.CRASHED and complaint:
-                detail += f": {complaint}"
-            return run_of(job, outcome, verdict, proved, seconds, megabytes, detail)
-        ended["stop"] = "time"
-    if ended["stop"] == "time":
-        return run_of(job, Outcome.TIMEOUT, seconds=job.timeout, megabytes=megabytes)
-    if ended["stop"] == "memory" or (ended["stop"] is None and _NO_MEMORY.search(complaint)):
-        return run_of(job, Outcome.OUT_OF_MEMORY, seconds=seconds, megabytes=megabytes)
-    code = ended["code"] or 0
+            return _judge_answer(job, answer, complaint), seconds
+        stop = "time"
+    if stop == "time":
+        return _Judgement(Outcome.TIMEOUT), job.timeout
+    if stop == "memory" or (stop is None and _NO_MEMORY.search(complaint)):
+        return _Judgement(Outcome.OUT_OF_MEMORY), seconds
     ending = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-    detail = ended["stop"] or f"{ending}: {complaint}".removesuffix(": ")
-    return run_of(job, Outcome.CRASHED, seconds=seconds, megabytes=megabytes, detail=detail)
+    return _Judgement(Outcome.CRASHED, stop or f"{ending}: {complaint}".removesuffix(": ")), seconds
 
 
-def _judge_answer(job: Job, answer: Answer) -> tuple[Outcome, Verdict, bool, str]:
-    """The outcome, the verdict, whether a checked direction proves it, and any remark."""
+def _judge_answer(job: Job, answer: Answer, complaint: str) -> _Judgement:
     entry = job.entry
     if (verdict := answer.verdict) is None:
-        return Outcome.CRASHED, Verdict.UNKNOWN, False, "it printed no single valid answer"
+        detail = f"it printed no single valid answer: {complaint}".removesuffix(": ")
+        return _Judgement(Outcome.CRASHED, detail)
     descends = None
     # A MILP's solution counts whatever its status: the descent may be slight, or the time up.
     if entry.notion == "frechet" and (verdict == Verdict.NOT_STATIONARY or answer.is_milp):
         try:
             descends = _descends(job, answer)
         except InputError as error:
-            return Outcome.WRONG, verdict, False, str(error)
+            return _Judgement(Outcome.WRONG, str(error), verdict)
     if descends:
         verdict = Verdict.NOT_STATIONARY
     elif descends is not None and verdict == Verdict.NOT_STATIONARY:
-        return Outcome.WRONG, verdict, False, "its direction does not descend"
+        return _Judgement(Outcome.WRONG, "its direction does not descend", verdict)
     if verdict == Verdict.UNKNOWN:
-        return Outcome.UNKNOWN, verdict, False, ""
+        return _Judgement(Outcome.UNKNOWN)
     proved = bool(descends) and entry.eps == "0"
     if entry.answer == Verdict.UNKNOWN and not proved:
-        return Outcome.UNKNOWN, verdict, False, "the true answer is not known yet"
+        return _Judgement(Outcome.UNKNOWN, "the true answer is not known yet", verdict)
     if proved and entry.answer == Verdict.STATIONARY:
-        return Outcome.CORRECT, verdict, True, "its direction refutes the manifest's answer"
+        detail = "its direction refutes the manifest's answer"
+        return _Judgement(Outcome.CORRECT, detail, verdict, proved)
     if proved or verdict == entry.answer:
-        return Outcome.CORRECT, verdict, proved, ""
-    return Outcome.WRONG, verdict, False, f"the answer is {entry.answer}, by {entry.known_by}"
+        return _Judgement(Outcome.CORRECT, "", verdict, proved)
+    return _Judgement(Outcome.WRONG, f"the answer is {entry.answer}, by {entry.known_by}", verdict)
 
 
 def _descends(job: Job, answer: Answer) -> bool | None:
@@ -230,42 +174,32 @@ def _text(path: Path) -> str:
     if not path.is_file():
         return ""
     with open(path, "rb") as stream:
-        content = stream.read(min(path.stat().st_size, supervisor.OUTPUT_BYTES))
+        content = stream.read(min(path.stat().st_size, OUTPUT_BYTES))
     return content.decode(errors="replace")
 
 
 def _cause(folder: Path) -> str:
     """The line that best explains a failure. Many solvers complain on standard output."""
-    errors, output = (_text(folder / name).strip() for name in (".stderr", ".stdout"))
+    errors, output = (_text(folder / name).strip() for name in (STDERR, STDOUT))
     named = re.search(r"(?im)^.{0,200}?(error|unable to).*", output[:100_000])
     return (errors or (named[0] if named else output)).rpartition("\n")[2][:200]
 
 
-def run_of(
-    job: Job,
-    outcome: Outcome,
-    verdict: Verdict = Verdict.UNKNOWN,
-    proved: bool = False,
-    seconds: float = 0,
-    megabytes: float = 0,
-    detail: str = "",
-) -> Run:
-    entry = job.entry
-    instance = described(entry)
+def _run(job: Job, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
+    instance = described(job.entry)
     return Run(
-        instance=entry.name,
+        instance=job.entry.name,
         family=instance.family,
-        size=entry.size,
+        size=job.entry.size,
         tester=job.tester.name,
         definition=job.definition,
-        outcome=outcome,
-        verdict=verdict,
-        proved=proved,
-        seconds=round(seconds, 6),
-        megabytes=round(megabytes, 1),
-        detail=detail,
+        **judged._asdict(),
+        seconds=round(ended.seconds, 6),
+        megabytes=round(ended.peak_bytes / 2**20, 1),
         label=instance.label,
-        cpu_seconds=0.0,
+        version=job.version,
+        machine=this_machine(),
+        cpu_seconds=round(ended.cpu_seconds, 6),
     )
 
 

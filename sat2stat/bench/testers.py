@@ -7,15 +7,18 @@ import shlex
 import shutil
 import sys
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Number
 from pathlib import Path
 from pickle import PicklingError
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
-from sat2stat.bench.fingerprint import fingerprint
 from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
 from solvers.kernel.errors import InputError, import_extra, located
@@ -218,3 +221,46 @@ def _words(table: dict[str, Any], key: str, home: Path) -> tuple[list[str], list
 
 def _stays_inside(name: str) -> bool:
     return not os.path.isabs(name) and ".." not in Path(name).parts
+
+
+def fingerprint(function: Any) -> str:
+    """A digest that is the same in every process, which a pickle is not.
+
+    It covers the code, the settings, and the functions and constants of its module that it uses.
+    """
+    module = getattr(getattr(function, "func", function), "__module__", None)
+    parts = "\n".join(_parts(function, module, {}))
+    return hashlib.sha256(parts.encode(errors="replace")).hexdigest()[:12]
+
+
+def _parts(value: Any, module: str | None, seen: dict[int, Any]) -> Iterator[str]:
+    if value is None or isinstance(value, Number | str | bytes):
+        yield repr(value)
+    elif isinstance(value, frozenset):
+        yield from sorted(part for item in value for part in _parts(item, module, seen))
+    elif id(value) not in seen:
+        seen[id(value)] = value  # held, so that its id is not used again
+        yield getattr(value, "__name__", type(value).__name__)
+        for member in _members(value, module):
+            yield from _parts(member, module, seen)
+
+
+def _members(value: Any, module: str | None) -> list[Any]:
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, *value.co_names, *value.co_consts]
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.items()]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if getattr(value, "__module__", "") != module:
+        return []
+    if not isinstance(value, FunctionType):
+        methods = [v for v in vars(type(value)).values() if isinstance(v, FunctionType)]
+        return [*getattr(value, "__dict__", {}).items(), *methods]
+    members = [value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items()]
+    for cell in value.__closure__ or ():
+        with suppress(ValueError):  # not yet assigned
+            members.append(cell.cell_contents)
+    return members + [value.__globals__.get(name) for name in value.__code__.co_names]

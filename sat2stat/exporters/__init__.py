@@ -12,7 +12,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from sat2stat.exporters import onnx_networks, vnnlib
+from sat2stat.exporters import verifiers
 from sat2stat.exporters.scaling import require_narrow_spread, rescaled
 from solvers.backends.bigm import big_m_program, value_ranges
 from solvers.backends.smtlib import smtlib_query
@@ -85,11 +85,11 @@ def export(
     contents = exported(problem, target.suffix.lower()[1:], force, convolution, notes.append)
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     for beside in paths[1:]:
-        require_side_file(beside, vnnlib.MARK)
+        require_side_file(beside, verifiers.MARK)
     stale = []
     if convolution:
         with suppress(InputError):  # a property that the user wrote stays
-            require_side_file(earlier := target.with_suffix(".vnnlib"), vnnlib.MARK)
+            require_side_file(earlier := target.with_suffix(".vnnlib"), verifiers.MARK)
             stale.append(earlier)
     with together(paths, stale):
         for name, content in zip(paths, contents.values(), strict=True):
@@ -137,7 +137,7 @@ def exported(
             raise InputError("only an nnt problem has a convolutional network, and only as .onnx")
         entries = (value for row in problem.Y.rows for value in row.values())
         require_exact(entries, "float32", _single)
-        return {suffix: onnx_networks.convolutional(problem)}
+        return {suffix: verifiers.convolutional(problem)}
     local = problem.local_model()
     model = normalise(local, NEVER)[0]
     if suffix == "smt2":
@@ -174,21 +174,23 @@ def exported(
         return {suffix: _matrices(AbsLinear.from_model(switched), suffix)}
     if not force:
         require_narrow_spread(model)
-    single, widest = _fits(switched, _single), vnnlib.widest_box(model)
+    single, widest = _fits(switched, _single), verifiers.widest_box(model)
     rounds = force and not single and all(_held(v, _single) for v in set(_coefficients(switched)))
     is_exact = not rounds and _fits(switched, float)
-    box = vnnlib.sufficient_box(model, widest) if is_exact else None
+    box = verifiers.sufficient_box(model, widest) if is_exact else None
     if box is None:
         if not force:
             raise InputError(
-                f"{vnnlib.caveat(widest)}; .smt2 is exact, and --force writes it anyway"
+                f"{verifiers.caveat(widest)}; .smt2 is exact, and --force writes it anyway"
             )
-        note(vnnlib.caveat(widest))
+        note(verifiers.caveat(widest))
     if not (single or rounds):
         note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
     return {
-        suffix: onnx_networks.relu_network(switched, single=single or rounds),
-        "vnnlib": vnnlib.property_text(model.dimension, box or widest, is_proved=box is not None),
+        suffix: verifiers.relu_network(switched, single=single or rounds),
+        "vnnlib": verifiers.property_text(
+            model.dimension, box or widest, is_proved=box is not None
+        ),
     }
 
 

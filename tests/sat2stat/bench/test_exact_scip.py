@@ -8,8 +8,7 @@ import highspy
 import pytest
 
 import sat2stat
-from sat2stat.bench.exact_scip import verdict_in, whole_program
-from sat2stat.bench.peers import run_peer
+from sat2stat.bench.peers import run_peer, scip_program, scip_verdict
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import MissingExtraError
 from tests.support import random_abs_linear, z3_finds_descent
@@ -20,7 +19,7 @@ CASES = [random_abs_linear(seed) for seed in range(12)]
 def test_the_program_is_negative_exactly_with_descent():
     for fields in CASES:
         model = sat2stat.AbsLinear(**fields).local_model()
-        Path("query.lp").write_text(whole_program(model, NEVER))
+        Path("query.lp").write_text(scip_program(model, NEVER))
         highs = highspy.Highs()
         highs.silent()
         assert highs.readModel("query.lp") == highspy.HighsStatus.kOk
@@ -30,7 +29,7 @@ def test_the_program_is_negative_exactly_with_descent():
 
 def test_a_build_without_the_exact_mode_is_refused():
     with pytest.raises(MissingExtraError, match="no exact mode"):
-        verdict_in("SCIP Status : problem is solved [optimal solution found]")
+        scip_verdict("SCIP Status : problem is solved [optimal solution found]")
 
 
 @pytest.mark.skipif(shutil.which("scip") is None, reason="scip is not installed")

@@ -11,9 +11,9 @@ import pytest
 
 import sat2stat
 from sat2stat.bench import figures
-from sat2stat.bench.fingerprint import fingerprint
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.results import Limits, Outcome, Run, read_results
+from sat2stat.bench.testers import fingerprint
 from tests.support import DATA
 
 STORED = DATA / "stored"

@@ -16,7 +16,7 @@ import z3
 
 import sat2stat
 from reductions.sources.formulas import random_ksat
-from sat2stat.exporters import vnnlib
+from sat2stat.exporters import verifiers
 
 
 def triangle(descends, inner, outer):
@@ -83,7 +83,7 @@ def test_a_term_that_would_be_lost_is_refused(name, fields):
 
 @pytest.mark.parametrize("to", ["plt", "nnt", "anft"])
 def test_the_box_of_a_formula_needs_no_search(monkeypatch, to):
-    monkeypatch.delattr(vnnlib, "_is_enough")
+    monkeypatch.delattr(verifiers, "_is_enough")
     problem = sat2stat.reduce(random_ksat(30, 0), to).problem
     assert "(<= X_0 1.0)" in sat2stat.export(problem, "p.onnx")[1].read_text()
 

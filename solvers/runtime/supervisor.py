@@ -1,8 +1,9 @@
-"""A small process that runs one command at a time within limits, and leaves no child behind.
+"""Run an outside command within limits of time and memory, and leave none of its children behind.
 
-It reads requests on standard input and answers on standard output, one JSON line each. When its
-input closes, because the campaign was stopped or killed, it kills the run and ends. On Linux it
-adopts orphans, so a tester cannot escape by forking twice.
+`Supervisors` starts this file as a small process of its own, which runs one command at a time. It
+reads requests on standard input and answers on standard output, one JSON line each. When its input
+closes, because the caller was stopped or killed, it kills the run and ends. On Linux it adopts
+orphans, so a command cannot escape by forking twice. As a script, it imports nothing of ours.
 """
 
 import contextlib
@@ -15,8 +16,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
-from typing import Any
+from typing import NamedTuple
 
 import psutil
 
@@ -24,8 +26,73 @@ _SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.02
 _ANSWER_SECONDS = 0.7  # to print the answer and exit, which is off the clock
 STARTED, FINISHED = ".started", ".finished"
-"""Files in which a Python tester notes its CPU time, after its imports and before its exit."""
+"""Files in which a Python command notes its CPU time, after its imports and before its exit."""
+STDOUT, STDERR = ".stdout", ".stderr"
 OUTPUT_BYTES = 256 * 2**20
+
+
+class Ending(NamedTuple):
+    stop: str | None
+    """Why the command was stopped: "time", "memory" or a sentence. None if it ended by itself."""
+    code: int = 0
+    seconds: float = 0
+    peak_bytes: int = 0
+    cpu_seconds: float = 0
+
+
+class Supervisors:
+    """One supervisor process for each thread that asks."""
+
+    def __init__(self) -> None:
+        self._processes: dict[int, subprocess.Popen[str]] = {}
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(
+        self, command: list[str], folder: str, seconds: float, memory: int, startup: float = 0
+    ) -> Ending | None:
+        """Run it in `folder`, where STDOUT and STDERR get its output. None if the run was lost.
+
+        `startup` seconds are granted on top, until the command creates the file STARTED.
+        """
+        with self._lock:
+            if self._closed:
+                return None
+            process = self._processes.get(threading.get_ident())
+            if process is None or process.poll() is not None:
+                process = self._processes[threading.get_ident()] = subprocess.Popen(
+                    [sys.executable, "-P", __file__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    text=True,
+                    start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
+                    env={"OMP_NUM_THREADS": "1", **os.environ},
+                )
+            assert process.stdin is not None
+            assert process.stdout is not None
+            print(
+                json.dumps([command, folder, seconds, memory, startup]),
+                file=process.stdin,
+                flush=True,
+            )
+        if line := process.stdout.readline():
+            return Ending(*json.loads(line))
+        for orphan in psutil.pids():  # its session holds what it started, and nothing else
+            with contextlib.suppress(OSError):
+                if os.getsid(orphan) == process.pid:
+                    os.kill(orphan, signal.SIGKILL)
+        process.communicate()
+        return None
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._processes.values():
+                assert process.stdin is not None
+                assert process.stdout is not None
+                process.stdin.close()
+                process.wait()
+                process.stdout.close()
 
 
 def cpu_seconds(*whose: int) -> float:
@@ -38,12 +105,11 @@ def _noted(folder: str, name: str) -> float | None:
     return None
 
 
-def supervise(
+def _supervise(
     command: list[str], folder: str, seconds: float, memory: int, startup: float
-) -> dict[str, Any]:
-    """`startup` seconds are granted on top, until the command creates the file STARTED."""
+) -> Ending:
     cpu_before = cpu_seconds(resource.RUSAGE_CHILDREN)
-    outputs = [os.path.join(folder, name) for name in (".stdout", ".stderr")]
+    outputs = [os.path.join(folder, name) for name in (STDOUT, STDERR)]
     with open(outputs[0], "wb") as stdout, open(outputs[1], "wb") as stderr:
         started = time.perf_counter()
         try:
@@ -56,7 +122,7 @@ def supervise(
                 process_group=0,
             )
         except (OSError, ValueError) as error:
-            return {"stop": f"cannot start: {error}", "code": None, "seconds": 0.0, "bytes": 0}
+            return Ending(f"cannot start: {error}")
     stop, peak, pause = None, 0, 0.001
     next_look, due = started + _POLL_SECONDS, started + startup + seconds
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
@@ -89,13 +155,7 @@ def supervise(
     cpu = cpu_seconds(resource.RUSAGE_CHILDREN) - cpu_before - (_noted(folder, STARTED) or 0)
     if has_ended and (finished := _noted(folder, FINISHED)) is not None:
         cpu -= usage.ru_utime + usage.ru_stime - finished
-    return {
-        "stop": stop,
-        "code": process.returncode,
-        "seconds": elapsed,
-        "bytes": peak,
-        "cpu": max(0.0, cpu),
-    }
+    return Ending(stop, process.returncode, elapsed, peak, max(0.0, cpu))
 
 
 def _size(path: str) -> int:
@@ -130,7 +190,7 @@ def main() -> None:
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with contextlib.suppress(BrokenPipeError):
         for line in sys.stdin:
-            os.write(1, json.dumps(supervise(**json.loads(line))).encode() + b"\n")
+            os.write(1, json.dumps(_supervise(*json.loads(line))).encode() + b"\n")
 
 
 if __name__ == "__main__":
