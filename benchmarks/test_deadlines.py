@@ -108,7 +108,7 @@ READERS = {
     "validate": "reductions.sources.dimacs.parse_dimacs",
     "generate": "sat2stat.suites.generation.reduction_names",
     "bench": "sat2stat.bench.campaign.read_manifest",
-    "network": "stationarity.networks.models.training.stored_from",
+    "network": "stationarity.networks.models.training.read_model",
     "certify": "stationarity.near.check.argument_files._constraints",
 }
 

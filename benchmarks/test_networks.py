@@ -10,10 +10,9 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 import sat2stat
 from benchmarks.support import once, timed
 from solvers.kernel.deadline import NEVER
-from stationarity.networks.landscape import Landscape
+from stationarity.networks.landscape import Landscape, measure
 from stationarity.networks.models.training import training_from
 from stationarity.networks.neural_rounding import paper_candidates
-from stationarity.networks.residual import measure
 from stationarity.networks.rounding import roundings
 
 SAMPLES, FEATURES, NEURONS, KINKS, NOISE, RADIUS = 20_000, 200, 64, 20, 1e-9, 1e-4

@@ -19,8 +19,6 @@ from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLaye
 from sat2stat.counterexamples import Hunt as Hunt
 from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
-from sat2stat.networks import StoppingRule as StoppingRule
-from sat2stat.networks import certify_network as certify_network
 from sat2stat.presentation.problems import show as show
 from sat2stat.presentation.proofs.explanation import explain as explain
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
@@ -43,6 +41,8 @@ from stationarity.near.check.arguments import load_function as load_function
 from stationarity.near.check.arguments import save_function as save_function
 from stationarity.near.check.witness import NearWitness as NearWitness
 from stationarity.near.result import NearResult as NearResult
+from stationarity.networks.certify import StoppingRule as StoppingRule
+from stationarity.networks.certify import certify_network as certify_network
 from stationarity.networks.check.deep_witness import DeepWitness as DeepWitness
 from stationarity.networks.check.witness_file import Witness as Witness
 from stationarity.networks.models.network import Network as Network

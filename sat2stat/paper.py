@@ -5,16 +5,15 @@
 inf
 """
 
-from stationarity.paper.algorithms import (
+from stationarity.exact.span_qualification import kink_sets, regularity
+from stationarity.networks.paper.algorithms import (
     constants,
     exact_test,
     line_search,
     neural_rounding,
     robust_test,
 )
-from stationarity.paper.chain_rule import chain_rule
-from stationarity.paper.kinks import gradient_sets, kink_sets
-from stationarity.paper.regularity import regularity
+from stationarity.networks.paper.chain_rule import chain_rule, gradient_sets
 
 __all__ = [
     "chain_rule",

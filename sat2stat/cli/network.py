@@ -84,10 +84,10 @@ def network(
     import numpy as np
 
     from sat2stat.checking import save_certificate
-    from sat2stat.networks import certify_network
     from stationarity.files.archive import write_arrays
     from stationarity.files.output import together
-    from stationarity.networks.models.training import stored_from
+    from stationarity.networks.certify import certify_network
+    from stationarity.networks.models.training import read_model
 
     outputs = {"witness": witness, "better-weights": better_weights, "saddle-point": saddle_point}
     _require_outputs(outputs | {"plot": plot}, model, data)
@@ -99,7 +99,7 @@ def network(
     batch = Batch(as_json)
     layout = console.table_layout(separator, header, drop, decimal)
     try:
-        stored = stored_from(model, leak)
+        stored = read_model(model, leak)
         arrays = training_data(data, target, sample_weight, stored.inputs, layout)
         with console.searching(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(

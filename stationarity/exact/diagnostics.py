@@ -11,9 +11,8 @@ from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ZERO, spell
+from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
-from stationarity.paper.kinks import neurons
-from stationarity.paper.regularity import regularity_of
 from stationarity.problems import AbsLinear, Problem, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
 from stationarity.problems.rounded_kinks import as_typed, is_rounding, missed_nodes, ties_as_typed

@@ -17,9 +17,9 @@ from stationarity.exact.check.outcome import Invalid
 from stationarity.near.newton import Candidate, candidate_of
 from stationarity.near.proofs.proving import Proof, Prover
 from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.options import Budget
 from stationarity.networks.polishing import Polishing
-from stationarity.networks.result import CurvePoint, NetworkResult, Question, frontier, sizes
+from stationarity.networks.question import Budget, Question
+from stationarity.networks.result import CurvePoint, NetworkResult, frontier, sizes
 from stationarity.problems.notions import Notion
 
 _LOG = logging.getLogger(__name__)

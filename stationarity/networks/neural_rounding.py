@@ -18,9 +18,8 @@ from scipy.optimize import nnls
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
-from stationarity.networks.landscape import RANK_CUTOFF, Kinks, Landscape
+from stationarity.networks.landscape import RANK_CUTOFF, Candidate, Kinks, Landscape, measure
 from stationarity.networks.models.losses import CURVATURE_BOUNDS
-from stationarity.networks.residual import Candidate, measure
 from stationarity.problems.notions import Notion
 
 _ROWS_PER_WEIGHT = 4  # so many kinks nearly always show full rank, which saves an SVD of all

@@ -27,7 +27,7 @@ from stationarity.near.newton import (
 )
 from stationarity.near.smoothing import LocalProblem, Smoothing, State
 from stationarity.near.tolerances import slope_scale
-from stationarity.networks.result import Question
+from stationarity.networks.question import Question
 from stationarity.networks.simplifying import Subspace, size_of, subspaces
 
 _LOG = logging.getLogger(__name__)

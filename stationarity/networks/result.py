@@ -1,4 +1,4 @@
-"""The question about a network, and its answer."""
+"""The answer about a network."""
 
 import importlib
 import math
@@ -10,30 +10,10 @@ import numpy as np
 
 from solvers.display import Displayed
 from solvers.kernel.array_types import Floats
-from stationarity.functions.function import Function
 from stationarity.near.check.witness import Nearness
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness_file import Witness
-from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.network import Objective
-from stationarity.networks.options import Options
 from stationarity.problems.notions import Notion
-
-
-@dataclass(frozen=True, eq=False)
-class Question:
-    """The loss as a `function` of the flat parameters, and the tolerances that hold for it."""
-
-    network: DeepNetwork
-    objective: Objective
-    function: Function
-    options: Options
-    eps: float
-    delta: float
-
-    @property
-    def x(self) -> Floats:
-        return self.network.parameters()
 
 
 class CurvePoint(NamedTuple):

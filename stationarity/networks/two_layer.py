@@ -21,13 +21,12 @@ from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
 from stationarity.networks.check.witness import enclose
 from stationarity.networks.check.witness_file import Witness
-from stationarity.networks.landscape import Landscape
+from stationarity.networks.landscape import Candidate, Landscape, measure
 from stationarity.networks.models.network import Network
 from stationarity.networks.neural_rounding import paper_candidates
-from stationarity.networks.options import Budget
 from stationarity.networks.polishing import Polishing
-from stationarity.networks.residual import Candidate, measure
-from stationarity.networks.result import CurvePoint, NetworkResult, Question, frontier, sizes
+from stationarity.networks.question import Budget, Question
+from stationarity.networks.result import CurvePoint, NetworkResult, frontier, sizes
 from stationarity.networks.rounding import FRACTIONAL, roundings
 from stationarity.problems.notions import Notion
 

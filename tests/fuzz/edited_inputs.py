@@ -12,7 +12,7 @@ import numpy as np
 from stationarity.files.archive import read_arrays
 from stationarity.near.check.argument_files import read_named
 from stationarity.near.check.arguments import point_from
-from stationarity.networks.models.training import stored_from
+from stationarity.networks.models.training import read_model
 from tests.fuzz import edited_certificates as certificates
 from tests.fuzz.file_edits import (
     damaged,
@@ -56,7 +56,7 @@ def _number(word):
 
 def state_dict(rng):
     write_edited("model.npz", read_arrays(STORED / "deep-network.npz"), rng)
-    network, arrays = stored_from("model.npz").network, np.load("model.npz")
+    network, arrays = read_model("model.npz").network, np.load("model.npz")
     rows = expected = nudged(np.zeros((3, network.input_size)), rng, [1])
     layers = sorted((key for key in arrays if key.endswith(".weight")), key=lambda k: (len(k), k))
     for key in layers:
@@ -73,7 +73,7 @@ def onnx_graph(rng):
 
     model = edited_onnx(onnx.load(STORED / "deep-network.onnx"), rng)
     onnx.save(model, "model.onnx")
-    stored = stored_from("model.onnx")
+    stored = read_model("model.onnx")
     declared = model.graph.input[0].type.tensor_type
     shape = [side.dim_value if side.dim_value > 0 else 2 for side in declared.shape.dim]
     images = nudged(np.zeros(shape), rng, [1]).astype(np.float32)

@@ -16,7 +16,7 @@ from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.direction_file import read_direction
 from stationarity.files.tables import load_data
 from stationarity.near.check.argument_files import read_named
-from stationarity.networks.models.training import stored_from
+from stationarity.networks.models.training import read_model
 from stationarity.problems.problem_file import problem_from_document
 from tests.fuzz.differential import run_case
 from tests.fuzz.file_edits import damaged, mutated
@@ -81,10 +81,10 @@ READERS = {
     "certificate-frechet.json": lambda path: sat2stat.check_certificate(
         STORED / "function.json", path
     ),
-    "network.npz": stored_from,
-    "network.onnx": stored_from,
-    "deep-network.onnx": stored_from,
-    "network.safetensors": stored_from,
+    "network.npz": read_model,
+    "network.onnx": read_model,
+    "deep-network.onnx": read_model,
+    "network.safetensors": read_model,
     "witness.npz": lambda path: sat2stat.check_certificate(STORED / "network.npz", path),
     "deep-witness.npz": lambda path: sat2stat.check_certificate(STORED / "deep-network.npz", path),
     "near-function.npz": sat2stat.load_function,

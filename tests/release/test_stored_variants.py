@@ -5,7 +5,7 @@ import pytest
 
 import sat2stat
 from sat2stat.manifest import read_progress
-from stationarity.networks.models.training import stored_from
+from stationarity.networks.models.training import read_model
 from tests.support import DATA
 
 STORED = DATA / "stored"
@@ -37,5 +37,5 @@ def test_progress_of_an_unfinished_suite():
 
 def test_deep_onnx_graph():
     """The outputs are those of ONNX Runtime."""
-    stored = stored_from(STORED / "deep-network.onnx")
+    stored = read_model(STORED / "deep-network.onnx")
     assert stored(np.arange(16.0)[None] / 8 - 1)[0] == pytest.approx([0.2892818, 0.4558582])

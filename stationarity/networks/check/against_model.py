@@ -21,14 +21,14 @@ from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.training import (
     ObjectiveOptions,
     criterion_from,
     decay_from,
+    read_model,
     samples_from,
-    stored_from,
     targets_from,
 )
 from stationarity.networks.models.weights import load_weights
@@ -44,7 +44,7 @@ def check_network_witness(
     **options: Unpack[ObjectiveOptions],
 ) -> Check:
     """A witness stores its data and objective, but overrules nothing that is known without it."""
-    stored = stored_from(model, options.get("leak"), X, options.get("optimizer"))
+    stored = read_model(model, options.get("leak"), X, options.get("optimizer"))
     outcome = _against(model, stored, witness, X, y, options)
     if outcome or options.get("optimizer") is not None:
         return outcome
@@ -53,7 +53,7 @@ def check_network_witness(
 
 def _in_own_variables(
     model: Any,
-    stored: Stored,
+    stored: LoadedModel,
     witness: Witness | DeepWitness,
     X: Any,
     y: Any,
@@ -105,7 +105,7 @@ def _variables_of(witness: Witness | DeepWitness, arrays: dict[str, Floats]) -> 
 
 def _against(
     model: Any,
-    stored: Stored,
+    stored: LoadedModel,
     witness: Witness | DeepWitness,
     X: Any,
     y: Any,
@@ -183,7 +183,7 @@ def _against(
     return Check(True, "; ".join([reason, *notes]))
 
 
-def _checked(stored: Stored, witness: Witness | DeepWitness) -> Check:
+def _checked(stored: LoadedModel, witness: Witness | DeepWitness) -> Check:
     """A witness may also be about products of the trained weights, if nothing penalises those."""
     network, claimed = stored.network, witness.objective
     if claimed.decays is not None and isinstance(witness, DeepWitness):

@@ -23,7 +23,7 @@ from stationarity.networks.models.graph import (
     counts_seen,
 )
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 
 
 def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
@@ -150,7 +150,9 @@ class _Node:
     proto: Any
 
 
-def network_from_onnx(content: bytes, path: PathLike, chosen: Set[str] | None = None) -> Stored:
+def network_from_onnx(
+    content: bytes, path: PathLike, chosen: Set[str] | None = None
+) -> LoadedModel:
     """Stored arrays other than any `chosen` ones are held fixed."""
     graph = _Graph(content, path, chosen)
     outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
@@ -241,7 +243,7 @@ class _Graph:
                 nodes.append(node)
         return nodes[::-1]
 
-    def read(self, output: str) -> Stored:
+    def read(self, output: str) -> LoadedModel:
         errors = []
         for shape, axis, doubt in self._layouts():
             try:
@@ -276,7 +278,7 @@ class _Graph:
                 else:
                     yield (3, *rest[1:]), 0, doubt * (len(shape) > 2)
 
-    def _read(self, output: str, shape: tuple[int, ...], axis: int | None) -> Stored:
+    def _read(self, output: str, shape: tuple[int, ...], axis: int | None) -> LoadedModel:
         probe, other = Probe(shape, axis), Probe(shape, axis, spread=8)
         if np.dtype(self._dtype).kind in "iu":
             probe, other = probe.whole(), other.whole()
@@ -373,7 +375,7 @@ class _Graph:
         return values[node.outputs[0]]
 
 
-def _doubtful(nodes: list[_Node], values: dict[str, Value], stored: Stored) -> Iterator[str]:
+def _doubtful(nodes: list[_Node], values: dict[str, Value], stored: LoadedModel) -> Iterator[str]:
     """Stored factors and offsets that are neither round numbers nor a normalisation of the data."""
     for node in (node for node in nodes if node.kind in _ENTRYWISE):
         inputs = [values[name] for name in node.inputs if name]

@@ -12,7 +12,7 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.algebra import Algebra
 from stationarity.networks.models.graph import Evaluation, Input, Signal, Value
-from stationarity.networks.models.stored import Stored, stored_network
+from stationarity.networks.models.stored import LoadedModel, stored_network
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
 _ROUNDINGS = 1024  # units in the last place of the terms' typical magnitude
@@ -85,14 +85,16 @@ class Reading:
                 self._compare(*ours.evaluate(self._evaluation), theirs)
         return ours
 
-    def network(self, name: str, output: Value) -> Stored:
+    def network(self, name: str, output: Value) -> LoadedModel:
         if not isinstance(output, Signal):
             raise InputError(f"{name} does not depend on the input through linear layers")
         with at_node(name):
             output = Algebra(name, self.probe.samples, self.notes).settle(output)
         return stored_network(output.layer, self.notes)
 
-    def confirm(self, name: str, stored: Stored, output: Value, probe: Probe, theirs: Any) -> None:
+    def confirm(
+        self, name: str, stored: LoadedModel, output: Value, probe: Probe, theirs: Any
+    ) -> None:
         """Compare the finished network with the model, on a batch that it was not read from."""
         assert isinstance(output, Signal)
         with at_node(name):

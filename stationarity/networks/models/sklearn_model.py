@@ -14,7 +14,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 
 _LOSSES = {
     "identity": "squared",
@@ -63,12 +63,12 @@ class SklearnModel:
         return cls(model, tuple(transformers))
 
     @property
-    def stored(self) -> Stored:
+    def stored(self) -> LoadedModel:
         coefs, intercepts = self.mlp.coefs_, self.mlp.intercepts_
         weights = {f"coefs_[{depth}]": matrix.T for depth, matrix in enumerate(coefs)}
         biases = {f"intercepts_[{depth}]": bias for depth, bias in enumerate(intercepts)}
         chain = DeepNetwork.dense(weights, biases).transposed(list(weights))
-        return Stored.of_chain(chain, is_transposed=True)
+        return LoadedModel.of_chain(chain, is_transposed=True)
 
     @property
     def loss(self) -> str:

@@ -38,7 +38,7 @@ from stationarity.networks.models.network_steps import PADDING, Step
 
 
 @dataclass(frozen=True)
-class Stored:
+class LoadedModel:
     """A network, what its source does around it, and any X, y and sample_weight in its file."""
 
     network: Network | DeepNetwork
@@ -66,7 +66,9 @@ class Stored:
     """The shape of one sample, where the source states it."""
 
     @classmethod
-    def of_chain(cls, graph: DeepNetwork, leak: float = 0, is_transposed: bool = False) -> "Stored":
+    def of_chain(
+        cls, graph: DeepNetwork, leak: float = 0, is_transposed: bool = False
+    ) -> "LoadedModel":
         """From dense layers whose arrays are in order, each bias after its matrix."""
         layers: list[list[Any]] = []
         for name, places in positions_in(graph.arrays).items():
@@ -79,7 +81,7 @@ class Stored:
         (W, b), (U, c) = layers
         return cls(graph).viewed(Network(W, U, b, c, leak))
 
-    def viewed(self, labels: Network) -> "Stored":
+    def viewed(self, labels: Network) -> "LoadedModel":
         """As two layers. In place of each weight, `labels` holds its entry of `entries`."""
         graph = self.general
         flat = np.concatenate([[0.0], graph.parameters()])
@@ -141,7 +143,7 @@ class Stored:
         return out if self.squash is None else self.squash.apply(out)
 
 
-def stored_network(output: Layer, notes: Sequence[str]) -> Stored:
+def stored_network(output: Layer, notes: Sequence[str]) -> LoadedModel:
     layers = _in_order(output)
     squash = output if isinstance(output, Squash) else None
     layers = layers[:-1] if squash else layers
@@ -168,7 +170,7 @@ def stored_network(output: Layer, notes: Sequence[str]) -> Stored:
             remarks.append(f"{source.name} is used in several places, as one variable")
     computed = tuple(source.name for source in sources if source.name not in source.parts)
     notes = tuple(dict.fromkeys(remarks))
-    stored = Stored(network, {}, notes, tuple(before), squash, computed=computed)
+    stored = LoadedModel(network, {}, notes, tuple(before), squash, computed=computed)
     return _with_two_layers(stored, layers[start + 1 :])
 
 
@@ -359,7 +361,7 @@ class _Builder:
         return _View(joined, np.concatenate(entries))
 
 
-def _with_two_layers(stored: Stored, chain: Sequence[Layer]) -> Stored:
+def _with_two_layers(stored: LoadedModel, chain: Sequence[Layer]) -> LoadedModel:
     """Take the two-layer view, of which more can be proved, where the layers have that shape."""
     kinks = [layer for layer in chain if isinstance(layer, Rectify)]
     if len(kinks) != 1 or any(b.sources != (a,) for a, b in pairwise(chain)):

@@ -26,7 +26,7 @@ from stationarity.networks.models.deep import gradient_of
 from stationarity.networks.models.graph import ZERO, Constant, Role, Signal, Value, computed
 from stationarity.networks.models.network import finite_array
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_rules import RULES
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
@@ -83,7 +83,7 @@ def is_torch_module(model: object) -> bool:
 
 def network_from_torch(
     module: Any, X: Any = None, optimised: Set[str] | None = None, chosen: Set[str] | None = None
-) -> Stored:
+) -> LoadedModel:
     """The variables are the parameters that autograd reaches, among any `optimised` ones.
 
     `chosen` ones replace them. That is a question about forward alone, and not about training.
@@ -160,7 +160,7 @@ class _Guard:
 
     module: Any
     trained: dict[str, Any]
-    stored: Stored
+    stored: LoadedModel
     reading: Reading
     output: Signal
 

@@ -15,7 +15,7 @@ from stationarity.networks.models.loss_formula import traced
 from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.torch_training import (
     TorchLoss,
@@ -67,9 +67,9 @@ class Decay(NamedTuple):
     decays: dict[str, float] | None = None
 
 
-def stored_from(
+def read_model(
     model: Any, leak: float | None = None, X: Any = None, optimizer: Any = None
-) -> Stored:
+) -> LoadedModel:
     """The network of a file, a fitted scikit-learn model, a torch module or named arrays.
 
     A torch module does not declare its input, so the shape of the data `X` helps.
@@ -78,10 +78,10 @@ def stored_from(
         raise InputError("an optimizer needs the torch module that it trained")
     if isinstance(model, str | os.PathLike):
         stored = load_weights(model, leak)
-    elif isinstance(model, Stored):
+    elif isinstance(model, LoadedModel):
         stored = model
     elif isinstance(model, Network | DeepNetwork):
-        stored = Stored(model)
+        stored = LoadedModel(model)
     elif isinstance(model, Mapping):
         stored = from_arrays(model, leak)
     elif is_torch_module(model):
@@ -105,7 +105,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     """What the options leave unsaid comes from a scikit-learn model, or from the optimizer."""
     loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
     sample_weight, l1_penalty = options.get("sample_weight"), options.get("l1_penalty") or 0.0
-    stored = stored_from(model, options.get("leak"), X, options.get("optimizer"))
+    stored = read_model(model, options.get("leak"), X, options.get("optimizer"))
     if stored.computed:
         raise InputError(
             f"a layer uses {stored.computed[0]}, which is computed from the trained arrays, as by "
@@ -171,7 +171,9 @@ def _shape_of(y: Any) -> tuple[int, ...]:
         raise InputError("y: expected rows of one length") from None
 
 
-def decay_from(model: Any, stored: Stored, own: float | None, options: ObjectiveOptions) -> Decay:
+def decay_from(
+    model: Any, stored: LoadedModel, own: float | None, options: ObjectiveOptions
+) -> Decay:
     """From the options, the optimizer, or a scikit-learn model and its `own` decay."""
     stated, covers_biases = options.get("weight_decay"), options.get("decay_biases")
     if is_sklearn_model(model):
@@ -199,7 +201,12 @@ def decay_from(model: Any, stored: Stored, own: float | None, options: Objective
 
 
 def samples_from(
-    stored: Stored, fitted: SklearnModel | None, X: Any, y: Any, sample_weight: Any, count: int = 0
+    stored: LoadedModel,
+    fitted: SklearnModel | None,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    count: int = 0,
 ) -> Samples:
     """If there are `count` samples, none is held out, whatever training did."""
     if X is None and y is None:
@@ -274,7 +281,7 @@ def _columns(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:
 
 
 def criterion_from(
-    stored: Stored, loss: object, reduction: str | None, given: tuple[int, ...] | None = None
+    stored: LoadedModel, loss: object, reduction: str | None, given: tuple[int, ...] | None = None
 ) -> tuple[Loss, str | None, TorchLoss | None]:
     """The loss, the reduction over samples if it is known, and torch's loss if that was given.
 
@@ -306,7 +313,7 @@ def criterion_from(
     return chosen, reduction, torch_loss
 
 
-def _after_squash(stored: Stored, loss: Loss) -> Loss:
+def _after_squash(stored: LoadedModel, loss: Loss) -> Loss:
     """The logistic and softmax losses include their own last step."""
     if (squash := stored.squash) is None:
         return loss

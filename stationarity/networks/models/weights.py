@@ -19,7 +19,7 @@ from stationarity.files.files import PathLike
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.onnx_graph import network_from_onnx
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")
@@ -28,7 +28,7 @@ _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": 
 
 def load_weights(
     path: PathLike, leak: float | None = None, chosen: Set[str] | None = None
-) -> Stored:
+) -> LoadedModel:
     with located(path):
         if is_archive(path):
             return from_arrays(read_arrays(path), leak)
@@ -56,7 +56,7 @@ def save_network(network: Network, path: PathLike, **data: Any) -> None:
     write_arrays(path, {"version": np.array(VERSION), **network.arrays(), **extras, **data})
 
 
-def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> Stored:
+def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> LoadedModel:
     """Arrays named W, U, b and c, or a state dictionary. `leak` serves if they hold none."""
     data = {name: arrays[name] for name in _DATA if name in arrays}
     if "version" in arrays:
@@ -66,7 +66,7 @@ def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> Stored:
     if any("weight" in name or is_weight(name) for name in weights):
         return replace(from_state_dict(weights, leak), data=data)
     files.require_keys(weights, ["W", "U"], ["b", "c"])
-    return Stored(Network(**weights, leak=leak), data)
+    return LoadedModel(Network(**weights, leak=leak), data)
 
 
 def _safetensors(content: bytes) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def is_weight(name: str) -> bool:
     return name.endswith("weight") or bool(_NUMBERED.fullmatch(name))
 
 
-def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
+def from_state_dict(arrays: Mapping[str, Any], leak: float) -> LoadedModel:
     weights, pruned = dict(arrays), []
     for name in [key.removesuffix("_orig") for key in arrays if key.endswith("_orig")]:
         if f"{name}_mask" in weights:
@@ -122,7 +122,7 @@ def from_state_dict(arrays: Mapping[str, Any], leak: float) -> Stored:
         raise InputError(f"two of {', '.join(order[:6])} name the same layer")
     _require_room_for_relus(order)
     chain = DeepNetwork.dense({name: matrices[name] for name in order}, offsets, leak)
-    return replace(Stored.of_chain(chain, leak), computed=tuple(pruned))
+    return replace(LoadedModel.of_chain(chain, leak), computed=tuple(pruned))
 
 
 def _bias_of(name: str) -> str:

@@ -14,7 +14,7 @@ from sat2stat import Network, Witness
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
-from stationarity.networks.models.stored import Stored
+from stationarity.networks.models.stored import LoadedModel
 from stationarity.problems.notions import Notion
 
 LINEAR = "out * y"
@@ -82,9 +82,13 @@ _SINGLES = replace(CONVEX_KINK.objective, X=np.ones((1, 1), np.float32))
 _NEARLY_PARALLEL = [[1, 0, 0], [1, 1e-200, 0]]
 MALFORMED = {
     "decays that the proof leaves out": alone(witness(UNIT, [1], [1], decays={"W": 1, "U": 0})),
-    "decay on folded weights": (Stored(DeepNetwork.dense([[[1]]] * 3), folded=UNIT), SUMMED, {}),
+    "decay on folded weights": (
+        LoadedModel(DeepNetwork.dense([[[1]]] * 3), folded=UNIT),
+        SUMMED,
+        {},
+    ),
     "other sample weights in the file": (
-        Stored(UNIT, {"X": [[1], [1]], "y": [0, 2], "sample_weight": [1, 3]}),
+        LoadedModel(UNIT, {"X": [[1], [1]], "y": [0, 2], "sample_weight": [1, 3]}),
         BALANCED,
         {},
     ),

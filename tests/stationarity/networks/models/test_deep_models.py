@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 import sat2stat
 from stationarity.networks.models import torch_rules
 from stationarity.networks.models.deep import DeepNetwork, gradient_of
-from stationarity.networks.models.training import stored_from
+from stationarity.networks.models.training import read_model
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -199,7 +199,7 @@ def require_torchs_numbers(stored, module, X):
 @pytest.mark.parametrize("name", MODELS)
 def test_torch_modules_have_torchs_outputs_and_gradient(name):
     module, X = built(name)
-    stored = stored_from(module, X=X)
+    stored = read_model(module, X=X)
     ours, network = require_torchs_numbers(stored, module, X), stored.network
     assert list(ours) == [key for key, _ in module.named_parameters()]
     assert network.biases == {key for key in ours if key.endswith("bias")}
@@ -222,7 +222,7 @@ def test_torch_modules_have_torchs_outputs_and_gradient(name):
 def test_exported_modules_have_torchs_outputs_and_gradient(name):
     module, X = built(name)
     torch.onnx.export(module, (torch.tensor(X[:1]),), "model.onnx", dynamo=False)
-    ours = require_torchs_numbers(stored_from("model.onnx"), module, X)
+    ours = require_torchs_numbers(read_model("model.onnx"), module, X)
     theirs = [parameter.grad.numpy().ravel() for parameter in module.parameters()]
     entries = [np.sort(np.concatenate(g)) for g in ([a.ravel() for a in ours.values()], theirs)]
     assert entries[0] == pytest.approx(entries[1], abs=1e-4)
@@ -244,7 +244,7 @@ def test_exported_modules_have_torchs_outputs_and_gradient(name):
 )
 def test_torch_refusals(run, message):
     with pytest.raises(sat2stat.InputError, match=message):
-        stored_from(Net(run, *dense(4, 5, 5, 2), torch.ones(5)))
+        read_model(Net(run, *dense(4, 5, 5, 2), torch.ones(5)))
 
 
 def test_a_wrong_rule_is_caught_far_from_the_input(monkeypatch):
@@ -252,19 +252,19 @@ def test_a_wrong_rule_is_caught_far_from_the_input(monkeypatch):
     module = nn.Sequential(chain(4, *[64] * 12), nn.LeakyReLU(0.1), nn.Linear(64, 1))
     for layer in module[0][::2]:
         nn.init.kaiming_normal_(layer.weight)
-    assert stored_from(module).network.leaks == [0, 0.1]
+    assert read_model(module).network.leaks == [0, 0.1]
     monkeypatch.setitem(
         torch_rules.RULES, "leaky_relu", lambda do, x, _: torch_rules.RULES["relu"](do, x)
     )
     with pytest.raises(sat2stat.InputError, match=r"leaky_relu .* own forward pass"):
-        stored_from(module)
+        read_model(module)
 
 
 def test_the_shape_of_images_is_never_guessed():
     module, X = built("global")
     for data in (None, X.reshape(5, -1)):
         with pytest.raises(sat2stat.InputError, match="give X in the shape"):
-            stored_from(module, X=data)
+            read_model(module, X=data)
     example, options = (torch.tensor(X),), {"dynamo": False, "input_names": ["x"]}
     torch.onnx.export(module, example, "fixed.onnx", **options)
     with pytest.raises(sat2stat.InputError, match=r"\(7, 6, 2\), but the model takes \(2, 7, 6\)"):
@@ -272,9 +272,9 @@ def test_the_shape_of_images_is_never_guessed():
         sat2stat.certify_network("fixed.onnx", np.moveaxis(X, 1, -1), np.zeros(5), **objective)
     torch.onnx.export(module, example, "open.onnx", dynamic_axes={"x": [0, 2, 3]}, **options)
     with pytest.raises(sat2stat.InputError, match="left open"):
-        stored_from("open.onnx")
+        read_model("open.onnx")
     with pytest.raises(sat2stat.InputError, match=r"0\.weight .* strides.* ONNX"):
-        stored_from(module.state_dict())
+        read_model(module.state_dict())
 
 
 @pytest.mark.parametrize(
@@ -299,7 +299,7 @@ def test_state_dictionaries(names):
     save_file(arrays, "model.safetensors")
     np.savez("model.npz", **dict(reversed(arrays.items())))
     for path in ("model.safetensors", "model.npz"):
-        stored = stored_from(path)
+        stored = read_model(path)
         assert stored(X) == pytest.approx(
             module(torch.tensor(X).float()).detach().numpy(), abs=1e-5
         )
@@ -308,7 +308,7 @@ def test_state_dictionaries(names):
 
 def test_numbered_arrays_with_a_leak():
     arrays = {"W1": [[1.0]], "b1": [1], "W2": [[2.0]], "W10": [[3.0]], "b10": [1], "leak": 0.5}
-    network = stored_from(arrays).network
+    network = read_model(arrays).network
     assert network([[-5], [1]]).tolist() == [[-5], [13]]
     assert repr(network) == "<1-1-1-1 leaky ReLU network with leak 0.5>"
 
@@ -325,23 +325,23 @@ def test_numbered_arrays_with_a_leak():
 )
 def test_state_dictionaries_that_do_not_say_enough(shapes, message):
     with pytest.raises(sat2stat.InputError, match=message):
-        stored_from({f"{name}.weight": np.ones(shape) for name, shape in shapes.items()})
+        read_model({f"{name}.weight": np.ones(shape) for name, shape in shapes.items()})
 
 
 def test_a_missing_relu_is_refused():
     with pytest.raises(sat2stat.InputError, match=r"between 0\.weight and 1\.weight"):
-        stored_from({f"{number}.weight": np.eye(2) for number in (0, 1, 3)})
+        read_model({f"{number}.weight": np.eye(2) for number in (0, 1, 3)})
 
 
 @pytest.mark.parametrize("sizes", [(), (4, 3), (3, 3, 3)])
 def test_scikit_learn(sizes):
     X, y = RNG.normal(size=(20, 3)), np.arange(20) % 3
     model = MLPRegressor(hidden_layer_sizes=sizes, max_iter=2, random_state=0).fit(X, y)
-    network = stored_from(model).network
+    network = read_model(model).network
     assert network(X)[:, 0] == pytest.approx(model.predict(X))
     assert np.array_equal(network.arrays["coefs_[0]"], model.coefs_[0])
     model = MLPClassifier(sizes, max_iter=2, random_state=0).fit(X, y)
-    odds = np.exp(stored_from(model)(X))
+    odds = np.exp(read_model(model)(X))
     assert odds / odds.sum(axis=1, keepdims=True) == pytest.approx(model.predict_proba(X))
 
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 import sat2stat
 from stationarity.networks.landscape import Landscape
-from stationarity.networks.models.training import stored_from, training_from
+from stationarity.networks.models.training import read_model, training_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 IRIS, SPECIES = load_iris(return_X_y=True)
@@ -136,7 +136,7 @@ def test_torch_modules():
         Functional(nn.GELU()),
     ):
         with pytest.raises(sat2stat.InputError, match="linear"):
-            stored_from(wrong)
+            read_model(wrong)
 
 
 def onnx_file(*nodes):
@@ -168,13 +168,13 @@ def test_onnx():
     session = onnxruntime.InferenceSession(onnx_file(*LAYERS))
     (expected,) = session.run(None, {"x": IRIS.astype("f4")})
     path = onnx_file(*LAYERS, ("p", "Softmax", ["out"], {}))
-    assert stored_from(path).network(IRIS) == pytest.approx(expected, abs=1e-4)
+    assert read_model(path).network(IRIS) == pytest.approx(expected, abs=1e-4)
     for extra, message in (
         ([("square", "Mul", ["out", "o"], {})], "Mul"),
         ([("t", "Tanh", ["out"], {})], "Tanh"),
     ):
         with pytest.raises(sat2stat.InputError, match=f"model.onnx: .*{message}"):
-            stored_from(onnx_file(*LAYERS, *extra))
+            read_model(onnx_file(*LAYERS, *extra))
 
 
 def test_safetensors_and_npz():
@@ -182,7 +182,7 @@ def test_safetensors_and_npz():
     save_file(tensors, "model.safetensors")
     np.savez_compressed("model.npz", W=W, b=B, U=U, c=C)
     for path in ("model.safetensors", "model.npz"):
-        assert stored_from(path).network(IRIS) == pytest.approx(
+        assert read_model(path).network(IRIS) == pytest.approx(
             np.maximum(IRIS @ W.T + B, 0) @ U.T + C
         )
     save_file({**tensors, "net.12.weight": U}, "deep.safetensors")
@@ -199,7 +199,7 @@ def test_safetensors_and_npz():
         "missing.npz": "cannot be read",
     }.items():
         with pytest.raises(sat2stat.InputError, match=f"^{path}: .*{message}"):
-            stored_from(path)
+            read_model(path)
 
 
 def test_a_cross_fitted_encoder_is_refused():

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 import sat2stat
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.models import onnx_graph
-from stationarity.networks.models.training import stored_from, training_from
+from stationarity.networks.models.training import read_model, training_from
 from tests.support import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
@@ -87,7 +87,7 @@ def gradient_norm(model, rows, y, **options):
     ],
 )
 def test_onnx_spellings_keep_the_stored_weights(parts):
-    stored = stored_from(graph(**parts))
+    stored = read_model(graph(**parts))
     assert stored(X) == pytest.approx(runtime("model.onnx", X), rel=1e-4, abs=1e-4)
     assert np.array_equal(np.abs(stored.network.U), np.abs(ARRAYS["U"].T))
 
@@ -96,13 +96,13 @@ def test_samples_may_be_columns():
     left = "w = Transpose(W); z = MatMul(w, x)", "u = Transpose(U); y = MatMul(u, h)"
     for batch in ("n", 5):
         path = graph(f"(float[4,{batch}] x) => (float[3,{batch}] y)", z=left[0], y=left[1])
-        assert stored_from(path)(X) == pytest.approx(runtime(path, X.T).T, abs=1e-4)
+        assert read_model(path)(X) == pytest.approx(runtime(path, X.T).T, abs=1e-4)
 
 
 def test_a_classifiers_labels_are_looked_past():
     ending = "o = Gemm(h, U, c); p = Softmax(o); y = Identity(p); i = ArgMax<axis=1>(p);"
     path = graph("(float[n,4] x) => (float[n,3] y, int64[n,1] l)", y=ending + "l = Cast<to=7>(i)")
-    assert stored_from(path)(X) == pytest.approx(runtime(path, X), abs=1e-5)
+    assert read_model(path)(X) == pytest.approx(runtime(path, X), abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_a_classifiers_labels_are_looked_past():
     ],
 )
 def test_scalings_stay_steps_beside_the_stored_weights(parts):
-    stored = stored_from(path := graph(**parts))
+    stored = read_model(path := graph(**parts))
     assert all(np.array_equal(a, ARRAYS[name]) for name, a in stored.network.arrays.items())
     for network in (stored, stored.folded):
         assert network(X) == pytest.approx(runtime(path, X), rel=1e-4, abs=1e-4)
@@ -162,7 +162,7 @@ FLAT = "(float[n,4] x) => (float[n,w] y)"
 )
 def test_onnx_graphs_beyond_two_layers(parts, names):
     path = graph(FLAT, **parts)
-    stored = stored_from(path)
+    stored = read_model(path)
     assert stored(X) == pytest.approx(runtime(path, X), rel=1e-4, abs=1e-4)
     assert list(stored.network.arrays) == sorted(names.split(), key=list(ARRAYS).index)
     assert all(np.array_equal(a, ARRAYS[name]) for name, a in stored.network.arrays.items())
@@ -187,13 +187,13 @@ def test_onnx_graphs_beyond_two_layers(parts, names):
 )
 def test_onnx_refusals_name_the_node(parts, message):
     with pytest.raises(sat2stat.InputError, match=f"^model.onnx: .*{message}"):
-        stored_from(graph(**parts))
+        read_model(graph(**parts))
 
 
 def test_a_wrong_rule_is_caught_by_the_forward_pass(monkeypatch):
     monkeypatch.setitem(onnx_graph.RULES, "LeakyRelu", onnx_graph.RULES["Relu"])
     with pytest.raises(sat2stat.InputError, match=r"LeakyRelu node 'h'.* own forward pass"):
-        stored_from(graph(h="h = LeakyRelu(z)"))
+        read_model(graph(h="h = LeakyRelu(z)"))
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_a_wrong_rule_is_caught_by_the_forward_pass(monkeypatch):
 )
 def test_files_that_compute_something_else(name, node):
     with pytest.raises(sat2stat.InputError, match=node):
-        stored_from(FAULTS / f"{name}.onnx")
+        read_model(FAULTS / f"{name}.onnx")
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_files_that_compute_something_else(name, node):
 )
 def test_files_fit_their_own_outputs(name):
     path = FAULTS / f"{name}.onnx"
-    data = X[:, : stored_from(path).inputs].copy(), runtime(path, X[:, : stored_from(path).inputs])
+    data = X[:, : read_model(path).inputs].copy(), runtime(path, X[:, : read_model(path).inputs])
     options = MEAN | {"loss": "mse"}
     result = sat2stat.certify_network(path, *data, **options, eps=1e-5, delta=0)
     assert (result.verified, result.epsilon < 1e-5) == (True, True)
@@ -235,12 +235,12 @@ def test_the_order_of_a_state_dictionary():
     Path("packed.gz").write_bytes(gzip.compress(path.read_bytes()))
     first, second = (load_file(path)[f"{name}.weight"] for name in ("encoder", "decoder"))
     for source in (path, "packed.gz"):
-        assert np.array_equal(stored_from(source).network.W, first)
+        assert np.array_equal(read_model(source).network.W, first)
     for names in ("fc2 fc10", "encoder.2 decoder.0", "proj head", "inputLayer hiddenLayer"):
         a, b = (f"{name}.weight" for name in names.split())
-        assert np.array_equal(stored_from({b: second, a: first}).network.W, first)
+        assert np.array_equal(read_model({b: second, a: first}).network.W, first)
     with pytest.raises(sat2stat.InputError, match=r"comes first; rename .* 0\.weight"):
-        stored_from({"up.weight": first, "down.weight": second})
+        read_model({"up.weight": first, "down.weight": second})
 
 
 @pytest.fixture
@@ -317,7 +317,7 @@ def test_torch_spellings_have_torchs_gradient(torch, forward):
 )
 def test_torch_refusals(torch, forward, message):
     with pytest.raises(sat2stat.InputError, match=message):
-        stored_from(module_with(torch, forward))
+        read_model(module_with(torch, forward))
 
 
 def test_changes_in_place_to_separate_entries_are_read(torch):
@@ -327,13 +327,13 @@ def test_changes_in_place_to_separate_entries_are_read(torch):
 
     module = module_with(torch, forward)
     theirs = module(torch.tensor(X)).detach().numpy()
-    assert stored_from(module)(X) == pytest.approx(theirs, abs=1e-5)
+    assert read_model(module)(X) == pytest.approx(theirs, abs=1e-5)
 
 
 def test_a_branch_on_the_batch_size_is_refused(torch):
     module = module_with(torch, lambda f, g, x: g(f(x).relu()) * (1 if len(x) < 20 else 2))
     with pytest.raises(sat2stat.InputError, match="own forward pass"):
-        stored_from(module, X=np.tile(X, (8, 1)))
+        read_model(module, X=np.tile(X, (8, 1)))
 
 
 def test_a_module_that_leaves_torch_is_compared_on_the_data(torch):
@@ -372,8 +372,8 @@ def test_torch_modules_as_people_keep_them(torch):
         torch.export.export(plain, (rows,)).module(),
         torch.jit.freeze(torch.jit.script(plain.eval())),
     ):
-        assert stored_from(module, X=X)(X) == pytest.approx(stored_from(plain)(X))
-    assert stored_from(pruned.state_dict())(X) == pytest.approx(stored_from(pruned)(X))
+        assert read_model(module, X=X)(X) == pytest.approx(read_model(plain)(X))
+    assert read_model(pruned.state_dict())(X) == pytest.approx(read_model(pruned)(X))
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])

@@ -3,9 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
+from stationarity.functions.function import Function
 from stationarity.near.tolerances import positive
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network import Objective
 from stationarity.problems.notions import Notion
 
 METHODS = ("polish", "round", "paper")
@@ -35,6 +39,22 @@ class Options:
             raise InputError(f"unknown method {self.method!r}; use {', '.join(METHODS)}")
         if not self.descent_steps >= 0:
             raise InputError(f"descent_steps must be 0 or more, not {self.descent_steps}")
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """The loss as a `function` of the flat parameters, and the tolerances that hold for it."""
+
+    network: DeepNetwork
+    objective: Objective
+    function: Function
+    options: Options
+    eps: float
+    delta: float
+
+    @property
+    def x(self) -> Floats:
+        return self.network.parameters()
 
 
 class Budget:

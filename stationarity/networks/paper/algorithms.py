@@ -20,13 +20,13 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, combination, dense, dot, plus, sparse
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, rational
 from stationarity.exact.result import public_number
+from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import Matrix
 from stationarity.networks import neural_rounding as floating
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.models.losses import LOSSES
 from stationarity.networks.models.network import Network, Objective, finite_array
-from stationarity.paper.kinks import neurons, zonotopes
-from stationarity.paper.regularity import regularity_of
+from stationarity.networks.paper.chain_rule import zonotopes
 from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion
 

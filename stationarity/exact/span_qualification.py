@@ -1,4 +1,7 @@
-"""Section 4.3: the span qualification (SQ), and the stronger conditions that imply it.
+"""A two-layer network's span qualification (SQ), and stronger conditions (Tian and So, 4.3).
+
+A sample with w.x = 0 is a kink of that neuron: convex if u rho > 0 and concave if u rho < 0, where
+u is the neuron's outer weight and rho the sample's residual.
 
 SQ asks that, for each neuron, the rows of its convex kinks and those of its concave kinks span
 subspaces that meet only in zero. A direction can then set the two kinds independently, which is
@@ -15,10 +18,80 @@ from itertools import combinations, islice
 from solvers.exact.linalg import Span, rank
 from solvers.exact.qualification import spans_are_apart
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.forms import Form, combination, primitive
+from solvers.kernel.forms import Form, combination, primitive, scaled
+from solvers.kernel.rational import ZERO, Q
 from stationarity.exact.result import public_vector
-from stationarity.paper.kinks import Neuron, neurons
 from stationarity.problems import TwoLayer
+
+
+@dataclass(frozen=True)
+class KinkSets:
+    """The samples with w.x = 0, by the sign of their coefficient u rho.
+
+    The paper puts `neutral` ones, with a zero coefficient or a zero row, among the convex.
+    """
+
+    convex: tuple[int, ...]
+    concave: tuple[int, ...]
+    neutral: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Neuron:
+    kinks: KinkSets
+    outer_slope: Q
+    smooth: Form
+    generators: dict[int, Form]
+    """u rho x, for each convex or concave kink."""
+
+
+def neurons(problem: TwoLayer, deadline: Deadline = NEVER) -> list[Neuron]:
+    levels, residuals = problem.forward(deadline)
+    found = []
+    for outer, own in zip(problem.u, levels, strict=True):
+        deadline.check()
+        samples = list(zip(own, residuals, problem.X.rows, strict=True))
+        signs = {i: outer * r if row else ZERO for i, (z, r, row) in enumerate(samples) if not z}
+        kinks = KinkSets(
+            tuple(i for i, sign in signs.items() if sign > 0),
+            tuple(i for i, sign in signs.items() if sign < 0),
+            tuple(i for i, sign in signs.items() if not sign),
+        )
+        found.append(
+            Neuron(
+                kinks,
+                sum((z * r for z, r, _ in samples if z > 0), ZERO),
+                combination((outer * r, row) for z, r, row in samples if z > 0),
+                {i: scaled(sign, problem.X.rows[i]) for i, sign in signs.items() if sign},
+            )
+        )
+    return found
+
+
+def kink_sets(problem: TwoLayer) -> list[KinkSets]:
+    """I+ and I- for each neuron: the samples on its kinks, by the sign of their coefficient.
+
+    Parameters
+    ----------
+    problem : TwoLayer
+        The network, its data and the point.
+
+    Returns
+    -------
+    list of KinkSets
+        For each neuron, the `convex`, `concave` and `neutral` samples, numbered from 0.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Definition 13.
+
+    Examples
+    --------
+    >>> from sat2stat import TwoLayer, paper
+    >>> paper.kink_sets(TwoLayer(X=[[1], [2]], y=[1, -1], u=[1], W=[[0]]))
+    [KinkSets(convex=(1,), concave=(0,), neutral=())]
+    """
+    return [neuron.kinks for neuron in neurons(problem)]
 
 
 @dataclass(frozen=True)
