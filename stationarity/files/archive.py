@@ -119,8 +119,8 @@ class Envelope:
     def unwrap(self, arrays: Arrays) -> tuple[int, dict[str, Any], dict[str, Array]]:
         """The file's version, and what `wrap` was given."""
         fields = _header(arrays)
-        cause = f"its format is not {self.format!r}" if fields else "it has no header"
-        if fields.pop("format", None) != self.format:
+        if (found := fields.pop("format", None)) != self.format:
+            cause = "it has no header" if found is None else f"its format is {brief(found)}"
             raise InputError(f"not a {self.noun} file: {cause}")
         version = fields.pop("version", None)
         files.require_version(version, self.version, f"{self.noun} format")

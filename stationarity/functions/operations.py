@@ -23,14 +23,14 @@ Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
 
-class Step(Protocol):
+class NodeView(Protocol):
     """What an operation reads of its node."""
 
     data: Any
     shape: Shape
 
     @property
-    def arguments(self) -> Sequence["Step"]: ...
+    def arguments(self) -> Sequence["NodeView"]: ...
 
     @property
     def offsets(self) -> list[int]: ...
@@ -46,10 +46,10 @@ class Operation:
         """The result's shape, or an InputError if the arguments do not fit."""
         return broadcast_shape(shapes)
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         raise NotImplementedError
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         """adjoint . d(node) / d(argument `which`); `values` has the arguments', then the node's."""
         raise NotImplementedError
 
@@ -83,10 +83,10 @@ class Take(Linear):
         _require_positions(data, shapes[0])
         return tuple(data.shape)
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0].reshape(-1)[node.data]
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return scatter(adjoint, node.data, node.arguments[0].shape)
 
 
@@ -101,10 +101,10 @@ class Scatter(Linear):
         _require_positions(data, stated or ())
         return stated or ()
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return scatter(arguments[0], node.data, node.shape)
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return adjoint.reshape(-1)[node.data]
 
 
@@ -114,10 +114,10 @@ class Reshape(Linear):
             raise InputError(f"the shape {shapes[0]} cannot become {stated}")
         return stated or ()
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0].reshape(node.shape)
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return adjoint.reshape(node.arguments[0].shape)
 
 
@@ -129,10 +129,10 @@ class Join(Linear):
     def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
         return (sum(map(math.prod, shapes)),)
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return np.concatenate([argument.reshape(-1) for argument in arguments])
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         part = adjoint[node.offsets[which] : node.offsets[which + 1]]
         return part.reshape(node.arguments[which].shape)
 
@@ -143,10 +143,10 @@ class Sum(Linear):
     def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
         return _without_last(shapes[0], may_be_empty=True)
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0].sum(axis=-1)
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return np.broadcast_to(adjoint[..., None], node.arguments[0].shape)
 
 
@@ -161,24 +161,24 @@ class Matmul(Operation):
             raise InputError(f"the shapes {left} and {right} cannot be multiplied")
         return left[0], right[1]
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0] @ arguments[1]
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return values[0].T @ adjoint if which else adjoint @ values[1].T
 
 
 class Entrywise(Operation):
     """A smooth function of broadcast arguments. `values` ends with its own value."""
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         raise NotImplementedError
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         """The second derivatives by arguments i <= j that are not zero."""
         return {}
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         slope = self.slope(node, which, values)
         pulled = (adjoint if slope > 0 else -adjoint) if type(slope) is int else adjoint * slope
         return unbroadcast(pulled, node.arguments[which].shape)
@@ -194,36 +194,36 @@ class Signed(Entrywise):
     def __post_init__(self) -> None:
         object.__setattr__(self, "arity", len(self.signs))
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return self.function(*arguments)
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         return self.signs[which]
 
 
 class Multiply(Entrywise):
     arity = 2
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0] * arguments[1]
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         return values[1 - which]
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         return {(0, 1): 1.0}
 
 
 class Divide(Entrywise):
     arity = 2
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0] / arguments[1]
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         return -values[2] / values[1] if which else 1.0 / values[1]
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         return {(0, 1): -1.0 / values[1] ** 2, (1, 1): 2.0 * values[2] / values[1] ** 2}
 
 
@@ -235,13 +235,13 @@ class Smooth(Entrywise):
     first: Callable[[Array, Array], Array]
     second: Callable[[Array, Array], Array]
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return self.function(arguments[0])
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         return self.first(*values)
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         return {(0, 0): self.second(*values)}
 
 
@@ -255,14 +255,14 @@ class Power(Entrywise):
             raise InputError("a power takes one exponent, which is not 0")
         return shapes[0]
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return _power(arguments[0], node.data.item())
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         p = node.data.item()
         return _power(values[0], p - 1) * _like(values[0], p)
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         p = node.data.item()
         return {(0, 0): _power(values[0], p - 2) * _like(values[0], p * (p - 1))} if p != 1 else {}
 
@@ -275,14 +275,14 @@ class AbsPower(Power):
             raise InputError("the power of an absolute value takes one exponent above 1")
         return shapes[0]
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return signed_power(abs(arguments[0]), node.data.item())
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         p = node.data.item()
         return signed_power(values[0], p - 1) * _like(values[0], p)
 
-    def curvatures(self, node: Step, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         return super().curvatures(node, [abs(values[0])])
 
 
@@ -292,7 +292,7 @@ class LogSumExp(Operation):
     def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
         return _without_last(shapes[0])
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         # Any shift gives the same value, so a rounded one is as rigorous as an exact one.
         shift = _middle(arguments[0]).max(axis=-1)
         return np.log(np.exp(arguments[0] - shift[..., None]).sum(axis=-1)) + shift
@@ -300,7 +300,7 @@ class LogSumExp(Operation):
     def shares(self, values: Sequence[Array]) -> Array:
         return np.exp(values[0] - values[1][..., None])
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         return adjoint[..., None] * self.shares(values)
 
 
@@ -316,7 +316,7 @@ class Kink(Operation):
         rows = _without_last(shapes[0]) if self.is_of_rows else shapes[0]
         return shapes[0] if self.keeps_shape else rows
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return self.function(arguments[0])
 
 
@@ -325,14 +325,14 @@ class Where(Operation):
 
     arity = 3
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         test, above, other = arguments
         if not isinstance(test, Balls):
             return np.where(test > 0, above, other)
         unsure = np.where(test.upper() <= 0, other, above.hull(other))
         return np.where(test.is_finite(), np.where(test.lower() > 0, above, unsure), test)
 
-    def pull(self, node: Step, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
+    def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         """It means something only where the sign of g is known, which the caller must see to."""
         is_above = _middle(values[0]) > 0
         is_taken = (np.zeros_like(is_above), is_above, ~is_above)[which]

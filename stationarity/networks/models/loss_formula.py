@@ -20,7 +20,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import Q, brief
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.operands import constant
-from stationarity.functions.operations import Array, Kink, Power, Smooth, Step
+from stationarity.functions.operations import Array, Kink, NodeView, Power, Smooth
 
 _LONGEST = 2000  # characters
 _SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative
@@ -47,10 +47,10 @@ _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Di
 class _MultipliedOut(Power):
     """A whole power, which FLINT does not take of a ball that holds 0."""
 
-    def value(self, node: Step, *arguments: Array) -> Array:
+    def value(self, node: NodeView, *arguments: Array) -> Array:
         return math.prod([arguments[0]] * int(node.data.item()))
 
-    def slope(self, node: Step, which: int, values: Sequence[Array]) -> Array:
+    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
         exponent = int(node.data.item())
         return math.prod([values[0]] * (exponent - 1), start=exponent)
 
