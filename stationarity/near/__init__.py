@@ -1,12 +1,13 @@
-"""The search for a stationary point near a given one. Nothing here has to be right.
+"""Is a solver's answer near a stationary point? Only the folder `check` has to be right.
 
-`verdicts` reads the question, with default `tolerances`. `judge` then tries the searches in turn.
-From the bottom up:
+A question runs one way, and `certify` leads it:
 
-- `smoothing` rounds off one kink, and `smoothing` the whole function.
-- `algebra` solves the linear system of a Newton step on a smoothing.
-- `newton` takes such steps, and `paths` narrows the smoothing until a point rests on its kinks.
-- `proofs` turns that point into a witness, which `stationarity.near.check` measures.
+1. `check.arguments` reads the function, the point and the constraints.
+2. `tolerances` chooses eps and delta, unless the user did.
+3. `search` tries its methods in turn. They take `newton` steps on a `smoothing` of the function,
+   with the linear `algebra`, until a point rests on its kinks.
+4. `proofs` turns that point into a witness, whose numbers come from `check.claims`.
+5. `result` reports it.
 
-`saddles` then looks for a way down from a network's witness.
+For a network, `saddles` then looks for a way down from the witness.
 """

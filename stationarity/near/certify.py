@@ -16,11 +16,16 @@ from stationarity.files.archive import Array
 from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.function import Function
 from stationarity.near import tolerances
-from stationarity.near.check.arguments import point_from, question_from, require_traced_at
+from stationarity.near.check.arguments import (
+    is_python,
+    point_from,
+    question_from,
+    require_traced_at,
+)
 from stationarity.near.check.witness import Exact, Nearness
 from stationarity.near.proofs.feasible_points import violation
 from stationarity.near.result import NearResult, active_kinks, shown_values
-from stationarity.near.search import SearchOutcome, judge
+from stationarity.near.search import SearchOutcome, search_near
 from stationarity.near.tolerances import positive, rounded
 
 
@@ -84,7 +89,7 @@ def certify(
     """
     eps, delta = positive(eps, "eps"), positive(delta, "delta")
     started, deadline = time.perf_counter(), Deadline(timeout)
-    is_code = callable(f) and not isinstance(f, Function)
+    is_code = is_python(f)
     try:
         asked = enforce(
             lambda: question_from(f, x, bounds, constraints, args), deadline if is_code else NEVER
@@ -182,7 +187,7 @@ class _Question:
         if eps is None or delta is None:
             length = tolerances.length_scale(function, self.constraints, start, deadline)
             near = rounded(tolerances.NEAR * length)
-        witness = self._judge(eps, delta or near, min(delta or near, near), deadline).witness
+        witness = self._search(eps, delta or near, min(delta or near, near), deadline).witness
         is_inside, nearer = not violation(self.constraints, self.x), near
         while delta is None and witness is not None and witness.verdict == Nearness.NEAR_STATIONARY:
             self.found, first = None, self.found  # it does not count if time runs out here
@@ -193,9 +198,9 @@ class _Question:
             if witness.delta <= nearer:
                 self.found, self.delta = first, nearer
                 return
-            witness = self._judge(eps, nearer, near, deadline).witness
+            witness = self._search(eps, nearer, near, deadline).witness
 
-    def _judge(
+    def _search(
         self, eps: float | None, delta: float, probe: float, deadline: Deadline
     ) -> SearchOutcome:
         lenient = 0.0
@@ -203,7 +208,7 @@ class _Question:
             slope = tolerances.slope_scale(self.function, self.x.astype(float), probe, deadline)
             eps, lenient = (rounded(s * slope) for s in (tolerances.VERY_SMALL, tolerances.SMALL))
         self.eps, self.delta = eps, delta
-        found = judge(self.function, self.x, self.constraints, eps, delta, deadline)
+        found = search_near(self.function, self.x, self.constraints, eps, delta, deadline)
         if found.best is not None and found.is_balanced and found.best.epsilon <= lenient:
             self.eps, found = lenient, replace(found, witness=found.best, best=None)
         self.found = found

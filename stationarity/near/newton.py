@@ -1,9 +1,8 @@
-"""Damped Newton steps on one smoothing, towards a minimum or towards any stationary point.
+"""Paths of Newton steps to a point that lies on its kinks, with the slopes that balance it there.
 
-Paths from a start to a point that lies on its kinks, with the slopes that balance it there.
-
-Each stage minimises one smoothing, takes the slopes that it ends with as the next guess, and
-narrows it. So kinks join and leave as the steps meet them, with no list of active ones to keep.
+This is the proximal method of multipliers. Each stage minimises one smoothing by damped Newton
+steps, takes the slopes that it ends with as the next guess, and narrows the smoothing. So kinks
+join and leave as the steps meet them, with no list of active ones to keep.
 """
 
 import logging
@@ -26,6 +25,21 @@ _FIRST_GUESS = 1e3  # against negative curvature, the damping starts this far be
 _RISE, _FALL = 4.0, 5.0  # of the damping, after a step that was cut short and after a whole one
 _CUT_SHORT, _NEARLY_WHOLE = 0.2, 0.7  # shares of a step that count as these
 _BISECTING = 5  # one trial in so many halves the interval, so that it surely shrinks
+
+_NARROWING = 8.0  # of the reach, from one stage to the next
+_WIDENING, _CAUTIOUS = 3.0, 2.0  # after a stage that did not settle; and the narrowing after that
+_RECOVERY = 1.5  # of the narrowing, with each stage that settles again
+_STAGE_STEPS = 15  # a stage that needs more has not settled
+_UNDAMPED = 100.0  # times the proximal term: with more damping, a short step shows nothing
+_BALANCED = 0.1  # of the proximal term's pull: a force this small ends a stage
+_SETTLED = 0.02  # of the reach: a whole Newton step this short ends a stage
+_FINEST = 1e-9  # reach, relative to the point; below it, rounding drowns the slopes
+_LAST_STAGES = 6  # at the finest reach
+_LOOSENING = 1e3  # of the proximal term in each, so that a slight slope can still be followed
+_FAR = 3.0  # times delta: a path that gets there is not coming back
+
+
+# One step
 
 
 @dataclass(frozen=True)
@@ -131,17 +145,9 @@ def slope_changes(state: State, step: Floats) -> tuple[dict[Node, Floats], Float
 
 
 _LOG = logging.getLogger(__name__)
-_NARROWING = 8.0  # of the reach, from one stage to the next
-_WIDENING, _CAUTIOUS = 3.0, 2.0  # after a stage that did not settle; and the narrowing after that
-_RECOVERY = 1.5  # of the narrowing, with each stage that settles again
-_STAGE_STEPS = 15  # a stage that needs more has not settled
-_UNDAMPED = 100.0  # times the proximal: with more damping, a short step shows nothing
-_BALANCED = 0.1  # of the proximal's pull: a force this small ends a stage
-_SETTLED = 0.02  # of the reach: a whole Newton step this short ends a stage
-_FINEST = 1e-9  # reach, relative to the point; below it, rounding drowns the slopes
-_LAST_STAGES = 6  # at the finest reach
-_LOOSENING = 1e3  # of the proximal in each of them, so that a slight slope can still be followed
-_FAR = 3.0  # times delta: a path that gets there is not coming back
+
+
+# Paths
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +174,9 @@ class Plan:
     """The reach never grows beyond this."""
     steps: int
     proximal: float
-    """Its strength for each unit of reach."""
+    """The strength of the proximal term for each unit of reach."""
     fixed_proximal: ProximalTerm | None = None
-    """One that stays, in its place. The path then ends on its kinks, but short of stationary."""
+    """A term that stays, in its place. The path ends on its kinks, but short of stationary."""
 
 
 def candidate_of(state: State) -> Candidate:

@@ -1,15 +1,4 @@
-"""The function as it behaves along the kinks that hold a point.
-
-A kink that holds the point is replaced by its linear minorant, and all others stay sharp. Where the
-held kinks stay at zero this equals the function, so its curvature along them is the function's.
-It is a smoothing whose smoothing is very wide at the held kinks, and very narrow elsewhere.
-
-Directions along the held kinks in which the function may curve downward. Nothing is proved.
-
-The Hessian shows smooth saddles, and those that split parallel neurons. It misses a dead neuron,
-around which the function is only piecewise quadratic; there true gradients are taken on a sphere.
-
-Second-order descent from a near-stationary point, with a proof that it ends lower.
+"""Second-order descent from a near-stationary point, with a proof that it ends lower.
 
 Only the lower value is proved, in balls. That it is reached by negative curvature from the point
 itself is measured in doubles, by three tests:
@@ -48,6 +37,10 @@ from stationarity.near.check.kinks import enclose
 from stationarity.near.newton import slope_changes
 from stationarity.near.smoothing import CONVEX_KINKS, LocalProblem, Smoothing, State
 
+# The Lagrangian. A kink that holds the point is replaced by its linear minorant, and all others
+# stay sharp. Where the held kinks stay at zero this equals the function, so its curvature along
+# them is the function's. It is a smoothing, very wide at the held kinks and very narrow elsewhere.
+
 # In shares of the point's scale.
 _DEAD = 1e-6  # a parameter this small may belong to a dead neuron
 _ON_A_KINK = 1e-12
@@ -74,7 +67,7 @@ class _Linearised(Smoothing):
         }
 
 
-class Subspace:
+class NullSpace:
     """The moves that leave some rows, of length at most 1, unchanged. `Ridge` defines the rows."""
 
     def __init__(self, rows: Matrix, outers: Sequence[Outer] = ()) -> None:
@@ -106,17 +99,17 @@ class Lagrangian:
             self.along = self._along_held_kinks()
         except TooLarge:
             self.is_straight, self.state = True, _all_sharp(self.state)
-            self.along = Subspace(csr_array((0, len(self.point))))
+            self.along = NullSpace(csr_array((0, len(self.point))))
         self.leftover = self.along.project(balanced.gradient)
         """The gradient that the slopes of all the kinks leave, along those that hold."""
 
-    def _along_held_kinks(self) -> Subspace:
+    def _along_held_kinks(self) -> NullSpace:
         try:
             held = active_set(self.state)
         except TooLarge:
             held = active_set(self.state, lean=True)
         self._factors, self._selectors = held.unit_factors(), held.selectors
-        return Subspace(*held.scaled_rows(self._factors))
+        return NullSpace(*held.scaled_rows(self._factors))
 
     def gradient(self, move: Floats) -> Floats:
         return self.state.smoothing.at(self.point + move).gradient
@@ -209,6 +202,10 @@ def _all_sharp(state: State) -> State:
     return replace(state, smoothing=replace(state.smoothing, held=held), adjoints={})
 
 
+# Directions along the held kinks in which the function may curve downward. The Hessian shows smooth
+# saddles, and those that split parallel neurons. It misses a dead neuron, around which the function
+# is only piecewise quadratic; there true gradients are taken on a sphere.
+
 _DENSE = 600  # variables, up to which the whole Hessian costs less than enough products
 _EIGENVECTORS = 3  # the lowest may lead into a kink that the Hessian does not see
 _NULL = 1e-13  # of the largest eigenvalue of the rows' square: less is rounding
@@ -296,7 +293,7 @@ def _dead_neuron_directions(lagrangian: Lagrangian) -> Iterator[Direction]:
     if not (len(dead) and lagrangian.problem.function.kinks):
         return
     rows = lagrangian.along.rows[:, dead]
-    free = Subspace(rows[np.flatnonzero((rows**2).sum(axis=1) > _UNMOVED**2)])
+    free = NullSpace(rows[np.flatnonzero((rows**2).sum(axis=1) > _UNMOVED**2)])
     shortest = _CLEAR * float(np.linalg.norm(point[dead]))
     for _ in range(_affordable(lagrangian, _TURNS, _STARTS)):
         start = free.project(lagrangian.problem.random.normal(size=len(dead)))
@@ -307,7 +304,7 @@ def _dead_neuron_directions(lagrangian: Lagrangian) -> Iterator[Direction]:
 
 
 def _turns(
-    lagrangian: Lagrangian, dead: Indices, free: Subspace, unit: Floats
+    lagrangian: Lagrangian, dead: Indices, free: NullSpace, unit: Floats
 ) -> Iterator[Direction]:
     """Gradient descent on the sphere, with the step lengths of Barzilai and Borwein."""
     radius, before = _SPHERE * lagrangian.scale, None
@@ -326,6 +323,8 @@ def _turns(
         before = unit, sideways
         unit = _unit(unit - min(stride, 1 / size) * sideways)
 
+
+# The descent along such a direction, and its three tests.
 
 # In shares of the point's scale.
 _PROBE = 1e-4  # the moves that measure the kinks' scales

@@ -69,7 +69,7 @@ class SearchOutcome:
     """Whether the slopes of `best` cancel to within eps, so that only rounding keeps it above."""
 
 
-def judge(
+def search_near(
     function: Function,
     x: Exact,
     constraints: Constraints,
@@ -254,7 +254,7 @@ class _Search:
 
     def _ask_engine(self, point: Balls) -> None:
         centre = self.prover.centre(point)
-        outcome = self.prover.frozen(centre)
+        outcome = self.prover.by_engine(centre)
         if isinstance(outcome, Proof):
             self.found.add(outcome)
         elif outcome is not None and self.found.better is None:

@@ -1,11 +1,11 @@
-"""Kinks, rounded off around a guess of their slopes.
+"""The function with its kinks and constraints smoothed: an augmented Lagrangian.
 
 A convex kink is t(z) = max s.z over a set S of slopes. For a guess s0 and a width m, its smoothing
 is max s.z - m |s - s0|^2 / 2. This has the gradient s = P(s0 + z / m), where P projects onto S,
 and it equals t wherever s0 is a true slope. So minimising, and taking s as the next guess, ends on
 the kinks themselves with the right slopes: the method of multipliers. A kink needs only its P.
 
-The function with its kinks and constraints smoothed: what Newton's method descends on.
+One length in the variables, the reach, sets the widths of all kinks and constraints.
 """
 
 from collections.abc import Callable
@@ -22,6 +22,14 @@ from solvers.kernel.deadline import Deadline
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node
+
+_SHARP = 1e-30  # a reach that smooths nothing
+_PROBES = 4  # random moves that measure how fast each kink's argument changes
+_ROUNDING = 2e-15  # of each term: a few units in the last place
+_CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
+
+
+# One kink
 
 
 @dataclass(frozen=True)
@@ -143,7 +151,7 @@ def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> Smooth
 
 
 def _ties(entries: Indices, groups: Indices, stiffness: Floats) -> KinkHessian:
-    """ActiveSet that pull the entries of each group to their mean."""
+    """The curvature that pulls the entries of each group to their mean."""
     b = np.sqrt(stiffness / np.bincount(groups)[groups])
     return KinkHessian(entries, stiffness, groups, b, is_level=True)
 
@@ -175,10 +183,7 @@ CONVEX_KINKS = {
 """`sort` is not here: whether it is convex depends on its adjoint. `ordered` serves it."""
 
 
-_SHARP = 1e-30  # a reach that smooths nothing
-_PROBES = 4  # random moves that measure how fast each kink's argument changes
-_ROUNDING = 2e-15  # of each term: a few units in the last place
-_CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
+# The whole function
 
 
 def gradient(function: Function, values: Values, seeds: Values | None = None) -> Floats:
@@ -377,7 +382,7 @@ class State:
         return np.asarray(moved if kink.shape == moved.shape else moved.sum(axis=-1))
 
     def weight(self, kink: Node) -> Floats:
-        """The factor of a kink's curvature in the curvature, for each entry of its argument."""
+        """The factor of a kink's Hessian in the whole one, for each entry of its argument."""
         factor = np.ones(()) if kink.name == "sort" else _by_entry(kink, self.adjoint(kink))
         return np.broadcast_to(factor, kink.arguments[0].shape)
 

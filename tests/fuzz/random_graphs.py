@@ -26,7 +26,8 @@ from solvers.kernel.rational import Q
 from stationarity.exact.check import Invalid
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.near.check import Centre, claims, duplicates, kinks, linearisation
+from stationarity.near.check import claims, duplicates, kinks, linearisation
+from stationarity.near.check.claims import Centre
 from stationarity.near.proofs.concave_kinks import linearised_proof
 from tests.fuzz.graph_values import PRECISION, ball, evaluator
 from tests.fuzz.planted_graphs import Planted, constant
@@ -50,8 +51,8 @@ MUTATIONS = {
         "(*arguments)",
         "(*arguments)[:1]",
     ),
-    "frozen spread": (linearisation._kinked, "spread.upper().max()", "0.0"),
-    "frozen curvature": (
+    "spread of the linearisation": (linearisation._kinked, "spread.upper().max()", "0.0"),
+    "curvature of the linearisation": (
         linearisation.Linearisation._entry,
         "(gradient - middle).norm_bound()",
         "0.0",
@@ -113,7 +114,7 @@ def _tight_bound(graph, rng):
 
 def _frozen_bounds(centre, radius):
     for eps in 1e-6, 4.0:
-        found = linearised_proof(centre, radius, np.zeros(0), eps, NEVER)
+        found = linearised_proof(centre, radius, eps, NEVER)
         if found.certificate is not None:
             return [centre.bound(radius, {}, found.multipliers, found.certificate)]
     return []

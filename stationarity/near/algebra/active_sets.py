@@ -1,9 +1,8 @@
-"""Regularised least squares with the rows of the kinks.
+"""The active set: the kinks, ties and constraints that hold a point. Least squares with its rows.
 
-At a network's matrix of weights such a row is an outer product. Kept as its two factors, thousands
-of rows cost less to store and to multiply than one pass over the samples.
-
-The stiff part of a smoothing's curvature: each kink that holds a point acts as a spring.
+These rows are the stiff part of a smoothing's Hessian. At a network's matrix of weights such a row
+is an outer product. Kept as its two factors, thousands of rows cost less to store and to multiply
+than one pass over the samples.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,10 +19,10 @@ from solvers.kernel.array_types import Floats
 from stationarity.functions.node import Node
 from stationarity.near.algebra.hessians import Seed, loss_rows, stacked
 from stationarity.near.algebra.jacobians import (
-    Entries,
     Matrix,
     Outer,
     ReversePass,
+    SparseRows,
     TooLarge,
     evenly,
     is_worth_factors,
@@ -39,6 +38,9 @@ _SPARSE_COST = 20  # dense cells that cost as much as one sparse product
 _AT_ONCE = 2**22  # cells of the rows that are held densely
 
 Solver = Callable[[Floats], Floats]
+
+_MOST_ACTIVE = 4000  # of a network; their system takes a second to factor
+_SLACK = 1e-9  # of the stiffest row
 
 
 class Ridge:
@@ -138,11 +140,7 @@ def _dense_gram(side: Matrix) -> Floats:
     return gram
 
 
-_MOST_ACTIVE = 4000  # of a network; their system takes a second to factor
-_SLACK = 1e-9  # of the stiffest spring
-
-
-Held = dict[Node, tuple[Entries, Floats]]
+Held = dict[Node, tuple[SparseRows, Floats]]
 """For each kink, what must stay zero, and how stiffly it is held."""
 
 
@@ -173,9 +171,9 @@ class ActiveSet(NamedTuple):
 
 
 def active_set(state: State, *, lean: bool = False) -> ActiveSet:
-    """These stay cheap where the Hessian is not.
+    """It stays cheap where the Hessian is not.
 
-    `lean` allows outer products, and leaves out the weakest active_set where there are too many.
+    `lean` allows outer products, and leaves out the weakest rows where there are too many.
     """
     held = _all_held(state)
     if not lean or layout_of(state.smoothing.problem.function).basis is not None:
@@ -186,9 +184,9 @@ def active_set(state: State, *, lean: bool = False) -> ActiveSet:
 
 
 def stiff_part(state: State) -> ActiveSet:
-    """For a preconditioner: the active_set, and in a network the curvature of each sample's loss.
+    """For a preconditioner: the active set, and in a network the curvature of each sample's loss.
 
-    Outer products are by the parameters of the `Layout`, and so are the rows that come with them.
+    Outer products, and the rows that come with them, are by the `ParameterLayout`.
     """
     if not _is_large_network(state) or state.duals.any():
         return active_set(state, lean=True)
@@ -199,7 +197,7 @@ def stiff_part(state: State) -> ActiveSet:
 
 
 def _all_if_tall(state: State, held: Held) -> ActiveSet | None:
-    """Many active_set on few parameters are factored by columns, so none need be left out."""
+    """Many rows on few parameters are factored by columns, so none need be left out."""
     count = sum(np.count_nonzero(stiffness) for _, stiffness in held.values())
     size = layout_of(state.smoothing.problem.function).parameters.size
     if count > _MOST_ACTIVE and size <= DENSE_SIDE:
@@ -263,7 +261,7 @@ def _all_held(state: State) -> Held:
     }
 
 
-def _held(state: State, kink: Node) -> tuple[Entries, Floats]:
+def _held(state: State, kink: Node) -> tuple[SparseRows, Floats]:
     curvature = state.hessians[kink]
     stiffness = np.abs(state.weight(kink).flat[curvature.entries]) * curvature.diagonal
     if curvature.groups is None or curvature.b is None:

@@ -1,6 +1,6 @@
-"""A smoothing's curvature, node by node, as weighted products of gradients yet to be formed.
+"""A smoothing's whole Hessian as a dense matrix, and what it costs to form.
 
-A smoothing's whole Hessian as a dense matrix, and what it costs to form.
+Each node adds weighted products of gradients. These terms are listed first, and formed in batches.
 """
 
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from stationarity.functions.node import Node
 from stationarity.functions.operations import Entrywise, LogSumExp
 from stationarity.near.algebra.directional import entry_curvatures, local_values
 from stationarity.near.algebra.jacobians import (
-    Entries,
     Matrix,
     ReversePass,
+    SparseRows,
     evenly,
     layout_of,
     require_room,
@@ -27,12 +27,16 @@ from stationarity.near.smoothing import KinkHessian, State
 
 _MOST_CLASSES = 32  # whose square is stored for each sample
 
+ENTRY_WORK = 200  # multiplications in BLAS that take as long as NumPy spends on one entry
+_THIN = 2000  # entries, below which a term's rows share a reverse pass with others
+_AT_ONCE = 8_000_000  # cells of one term's rows
+
 
 class Seed(NamedTuple):
     """Weighted sums of a node's entries."""
 
     node: Node
-    rows: Entries
+    rows: SparseRows
     number: int
 
     def part(self, first: int, most: int) -> "Seed":
@@ -41,7 +45,7 @@ class Seed(NamedTuple):
         return Seed(self.node, rows._replace(owners=rows.owners - first), number)
 
 
-def stacked(seeds: list[Seed]) -> Iterator[tuple[Node, Entries]]:
+def stacked(seeds: list[Seed]) -> Iterator[tuple[Node, SparseRows]]:
     start = 0
     for node, rows, number in seeds:
         yield node, rows._replace(owners=rows.owners + start) if start else rows
@@ -49,11 +53,11 @@ def stacked(seeds: list[Seed]) -> Iterator[tuple[Node, Entries]]:
 
 
 def _picked(node: Node, places: Indices, factors: Floats | float = 1.0) -> Seed:
-    rows = Entries(np.arange(len(places)), places, factors * np.ones(len(places)))
+    rows = SparseRows(np.arange(len(places)), places, factors * np.ones(len(places)))
     return Seed(node, rows, len(places))
 
 
-class Terms:
+class HessianTerms:
     """Terms w g g^T and terms g h^T, where each g and h is the gradient of a seed."""
 
     def __init__(self, state: State) -> None:
@@ -98,7 +102,7 @@ class Terms:
             _, first, groups = np.unique(
                 curvature.groups[used], return_index=True, return_inverse=True
             )
-            along = Entries(groups, curvature.entries[used], curvature.b[used])
+            along = SparseRows(groups, curvature.entries[used], curvature.b[used])
             self.squares.append((Seed(node, along, len(first)), -weights[used[first]]))
 
     def _bilinear(self, node: Node) -> None:
@@ -117,7 +121,7 @@ class Terms:
         self.pairs.append((each, Seed(large, mixed, small.size)))
 
 
-def loss_rows(state: State) -> Iterator[tuple[Node, tuple[Entries, Floats]]]:
+def loss_rows(state: State) -> Iterator[tuple[Node, tuple[SparseRows, Floats]]]:
     """Rows of about unit length, for the smooth functions of one argument after a product."""
     later = set[Node]()
     for node in state.smoothing.problem.function.nodes:
@@ -138,11 +142,6 @@ def loss_rows(state: State) -> Iterator[tuple[Node, tuple[Entries, Floats]]]:
                 yield node, (evenly(node.positions.reshape(-1, 1), 1.0), second.ravel())
 
 
-ENTRY_WORK = 200  # multiplications in BLAS that take as long as NumPy spends on one entry
-_THIN = 2000  # entries, below which a term's rows share a sweep with others
-_AT_ONCE = 8_000_000  # cells of one term's rows
-
-
 def _gradients(state: State, seeds: list[Seed]) -> Matrix:
     rows = ReversePass(state, sum(seed.number for seed in seeds)).gradients(stacked(seeds))
     basis = layout_of(state.smoothing.problem.function).basis
@@ -150,7 +149,7 @@ def _gradients(state: State, seeds: list[Seed]) -> Matrix:
 
 
 def _batches(sizes: list[int]) -> list[list[int]]:
-    """A function written as a loop has thousands of thin terms, which are swept as one."""
+    """A function written as a loop has thousands of thin terms, which share one pass."""
     thin = [i for i, size in enumerate(sizes) if 0 < size < _THIN]
     return [[i] for i, size in enumerate(sizes) if size >= _THIN] + [thin] * bool(thin)
 
@@ -171,7 +170,7 @@ def _weighted_square(rows: Matrix, weights: Floats) -> Floats:
 
 def hessian_work(state: State) -> float:
     """About the multiplications that form and factor the Hessian, if its rows are dense."""
-    terms, size = Terms(state), len(state.point)
+    terms, size = HessianTerms(state), len(state.point)
     places = layout_of(state.smoothing.problem.function).places
     rows = sum(seed.number for seed, _ in terms.squares if seed.node not in places)
     entries = rows * size + sum(len(seed.rows.data) for _, seed in terms.pairs)
@@ -179,7 +178,7 @@ def hessian_work(state: State) -> float:
 
 
 def hessian(state: State) -> Floats:
-    problem, terms = state.smoothing.problem, Terms(state)
+    problem, terms = state.smoothing.problem, HessianTerms(state)
     total = np.zeros((problem.function.dimension,) * 2)
     layout, squares = layout_of(problem.function), []
     diagonal = np.zeros(layout.parameters.size)

@@ -1,11 +1,8 @@
-"""Many rows over the entries of a node: as lists, as matrices, or as outer products.
-
-Where a function's parameters lie in its graph.
-
-Many gradients in one reverse sweep.
+"""The rows of a Jacobian, all in one reverse pass.
 
 In a network most rows concern a single sample, so they are kept as lists of entries, and cost no
-more than that sample does. Rows that fill a node become an array, which BLAS multiplies.
+more than that sample does. Rows that fill a node become an array, which BLAS multiplies. Rows at a
+large matrix of weights may stay outer products.
 """
 
 import heapq
@@ -31,6 +28,12 @@ Matrix: TypeAlias = Any
 
 _MOST_CELLS = 25_000_000  # stored numbers in one matrix, which keeps a search near 1 GB
 
+_LISTED = 3  # numbers that are stored for an entry of a list
+_DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
+_FACTORED_WEIGHTS = 1000  # in one matrix, from which rows are kept as outer products
+_SORTING_COST = 20  # cells of a table that cost as much as sorting one key
+_SMALL = 4096  # cells, below which the bookkeeping of a sparse matrix costs more than its zeros
+
 
 class TooLarge(Exception):
     """The matrix would not fit; the caller goes on with products."""
@@ -41,15 +44,18 @@ def require_room(cells: float) -> None:
         raise TooLarge
 
 
-class Entries(NamedTuple):
+# Rows as lists, arrays or outer products
+
+
+class SparseRows(NamedTuple):
     """Row owners[i] has data[i] at the flat position places[i] of a node. Repeats add up."""
 
     owners: Indices
     places: Indices
     data: Floats
 
-    def only(self, chosen: Any) -> "Entries":
-        return Entries(self.owners[chosen], self.places[chosen], self.data[chosen])
+    def only(self, chosen: Any) -> "SparseRows":
+        return SparseRows(self.owners[chosen], self.places[chosen], self.data[chosen])
 
     def matrix(self, count: int, size: int) -> Matrix:
         return sparse.csr_array((self.data, (self.owners, self.places)), (count, size))
@@ -59,7 +65,7 @@ class Entries(NamedTuple):
         return flat.astype(float, copy=False).reshape(size, count)
 
 
-Rows: TypeAlias = Entries | Floats
+Rows: TypeAlias = SparseRows | Floats
 """An array has one column for each row."""
 
 
@@ -72,18 +78,18 @@ class Outer(NamedTuple):
     right: Floats
 
 
-def evenly(places: Indices, data: Any, owners: Indices | None = None) -> Entries:
+def evenly(places: Indices, data: Any, owners: Indices | None = None) -> SparseRows:
     """Row owners[i], or else row i, has data[i] at places[i]."""
     count, each = places.shape
     owners = np.arange(count) if owners is None else owners
-    return Entries(np.repeat(owners, each), places.ravel(), flattened(data, places.shape))
+    return SparseRows(np.repeat(owners, each), places.ravel(), flattened(data, places.shape))
 
 
-def joined(parts: list[Entries]) -> Entries:
+def joined(parts: list[SparseRows]) -> SparseRows:
     if len(parts) == 1:
         return parts[0]
-    nothing = Entries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-    return Entries(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+    nothing = SparseRows(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+    return SparseRows(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
 def flattened(data: Any, shape: tuple[int, ...]) -> Floats:
@@ -97,7 +103,10 @@ def scaled(factors: Floats, matrix: Matrix) -> Matrix:
     return factors[:, None] * matrix
 
 
-class Layout:
+# Where the parameters lie in the graph
+
+
+class ParameterLayout:
     """The parameters are the variables, unless those are coordinates in a subspace of them."""
 
     def __init__(self, function: Function) -> None:
@@ -113,12 +122,12 @@ class Layout:
         self.has_repeats = cache(lambda node: np.bincount(places[node]).max(initial=0) > 1)
 
 
-_LAYOUTS = WeakKeyDictionary[Function, Layout]()
+_LAYOUTS = WeakKeyDictionary[Function, ParameterLayout]()
 
 
-def layout_of(function: Function) -> Layout:
+def layout_of(function: Function) -> ParameterLayout:
     if function not in _LAYOUTS:
-        _LAYOUTS[function] = Layout(function)
+        _LAYOUTS[function] = ParameterLayout(function)
     return _LAYOUTS[function]
 
 
@@ -143,11 +152,7 @@ def _subspace(function: Function) -> tuple[Node, Any]:
     )
 
 
-_LISTED = 3  # numbers that are stored for an entry of a list
-_DENSE_SHARE = 0.12  # of nonzeros, from which arrays are quicker
-_FACTORED_WEIGHTS = 1000  # in one matrix, from which rows are kept as outer products
-_SORTING_COST = 20  # cells of a table that cost as much as sorting one key
-_SMALL = 4096  # cells, below which the bookkeeping of a sparse matrix costs more than its zeros
+# The reverse pass
 
 
 def sources(node: Node, which: int) -> Indices:
@@ -188,7 +193,7 @@ class ReversePass:
         return self._assembled()
 
     def _add(self, node: Node, rows: Rows) -> None:
-        if isinstance(rows, Entries) and not len(rows.data):
+        if isinstance(rows, SparseRows) and not len(rows.data):
             return
         if node in self._layout.places:
             self._arrived.append((node, rows))
@@ -200,8 +205,8 @@ class ReversePass:
     def _summed(self, node: Node, parts: list[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
-        listed = joined([part for part in parts if isinstance(part, Entries)])
-        if arrays := [part for part in parts if not isinstance(part, Entries)]:
+        listed = joined([part for part in parts if isinstance(part, SparseRows)])
+        if arrays := [part for part in parts if not isinstance(part, SparseRows)]:
             return sum(arrays, listed.array(self._count, node.size))
         return _merged(listed, node.size)
 
@@ -213,17 +218,17 @@ class ReversePass:
 
     def _assembled(self) -> Matrix:
         count, size, variables = self._count, self._layout.parameters.size, self._layout.places
-        lists, arrays, stored = list[Entries](), list[tuple[Node, Floats]](), 0
+        lists, arrays, stored = list[SparseRows](), list[tuple[Node, Floats]](), 0
         for node, rows in self._arrived:
-            if isinstance(rows, Entries):
+            if isinstance(rows, SparseRows):
                 lists.append(rows._replace(places=variables[node][rows.places]))
             else:
                 arrays.append((node, rows))
-            stored += len(rows.data) if isinstance(rows, Entries) else rows.size
+            stored += len(rows.data) if isinstance(rows, SparseRows) else rows.size
         if not self._is_dense(stored, size):
             for node, array in arrays:
                 places, owners = np.nonzero(array)
-                lists.append(Entries(owners, variables[node][places], array[places, owners]))
+                lists.append(SparseRows(owners, variables[node][places], array[places, owners]))
             return joined(lists).matrix(count, size)
         total = joined(lists).array(count, size)
         for node, array in arrays:
@@ -237,7 +242,7 @@ class ReversePass:
         state, size = self._state, node.arguments[which].size
         if node.name == "reshape":
             return rows
-        if isinstance(rows, Entries):
+        if isinstance(rows, SparseRows):
             if node.name == "matmul":
                 return self._multiplied(node, which, rows)
             return _moved(state, node, which, rows)
@@ -258,7 +263,7 @@ class ReversePass:
         turned = sparse.coo_array((local.data, (local.places, local.owners)), (size, node.size))
         return np.asarray(turned.tocsr() @ rows)
 
-    def _multiplied(self, node: Node, which: int, rows: Entries) -> Rows:
+    def _multiplied(self, node: Node, which: int, rows: SparseRows) -> Rows:
         """A row's entries in one line of the product give it one line of the argument."""
         argument, count = node.arguments[which], self._count
         left, right, _ = local_values(self._state, node)
@@ -269,14 +274,16 @@ class ReversePass:
         side, inner = node.shape[which], len(right)
         keys, pairs = _distinct(lines * count + rows.owners, side * count)
         if self._is_dense(len(keys) * inner, argument.size):
-            placed = Entries(keys[pairs], along, rows.data)
+            placed = SparseRows(keys[pairs], along, rows.data)
             product = _times(placed, side * count, other).reshape(side, count, inner)
             return product.transpose((2, 0, 1) if which else (0, 2, 1)).reshape(-1, count)
         lines, owners = np.divmod(keys, count)
         places = (argument.positions.T if which else argument.positions)[lines]
-        return evenly(places, _times(Entries(pairs, along, rows.data), len(keys), other), owners)
+        return evenly(places, _times(SparseRows(pairs, along, rows.data), len(keys), other), owners)
 
-    def _keeps_factors(self, node: Node, rows: Entries, lines: Indices, columns: Indices) -> bool:
+    def _keeps_factors(
+        self, node: Node, rows: SparseRows, lines: Indices, columns: Indices
+    ) -> bool:
         weights = node.arguments[1]
         if not (self._factors and weights in self._layout.places and is_worth_factors(node)):
             return False
@@ -286,14 +293,14 @@ class ReversePass:
         if (line[own] != lines).any():
             return False
         require_room(len(owners) * sum(weights.shape))
-        right = Entries(own, columns, rows.data).array(len(owners), node.shape[1]).T
+        right = SparseRows(own, columns, rows.data).array(len(owners), node.shape[1]).T
         places = self._layout.places[weights].reshape(weights.shape)
         left = np.asarray(self._state.values[node.arguments[0]])[line]
         self.outers.append(Outer(owners, places, left, right))
         return True
 
 
-def _times(rows: Entries, count: int, other: Floats) -> Floats:
+def _times(rows: SparseRows, count: int, other: Floats) -> Floats:
     cells = count * len(other)
     if cells < _SMALL or _DENSE_SHARE * cells < len(rows.data):
         return rows.array(count, len(other)).T @ other
@@ -311,9 +318,9 @@ def _distinct(keys: Indices, bound: int) -> tuple[Indices, Indices]:
     return used, numbers[keys]
 
 
-def _merged(rows: Entries, size: int) -> Entries:
+def _merged(rows: SparseRows, size: int) -> SparseRows:
     keys, own = _distinct(rows.owners * size + rows.places, (rows.owners.max() + 1) * size)
-    return Entries(*np.divmod(keys, size), np.asarray(np.bincount(own, rows.data), float))
+    return SparseRows(*np.divmod(keys, size), np.asarray(np.bincount(own, rows.data), float))
 
 
 def _is_one(slopes: Floats) -> bool:
@@ -328,7 +335,7 @@ def _slopes(state: State, node: Node, which: int) -> Floats | None:
     return entry_slopes(state, node, which) if is_entrywise else None
 
 
-def _moved(state: State, node: Node, which: int, rows: Entries) -> Entries:
+def _moved(state: State, node: Node, which: int, rows: SparseRows) -> SparseRows:
     """From a node that is no matrix product to one of its arguments."""
     argument, places = node.arguments[which], rows.places
     if (slopes := _slopes(state, node, which)) is not None:
@@ -348,7 +355,7 @@ def _moved(state: State, node: Node, which: int, rows: Entries) -> Entries:
     return _spread(_gathered(state, node), rows) if len(places) else rows
 
 
-def _nonzero(rows: Entries) -> Entries:
+def _nonzero(rows: SparseRows) -> SparseRows:
     kept = np.flatnonzero(rows.data != 0)
     return rows if len(kept) == len(rows.data) else rows.only(kept)
 
@@ -357,7 +364,7 @@ def _gathered(state: State, node: Node) -> Matrix:
     """The derivative of a node whose entries each come from several of its argument."""
     argument = node.arguments[0]
     if node.name == "scatter":
-        terms = Entries(node.data.ravel(), argument.positions.ravel(), np.ones(argument.size))
+        terms = SparseRows(node.data.ravel(), argument.positions.ravel(), np.ones(argument.size))
         return terms.matrix(node.size, argument.size)
     if node in state.kinks:
         slopes = np.ravel(state.kinks[node].slopes)
@@ -370,7 +377,7 @@ def _gathered(state: State, node: Node) -> Matrix:
     return sparse.csr_array((slopes[used], used, starts), (node.size, argument.size))
 
 
-def _spread(local: Matrix, rows: Entries) -> Entries:
+def _spread(local: Matrix, rows: SparseRows) -> SparseRows:
     lengths = np.diff(local.indptr)
     if lengths[rows.places].sum() > 2 * len(rows.data):  # else repeats cost less than finding them
         rows = _merged(rows, len(lengths))
@@ -378,6 +385,6 @@ def _spread(local: Matrix, rows: Entries) -> Entries:
     require_room(_LISTED * each.sum())
     own = np.repeat(np.arange(len(each)), each)
     cells = np.arange(len(own)) + (local.indptr[rows.places] + each - np.cumsum(each))[own]
-    return Entries(
+    return SparseRows(
         rows.owners[own], local.indices[cells].astype(int), rows.data[own] * local.data[cells]
     )

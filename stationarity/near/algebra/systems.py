@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -39,15 +38,7 @@ _HISTORIES = WeakKeyDictionary[LocalProblem, _SolveHistory]()
 _SOFT_CURVATURES = WeakKeyDictionary[Smoothing, float]()
 
 
-class System(Protocol):
-    def descent(self, force: Floats, shift: float) -> Floats | None:
-        """Solve (H + shift) d = force; None if that matrix is seen not to be positive."""
-
-    def root(self, force: Floats, shift: float) -> Floats:
-        """The same, whatever the signs of the curvature."""
-
-
-def system_at(state: State) -> System:
+def system_at(state: State) -> "Factored | Iterative":
     """A Hessian of middling size is formed once the products have proved dearer."""
     known = _HISTORIES.setdefault(state.smoothing.problem, _SolveHistory())
     size, kinks = (
@@ -73,6 +64,7 @@ class Factored:
         return shifted.T  # in LAPACK's order, which spares another copy
 
     def descent(self, force: Floats, shift: float) -> Floats | None:
+        """Solve (H + shift) d = force; None if that matrix is seen not to be positive."""
         try:
             factor = scipy.linalg.cho_factor(
                 self._shifted(shift), lower=True, overwrite_a=True, check_finite=False
@@ -82,6 +74,7 @@ class Factored:
         return np.asarray(scipy.linalg.cho_solve(factor, force, check_finite=False))
 
     def root(self, force: Floats, shift: float) -> Floats:
+        """The same, whatever the signs of the curvature."""
         return np.asarray(np.linalg.solve(self._shifted(shift), force))
 
 

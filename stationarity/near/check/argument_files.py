@@ -1,9 +1,8 @@
-"""Put a question together from the files and flags of the command line.
+"""The function, the point and the constraints in the files and flags of the command line.
 
 Each named array is the point, a parameter of the function or a constraint. Any other is reported,
-or refused if its name may be meant as one of these.
-
-A point and further named arrays, from .npy, .npz, JSON or a text table. Decimals are doubles.
+or refused if its name may be meant as one of these, so that no part of a question is lost silently.
+Arrays come from .npy, .npz, JSON or a text table, and decimals are read as doubles.
 """
 
 import difflib
@@ -34,6 +33,7 @@ from stationarity.near.check.arguments import bound_rows, matrix_rows, point_fro
 _LOWER, _UPPER = ("lower", "lb"), ("upper", "ub")
 _ROWS = (("A_ub", "b_ub"), ("A_eq", "b_eq"))
 _CONSTRAINTS = (*_LOWER, *_UPPER, "bounds", *_ROWS[0], *_ROWS[1])
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 _LIKE_CONSTRAINT = re.compile(
     r"(x_?)?(lo|low|lower|hi|high|up|upper|[lu]b?)s?|x_?(min|max)|.*(bound|bnd|constraint).*"
     r"|[ab]_?(eq|ub|lb|ineq)",
@@ -199,7 +199,7 @@ def _side(flag: str | None, names: tuple[str, ...], shape: Shape) -> Any:
     return arrays[found[0]]
 
 
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+# Named arrays in one file
 
 
 def read_named(path: str, name: str, size: int | None = None, **layout: Any) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """The function, the point and the constraints that a user means.
 
-`certify`, `save_function` and `check_certificate` read their arguments here, so they cannot differ
-on what these mean. Nothing here searches.
+`certify`, `save_function` and `check_certificate` all read their arguments here, so they cannot
+differ on what these mean. No number is rounded, and what has two readings is refused. A witness
+counts only if it is for this very function, point and constraints.
 
-Check a witness of `certify` against the function, point and constraints that a user has.
-
-Bounds and linear constraints as SciPy spells them, read into rows without rounding or guessing.
-
-SciPy's classes are recognised only if SciPy is loaded already, so that checking loads no solver.
+Bounds and constraints are spelled as in SciPy. Its classes are recognised only if it is loaded
+already, so that checking loads no solver.
 """
 
 import functools
@@ -33,9 +31,12 @@ from stationarity.functions.function_file import StoredFunction, read_function, 
 from stationarity.functions.operands import lift
 from stationarity.functions.operations import Shape
 from stationarity.functions.tracing import require_same_value, trace
-from stationarity.near.check import check_near
+from stationarity.near.check.claims import check_near
 from stationarity.near.check.witness import NearWitness
 from stationarity.problems import Problem
+
+_SHOWN = 4  # entries of a point, rows of constraints, and terms of a row
+_EXACT_INTEGERS = 2**53
 
 
 def point_from(x: Any) -> Array:
@@ -79,9 +80,8 @@ def question_from(
 
 
 def _function(f: Any, point: Array | None, args: Any) -> Function:
-    args = args if isinstance(args, tuple) else (args,)
     if isinstance(f, Function | Expression):
-        if args:
+        if not isinstance(args, tuple) or args:
             raise InputError("args: only a Python function takes further arguments")
         return f if isinstance(f, Function) else Function(f.variables, lift(f))
     if not callable(f):
@@ -102,9 +102,13 @@ def _bound(f: Callable[..., Any], args: Any) -> Callable[..., Any]:
     return functools.wraps(f)(lambda y: f(y, *args)) if args else f
 
 
+def is_python(f: Any) -> bool:
+    return callable(f) and not isinstance(f, Function)
+
+
 def require_traced_at(f: Any, args: Any, function: Function, point: Array) -> None:
     """If f is Python code, it must agree with its graph at the point."""
-    if callable(f) and not isinstance(f, Function):
+    if is_python(f):
         require_same_value(_bound(f, args), function, point)
 
 
@@ -177,7 +181,7 @@ def load_function(path: PathLike) -> StoredFunction:
     return read_function(path)
 
 
-_SHOWN = 4  # entries of a point, rows of constraints, and terms of a row
+# A witness against the user's question
 
 
 def check_near_witness(
@@ -236,7 +240,7 @@ def _text(constraints: Constraints) -> str:
     return ", ".join(rows) or "none"
 
 
-_EXACT_INTEGERS = 2**53
+# Numbers, bounds and linear constraints
 
 
 def exact_numbers(value: Any, name: str, absent: float | None = None) -> Array:

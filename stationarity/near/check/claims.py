@@ -1,31 +1,28 @@
 """Check a witness of `certify`: its numbers must reach the epsilon and delta that it claims.
 
-Prove that a feasible point of small slope lies within a radius r of a centre c.
+"Improvable" needs only f at two points, in balls. "Near-stationary" rests on a lemma.
 
-Lemma. Let c be feasible, f continuous, and f(y) >= f(c) - eta - gamma |y - c| at every feasible y
-within r of c. Then f(y) + (gamma + eta / r) |y - c| is at least f(c) on the sphere, so it has a
-minimiser inside the ball, where the slope of f is at most gamma + eta / r.
+Lemma. Let the centre c be feasible, f continuous, and f(y) >= f(c) - eta - gamma |y - c| at every
+feasible y within r of c. Then f(y) + (gamma + eta / r) |y - c| is at least f(c) on the sphere, so
+it has a minimiser inside the ball, where the slope of f is at most gamma + eta / r.
 
-One backward pass gives the inequality. By the mean value theorem a smooth node changes by its
-arguments' changes times some derivative in its enclosure over the box c +- r. Kinks follow the
-rules in `kinks` and `ties`. What reaches the variables is f(y) - f(c) >= g.(y - c) - eta, for some
-g in an enclosure whose norm is at most gamma.
+Two passes give the inequality. The first encloses every node on the box c +- r, and the second
+runs backward, by the rules in `kinks`. What reaches the variables is f(y) - f(c) >= g.(y - c) - eta
+for some g in an enclosure whose norm is at most gamma.
 
-Linear constraints at a point: exact feasibility, and what multipliers add to a bound.
+Constraints. A multiplier m > 0 on a row with a.y <= u gives f(y) >= f(y) + m a.(y - c) -
+m (u - a.c) at every feasible y. So m a joins the gradient, and m times the slack joins eta. The
+lower side is alike.
 
-A multiplier m > 0 on a row with a.y <= u gives f(y) >= f(y) + m a.(y - c) - m (u - a.c) at every
-feasible y. So m a joins the gradient, and m times the slack joins eta. The lower side is alike.
-
-Whether f jumps on the segment from x to a witness's point.
-
-A plateau behind a barrier has slope 0, and says nothing about x. Only a `where` can jump, but many
-do not: Huber's loss switches where its branches agree. So each switch is examined. This rule only
-rejects witnesses; the inequalities of a claim are proved without it.
+Jumps. A plateau behind a barrier has slope 0, and says nothing about x. Only a `where` can jump,
+but many do not: Huber's loss switches where its branches agree. So each switch between x and the
+point is examined. This rule only rejects; the inequalities of a claim are proved without it.
 """
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,22 +35,18 @@ from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node
-from stationarity.near.check.arithmetic import (
-    above,
-    enclosed,
-    is_array,
-    is_finite,
-    is_size,
-    length,
-    placed,
-    rationals,
-    require_doubles,
-    total,
-)
+from stationarity.near.check.arithmetic import above, is_finite, length, placed, rationals, total
 from stationarity.near.check.duplicates import Duplicates
 from stationarity.near.check.kinks import Box, enclose
 from stationarity.near.check.linearisation import Linearisation
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
+
+# For the rule on jumps.
+_ROUNDING = 1e-12  # of the branches: constants such as 1.345**2 / 2 were rounded
+_AGREEING = 1e-6  # of the branches' difference at the ends of the segment
+_MOST_SWITCHES = 8  # of one `where`, by the difference of its branches
+_HALVINGS = 24
+_SUDDEN = 100  # times the change of f on the two neighbouring pieces of equal length
 
 
 def check_near(function: Function, witness: NearWitness, deadline: Deadline = NEVER) -> Check:
@@ -61,16 +54,64 @@ def check_near(function: Function, witness: NearWitness, deadline: Deadline = NE
     try:
         require(witness.function == function.digest, "the witness is for another function")
         for claimed in witness.epsilon, witness.delta:
-            require(is_size(claimed), "epsilon and delta must be finite doubles, not negative")
+            require(_is_size(claimed), "epsilon and delta must be finite doubles, not negative")
         if witness.verdict == Nearness.NEAR_STATIONARY:
             _require_near(function, witness, deadline)
         else:
             _require_improvable(function, witness, deadline)
-        x, point = (enclosed(y, function.dimension, "a point") for y in (witness.x, witness.point))
+        x, point = (_enclosed(y, function.dimension, "a point") for y in (witness.x, witness.point))
         require_no_jump(function, x, point, deadline)
     except Invalid as error:
         return Check(False, str(error))
     return Check(True, describe_near(witness))
+
+
+def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:
+    centre = Centre(function, witness.constraints, witness.point, deadline)
+    slope = centre.bound(witness.radius, witness.slopes, witness.multipliers, witness.frozen)
+    require_nearness_reached(witness, slope)
+
+
+def require_nearness_reached(witness: NearWitness, slope: "SlopeBound") -> None:
+    """`slope` is the bound at the witness's point and radius."""
+    require(slope.epsilon <= witness.epsilon, f"it proves only the slope {slope.epsilon:.3g}")
+    distance = distance_bound(witness.x, witness.point, witness.radius)
+    require(distance <= witness.delta, f"it proves only the distance {distance:.3g}")
+
+
+def _require_improvable(function: Function, witness: NearWitness, deadline: Deadline) -> None:
+    require(witness.verdict == Nearness.IMPROVABLE, "the witness claims nothing")
+    require(witness.epsilon > 0, "with epsilon 0, f need not be lower at the point")
+    rate, distance = improvement(function, witness.constraints, witness.x, witness.point, deadline)
+    require_improvement_reached(witness, rate, distance)
+
+
+def require_improvement_reached(witness: NearWitness, rate: float, distance: float) -> None:
+    """The two numbers are those that `improvement` gives for the witness's points."""
+    require(rate >= witness.epsilon, f"f is proved to fall only at the rate {rate:.3g}")
+    require(distance >= witness.delta, f"the point is only {distance:.3g} from x")
+
+
+@np.errstate(all="ignore")
+def improvement(
+    function: Function, constraints: Constraints, x: Exact, point: Exact, deadline: Deadline = NEVER
+) -> tuple[float, float]:
+    """Lower bounds for (f(x) - f(point)) / |point - x| and |point - x|. x may be infeasible."""
+    after = Centre(function, constraints, point, deadline).values[function.output]
+    before = enclose(function, _enclosed(x, function.dimension, "x"), "at x", deadline)
+    distance = _separation(x, point)
+    rate = (before[function.output] - after) / distance
+    return float(rate.lower()) if is_finite(rate) else -math.inf, float(distance.lower())
+
+
+def distance_bound(x: Exact, point: Exact, radius: float) -> float:
+    """|point - x| + radius, rounded up."""
+    return total(above(_separation(x, point)), radius)
+
+
+@np.errstate(all="ignore")
+def _separation(x: Exact, point: Exact) -> Balls:
+    return length(_enclosed(point, len(point), "the point") - _enclosed(x, len(point), "x"))
 
 
 def describe_near(witness: NearWitness) -> str:
@@ -90,32 +131,7 @@ def describe_near(witness: NearWitness) -> str:
     return f"{witness.verdict} {scope}: {claim}"
 
 
-@np.errstate(all="ignore")
-def improvement(
-    function: Function, constraints: Constraints, x: Exact, point: Exact, deadline: Deadline = NEVER
-) -> tuple[float, float]:
-    """Lower bounds for (f(x) - f(point)) / |point - x| and |point - x|. x may be infeasible."""
-    after = Centre(function, constraints, point, deadline).values[function.output]
-    before = enclose(function, enclosed(x, function.dimension, "x"), "at x", deadline)
-    distance = separation(x, point)
-    rate = (before[function.output] - after) / distance
-    return float(rate.lower()) if is_finite(rate) else -math.inf, float(distance.lower())
-
-
-def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:
-    centre = Centre(function, witness.constraints, witness.point, deadline)
-    slope = centre.bound(witness.radius, witness.slopes, witness.multipliers, witness.frozen)
-    require(slope.epsilon <= witness.epsilon, f"it proves only the slope {slope.epsilon:.3g}")
-    distance = distance_bound(witness.x, witness.point, witness.radius)
-    require(distance <= witness.delta, f"it proves only the distance {distance:.3g}")
-
-
-def _require_improvable(function: Function, witness: NearWitness, deadline: Deadline) -> None:
-    require(witness.verdict == Nearness.IMPROVABLE, "the witness claims nothing")
-    require(witness.epsilon > 0, "with epsilon 0, f need not be lower at the point")
-    rate, distance = improvement(function, witness.constraints, witness.x, witness.point, deadline)
-    require(rate >= witness.epsilon, f"f is proved to fall only at the rate {rate:.3g}")
-    require(distance >= witness.delta, f"the point is only {distance:.3g} from x")
+# The lemma
 
 
 class SlopeBound(NamedTuple):
@@ -147,12 +163,12 @@ class Centre:
         self.function, self.constraints = function, constraints
         self.point, self.deadline = point, deadline
         with np.errstate(all="ignore"):
-            self.balls = enclosed(point, function.dimension, "the point")
+            self.balls = _enclosed(point, function.dimension, "the point")
             require_feasible(constraints, point, self.balls)
             self.values = enclose(function, self.balls, "at the point", deadline)
 
     def box(self, radius: float) -> Box:
-        require(is_size(radius) and radius > 0, "the radius must be a positive double")
+        require(_is_size(radius) and radius > 0, "the radius must be a positive double")
         with np.errstate(all="ignore"):
             return Box(self.function, self.balls, float(radius), self.deadline)
 
@@ -215,14 +231,7 @@ class Centre:
         return {kinks[position]: given for position, given in slopes.items()}
 
 
-@np.errstate(all="ignore")
-def separation(x: Exact, point: Exact) -> Balls:
-    return length(enclosed(point, len(point), "the point") - enclosed(x, len(point), "x"))
-
-
-def distance_bound(x: Exact, point: Exact, radius: float) -> float:
-    """|point - x| + radius, rounded up."""
-    return total(above(separation(x, point)), radius)
+# Constraints
 
 
 def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> None:
@@ -266,23 +275,7 @@ def _side(side: float) -> Q | float:
     return rational(float(side)) if np.isfinite(side) else float(side)
 
 
-def _require_well_formed(constraints: Constraints, dimension: int) -> None:
-    require(isinstance(constraints, Constraints), "the constraints are of the wrong type")
-    cells, count = np.size(constraints.entries), np.size(constraints.lower)
-    require_doubles(constraints.entries, (cells,), "the entries of the constraints")
-    for sides in constraints.lower, constraints.upper:
-        require(is_array(sides, (count,), "d"), "each constraint needs two doubles as its sides")
-    for places, limit in (constraints.rows, count), (constraints.columns, dimension):
-        require(is_array(places, (cells,), "ilq"), "each constraint entry needs a row and a column")
-        is_inside = (places >= 0) & (places < limit)
-        require(bool(is_inside.all()), "a constraint entry lies outside the matrix")
-
-
-_ROUNDING = 1e-12  # of the branches: constants such as 1.345**2 / 2 were rounded
-_AGREEING = 1e-6  # of the branches' difference at the ends of the segment
-_MOST_SWITCHES = 8  # of one `where`, by the difference of its branches
-_HALVINGS = 24
-_SUDDEN = 100  # times the change of f on the two neighbouring pieces of equal length
+# Jumps
 
 
 def switches(function: Function) -> list[Node]:
@@ -316,14 +309,57 @@ def require_no_jump(function: Function, x: Balls, point: Balls, deadline: Deadli
 
 def _suspects(node: Node, samples: tuple[Values, ...]) -> Iterator[int]:
     """The entries that switch, unless a parabola says that their branches agree where they do."""
-    tests, above, other = (np.array([_part(node, i, s) for s in samples]) for i in range(3))
-    t, gaps = tests[0] / (tests[0] - tests[2]), above - other
+    tests, first, other = (np.array([_part(node, i, s) for s in samples]) for i in range(3))
+    t, gaps = tests[0] / (tests[0] - tests[2]), first - other
     weights = np.array([(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)])
     jumps = np.nan_to_num(np.abs((weights * gaps).sum(axis=0)), nan=np.inf)
-    allowed = _AGREEING * np.abs(gaps).max(axis=0) + _ROUNDING * np.abs(above).min(axis=0)
+    allowed = _AGREEING * np.abs(gaps).max(axis=0) + _ROUNDING * np.abs(first).min(axis=0)
     entries = np.flatnonzero(((tests[0] > 0) != (tests[2] > 0)) & ~(jumps <= allowed))
     yield from entries[np.argsort(-jumps[entries])][:_MOST_SWITCHES]
 
 
 def _part(node: Node, which: int, values: Values) -> np.ndarray:
     return np.broadcast_to(values[node.arguments[which]].high, node.shape).ravel()
+
+
+# A witness may hold anything, so its arrays are inspected before they are used
+
+
+def _enclosed(point: Exact, dimension: int, what: str) -> Balls:
+    """A point of doubles or of rationals, once it is known to be one."""
+    if not _is_array(point, (dimension,), "O"):
+        require_doubles(point, (dimension,), what)
+        return Balls.of(point)
+    require(set(map(type, point)) <= {Q, Fraction, int}, f"{what} must be exact numbers")
+    return Balls.of(rationals(point))
+
+
+def require_doubles(array: Any, shape: tuple[int, ...], what: str) -> None:
+    require(_is_array(array, shape, "d"), f"{what} must be doubles of shape {shape}")
+    require(bool(np.isfinite(array).all()), f"{what} must be finite")
+
+
+def _is_array(array: Any, shape: tuple[int, ...], codes: str) -> bool:
+    """`codes` are NumPy's letters for types. A subclass, such as a masked array, is refused."""
+    is_plain = type(array) in (np.ndarray, np.float64)
+    return is_plain and array.shape == shape and array.dtype.char in codes
+
+
+def _is_size(number: Any) -> bool:
+    """Whether this is a finite number, not negative, that a double holds exactly."""
+    is_double = isinstance(number, float) or (type(number) is int and abs(number) < 2**53)
+    return is_double and 0 <= number < math.inf
+
+
+def _require_well_formed(constraints: Constraints, dimension: int) -> None:
+    require(isinstance(constraints, Constraints), "the constraints are of the wrong type")
+    cells, count = np.size(constraints.entries), np.size(constraints.lower)
+    require_doubles(constraints.entries, (cells,), "the entries of the constraints")
+    for sides in constraints.lower, constraints.upper:
+        require(_is_array(sides, (count,), "d"), "each constraint needs two doubles as its sides")
+    for places, limit in (constraints.rows, count), (constraints.columns, dimension):
+        require(
+            _is_array(places, (cells,), "ilq"), "each constraint entry needs a row and a column"
+        )
+        is_inside = (places >= 0) & (places < limit)
+        require(bool(is_inside.all()), "a constraint entry lies outside the matrix")

@@ -3,10 +3,9 @@
 They change by the same amount, so one may take the adjoint of another. The earliest takes all,
 since the backward pass meets it last. A negative adjoint that is outweighed then costs no hull.
 
-Number the entries of nodes so that equal numbers mean the same function on a box.
-
-A number stands for an operation and the numbers of its arguments. Keys are compared in full, so no
-two functions share a number by chance. One function may get two numbers, which only loses a merge.
+They are found by value numbering, as a compiler finds common subexpressions. A number stands for an
+operation and the numbers of its arguments. Keys are compared in full, so no two functions share a
+number by chance. One function may get two numbers, which only loses a merge.
 """
 
 from collections.abc import Hashable, Iterable, Mapping
@@ -19,6 +18,9 @@ from stationarity.functions.function import Values
 from stationarity.functions.node import Node, ancestry
 from stationarity.near.check.arithmetic import chosen, placed
 from stationarity.near.check.kinks import AbsOrRelu, Box, Convex, Maximum, Pulled, Sort
+
+_ZERO, _RULED_OUT = 0, -1
+_REMEMBERED = 10_000  # a node with more distinct entries is compared with itself alone, for memory
 
 
 class Duplicates:
@@ -71,10 +73,6 @@ class Duplicates:
         means = moments[slots] / self._pool.high[slots, None]
         slopes[rows] = np.where(np.isfinite(means), means, slopes[rows])
         return slopes
-
-
-_ZERO, _RULED_OUT = 0, -1
-_REMEMBERED = 10_000  # a node with more distinct entries is compared with itself alone, for memory
 
 
 class ValueNumbering:

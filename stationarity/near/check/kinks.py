@@ -1,25 +1,23 @@
-"""The rule at a convex kink t(z): abs, relu, a maximum or a Euclidean norm.
+"""The forward pass over a box, and the rule by which the backward pass crosses each kink.
 
-Let v be the kink's adjoint, and let z move from z(c) by dz within the box.
+By the mean value theorem a smooth node changes by its arguments' changes times some derivative in
+its enclosure over the box. A kink t(z) may have none. Let v be its adjoint, and let z move from
+z(c) by dz within the box.
+
+A convex kink is abs, relu, a maximum or a Euclidean norm.
 
 - If the box decides the kink, it is smooth there, and passes on v times its derivative.
 - If v >= 0 and t(z) >= s.z everywhere, then v dt >= v s.dz - v (t(z(c)) - s.z(c)). It passes on
   v s, and the last term, at the largest v, joins eta. The witness's s is made admissible here.
 - Otherwise dt = s.dz for some s in the hull of the slopes that the box allows.
 
-Every kink is handled as a matrix with one row of arguments for each of its values.
-
-The rule at a sort. A tie is a connected set of overlapping enclosures within a row.
-
-On the box each tie is sorted by itself, into places of its own. Split its adjoint as w + (v - w),
-with w nondecreasing.
+In a sort, a tie is a connected set of overlapping enclosures within a row. On the box each tie is
+sorted by itself, into places of its own. Split its adjoint as w + (v - w), with w nondecreasing.
 
 - w.sort(z) is the largest of w.z over all orders of z. So it is at least s.z for every s in the
   convex hull of the orders of w, and w.sort(z(c)) - s.z(c) joins eta.
 - The sorted values move by a doubly stochastic matrix times dz, so what is left, v - w, passes on
   to each member a number in its hull.
-
-Every node over a box, and what the box decides about each kink.
 """
 
 from abc import ABC, abstractmethod
@@ -47,8 +45,68 @@ from stationarity.near.check.arithmetic import (
 )
 from stationarity.near.check.witness import Exact
 
+_ROUNDING = 2.0**-48  # adjoints that differ by less, relatively, are equal but for rounding
+
+
+# Two passes
+
+
+def enclose(function: Function, where: Balls, place: str, deadline: Deadline) -> Values:
+    """All nodes must be finite, even unused branches: a later node could hide an undefined one."""
+    values = function.values(where, deadline)
+    for node in function.nodes:
+        require(is_finite(values[node]), f"{node.name} is not proved finite {place}")
+    return values
+
+
+class Box:
+    """f is continuous on it: every node is finite, and no `where` switches."""
+
+    def __init__(self, function: Function, centre: Balls, radius: float, deadline: Deadline):
+        self.function, self.deadline = function, deadline
+        self.place = f"within {radius:.3g} of the point"
+        self.values = enclose(function, centre.widened(radius), self.place, deadline)
+        for node in function.nodes:
+            if node.name == "where" and node.varies:
+                test = self.values[node.arguments[0]]
+                is_decided = (test.lower() > 0) | (test.upper() <= 0)
+                require(bool(np.all(is_decided)), f"a where may switch, and jump, {self.place}")
+        self.kinks: dict[Node, Convex | Sort] = {
+            node: Sort(node, self.values, deadline)
+            if node.name == "sort"
+            else _CONVEX[node.name](node, self.values)
+            for node in function.kinks
+        }
+
+    def gradient(self, seeds: Mapping[Node, Balls], rule: KinkRule) -> Balls:
+        """A backward pass. A derivative that is not finite shows in the next kink or at the end."""
+
+        def guarded(node: Node, adjoint: Balls) -> Balls:
+            return rule(node, self._finite(adjoint))  # type: ignore[no-any-return]
+
+        return self._finite(self.function.adjoints(self.values, seeds, guarded, self.deadline))
+
+    def _finite(self, adjoint: Balls) -> Balls:
+        culprit = "" if is_finite(adjoint) else self._steep_operation()
+        require(not culprit, f"{culprit} has no bounded derivative {self.place}")
+        return adjoint
+
+    def _steep_operation(self) -> str:
+        for node in self.function.nodes:
+            if node.varies and isinstance(node.operation, Entrywise):
+                local = [self.values[n] for n in (*node.arguments, node)]
+                slope = node.operation.slope(node, len(node.arguments) - 1, local)
+                if isinstance(slope, Balls) and not is_finite(slope):
+                    return node.name
+        return "the function"
+
+
+# Convex kinks
+
 
 class Pulled(NamedTuple):
+    """What a kink passes on."""
+
     adjoint: Balls
     """Of the kink's argument."""
     eta: float = 0.0
@@ -57,6 +115,8 @@ class Pulled(NamedTuple):
 
 
 class Convex(ABC):
+    """It is handled as a matrix, with one row of arguments for each of its values."""
+
     undecided: Mask
     """The arguments that matter to a value which the box does not decide."""
     branch: Array
@@ -175,7 +235,10 @@ class Norm(Convex):
         return given / np.maximum(length(given).upper(), 1.0)[:, None], np.ones(len(rows), bool)
 
 
-_ROUNDING = 2.0**-48  # adjoints that differ by less, relatively, are equal but for rounding
+_CONVEX = {"abs": AbsOrRelu, "relu": AbsOrRelu, "max": Maximum, "norm": Norm}
+
+
+# Sorting
 
 
 class Sort:
@@ -251,56 +314,3 @@ def majorised(slopes: Floats, rising: Floats) -> Exact:
     needs, room = np.cumsum(np.sort(wanted)[::-1]), np.cumsum(weights[::-1] - mean)
     share = min((r / n for r, n in zip(room, needs, strict=True) if n > r), default=ONE)
     return np.asarray(wanted * share + mean)
-
-
-_CONVEX = {"abs": AbsOrRelu, "relu": AbsOrRelu, "max": Maximum, "norm": Norm}
-
-
-def enclose(function: Function, where: Balls, place: str, deadline: Deadline) -> Values:
-    """All nodes must be finite, even unused branches: a later node could hide an undefined one."""
-    values = function.values(where, deadline)
-    for node in function.nodes:
-        require(is_finite(values[node]), f"{node.name} is not proved finite {place}")
-    return values
-
-
-class Box:
-    """f is continuous on it: every node is finite, and no `where` switches."""
-
-    def __init__(self, function: Function, centre: Balls, radius: float, deadline: Deadline):
-        self.function, self.deadline = function, deadline
-        self.place = f"within {radius:.3g} of the point"
-        self.values = enclose(function, centre.widened(radius), self.place, deadline)
-        for node in function.nodes:
-            if node.name == "where" and node.varies:
-                test = self.values[node.arguments[0]]
-                is_decided = (test.lower() > 0) | (test.upper() <= 0)
-                require(bool(np.all(is_decided)), f"a where may switch, and jump, {self.place}")
-        self.kinks: dict[Node, Convex | Sort] = {
-            node: Sort(node, self.values, deadline)
-            if node.name == "sort"
-            else _CONVEX[node.name](node, self.values)
-            for node in function.kinks
-        }
-
-    def gradient(self, seeds: Mapping[Node, Balls], rule: KinkRule) -> Balls:
-        """A backward pass. A derivative that is not finite shows in the next kink or at the end."""
-
-        def guarded(node: Node, adjoint: Balls) -> Balls:
-            return rule(node, self._finite(adjoint))  # type: ignore[no-any-return]
-
-        return self._finite(self.function.adjoints(self.values, seeds, guarded, self.deadline))
-
-    def _finite(self, adjoint: Balls) -> Balls:
-        culprit = "" if is_finite(adjoint) else self._steep_operation()
-        require(not culprit, f"{culprit} has no bounded derivative {self.place}")
-        return adjoint
-
-    def _steep_operation(self) -> str:
-        for node in self.function.nodes:
-            if node.varies and isinstance(node.operation, Entrywise):
-                local = [self.values[n] for n in (*node.arguments, node)]
-                slope = node.operation.slope(node, len(node.arguments) - 1, local)
-                if isinstance(slope, Balls) and not is_finite(slope):
-                    return node.name
-        return "the function"

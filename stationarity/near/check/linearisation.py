@@ -1,4 +1,4 @@
-"""Freeze the undecided kinks into a homogeneous rational model, for the exact engine's proof.
+"""The piecewise linearisation of f on a box: a rational model that keeps the undecided kinks.
 
 Where a concave kink is outweighed by convex ones, no linear minorant of each kink will do. So each
 quantity v gets a piecewise-linear model p with |v(c + d) - v(c) - p(d)| <= eta + kappa |d|.
@@ -60,10 +60,12 @@ class Linearisation:
         """For each undecided kink: the places of its values, their models and their errors."""
         unsure = [kink for kink in box.kinks.values() if kink.undecided.any()]
         names = {kink.node.name for kink in unsure}
-        require("norm" not in names, "a norm near 0 is not piecewise linear, so it is not frozen")
+        require(
+            "norm" not in names, "a norm near 0 is not piecewise linear, so f has no such model"
+        )
         arms = sum(map(_arms, unsure))
         require(
-            arms <= MOST_ARMS, f"{arms} arms of kinks are too many to freeze (limit {MOST_ARMS})"
+            arms <= MOST_ARMS, f"{arms} arms of kinks are too many to model (limit {MOST_ARMS})"
         )
         for kink in unsure:
             places, changes = self._ties(kink) if isinstance(kink, Sort) else self._convex(kink)
@@ -87,12 +89,12 @@ class Linearisation:
         return builder.model({}).with_output(combination(terms))
 
     def gamma(self, constraints: Constraints, multipliers: Floats, proof: Certificate) -> float:
-        require(isinstance(proof, Certificate), "the frozen model's proof is no certificate")
+        require(isinstance(proof, Certificate), "the linearisation's proof is no certificate")
         claim = exact_claim(proof.claim)
-        require(claim.notion == Notion.FRECHET, "the frozen model needs a Fréchet subgradient")
+        require(claim.notion == Notion.FRECHET, "the linearisation needs a Fréchet subgradient")
         problem = _Local(self.model(constraints, multipliers, claim.eps))
         outcome = check(problem, proof, self.box.deadline)
-        require(outcome.valid, f"the frozen model's proof fails: {outcome.reason}")
+        require(outcome.valid, f"the linearisation's proof fails: {outcome.reason}")
         norm = signed_power(Balls.of(claim.upper_sq), HALF)
         return above(norm + Balls.of(claim.eps) + self.change.kappa)
 
@@ -188,7 +190,7 @@ def _rows(constraints: Constraints, is_wanted: Any) -> dict[int, Form]:
 class _Local(Problem):
     """A homogeneous model at 0, in the form that the checker of certificates takes."""
 
-    kind = "a frozen model"
+    kind = "a piecewise linearisation"
 
     def __init__(self, model: Model) -> None:
         self._model = model

@@ -1,6 +1,6 @@
 """The witness of `certify`: a claim about a solver's answer, and the numbers that prove it.
 
-The witness of `certify` as an .npz file. Reading proves nothing; `check_near` does.
+Its file is an .npz archive. Reading one proves nothing; `check_near` does.
 """
 
 import math

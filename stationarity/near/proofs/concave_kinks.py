@@ -1,6 +1,6 @@
-"""Ask the exact engine about the frozen model, where minorants of single kinks prove nothing.
+"""Ask the exact engine about the piecewise linearisation, where single kinks prove nothing.
 
-Nothing here is trusted: the checker freezes the function again, and checks the certificate.
+Nothing here is trusted: the checker builds the model again, and checks the certificate.
 """
 
 from typing import NamedTuple
@@ -16,8 +16,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
 from stationarity.exact.check.outcome import Invalid
-from stationarity.near.check import Centre
-from stationarity.near.check.claims import levels_at
+from stationarity.near.check.claims import Centre, levels_at
 from stationarity.near.check.linearisation import Linearisation
 from stationarity.problems.notions import Notion, Verdict
 
@@ -37,32 +36,33 @@ class EngineOutcome(NamedTuple):
 
 
 def linearised_proof(
-    centre: Centre, radius: float, multipliers: Floats, eps: float, deadline: Deadline
+    centre: Centre, radius: float, eps: float, deadline: Deadline
 ) -> EngineOutcome:
-    """A proof that the frozen model hardly descends, or a direction in which it does.
-
-    Penalties replace the given multipliers, which only say which side of a narrow row is active.
-    """
+    """A proof that the model hardly descends, or a direction in which it does."""
     try:
         with np.errstate(all="ignore"):
-            frozen = Linearisation(centre.box(radius), centre.values)
+            linearisation = Linearisation(centre.box(radius), centre.values)
         for penalty in _PENALTIES:
-            weight = penalty * (frozen.change.steepness or 1.0)
-            penalties = _penalties(centre, weight, multipliers, _SHARE * eps * radius)
-            outcome = _decide(frozen, centre, penalties, _SHARE * eps, deadline)
+            weight = penalty * (linearisation.change.steepness or 1.0)
+            penalties = _penalties(centre, weight, _SHARE * eps * radius)
+            outcome = _decide(linearisation, centre, penalties, _SHARE * eps, deadline)
             if outcome.direction is None or not _leaves(centre, penalties, outcome.direction):
                 break
     except (Invalid, Undecided, LimitError) as reason:
-        return EngineOutcome(None, multipliers, reason=str(reason))
+        return EngineOutcome(None, np.zeros(0), reason=str(reason))
     return outcome
 
 
 def _decide(
-    frozen: Linearisation, centre: Centre, penalties: Floats, allowed: float, deadline: Deadline
+    linearisation: Linearisation,
+    centre: Centre,
+    penalties: Floats,
+    allowed: float,
+    deadline: Deadline,
 ) -> EngineOutcome:
     """The cushion ties all blocks of the model together, so the first try goes without it."""
     for cushion in ZERO, rational(allowed):
-        model = frozen.model(centre.constraints, penalties, cushion)
+        model = linearisation.model(centre.constraints, penalties, cushion)
         kinked = set(Model(model.dimension, model.nodes, {}).variables())
         free = {s: v for s, v in model.linear_part(model.output).items() if s not in kinked}
         if (size := dot(free, free)) > rational(allowed) ** 2:
@@ -80,7 +80,7 @@ def _decide(
     return EngineOutcome(None, penalties, _unit(direction, model.dimension))
 
 
-def _penalties(centre: Centre, weight: float, hints: Floats, allowed: float) -> Floats:
+def _penalties(centre: Centre, weight: float, allowed: float) -> Floats:
     """Signed weights on the rows with the least slack, as many as add at most `allowed` to eta."""
     constraints = centre.constraints
     levels = levels_at(constraints, centre.balls)
@@ -90,9 +90,6 @@ def _penalties(centre: Centre, weight: float, hints: Floats, allowed: float) -> 
             for side in (constraints.lower, constraints.upper)
         )
         signs = np.where(to_upper <= to_lower, 1.0, -1.0)
-        if len(hints):
-            is_narrow = np.maximum(to_lower, to_upper) * weight <= allowed * _row_norms(centre)
-            signs = np.where(is_narrow & (hints != 0), np.sign(hints), signs)
         weights = 2.0 ** np.ceil(np.log2(weight / _row_norms(centre)))
         costs = weights * np.where(signs > 0, to_upper, to_lower)
     order = np.argsort(costs)

@@ -1,9 +1,8 @@
 """Turn a candidate into a witness: choose its centre and radius, and let the checker measure it.
 
-Put a point onto its kinks to some 30 digits: residuals in balls, corrections in doubles.
-
 A witness pays for the distance from its centre to the kinks with that distance's square root. In
-doubles this would end near 1e-8.
+doubles this would end near 1e-8. So the centre is put onto its kinks to some 30 digits, with
+residuals in balls and corrections in doubles.
 """
 
 import math
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats
-from solvers.kernel.balls import Balls, scatter
+from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import Constraints
@@ -28,6 +27,9 @@ from stationarity.near.check.claims import (
     SlopeBound,
     distance_bound,
     improvement,
+    levels_at,
+    require_improvement_reached,
+    require_nearness_reached,
     require_no_jump,
 )
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
@@ -45,8 +47,13 @@ _AMPLE = 1e3  # an epsilon so many times below eps is not tuned
 _SHARPENINGS = 2  # Newton steps beyond doubles
 _DAMPING = 1e-3  # of a shift that would keep such a step short whatever the curvature
 _ROUNDING = 1e-12  # of the point: a longer step is a matter for the search
-_ENGINE_SECONDS = 20.0  # for one frozen model, as deciding it is NP-hard
+_ENGINE_SECONDS = 20.0  # for one piecewise linearisation, as deciding it is NP-hard
 _WORTH_TUNING = 3  # the factor by which epsilon must promise to fall
+
+_ROUNDS = 6  # of corrections, each of which gains some ten digits
+_LAST = 1e-16  # of the point's size: after such a correction, only the balls' own rounding is left
+_TIP = 1 - 1e-12  # a norm whose slopes have a smaller squared length is held at its tip
+_STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot all be reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +96,7 @@ class Prover:
 
     def _measured(self, candidate: Candidate, point: Balls) -> Proof:
         centre = self.centre(centred(candidate.smoothing(), point))
-        return self.around(centre, self._slopes(candidate), candidate.multipliers)
+        return self._around(centre, self._slopes(candidate), candidate.multipliers)
 
     def _sharpened(self, candidate: Candidate, proof: Proof) -> tuple[Candidate, Balls] | None:
         """A Newton step on the checker's residual, for a function too steep for any double."""
@@ -117,7 +124,7 @@ class Prover:
                 slopes[position] += state.pull(kink, sharp)
         return slopes
 
-    def around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> Proof:
+    def _around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> Proof:
         """With the best radius that was tried."""
         constraints = self.problem.constraints
         has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
@@ -126,13 +133,13 @@ class Prover:
         radius = min(tried, key=lambda r: tried[r].epsilon)
         return self._proof(centre, radius, tried[radius], slopes=slopes, multipliers=multipliers)
 
-    def frozen(self, centre: Centre) -> Proof | Floats | None:
+    def by_engine(self, centre: Centre) -> Proof | Floats | None:
         """By the exact engine, where convex kinks outweigh concave ones; or a way down."""
         direction, deadline, proofs = None, self.problem.deadline, list[Proof]()
         for radius in self._radii(centre, self._room(centre)):
             patience = Deadline(min(deadline.remaining(), _ENGINE_SECONDS) or 1e-9)
             try:
-                found = linearised_proof(centre, radius, np.zeros(0), self.eps, patience)
+                found = linearised_proof(centre, radius, self.eps, patience)
             except OutOfTime:
                 deadline.check()
                 break
@@ -169,6 +176,7 @@ class Prover:
             radius,
             **evidence,
         )
+        require_nearness_reached(witness, bound)
         return Proof(witness, bound, centre)
 
     def _bounds(
@@ -232,19 +240,15 @@ def improvement_witness(
     eps, delta = asked
     try:
         rate, distance = improvement(function, constraints, x, point, deadline)
-        if not (0 < rate < math.inf and rate >= eps and distance >= delta):
+        if not 0 < rate < math.inf:
             return None
+        claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
+        witness = NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)
+        require_improvement_reached(witness, rate, distance)
         require_no_jump(function, Balls.of(x), Balls.of(point), deadline)
     except Invalid:
         return None
-    claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
-    return NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)
-
-
-_ROUNDS = 6  # of corrections, each of which gains some ten digits
-_LAST = 1e-16  # of the point's size: after such a correction, only the balls' own rounding is left
-_TIP = 1 - 1e-12  # a norm whose slopes have a smaller squared length is held at its tip
-_STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot all be reached
+    return witness
 
 
 def centred(smoothing: Smoothing, point: Balls) -> Balls:
@@ -299,9 +303,7 @@ def _correction(smoothing: Smoothing, point: Balls) -> Floats:
         for kink, selector in held.selectors.items()
     ]
     if len(active := np.flatnonzero(state.duals)):
-        levels = scatter(
-            point[constraints.columns] * constraints.entries, constraints.rows, (len(constraints),)
-        )
+        levels = levels_at(constraints, point)
         sides = np.where(state.duals > 0, constraints.upper, constraints.lower)
         offsets.append((levels[active] - sides[active]).high)
     if not (held.rows.nnz or held.outers):

@@ -109,7 +109,7 @@ def test_a_witness_overrules_nothing_that_is_stated():
 def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     best = replace(certify(distance, [1.0]).witness, epsilon=0.12301, delta=0.5)
     stopped = SearchOutcome(None, best, np.ones(1), {}, "the time limit was reached")
-    monkeypatch.setattr(near, "judge", lambda *_: stopped)
+    monkeypatch.setattr(near, "search_near", lambda *_: stopped)
     result = certify(distance, [1.0])
     assert (result.verdict, result.verified, result.witness) == ("unknown", False, None)
     assert result.epsilon == 0.12301 and "at most 0.124" in str(result)
@@ -119,7 +119,7 @@ def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(near, "judge", exhausted)
+    monkeypatch.setattr(near, "search_near", exhausted)
     report = certify(distance, [1.0]).to_json()
     assert (report["reason"], report["epsilon"]) == ("memory ran out", None)
 

@@ -14,7 +14,7 @@ from stationarity.near.algebra import jacobians
 from stationarity.near.algebra.active_sets import active_set
 from stationarity.near.algebra.jacobians import TooLarge
 from stationarity.near.saddles import second_order_descent
-from stationarity.near.search import judge
+from stationarity.near.search import search_near
 
 
 def descent(f, point, spread=1e-14):
@@ -108,7 +108,7 @@ def test_nothing_is_found_after_the_deadline():
 
 
 def located(function, start):
-    outcome = judge(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER)
+    outcome = search_near(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER)
     assert outcome.witness.verdict == "near-stationary"
     return outcome.point, outcome.witness.slopes, outcome.witness.radius + 1e-15
 

@@ -48,7 +48,7 @@ def test_derivatives_agree_with_differences(function):
     assert products == pytest.approx(hessians, abs=1e-6 * size)
 
 
-def test_springs_are_the_curvature_of_a_convex_piecewise_linear_function():
+def test_active_rows_are_the_curvature_of_a_convex_piecewise_linear_function():
     x = np.random.default_rng(2).normal(size=6)
     function = trace(lambda x: np.abs(A @ x).sum() + 3 * np.maximum(x[:3], x[3:]).sum(), x)
     state = LocalProblem(function, ROWS, x, 1e-3, NEVER).smoothing(3.0).at(x)

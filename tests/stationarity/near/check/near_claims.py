@@ -5,7 +5,7 @@ import numpy as np
 from solvers.kernel.deadline import NEVER
 from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.tracing import trace
-from stationarity.near.check import Centre
+from stationarity.near.check.claims import Centre
 from stationarity.near.check.witness import Nearness, NearWitness
 from stationarity.near.proofs.concave_kinks import linearised_proof
 
@@ -56,7 +56,7 @@ def claim(f, at, *given, **changes):
 def frozen(f, point, constraints=UNCONSTRAINED):
     """What the exact engine finds, and the slope that the checker then proves."""
     centre = centred(f, point, constraints)
-    found = linearised_proof(centre, RADIUS, NONE, 1e-6, NEVER)
+    found = linearised_proof(centre, RADIUS, 1e-6, NEVER)
     if found.certificate is None:
         return found, np.inf
     return found, centre.bound(RADIUS, {}, found.multipliers, found.certificate).epsilon

@@ -1,4 +1,4 @@
-"""Points and directions as people save them."""
+"""Points and directions as people save them. An array with two possible meanings is refused."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import pytest
 
 from sat2stat import InputError
 from stationarity.exact.direction_file import parse_direction
-from stationarity.near.check.argument_files import read_named
+from stationarity.near.check.argument_files import arguments_in, read_named
 
 TABLES = [
     "0.5\n-1.25\n",
@@ -66,3 +66,21 @@ def test_options_settle_a_doubt():
 def test_a_header_of_several_words_costs_no_entry():
     with pytest.raises(InputError, match="the line above may be the header"):
         point("best value\n0.5\n1.5\n", header=True)
+
+
+def point_of(parameters, data):
+    Path("mine.py").write_text(f"def f({parameters}):\n    return 0\n")
+    Path("point.json").write_text('{"x": [1, 2]}')
+    Path("data.json").write_text(data)
+    with arguments_in("mine.py:f", "point.json", "data.json", None, None, {}, print) as question:
+        return list(question[1])
+
+
+@pytest.mark.parametrize(("parameter", "array"), [("x", "x"), ("X", "x"), ("lower", "lower")])
+def test_an_array_with_two_meanings(parameter, array):
+    with pytest.raises(InputError, match=f"the array {array} .*meant for its parameter"):
+        point_of(f"p, {parameter}=0", f'{{"{array}": [3, 4]}}')
+
+
+def test_the_point_replaces_one_stored_with_the_data():
+    assert point_of("x", '{"x": [3, 4]}') == [1, 2]

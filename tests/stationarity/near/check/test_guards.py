@@ -125,10 +125,10 @@ FORGED = [
     ("divide has no bounded derivative", claim(lambda x: flat(1 / x), [1e-200], radius=1e-210)),
     ("a where may switch", claim(lambda x: line(np.where(x > 0, 0.0, 1.0)), [0])),
     ("proof is no certificate", claim(flat, [0, 0], frozen="proof")),
-    ("frozen model's proof fails", claim(line, [0, 0], frozen=FLAT)),
+    ("linearisation's proof fails", claim(line, [0, 0], frozen=FLAT)),
     ("needs a Fréchet subgradient", claim(lambda x: -vee(x), [0], frozen=clarke_proof())),
     ("a norm near 0", claim(lambda x: abs(x[0]) - np.linalg.norm(x), [0, 0], frozen=FLAT)),
-    ("too many to freeze", claim(lambda x: flat(np.sort(x[[0] * 32])), [0, 0], frozen=FLAT)),
+    ("too many to model", claim(lambda x: flat(np.sort(x[[0] * 32])), [0, 0], frozen=FLAT)),
 ]
 
 

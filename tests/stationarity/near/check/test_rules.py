@@ -11,7 +11,7 @@ import sat2stat
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.node import ancestry
 from stationarity.functions.operations import OPERATIONS
-from stationarity.near.check import distance_bound, improvement
+from stationarity.near.check.claims import distance_bound, improvement
 from stationarity.near.check.kinks import majorised
 from tests.fuzz import random_graphs
 from tests.fuzz.graph_values import PRECISION
@@ -124,14 +124,14 @@ def test_duplicate_samples_sum_their_adjoints(kind):
     assert bound(loss(NEARLY), [0, 0], 0).concave
 
 
-def test_twins_in_different_nodes_share_their_weighted_slopes():
+def test_duplicates_in_different_nodes_share_their_weighted_slopes():
     def f(x):
         return 3 * abs(x).sum() - abs(x[0]) - 0.5 * x[0]
 
     assert bound(f, [0, 0], [0.5, 0], 1).epsilon == 0
 
 
-def test_twin_arms_and_twin_ties_count_once():
+def test_duplicate_arms_and_duplicate_ties_count_once():
     def pooled(w):
         return w @ [1, 2] - (DUPLICATES @ w).max()
 
@@ -142,7 +142,7 @@ def test_twin_arms_and_twin_ties_count_once():
     assert bound(lambda w: -(NEARLY @ w).max(), [0, 1]).concave
 
 
-def test_a_relu_that_is_off_makes_twins_of_different_samples():
+def test_a_relu_that_is_off_makes_duplicates_of_different_samples():
     def f(w):
         hidden = relu(np.array([[1.0, -1], [1, -2]]) * w[:2])
         return relu(hidden @ w[2:] - 1) @ [-1, 2]

@@ -107,7 +107,7 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
     assert len(tries) == 1
 
 
-def test_many_springs_on_few_parameters_are_all_kept(monkeypatch):
+def test_many_active_rows_on_few_parameters_are_all_kept(monkeypatch):
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     monkeypatch.setattr(active_sets, "_MOST_ACTIVE", 20)
     state = state_of(training(deep))
