@@ -169,7 +169,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     widest: float
     """The reach never grows beyond this."""
     steps: int
@@ -216,14 +216,14 @@ def finest_reach(point: Floats, delta: float) -> float:
 
 
 def descent_path(
-    smoothing: Smoothing, start: Floats, delta: float, plan: Plan
+    smoothing: Smoothing, start: Floats, delta: float, schedule: Schedule
 ) -> Iterator[Candidate]:
     """It ends at the finest reach, after its steps, or far outside delta."""
     problem, stepper, point = smoothing.problem, Stepper(delta), start
     finest, last_stages, narrowing = finest_reach(start, delta), 0, _NARROWING
-    while stepper.steps < plan.steps and last_stages < _LAST_STAGES:
-        proximal = plan.fixed_proximal or ProximalTerm(
-            point, plan.proximal * smoothing.reach / _LOOSENING**last_stages
+    while stepper.steps < schedule.steps and last_stages < _LAST_STAGES:
+        proximal = schedule.fixed_proximal or ProximalTerm(
+            point, schedule.proximal * smoothing.reach / _LOOSENING**last_stages
         )
         state, found, is_settled = _stage(smoothing.at(point), stepper, proximal, delta)
         distance = np.linalg.norm(found.point - problem.x)
@@ -239,7 +239,10 @@ def descent_path(
         # A stage that does not settle meets its kinks one by one, as its smoothing is too narrow.
         reach = smoothing.reach / narrowing if is_settled else smoothing.reach * _WIDENING
         narrowing = min(_NARROWING, _RECOVERY * narrowing) if is_settled else _CAUTIOUS
-        point, smoothing = state.point, state.next_smoothing(max(finest, min(reach, plan.widest)))
+        point, smoothing = (
+            state.point,
+            state.next_smoothing(max(finest, min(reach, schedule.widest))),
+        )
 
 
 def _stage(
@@ -267,12 +270,12 @@ def _stage(
 
 
 def saddle_path(
-    smoothing: Smoothing, start: Floats, delta: float, plan: Plan
+    smoothing: Smoothing, start: Floats, delta: float, schedule: Schedule
 ) -> Iterator[Candidate]:
     """Whole Newton steps, which go to a saddle or a maximum as readily as to a minimum."""
     state, finest = smoothing.at(start), finest_reach(start, delta)
-    for _ in range(plan.steps):
-        shift = plan.proximal * state.smoothing.reach
+    for _ in range(schedule.steps):
+        shift = schedule.proximal * state.smoothing.reach
         direction = system_at(state).root(-state.gradient, shift)
         if not np.linalg.norm(state.point + direction - smoothing.problem.x) < _FAR * delta:
             return

@@ -26,13 +26,13 @@ from stationarity.near.check.claims import switches
 from stationarity.near.check.witness import Exact, NearWitness
 from stationarity.near.newton import (
     Candidate,
-    Plan,
+    Schedule,
     candidate_of,
     descent_path,
     finest_reach,
     saddle_path,
 )
-from stationarity.near.proofs.proving import Proof, Prover, centred
+from stationarity.near.proofs.proving import NearProof, Prover, centred
 from stationarity.near.smoothing import LocalProblem, gradient
 
 _LOG = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def search_near(
 @dataclass
 class _Findings:
     eps: float
-    best: Proof | None = None
+    best: NearProof | None = None
     better: NearWitness | None = None
     obstacle: str = ""
 
@@ -107,7 +107,7 @@ class _Findings:
     def is_near(self) -> bool:
         return self.best is not None and self.epsilon <= self.eps
 
-    def add(self, proof: Proof) -> None:
+    def add(self, proof: NearProof) -> None:
         _LOG.debug("proved epsilon %.1e (gamma %.1e)", proof.witness.epsilon, proof.bound.gamma)
         if self.best is None or proof.witness.epsilon < self.epsilon:
             self.best = proof
@@ -128,7 +128,7 @@ class _Findings:
 _NO_PROGRESS = "the search came to rest nowhere within delta, and found no way down that leaves it"
 
 
-def _shortfall(proof: Proof) -> str:
+def _shortfall(proof: NearProof) -> str:
     bound = proof.bound
     if bound.concave:
         return "the best point lies on a concave kink that the others were not shown to outweigh"
@@ -210,11 +210,13 @@ class _Search:
         """From x, or from a start whose sides of the kinks are taken as the first guess."""
         reach = max(share * self.delta, finest_reach(self.start, self.delta))
         force = self.problem.steepness * np.sqrt(len(self.start))
-        plan = Plan(min(_WIDEST * reach, _WIDE * self.delta), steps, force / self.delta**2)
+        schedule = Schedule(min(_WIDEST * reach, _WIDE * self.delta), steps, force / self.delta**2)
         widest_gap = _ON_THE_KINKS * self.delta * min(1, self.eps / (_ORDINARY_EPS * force))
         untried, failures = list[Candidate](), 0
         smoothing = self.problem.smoothing(reach, start)
-        for candidate in path(smoothing, self.start if start is None else start, self.delta, plan):
+        for candidate in path(
+            smoothing, self.start if start is None else start, self.delta, schedule
+        ):
             if not np.linalg.norm(candidate.point - self.start) < self.delta:
                 self.found.better = self.found.better or self.prover.far(candidate.point)
                 continue
@@ -255,7 +257,7 @@ class _Search:
     def _ask_engine(self, point: Balls) -> None:
         centre = self.prover.centre(point)
         outcome = self.prover.by_engine(centre)
-        if isinstance(outcome, Proof):
+        if isinstance(outcome, NearProof):
             self.found.add(outcome)
         elif outcome is not None and self.found.better is None:
             here = centre.balls.high

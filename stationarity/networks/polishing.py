@@ -19,8 +19,8 @@ from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.near.newton import (
     Candidate,
-    Plan,
     ProximalTerm,
+    Schedule,
     candidate_at,
     descent_path,
     finest_reach,
@@ -85,8 +85,8 @@ class Polishing:
         return slope_scale(self.function, self.x, far, NEVER)
 
     @property
-    def _plan(self) -> Plan:
-        return Plan(self._widest, _STEPS, self.unit / self._size**2)
+    def _plan(self) -> Schedule:
+        return Schedule(self._widest, _STEPS, self.unit / self._size**2)
 
     @property
     def _at_rest(self) -> float:
@@ -176,7 +176,7 @@ class Polishing:
         return float(np.linalg.norm(subspace.point(coordinates) - self.x))
 
     def _follow(
-        self, subspace: Subspace, smoothing: Smoothing, start: Floats, plan: Plan
+        self, subspace: Subspace, smoothing: Smoothing, start: Floats, plan: Schedule
     ) -> Iterator[Candidate]:
         least = np.inf
         with suppress(np.linalg.LinAlgError):

@@ -16,7 +16,7 @@ from stationarity.functions.operations import (
 )
 from stationarity.near.smoothing import State
 
-_STEEP = 1e30  # abs(x)^1.5 hessians infinitely at 0; the line search copes with any finite stand-in
+_STEEP = 1e30  # abs(x)^1.5 bends infinitely at 0; the line search copes with any finite stand-in
 
 
 def local_values(state: State, node: Node) -> list[Floats]:

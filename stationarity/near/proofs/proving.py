@@ -57,7 +57,7 @@ _STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot 
 
 
 @dataclass(frozen=True, eq=False)
-class Proof:
+class NearProof:
     """A near-stationary witness that the checker has measured, whatever its epsilon."""
 
     witness: NearWitness
@@ -83,7 +83,7 @@ class Prover:
             exact = feasible
         return Centre(problem.function, problem.constraints, exact, problem.deadline)
 
-    def near(self, candidate: Candidate) -> Proof:
+    def near(self, candidate: Candidate) -> NearProof:
         proof = self._measured(candidate, Balls.of(candidate.point))
         for _ in range(_SHARPENINGS):
             if proof.witness.epsilon <= self.eps or proof.bound.concave:
@@ -94,11 +94,11 @@ class Prover:
             proof = min(proof, self._measured(candidate, point), key=lambda p: p.witness.epsilon)
         return proof
 
-    def _measured(self, candidate: Candidate, point: Balls) -> Proof:
+    def _measured(self, candidate: Candidate, point: Balls) -> NearProof:
         centre = self.centre(centred(candidate.smoothing(), point))
         return self._around(centre, self._slopes(candidate), candidate.multipliers)
 
-    def _sharpened(self, candidate: Candidate, proof: Proof) -> tuple[Candidate, Balls] | None:
+    def _sharpened(self, candidate: Candidate, proof: NearProof) -> tuple[Candidate, Balls] | None:
         """A Newton step on the checker's residual, for a function too steep for any double."""
         point, residual = proof.centre.balls, proof.bound.residual
         if np.linalg.norm(residual) < proof.bound.epsilon / _WORTH_TUNING:
@@ -124,7 +124,7 @@ class Prover:
                 slopes[position] += state.pull(kink, sharp)
         return slopes
 
-    def _around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> Proof:
+    def _around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> NearProof:
         """With the best radius that was tried."""
         constraints = self.problem.constraints
         has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
@@ -133,9 +133,9 @@ class Prover:
         radius = min(tried, key=lambda r: tried[r].epsilon)
         return self._proof(centre, radius, tried[radius], slopes=slopes, multipliers=multipliers)
 
-    def by_engine(self, centre: Centre) -> Proof | Floats | None:
+    def by_engine(self, centre: Centre) -> NearProof | Floats | None:
         """By the exact engine, where convex kinks outweigh concave ones; or a way down."""
-        direction, deadline, proofs = None, self.problem.deadline, list[Proof]()
+        direction, deadline, proofs = None, self.problem.deadline, list[NearProof]()
         for radius in self._radii(centre, self._room(centre)):
             patience = Deadline(min(deadline.remaining(), _ENGINE_SECONDS) or 1e-9)
             try:
@@ -163,7 +163,9 @@ class Prover:
         scale = max(float(np.abs(centre.balls.high).max(initial=0)), self.delta)
         return sorted({min(share * scale, room) for share in _RADII})
 
-    def _proof(self, centre: Centre, radius: float, bound: SlopeBound, **evidence: Any) -> Proof:
+    def _proof(
+        self, centre: Centre, radius: float, bound: SlopeBound, **evidence: Any
+    ) -> NearProof:
         require_no_jump(centre.function, Balls.of(self.x), centre.balls, centre.deadline)
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
@@ -177,7 +179,7 @@ class Prover:
             **evidence,
         )
         require_nearness_reached(witness, bound)
-        return Proof(witness, bound, centre)
+        return NearProof(witness, bound, centre)
 
     def _bounds(
         self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
