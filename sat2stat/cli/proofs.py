@@ -68,7 +68,6 @@ def check_certificate(
                 if isinstance(evidence, Witness | DeepWitness):
                     features = evidence.objective.X.shape[1]
                 else:
-                    checking.refuse_near(problem)
                     subject = load_problem(problem, floats=floats)
                 arrays = training_data(data, target, sample_weight, features, layout)
             outcome = checking.check_certificate(

@@ -181,7 +181,7 @@ def lipschitz(
     if activation not in ("relu", "abs"):
         raise InputError(f"the activation must be relu or abs, not {activation!r}")
     # With one more sign, a 0/1 combination of the rows is a +-1 combination of these.
-    mixing = (
+    weighting = (
         np.eye(len(rows))
         if activation == "abs"
         else np.vstack([np.ones(len(rows)), np.eye(len(rows))]) / 2
@@ -190,16 +190,16 @@ def lipschitz(
         exact = len(rows) <= _EXACT_LIPSCHITZ_BY_DEFAULT
     if exact:
         limits.require_within(
-            2 ** min(len(mixing), 64), exact_polars.MOST_CASES, "signs to enumerate"
+            2 ** min(len(weighting), 64), exact_polars.MOST_CASES, "signs to enumerate"
         )
-        corners = _rationals(mixing) @ _rationals(rows)
+        corners = _rationals(weighting) @ _rationals(rows)
         found = exact_polars.exact_box_polar(corners @ corners.T)
     else:
-        balls, near = enclosure(mixing) * enclosure(rows), mixing @ rows
+        balls, near = enclosure(weighting) * enclosure(rows), weighting @ rows
         found = polars.box_polar(
             near @ near.T, np.random.default_rng(seed), balls * balls.transpose()
         )
-    point = (found.point * (-1 if found.point[0] < 0 else 1)) @ mixing @ rows
+    point = (found.point * (-1 if found.point[0] < 0 else 1)) @ weighting @ rows
     upper = upper_float(enclosure(np.array([[found.upper]]))[0, 0].sqrt())
     return Polar(float(np.linalg.norm(point)), upper, point)
 

@@ -7,6 +7,7 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from sat2stat.presentation.notation import LONGEST_BITS, Notation
+from sat2stat.presentation.pages import counted
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import HALF, ONE, ZERO, Q, bit_size
@@ -31,14 +32,20 @@ def is_short(model: Model) -> bool:
     return all(bit_size(value) <= LONGEST_BITS for form in model.forms() for value in form.values())
 
 
+def counted_nodes(model: Model) -> str:
+    return counted(len(model.nodes), "absolute value or maximum", "absolute values and maxima")
+
+
 class Names:
     """A problem's names in a notation, and further ones that differ from them all."""
 
-    def __init__(self, problem: Problem, notation: Notation, given: Iterable[str] = ()) -> None:
+    def __init__(self, problem: Problem, notation: Notation) -> None:
         self.problem, self.notation = problem, notation
         count = min(problem.dimension, _NAMES_AVOIDED)
         self._own = {problem.variable_name(index).stem for index in range(count)}
-        self._own.update(problem.node_names().values(), given)
+        self._own.update(problem.node_names().values())
+        if isinstance(problem, Graph) and problem.source:
+            self._own.update(node.name for node in problem.source.nodes)
         self._families = {stem.rstrip("0123456789").rstrip("_") for stem in self._own}
         self._used: Counter[str] = Counter()
         self._step = "d"
@@ -234,11 +241,6 @@ class WrittenFunction(NamedTuple):
 
     formula: str
     definitions: Sequence[str] = ()
-
-
-def names_of(problem: Problem, notation: Notation) -> Names:
-    source = problem.source if isinstance(problem, Graph) else None
-    return Names(problem, notation, [node.name for node in source.nodes] if source else ())
 
 
 @singledispatch

@@ -26,7 +26,7 @@ _LINE = 70  # characters of a formula that is worth giving in one line
 
 @singledispatch
 def written(value: object, style: Style) -> str | None:
-    from sat2stat.presentation.summaries import summary_of  # loads the solvers, unlike the rest
+    from sat2stat.presentation.results import summary_of  # loads the solvers, unlike the rest
 
     if (summary := summary_of(value)) is None or style == "latex":
         return None
@@ -85,9 +85,7 @@ def _expression(expression: Expression, style: Style) -> str | None:
         page.display([*lines, words(f"and {rest:,} more")] if rest else lines)
     else:
         page.say(page.math(entries[0]))
-    if definitions:
-        page.say("where")
-        page.display(definitions)
+    page.define(definitions)
     return page.finish()
 
 

@@ -50,6 +50,11 @@ class Page:
     def display(self, formulas: Iterable[str]) -> None:
         self._blocks.append("\n".join(wrapped(line, " " * 4, " " * 8) for line in formulas))
 
+    def define(self, definitions: Sequence[str], lead: str = "where") -> None:
+        if definitions:
+            self.say(lead)
+            self.display(definitions)
+
     def add_up(self, summands: Sequence[Summand]) -> None:
         """Inequalities, and below them their sum 0 < 0."""
         lines = [f"{m} * ({row})" if m else row for m, row, _ in summands]

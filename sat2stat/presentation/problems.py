@@ -9,10 +9,10 @@ from sat2stat.presentation.formulas import (
     Formulas,
     Names,
     WrittenFunction,
+    counted_nodes,
     excerpt,
     function_of,
     is_short,
-    names_of,
 )
 from sat2stat.presentation.notation import Latex, Rounding
 from sat2stat.presentation.pages import Page, ShortLatexPage, ShortPage, counted, joined
@@ -84,7 +84,7 @@ def problem_line(problem: Problem) -> str:
     with suppress(OutOfTime):
         if coordinates.is_listed:
             _whole_model(problem, Deadline(_LINE_PATIENCE))
-            function = function_of(problem, names_of(problem, notation))
+            function = function_of(problem, Names(problem, notation))
             if function and not function.definitions and len(function.formula) <= _LINE:
                 line += f": {function.formula} at {coordinates.vector(sparse(problem.point))}"
     return line
@@ -95,16 +95,14 @@ def _whole_model(problem: Problem, deadline: Deadline) -> Model | None:
 
 
 def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
-    notation, names = page.notation, names_of(problem, page.notation)
+    notation, names = page.notation, Names(problem, page.notation)
     coordinates = names.coordinates()
     whole, label = _whole_model(problem, deadline), names.letter("F")
     function, remark = function_of(problem, names), ""
     if function is None:
         function, remark = _outline(page, problem, whole, coordinates)
     page.say(page.math(f"{label}{coordinates.variables()} = {function.formula}"))
-    if function.definitions:
-        page.say("where")
-        page.display(function.definitions)
+    page.define(function.definitions)
     if remark:
         page.say(f"This {problem.kind} problem has {remark}.")
     point = sparse(problem.point)
@@ -112,8 +110,8 @@ def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     value = notation.number(whole(point) if whole else rational(problem.value()))
     place = page.math(coordinates.vector(point))
     page.say(f"The point is {place}, where {page.math(f'{label} = {value}')}.")
-    fresh = names_of(problem, notation)  # so that long nodes are numbered as in the function
-    write_kinks(page, fresh, whole, local, function.definitions)
+    fresh = Names(problem, notation)  # so that long nodes are numbered as in the function
+    _write_kinks(page, fresh, whole, local, function.definitions)
     if local != whole and is_short(local := local.with_output(local.output)):
         _write_derivative(page, names, local)
     notion, eps = problem.question()
@@ -137,8 +135,8 @@ def _outline(
     """What stands for a function that is too long, and its size in words."""
     is_latex, size = isinstance(page.notation, Latex), counted(problem.dimension, "variable")
     if whole is not None:
-        nodes = counted(len(whole.nodes), "absolute value or maximum", "absolute values and maxima")
-        return WrittenFunction(excerpt(whole, coordinates, whole.output)), f"{size} and {nodes}"
+        formula = excerpt(whole, coordinates, whole.output)
+        return WrittenFunction(formula), f"{size} and {counted_nodes(whole)}"
     if isinstance(problem, Nnt):
         formula = "max over groups G of the sum over j in G of u_j*relu(Y_j . w)"
         if is_latex:
@@ -172,7 +170,7 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
     return list(kinks.values())
 
 
-def write_kinks(
+def _write_kinks(
     page: Page, names: Names, whole: Model | None, local: Model, defined: Sequence[str]
 ) -> None:
     """`whole` is the function, if it is one model, and `local` its directional derivative."""
@@ -207,9 +205,7 @@ def write_kinks(
     page.display(equations)
     known = {definition.rsplit(" = ", 1)[0] for definition in defined}
     needed = formulas.definitions() if formulas else []
-    if needed := [each for each in needed if each.rsplit(" = ", 1)[0] not in known]:
-        page.say("where")
-        page.display(needed)
+    page.define([each for each in needed if each.rsplit(" = ", 1)[0] not in known])
 
 
 def _plain(form: Form) -> Form:

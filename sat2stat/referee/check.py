@@ -69,8 +69,11 @@ class Form(dict[int, Fraction]):
     def __add__(self, other: "Form") -> "Form":
         return total([self, other])
 
+    def __neg__(self) -> "Form":
+        return Form((s, -c) for s, c in self.items())
+
     def __sub__(self, other: "Form") -> "Form":
-        return total([self, -1 * other])
+        return total([self, -other])
 
     def __rmul__(self, factor: Fraction | int) -> "Form":
         return Form((s, factor * c) for s, c in self.items())
@@ -116,13 +119,13 @@ class Function:
         return forms[0] if len(forms) == 1 else self.node(forms)
 
     def min(self, forms: list[Form]) -> Form:
-        return -1 * self.max([-1 * form for form in forms])
+        return -self.max([-form for form in forms])
 
     def arms(self, s: int) -> list[Form]:
         """The forms of which a node is the maximum: |z| = max(z, -z)."""
         require(s in self.nodes, f"there is no node {s}")
         node = self.nodes[s]
-        return node if len(node) > 1 else [node[0], -1 * node[0]]
+        return node if len(node) > 1 else [node[0], -node[0]]
 
     def values(self, point: Form) -> Form:
         """The value of every symbol at a point."""
@@ -130,6 +133,12 @@ class Function:
         for s in self.nodes:
             values[s] = max(arm @ values for arm in self.arms(s))
         return values
+
+    def __call__(self, point: Form) -> Fraction:
+        return self.output @ self.values(point)
+
+    def is_vector(self, form: Form) -> bool:
+        return all(s < self.n for s in form)
 
     def used_variables(self) -> list[int]:
         return sorted({*chain(self.output, *chain(*self.nodes.values()))} - self.nodes.keys())
@@ -205,7 +214,7 @@ def plt(Y: Json, groups: Json, point: Json) -> Function:
     Y, n = Y
     f, cited = Function(n), [[Y[index(j, len(Y))] for j in group] for group in groups]
     relus = {row: f.relu(row) for row in dict.fromkeys(chain(*cited))}  # equal rows share a node
-    sums = [-1 * total(relus[row] for row in group) for group in cited]
+    sums = [-total(relus[row] for row in group) for group in cited]
     return f.derivative(f.max(sums), vector(point, f.n))
 
 
@@ -308,8 +317,10 @@ def check_claim(kind: str, f: Function, claim: Json, lower: Json, upper: Json) -
     require(claim["lower_sq"] <= low, "the evidence does not reach the lower bound")
     high = at("upper", rules[upper["type"]], f, notion, upper) if upper else math.inf
     require(claim["upper_sq"] >= high, "the evidence does not reach the upper bound")
-    otherwise = "not-stationary" if claim["lower_sq"] > eps**2 else "unknown"
-    verdict = "stationary" if claim["upper_sq"] <= eps**2 else otherwise
+    if claim["upper_sq"] <= eps**2:
+        verdict = "stationary"
+    else:
+        verdict = "not-stationary" if claim["lower_sq"] > eps**2 else "unknown"
     require(claim["verdict"] == verdict, f"the bounds give the verdict {verdict}")
 
 
@@ -319,8 +330,8 @@ def slopes(f: Function, notion: str, evidence: Json) -> Fraction | float:
     is no such g."""
     directions = evidence["directions"]
     require(notion == "frechet", "slopes bound only the Frechet distance")
-    require(all(i < f.n for d in directions for i in d), "a direction is not a vector")
-    v, s = total(directions), sum(f.output @ f.values(d) for d in directions)
+    require(all(map(f.is_vector, directions)), "a direction is not a vector")
+    v, s = total(directions), sum(f(d) for d in directions)
     require(s < 0, "the directions do not descend")
     return s**2 / (v @ v) if v else math.inf
 
@@ -330,7 +341,7 @@ def subgradient(f: Function, notion: str, evidence: Json) -> Fraction:
     nowhere negative, then g is a Frechet subgradient of f at p. So g is a limiting and a Clarke
     subgradient at 0, and a Frechet one if p = 0. The squared distance is at most |g|^2."""
     g, p = Form(evidence["vector"].items()), evidence["face"]
-    require(all(i < f.n for i in [*g, *p]), "the subgradient or its face is not a vector")
+    require(f.is_vector(g) and f.is_vector(p), "the subgradient or its face is not a vector")
     require(notion != "frechet" or not p, "a Frechet subgradient belongs to the point 0")
     check_nonnegative(f.derivative(f.output - g, p), evidence["proof"])
     return g @ g
@@ -345,7 +356,7 @@ def hull(f: Function, notion: str, evidence: Json) -> Fraction:
     require(len(points) == len(weights), "points and weights differ in number")
     require(sum(weights) == 1 and all(w >= 0 for w in weights), "the weights are not convex")
     for weight, point in zip(weights, points, strict=False):
-        require(all(i < f.n for i in point), "a point is not a vector")
+        require(f.is_vector(point), "a point is not a vector")
         local, linear = f.derivative(f.output, point), dict[int, Form]()
         for s in local.nodes:
             linear[s], *others = [arm.substitute(linear) for arm in local.arms(s)]
@@ -360,7 +371,7 @@ def secants(f: Function, notion: str, evidence: Json) -> Fraction | float:
     has g.v >= s, and so has every Clarke subgradient. So |g|^2 >= s^2 / |v|^2, for all three
     notions. One of the next three rules shows each rate."""
     f, v, parts = merge(f, evidence["merges"]), evidence["direction"], evidence["parts"]
-    require(all(i < f.n for i in v), "the direction is not a vector")
+    require(f.is_vector(v), "the direction is not a vector")
     require(total(part["goal"] for part in parts) == f.output, "the goals do not sum to f")
     for k, part in enumerate(parts):
         goal, rate, proof = f.restrict(part["goal"]), part["rate"], part["proof"]
@@ -386,7 +397,7 @@ def least_slope(f: Function, v: Form, chosen: dict[int, int]) -> Fraction | int:
 
     for s in f.nodes:
         arms = [f.arms(s)[chosen[s]]] if s in chosen else f.arms(s)
-        ends[s] = min(least(arm) for arm in arms), max(-least(-1 * arm) for arm in arms)
+        ends[s] = min(least(arm) for arm in arms), max(-least(-arm) for arm in arms)
     return least(f.output)
 
 
@@ -423,7 +434,7 @@ def check_cases(f: Function, v: Form, rate: Fraction, tree: list[Json]) -> None:
             s = abs(entry)
             arms = [arm.substitute(known) for arm in f.arms(s)]
             require(s not in chosen, "a switch is split twice")
-            require(all(i < f.n for i in arms[0]), "a switch is split before it is linear")
+            require(f.is_vector(arms[0]), "a switch is split before it is linear")
             for arm in (1, 0) if entry > 0 else (0, 1):  # the last one is treated first
                 cases.append((chosen | {s: arm}, known | {s: arms[arm]}))
     require(not cases, "the tree leaves a case open")
@@ -451,12 +462,12 @@ def secant_function(f: Function, v: Form, rate: Fraction) -> Function:
 def check_nonnegative(f: Function, proof: Json) -> None:
     """Rule (sums). A function is nowhere negative if, after merges, it is a sum of goals that are
     nowhere negative. Each part of a proof shows this of its goal: by refutation, rays or boxes."""
+    rules = {"boxes": boxes, "rays": rays}
     f, parts = merge(f, proof["merges"]), proof["parts"]
     require(total(p["goal"] for p in parts) == f.output, "the goals do not sum to the function")
     for k, part in enumerate(parts):
         if "type" in part:
-            rule = {"boxes": boxes, "rays": rays}[part["type"]]
-            at(f"part {k}", rule, f.restrict(part["goal"]), part)
+            at(f"part {k}", rules[part["type"]], f.restrict(part["goal"]), part)
         else:
             at(f"part {k}", Refutation(f, part["goal"], part["booleans"]).check, part)
 
@@ -575,28 +586,30 @@ def rays(f: Function, part: Json) -> None:
     each two of them do. On a cone where every group has one fixed largest member, convex nodes are
     linear. So the goal is concave there, and nonnegative if it is so on the lines and edges that
     generate the cone. These cones cover the space. The norm is a group of pairs p and -p."""
-    met, groups, walls, norm = {(s, c > 0) for s, c in f.output.items()}, [], set(), []
+    met = {(s, c > 0) for s, c in f.output.items()}
     for s in reversed(f.nodes):
         if (s, False) in met:
             met |= {(t, c < 0) for arm in f.arms(s) for t, c in arm.items()}
     convex = [s for s in f.nodes if (s, True) in met]
     require(part["norm"] in [None, *convex], "the norm is not a convex node")
+    groups, walls, norm = [], set(), []
     for s in convex:
         group, is_maximum = {symbol(s)}, True
         for t in reversed(f.restrict(symbol(s)).nodes):
             is_maximum &= all(p[t] >= 0 for p in group)
             group = {p.substitute({t: arm}) for p in group for arm in f.arms(t)}
         if s == part["norm"]:
-            require(is_maximum and all(-1 * p in group for p in group), "the norm is not a norm")
+            require(is_maximum and all(-p in group for p in group), "the norm is not a norm")
             norm = [p for p in group if p and p[min(p)] > 0]
         elif is_maximum and len(group) > 2:
             groups.append(list(group))
         else:  # only the hyperplane on which the two are equal matters
             walls |= {1 / d[min(d)] * d for d in (p - q for p, q in combinations(group, 2))}
-    groups, axes = groups + [[Form(), w] for w in walls], [symbol(i) for i in f.used_variables()]
+    groups += [[Form(), w] for w in walls]
+    axes = [symbol(i) for i in f.used_variables()]
     lines = kernel(axes, norm + [p - group[0] for group in groups for p in group])
     for v in chain(lines, edges(kernel(axes, lines), groups, norm)):
-        require(all(f.output @ f.values(w) >= 0 for w in (v, -1 * v)), "a ray descends")
+        require(f(v) >= 0 and f(-v) >= 0, "a ray descends")
 
 
 def edges(space: list[Form], groups: list[list[Form]], norm: list[Form]) -> Iterator[Form]:
@@ -678,7 +691,8 @@ def leaf_holds(W: Json, ends: Json, signs: dict[int, int], hints: dict[int, int]
             A |= {j: A.get(j, 0) + m * w for j, w in W[i].items()}
         return int(bound - reach * (mass // G + 3)) // G
 
-    (*switches, goal), below, above, lift, push = W, {}, {}, {}, dict[int, int]()
+    *switches, goal = W
+    below, above, lift, push = {}, {}, {}, dict[int, int]()
     for k in switches:
         low = max(least(k, 1), 0 if signs.get(k) == 1 else -math.inf)
         high = min(-least(k, -1), 0 if signs.get(k) == -1 else math.inf)
@@ -782,11 +796,12 @@ def one_row(value: Json) -> list[Fraction]:
 
 
 def read_problem(document: Json) -> tuple[str, Function]:
-    N, M, ANY, point = [number], matrix, object, dict[str, Json]({"point?": [number]})
-    tools = {"dialect": str, "J": one_row, "Y": one_row, "Z": ANY, "L?": ANY, "z?": N}
+    N, M, ANY = [number], matrix, object
+    point: Json = {"point?": N}
+    common = {"dialect": str, "J": one_row, "Y": one_row, "Z": ANY, "L?": ANY, "z?": N}
     kinds: Json = {
         "abs-linear": (abs_linear, {"a": N, "b": N, "Z": M, "L?": M, "c?": N} | point),
-        "abs-normal": (abs_normal, tools | {"b?": ANY, "c?": N, "cy?": ANY, "cz?": N} | point),
+        "abs-normal": (abs_normal, common | {"b?": ANY, "c?": N, "cy?": ANY, "cz?": N} | point),
         "graph": (graph, {"variables": ANY, "nodes": list, "output": ANY} | point),
         "max-min": (max_min, {"A": M, "groups": [N], "b?": N} | point),
         "nnt": (nnt, {"Y": M, "groups": [N], "u": N, "w": N}),
@@ -797,7 +812,8 @@ def read_problem(document: Json) -> tuple[str, Function]:
     problem = {"kind": None, "version": 1, "provenance": {}, "comment": ""} | read(dict, document)
     kind = read(header, {key: problem.pop(key) for key in header})["kind"]
     build, shape = kinds[kind]
-    return kind, build(**read(shape, ({"loss": "squared"} if "loss" in shape else {}) | problem))
+    defaults = {"loss": "squared"} if kind == "two-layer" else {}
+    return kind, build(**read(shape, defaults | problem))
 
 
 def coefficients(value: Json, read_key: Callable[[str], Any]) -> Json:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull, QhullError
 
 from sat2stat.plots import tidy
-from sat2stat.presentation.formulas import Coordinates, function_of, names_of
+from sat2stat.presentation.formulas import Coordinates, Names, function_of
 from sat2stat.presentation.notation import Rounding
 from sat2stat.presentation.pictures.sampling import Sampler, Samples, grid_side
 from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
@@ -74,7 +74,7 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
 
 
 def _formula(problem: Problem) -> str:
-    names = names_of(problem, Rounding())
+    names = Names(problem, Rounding())
     function = function_of(problem, names)
     if function is None or function.definitions or len(function.formula) > 60:
         return ""

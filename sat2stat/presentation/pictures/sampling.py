@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from contourpy import contour_generator
 
-from sat2stat.presentation.pictures.section import Change, Plane, Section, Watch
+from sat2stat.presentation.pictures.section import Change, Observer, Plane, Section
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.errors import InputError
 
@@ -53,10 +53,10 @@ class Sampler:
         # The last kinks are the outermost, which shape the function most.
         margins: deque[Floats] = deque(maxlen=_MOST_KINKS + 1)
 
-        def watch(_gaps: Floats, heights: Floats) -> None:
+        def observe(_gaps: Floats, heights: Floats) -> None:
             margins.extend(_margins(heights))
 
-        changes = self._at(np.reshape(grid, (self._rank, -1)), watch).reshape(grid[0].shape)
+        changes = self._at(np.reshape(grid, (self._rank, -1)), observe).reshape(grid[0].shape)
         if not np.isfinite(changes).all():
             raise InputError("the function cannot be drawn: its numbers overflow floating point")
         shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]
@@ -64,19 +64,19 @@ class Sampler:
         kinks = locate(ticks, shown, abs(changes).max())
         return Samples(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
 
-    def _at(self, places: Floats, watch: Watch | None = None) -> Floats:
-        return self._change(Section(self._plane, places, watch))
+    def _at(self, places: Floats, observe: Observer | None = None) -> Floats:
+        return self._change(Section(self._plane, places, observe))
 
     def _radius(self, descent: Floats | None) -> float:
         """Wide enough for the nearest other kink, and narrow enough for the descent."""
         distances: list[float] = []
 
-        def watch(gaps: Floats, heights: Floats) -> None:
+        def observe(gaps: Floats, heights: Floats) -> None:
             gains = (heights + gaps[:, None] - heights[gaps.argmin()]).max(axis=1)
             distances.extend((gaps / gains)[(gaps > 0) & (gains > 0)])
 
         angles = np.linspace(0, 2 * math.pi, 16, endpoint=False)
-        self._at(np.array([np.cos(angles), np.sin(angles)])[: self._rank], watch)
+        self._at(np.array([np.cos(angles), np.sin(angles)])[: self._rank], observe)
         radius = 2.5 * min(filter(math.isfinite, distances), default=0.4)
         if descent is not None:
             radii = radius / 2.0 ** np.arange(_HALVINGS)

@@ -69,8 +69,8 @@ class Quantity(NamedTuple):
 class Section:
     """Evaluates at `places`, which has a row for each direction of the plane."""
 
-    def __init__(self, plane: Plane, places: Floats, watch: "Watch | None" = None) -> None:
-        self._units, self._places, self._watch = plane.units, places, watch
+    def __init__(self, plane: Plane, places: Floats, observe: "Observer | None" = None) -> None:
+        self._units, self._places, self._observe = plane.units, places, observe
         self.zero = Quantity(ZERO, np.zeros(places.shape[1]))
 
     def linear(self, form: Form, offset: int = 0) -> Floats:
@@ -81,8 +81,8 @@ class Section:
         level = max(part.level for part in parts)
         gaps = np.array([approximate(level - part.level) for part in parts])
         heights = np.array([part.change for part in parts]) - gaps[:, None]
-        if self._watch and len(parts) > 1:
-            self._watch(gaps, heights)
+        if self._observe and len(parts) > 1:
+            self._observe(gaps, heights)
         return Quantity(level, heights.max(axis=0))
 
     def neuron(self, outer: Q, index: int, level: Q, row: Form, offset: int) -> Quantity:
@@ -96,7 +96,7 @@ class Section:
         return Quantity(level, sum((part.change for part in parts), self.zero.change))
 
 
-Watch: TypeAlias = Callable[[Floats, Floats], None]
+Observer: TypeAlias = Callable[[Floats, Floats], None]
 """Is told of each maximum: how far each arm is below the top at the point, and at each place."""
 Change: TypeAlias = Callable[[Section], Floats]
 """The function's value at each place, less its value at the point."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_near
-from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short, names_of
+from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short
 from sat2stat.presentation.pages import LatexPage, Page, counted
 from sat2stat.presentation.proofs.bounds import write_bound
 from sat2stat.presentation.proofs.subject import Subject
@@ -77,7 +77,7 @@ def explain(
     if isinstance(certificate, Witness):
         _write_witness(page, certificate, outcome.reason)
         return page.finish()
-    names = names_of(problem, page.notation)
+    names = Names(problem, page.notation)
     _write_function(page, problem, names)
     subject = _write_derivative(page, problem, names)
     _write_claim(page, certificate.claim)
@@ -100,9 +100,7 @@ def _write_function(page: Page, problem: Problem, names: Names) -> None:
         )
     else:
         page.display([f"{label}{variables} = {function.formula}"])
-        if function.definitions:
-            page.say("where")
-            page.display(function.definitions)
+        page.define(function.definitions)
         if any("relu" in formula for formula in (function.formula, *function.definitions)):
             call, z = page.notation.call, names.letter("z")
             half = page.notation.sum([(HALF, z), (HALF, page.notation.absolute(z))])
@@ -127,8 +125,8 @@ def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
         if not is_short(model):
             page.say(own)
             return subject
-        formulas = Formulas(model, coordinates, names_of(problem, page.notation), given)
-        stated = function_of(problem, names_of(problem, page.notation))
+        formulas = Formulas(model, coordinates, Names(problem, page.notation), given)
+        stated = function_of(problem, Names(problem, page.notation))
         if stated == (formulas.form(model.output), []) and not formulas.definitions():
             page.say(own)
             return replace(subject, formulas=formulas)

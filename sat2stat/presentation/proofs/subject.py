@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sat2stat.presentation.formulas import Coordinates, Formulas, Names, is_short
+from sat2stat.presentation.formulas import Coordinates, Formulas, Names, counted_nodes, is_short
 from sat2stat.presentation.pages import Page, counted
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form
@@ -11,8 +11,6 @@ from solvers.kernel.model import Model
 from solvers.kernel.proof import Merge
 from stationarity.exact.check.refutation import apply_merges
 from stationarity.problems.base import Name
-
-_KINKS = "absolute values and maxima"
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,7 @@ class Subject:
     def introduce(self, lead: str, given: Mapping[int, Name] | None = None) -> "Subject":
         """State the function after a sentence that ends in "is", and name its long nodes."""
         if not is_short(self.model):
-            kinks = counted(len(self.model.nodes), "absolute value or maximum", _KINKS)
-            self.page.say(f"{lead} too long to write out: it has {kinks}.")
+            self.page.say(f"{lead} too long to write out: it has {counted_nodes(self.model)}.")
             return replace(self, formulas=None)
         formulas = Formulas(self.model, self.coordinates, self.names, given)
         self.page.say(lead)
@@ -41,9 +38,8 @@ class Subject:
 
     def define(self, lead: str) -> None:
         """Say what the names stand for that have been used and not yet defined."""
-        if self.formulas is not None and (definitions := self.formulas.definitions()):
-            self.page.say(lead)
-            self.page.display(definitions)
+        if self.formulas is not None:
+            self.page.define(self.formulas.definitions(), lead)
 
     def summand(self, label: str, goal: Form) -> "Subject":
         """Another form in the same symbols."""
