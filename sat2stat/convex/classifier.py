@@ -10,11 +10,11 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from sat2stat.convex.selection import select
 from solvers.convex.baselines import fine_tuned, train_ffnn, train_local
 from solvers.convex.decision import unmasked
 from solvers.convex.lower_bound import lower_bound
 from solvers.convex.relaxation import train_relaxation
+from solvers.convex.selection import select
 from solvers.convex.task import RELU, Task, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
