@@ -14,7 +14,7 @@ from reductions.instance import Instance
 from reductions.reduction import Reduction
 from reductions.sources.cnf import Cnf
 from reductions.sources.dimacs import dimacs_text
-from stationarity.exact.check.certificate_file import save_certificate
+from stationarity.exact.check.writing import save_certificate
 from stationarity.exact.result import Result
 from stationarity.files import output
 from stationarity.files.files import PathLike

@@ -1,31 +1,25 @@
-"""Check, load and save evidence. This loads the trusted folders, and nothing that searches."""
+"""Check, load and save evidence. The evidence picks its checker, and no other is loaded.
+
+Certificates are JSON and are checked in exact arithmetic. Archives go to `witnesses`.
+"""
 
 import os
-from types import FunctionType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-from solvers.kernel.errors import InputError, located
-from solvers.kernel.rational import brief
-from solvers.runtime.watchdog import within_memory
+from solvers.kernel.memory import checking_memory
 from stationarity.exact.check import Check, certificate_file, check
 from stationarity.exact.check.certificate import Certificate
-from stationarity.files.archive import format_of, is_archive, read_arrays
-from stationarity.files.files import PathLike
-from stationarity.functions import function_file
-from stationarity.near.check import witness as near_witness
-from stationarity.near.check.witness import NearWitness
-from stationarity.networks.check import deep_witness_file
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness_file import Witness, load_witness, save_witness
+from stationarity.files.files import PathLike, is_archive
 from stationarity.problems.problem_file import as_problem
 
-Evidence: TypeAlias = Certificate | Witness | DeepWitness | NearWitness
+if TYPE_CHECKING:
+    from sat2stat.witnesses import Evidence
 
 
-@within_memory
+@checking_memory()
 def check_certificate(
     problem: Any,
-    certificate: Evidence | PathLike,
+    certificate: "Evidence | PathLike",
     X: Any = None,
     y: Any = None,
     *,
@@ -104,27 +98,14 @@ def check_certificate(
     question = {"x": x, "bounds": bounds, "constraints": constraints}
     question["args"] = None if isinstance(args, tuple) and not args else args
     question = {name: value for name, value in question.items() if value is not None}
-    if not isinstance(evidence := _evidence(certificate), NearWitness) and question:
-        raise InputError(f"only a witness of certify takes {', '.join(question)}")
-    if isinstance(evidence, Witness | DeepWitness):
-        from stationarity.networks.check.against_model import (
-            check_network_witness,  # it loads the model readers
-        )
+    if isinstance(certificate, Certificate) and not stated and not question:
+        return check(as_problem(problem), certificate)
+    from sat2stat import witnesses
 
-        return check_network_witness(problem, evidence, **stated)
-    if stated:
-        raise InputError(f"only a network's witness takes {', '.join(stated)}")
-    if isinstance(evidence, NearWitness):
-        from stationarity.near.check.arguments import (
-            check_near_witness,  # it loads the tracer
-        )
-
-        return check_near_witness(problem, evidence, **question)
-    refuse_near(problem)
-    return check(as_problem(problem), evidence)
+    return witnesses.check(problem, certificate, stated, question)
 
 
-def load_certificate(path: PathLike) -> Evidence:
+def load_certificate(path: PathLike) -> "Evidence":
     """Read a certificate or a witness. Whether it is valid is for `check_certificate` to say.
 
     Parameters
@@ -152,18 +133,12 @@ def load_certificate(path: PathLike) -> Evidence:
     """
     if not is_archive(path):
         return certificate_file.load_certificate(path)
-    kind = _format_of(path)
-    with located(path):
-        if kind == function_file.ENVELOPE.format:
-            raise InputError("is a function file, not a witness; the function comes first")
-        if kind == near_witness.ENVELOPE.format:
-            return near_witness.near_witness_from(read_arrays(path))
-        if kind == deep_witness_file.ENVELOPE.format:
-            return deep_witness_file.deep_witness_from(read_arrays(path))
-    return load_witness(path)
+    from sat2stat import witnesses
+
+    return witnesses.load(path)
 
 
-def save_certificate(certificate: Evidence, path: PathLike) -> None:
+def save_certificate(certificate: "Evidence", path: PathLike) -> None:
     """Write a certificate as JSON, compressed if the name says so, or a witness as .npz.
 
     Parameters
@@ -190,60 +165,21 @@ def save_certificate(certificate: Evidence, path: PathLike) -> None:
     >>> bool(check_certificate(problem, "proof.json.gz"))
     True
     """
-    if isinstance(evidence := _evidence(certificate), Certificate):
-        certificate_file.save_certificate(evidence, path)
-    elif isinstance(evidence, NearWitness):
-        near_witness.save_near_witness(evidence, path)
-    elif isinstance(evidence, DeepWitness):
-        deep_witness_file.save_deep_witness(evidence, path)
-    elif evidence.objective.is_smooth:
-        save_witness(evidence, path)
+    if isinstance(certificate, Certificate):
+        from stationarity.exact.check import writing
+
+        writing.save_certificate(certificate, path)
     else:
-        raise InputError("a two-layer witness needs a smooth loss and no L1 penalty")
+        from sat2stat import witnesses
+
+        witnesses.save(certificate, path)
 
 
-def refuse_near(*inputs: object) -> None:
-    """For the jobs on exact problems: say what takes a function of `certify`, or its witness."""
-    for given in inputs:
-        path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
-        place, kind = path and f"{path}: ", _format_of(path)
-        if kind == near_witness.ENVELOPE.format or isinstance(given, NearWitness):
-            raise InputError(
-                f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
-                "(check_certificate in Python), which also says in words what it proves"
-            )
-        if kind == deep_witness_file.ENVELOPE.format or isinstance(given, DeepWitness):
-            raise InputError(
-                f"{place}this network's witness is verified in ball arithmetic by "
-                "check-certificate (check_certificate in Python), which also says in words what "
-                "it proves"
-            )
-        is_script = path.rpartition(":")[0].lower().endswith(".py") and not os.path.exists(path)
-        is_function = isinstance(given, function_file.StoredFunction | FunctionType)
-        if kind == function_file.ENVELOPE.format or is_function or is_script:
-            raise InputError(
-                f"{place}this is a function for certify, but here a piecewise-linear problem is "
-                "needed, such as Expression.at and save_problem give"
-            )
+def refuse_witness(evidence: object) -> None:
+    """For the jobs that take exact certificates alone: say what takes a witness instead."""
+    if isinstance(evidence, str | os.PathLike) and not is_archive(evidence):
+        return
+    if not isinstance(evidence, Certificate):
+        from sat2stat import witnesses
 
-
-def _format_of(path: PathLike) -> object:
-    """What an archive's header says. Damage is left for the file's own reader to report."""
-    if not is_archive(path):
-        return None
-    try:
-        return format_of(read_arrays(path))
-    except InputError:
-        return None
-
-
-def _evidence(value: object) -> Evidence:
-    if not isinstance(value, Evidence):
-        if getattr(value, "witness", None) is not None:
-            raise InputError("expected a witness, found a result; pass its .witness")
-        raise InputError(
-            f"expected a certificate or a witness, found {brief(value)}; test returns a "
-            "certificate only with certificate=True, and only for what it could prove, and "
-            "certify has no witness for 'unknown'"
-        )
-    return value
+        witnesses.refuse(evidence)

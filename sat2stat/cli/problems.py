@@ -56,7 +56,7 @@ def test(
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import questions
-    from stationarity.exact.check.certificate_file import save_certificate
+    from stationarity.exact.check.writing import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
 

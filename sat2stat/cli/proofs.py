@@ -101,13 +101,13 @@ def explain(
     leak: console.Leak = None,
 ) -> None:
     """Check a certificate, and print it as a proof to read; a large one in outline."""
-    from sat2stat.checking import load_certificate, refuse_near
+    from sat2stat.checking import load_certificate, refuse_witness
     from sat2stat.presentation.proofs import explanation
-    from stationarity.exact.check.refutation import Invalid
+    from stationarity.exact.check.outcome import Invalid
     from stationarity.networks.check.witness_file import Witness
     from stationarity.problems.problem_file import load_problem
 
-    refuse_near(certificate, problem)
+    refuse_witness(certificate)
     try:
         with console.working_on(certificate):
             evidence: Any = load_certificate(certificate)

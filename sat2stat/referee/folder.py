@@ -9,17 +9,17 @@ from decimal import Decimal
 from importlib import resources
 from pathlib import Path
 
-from sat2stat.checking import refuse_near
+from sat2stat.checking import refuse_witness
 from sat2stat.referee import page, propositional
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check, check
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.exact.check.writing import save_certificate
 from stationarity.files import files, output
-from stationarity.files.archive import is_archive
-from stationarity.files.files import PathLike
+from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.check.witness_file import Witness
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem, problem_from_document, problem_text
@@ -77,7 +77,7 @@ def write_referee_folder(
     ...     write_referee_folder(problem, certificate, folder).valid, sorted(os.listdir(folder))
     (True, ['README.md', 'certificate.json', 'check.py', 'problem.json'])
     """
-    refuse_near(certificate, problem)
+    refuse_witness(certificate)
     binary = files.wants_binary_floats(floats) and not isinstance(problem, Problem)
     evidence, certificate_data = _certificate(certificate)
     function, problem_data = _problem(problem, binary)

@@ -3,8 +3,11 @@
 import math
 import sys
 import time
+from contextvars import ContextVar
+from typing import Any
 
 from solvers.kernel.errors import InputError, Sat2StatError
+from solvers.kernel.memory import require_room
 
 
 class OutOfTime(Sat2StatError):
@@ -20,6 +23,7 @@ class Deadline:
     def check(self) -> None:
         if time.monotonic() > self._end:
             raise OutOfTime
+        require_room()
 
     def remaining(self) -> float:
         return max(0.0, -self.overdue())
@@ -38,3 +42,13 @@ class Deadline:
 
 
 NEVER = Deadline()
+
+
+watches = ContextVar[tuple[Any, ...]]("watches", default=())
+"""The watchdog's threads over the current work. Each counts its `interrupts`."""
+
+
+def require_uninterrupted() -> None:
+    """Raise OutOfTime again if it was raised into this work, where a user's code may catch it."""
+    if any(watch.interrupts for watch in watches.get()):
+        raise OutOfTime

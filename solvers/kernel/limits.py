@@ -1,6 +1,7 @@
 """Size limits, each checked before the memory is spent. `docs/formats.md` lists them."""
 
 from solvers.kernel.errors import LimitError
+from solvers.kernel.memory import require_room
 
 FILE_BYTES = 256 * 2**20
 CERTIFICATE_BYTES = 2**30
@@ -21,3 +22,4 @@ def require_within(amount: int, limit: int, what: str) -> None:
     if amount > limit:
         shown = f"{amount:,}" if amount < 10**30 else "over 10^30"
         raise LimitError(f"{shown} {what}; the limit is {limit:,}")
+    require_room()

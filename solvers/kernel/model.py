@@ -10,6 +10,7 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, scaled, substituted
+from solvers.kernel.memory import require_room
 from solvers.kernel.node_table import Node, NodeTable, evaluate
 from solvers.kernel.rational import HALF, ONE, Q, bit_size
 from solvers.kernel.rows import Rows
@@ -71,6 +72,7 @@ class Model:
         """The value of every symbol at a point; a symbol that is left out is zero."""
         values = {**point, CONSTANT: ONE}
         for symbol, node in self.nodes.items():
+            require_room()
             if len(node) == 1:
                 values[symbol] = abs(dot(node[0], values))
             else:

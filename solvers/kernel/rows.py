@@ -25,7 +25,8 @@ from solvers.kernel.integers import (
     sums,
     times,
 )
-from solvers.kernel.lists import compact, gather, owners_of, positions_in, starts_of
+from solvers.kernel.lists import chunks, compact, gather, owners_of, positions_in, starts_of
+from solvers.kernel.memory import require_room
 from solvers.kernel.rational import Q
 
 _CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
@@ -240,6 +241,11 @@ class Rows(Sequence[Form]):
         return dict(zip(self.symbols[entries].tolist(), values, strict=True))
 
     def __iter__(self) -> Iterator[Form]:
+        if len(self.symbols) > _CHUNK_TERMS and len(self) > 1:
+            for span in chunks(self.starts, _CHUNK_TERMS):
+                require_room()
+                yield from self.between(*span)
+            return
         below = np.repeat(self.denominators, self.lengths).tolist()
         symbols, values = self.symbols.tolist(), list(map(Q, self.numerators.tolist(), below))
         for start, stop in pairwise(self.starts.tolist()):

@@ -25,22 +25,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.deadline import NEVER, Deadline, OutOfTime, watches
+from solvers.kernel.memory import MemoryGauge, lazy_collection, memory_caps
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")
 
 _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 0.6  # a search that notices its deadline gets this long to tidy up
-_HEADROOM_BYTES = 200 * 2**20  # more than Python allocates between two looks
-_GROWTH_BYTES = 20 * 2**20  # freed memory may stay mapped, so only growth counts as running out
-_SHARE_OF_MACHINE = 0.9
 _CATCHABLE_INTERRUPTS = 2  # a loop that retries after `except Exception` would swallow them all
 _THREADS = Path("/proc/self/task")
 
 _raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
-_watches = contextvars.ContextVar[tuple["_Watch", ...]]("watches", default=())
 
 
 class _Overrun(BaseException):
@@ -50,7 +46,7 @@ class _Overrun(BaseException):
 def enforce(work: Callable[[], _Result], deadline: Deadline = NEVER) -> _Result:
     """Run `work`; raise OutOfTime soon after the deadline, or MemoryError before memory ends."""
     if deadline.remaining() == math.inf:
-        return work() if _watches.get() else _watched(work, _Watch(deadline))
+        return work() if watches.get() else _watched(work, _Watch(deadline))
     is_main = threading.current_thread() is threading.main_thread()
     if not (is_main and hasattr(signal, "pthread_kill")):
         return _on_own_thread(work, deadline)
@@ -62,23 +58,17 @@ def enforce(work: Callable[[], _Result], deadline: Deadline = NEVER) -> _Result:
         signal.signal(signal.SIGURG, before or signal.SIG_DFL)
 
 
-def require_uninterrupted() -> None:
-    """Raise OutOfTime again if it was raised into this work, where a user's code may catch it."""
-    if any(watch.interrupts for watch in _watches.get()):
-        raise OutOfTime
-
-
 def _watched(work: Callable[[], _Result], watch: "_Watch") -> _Result:
-    outer = _watches.get()
+    outer = watches.get()
     try:
         try:
-            _watches.set((*outer, watch))
+            watches.set((*outer, watch))
             watch.start()
             return work()
         finally:
             # A plain assignment comes first, as Python delivers no exception before the next call.
             watch.is_over = True
-            _watches.set(outer)
+            watches.set(outer)
             watch.wake.set()
             if watch.interrupts:
                 watch.join()  # until the work's programs are killed
@@ -129,7 +119,7 @@ class _Watch(threading.Thread):
         self.wake = threading.Event()
         self._deadline, self._waking_signal = deadline, waking_signal
         self._worker: int = threading.get_ident()
-        self._watches_memory = all(watch._worker != self._worker for watch in _watches.get())
+        self._watches_memory = all(watch._worker != self._worker for watch in watches.get())
         if deadline.remaining() < math.inf:
             self._other_threads = _threads() - {str(threading.get_native_id())}
             self._earlier_children = _children(self._other_threads)
@@ -137,20 +127,14 @@ class _Watch(threading.Thread):
     def run(self) -> None:
         if self.wake.wait(_POLL_SECONDS):
             return
-        import psutil  # here, as quick work never needs it
-
-        process = psutil.Process()
-        size, patience = process.memory_info().vms, _PATIENCE_SECONDS
+        gauge, patience = MemoryGauge(), _PATIENCE_SECONDS
+        gauge.is_running_out()  # the first look gives the size that growth is measured from
         while not self.wake.wait(_POLL_SECONDS) and not self.is_over:
             if self._deadline.overdue() > patience:
                 patience = self._deadline.overdue() + _PATIENCE_SECONDS / 2
                 self._stop_work()
-            elif self._watches_memory and (now := process.memory_info().vms) > size + _GROWTH_BYTES:
-                size = now
-                if _is_nearly_full(process):
-                    self._interrupt(MemoryError)
-            elif self._watches_memory:
-                size = min(size, now)
+            elif self._watches_memory and gauge.is_running_out():
+                self._interrupt(MemoryError)
 
     def _stop_work(self) -> None:
         # They are listed first: the work's own tidying may end a shell, and orphan its children.
@@ -213,17 +197,4 @@ def _kill(processes: list[Any]) -> None:
 
 def memory_bytes() -> int:
     """The most that this process may use: its cap on address space, or the machine's memory."""
-    return min(_caps())
-
-
-def _caps() -> tuple[int, int]:
-    """On address space, and on resident memory."""
-    import psutil
-
-    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    return cap if cap > 0 else sys.maxsize, int(_SHARE_OF_MACHINE * psutil.virtual_memory().total)
-
-
-def _is_nearly_full(process: Any) -> bool:
-    used, (mapped, resident) = process.memory_info(), _caps()
-    return bool(used.vms > mapped - _HEADROOM_BYTES or used.rss > resident)
+    return min(memory_caps())

@@ -42,10 +42,6 @@ _DAMAGE = (
 )
 
 
-def is_archive(path: PathLike) -> bool:
-    return files.leading_bytes(path).startswith(b"PK")
-
-
 def read_arrays(source: PathLike | io.BytesIO) -> dict[str, Array]:
     arrays = {}
     try:

@@ -89,6 +89,10 @@ def leading_bytes(path: PathLike, count: int = 16) -> bytes:
         return b""
 
 
+def is_archive(path: PathLike) -> bool:
+    return leading_bytes(path).startswith(b"PK")
+
+
 def _read_within(stream: IO[bytes], limit: int) -> bytes:
     content = io.BytesIO()
     while chunk := stream.read(1 << 22):

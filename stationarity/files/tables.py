@@ -16,8 +16,8 @@ import numpy as np
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.files import files
-from stationarity.files.archive import is_archive, read_arrays
-from stationarity.files.files import PathLike
+from stationarity.files.archive import read_arrays
+from stationarity.files.files import PathLike, is_archive
 from stationarity.files.table_layout import (
     MISSING,
     NUMBER,

@@ -13,10 +13,9 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from solvers.kernel.deadline import OutOfTime
+from solvers.kernel.deadline import OutOfTime, require_uninterrupted
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
-from solvers.runtime.watchdog import require_uninterrupted
 from stationarity.files import files
 
 _PACKAGES = ("sat2stat", "reductions", "stationarity", "solvers")

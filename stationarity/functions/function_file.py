@@ -19,13 +19,12 @@ from stationarity.files.archive import (
     Array,
     Arrays,
     Envelope,
-    is_archive,
     read_arrays,
     read_indices,
     small,
     write_arrays,
 )
-from stationarity.files.files import PathLike
+from stationarity.files.files import PathLike, is_archive
 from stationarity.functions.constraints import (
     CONSTRAINT_KEYS,
     Constraints,

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solvers.kernel import limits
-from solvers.kernel.deadline import OutOfTime
+from solvers.kernel.deadline import OutOfTime, require_uninterrupted
 from solvers.kernel.errors import InputError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import brief
-from solvers.runtime.watchdog import require_uninterrupted
 from stationarity.files.user_code import users_line
 from stationarity.functions.expression import ON_NUMBERS, Expression
 from stationarity.functions.function import Function

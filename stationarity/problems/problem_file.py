@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.memory import checking_memory, lazy_collection
 from solvers.kernel.rational import brief
-from solvers.runtime.watchdog import within_memory
-from stationarity.files import files, output
+from stationarity.files import files
 from stationarity.files.files import PathLike
 from stationarity.problems import KINDS
 from stationarity.problems.base import Problem
@@ -19,7 +18,7 @@ _COMMON = ("kind", "version", "provenance", "comment")
 _NEEDED = "here a piecewise-linear problem is needed, such as Expression.at and save_problem give"
 
 
-@within_memory
+@checking_memory()
 def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     """Read a problem file, which may be compressed.
 
@@ -49,7 +48,7 @@ def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     Fraction(1, 10)
     """
     binary = files.wants_binary_floats(floats)
-    with located(path), lazy_collection():
+    with located(path):
         document = files.parse_json(_content(path), binary_floats=binary)
         return problem_from_document(document)
 
@@ -94,6 +93,8 @@ def problem_from_document(document: Any) -> Problem:
 
 def problem_text(problem: Problem, *, provenance: Mapping[str, Any] | None = None) -> str:
     """`provenance` is written in place of the problem's own."""
+    from stationarity.files import output  # here, as a check writes nothing
+
     document: dict[str, Any] = {"kind": problem.kind, "version": VERSION}
     if recorded := problem.provenance if provenance is None else provenance:
         document["provenance"] = dict(recorded)
@@ -123,4 +124,6 @@ def save_problem(problem: Problem, path: PathLike) -> None:
     >>> load_problem("kink.json.gz")
     <abs-linear problem in 1 variable: x_1 + 2*|x_1| at 0>
     """
+    from stationarity.files import output
+
     output.write_text(path, problem_text(problem))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from stationarity.exact.check.parts import KINDS
+from stationarity.exact.check.parts import rule_of
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import ENVIRONMENT, PACKAGES, ROOT, run
 
@@ -43,7 +43,7 @@ def test_page(page):
         if language == "python":
             exec(block, names)
         elif language == "json" and page.parent.name == "rules":
-            KINDS[page.stem].from_json(json.loads(block))
+            rule_of(page.stem).from_json(json.loads(block))
         elif language == "json":
             problem_from_document(json.loads(block))
         elif language == "console":

@@ -44,5 +44,5 @@ def test_check_certificate_loads_nothing_that_searches(problem, evidence):
 )
 def test_the_allow_list_forbids_what_it_does_not_name(imported, is_kept):
     graph = grimp.ImportGraph()
-    graph.add_import(importer="stationarity.exact.check.cases", imported=imported)
+    graph.add_import(importer="stationarity.exact.check.bounds", imported=imported)
     assert AllowList("trust", SETTINGS, CONTRACT).check(graph, False).kept == is_kept

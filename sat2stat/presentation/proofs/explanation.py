@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any, cast
 
-from sat2stat.checking import check_certificate, load_certificate, refuse_near
+from sat2stat.checking import check_certificate, load_certificate, refuse_witness
 from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short
 from sat2stat.presentation.pages import LatexPage, Page, counted
 from sat2stat.presentation.proofs.bounds import write_bound
@@ -66,7 +66,7 @@ def explain(
     >>> "Along v = -1 the function falls: F(v) = -1." in proof
     True
     """
-    refuse_near(certificate, problem)
+    refuse_witness(certificate)
     if isinstance(certificate, str | os.PathLike):
         certificate = cast(Certificate | Witness, load_certificate(certificate))
     if not isinstance(certificate, Witness):

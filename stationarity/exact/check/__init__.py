@@ -1,4 +1,4 @@
-"""The checkers of certificates and witnesses. Start reading at `bounds` and at `witness`."""
+"""The checker of exact certificates. Start reading at `bounds`, and go on to `refutation`."""
 
 from stationarity.exact.check.bounds import check, describe
 from stationarity.exact.check.outcome import Check, Invalid, require

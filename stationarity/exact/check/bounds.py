@@ -17,11 +17,10 @@ All arithmetic is exact, on the problem's own data, and no solver runs.
 import math
 
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.forms import Form, combination, dot
-from solvers.kernel.model import Model
+from solvers.kernel.forms import Form, combination, dot, scaled, substituted
+from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q, spell
 from solvers.kernel.secant import SlopeRanges, secant_model
-from stationarity.exact.check.cases import check_cases
 from stationarity.exact.check.certificate import (
     Cases,
     Certificate,
@@ -33,8 +32,9 @@ from stationarity.exact.check.certificate import (
     Upper,
 )
 from stationarity.exact.check.exactness import exact_claim, require_exact
+from stationarity.exact.check.merges import apply_merges
 from stationarity.exact.check.outcome import Check, Invalid, require
-from stationarity.exact.check.refutation import apply_merges, check_proof
+from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
 
@@ -110,7 +110,7 @@ def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
             least = SlopeRanges(summand, evidence.direction).least
             require(least >= part.rate, "interval arithmetic does not show a claimed rate")
         elif isinstance(part.proof, Cases):
-            check_cases(summand, evidence.direction, part.rate, part.proof, deadline)
+            _check_cases(summand, evidence.direction, part.rate, part.proof, deadline)
         else:
             check_proof(secant_model(summand, evidence.direction, part.rate), part.proof, deadline)
     rate = sum((part.rate for part in evidence.parts), ZERO)
@@ -153,3 +153,38 @@ def _require_vectors(model: Model, *vectors: Form) -> None:
     for vector in vectors:
         fits = all(0 <= index < model.dimension and value for index, value in vector.items())
         require(fits, "a vector has an entry outside the problem's variables")
+
+
+def _check_cases(model: Model, direction: Form, rate: Q, cases: Cases, deadline: Deadline) -> None:
+    """Check a case analysis which shows that every piece rises along a direction.
+
+    In abs-normal form every node is a switch: the absolute value of a form z. The analysis is a
+    tree that splits on the signs of switches, so every piece lies in one of its leaves. There the
+    magnitude of each switch on the path, z or -z, is a linear form in the variables. A leaf is
+    closed in one of two ways. Interval arithmetic with those signs may bound the slope of all its
+    pieces. Or positive multiples of nonzero magnitudes sum to zero; since each is positive inside a
+    piece, the leaf then holds no piece.
+    """
+    model = abs_normal(model)
+    open_cases: list[tuple[dict[int, int], dict[int, Form]]] = [({}, {})]
+    for entry in cases.entries:
+        deadline.check()
+        require(bool(open_cases), "the case analysis has too many entries")
+        signs, magnitudes = open_cases.pop()
+        if entry is None:
+            require(SlopeRanges(model, direction, signs).least >= rate, "a case is too slow")
+        elif isinstance(entry, dict):
+            usable = all(weight > 0 and magnitudes.get(node) for node, weight in entry.items())
+            require(bool(entry) and usable, "a case uses a switch that it may not")
+            total = combination((weight, magnitudes[node]) for node, weight in entry.items())
+            require(not total, "a case is not shown to be empty")
+        else:
+            node, first = abs(entry), 1 if entry > 0 else -1
+            require(node in model.nodes and node not in signs, "a case splits on no open switch")
+            linear = substituted(model.nodes[node][0], magnitudes)
+            require(linear == model.linear_part(linear), "a case splits on a switch too early")
+            for sign in (-first, first):
+                open_cases.append(
+                    ({**signs, node: sign}, {**magnitudes, node: scaled(Q(sign), linear)})
+                )
+    require(not open_cases, "the case analysis leaves a case open")

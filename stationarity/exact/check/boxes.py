@@ -30,8 +30,6 @@ from stationarity.exact.check.fields import form_json, read_each, read_form
 from stationarity.exact.check.outcome import require
 from stationarity.files.files import require_keys
 
-Part = Boxes
-
 _PAIR = "-?[0-9]{1,9} -?[0-9]{1,9}"
 _HINTS = re.compile(f"(?:{_PAIR}(?: {_PAIR})*+)?")
 _BATCH_CELLS = 1 << 22  # leaves times the square of the symbols, between looks at the deadline

@@ -1,13 +1,12 @@
-"""Certificates as JSON. `docs/certificates.md` describes the format."""
+"""Read certificates from JSON. `docs/certificates.md` describes the format."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.proof import Boolean, Lemma, Merge, Part, Proof, Refutation, Step, Weights
-from solvers.kernel.rational import Q, brief, rational, spell
+from solvers.kernel.rational import Q, brief, rational
 from stationarity.exact.check.certificate import (
     Ascent,
     Cases,
@@ -21,16 +20,15 @@ from stationarity.exact.check.certificate import (
     Upper,
 )
 from stationarity.exact.check.fields import (
-    form_json,
     read_each,
     read_form,
     read_integer,
     read_integers,
     read_pairs,
+    regular_steps,
 )
-from stationarity.exact.check.parts import KINDS, type_of
-from stationarity.exact.check.step_text import regular_steps, step_lines
-from stationarity.files import files, output
+from stationarity.exact.check.parts import KINDS, rule_of
+from stationarity.files import files
 from stationarity.files.arrays import as_list, vector
 from stationarity.files.files import PathLike, require_keys
 from stationarity.problems.notions import Notion, Verdict
@@ -38,101 +36,7 @@ from stationarity.problems.notions import Notion, Verdict
 FORMAT = "sat2stat-certificate"
 VERSION = 2
 # How many integers follow each kind of row in its name.
-_ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
-
-
-def save_certificate(certificate: Certificate, path: PathLike) -> None:
-    """Write a certificate, compressed if the name ends in .gz, .xz or .bz2."""
-    claim = certificate.claim
-    document = {
-        "format": FORMAT,
-        "version": _least_version(certificate),
-        "claim": {
-            "notion": claim.notion,
-            "eps": spell(claim.eps),
-            "verdict": claim.verdict,
-            "lower_sq": spell(claim.lower_sq),
-            "upper_sq": spell(claim.upper_sq),
-        },
-        "dimension": certificate.dimension,
-        "lower": certificate.lower and _evidence_json(certificate.lower),
-        "upper": certificate.upper and _evidence_json(certificate.upper),
-    }
-    output.write_text(path, output.json_text(document))
-
-
-def _least_version(certificate: Certificate) -> int:
-    """Version 1 has no parts but refutations, and older programs can read it."""
-    parts = (part for proof in certificate.proofs().values() for part in proof.parts)
-    return 1 if all(isinstance(part, Refutation) for part in parts) else 2
-
-
-def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
-    match evidence:
-        case Slopes(directions):
-            return {"type": "slopes", "directions": [form_json(d) for d in directions]}
-        case Hull(points, weights):
-            return {
-                "type": "hull",
-                "points": [form_json(point) for point in points],
-                "weights": [str(weight) for weight in weights],
-            }
-        case Subgradient(subgradient, proof, face):
-            return {
-                "type": "subgradient",
-                "vector": form_json(subgradient),
-                "face": form_json(face),
-                "proof": _proof_json(proof),
-            }
-        case Secants(direction, merges, parts):
-            return {
-                "type": "secants",
-                "direction": form_json(direction),
-                "merges": _merges_json(merges),
-                "parts": [
-                    {
-                        "goal": form_json(goal),
-                        "rate": str(rate),
-                        "proof": _ascent_json(proof),
-                    }
-                    for goal, rate, proof in parts
-                ],
-            }
-
-
-def _ascent_json(proof: Proof | Cases | None) -> object:
-    if isinstance(proof, Cases):
-        return [form_json(entry) if isinstance(entry, dict) else entry for entry in proof.entries]
-    return None if proof is None else _proof_json(proof)
-
-
-def _merges_json(merges: Sequence[Merge]) -> list[tuple[int, int, str]]:
-    return [(node, into, str(factor)) for node, into, factor in merges]
-
-
-def _proof_json(proof: Proof) -> dict[str, Any]:
-    return {"merges": _merges_json(proof.merges), "parts": [*map(_part_json, proof.parts)]}
-
-
-def _part_json(part: Part) -> dict[str, Any]:
-    if not isinstance(part, Refutation):
-        name = type_of(part)
-        return {"type": name, **KINDS[name].to_json(part)}
-    return {
-        "goal": form_json(part.goal),
-        "booleans": [b if isinstance(b, int) else form_json(b) for b in part.booleans],
-        "lemmas": [_lemma_json(lemma) for lemma in part.lemmas],
-        "steps": step_lines(part.steps),
-    }
-
-
-def _lemma_json(lemma: Lemma) -> dict[str, Any]:
-    cases = [
-        {" ".join(map(str, row[: 1 + _ROW_NUMBERS[row[0]]])): str(w) for row, w in rows.items()}
-        for rows in lemma.cases
-    ]
-    split = {} if lemma.split is None else {"split": lemma.split}
-    return {"clause": lemma.clause, **split, "cases": cases}
+ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
 
 
 def load_certificate(path: PathLike) -> Certificate:
@@ -156,7 +60,8 @@ def certificate_from_document(document: Any) -> Certificate:
     with located("upper"):
         upper = None if document.get("upper") is None else _upper(document["upper"])
     certificate = Certificate(claim, dimension, lower, upper)
-    if document["version"] < _least_version(certificate):
+    parts = (part for proof in certificate.proofs().values() for part in proof.parts)
+    if document["version"] < 2 and not all(isinstance(part, Refutation) for part in parts):
         raise InputError("a part with a 'type' needs version 2 of the certificate format")
     return certificate
 
@@ -221,7 +126,7 @@ def _merge(entry: Any) -> Merge:
 
 def _part(document: Any) -> Part:
     if isinstance(document, dict) and "type" in document:
-        part: Part = KINDS[_type(document, *KINDS)].from_json(document)
+        part: Part = rule_of(_type(document, *KINDS)).from_json(document)
         return part
     return _refutation(document)
 
@@ -253,7 +158,7 @@ def _weights(document: Any) -> Weights:
     for name, weight in read_pairs(document):
         kind, _, rest = name.partition(" ")
         numbers = read_integers(rest)
-        if _ROW_NUMBERS.get(kind) != len(numbers):
+        if ROW_NUMBERS.get(kind) != len(numbers):
             raise InputError(f"{brief(name)} is not a row")
         weights[(kind, *numbers, 0, 0)[:3]] = rational(weight)
     if len(weights) < len(document):

@@ -63,7 +63,7 @@ def require_exact(level: list[Any], deadline: Deadline, *, in_part: bool = False
         elif in_part and kind in (str, np.ndarray):
             require(kind is str or all(map(_is_whole, holders)), _MALFORMED)
             contents = ()
-        elif any(kind is listed.Part for listed in KINDS.values()):
+        elif kind in KINDS.values():
             fields = [field for holder in holders for field in vars(holder).values()]
             require_exact(fields, deadline, in_part=True)
             contents = ((holder.goal,) for holder in holders)

@@ -1,22 +1,20 @@
 """The kinds of part that a proof may hold beside refutations, by their "type" in a file.
 
-Each kind is a module with its class, its rule and its JSON. `docs/rules` has a page on each.
+The module of that name holds the kind's rule and its JSON, and `docs/rules` a page on it. A rule
+is loaded only for a proof that uses it, so that no other proof rests on it.
 """
 
-from typing import Any, Protocol
+from importlib import import_module
+from typing import Any, Protocol, cast
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
-from stationarity.exact.check import boxes, rays
+from solvers.kernel.proof import Boxes, Rays
 from stationarity.exact.check.outcome import Invalid
 
 
-class Kind(Protocol):
+class Rule(Protocol):
     """What such a module defines."""
-
-    @property
-    def Part(self) -> type:
-        """A frozen dataclass with a `goal`, of exact numbers, text and integer arrays."""
 
     def check(self, model: Model, part: Any, deadline: Deadline, /) -> None:
         """Raise `Invalid` unless the part shows that the model, its goal, is nowhere negative."""
@@ -28,14 +26,17 @@ class Kind(Protocol):
         """The part in an object, which still has its "type". A malformed one is an InputError."""
 
 
-KINDS: dict[str, Kind] = {
-    "boxes": boxes,
-    "rays": rays,
-}
+KINDS: dict[str, type] = {"boxes": Boxes, "rays": Rays}
+"""Frozen dataclasses with a `goal`, of exact numbers, text and integer arrays."""
+
+
+def rule_of(name: str) -> Rule:
+    """For a key of `KINDS`."""
+    return cast(Rule, import_module(f"stationarity.exact.check.{name}"))
 
 
 def type_of(part: object) -> str:
     for name, kind in KINDS.items():
-        if type(part) is kind.Part:
+        if type(part) is kind:
             return name
     raise Invalid(f"a {type(part).__name__} is not a kind of part")

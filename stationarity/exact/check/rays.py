@@ -15,8 +15,6 @@ from stationarity.exact.check.fields import form_json, read_form, read_integer
 from stationarity.exact.check.outcome import Invalid, require
 from stationarity.files.files import require_keys
 
-Part = Rays
-
 
 def check(model: Model, part: Rays, deadline: Deadline) -> None:
     generators = Generators(model, cells_of(model, part, deadline))

@@ -15,11 +15,9 @@ from solvers.kernel.proof import Lemma, Part, Proof, Refutation, Row, Weights
 from solvers.kernel.rational import ONE, ZERO
 from stationarity.exact.check.merges import apply_merges
 from stationarity.exact.check.outcome import Invalid, require
-from stationarity.exact.check.parts import KINDS, type_of
+from stationarity.exact.check.parts import rule_of, type_of
 from stationarity.exact.check.steps import check_steps
 from stationarity.exact.check.sums import Sums
-
-__all__ = ["Invalid", "apply_merges", "check_proof", "require"]
 
 _Meaning = tuple[int, bool, int | None]
 """A row's term in `Sums`, whether it is strictly below 0, and the literal under which it holds:
@@ -38,11 +36,11 @@ def check_proof(model: Model, proof: Proof, deadline: Deadline) -> None:
 
 
 def _check_other(model: Model, part: Part, deadline: Deadline) -> None:
-    kind = KINDS[type_of(part)]
+    rule = rule_of(type_of(part))
     known = all(0 <= s < model.dimension or s in model.nodes for s in part.goal)
     require(known, "a goal uses an unknown symbol")
     deadline.check()
-    kind.check(model.with_output(part.goal), part, deadline)
+    rule.check(model.with_output(part.goal), part, deadline)
 
 
 def _check_refutations(model: Model, parts: list[Refutation], deadline: Deadline) -> None:

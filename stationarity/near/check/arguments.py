@@ -19,8 +19,8 @@ import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
+from solvers.kernel.memory import checking_memory
 from solvers.kernel.rational import approximate, brief, rational
-from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check
 from stationarity.files.archive import Array
 from stationarity.files.files import PathLike
@@ -112,7 +112,7 @@ def require_traced_at(f: Any, args: Any, function: Function, point: Array) -> No
         require_same_value(_bound(f, args), function, point)
 
 
-@within_memory
+@checking_memory()
 def save_function(
     f: Any,
     path: PathLike,
@@ -152,7 +152,7 @@ def save_function(
     write_function(question_from(f, x, bounds, constraints, args), path)
 
 
-@within_memory
+@checking_memory()
 def load_function(path: PathLike) -> StoredFunction:
     """Read a function file. Nothing in it is run or unpickled.
 

@@ -19,7 +19,8 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
+from stationarity.exact.check.certificate_file import certificate_from_document
+from stationarity.exact.check.writing import save_certificate
 from stationarity.files import archive, files
 from stationarity.files.archive import (
     Arrays,

@@ -14,8 +14,8 @@ from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.files import files
-from stationarity.files.archive import is_archive, read_arrays, write_arrays
-from stationarity.files.files import PathLike
+from stationarity.files.archive import read_arrays, write_arrays
+from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.onnx_graph import network_from_onnx

@@ -16,7 +16,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Step, Steps
 from solvers.kernel.rational import Q
-from stationarity.exact.check import Invalid, merges, step_text, steps, sums
+from stationarity.exact.check import Invalid, fields, merges, steps, sums, writing
 from stationarity.exact.check.refutation import check_proof
 from tests.guards import outcome
 
@@ -167,7 +167,8 @@ def test_sums_of_lemmas_are_exact(monkeypatch, few_terms, holder):
 
 
 def test_steps_keep_their_text(monkeypatch):
-    monkeypatch.setattr(step_text, "_CHUNK", 50)
+    monkeypatch.setattr(fields, "_CHUNK", 50)
+    monkeypatch.setattr(writing, "_CHUNK", 50)
     rng = random.Random(0)
 
     def numbers():
@@ -175,11 +176,11 @@ def test_steps_keep_their_text(monkeypatch):
         return [rng.choice((1, -1)) * rng.randint(1, 10 ** rng.randint(0, 8)) for _ in range(count)]
 
     listed = [Step(tuple(numbers()), array("i", [*numbers(), 0][:3])) for _ in range(200)]
-    lines = step_text.step_lines(Steps.of(listed))
+    lines = writing.step_lines(Steps.of(listed))
     assert lines == [" ".join(map(str, (*clause, 0, *hints))) for clause, hints in listed]
-    assert list(step_text.regular_steps(lines)) == listed
+    assert list(fields.regular_steps(lines)) == listed
     for odd in ("", "1", "0  1", "0 1-2", "0 -", "0 1\n0 1", "0 1.5", f"0 {2**31}", "0 \ud800", 0):
-        assert step_text.regular_steps([*lines, odd]) is None
+        assert fields.regular_steps([*lines, odd]) is None
 
 
 def refutation_of(clauses):

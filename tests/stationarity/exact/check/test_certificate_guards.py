@@ -17,7 +17,6 @@ from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
 from stationarity.exact.check import (
     bounds,
-    cases,
     certificate_file,
     check,
     exactness,
@@ -37,7 +36,7 @@ from tests.stationarity.exact.check import forgeries
 from tests.stationarity.exact.check.forgeries import FALSE, HONEST, MALFORMED, UNREADABLE
 from tests.support import ROOT, exact
 
-CHECKERS = bounds, cases, exactness, merges, outcome, parts, refutation, steps, sums
+CHECKERS = bounds, exactness, merges, outcome, parts, refutation, steps, sums
 GUARDS = guards.guards_of(*CHECKERS)
 
 
@@ -291,10 +290,10 @@ def test_python_numbers_in_a_certificate_keep_their_exact_meaning():
     assert check(*with_claim(forgeries.BY_SLOPE, eps=0.5, lower_sq=1.0))
 
 
-def test_only_a_new_kind_of_part_raises_the_version():
+def test_certificates_of_any_version_are_written_in_the_current_one():
     for pair in HONEST.values():
         sat2stat.save_certificate(certificate := read(pair)[1], "c.json")
-        assert json.loads(Path("c.json").read_text())["version"] == pair[1]["version"]
+        assert json.loads(Path("c.json").read_text())["version"] == 2
         assert sat2stat.load_certificate("c.json") == certificate
 
 
@@ -317,7 +316,7 @@ def test_no_file_of_the_checker_is_left_out():
         module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
     }
     others = {"__init__", "certificate"}
-    others.add("step_text")  # it refuses nothing; see test_array_proofs.py
+    others.add("writing")  # it refuses nothing, and no check loads it
     for name in parts.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
         assert any("guards_of(" in text for text in texts), name
