@@ -7,8 +7,8 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.exact.check import Check
 from stationarity.exact.check.certificate import Certificate
-from stationarity.files.archive import format_of, is_archive, read_arrays
-from stationarity.files.files import PathLike
+from stationarity.files.archive import format_of, read_arrays
+from stationarity.files.files import PathLike, is_archive
 from stationarity.functions import function_file
 from stationarity.near.check import witness as near_witness
 from stationarity.near.check.witness import NearWitness

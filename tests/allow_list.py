@@ -11,10 +11,11 @@ def is_within(module, packages):
 
 class AllowList(Contract):
     trusted = fields.ListField(subfield=fields.StringField())
+    harmless = fields.ListField(subfield=fields.StringField())
     libraries = fields.ListField(subfield=fields.StringField())
 
     def check(self, graph, verbose):
-        allowed = [*self.trusted, *self.libraries, *sys.stdlib_module_names]
+        allowed = [*self.trusted, *self.harmless, *self.libraries, *sys.stdlib_module_names]
         breaches = [
             f"{module} imports {imported}"
             for module in sorted(graph.modules)

@@ -12,9 +12,17 @@ from tests.support import DATA, ENVIRONMENT, ROOT
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
 (CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
-FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "sat2stat.checking"}
-FRONT_DOOR |= {"solvers", "solvers.runtime", "stationarity", "stationarity.exact"}
+FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "solvers.display"}
+FRONT_DOOR |= {"solvers", "stationarity", "stationarity.exact"}
 SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
+
+
+def loaded_to_check(problem, evidence):
+    script = "import sys, sat2stat; assert sat2stat.check_certificate(*sys.argv[1:])\n"
+    script += "print(*sys.modules)"
+    command = [sys.executable, "-c", script, DATA / "stored" / problem, DATA / "stored" / evidence]
+    loaded = set(subprocess.check_output(command, env=ENVIRONMENT, text=True).split())
+    return {name for name in loaded if is_within(name, SETTINGS["root_packages"] + SOLVERS)}
 
 
 @pytest.mark.parametrize(
@@ -28,14 +36,19 @@ SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z
     ],
 )
 def test_check_certificate_loads_nothing_that_searches(problem, evidence):
-    script = "import sys, sat2stat; assert sat2stat.check_certificate(*sys.argv[1:])\n"
-    script += "print(*sys.modules)"
-    command = [sys.executable, "-c", script, DATA / "stored" / problem, DATA / "stored" / evidence]
-    loaded = set(subprocess.check_output(command, env=ENVIRONMENT, text=True).split())
-    watched = {name for name in loaded if is_within(name, SETTINGS["root_packages"] + SOLVERS)}
+    watched = loaded_to_check(problem, evidence)
     assert "stationarity.exact.check" in watched
     watched -= {"stationarity.near", "stationarity.networks"}  # only docstrings
     assert {n for n in watched if not is_within(n, CONTRACT["trusted"])} == FRONT_DOOR
+
+
+@pytest.mark.parametrize("name", ["refuted", "boxes", "rays"])
+def test_an_exact_check_loads_only_the_rules_that_its_proof_uses(name):
+    loaded = loaded_to_check(f"{name}.json", f"certificate-{name}.json")
+    unused = [f"solvers.kernel.{rule}" for rule in {"balls", "boxes", "rays"} - {name}]
+    unused += [f"stationarity.{job}" for job in ("near", "networks", "functions")]
+    unused += [f"stationarity.files.{job}" for job in ("archive", "tables", "output")]
+    assert [module for module in loaded if is_within(module, unused)] == []
 
 
 @pytest.mark.parametrize(
