@@ -1,53 +1,35 @@
-"""A reduced formula: its problem, and witnesses translated both ways with an exact check."""
+"""Reduce an instance to its problem, and translate witnesses both ways with an exact check."""
 
-import operator
+import copy
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-
-from reductions.assignments import (
-    Assignment,
-    Truth,
-    assignment_of,
-    is_contradictory,
-    literal_array,
-    literals_of,
-    truth_of,
-)
-from reductions.catalogue.layout import Layout
+from reductions.catalogue import Choice, reduction_named, require_scrambling
 from reductions.reduction import (
     Reduction,
-    call,
-    descends,  # noqa: F401  (old pickles look for it here)
-    misreturned,
+    as_fractions,
+    exact_vector,
     objection_to,
+    problem_of,
+    solution_of,
     witness_of,
 )
-from reductions.sign_witnesses import Signs
-from reductions.sources.cnf import Cnf, Rewriting
-from reductions.witness_numbers import as_fractions, exact_vector
-from solvers.kernel.errors import InputError
+from reductions.sources import Prepared, Rewrites
+from reductions.sources.cnf import Assignment, Cnf, assignment_of, literal_array, truth_of
+from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import dense
 from solvers.kernel.model import Model
-from solvers.kernel.rational import Q, brief, fraction, rational
-from stationarity.exact.solver_output import Answer
+from solvers.kernel.rational import Q, fraction, rational
+from solvers.runtime.watchdog import within_memory
+from stationarity.exact.direction_file import direction_in
+from stationarity.exact.solver_output import Answer, read_answer
 from stationarity.files.arrays import as_list
+from stationarity.files.files import PathLike
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
-
-
-def _decoded_truth(values: Any, variables: int) -> Truth:
-    entries = list(values)
-    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
-        return truth_of(np.flatnonzero(entries) + 1, variables)
-    literals = literal_array(map(operator.index, entries))
-    if is_contradictory(literals):
-        raise TypeError
-    return truth_of(literals, variables)
 
 
 @dataclass(frozen=True)
@@ -82,8 +64,7 @@ class Instance:
     formula: Cnf
     problem: Problem
     _reduction: Reduction = field(repr=False)
-    _rewriting: Rewriting = field(repr=False)
-    _layout: Layout = field(repr=False)
+    _prepared: Prepared = field(repr=False)
 
     @property
     def reduction(self) -> str:
@@ -104,10 +85,6 @@ class Instance:
     def satisfiable(self) -> Verdict:
         """The verdict that means that the formula is satisfiable."""
         return Verdict(self._reduction.satisfiable)
-
-    @property
-    def _source(self) -> Cnf | Layout:
-        return self._layout if self._reduction.scrambles else self._rewriting.formula
 
     def _require(self, role: str) -> None:
         if getattr(self._reduction, role) is None:
@@ -142,11 +119,11 @@ class Instance:
         (Fraction(-1, 1), Fraction(1, 1))
         """
         self._require("encode")
-        literals = self._rewriting.extend(assignment)
-        if (violated := self.formula.first_violated(literals)) is not None:
-            raise InputError(f"the assignment violates clause {violated + 1}")
-        witness = witness_of(self._reduction, self._source, literals, self.problem.dimension)
-        return as_fractions(witness)
+        source, (argument, extend, _) = self._reduction.source, self._prepared
+        solution = extend(assignment)
+        if flaw := source.flaw(self.formula, solution):
+            raise InputError(f"the {source.solution_noun} {flaw}")
+        return as_fractions(witness_of(self._reduction, argument, solution, self.problem.dimension))
 
     def decode(self, witness: object) -> Assignment:
         """The satisfying assignment behind any valid witness. Both are checked exactly.
@@ -179,7 +156,7 @@ class Instance:
             values = exact_vector(candidate, "direction", self.problem.dimension)
             if (objection := objection_to(self._reduction, self._local_model, values)) is None:
                 try:
-                    return self._assignment_at(values)
+                    return self._solution_at(values)
                 except InvalidWitness as error:
                     if self._reduction.objection or self.satisfiable == Verdict.NOT_STATIONARY:
                         raise  # it was checked to be a witness, so it had to decode
@@ -218,9 +195,9 @@ class Instance:
         if readings and self.notion == Notion.FRECHET:
             return self.decode(readings)
         if readings:  # an export asks for descent, which is no witness here; its signs may still do
-            return self._assignment_at(readings[0])
+            return self._solution_at(readings[0])
         literals = answer.literals()
-        if literals is None:
+        if literals is None or not isinstance(self.formula, Cnf):
             return None
         assignment = assignment_of(truth_of(literal_array(literals), self.formula.variables))
         violated = self.formula.first_violated(assignment)
@@ -233,20 +210,114 @@ class Instance:
             raise InputError(f"has more variables than the formula's {self.formula.variables}")
         raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
 
-    def _assignment_at(self, values: Sequence[Q]) -> Assignment:
+    def _solution_at(self, values: Sequence[Q]) -> Assignment:
         self._require("decode")
-        is_built_in = isinstance(getattr(self._reduction.decode, "__self__", None), Signs)
-        witness = values if is_built_in else as_fractions(values)  # users' maps get fractions
-        decoded = call(self._reduction, "decode", self._source, witness)
-        try:
-            truth = _decoded_truth(decoded, self.formula.variables)
-        except TypeError:
-            complaint = f"expected consistent DIMACS literals, or bools, found {brief(decoded)}"
-            raise misreturned(self._reduction, "decode", complaint) from None
-        if (violated := self.formula.first_violated(literals_of(truth))) is not None:
-            raise InvalidWitness(f"the decoded assignment violates clause {violated + 1}")
-        return assignment_of(truth)
+        source, argument = self._reduction.source, self._prepared.argument
+        solution: Assignment = solution_of(self._reduction, self.formula, argument, values)
+        if flaw := source.flaw(self.formula, solution):
+            raise InvalidWitness(f"the decoded {source.solution_noun} {flaw}")
+        return solution
 
 
 class InvalidWitness(InputError):
     """A vector of the right shape does not show that the formula is satisfiable."""
+
+
+@within_memory
+def reduce(
+    formula: Cnf | PathLike | Iterable[Iterable[int]],
+    to: Choice = "plt",
+    *,
+    three_sat: bool = False,
+    scramble: int | None = None,
+    dense: bool = False,
+) -> Instance:
+    """Turn a formula into a stationarity problem.
+
+    Parameters
+    ----------
+    formula : Cnf, path, list of clauses or PySAT CNF
+        A path names a DIMACS file.
+    to : str, function or Reduction
+        "plt", "max-min", "nnt", "anft", "anft-chain", "gap", "clarke" or "two-layer"; or your
+        own, as "file.py:function", a function from a `Cnf` to a problem, or a `Reduction`.
+    three_sat : bool
+        First give every clause exactly three literals.
+    scramble : int, optional
+        Seeds a change of variables that hides the clauses from generic solvers.
+    dense : bool
+        Make that change dense, not sparse.
+
+    Returns
+    -------
+    Instance
+        The problem, the question to ask of it, and the maps between witnesses.
+
+    Raises
+    ------
+    InputError
+        If the formula or an option cannot be used, or the problem would pass a size limit.
+        An exception in your own reduction becomes one too, with its file and line.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), for the paper's own
+    reductions; `docs/mathematics.md` proves the others.
+
+    Examples
+    --------
+    An unsatisfiable formula gives a stationary point.
+
+    >>> from sat2stat import reduce, test
+    >>> print(test(reduce([[1], [-1]], "plt").problem).verdict)
+    stationary
+    """
+    reduction = reduction_named(to)
+    if dense and scramble is None:
+        raise InputError("a dense change of variables needs a scramble seed")
+    require_scrambling(reduction, scramble)
+    instance = reduction.source.instance(formula)
+    split, tidy = reduction.splits_clauses, reduction.tidies_clauses
+    rewrites = Rewrites(three_sat, scramble, dense, split, tidy, reduction.scrambles)
+    with located(reduction.name):
+        prepared = reduction.source.prepare(instance, rewrites)
+        # A copy, as `build` may return one object twice.
+        problem = copy.copy(problem_of(reduction, prepared.argument))
+    problem.provenance = {
+        "reduction": reduction.name,
+        **prepared.provenance,
+        "notion": str(reduction.notion),
+        "eps": str(rational(reduction.eps)),
+    }
+    return Instance(instance, problem, reduction, prepared)
+
+
+def decode_text(instance: Instance, text: str, floats: str) -> Assignment | None:
+    """The checked solution in a solver's output or a direction; None if the solver gave up."""
+    answer = read_answer("" if text.lstrip().startswith("{") else text)
+    if not answer.claims and (line := re.search(r"(?m)^(.+)\bs (UN)?SATISFIABLE", text)):
+        raise InputError(
+            f"the solver's lines have a prefix, such as {line[1][:40]!r}; remove it from each line"
+        )
+    try:
+        if (assignment := instance.decode_answer(answer)) is not None:
+            return assignment
+    except InvalidWitness:
+        if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN):
+            raise
+    listed = answer.listed()
+    if not listed and answer.verdict == Verdict.UNKNOWN:
+        return None
+    if not listed and answer.verdict == Verdict.STATIONARY:
+        raise InputError(
+            "the solver says unsatisfiable, or no descent; there is no model to decode"
+        )
+    try:
+        witness = direction_in(listed or text, instance.problem.dimension, floats=floats)
+    except InputError:
+        if listed or answer.verdict is None:
+            raise
+        raise InputError(
+            "says satisfiable, but holds no model; add (get-model), or give the solution file"
+        ) from None
+    return instance.decode(witness)

@@ -1,25 +1,28 @@
-"""A reduction is three maps: formula to problem, assignment to witness, witness to assignment."""
+"""A reduction is three maps: instance to problem, solution to witness, witness to solution."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
 from fractions import Fraction
+from functools import cache
+from itertools import starmap
 from typing import Any
 
-from reductions.witness_numbers import exact_vector
+from reductions.sources import Source
+from reductions.sources.layout import Signs
+from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model
-from solvers.kernel.rational import brief, rational, spell
-from stationarity.exact.result import Result
-from stationarity.files.arrays import Vector
+from solvers.kernel.rational import ZERO, Q, brief, fraction, rational, spell
+from stationarity.files.arrays import Vector, as_list, vector
 from stationarity.files.user_code import Script, UserCodeError, blamed
 from stationarity.functions.expression import Expression
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
 
 
-def descends(model: Model, witness: Vector) -> str | None:
+def _descends(model: Model, witness: Vector) -> str | None:
     """Why a vector is no descent direction; None if it is one."""
     slope = model(sparse(witness))
     return None if slope < 0 else f"not a descent direction: its slope is {brief(spell(slope))}"
@@ -58,6 +61,8 @@ class Reduction:
         Allow scrambling. The three functions then get a layout in place of the `Cnf`. It has
         `variables`, at least one of `clauses`, and `vector(literal)`, the literal's coefficients
         by variable index.
+    source : reductions.sources.Source
+        The problem that it starts from. By default SAT.
 
     Raises
     ------
@@ -88,6 +93,7 @@ class Reduction:
     splits_clauses: bool = False
     tidies_clauses: bool = False
     scrambles: bool = False
+    source: Source = field(default=SAT, repr=False)
     _origin: tuple[Script, str] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -95,6 +101,8 @@ class Reduction:
             value = getattr(self, role)
             if not callable(value) and (value is not None or role == "build"):
                 raise InputError(f"{role}: expected a function, found {brief(value)}")
+        if not isinstance(self.source, Source):
+            raise InputError(f"source: expected a Source, found {brief(self.source)}")
         if self.satisfiable not in (Verdict.STATIONARY, Verdict.NOT_STATIONARY):
             raise InputError("satisfiable: expected 'stationary' or 'not-stationary'")
         with located("eps"):
@@ -108,7 +116,9 @@ class Reduction:
         )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (from_script, self._origin) if self._origin else super().__reduce_ex__(protocol)
+        if self._origin is None:
+            return super().__reduce_ex__(protocol)
+        return from_script, self._origin, {"source": self.source}
 
 
 def from_script(script: Script, member: str) -> Reduction:
@@ -121,21 +131,29 @@ def from_script(script: Script, member: str) -> Reduction:
     return reduction
 
 
-def call(reduction: Reduction, role: str, *arguments: object) -> Any:
+def with_source(reduction: Reduction, source: Source) -> Reduction:
+    if reduction.scrambles or reduction.splits_clauses or reduction.tidies_clauses:
+        raise InputError(f"{reduction.name} rewrites formulas, so it takes no oracle")
+    twin = replace(reduction, source=source)
+    vars(twin)["_origin"] = reduction._origin
+    return twin
+
+
+def _call(reduction: Reduction, role: str, *arguments: object) -> Any:
     """Run one of the reduction's functions."""
     with reduction._origin[0].running() if reduction._origin else nullcontext(), blamed():
         result = getattr(reduction, role)(*arguments)
         return list(result) if isinstance(result, Iterator) else result
 
 
-def misreturned(reduction: Reduction, role: str, complaint: object) -> UserCodeError:
+def _misreturned(reduction: Reduction, role: str, complaint: object) -> UserCodeError:
     code = getattr(getattr(reduction, role), "__code__", None)
     place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
     return UserCodeError(f"{place}bad result of {role}: {complaint}")
 
 
-def problem_of(reduction: Reduction, source: object) -> Problem:
-    built = call(reduction, "build", source)
+def problem_of(reduction: Reduction, argument: object) -> Problem:
+    built = _call(reduction, "build", argument)
     try:
         if isinstance(built, Expression):
             return built.at()
@@ -144,27 +162,43 @@ def problem_of(reduction: Reduction, source: object) -> Problem:
     except LimitError:
         raise
     except InputError as error:
-        raise misreturned(reduction, "build", error) from None
+        raise _misreturned(reduction, "build", error) from None
     return built
 
 
-def witness_of(reduction: Reduction, source: object, solution: object, dimension: int) -> Vector:
-    witness = call(reduction, "encode", source, solution)
+def witness_of(reduction: Reduction, argument: object, solution: object, dimension: int) -> Vector:
+    witness = _call(reduction, "encode", argument, solution)
     try:
         return exact_vector(witness, "witness", dimension)
     except InputError as error:
-        raise misreturned(reduction, "encode", error) from None
+        raise _misreturned(reduction, "encode", error) from None
 
 
-def witnesses_in(reduction: Reduction, result: Result) -> list[tuple[Fraction, ...]]:
-    """The vectors of a result that says "satisfiable", one of which should decode."""
-    if reduction.satisfiable == Verdict.STATIONARY:
-        return [point for _, point in result.pieces]
-    return [] if result.direction is None else [result.direction]
+def solution_of(reduction: Reduction, instance: Any, argument: object, witness: Vector) -> Any:
+    """What a witness decodes to, not yet checked."""
+    is_ours = isinstance(getattr(reduction.decode, "__self__", None), Signs)
+    decoded = _call(reduction, "decode", argument, witness if is_ours else as_fractions(witness))
+    try:
+        return reduction.source.solution(instance, decoded)
+    except InputError as error:
+        raise _misreturned(reduction, "decode", error) from None
 
 
 def objection_to(reduction: Reduction, model: Model, witness: Vector) -> str | None:
     if reduction.objection is not None:
-        objection: str | None = call(reduction, "objection", model, witness)
+        objection: str | None = _call(reduction, "objection", model, witness)
         return objection
-    return descends(model, witness) if reduction.satisfiable == Verdict.NOT_STATIONARY else None
+    return _descends(model, witness) if reduction.satisfiable == Verdict.NOT_STATIONARY else None
+
+
+def exact_vector(value: object, name: str, length: int) -> Vector:
+    """A vector from users' numbers. Witnesses are long, so each fraction is converted once."""
+    entries: Sequence[Fraction] = as_list(value, name)
+    if len(entries) != length or set(map(type, entries)) != {Fraction}:
+        return vector(entries, name, length)
+    convert = cache(lambda above, below: Q(above, below) or ZERO)
+    return tuple(starmap(convert, map(Fraction.as_integer_ratio, entries)))
+
+
+def as_fractions(values: Iterable[Q]) -> tuple[Fraction, ...]:
+    return tuple(map(cache(fraction), values))

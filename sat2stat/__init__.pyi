@@ -1,11 +1,13 @@
 """The public API. This is its one list: type checkers read it, and so does `_exports.py`."""
 
-from reductions.catalogue import reduce as reduce
 from reductions.instance import Instance as Instance
+from reductions.instance import reduce as reduce
 from reductions.reduction import Reduction as Reduction
 from reductions.sources.cnf import Cnf as Cnf
 from reductions.sources.dimacs import read_dimacs as read_dimacs
 from reductions.sources.dimacs import write_dimacs as write_dimacs
+from reductions.validation.hunt import Hunt as Hunt
+from reductions.validation.hunt import hunt as hunt
 from reductions.validation.validate import Validation as Validation
 from reductions.validation.validate import validate as validate
 from sat2stat import convex as convex
@@ -16,8 +18,6 @@ from sat2stat.checking import check_certificate as check_certificate
 from sat2stat.checking import load_certificate as load_certificate
 from sat2stat.checking import save_certificate as save_certificate
 from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLayerClassifier
-from sat2stat.counterexamples import Hunt as Hunt
-from sat2stat.counterexamples import hunt as hunt
 from sat2stat.exporters import export as export
 from sat2stat.presentation.problems import show as show
 from sat2stat.presentation.proofs.explanation import explain as explain

@@ -10,9 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from reductions.catalogue.layout import Layout
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import SIGNS
+from reductions.sources.layout import SIGNS, Layout
 from solvers.kernel import limits
 from solvers.kernel.forms import combination
 from solvers.kernel.integers import Integers, integers, largest, lcms, times

@@ -8,9 +8,8 @@ Affine Functions" (SODA 2025); this reduction also shows it.
 """
 
 from reductions.catalogue.gap import floored_plt
-from reductions.catalogue.layout import Layout
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import Signs
+from reductions.sources.layout import Layout, Signs
 from solvers.kernel.forms import plus, sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import HALF, ONE

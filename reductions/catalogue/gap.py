@@ -3,10 +3,9 @@
 Its Fréchet distance is 0 if the formula is unsatisfiable, and exactly 1 if it is satisfiable.
 """
 
-from reductions.catalogue.layout import Layout
 from reductions.catalogue.plt import build_plt
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import Signs
+from reductions.sources.layout import Layout, Signs
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import ModelBuilder
 from solvers.kernel.rational import HALF, ONE

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from reductions.catalogue.layout import Layout
 from reductions.catalogue.plt import consecutive
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import SIGNS
+from reductions.sources.layout import SIGNS, Layout
 from solvers.kernel import limits
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.rows import Rows

@@ -5,10 +5,9 @@ Its directional derivative there is the PLT function of the step in w.
 
 import numpy as np
 
-from reductions.catalogue.layout import Layout
 from reductions.catalogue.plt import consecutive
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import Signs
+from reductions.sources.layout import Layout, Signs
 from solvers.kernel.rational import ZERO, Q
 from stationarity.files.arrays import Matrix, packed_vector
 from stationarity.problems import Nnt

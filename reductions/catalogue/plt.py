@@ -6,9 +6,8 @@ the origin exactly when the formula is satisfiable.
 
 import numpy as np
 
-from reductions.catalogue.layout import Layout
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import SIGNS
+from reductions.sources.layout import SIGNS, Layout
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import Lists
 from stationarity.files.arrays import Matrix

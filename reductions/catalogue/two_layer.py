@@ -9,9 +9,8 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 import numpy as np
 
-from reductions.catalogue.layout import Layout
 from reductions.reduction import Reduction
-from reductions.sign_witnesses import Signs
+from reductions.sources.layout import Layout, Signs
 from solvers.kernel import limits
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows

@@ -1,4 +1,4 @@
-"""Formulas in conjunctive normal form, and rewritings that keep their satisfiability."""
+"""Formulas in conjunctive normal form, and their assignments."""
 
 import operator
 import zlib
@@ -6,29 +6,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from reductions.assignments import (
-    Assignment,
-    is_contradictory,
-    literal_array,
-    literals_of,
-    truth_of,
-)
-from reductions.clause_shapes import cut, padded, tidied
 from solvers.display import Displayed
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
-from solvers.kernel.integers import integers, largest, reduce_runs
-from solvers.kernel.lists import Lists, compact, starts_of
-
-__all__ = ["Assignment", "Clause", "Cnf", "Compaction", "HoldsClauses", "Rewriting", "rewrite"]
+from solvers.kernel.integers import Indices, integers, largest, reduce_runs
+from solvers.kernel.lists import Lists, starts_of
 
 Clause: TypeAlias = tuple[int, ...]
+Assignment: TypeAlias = tuple[int, ...]
+"""One DIMACS literal for each variable, in order."""
+Truth: TypeAlias = NDArray[np.bool_]
+"""Whether each variable is true; variable 1 comes first."""
 
-_MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried with them
+_BEYOND = 2**62  # no formula has such a variable
 
 
 class HoldsClauses:
@@ -179,61 +175,31 @@ def _packed(clauses: Iterable[Iterable[int]]) -> Lists:
     return Lists(starts_of(np.fromiter(map(len, listed), np.int64, len(listed))), items)
 
 
-class Compaction:
-    """A formula renumbered without its unused variables, if they far outnumber its literals."""
-
-    def __init__(self, original: Cnf) -> None:
-        self.formula = self._original = original
-        self._used: list[int] = []
-        if original.variables > _MOST_UNUSED + original.literals:
-            lists = original.lists
-            used, places = compact(np.abs(lists.items))
-            self._used = used.tolist()
-            renumbered = Lists(lists.starts, (places + 1) * np.sign(lists.items))
-            self.formula = Cnf(renumbered, len(used), original.warnings)
-
-    @cached_property
-    def _all_false(self) -> list[int]:
-        return list(range(-1, -self._original.variables - 1, -1))
-
-    def expand(self, assignment: Assignment) -> Assignment:
-        """An assignment of the original formula, in which the unused variables are false."""
-        if self.formula is self._original:
-            return assignment
-        for variable, literal in zip(self._used, assignment, strict=True):
-            self._all_false[variable - 1] = variable if literal > 0 else -variable
-        return tuple(self._all_false)
+def literal_array(literals: Iterable[Any]) -> Indices:
+    """Literals as an array, without any entry that can equal no literal of a formula."""
+    listed = literals if isinstance(literals, np.ndarray) else list(literals)
+    values = np.asarray(listed)
+    if values.dtype.kind == "i" and values.ndim == 1:
+        return values.astype(np.int64, copy=False)
+    numbers: list[Any] = [x for x in set(listed) if isinstance(x, Real)]
+    return np.array([int(x) for x in numbers if abs(x) < _BEYOND and x == int(x)], np.int64)
 
 
-@dataclass(frozen=True)
-class Rewriting:
-    """A formula with fresh variables added. Each is true when all its `unless` are false."""
-
-    formula: Cnf
-    unless: Sequence[Clause]
-
-    def extend(self, true: Iterable[int]) -> Assignment:
-        """Complete a satisfying assignment of the original formula."""
-        original = self.formula.variables - len(self.unless)
-        known = literals_of(truth_of(literal_array(true), original)).tolist()
-        for variable, literals in enumerate(self.unless, original + 1):
-            is_false = any(known[abs(literal) - 1] == literal for literal in literals)
-            known.append(-variable if is_false else variable)
-        return tuple(known)
+def is_contradictory(literals: Indices) -> bool:
+    return bool(np.isin(-literals[literals <= 0], literals).any())
 
 
-def rewrite(cnf: Cnf, *, split: bool = False, pad: bool = False, tidy: bool = False) -> Rewriting:
-    """An equisatisfiable formula with at least one clause.
+def truth_of(literals: Indices, variables: int) -> Truth:
+    """A variable is true if it is listed, and false if not."""
+    truth = np.zeros(variables, bool)
+    truth[literals[(literals > 0) & (literals <= variables)] - 1] = True
+    return truth
 
-    `tidy` drops repeated literals and tautologies, `split` cuts clauses down to three literals,
-    and `pad` brings shorter ones up to three.
-    """
-    clauses = tidied(cnf.lists) if tidy else cnf.lists
-    unless: Sequence[Clause] = ()
-    if not len(clauses):  # a maximum needs a term, and this one has descent
-        clauses, unless = Lists.of([[cnf.variables + 1]]), ((),)
-    elif split or pad:
-        clauses, unless = cut(clauses, cnf.variables + 1, long=split, empty=pad)
-    if pad:
-        clauses = padded(clauses)
-    return Rewriting(Cnf(clauses, cnf.variables + len(unless)), unless)
+
+def literals_of(truth: Truth) -> Indices:
+    literals = np.arange(1, len(truth) + 1)
+    return np.negative(literals, out=literals, where=~truth)
+
+
+def assignment_of(truth: Truth) -> Assignment:
+    return tuple(literals_of(truth).tolist())

@@ -1,35 +1,36 @@
-"""The main job: reduce, test, check the certificate, decode the witness, compare with PySAT."""
+"""The main job: reduce, test, check the certificate, decode the witness, compare with an oracle."""
 
 import copy
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from reductions.catalogue import (
     REDUCTIONS,
     Choice,
-    reduce,
     reduction_named,
     reduction_names,
     require_scrambling,
 )
-from reductions.instance import Instance
-from reductions.reduction import Reduction
-from reductions.reproducers import save_reproducer
-from reductions.second_opinion import SecondOpinion, compare
-from reductions.sources.cnf import Assignment, Cnf, Compaction
-from reductions.sources.dimacs import as_cnf
+from reductions.instance import Instance, reduce
+from reductions.reduction import Reduction, objection_to
+from reductions.sources import Decision, Source
+from reductions.sources.cnf import Assignment, Cnf
+from reductions.sources.sat import SAT
+from reductions.validation.reproducers import Reproducer, reproducer_of
 from solvers.display import Displayed
 from solvers.engines import load_engine
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import Model
+from solvers.kernel.rational import rational
 from solvers.runtime.watchdog import enforce
+from solvers.runtime.workers import in_order
 from stationarity.exact.check import check
 from stationarity.exact.decide import decide
 from stationarity.exact.result import Result
@@ -93,10 +94,8 @@ class Validation(Displayed):
     assignment: Assignment | None
     warnings: tuple[str, ...]
     faults: tuple[str, ...]
-    """What went wrong, if the two sides disagree or the certificate is invalid."""
     seconds: dict[str, float]
     reproducer: str | None = None
-    """The folder with the files that reproduce a fault."""
 
     def __bool__(self) -> bool:
         return bool(self.agree) and not self.faults
@@ -116,6 +115,16 @@ class Validation(Displayed):
         True
         """
         return dict(vars(self))
+
+
+Refusal: TypeAlias = InputError | MemoryError
+"""Why an instance could not be read or validated."""
+_Attempt: TypeAlias = tuple[Validation | Refusal, Reproducer | None]
+
+
+def is_undecided(row: Validation) -> bool:
+    """Whether a limit stopped the oracle, the test or the check of its certificate."""
+    return row.agree is None or (row.certificate == "none" and row.seconds["check"] > 0)
 
 
 class Validations(list[Validation]):
@@ -171,12 +180,12 @@ def validate(
     """
     job = Job(to, engine, timeout, three_sat, scramble, reproducers)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
-    rows = job.run(as_cnf(formula), file)
+    rows = job.run(job.source.instance(formula), file)
     results = Validations()
     for row in rows:
         if isinstance(row, Validation):
             results.append(row)
-        elif not job.skips_oversized:
+        elif not (job.skips_oversized and isinstance(row, LimitError)):
             raise row
     return results
 
@@ -189,72 +198,126 @@ class Job:
         to: Choice | Iterable[Choice],
         engine: str,
         timeout: float | None,
-        three_sat: bool,
-        scramble: int | None,
-        reproducers: PathLike | None,
+        three_sat: bool = False,
+        scramble: int | None = None,
+        reproducers: PathLike | None = None,
     ) -> None:
         self.reductions = [reduction_named(choice) for choice in reduction_names(to)]
+        self.source: Source = self.reductions[0].source if self.reductions else SAT
         for reduction in self.reductions:
+            if reduction.source != self.source:
+                first = self.reductions[0].name
+                raise InputError(f"{first} and {reduction.name} start from different problems")
             require_scrambling(reduction, scramble)
         # Found here, as a worker gets copies. A user's function may be called "plt" too.
         self._built_in = {r.name for r in self.reductions if r is REDUCTIONS.get(r.name)}
         self.skips_oversized = to == "all"
         load_engine(engine)
         Deadline(timeout)
-        self._engine, self._timeout = engine, timeout
+        self._engine, self.timeout = engine, timeout
         self._three_sat, self._scramble = three_sat, scramble
-        self.reproducers = reproducers
+        self._reproducers = reproducers
 
-    def run(self, formula: Cnf, file: str | None) -> Iterator[Validation | LimitError]:
-        """Each reduction's result as it finishes, or the limit that stopped it."""
-        compaction = Compaction(formula)
-        deadline = Deadline(self._timeout)  # for reducing and testing; the check gets its own
-        with closing(SecondOpinion(compaction.formula, self._timeout)) as opinion:
+    def each(self) -> list["Job"]:
+        """One job for each reduction."""
+        parts = [copy.copy(self) for _ in self.reductions]
+        for part, reduction in zip(parts, self.reductions, strict=True):
+            part.reductions = [reduction]
+        return parts
+
+    def reduce(self, given: Any, reduction: Reduction) -> Instance:
+        return reduce(given, reduction, three_sat=self._three_sat, scramble=self._scramble)
+
+    def run(self, given: Any, file: str | None) -> Iterator[Validation | Refusal]:
+        """Each reduction's result as it finishes, or the size limit that stopped it."""
+        for attempt in self._attempts(given, file):
+            yield self._saved(*attempt)
+
+    def run_all(
+        self, named: Iterable[tuple[str, Any]], jobs: int | None, scheduler: str | None
+    ) -> Generator[tuple[str, Validation | Refusal], None, None]:
+        """Each name with its rows, in the same order however many workers share them.
+
+        A refusal may stand in for an instance that could not be read, and keeps its place.
+        """
+        if scheduler is None and jobs in (None, 1):  # the reductions then share the oracle's work
+            for name, given in named:
+                for attempt in self._attempts_or_refusal(given, name):
+                    yield name, self._saved(*attempt)
+            return
+        parts = self.each()
+        tasks = (
+            (part, name, given)
+            for name, given in named
+            for part in (parts[:1] if isinstance(given, Exception) else parts)
+        )
+        with closing(in_order(Job._on_worker, tasks, jobs, scheduler)) as results:
+            for name, attempt in results:
+                yield name, self._saved(*attempt)
+
+    @staticmethod
+    def _on_worker(task: tuple["Job", str, Any]) -> tuple[str, _Attempt]:
+        job, name, given = task
+        (attempt,) = job._attempts_or_refusal(given, name)
+        return name, attempt
+
+    def _attempts_or_refusal(self, given: Any, file: str) -> Iterator[_Attempt]:
+        if isinstance(given, InputError | MemoryError):
+            yield given, None
+            return
+        try:
+            yield from self._attempts(given, file)
+        except (InputError, MemoryError) as error:
+            yield error, None
+
+    def _attempts(self, given: Any, file: str | None) -> Iterator[_Attempt]:
+        compacted = self.source.compacted(given)
+        deadline = Deadline(self.timeout)  # for reducing and testing; the check gets its own
+        with self.source.ask(compacted[0], self.timeout) as oracle:
+            if not self.source.asks_in_background:  # it has had its own time
+                deadline = Deadline(self.timeout)
             for reduction in self.reductions:
                 try:
-                    with located(file or "formula"):
-                        row = self._one(formula, compaction, file, reduction, opinion, deadline)
+                    with located(file or self.source.instance_noun):
+                        attempt = self._one(given, compacted, file, reduction, oracle, deadline)
                 except LimitError as error:
-                    yield error
-                else:
-                    yield row
-                deadline = Deadline(self._timeout)
+                    attempt = error, None
+                yield attempt
+                deadline = Deadline(self.timeout)
 
     @lazy_collection()
     def _one(
         self,
-        formula: Cnf,
-        compaction: Compaction,
+        given: Any,
+        compacted: tuple[Any, Callable[[Any], Any]],
         file: str | None,
         reduction: Reduction,
-        opinion: SecondOpinion,
+        oracle: Callable[[], Decision],
         deadline: Deadline,
-    ) -> Validation:
+    ) -> _Attempt:
+        source, (compact, expand) = self.source, compacted
         seconds = {"reduce": 0.0, "test": 0.0, "check": 0.0}
-        warnings, faults = list(formula.warnings), list[str]()
+        warnings, faults = list(source.warnings(given)), list[str]()
         verdict, assignment, agree = Verdict.UNKNOWN, None, None
         status: Literal["valid", "invalid", "none"] = "none"
         stage = "the reduction"
         instance = result = None
         try:
             with _timed(seconds, "reduce"):
-                options: dict[str, Any] = {"three_sat": self._three_sat, "scramble": self._scramble}
-                instance = enforce(
-                    partial(reduce, compaction.formula, reduction, **options), deadline
-                )
+                instance = enforce(partial(self.reduce, compact, reduction), deadline)
             with _timed(seconds, "test"):
                 result = self._test(instance, deadline)
             verdict = result.verdict
             warnings += result.notes
             stage = "decoding"
-            answer = opinion.answer()
+            decision = oracle()
             if verdict != Verdict.UNKNOWN:
-                deadline = Deadline(self._timeout)
+                deadline = Deadline(self.timeout)
             instance = replace(instance, problem=_with_kept_model(instance.problem))
             assignment, faults = enforce(
-                partial(compare, instance, result, answer, warnings), deadline
+                partial(_compare, instance, result, decision, warnings), deadline
             )
-            if faults or (answer.sat is not None and verdict != Verdict.UNKNOWN):
+            if faults or (decision.is_yes is not None and verdict != Verdict.UNKNOWN):
                 agree = not faults
             if (certificate := result.certificate) is not None and verdict != Verdict.UNKNOWN:
                 stage = "the certificate check"
@@ -270,40 +333,44 @@ class Job:
             faults.append(f"{CRASHED}: {str(error).removeprefix(reduction.name + ': ')}")
         except OutOfTime:
             warnings.append(f"{stage} reached the time limit")
-        sat, _, seconds["sat"] = opinion.answer()
+        sat, _, seconds["sat"] = oracle()
         if sat is None:
-            warnings.append("PySAT reached the time limit")
+            warnings.append(f"{source.oracle_name} reached the time limit")
+        variables, clauses = source.size(given)
         row = Validation(
             file=file,
             reduction=reduction.name,
-            variables=formula.variables,
-            clauses=len(formula.lists),
+            variables=variables,
+            clauses=clauses,
             sat=sat,
             verdict=verdict,
             agree=agree,
             certificate=status,
             certified=status == "valid",
-            assignment=None if assignment is None else compaction.expand(assignment),
+            assignment=None if assignment is None else expand(assignment),
             warnings=tuple(warnings),
             faults=tuple(faults),
             seconds=seconds,
         )
-        if not faults or self.reproducers is None:
+        if not faults or self._reproducers is None:
+            return row, None
+        is_built_in, options = reduction.name in self._built_in, self._options()
+        try:
+            return row, reproducer_of(
+                row.to_json(), reduction, is_built_in, options, compact, instance, result
+            )
+        except (OSError, InputError) as error:
+            return _unsaved(row, error), None
+
+    def _saved(
+        self, row: Validation | Refusal, reproducer: Reproducer | None
+    ) -> Validation | Refusal:
+        if isinstance(row, Exception) or reproducer is None or self._reproducers is None:
             return row
         try:
-            own = None if reduction.name in self._built_in else reduction
-            saved = save_reproducer(
-                self.reproducers,
-                row.to_json(),
-                own,
-                self._options(),
-                compaction.formula,
-                instance,
-                result,
-            )
-            return replace(row, reproducer=saved)
+            return replace(row, reproducer=reproducer.save(self._reproducers))
         except (OSError, InputError) as error:
-            return replace(row, warnings=(*warnings, f"the reproducer was not saved: {error}"))
+            return _unsaved(row, error)
 
     def _test(self, instance: Instance, deadline: Deadline) -> Result:
         return decide(
@@ -311,7 +378,7 @@ class Job:
             notion=instance.notion,
             eps=instance.eps,
             engine=self._engine,
-            timeout=self._timeout,
+            timeout=self.timeout,
             certificate=True,
             deadline=deadline,
         )
@@ -319,10 +386,55 @@ class Job:
     def _options(self) -> list[str]:
         """As `sat2stat validate` takes them."""
         words = ["--engine", self._engine, *(["--three-sat"] if self._three_sat else [])]
-        for option, value in (("--scramble", self._scramble), ("--timeout", self._timeout)):
+        for option, value in (("--scramble", self._scramble), ("--timeout", self.timeout)):
             if value is not None:
                 words += [option, str(value)]
         return words
+
+
+def _compare(
+    instance: Instance, result: Result, decision: Decision, warnings: list[str]
+) -> tuple[Assignment | None, list[str]]:
+    """The decoded solution, and every way in which the reduction's three maps fail."""
+    reduction, source = instance._reduction, instance._reduction.source
+    decoded, faults = None, []
+    is_yes, claims_yes = decision.is_yes, result.verdict == instance.satisfiable
+    if is_yes is not None and result.verdict != Verdict.UNKNOWN and claims_yes != is_yes:
+        said = source.no_and_yes[is_yes]
+        faults.append(f"{source.oracle_name} says {said}, but the verdict is {result.verdict}")
+    if claims_yes and reduction.decode is not None:
+        if result.verdict == Verdict.STATIONARY:
+            witnesses = [point for _, point in result.pieces]  # one of them should decode
+        else:
+            witnesses = [] if result.direction is None else [result.direction]
+        try:
+            if witnesses:
+                decoded = instance.decode(witnesses)
+            elif reduction.name in REDUCTIONS:
+                raise InputError("the test gave none")
+            else:
+                warnings.append("the test gave no witness to decode")
+        except InputError as error:
+            faults.append(f"the engine's witness does not decode: {error}")
+    solution, whose = decision.solution, f"{source.oracle_name}'s"
+    if solution is None and is_yes:
+        solution, whose = decoded, "the decoded"
+    if solution is not None and reduction.encode is not None:
+        try:
+            witness = instance.encode(solution)
+            if reduction.decode is not None:
+                instance.decode(witness)
+            elif objection := objection_to(
+                reduction, instance.problem.local_model(), tuple(map(rational, witness))
+            ):
+                raise InputError(objection)
+        except InputError as error:
+            faults.append(f"{whose} {source.solution_noun} does not encode to a witness: {error}")
+    return decoded, faults
+
+
+def _unsaved(row: Validation, error: Exception) -> Validation:
+    return replace(row, warnings=(*row.warnings, f"the reproducer was not saved: {error}"))
 
 
 def _with_kept_model(problem: Problem) -> Problem:

@@ -1,7 +1,7 @@
 """The `campaign` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,11 +10,9 @@ from sat2stat.cli.console import say
 from solvers.kernel.errors import InputError, import_extra
 
 if TYPE_CHECKING:
-    from reductions.sources.cnf import Cnf
-    from reductions.trials import FormulaTrial
+    from reductions.validation.validate import Job
 
 _SECONDS_EACH = 10  # a small formula takes milliseconds
-_MARK = "c a counterexample found by sat2stat campaign\n"
 
 
 def campaign(
@@ -36,72 +34,77 @@ def campaign(
 ) -> None:
     """Validate the built-in reductions on many formulas, or hunt for a counterexample to one."""
     if to is not None:
-        from reductions.catalogue import reduction_named, reduction_names, require_scrambling
-        from reductions.trials import FormulaTrial
-        from solvers.kernel.deadline import Deadline
+        from reductions.validation.validate import Job
 
-        Deadline(timeout)
-        seconds = _SECONDS_EACH if timeout is None else timeout
-        reductions = [*map(reduction_named, reduction_names(to))]
-        for reduction in reductions:
-            require_scrambling(reduction, scramble)
-        trials = [FormulaTrial(r, "search", seconds, three_sat, scramble) for r in reductions]
-        raise typer.Exit(_hunt(trials, Path(output), per_ratio, variables, jobs))
+        job = Job(to, "search", _SECONDS_EACH if timeout is None else timeout, three_sat, scramble)
+        raise typer.Exit(_hunt(job, Path(output), per_ratio, variables, jobs))
     if timeout is not None or three_sat or scramble is not None:
         raise InputError("--timeout, --three-sat and --scramble need --to")
     import_extra("matplotlib", "bench")
-    from sat2stat.validation_campaign import run_validation_campaign
-
-    with console.working_on("starting") as show:
-        made, failed = run_validation_campaign(
-            Path(output), per_ratio, variables, jobs, lambda done, total: show(f"[{done}/{total}]")
-        )
-    say(f"{made} validations, {failed} failed; the plot is {Path(output, 'transition.png')}")
-    raise typer.Exit(console.DISAGREEMENT if failed else 0)
+    raise typer.Exit(_transition(Path(output), per_ratio, variables, jobs))
 
 
-def _hunt(
-    trials: list["FormulaTrial"], folder: Path, per_ratio: int, variables: int, jobs: int | None
-) -> int:
+def _hunt(job: "Job", folder: Path, per_ratio: int, variables: int, jobs: int | None) -> int:
     """Stop at the first counterexample; return the exit code."""
-    from reductions.probes import probes, smaller_formulas
-    from reductions.sources.dimacs import dimacs_text
-    from sat2stat.counterexamples import search
-    from stationarity.files.output import require_side_file, write_text
+    from reductions.sources.sat import probes
+    from reductions.validation.campaign import SavedHunts
 
-    path = folder / "counterexample.cnf"
-    require_side_file(path, _MARK.encode())
-    folder.mkdir(parents=True, exist_ok=True)
-    console.require_output(path)
+    hunts = SavedHunts(folder)
+    console.require_output(hunts.path)
     formulas, code = probes(per_ratio, variables), 0
-    kept: list[Cnf] = []
-
-    def keep(formula: "Cnf") -> None:
-        write_text(path, _MARK + dimacs_text(formula))
-        kept.append(formula)
-
-    for trial in trials:
+    for part in job.each():
         try:
             with console.working_on("starting") as show:
-                found = search(
-                    trial,
-                    formulas,
-                    smaller_formulas,
-                    jobs,
-                    lambda n: show(f"[{n}/{len(formulas)}]"),
-                    keep,
-                )
+                found = hunts.run(part, formulas, jobs, lambda n, total: show(f"[{n}/{total}]"))
         except BaseException:
-            if kept:
-                say(f"a counterexample, perhaps not minimal, is in {path}")
+            if hunts.has_saved:
+                say(f"a counterexample, perhaps not minimal, is in {hunts.path}")
             raise
         for line in str(found).splitlines():
             say(line)
         if found.found:
-            say(f"the formula is in {path}")
+            say(f"the formula is in {hunts.path}")
             return console.DISAGREEMENT
         if found.undecided:
             code = console.UNDECIDED
-    if path.exists():
-        console.warn(f"{path} is from an earlier run")
+    if hunts.path.exists():
+        console.warn(f"{hunts.path} is from an earlier run")
     return code
+
+
+def _transition(folder: Path, per_ratio: int, variables: int, jobs: int | None) -> int:
+    """Write transition.csv and its plots; return the exit code."""
+    from reductions.validation.campaign import FRECHET, phase_transition
+    from sat2stat import plots
+    from sat2stat.bench.scores import csv_text
+    from stationarity.files import output
+
+    table, *pictures = (folder / f"transition.{suffix}" for suffix in ("csv", "png", "pdf"))
+    output.require_side_file(table, b"ratio,PySAT,")
+    for picture in pictures:
+        output.require_side_file(picture, plots.MARK)
+    folder.mkdir(parents=True, exist_ok=True)
+    saved = folder / "disagreements"
+    with console.working_on("starting") as show:
+        found = phase_transition(
+            per_ratio, variables, saved, jobs, lambda n, total: show(f"[{n}/{total}]")
+        )
+    axes = plots.new_axes("clauses per variable", "fraction of the formulas")
+    title = f"Random 3-SAT, {variables} variables, {per_ratio} formulas a ratio"
+    _draw(axes, FRECHET, found.shares, title)
+    with output.together([table, *pictures]):
+        output.write_text(table, csv_text(["ratio", "PySAT", *FRECHET], found.shares))
+        for picture in pictures:
+            plots.save(axes.figure, picture)
+    say(f"{found.validations} validations, {found.failed} failed; the plot is {pictures[0]}")
+    return console.DISAGREEMENT if found.failed else 0
+
+
+def _draw(axes: Any, names: list[str], shares: list[list[float]], title: str) -> None:
+    ratios, unsatisfiable, *stationary = zip(*shares, strict=True)
+    axes.plot(ratios, unsatisfiable, color="lightgrey", linewidth=7, label="UNSAT (PySAT)")
+    for index, (name, own) in enumerate(zip(names, stationary, strict=True)):
+        style = {"markersize": 14 - 1.8 * index, "fillstyle": "none"}
+        axes.plot(ratios, own, "o", label=f"stationary ({name})", **style)
+    axes.set_title(title, fontsize=10)
+    axes.legend(fontsize=9, labelspacing=0.8)

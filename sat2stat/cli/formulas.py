@@ -1,7 +1,6 @@
 """The `reduce` and `decode` commands."""
 
 import os
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,7 +58,7 @@ def decode(
     as_json: console.Json = False,
 ) -> None:
     """Turn a solver's answer or a descent direction into a checked assignment."""
-    from reductions.instance import InvalidWitness
+    from reductions.instance import InvalidWitness, decode_text
     from stationarity.exact.direction_file import read_source
 
     if cnf == direction == "-":
@@ -67,65 +66,31 @@ def decode(
     instance = _instance(cnf, to, three_sat, scramble, dense, ignore_header)
     try:
         with located(direction[:200]):
-            assignment = _decoded(instance, read_source(direction), floats)
+            assignment = decode_text(instance, read_source(direction), floats)
     except InvalidWitness as error:
         console.complain(str(error))
         raise typer.Exit(console.DISAGREEMENT) from None
+    if assignment is None:
+        console.complain("the solver gave up or proved nothing, and left no model that decodes")
+        raise typer.Exit(console.UNDECIDED)
     if as_json:
         console.say_json({"file": cnf, "reduction": to, "assignment": assignment})
     else:
-        console.say("s SATISFIABLE")
-        console.say(" ".join(map(str, ("v", *assignment, 0))))
-
-
-def _decoded(instance: "Instance", text: str, floats: str) -> tuple[int, ...]:
-    from reductions.instance import InvalidWitness
-    from stationarity.exact.direction_file import direction_in
-    from stationarity.exact.solver_output import read_answer
-    from stationarity.problems.notions import Verdict
-
-    answer = read_answer("" if text.lstrip().startswith("{") else text)
-    if not answer.claims and (line := re.search(r"(?m)^(.+)\bs (UN)?SATISFIABLE", text)):
-        raise InputError(
-            f"the solver's lines have a prefix, such as {line[1][:40]!r}; remove it from each line"
-        )
-    try:
-        if (assignment := instance.decode_answer(answer)) is not None:
-            return assignment
-    except InvalidWitness:
-        if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN):
-            raise
-    listed = answer.listed()
-    if not listed and answer.verdict == Verdict.UNKNOWN:
-        console.complain("the solver gave up or proved nothing, and left no model that decodes")
-        raise typer.Exit(console.UNDECIDED)
-    if not listed and answer.verdict == Verdict.STATIONARY:
-        raise InputError(
-            "the solver says unsatisfiable, or no descent; there is no model to decode"
-        )
-    try:
-        witness = direction_in(listed or text, instance.problem.dimension, floats=floats)
-    except InputError:
-        if listed or answer.verdict is None:
-            raise
-        raise InputError(
-            "says satisfiable, but holds no model; add (get-model), or give the solution file"
-        ) from None
-    return instance.decode(witness)
+        for line in instance._reduction.source.solution_text(assignment).splitlines():
+            console.say(line)
 
 
 def _instance(
     cnf: str, to: str, three_sat: bool, scramble: int | None, dense: bool, ignore_header: bool
 ) -> "Instance":
-    from reductions import catalogue
-    from reductions.sources.dimacs import read_dimacs
+    from reductions import catalogue, instance
 
     reduction = catalogue.reduction_named(to)
     catalogue.require_scrambling(reduction, scramble)
-    formula = read_dimacs(cnf, ignore_header=ignore_header)
-    for warning in formula.warnings:
+    given = reduction.source.read(cnf, ignore_header=ignore_header)
+    for warning in reduction.source.warnings(given):
         console.warn(f"{cnf}: {warning}")
     with located(cnf):
-        return catalogue.reduce(
-            formula, reduction, three_sat=three_sat, scramble=scramble, dense=dense
+        return instance.reduce(
+            given, reduction, three_sat=three_sat, scramble=scramble, dense=dense
         )

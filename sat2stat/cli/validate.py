@@ -1,7 +1,7 @@
 """The `validate` command."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -14,9 +14,8 @@ from sat2stat.cli.console import Batch, say
 from solvers.kernel.errors import InputError, LimitError
 
 if TYPE_CHECKING:
-    from reductions.sources.cnf import Cnf
-    from reductions.validation.validate import Job, Validation
-    from sat2stat.parallel_validation import Row
+    from reductions.sources import Source
+    from reductions.validation.validate import Validation
 
 SAMPLE = Path(__file__).parent.parent / "sample.cnf"
 _HEADINGS = ("vars", "clauses", "PySAT", "verdict", "agree", "certificate", "seconds")
@@ -52,21 +51,16 @@ def validate(
 ) -> None:
     """Reduce formulas, test them, check the proofs and compare with PySAT."""
     from reductions.validation.validate import Job, Validation
-    from sat2stat.parallel_validation import validate_apart
 
     if not inputs and not sample:
         raise InputError("name DIMACS files or folders, or try --sample")
     job = Job(to, engine, timeout, three_sat, scramble, reproducers)
     batch = Batch(as_json)
     paths = {SAMPLE.name: str(SAMPLE)} if sample else {}
-    paths |= {name: name for name in batch.expand(inputs or (), (".cnf", ".dimacs"))}
+    paths |= {name: name for name in batch.expand(inputs or (), job.source.suffixes)}
     table = _Table(paths, [reduction.name for reduction in job.reductions])
     warned: dict[str, int] = {}
-    formulas = _read(paths, ignore_header, warned)
-    if scheduler is None and jobs in (None, 1):
-        rows = _validate_here(job, formulas)
-    else:
-        rows = validate_apart(job, formulas, jobs, scheduler)
+    rows = job.run_all(_read(job.source, paths, ignore_header, warned), jobs, scheduler)
     total = len(paths) * len(job.reductions)
     with closing(rows):
         for number in count(1):
@@ -90,37 +84,24 @@ def validate(
 
 
 def _read(
-    paths: dict[str, str], ignore_header: bool, warned: dict[str, int]
-) -> Iterator[tuple[str, "Cnf | InputError | MemoryError"]]:
-    """Each file's formula, or why it has none. `warned` counts the warnings of those read."""
-    from reductions.sources.dimacs import read_dimacs
-
+    source: "Source", paths: dict[str, str], ignore_header: bool, warned: dict[str, int]
+) -> Iterator[tuple[str, object]]:
+    """Each file's instance, or why it has none. `warned` counts the warnings of those read."""
     for name, path in paths.items():
         try:
-            formula = read_dimacs(path, ignore_header=ignore_header)
+            given = source.read(path, ignore_header=ignore_header)
         except (InputError, MemoryError) as error:
             yield name, error
         else:
-            for warning in formula.warnings:
+            for warning in source.warnings(given):
                 console.warn(f"{name}: {warning}")
-            warned[name] = len(formula.warnings)
-            yield name, formula
-
-
-def _validate_here(
-    job: "Job", formulas: Iterable[tuple[str, "Cnf | InputError | MemoryError"]]
-) -> Generator[tuple[str, "Row"], None, None]:
-    for name, formula in formulas:
-        if isinstance(formula, Exception):
-            yield name, formula
-            continue
-        try:
-            yield from ((name, row) for row in job.run(formula, name))
-        except (InputError, MemoryError) as error:
-            yield name, error
+            warned[name] = len(source.warnings(given))
+            yield name, given
 
 
 def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
+    from reductions.validation.validate import is_undecided
+
     for warning in warnings:
         console.warn(f"{row.file}: {row.reduction}: {warning}")
     for fault in row.faults:
@@ -129,7 +110,7 @@ def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
         console.complain(f"the files that reproduce this are in {row.reproducer}")
     if row.faults:
         batch.note(console.DISAGREEMENT)
-    elif row.agree is None or (row.certificate == "none" and row.seconds["check"]):
+    elif is_undecided(row):
         batch.note(console.UNDECIDED)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from reductions.sources.graphs import read_graph, reduce_max_cut, reduce_stable_set
+from reductions.catalogue.polars import reduce_max_cut, reduce_stable_set
+from reductions.sources.graphs import read_graph
 from solvers.convex import exact_polars, polars
 from solvers.convex.exact_polars import completely_positive_gauge
 from solvers.convex.polars import Polar, enclosure, upper_float

@@ -13,7 +13,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import REDUCTIONS, reduce, reduction_names
+from reductions.catalogue import REDUCTIONS, reduction_names
+from reductions.instance import reduce
 from reductions.sources.cnf import Cnf
 from sat2stat.manifest import Entry
 from sat2stat.suites import sources as origins

@@ -15,11 +15,12 @@ from pysat.solvers import Solver
 
 import sat2stat
 from reductions.catalogue import REDUCTIONS
-from reductions.catalogue.layout import Layout
-from reductions.probes import awkward
 from reductions.sources import dimacs
-from reductions.sources.cnf import Cnf, rewrite
+from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
+from reductions.sources.layout import Layout
+from reductions.sources.rewriting import rewrite
+from reductions.sources.sat import awkward
 from solvers.kernel.rational import Q
 from stationarity.problems.problem_file import problem_text
 from tests.support import formulas, models_of

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import sat2stat
 from reductions.catalogue import reduction_named
-from reductions.probes import probes
+from reductions.sources.sat import probes
 from sat2stat import Cnf, InputError, Reduction
 from sat2stat.cli import app
 from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, models_of

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import sat2stat
 from reductions.catalogue import REDUCTIONS
-from reductions.catalogue.layout import Layout
 from reductions.sources.formulas import random_ksat
+from reductions.sources.layout import Layout
 from solvers.kernel import limits
 from stationarity.problems.problem_file import problem_text
 from tests.support import formulas, models_of

@@ -14,7 +14,6 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-import sat2stat.counterexamples
 from sat2stat.cli import app
 from stationarity.files import output
 from tests.support import COMMAND, ENVIRONMENT, run
@@ -41,7 +40,7 @@ def test_a_counterexample_is_saved_before_it_is_shrunk(monkeypatch):
         assert sat2stat.read_dimacs("out/counterexample.cnf").clauses == formula.clauses
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("reductions.probes.smaller_formulas", interrupted)
+    monkeypatch.setattr("reductions.sources.sat.Sat.smaller", staticmethod(interrupted))
     words = ["campaign", "--to", f"{__file__}:always_stationary", "-o", "out", "--jobs", "1"]
     done = CliRunner().invoke(app, [*words, "--per-ratio", "1"])
     assert "perhaps not minimal, is in out/counterexample.cnf" in done.stdout
@@ -94,3 +93,11 @@ def test_a_reproducer_names_a_functions_file_or_no_command():
     named, unnamed = (json.loads(Path(r.reproducer, "report.json").read_text()) for r in rows)
     assert f"{Path(__file__).resolve()}:always_stationary" in shlex.split(named["command"])
     assert unnamed["command"] is None
+
+
+def test_a_campaign_replaces_only_its_own_files():
+    pytest.importorskip("matplotlib")
+    Path("out").mkdir()
+    Path("out/transition.csv").symlink_to("../in.cnf")
+    with pytest.raises(sat2stat.InputError, match="is a link"):
+        CliRunner().invoke(app, ["campaign", "-o", "out"], catch_exceptions=False)

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import resource
 import shlex
 import sys
@@ -13,11 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-import sat2stat.counterexamples
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.results import Limits, Outcome, Run, read_results
 from sat2stat.cli import app
-from sat2stat.validation_campaign import run_validation_campaign
 from solvers.kernel.errors import Sat2StatError
 from stationarity.problems.notions import Verdict
 
@@ -47,7 +44,7 @@ def results_file(path):
     return Path(path).read_bytes()
 
 
-def test_report_and_campaign_replace_only_their_own_files():
+def test_a_report_replaces_only_its_own_files():
     content = results_file("runs.csv")
     with pytest.raises(sat2stat.InputError, match="also an input"):
         sat2stat.write_report("runs.csv", ".")
@@ -56,9 +53,6 @@ def test_report_and_campaign_replace_only_their_own_files():
     Path("out/index.html").write_text("my page")
     with pytest.raises(sat2stat.InputError, match=r"index\.html: would be overwritten"):
         sat2stat.write_report("runs.csv", "out")
-    os.symlink("../in.cnf", "out/transition.csv")
-    with pytest.raises(sat2stat.InputError, match="is a link"):
-        run_validation_campaign(Path("out"), 1, 3, 1, print)
     assert (Path("runs.csv").read_bytes(), Path("out/index.html").read_text()) == (
         content,
         "my page",

@@ -11,7 +11,6 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-import sat2stat.counterexamples
 from sat2stat.cli import app
 from solvers.kernel.errors import Sat2StatError
 from stationarity.files import output

@@ -14,9 +14,9 @@ import z3
 import sat2stat
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
+from reductions.sources.sat import two_variable_formulas
 from sat2stat.manifest import read_manifest
 from sat2stat.suites.families import FAMILIES, GRADED
-from sat2stat.validation_campaign import two_variable_formulas
 from tests.support import ROOT, abs_linear_value, random_abs_linear, run
 
 

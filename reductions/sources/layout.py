@@ -1,13 +1,13 @@
-"""The vectors that stand for literals: plain, or under a seeded change of variables."""
+"""The vectors that stand for literals, plain or scrambled, and the witnesses that they give."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
-from reductions.sources.cnf import Cnf, HoldsClauses
+from reductions.sources.cnf import Assignment, Cnf, HoldsClauses, assignment_of
 from solvers.exact.linalg import rank, solve
 from solvers.kernel import limits
 from solvers.kernel.forms import Form, dot, negated, sparse
@@ -15,7 +15,9 @@ from solvers.kernel.integers import times
 from solvers.kernel.lists import Lists
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows
+from stationarity.files.arrays import vector
 
+_MINUS_ONE = -ONE
 _OFF_DIAGONAL = 3
 
 
@@ -116,3 +118,31 @@ def _dense_mixing(size: int, generator: random.Random) -> list[Form]:
         rows = [sparse(generator.choice(entries) for _ in range(size)) for _ in range(size)]
         if rank(rows) == size:
             return rows
+
+
+def _nothing(_: Layout) -> Sequence[Q]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Signs:
+    """The witness maps of a reduction in which a variable is true where d is positive.
+
+    A witness is `before(layout)`, then d, then `after`.
+    """
+
+    before: Callable[[Layout], Sequence[Q]] = _nothing
+    after: Sequence[Q] = ()
+
+    def encode(self, layout: Layout, assignment: Assignment) -> Sequence[Q]:
+        signs = layout.to_problem([ONE if literal > 0 else _MINUS_ONE for literal in assignment])
+        return (*self.before(layout), *signs, *self.after)
+
+    def decode(self, layout: Layout, witness: Sequence[object]) -> Assignment:
+        start = len(self.before(layout))
+        own = tuple(witness[start : start + layout.variables])
+        d = layout.to_formula(vector(own, "witness", layout.variables))
+        return assignment_of(np.fromiter(map(ZERO.__lt__, d), bool, len(d)))
+
+
+SIGNS = Signs()

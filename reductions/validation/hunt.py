@@ -1,19 +1,16 @@
 """Hunt for an instance on which a reduction fails, and shrink it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import tee
 from typing import Any
 
 from reductions.catalogue import Choice, reduction_named
-from reductions.probes import probes, smaller_formulas
-from reductions.sources.cnf import Cnf
-from reductions.sources.dimacs import as_cnf, dimacs_text
-from reductions.trials import FormulaTrial, OracleTrial, Outcome, problem_if_any
-from sat2stat.presentation.problems import show
-from solvers.engines import load_engine
+from reductions.reduction import with_source
+from reductions.sources import OracleSource
+from reductions.validation.validate import CRASHED, Job, Validation, is_undecided
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, located
 from solvers.runtime.watchdog import enforce
@@ -68,6 +65,8 @@ class Hunt:
     verdict: Verdict | None = None
     expected: Verdict | None = None
     minimal: bool = False
+    _counterexample_text: str = ""
+    _answer_text: str = ""
 
     @property
     def found(self) -> bool:
@@ -81,18 +80,15 @@ class Hunt:
         if not self.found:
             undecided = f"; {self.undecided} undecided within the limits" if self.undecided else ""
             return f"{self.reduction}: no counterexample in {self.tried} instances{undecided}"
-        is_formula = isinstance(self.counterexample, Cnf)
-        shown = _text(self.counterexample).splitlines()
+        shown = self._counterexample_text.splitlines()
         shown[_SHOWN_LINES:] = ["..."] if shown[_SHOWN_LINES:] else []
         size = "minimal" if self.minimal else "perhaps not minimal"
         lines = [f"{self.reduction}: a counterexample at instance {self.tried}, {size}", ""]
         lines += [*shown, ""]
         if self.problem is not None:
-            lines += [show(self.problem).rstrip(), ""]
+            lines += [str(self.problem).rstrip(), ""]
         if self.answer is not None:
-            no, yes = ("UNSAT", "SAT") if is_formula else ("no", "yes")
-            answer = yes if self.answer else no
-            lines.append(f"answer:  {answer}, so the verdict should be {self.expected}")
+            lines.append(f"answer:  {self._answer_text}, so the verdict should be {self.expected}")
         lines.append(f"verdict: {'none' if self.problem is None else self.verdict}")
         return "\n".join(lines + [f"fault:   {fault}" for fault in self.faults])
 
@@ -147,97 +143,114 @@ def hunt(
     1
     """
     reduction = reduction_named(to)
-    load_engine(engine)
-    Deadline(timeout)
     if oracle is not None:
         if instances is None:
             raise InputError("an oracle needs your own instances")
-        return search(OracleTrial(reduction, engine, timeout, oracle, solves), instances, shrink)
-    if solves is not None:
+        reduction = with_source(reduction, OracleSource(oracle, solves))
+        if (reduction.encode or reduction.decode or solves) and not (reduction.decode and solves):
+            raise InputError(
+                "with an oracle, witnesses are checked by `decode` and `solves` together"
+            )
+    elif solves is not None:
         raise InputError("`solves` needs an oracle")
-    formulas = probes() if instances is None else map(_formula, instances)
-    return search(FormulaTrial(reduction, engine, timeout), formulas, shrink or smaller_formulas)
+    source = reduction.source
 
+    def read(given: object) -> Any:
+        with located(f"without an oracle, instances are {source.instance_noun}s"):
+            return source.instance(given)
 
-def _formula(instance: object) -> Cnf:
-    with located("without an oracle, instances are formulas"):
-        return as_cnf(instance)
+    job = Job(reduction, engine, timeout)
+    return search(job, source.examples() if instances is None else map(read, instances), shrink)
 
 
 def search(
-    trial: FormulaTrial | OracleTrial,
+    job: Job,
     instances: Iterable[Any],
-    shrink: Callable[[Any], Iterable[Any]] | None,
+    shrink: Callable[[Any], Iterable[Any]] | None = None,
     jobs: int | None = 1,
     progress: Callable[[int], None] = lambda _: None,
     keep: Callable[[Any], None] = lambda _: None,
 ) -> Hunt:
-    """The first failure in the instances' order, whatever the number of jobs.
+    """The first failure of the job's one reduction, in the instances' order for any `jobs`.
 
     `keep` gets the failing instance at once, and then each smaller one.
     """
-    reduction, tried, undecided = trial.reduction, 0, 0
+    (reduction,), tried, undecided = job.reductions, 0, 0
     ours, theirs = tee(instances)
-    with closing(in_order(trial, theirs, jobs)) as outcomes:
-        for outcome in outcomes:
+    with closing(in_order(partial(_validated, job), theirs, jobs)) as rows:
+        for row in rows:
             instance = next(ours)
             tried += 1
-            if outcome.faults:
+            if row is not None and row.faults:
                 keep(instance)
                 break
-            undecided += not outcome.is_decided
+            undecided += row is None or is_undecided(row)
             progress(tried)
         else:
             if not tried:
                 raise InputError("there are no instances to try")
             return Hunt(reduction.name, tried, undecided)
-    minimal = False
-    if shrink is not None:
-        instance, outcome, minimal = _shrunk(trial, shrink, instance, outcome, keep)
-    descends = outcome.answer == (reduction.satisfiable == Verdict.NOT_STATIONARY)
+    minimal, problem = False, None
+    if (smaller := shrink or job.source.smaller) is not None:
+        instance, row, minimal = _shrunk(job, smaller, instance, row, keep)
+    with suppress(InputError, OutOfTime):
+        problem = enforce(partial(job.reduce, instance, reduction), Deadline(job.timeout)).problem
+    descends = row.sat == (reduction.satisfiable == Verdict.NOT_STATIONARY)
     expected = Verdict.NOT_STATIONARY if descends else Verdict.STATIONARY
     return Hunt(
         reduction.name,
         tried,
         undecided,
-        faults=outcome.faults,
+        faults=row.faults,
         counterexample=instance,
-        problem=problem_if_any(trial, instance),
-        answer=outcome.answer,
-        verdict=outcome.verdict,
-        expected=None if outcome.answer is None else expected,
+        problem=problem,
+        answer=row.sat,
+        verdict=row.verdict,
+        expected=None if row.sat is None else expected,
         minimal=minimal,
+        _counterexample_text=job.source.text(instance),
+        _answer_text=job.source.no_and_yes[bool(row.sat)],
     )
 
 
+def _validated(job: Job, instance: object) -> Validation | None:
+    """None if the problem would pass a size limit."""
+    (row,) = job.run(instance, None)
+    return row if isinstance(row, Validation) else None
+
+
+def _symptom(row: Validation) -> list[str]:
+    """What shrinking keeps: the check that failed, or the place and type of an exception."""
+    first = row.faults[0] if row.faults else ""
+    return first.split(": ")[:3] if first.startswith(CRASHED) else first.split()[:2]
+
+
 def _shrunk(
-    trial: Callable[[Any], Outcome],
+    job: Job,
     shrink: Callable[[Any], Iterable[Any]],
     instance: Any,
-    outcome: Outcome,
+    row: Validation,
     keep: Callable[[Any], None],
-) -> tuple[Any, Outcome, bool]:
+) -> tuple[Any, Validation, bool]:
     """Move to a smaller instance with the same symptom, while there is one and time remains."""
     deadline = Deadline(_SHRINK_SECONDS)
     candidates, end = _candidates(shrink, instance), object()
     try:
         while (candidate := enforce(partial(next, candidates, end), deadline)) is not end:
             deadline.check()
-            if (smaller := trial(candidate)).symptom == outcome.symptom:
-                instance, outcome, candidates = candidate, smaller, _candidates(shrink, candidate)
+            smaller = _validated(job, candidate)
+            if smaller is not None and _symptom(smaller) == _symptom(row):
+                instance, row, candidates = candidate, smaller, _candidates(shrink, candidate)
                 keep(instance)
     except OutOfTime:
-        return instance, outcome, False
+        return instance, row, False
     except BaseException as error:  # Ctrl-C, or a fault in `shrink` or the oracle
-        error.add_note(f"The counterexample so far ({outcome.faults[0]}):\n{_text(instance)}")
+        text = job.source.text(instance)
+        error.add_note(f"The counterexample so far ({row.faults[0]}):\n{text}")
         raise
-    return instance, outcome, True
+    return instance, row, True
 
 
 def _candidates(shrink: Callable[[Any], Iterable[Any]], instance: Any) -> Iterator[Any]:
     with located("shrink"), blamed():
         yield from shrink(instance)
-
-
-def _text(instance: object) -> str:
-    return dimacs_text(instance) if isinstance(instance, Cnf) else repr(instance)

@@ -8,12 +8,10 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from reductions.instance import Instance
 from reductions.reduction import Reduction
-from reductions.sources.cnf import Cnf
-from reductions.sources.dimacs import dimacs_text
 from stationarity.exact.check.writing import save_certificate
 from stationarity.exact.result import Result
 from stationarity.files import output
@@ -24,22 +22,35 @@ VERSION = 1
 _OPTIONAL = ("problem.json", "certificate.json")
 
 
-def save_reproducer(
-    parent: PathLike,
+class Reproducer(NamedTuple):
+    """Held in memory, so that a worker which cannot see our files can send it back."""
+
+    name: str
+    contents: dict[str, bytes]
+
+    def save(self, parent: PathLike) -> str:
+        folder = Path(parent, self.name)
+        output.write_folder(folder, self.contents, [n for n in _OPTIONAL if n not in self.contents])
+        return str(folder)
+
+
+def reproducer_of(
     row: dict[str, Any],
-    own: Reduction | None,
+    reduction: Reduction,
+    is_built_in: bool,
     options: Iterable[str],
-    formula: Cnf,
+    given: object,
     instance: Instance | None,
     result: Result | None,
-) -> str:
-    """Return the folder. `row` is the validation's JSON, and `own` a reduction of the user's."""
-    to, contents = (row["reduction"], {}) if own is None else _source(own)
-    contents["formula.cnf"] = dimacs_text(formula).encode()
-    words = ["sat2stat", "validate", "formula.cnf", "--to", to or row["reduction"], *options]
-    digest = hashlib.sha256(repr((words, row["reduction"], contents)).encode()).hexdigest()
-    stem = _plain(Path(row["file"] or "formula").name.partition(".")[0])
-    folder = Path(parent, f"{stem}-{_plain(Path(row['reduction']).name)}-{digest[:8]}")
+) -> Reproducer:
+    """`row` is the validation's JSON, and `given` what was reduced."""
+    source, name = reduction.source, reduction.name
+    to, contents = (name, {}) if is_built_in else _own_files(reduction)
+    file = source.instance_noun + source.suffixes[0]
+    contents[file] = source.text(given).encode()
+    words = ["sat2stat", "validate", file, "--to", to or name, *options]
+    digest = hashlib.sha256(repr((words, name, contents)).encode()).hexdigest()
+    stem = _plain(Path(row["file"] or file).name.partition(".")[0])
     if instance is not None:
         contents["problem.json"] = problem_text(instance.problem).encode()
     if result is not None and result.certificate is not None:
@@ -49,15 +60,10 @@ def save_reproducer(
     report = {"version": VERSION, "command": to and shlex.join(words), **row}
     report["test"] = None if result is None else result.to_json()
     contents["report.json"] = (json.dumps(report, indent=1) + "\n").encode()
-    return store_reproducer(folder, contents)
+    return Reproducer(f"{stem}-{_plain(Path(name).name)}-{digest[:8]}", contents)
 
 
-def store_reproducer(folder: Path, contents: dict[str, bytes]) -> str:
-    output.write_folder(folder, contents, [name for name in _OPTIONAL if name not in contents])
-    return str(folder)
-
-
-def _source(reduction: Reduction) -> tuple[str | None, dict[str, bytes]]:
+def _own_files(reduction: Reduction) -> tuple[str | None, dict[str, bytes]]:
     """What `--to` calls the reduction in a reproducer's folder, if anything; and files it needs."""
     if reduction._origin is not None:
         script, member = reduction._origin
