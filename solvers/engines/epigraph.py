@@ -20,10 +20,10 @@ from scipy.sparse import csc_array
 from solvers.backends.highs import ElasticProgram
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.ledger import term_rows
-from solvers.exact.linalg import express, solve
+from solvers.exact.linalg import express, solve, transposed
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, negated, plus, transposed
+from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import compact, owners_of, starts_of
 from solvers.kernel.model import Model

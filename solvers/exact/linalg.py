@@ -14,7 +14,7 @@ from typing import Any
 import flint
 
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.forms import Form, add_into, dot, negated, primitive_factor, transposed
+from solvers.kernel.forms import Form, add_into, dot, negated, primitive_factor
 from solvers.kernel.model import CONSTANT
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.runtime.native import interruptible
@@ -205,3 +205,18 @@ def _solve_dense(equations: list[Form], deadline: Deadline) -> Form | None:
         return solution
 
     return interruptible(find, elimination_work(equations, len(symbols) + 1), deadline)
+
+
+def ratio(form: Form, parallel: Form) -> Q:
+    """The factor with form = factor * parallel."""
+    symbol = next(iter(parallel))
+    return form[symbol] / parallel[symbol]
+
+
+def transposed(forms: Sequence[Form]) -> dict[int, Form]:
+    """For each symbol, its coefficient in each form."""
+    columns: dict[int, Form] = {}
+    for index, form in enumerate(forms):
+        for symbol, value in form.items():
+            columns.setdefault(symbol, {})[index] = value
+    return columns

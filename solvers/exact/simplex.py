@@ -9,8 +9,9 @@ it turns to Bland's rule, so it always ends.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from solvers.exact.linalg import transposed
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, add_into, negated, scaled, sparse, transposed
+from solvers.kernel.forms import Form, add_into, negated, scaled, sparse
 from solvers.kernel.rational import ONE, ZERO, Q
 
 _STALLS_BEFORE_BLAND = 30  # beyond one for each row; Bland's rule is slow, so it comes late

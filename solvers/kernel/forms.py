@@ -95,12 +95,6 @@ def primitive(form: Form) -> Form:
     return form if factor == ONE else scaled(factor, form)
 
 
-def ratio(form: Form, parallel: Form) -> Q:
-    """The factor with form = factor * parallel."""
-    symbol = next(iter(parallel))
-    return form[symbol] / parallel[symbol]
-
-
 def sparse(values: Iterable[Q]) -> Form:
     return {
         index: value
@@ -128,12 +122,3 @@ def dense(form: Form, length: int) -> list[Q]:
     for index, value in form.items():
         values[index] = value
     return values
-
-
-def transposed(forms: Sequence[Form]) -> dict[int, Form]:
-    """For each symbol, its coefficient in each form."""
-    columns: dict[int, Form] = {}
-    for index, form in enumerate(forms):
-        for symbol, value in form.items():
-            columns.setdefault(symbol, {})[index] = value
-    return columns

@@ -124,7 +124,7 @@ class Steps(Sequence[Step]):
 class Part(Protocol):
     """A frozen dataclass that shows `goal` to be nowhere negative.
 
-    It is a `Refutation`, or of a kind that `stationarity.exact.check.parts` lists.
+    It is a `Refutation`, or of a kind that `stationarity.exact.check.certificate` lists.
     """
 
     @property

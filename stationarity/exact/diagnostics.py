@@ -1,22 +1,25 @@
 """Facts about a problem that go with its verdict. They come after it, and may be skipped."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from solvers.exact.qualification import satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot
-from solvers.kernel.model import Model, abs_normal
+from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.node_table import NodeTable
-from solvers.kernel.rational import ZERO, spell
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, spell
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
 from stationarity.problems import AbsLinear, Problem, TwoLayer
+from stationarity.problems.abs_normal import is_rounding, missed_nodes
 from stationarity.problems.base import PiecewiseLinear
-from stationarity.problems.rounded_kinks import as_typed, is_rounding, missed_nodes, ties_as_typed
 
+_TYPED_DIGITS = 12  # a computed double is so short only by rare chance
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
 
@@ -114,3 +117,29 @@ REPORTS = {
     "likq": Report("the LIKQ report", ("likq",), _likq),
     "sq": Report("the SQ report", ("sq", "liad"), _spans),
 }
+
+
+def as_typed(form: Form) -> Form:
+    """Each double that prints as a short decimal, such as 0.1, becomes that decimal."""
+
+    def typed(number: Q) -> Q:
+        double = approximate(number)
+        text = f"{double:.{_TYPED_DIGITS}g}"
+        is_short = math.isfinite(float(text)) and Q(float(text)) == number
+        return Q(Fraction(text)) if is_short else number
+
+    return {symbol: typed(number) for symbol, number in form.items()}
+
+
+def ties_as_typed(model: Model, point: Form, deadline: Deadline) -> bool:
+    """Whether the decimals behind the doubles put the point on a kink that the doubles miss."""
+    values, meant = model.values(point), {**as_typed(point), CONSTANT: ONE}
+    for symbol, node in model.nodes.items():
+        deadline.check()
+        own, typed = [dot(arm, values) for arm in node], [dot(as_typed(a), meant) for a in node]
+        if len(node) == 1:
+            own, typed = [own[0], -own[0]], [typed[0], -typed[0]]
+        meant[symbol] = max(typed)
+        if typed.count(meant[symbol]) > own.count(values[symbol]):
+            return True
+    return False

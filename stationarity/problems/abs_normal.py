@@ -1,16 +1,18 @@
 """Abs-normal forms from algorithmic differentiation tools, which swap the letters J and Y."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import sparse
-from solvers.kernel.rational import ZERO, approximate, brief
+from solvers.kernel.forms import Form, dot, sparse
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ZERO, Q, approximate, brief
 from stationarity.files.arrays import Vector, as_list, matrix, matrix_json, vector, vector_json
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import unless_zero
-from stationarity.problems.rounded_kinks import ROUNDING, missed_nodes
 
+ROUNDING = Q(1, 10**13)  # of the terms of a sum: a few hundred roundings of a double
 _OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
 
 
@@ -149,3 +151,29 @@ def _rows(value: object, name: str, height: int, width: int) -> object:
         return value
     entries = vector(value, name, height * width)
     return [entries[row * width : (row + 1) * width] for row in range(height)]
+
+
+def is_rounding(gap: Q, form: Form, values: Form, least: Q = ZERO) -> bool:
+    """Whether a gap is tiny beside the terms of a sum, with each value at least `least`."""
+    size = sum(abs(v) * max(abs(values.get(s, ZERO)), least) for s, v in form.items())
+    return 0 < abs(gap) < ROUNDING * size
+
+
+def missed_nodes(
+    model: Model, point: Form, least: Q = ZERO, deadline: Deadline = NEVER
+) -> Iterator[int]:
+    """The kinks that a point misses by only rounding. An exact test counts them as smooth."""
+    values = model.values(point)
+    reach = ROUNDING * max(least, *map(abs, values.values()))
+    for symbol, node in model.nodes.items():
+        deadline.check()
+        top = values[symbol]
+        gaps = [top] if len(node) == 1 else [top - dot(arm, values) for arm in node]
+        # A rounded arm may be the winner or the loser, so both give the scale.
+        winner = node[gaps.index(ZERO)] if len(node) > 1 else {}
+        pairs = [(gap, arm) for gap, arm in zip(gaps, node, strict=True) if gap]
+        pairs += [(min(gap for gap, _ in pairs), winner)] if pairs else []
+        # A rough and quick bound first, which nearly every kink is far beyond.
+        close = [(gap, form) for gap, form in pairs if gap < reach * sum(map(abs, form.values()))]
+        if any(is_rounding(gap, form, values, least) for gap, form in close):
+            yield symbol

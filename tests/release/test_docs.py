@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from stationarity.exact.check.parts import rule_of
+from stationarity.exact.check.certificate import rule_of
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import ENVIRONMENT, PACKAGES, ROOT, run
 

@@ -12,15 +12,14 @@ import numpy as np
 
 from solvers.engines import Descent, NoDescent
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
-from solvers.kernel import cells as limits
-from solvers.kernel.cells import Cells, Pieces, convex_pieces
+from solvers.kernel import rays as limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import LimitError
 from solvers.kernel.heights import Heights, converted, exact_type, magnitude
 from solvers.kernel.integers import Integers
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof, Rays
-from solvers.kernel.rays import Batch, Frames, Generators, falling
+from solvers.kernel.rays import Batch, Cells, Frames, Generators, Pieces, convex_pieces, falling
 
 # Local searches among the rays of a model's cells. They find descent early, or nothing.
 #

@@ -23,10 +23,10 @@ from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search import unopposed
 from solvers.engines.search.route import Attempt, Route, Search
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
-from solvers.exact.linalg import elimination_work, pivot_symbols, rank, to_flint
+from solvers.exact.linalg import elimination_work, pivot_symbols, rank, to_flint, transposed
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, combination, negated, scaled, transposed
+from solvers.kernel.forms import Form, combination, negated, scaled
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q

@@ -5,12 +5,16 @@ All evidence speaks of the local model f, the directional derivative at the prob
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 from solvers.display import Displayed
+from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.proof import Merge, Proof
+from solvers.kernel.model import Model
+from solvers.kernel.proof import Boxes, Merge, Proof, Rays
 from solvers.kernel.rational import Q
+from stationarity.exact.check.outcome import Invalid
 from stationarity.problems.notions import Notion, Verdict
 
 
@@ -127,3 +131,36 @@ class Certificate(Displayed):
         ascents = self.lower.parts if isinstance(self.lower, Secants) else ()
         found = {f"lower-{k}": a.proof for k, a in enumerate(ascents) if isinstance(a.proof, Proof)}
         return found | ({"upper": self.upper.proof} if isinstance(self.upper, Subgradient) else {})
+
+
+class Rule(Protocol):
+    """A module that checks, writes and reads a kind of part other than a refutation.
+
+    It is named as the kind's "type" in a file, and so is its page in `docs/rules`. It is loaded
+    only for a proof that uses it, so that no other proof rests on it.
+    """
+
+    def check(self, model: Model, part: Any, deadline: Deadline, /) -> None:
+        """Raise `Invalid` unless the part shows that the model, its goal, is nowhere negative."""
+
+    def to_json(self, part: Any, /) -> dict[str, Any]:
+        """The part as an object, with its goal. The caller adds the "type"."""
+
+    def from_json(self, document: Any, /) -> Any:
+        """The part in an object, which still has its "type". A malformed one is an InputError."""
+
+
+KINDS: dict[str, type] = {"boxes": Boxes, "rays": Rays}
+"""Frozen dataclasses with a `goal`, of exact numbers, text and integer arrays."""
+
+
+def rule_of(name: str) -> Rule:
+    """For a key of `KINDS`."""
+    return cast(Rule, import_module(f"stationarity.exact.check.{name}"))
+
+
+def type_of(part: object) -> str:
+    for name, kind in KINDS.items():
+        if type(part) is kind:
+            return name
+    raise Invalid(f"a {type(part).__name__} is not a kind of part")

@@ -8,6 +8,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.proof import Boolean, Lemma, Merge, Part, Proof, Refutation, Step, Weights
 from solvers.kernel.rational import Q, brief, rational
 from stationarity.exact.check.certificate import (
+    KINDS,
     Ascent,
     Cases,
     Certificate,
@@ -18,6 +19,7 @@ from stationarity.exact.check.certificate import (
     Slopes,
     Subgradient,
     Upper,
+    rule_of,
 )
 from stationarity.exact.check.fields import (
     read_each,
@@ -27,7 +29,6 @@ from stationarity.exact.check.fields import (
     read_pairs,
     regular_steps,
 )
-from stationarity.exact.check.parts import KINDS, rule_of
 from stationarity.files import files
 from stationarity.files.arrays import as_list, vector
 from stationarity.files.files import PathLike, require_keys

@@ -8,7 +8,7 @@ value.
 
 Merges and steps may be held in arrays. Array code trusts their shape, so that is checked here: a
 negative denominator would turn a factor's sign, and the absolute value of -2**63 is negative.
-The kinds in `parts` may also hold text and integer arrays; their own rules must prevent overflow.
+The parts in `KINDS` may also hold text and integer arrays; their own rules must prevent overflow.
 """
 
 import math
@@ -27,9 +27,8 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.proof import Merges, Steps
 from solvers.kernel.rational import ONE, Q, rational
 from solvers.kernel.rows import Rows
-from stationarity.exact.check.certificate import Claim
+from stationarity.exact.check.certificate import KINDS, Claim
 from stationarity.exact.check.outcome import Invalid, require
-from stationarity.exact.check.parts import KINDS
 
 _WHOLE = frozenset({int, type(ONE.numerator)})
 _EXACT = _WHOLE | {Q, Fraction, type(None)}

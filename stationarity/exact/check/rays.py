@@ -5,12 +5,11 @@
 
 from typing import Any
 
-from solvers.kernel.cells import MOST_VECTORS, Cells, convex_pieces
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import LimitError, located
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Rays
-from solvers.kernel.rays import Generators, falling
+from solvers.kernel.rays import MOST_VECTORS, Cells, Generators, convex_pieces, falling
 from stationarity.exact.check.fields import form_json, read_form, read_integer
 from stationarity.exact.check.outcome import Invalid, require
 from stationarity.files.files import require_keys

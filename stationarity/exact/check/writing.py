@@ -26,12 +26,13 @@ from stationarity.exact.check.certificate import (
     Slopes,
     Subgradient,
     Upper,
+    rule_of,
+    type_of,
 )
 from stationarity.exact.check.certificate_file import FORMAT, ROW_NUMBERS, VERSION
 from stationarity.exact.check.fields import (
     form_json,
 )
-from stationarity.exact.check.parts import rule_of, type_of
 from stationarity.files import output
 from stationarity.files.files import PathLike
 

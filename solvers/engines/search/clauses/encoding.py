@@ -19,10 +19,10 @@ from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.parallel_rows import lines
 from solvers.engines.search.clauses.peel import NO_NODE, ROOT, Goals
 from solvers.engines.search.clauses.terms import TermBounds
-from solvers.exact.linalg import Span, express
+from solvers.exact.linalg import Span, express, ratio
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, is_combination, plus, ratio
+from solvers.kernel.forms import Form, is_combination, plus
 from solvers.kernel.integers import Indices, reduce_runs
 from solvers.kernel.lists import Lists, compact, gather, owners_of
 from solvers.kernel.model import Model

@@ -20,9 +20,10 @@ from solvers.engines.search.clauses.terms import (
     multiple_of,
     nonnegative_terms,
 )
+from solvers.exact.linalg import ratio
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, ratio, scaled
+from solvers.kernel.forms import Form, scaled
 from solvers.kernel.integers import Indices, Integers, reduce_runs
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model

@@ -17,8 +17,9 @@ import numpy as np
 
 from solvers.engines.epigraph import Epigraph
 from solvers.engines.ledger import Ledger
+from solvers.exact.linalg import ratio
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, combination, negated, plus, ratio
+from solvers.kernel.forms import Form, combination, negated, plus
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, Q

@@ -16,7 +16,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Step, Steps
 from solvers.kernel.rational import Q
-from stationarity.exact.check import Invalid, fields, merges, steps, sums, writing
+from stationarity.exact.check import Invalid, fields, merges, refutation, steps, writing
 from stationarity.exact.check.refutation import check_proof
 from tests.guards import outcome
 
@@ -149,9 +149,9 @@ def test_merges_agree_with_the_referee(monkeypatch):
 @pytest.mark.parametrize("few_terms", [0, 1000])
 @pytest.mark.parametrize("holder", [dict, NodeTable.of])
 def test_sums_of_lemmas_are_exact(monkeypatch, few_terms, holder):
-    monkeypatch.setattr(sums, "_FEW_TERMS", few_terms)
-    monkeypatch.setattr(sums, "_BATCH_TERMS", 7)
-    monkeypatch.setattr(sums, "_CHUNK_NONZEROS", 5)
+    monkeypatch.setattr(refutation, "_FEW_TERMS", few_terms)
+    monkeypatch.setattr(refutation, "_BATCH_TERMS", 7)
+    monkeypatch.setattr(refutation, "_CHUNK_NONZEROS", 5)
     rng = random.Random(0)
     for _ in range(60):
         z, (a, b, c) = {0: number(rng), 1: number(rng)}, (abs(number(rng)) for _ in range(3))

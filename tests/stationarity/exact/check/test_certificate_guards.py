@@ -23,11 +23,10 @@ from stationarity.exact.check import (
     fields,
     merges,
     outcome,
-    parts,
     refutation,
     steps,
-    sums,
 )
+from stationarity.exact.check import certificate as evidence
 from stationarity.exact.check.certificate import Hull, Slopes
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
@@ -36,7 +35,7 @@ from tests.stationarity.exact.check import forgeries
 from tests.stationarity.exact.check.forgeries import FALSE, HONEST, MALFORMED, UNREADABLE
 from tests.support import ROOT, exact
 
-CHECKERS = bounds, exactness, merges, outcome, parts, refutation, steps, sums
+CHECKERS = bounds, evidence, exactness, merges, outcome, refutation, steps
 GUARDS = guards.guards_of(*CHECKERS)
 
 
@@ -315,9 +314,9 @@ def test_no_file_of_the_checker_is_left_out():
     tested = {
         module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
     }
-    others = {"__init__", "certificate"}
+    others = {"__init__"}
     others.add("writing")  # it refuses nothing, and no check loads it
-    for name in parts.KINDS:  # each kind of part has its guard tests in a file of its own
+    for name in evidence.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
         assert any("guards_of(" in text for text in texts), name
         others.add(name)

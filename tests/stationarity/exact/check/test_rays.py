@@ -10,9 +10,9 @@ from solvers.engines import Descent
 from solvers.engines.search import find_descent
 from solvers.engines.search.rays import ROUTE
 from solvers.kernel import rays as enumeration
-from solvers.kernel.cells import Cells, convex_pieces
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import Q
+from solvers.kernel.rays import Cells, convex_pieces
 from stationarity.exact.check import check, rays
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.check.refutation import check_proof
