@@ -16,8 +16,8 @@ from solvers.convex.task import Task, descend
 from solvers.kernel.array_types import Floats
 
 Predictor = TypeVar("Predictor", Relaxation, Feedforward)
-_MIXING_DECAY = 0.1  # keeps the softmax regression finite on separable scores
-_MIXING_STEPS = 200  # it is convex and has few weights
+_SOFTMAX_DECAY = 0.1  # keeps the softmax regression finite on separable scores
+_SOFTMAX_STEPS = 200  # it is convex and has few weights
 
 
 def log_probabilities(logits: Floats) -> Floats:
@@ -43,12 +43,12 @@ def unmasked(model: Predictor, task: Task) -> Predictor:
 
     def cost(weights: Floats) -> tuple[float, Floats]:
         value, slopes = _cross_entropy(weights @ scores, task.targets)
-        decay = _MIXING_DECAY * weights
+        decay = _SOFTMAX_DECAY * weights
         return value + float(np.vdot(decay, weights)) / 2, slopes @ scores.T + decay
 
-    found = descend(cost, np.eye(len(task.targets), len(scores)), _MIXING_STEPS)
-    mixing, shift = found[:, :-1], found[:, -1:]
+    found = descend(cost, np.eye(len(task.targets), len(scores)), _SOFTMAX_STEPS)
+    matrix, shift = found[:, :-1], found[:, -1:]
     readout = model.readout._replace(
-        weights=mixing @ model.readout.weights, bias=mixing @ model.readout.bias + shift
+        weights=matrix @ model.readout.weights, bias=matrix @ model.readout.bias + shift
     )
     return replace(model, readout=readout)

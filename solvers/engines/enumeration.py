@@ -50,7 +50,10 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
     ledger = Ledger(model)
     concave = model.concave_nodes([model.output])
     rows = [GOAL, *ledger.floors(model.nodes), *ledger.choices(concave)]
-    choices = [_choice(ledger, node) for node in concave]
+    choices = [
+        _Choice(ledger.arm_literals(n), None if n in ledger.switches else ledger.some_arm(n))
+        for n in concave
+    ]
     system = RowSystem(ledger, rows, deadline)
 
     path: list[_Choice] = []
@@ -67,12 +70,6 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
             path[-1].closed.clear()
         elif (empty := _backtrack(ledger, path, ledger.prove(weights))) is not None:
             return NoDescent(Proof(merges, (ledger.refutation(empty),)) if prove else None)
-
-
-def _choice(ledger: Ledger, node: int) -> _Choice:
-    if node in ledger.switches:
-        return _Choice([ledger.switch(node), -ledger.switch(node)], None)
-    return _Choice([-atom for atom in ledger.arm_atoms(node)], ledger.some_arm(node))
 
 
 def _backtrack(ledger: Ledger, path: list[_Choice], reason: int) -> int | None:

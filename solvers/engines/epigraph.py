@@ -21,12 +21,13 @@ from solvers.backends.highs import ElasticProgram
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.ledger import term_rows
 from solvers.exact.linalg import express, solve, transposed
-from solvers.kernel.array_types import Floats
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import compact, owners_of, starts_of
 from solvers.kernel.model import Model
+from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import Weights
 from solvers.kernel.rational import ONE, ZERO, Q, approximate
 from solvers.kernel.rows import Rows
@@ -75,17 +76,30 @@ def is_convex(model: Model) -> bool:
     return True
 
 
+def stranded(model: Model) -> int:
+    """How many nodes lower the output and are used by no other, so that no row holds them down."""
+    table = model.table
+    output = table.rows.between(len(table.rows) - 1, len(table.rows))
+    lowering = table.positions(output.symbols[output.numerators < 0])
+    return int(np.count_nonzero(~_is_cited(table)[lowering[lowering >= 0]]))
+
+
+def _is_cited(table: NodeTable) -> Mask:
+    """For each node, whether another uses it."""
+    is_cited = np.zeros(len(table), bool)
+    is_cited[table.positions(table.rows.symbols[: table.rows.starts[-2]])] = True
+    return is_cited[:-1]  # the last place is the output's, and a variable's -1
+
+
 class Epigraph:
     """The program of one model. Every method may fail, and then returns None."""
 
     def __init__(self, model: Model, deadline: Deadline) -> None:
         self._model, self._deadline = model, deadline
         table = model.table
-        is_cited = np.zeros(len(table), bool)
-        is_cited[table.positions(table.rows.between(0, len(table.rows) - 1).symbols)] = True
         symbols, sizes = table.symbols[:-1], table.sizes[:-1]
         is_raised = np.array([model.output.get(s, ZERO) > 0 for s in symbols.tolist()], bool)
-        is_box = (sizes == 1) & ~is_cited[:-1] & is_raised
+        is_box = (sizes == 1) & ~_is_cited(table) & is_raised
 
         counts = np.where(is_box, 1, np.maximum(2, sizes))
         owners = owners_of(starts_of(counts))

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from solvers.kernel.forms import Form, negated, plus
+from solvers.kernel.forms import Form, combination, negated, plus
 from solvers.kernel.lists import Lists, compact
 from solvers.kernel.model import Model, arms
 from solvers.kernel.proof import Boolean, Clause, Lemma, Refutation, Row, Step, Steps, Weights
@@ -60,6 +60,12 @@ class Ledger:
             ]
         return self._arm_atoms[node]
 
+    def arm_literals(self, node: int) -> list[int]:
+        """For each arm of a node that `choices` has seen, the literal that picks it."""
+        if node in self.switches:
+            return [self.switches[node], -self.switches[node]]
+        return [-atom for atom in self.arm_atoms(node)]
+
     def some_arm(self, node: int) -> int:
         """Prove that not every arm of a wide maximum is below it."""
         cases: list[Weights] = [
@@ -82,6 +88,10 @@ class Ledger:
             return plus(choices[0], -ONE, choices[1]), True
         floor = {**choices[arm], index: -ONE}
         return (floor if kind == "floor" else negated(floor)), False
+
+    def total(self, rows: Weights) -> Form:
+        """The weighted sum of the rows' forms."""
+        return combination((weight, self.inequality(row)[0]) for row, weight in rows.items())
 
     def condition(self, row: Row) -> int:
         """The literal under which a row holds; 0 if it always does."""
@@ -117,6 +127,12 @@ class Ledger:
             self.facts.setdefault(clause[0], len(self.lemmas))
         self.lemmas.append(Lemma(clause, cases, split))
         return len(self.lemmas) - 1
+
+    def implied(self, rows: Weights) -> Row:
+        """Prove that the total of some rows, one of them strict, is negative; return that row."""
+        atom = self.atom(self.total(rows))
+        self.prove({**rows, ("atom", -atom, 0): ONE})
+        return ("atom", atom, 0)
 
     def clause(self, reference: int) -> Clause:
         return (self.lemmas[reference] if reference >= 0 else self.steps[~reference]).clause

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from solvers.exact.linalg import rank, solve
+from solvers.exact.linalg import rank
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, negated
+from solvers.kernel.forms import Form
 from solvers.kernel.lists import compact
 from solvers.kernel.model import Model
-from solvers.kernel.node_table import NodeTable
-from solvers.kernel.rational import ONE, ZERO
 from solvers.kernel.rows import Rows
 
 # The linear independence kink qualification (LIKQ) of Griewank and Walther.
@@ -17,30 +15,21 @@ from solvers.kernel.rows import Rows
 # coordinates, in which descent is a matter of signs. Switches depend on earlier ones only through a
 # triangular system, which keeps the rank, so one exact rank of their linear parts decides it.
 
-_FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
 
-
-def switch_jacobian(model: Model) -> list[Form]:
-    return [model.linear_part(node[0]) for node in model.nodes.values()]
+def is_abs_normal(model: Model) -> bool:
+    """Whether every node is an absolute value."""
+    return len(model.table.rows) == len(model.table)
 
 
 def satisfies_likq(model: Model, deadline: Deadline) -> bool:
     """Whether a local model is in abs-normal form with independent switches."""
-    nodes = model.nodes
-    if len(nodes) > model.dimension:
+    if len(model.nodes) > model.dimension or not is_abs_normal(model):
         return False
-    if isinstance(nodes, NodeTable) and len(nodes) > _FEW_SWITCHES:
-        if len(nodes.rows) > len(nodes):
-            return False
-        symbols = nodes.rows.symbols
-        linear = nodes.rows.where((symbols >= 0) & (symbols < model.dimension))
-        if not linear.lengths.all():
-            return False
-        rows = list(_entangled(linear))
-    elif any(len(node) > 1 for node in nodes.values()):
+    switches = model.table.rows.between(0, len(model.nodes))
+    linear = switches.where((switches.symbols >= 0) & (switches.symbols < model.dimension))
+    if not linear.lengths.all():
         return False
-    else:
-        rows = switch_jacobian(model)
+    rows = list(_entangled(linear))
     return len(rows) <= len(set[int]().union(*rows)) and rank(rows, deadline) == len(rows)
 
 
@@ -52,15 +41,12 @@ def _entangled(rows: Rows) -> Rows:
 
 # The span qualification for one layer of switches: convex and concave kinks span apart.
 #
-# Two spans meet only in zero exactly when their ranks add up. If a concave switch or the linear
-# part lies outside the span of the convex switches, some line moves it and keeps all of those at
-# zero. On that line the model is linear plus concave and not zero, so one of its two directions
-# descends.
+# Two spans meet only in zero exactly when their ranks add up.
 
 
 def sides(model: Model) -> tuple[list[Form], list[Form]] | None:
     """The convex and the concave switches of a normalised model; None unless it is one layer."""
-    if not all(map(model.is_flat, model.nodes)):
+    if not model.is_one_layer():
         return None
     convex = [form for node, (form,) in model.nodes.items() if model.output[node] > 0]
     return convex, [form for node, (form,) in model.nodes.items() if model.output[node] < 0]
@@ -70,19 +56,3 @@ def spans_are_apart(first: list[Form], second: list[Form], deadline: Deadline) -
     if not first or not second:
         return True
     return rank(first, deadline) + rank(second, deadline) == rank(first + second, deadline)
-
-
-def unopposed_descent(model: Model, deadline: Deadline) -> Form | None:
-    """For one layer: descent along a line on which every convex switch stays zero.
-
-    Under the span qualification, every concave switch gives one.
-    """
-    if (split := sides(model)) is None:
-        return None
-    convex, others = split[0], [model.linear_part(model.output), *split[1]]
-    if rank(convex + others, deadline) > rank(convex, deadline):
-        for form in others:
-            line = solve([*convex, form], [*[ZERO] * len(convex), ONE], deadline)
-            if line is not None:
-                return min(line, negated(line), key=model)
-    return None

@@ -15,8 +15,8 @@ from solvers.kernel.rational import Q, fraction
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import SERIAL, Pool
 from stationarity.exact.check.certificate import Certificate, Claim
-from stationarity.exact.diagnostics import REPORTS, Findings, rounding_notes
-from stationarity.exact.distances.inquiry import Bounds, Inquiry
+from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes
+from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.exact.distances.whole import bound_distance
 from stationarity.exact.result import Result, public_number, public_vector
 from stationarity.problems import Problem
@@ -55,13 +55,13 @@ def decide(
     find_descent = load_engine(engine, pool)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
-    bounds = Bounds()
+    bounds = DistanceBounds()
     notes: list[str] = []
 
     details: dict[str, Any] = {}
     _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
 
-    findings = Findings()
+    findings = PartialResult()
 
     def answer() -> None:
         findings.model = problem.local_model(inquiry.deadline)
@@ -129,7 +129,9 @@ def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None)
     return None
 
 
-def _certificate(problem: Problem, notion: Notion, eps: Q, bounds: Bounds) -> Certificate | None:
+def _certificate(
+    problem: Problem, notion: Notion, eps: Q, bounds: DistanceBounds
+) -> Certificate | None:
     """A certificate claims what its evidence proves, which may be less than the result."""
     if bounds.lower is None and bounds.upper is None:
         return None

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from solvers.exact.qualification import satisfies_likq
+from solvers.exact.qualification import is_abs_normal, satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import CONSTANT, Model, abs_normal
-from solvers.kernel.node_table import NodeTable
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, spell
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
@@ -24,7 +23,7 @@ _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most v
 
 
 @dataclass
-class Findings:
+class PartialResult:
     """What the test has made already, as far as it came."""
 
     model: Model | None = None
@@ -36,17 +35,21 @@ class Report(NamedTuple):
 
     name: str
     fields: tuple[str, ...]
-    fill: Callable[[dict[str, Any], Any, Findings, Deadline], None]
+    fill: Callable[[dict[str, Any], Any, PartialResult, Deadline], None]
 
 
-def _signature(details: dict[str, Any], problem: AbsLinear, found: Findings, _: Deadline) -> None:
+def _signature(
+    details: dict[str, Any], problem: AbsLinear, found: PartialResult, _: Deadline
+) -> None:
     if found.direction is not None:
         details["signature"] = list(problem.signature(found.direction))
 
 
-def _likq(details: dict[str, Any], problem: Problem, found: Findings, deadline: Deadline) -> None:
+def _likq(
+    details: dict[str, Any], problem: Problem, found: PartialResult, deadline: Deadline
+) -> None:
     model = found.model or problem.local_model(deadline)
-    if isinstance(model.nodes, NodeTable) and len(model.nodes.rows) == len(model.nodes):
+    if is_abs_normal(model):
         details["likq"] = satisfies_likq(model, deadline)
         return
     switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
@@ -55,7 +58,9 @@ def _likq(details: dict[str, Any], problem: Problem, found: Findings, deadline: 
     )
 
 
-def _spans(details: dict[str, Any], problem: TwoLayer, _: Findings, deadline: Deadline) -> None:
+def _spans(
+    details: dict[str, Any], problem: TwoLayer, _: PartialResult, deadline: Deadline
+) -> None:
     report = regularity_of(problem, neurons(problem, deadline), 0, deadline)
     details |= {
         "sq": report.sq,

@@ -31,7 +31,7 @@ class Result(Displayed):
     certified : bool
         Whether the answer is one that a certificate proves in full. `notes` says why if not.
     lower_sq, upper_sq : Fraction or inf
-        Bounds on the squared distance, which is inf for an empty subdifferential.
+        DistanceBounds on the squared distance, which is inf for an empty subdifferential.
     direction : tuple of Fraction, or None
         A direction with a negative directional derivative, if one was found.
     subgradient : tuple of Fraction, or None
@@ -61,23 +61,16 @@ class Result(Displayed):
     eps: Fraction
     engine: str
     exact: bool
-    """False only where a floating-point engine claims that there is no descent."""
     certified: bool
-    """Whether the answer is one that a certificate proves in full. `notes` says why if not."""
     lower_sq: Fraction | float
     upper_sq: Fraction | float
     direction: tuple[Fraction, ...] | None = field(repr=False)
-    """A direction with a negative directional derivative, if one was found."""
     subgradient: tuple[Fraction, ...] | None = field(repr=False)
-    """The nearest subgradient found; its squared norm is `upper_sq`."""
     pieces: tuple[tuple[Fraction, tuple[Fraction, ...]], ...] = field(repr=False)
-    """For Clarke and limiting: convex weights, and the directions in which the (sub)gradients
-    that they combine into `subgradient` are found."""
     certificate: Certificate | None = field(repr=False)
     seconds: float
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict, repr=False)
-    """Facts particular to the kind of problem, such as `signature`, `likq` or `sq`."""
 
     @property
     def distance_sq(self) -> Fraction | float | None:

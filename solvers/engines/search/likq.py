@@ -9,22 +9,16 @@ from solvers.engines import Descent
 from solvers.engines.ledger import Ledger, term_rows
 from solvers.engines.search.route import Attempt, Outcome, Route, in_one_step
 from solvers.exact.linalg import express, solve
-from solvers.exact.qualification import satisfies_likq, switch_jacobian
+from solvers.exact.qualification import satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, dot, negated
-from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL
 from solvers.kernel.rational import ONE, ZERO
 
 
-def _applies(block: Model, deadline: Deadline) -> bool:
-    is_abs_normal = len(block.table.rows) == len(block.table)
-    return is_abs_normal and satisfies_likq(block, deadline)
-
-
 def _decide(attempt: Attempt) -> Outcome:
     model, deadline = attempt.block, attempt.deadline
-    rows = switch_jacobian(model)
+    rows = [model.linear_part(switch) for (switch,) in model.nodes.values()]
     linear = model.linear_part(model.output)
     multipliers = express(linear, rows, deadline)
     if multipliers is None:
@@ -52,4 +46,4 @@ def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     return Descent(direction)
 
 
-ROUTE = Route("likq", _applies, in_one_step(_decide))
+ROUTE = Route("likq", satisfies_likq, in_one_step(_decide))

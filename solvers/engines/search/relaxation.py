@@ -5,13 +5,11 @@ concave nodes are arms of convex ones, as in m max(t) - sum(t). Where they narro
 them, descent lies in a thin cone, for which a short hunt follows.
 """
 
-import numpy as np
-
 from solvers.engines import Descent
-from solvers.engines.epigraph import Epigraph, is_convex
+from solvers.engines.epigraph import Epigraph, is_convex, stranded
 from solvers.engines.ledger import Ledger
-from solvers.engines.search import downhill
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
+from solvers.engines.search.sampling import walk_downhill
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL
@@ -24,15 +22,8 @@ _MOST_NESTED = 2000  # arms; beyond this, even the test of convexity waits for i
 
 
 def _applies(block: Model, _: Deadline) -> bool:
-    """A node that lowers the output must be used by another, or it could rise without end."""
     table = block.table
-    if len(table) == 1 or len(table.rows.symbols) > _MOST_NONZEROS:
-        return False
-    end = table.rows.starts[-2]
-    lowering = table.positions(table.rows.symbols[end:][table.rows.numerators[end:] < 0])
-    is_cited = np.zeros(len(table), bool)
-    is_cited[table.positions(table.rows.symbols[:end])] = is_cited[-1] = True  # -1 is a variable
-    return bool(is_cited[lowering].all())
+    return len(table) > 1 and len(table.rows.symbols) <= _MOST_NONZEROS and not stranded(block)
 
 
 def _search(attempt: Attempt) -> Search:
@@ -45,7 +36,7 @@ def _search(attempt: Attempt) -> Search:
         ledger = Ledger(block)
         return attempt.refuted(ledger, ledger.prove({GOAL: ONE, **floors}))
     if direction is None and is_promising:
-        direction = yield from downhill.hunt(block)
+        direction = yield from walk_downhill(block)
     return GaveUp() if direction is None else Descent(direction)
 
 

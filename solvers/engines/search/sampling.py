@@ -1,24 +1,94 @@
-"""A quick floating-point hunt for descent, on small blocks.
+"""Two floating-point hunts for descent. A negative point is rounded and checked exactly, so a
+direction is always right, and finding none means nothing.
 
-Random unit directions are evaluated, and new ones are drawn ever closer to the lowest. A negative
-one is rounded and checked exactly, so a direction is always right, and finding none means nothing.
+The route draws random unit directions, ever closer to the lowest so far. `walk_downhill` is for
+narrow descent: many walks on the sphere, each against its gradient. Their steps shrink
+geometrically, which converges quickly to the sharp minima of a piecewise-linear function.
 """
+
+from collections.abc import Generator
+from typing import NamedTuple
 
 import numpy as np
 
 from solvers.engines import Descent
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
-from solvers.kernel.array_types import Floats
+from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.model import Model
+from solvers.kernel.integers import Indices
+from solvers.kernel.lists import compact, owners_of, starts_of
+from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import approximate
 
-_MOST_ARMS = 200  # the hunt uses dense tables, and chance does little in high dimension
-_MOST_VARIABLES = 200
+_MOST_ARMS, _MOST_VARIABLES = 200, 200  # for sampling; chance does little in high dimension
 _POINTS, _SURVIVORS, _ROUNDS = 256, 16, 8  # together a few milliseconds
 _SHRINK = 0.6  # of the spread, in each round
+
+_MOST_CELLS = 100_000  # of the dense tables
+_WALKS = 128
+_FIRST_STEP, _LAST_STEP = 0.5, 1e-4
+_LENGTHS = (100, 100, 300, 900)  # steps in each round of walks; slower ones stall less often
+_MOMENTUM = 0.5  # damps the zigzag across a valley
+_WORK_PER_LAYER, _WORK_PER_CELL = 100, 0.03
+
+
+class _Layer(NamedTuple):
+    """Nodes that do not use one another."""
+
+    places: Indices
+    arms: Floats
+    starts: Indices
+    owners: Indices
+
+
+class _FloatModel:
+    """A model in dense tables, evaluated at many points at once: one for each column."""
+
+    def __init__(self, model: Model) -> None:
+        self.variables = model.variables()
+        place = {symbol: index for index, symbol in enumerate([*self.variables, *model.nodes])}
+
+        def dense(forms: list[Form]) -> Floats:
+            table = np.zeros((len(forms), len(place)))
+            for row, form in zip(table, forms, strict=True):
+                row[[place[symbol] for symbol in form]] = list(map(approximate, form.values()))
+            return table
+
+        depths = dict.fromkeys(self.variables, 0)
+        by_depth: dict[int, list[int]] = {}
+        for symbol, node in model.nodes.items():
+            depths[symbol] = 1 + max((depths[s] for form in node for s in form), default=0)
+            by_depth.setdefault(depths[symbol], []).append(symbol)
+        self.layers: list[_Layer] = []
+        for _, symbols in sorted(by_depth.items()):
+            choices = [arms(model.nodes[symbol]) for symbol in symbols]
+            starts = starts_of(np.array(list(map(len, choices))))
+            table = dense([arm for node in choices for arm in node])
+            places = np.array([place[symbol] for symbol in symbols])
+            self.layers.append(_Layer(places, table, starts[:-1], owners_of(starts)))
+        self._output = dense([model.output])[0]
+
+    def evaluate(self, points: Floats) -> tuple[Floats, list[Mask]]:
+        """The values, and for each layer the arms that are taken."""
+        values, taken = np.zeros((len(self._output), points.shape[1])), []
+        values[: len(points)] = points
+        for layer in self.layers:
+            levels = layer.arms @ values
+            if len(levels) == 2 * len(layer.places):  # many times quicker than `reduceat`
+                tops = np.maximum(levels[::2], levels[1::2])
+            else:
+                tops = np.maximum.reduceat(levels, layer.starts)
+            values[layer.places] = tops
+            taken.append(levels == tops[layer.owners])
+        return self._output @ values, taken
+
+    def gradients(self, taken: list[Mask], count: int) -> Floats:
+        slopes = np.repeat(self._output[:, None], count, axis=1)
+        for layer, is_taken in zip(reversed(self.layers), reversed(taken), strict=True):
+            slopes += layer.arms.T @ (slopes[layer.places][layer.owners] * is_taken)
+        return slopes[: len(self.variables)]
 
 
 def _is_small(block: Model, _: Deadline) -> bool:
@@ -26,38 +96,57 @@ def _is_small(block: Model, _: Deadline) -> bool:
     return arms <= _MOST_ARMS and 0 < len(block.variables()) <= _MOST_VARIABLES
 
 
-def _hunt(attempt: Attempt) -> Outcome:
-    model = attempt.block
-    variables = model.variables()
-    place = {symbol: index for index, symbol in enumerate([*variables, *model.nodes])}
-
-    def rows(*forms: Form) -> Floats:
-        table = np.zeros((len(forms), len(place)))
-        for index, form in enumerate(forms):
-            table[index, [place[symbol] for symbol in form]] = list(map(approximate, form.values()))
-        return table
-
-    tables = {place[symbol]: rows(*node) for symbol, node in model.nodes.items()}
-    output = rows(model.output)[0]
-    generator = np.random.default_rng(0)
-    centres = np.zeros((len(variables), _POINTS))
+def _sample(attempt: Attempt) -> Outcome:
+    function, generator = _FloatModel(attempt.block), np.random.default_rng(0)
+    centres = np.zeros((len(function.variables), _POINTS))
     for round_number in range(_ROUNDS):
-        values = np.zeros((len(place), _POINTS))
-        points = centres + generator.normal(size=centres.shape) * _SHRINK**round_number / len(
-            variables
-        )
-        values[: len(variables)] = points = points / np.linalg.norm(points, axis=0)
+        spread = _SHRINK**round_number / len(centres)
+        points = _unit(centres + spread * generator.normal(size=centres.shape))
         with np.errstate(all="ignore"):
-            for index, table in tables.items():
-                levels = table @ values
-                values[index] = np.abs(levels[0]) if len(table) == 1 else levels.max(axis=0)
-            heights = output @ values
+            heights, _ = function.evaluate(points)
         lowest = np.argsort(heights)[:_SURVIVORS]
         if heights[lowest[0]] < 0:
-            direction = rounded_descent(model, variables, points[:, lowest[0]])
+            direction = rounded_descent(attempt.block, function.variables, points[:, lowest[0]])
             return GaveUp() if direction is None else Descent(direction)
         centres = np.repeat(points[:, lowest], _POINTS // _SURVIVORS, axis=1)
     return GaveUp()
 
 
-ROUTE = Route("sampling", _is_small, in_one_step(_hunt))
+def walk_downhill(model: Model) -> Generator[float, None, Form | None]:
+    """A direction of descent, if one is found. It yields its work after each round."""
+    rows = model.table.rows
+    if len(rows) * len(compact(rows.symbols)[0]) > _MOST_CELLS:
+        return None
+    function, generator = _FloatModel(model), np.random.default_rng(0)
+    if not (variables := function.variables):
+        return None
+    work = sum(_WORK_PER_LAYER + _WORK_PER_CELL * layer.arms.size for layer in function.layers)
+    for length in _LENGTHS:
+        with np.errstate(all="ignore"):
+            point = _walk(function, generator.normal(size=(len(variables), _WALKS)), length)
+        if (direction := rounded_descent(model, variables, point)) is not None:
+            return direction
+        yield work * length
+    return None
+
+
+def _walk(function: _FloatModel, points: Floats, length: int) -> Floats:
+    """The first negative point that a walk reaches; else the lowest at the end."""
+    heading = np.zeros(points.shape)
+    for step in np.geomspace(_FIRST_STEP, _LAST_STEP, length):
+        points = _unit(points)
+        heights, taken = function.evaluate(points)
+        lowest = points[:, heights.argmin()]
+        if heights.min() < 0:
+            break
+        # By homogeneity, the gradient's part along the point is the height.
+        heading = _MOMENTUM * heading + _unit(function.gradients(taken, _WALKS) - heights * points)
+        points = points - step * heading
+    return lowest
+
+
+def _unit(columns: Floats) -> Floats:
+    return np.asarray(columns / (np.sqrt((columns * columns).sum(axis=0)) + 1e-300))
+
+
+ROUTE = Route("sampling", _is_small, in_one_step(_sample))

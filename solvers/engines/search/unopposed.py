@@ -9,14 +9,8 @@ from solvers.engines import Descent
 from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
 from solvers.exact.linalg import rank, solve
 from solvers.exact.qualification import sides
-from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import negated
-from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, ZERO
-
-
-def _is_one_layer(block: Model, _: Deadline) -> bool:
-    return block.is_one_layer()
 
 
 def _decide(attempt: Attempt) -> Outcome:
@@ -31,4 +25,4 @@ def _decide(attempt: Attempt) -> Outcome:
     return GaveUp()
 
 
-ROUTE = Route("unopposed", _is_one_layer, in_one_step(_decide))
+ROUTE = Route("unopposed", lambda block, _: block.is_one_layer(), in_one_step(_decide))

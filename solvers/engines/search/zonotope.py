@@ -26,7 +26,7 @@ from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.exact.linalg import elimination_work, pivot_symbols, rank, to_flint, transposed
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, combination, negated, scaled
+from solvers.kernel.forms import Form, negated, scaled
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
@@ -216,7 +216,7 @@ class _Level:
     shares: list[list[Q]]  # for each undecided q, its G
     room: list[Q]  # 1 - r
     limits: Floats = field(init=False)
-    atom: int = 0  # the goal with the undecided q bounded, once a proof needs it
+    row: Row | None = None  # the goal with the undecided q bounded, once a proof needs it
 
     def __post_init__(self) -> None:
         self.limits = np.array([float(value) for value in self.room]) - _ROOM
@@ -302,17 +302,15 @@ class _Tree:
         return rows
 
     def _level_row(self, level: _Level, depth: int) -> Row:
-        if not level.atom:
+        if level.row is None:
             ledger, output = self._ledger, self._ledger.model.output
             rows = {GOAL: ONE}
             for node, shares in zip(self._concave[depth:], level.shares, strict=True):
                 pairs = zip(self._convex, shares, strict=True)
                 parts = {p: share * output[p] / -output[node] for p, share in pairs if share}
                 rows[prove_triangle(ledger, node, parts)] = -output[node]
-            atom = ledger.atom(combination((w, ledger.inequality(r)[0]) for r, w in rows.items()))
-            ledger.prove({**rows, ("atom", -atom, 0): ONE})
-            level.atom = atom
-        return ("atom", level.atom, 0)
+            level.row = ledger.implied(rows)
+        return level.row
 
     def _decide_pattern(self, pattern: list[int]) -> Descent | None:
         """With every sign fixed, one exact LP settles what the projections could not."""

@@ -23,7 +23,7 @@ from solvers.kernel.rational import HALF, ONE, ZERO, Q
 from solvers.kernel.secant import SlopeRanges, secant_model
 from stationarity.exact.check.certificate import Ascent, Cases, Secants
 from stationarity.exact.distances.convex import raise_by_intervals, supported
-from stationarity.exact.distances.inquiry import Bounds, Inquiry
+from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 
 _RANDOM_TRIES = 4  # random pieces cost little, but few help once the guided tries have failed
 _SECANT_GROWTH = 1.5  # a secant model with more nodes than this for each of the block's is too slow
@@ -32,7 +32,7 @@ _NOISE_STRIDE = 2**64  # they shrink by squaring up to this factor, so digits th
 _HALVINGS_PER_BIT = 4  # of the noise: a bisection goes well below the scale of its perturbation
 
 
-def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
     """Wolfe's method: take the shortest g in the hull so far, and seek a gradient h.g < g.g."""
     sampler = _Sampler(block, inquiry.deadline)
     hull = NearestInHull(inquiry.deadline)
@@ -132,7 +132,7 @@ class _Sampler:
 
     def _trials(self, guess: Form) -> Iterator[Form]:
         model = self._model
-        if all(map(model.is_flat, model.nodes)):
+        if model.is_one_layer():
             # Convex switches move against the guess and concave ones with it. Under the span
             # qualification that is always possible, and gives the lowest gradient of all.
             forms = [form for (form,) in model.nodes.values()]

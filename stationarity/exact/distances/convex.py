@@ -12,7 +12,7 @@ from solvers.kernel.proof import GOAL, Proof
 from solvers.kernel.rational import ONE, Q
 from solvers.kernel.secant import SlopeRanges
 from stationarity.exact.check.certificate import Ascent, Secants, Slopes, Subgradient
-from stationarity.exact.distances.inquiry import Bounds, Inquiry
+from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.problems.notions import Notion
 
 # The relaxed gradients of a model: every use of a node picks its arm freely.
@@ -44,7 +44,7 @@ def supported(direction: Form, rate: Q) -> Form:
     return scaled(rate / dot(direction, direction), direction) if rate > 0 else {}
 
 
-def raise_by_intervals(block: Model, direction: Form, bounds: Bounds) -> None:
+def raise_by_intervals(block: Model, direction: Form, bounds: DistanceBounds) -> None:
     """Record the bound of a vector v for which interval arithmetic shows g . v >= v . v."""
     rate = dot(direction, direction)
     bounds.raise_lower(rate, Secants(direction, (), (Ascent(block.output, rate, None),)))
@@ -88,7 +88,9 @@ def suits(block: Model) -> bool:
     return is_large and bool(block.nodes) and is_convex(block)
 
 
-def refine(block: Model, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def refine(
+    block: Model, notion: Notion, inquiry: Inquiry, bounds: DistanceBounds
+) -> Iterator[None]:
     epigraph = Epigraph(block, inquiry.deadline)
     floors, direction = epigraph.decide()
     if floors is not None:
@@ -109,7 +111,7 @@ def refine(block: Model, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> It
         yield
 
 
-def _offer(block: Model, split: Split, inquiry: Inquiry, bounds: Bounds) -> None:
+def _offer(block: Model, split: Split, inquiry: Inquiry, bounds: DistanceBounds) -> None:
     evidence = None
     if inquiry.prove:
         ledger = Ledger(block.tilted(split.rest))
@@ -118,7 +120,7 @@ def _offer(block: Model, split: Split, inquiry: Inquiry, bounds: Bounds) -> None
     bounds.offer(split.rest, evidence)
 
 
-def _raise_lower(block: Model, notion: Notion, descent: Form, bounds: Bounds) -> None:
+def _raise_lower(block: Model, notion: Notion, descent: Form, bounds: DistanceBounds) -> None:
     ascent = negated(descent)
     if notion == Notion.FRECHET:
         vector = supported(ascent, -block(descent))

@@ -29,12 +29,12 @@ from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, Q
 from stationarity.exact.check.certificate import Slopes, Subgradient
 from stationarity.exact.distances.convex import relaxed_nearest
-from stationarity.exact.distances.inquiry import Bounds, Inquiry
+from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 
 _FREE_ROUNDS = 2  # directions taken as the engine gives them, before only vertices are
 
 
-def zero_test(model: Model, inquiry: Inquiry, bounds: Bounds) -> None:
+def zero_test(model: Model, inquiry: Inquiry, bounds: DistanceBounds) -> None:
     outcome = inquiry.search(model)
     if isinstance(outcome, Descent):
         bounds.direction = direction = outcome.direction
@@ -43,7 +43,7 @@ def zero_test(model: Model, inquiry: Inquiry, bounds: Bounds) -> None:
         bounds.offer({}, None if outcome.proof is None else Subgradient({}, outcome.proof))
 
 
-def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
     """Cutting planes: take the shortest g under the cuts so far, and look for a cut it breaks."""
     if not block.concave_nodes([block.output]):
         yield from _refine_convex(block, inquiry, bounds)
@@ -79,7 +79,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         yield
 
 
-def _refine_convex(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def _refine_convex(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
     for subgradient, direction in relaxed_nearest(block, inquiry.deadline):
         bounds.offer(subgradient)
         bounds.raise_lower(dot(direction, direction), Slopes((negated(direction),)))

@@ -12,12 +12,12 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q
 from stationarity.exact.check.certificate import Lower, Upper
 
-Refiner: TypeAlias = Callable[[Model, "Inquiry", "Bounds"], Iterator[None]]
+Refiner: TypeAlias = Callable[[Model, "Inquiry", "DistanceBounds"], Iterator[None]]
 """Tightens the bounds of one block until they meet, and yields after each step."""
 
 
 @dataclass
-class Bounds:
+class DistanceBounds:
     """Bounds on a squared distance. They hold at every moment, so a time limit loses nothing."""
 
     lower_sq: Q | float = ZERO
@@ -81,7 +81,7 @@ class Inquiry:
 
 
 def refine_together(
-    parts: Sequence[tuple[Model, Bounds]],
+    parts: Sequence[tuple[Model, DistanceBounds]],
     refiner: Refiner,
     inquiry: Inquiry,
     enough: Callable[[Q | float, Q | float], bool],

@@ -21,13 +21,13 @@ from solvers.kernel.model import Model, Node, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.exact.distances import clarke, frechet
 from stationarity.exact.distances.convex import raise_by_intervals, relaxed_nearest
-from stationarity.exact.distances.inquiry import Bounds, Inquiry, refine_together, total
+from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry, refine_together, total
 
 # Pruning a face is optional, so Wolfe's method gets about as many steps as it usually needs.
 _PRUNING_STEPS, _PRUNING_STEPS_PER_NODE = 20, 4
 
 
-def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
     """The origin's face first, then the Clarke distance as a floor, then the other faces."""
     if not block.concave_nodes([block.output]):
         for subgradient, direction in relaxed_nearest(block, inquiry.deadline):
@@ -37,7 +37,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
         return
     _try_face(block, {}, inquiry, bounds)
     yield
-    floor = Bounds()
+    floor = DistanceBounds()
     seen: set[int] = set()
     for _ in clarke.refine(block, inquiry, floor):
         bounds.raise_lower(floor.lower_sq, floor.lower)
@@ -65,9 +65,9 @@ def _try_clarkes_point(
     block: Model,
     convex: list[Form],
     concave: list[Form],
-    floor: Bounds,
+    floor: DistanceBounds,
     inquiry: Inquiry,
-    bounds: Bounds,
+    bounds: DistanceBounds,
 ) -> None:
     """The polynomial test under the span qualification.
 
@@ -85,10 +85,10 @@ def _try_clarkes_point(
     bounds.offer(floor.subgradient, None, ((ONE, primitive(face)),))
 
 
-def _try_face(block: Model, point: Form, inquiry: Inquiry, bounds: Bounds) -> None:
+def _try_face(block: Model, point: Form, inquiry: Inquiry, bounds: DistanceBounds) -> None:
     """Offer the nearest Fréchet subgradient at a point, unless it cannot improve the bound."""
     local, _ = normalise(block.localised(point), inquiry.deadline)
-    parts = [(part, Bounds()) for part in blocks(local)]
+    parts = [(part, DistanceBounds()) for part in blocks(local)]
     refine_together(parts, frechet.refine, inquiry, lambda lower, _: lower >= bounds.upper_sq)
     if total(found.upper_sq for _, found in parts) < bounds.upper_sq:
         subgradient = combination((ONE, found.subgradient or {}) for _, found in parts)
@@ -109,14 +109,14 @@ class _Face:
 class _Faces:
     """Depth-first search over the signs -1, 0, +1 of the switches."""
 
-    def __init__(self, block: Model, bounds: Bounds, deadline: Deadline) -> None:
+    def __init__(self, block: Model, bounds: DistanceBounds, deadline: Deadline) -> None:
         self._model = model = normalise(abs_normal(block), deadline)[0]
         self._bounds = bounds
         self._deadline = deadline
         self._concave = set(model.concave_nodes([model.output]))
         self._order = list(model.nodes)
         self._never_zero: set[int] = set()
-        if all(map(model.is_flat, model.nodes)):
+        if model.is_one_layer():
             self._order.sort(key=lambda node: node not in self._concave)
             # A concave kink outside the span of the convex ones leaves no Fréchet subgradient.
             span = Span(model.nodes[node][0] for node in model.nodes if node not in self._concave)

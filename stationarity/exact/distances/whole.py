@@ -22,7 +22,13 @@ from solvers.kernel.proof import Merge, Proof
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.exact.check.certificate import Ascent, Hull, Secants, Slopes, Subgradient
 from stationarity.exact.distances import clarke, convex, frechet, limiting
-from stationarity.exact.distances.inquiry import Bounds, Inquiry, Refiner, refine_together, total
+from stationarity.exact.distances.inquiry import (
+    DistanceBounds,
+    Inquiry,
+    Refiner,
+    refine_together,
+    total,
+)
 from stationarity.problems.notions import Notion
 
 _REFINERS: dict[Notion, Refiner] = {
@@ -34,14 +40,14 @@ _LONG_BITS = 256
 _GRACE_SECONDS = 0.5  # after a time limit, for the evidence of the bounds already reached
 
 
-def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bounds) -> None:
+def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: DistanceBounds) -> None:
     """Tighten `bounds` until they settle the inquiry. They stay valid if time runs out."""
     if notion == Notion.FRECHET:
         frechet.zero_test(model, inquiry, bounds)
         if inquiry.settles(bounds.lower_sq, bounds.upper_sq):
             return
     merged, merges = normalise(model, inquiry.deadline)
-    parts = [(block, Bounds(direction=bounds.direction)) for block in blocks(merged)]
+    parts = [(block, DistanceBounds(direction=bounds.direction)) for block in blocks(merged)]
     summands = [block for block, _ in parts]
     is_regular = notion == Notion.CLARKE and any(map(convex.suits, summands)) and is_convex(merged)
     if is_regular:
@@ -56,7 +62,9 @@ def bound_distance(model: Model, notion: Notion, inquiry: Inquiry, bounds: Bound
             bounds.pieces = ((ONE, {}),)
 
 
-def _refine(notion: Notion, block: Model, inquiry: Inquiry, bounds: Bounds) -> Iterator[None]:
+def _refine(
+    notion: Notion, block: Model, inquiry: Inquiry, bounds: DistanceBounds
+) -> Iterator[None]:
     if notion != Notion.CLARKE and convex.suits(block):
         yield from convex.refine(block, notion, inquiry, bounds)
     if bounds.lower_sq < bounds.upper_sq:
@@ -64,7 +72,7 @@ def _refine(notion: Notion, block: Model, inquiry: Inquiry, bounds: Bounds) -> I
 
 
 def _join_lower(
-    parts: Sequence[tuple[Model, Bounds]], merges: Sequence[Merge], whole: Bounds
+    parts: Sequence[tuple[Model, DistanceBounds]], merges: Sequence[Merge], whole: DistanceBounds
 ) -> None:
     """Each block's evidence is scaled so that its vector's squared norm is its bound."""
     whole.raise_lower(total(part.lower_sq for _, part in parts))
@@ -97,9 +105,9 @@ def _join_upper(
     model: Model,
     merges: Sequence[Merge],
     notion: Notion,
-    parts: Sequence[Bounds],
+    parts: Sequence[DistanceBounds],
     inquiry: Inquiry,
-    whole: Bounds,
+    whole: DistanceBounds,
 ) -> None:
     if any(part.subgradient is None for part in parts):
         return

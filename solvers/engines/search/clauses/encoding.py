@@ -22,7 +22,7 @@ from solvers.engines.search.clauses.terms import TermBounds
 from solvers.exact.linalg import Span, express, ratio
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, is_combination, plus
+from solvers.kernel.forms import Form, plus
 from solvers.kernel.integers import Indices, reduce_runs
 from solvers.kernel.lists import Lists, compact, gather, owners_of
 from solvers.kernel.model import Model
@@ -33,7 +33,6 @@ from solvers.kernel.rows import Rows
 _MOST_PAIRS = 400  # of leaves that face each other across one line; LPs find any others
 _WIDEST_ABSORPTION = 16  # alternatives; each costs an exact LP over the others
 _WIDEST_DENSE_CLAUSE = 64  # switches; beyond this, sparse elimination beats an echelon form
-_LONG_ROW = 8  # entries for each switch, from which guessing on a few of them pays
 
 
 class Encoding:
@@ -234,7 +233,9 @@ class Encoding:
         variables = set[int]().union(*(nodes[node][0] for node in switches))
         if sum(form[node] < 0 for node in switches) > len(variables):
             return
-        found = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
+        planes = [nodes[node][0] for node in switches]
+        is_wide = len(planes) > _WIDEST_DENSE_CLAUSE
+        found = express(linear, planes, self._deadline) if is_wide else Span(planes).express(linear)
         if found is None:
             return
         slopes = {switches[index]: slope for index, slope in found.items()}
@@ -295,28 +296,6 @@ class Encoding:
                 if (excess := sum((shares[leaf] * w for leaf, w in pair), ZERO)) <= 0:
                     rows = {self.premise(leaf): weight for leaf, weight in pair}
                     self._ledger.prove(rows | ({premise: -excess} if excess else {}))
-
-
-def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | None:
-    if all(len(switch) == 1 for switch in switches):
-        slopes = {
-            index: linear[symbol] / value
-            for index, switch in enumerate(switches)
-            for symbol, value in switch.items()
-            if symbol in linear
-        }
-        return slopes if len(slopes) == len(linear) else None
-    if len(switches) > _WIDEST_DENSE_CLAUSE:
-        return express(linear, switches, deadline)
-    if len(linear) > _LONG_ROW * len(switches):
-        # A few coordinates nearly always fix the slopes; one pass over all then confirms them.
-        few = list(linear)[: len(switches) + 2]
-        sketch, *parts = ({s: form[s] for s in few if s in form} for form in (linear, *switches))
-        if (guess := Span(parts).express(sketch)) is None:
-            return None
-        if is_combination(linear, [(slope, switches[index]) for index, slope in guess.items()]):
-            return guess
-    return Span(switches).express(linear)
 
 
 # Read flat goals as clauses over the signs of their switches, many at a time.

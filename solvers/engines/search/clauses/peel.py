@@ -16,14 +16,13 @@ import numpy as np
 from solvers.engines.parallel_rows import lines
 from solvers.engines.search.clauses.terms import (
     MOST_FAILURES,
-    Terms,
+    TermSum,
     multiple_of,
     nonnegative_terms,
 )
-from solvers.exact.linalg import ratio
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, scaled
+from solvers.kernel.forms import Form
 from solvers.kernel.integers import Indices, Integers, reduce_runs
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
@@ -56,7 +55,7 @@ class Goals:
     child: Indices
     leads: tuple[Integers, Integers]
     """For each edge, the first coefficient of A + b arm, as a fraction."""
-    terms: Terms | None
+    terms: TermSum | None
     """If the root is a sum that does not peel: its bounded terms, which are the next goals."""
     _made: dict[int, Form] = field(default_factory=dict)
 
@@ -118,7 +117,7 @@ def _share(goals: Goals, goal: int, rest: Form) -> Q:
     return share if share * MOST_FAILURES >= 1 and share < 1 else ONE
 
 
-def _peel(model: Model, terms: Terms | None, deadline: Deadline) -> Goals:
+def _peel(model: Model, terms: TermSum | None, deadline: Deadline) -> Goals:
     given = [] if terms is None else terms.goals()
     peeler = _Peeler(model, given)
     is_fact = np.array([True, *(term.share == 1 for term in (terms.terms if terms else ()))])
@@ -252,7 +251,7 @@ class _Peeler:
             distinct, keys = sought[is_first], hashes[is_first].tolist()
         for place in np.flatnonzero(list(map(self._known.__contains__, keys))).tolist():
             earlier = self._known[keys[place]]
-            if _is_positive_multiple(children[distinct[place]], self._form(earlier)):
+            if (multiple_of(children[distinct[place]], self._form(earlier)) or 0) > 0:
                 goal[distinct[place]] = earlier
         fresh = np.flatnonzero((same == np.arange(len(children))) & (goal < 0))
         goal[fresh] = self._firsts[-1] + np.arange(len(fresh))
@@ -264,10 +263,3 @@ class _Peeler:
     def _form(self, goal: int) -> Form:
         wave = bisect_right(self._firsts, goal) - 1
         return self.waves[wave][goal - self._firsts[wave]]
-
-
-def _is_positive_multiple(form: Form, other: Form) -> bool:
-    if form.keys() != other.keys():
-        return False
-    factor = ratio(form, other)
-    return factor > 0 and form == scaled(factor, other)

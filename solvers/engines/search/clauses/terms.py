@@ -13,15 +13,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from solvers.engines.epigraph import Epigraph
+from solvers.engines.epigraph import Epigraph, stranded
 from solvers.engines.ledger import Ledger
 from solvers.exact.linalg import ratio
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination, negated, plus
 from solvers.kernel.model import Model
-from solvers.kernel.proof import GOAL, Row, Weights
+from solvers.kernel.proof import GOAL, Weights
 from solvers.kernel.rational import ONE, Q
 
 MOST_FAILURES = 12  # that are counted; the clauses grow with the square of this
@@ -36,7 +34,7 @@ class Term(NamedTuple):
     share: Q = ONE
 
 
-class Terms(NamedTuple):
+class TermSum(NamedTuple):
     rest: Form
     terms: list[Term]
     others: Weights
@@ -46,13 +44,9 @@ class Terms(NamedTuple):
         return [plus(term.form, term.share, self.rest) for term in self.terms]
 
 
-def nonnegative_terms(model: Model, deadline: Deadline) -> Terms | None:
+def nonnegative_terms(model: Model, deadline: Deadline) -> TermSum | None:
     """The output as a short rest plus terms, if at least two of them hold a concave node."""
-    table = model.table
-    end = table.rows.starts[-2]
-    lowering = table.rows.symbols[end:][table.rows.numerators[end:] < 0]
-    stranded = np.setdiff1d(lowering[lowering >= model.dimension], table.rows.symbols[:end])
-    if len(stranded) > _MOST_NODES_LEFT or end > _MOST_NONZEROS:
+    if model.table.rows.starts[-2] > _MOST_NONZEROS or stranded(model) > _MOST_NODES_LEFT:
         return None
     split = Epigraph(model, deadline).sparsest()
     if split is None or sum(s >= model.dimension for s in split.rest) > _MOST_NODES_LEFT:
@@ -68,10 +62,10 @@ def nonnegative_terms(model: Model, deadline: Deadline) -> Terms | None:
     for symbol, rows in by_node.items():
         deadline.check()
         if symbol in bent:
-            terms.append(Term(negated(_sum(ledger, rows)), rows))
+            terms.append(Term(negated(ledger.total(rows)), rows))
         else:
             others |= rows
-    return Terms(split.rest, terms, others) if len(terms) > 1 else None
+    return TermSum(split.rest, terms, others) if len(terms) > 1 else None
 
 
 class TermBounds:
@@ -81,11 +75,11 @@ class TermBounds:
     at a time would take m^2.
     """
 
-    def __init__(self, ledger: Ledger, terms: Terms, deadline: Deadline) -> None:
+    def __init__(self, ledger: Ledger, terms: TermSum, deadline: Deadline) -> None:
         self._ledger, self._terms, self._deadline = ledger, terms, deadline
         self.atoms = [ledger.atom(form) for form in terms.goals()]
         indices = range(len(terms.terms))
-        self.rest = self._implied({GOAL: ONE, **terms.others, **self._floors(indices)})
+        self.rest = self._ledger.implied({GOAL: ONE, **terms.others, **self._floors(indices)})
         """The row rest < 0."""
         heavy = [index for index in indices if terms.terms[index].share == 1]
         light = [index for index in indices if terms.terms[index].share < 1]
@@ -104,7 +98,7 @@ class TermBounds:
         if len(indices) == 1:
             self._refute(rows, self.atoms[indices[0]])
             return
-        premise = self._implied(rows)
+        premise = self._ledger.implied(rows)
         first, second = indices[: len(indices) // 2], indices[len(indices) // 2 :]
         for kept, dropped in ((first, second), (second, first)):
             self._bound_each({premise: ONE, **self._floors(dropped)}, kept)
@@ -141,11 +135,6 @@ class TermBounds:
     def _floors(self, indices: Sequence[int]) -> Weights:
         return {row: w for index in indices for row, w in self._terms.terms[index].floors.items()}
 
-    def _implied(self, rows: Weights) -> Row:
-        atom = self._ledger.atom(_sum(self._ledger, rows))
-        self._ledger.prove({**rows, ("atom", -atom, 0): ONE})
-        return ("atom", atom, 0)
-
 
 def multiple_of(form: Form, rest: Form) -> Q | None:
     """The c with form = c rest, if there is one other than zero."""
@@ -153,7 +142,3 @@ def multiple_of(form: Form, rest: Form) -> Q | None:
         return None
     factor = ratio(form, rest)
     return None if plus(form, -factor, rest) else factor
-
-
-def _sum(ledger: Ledger, rows: Weights) -> Form:
-    return combination((weight, ledger.inequality(row)[0]) for row, weight in rows.items())

@@ -59,11 +59,9 @@ class Theory:
         leaves = [*self._encoding.fact_leaves.tolist(), *chosen]
         literals = [0, *(self._encoding.literals[leaf] for leaf in leaves)]
         for node in set[int]().union(*map(self._concave, leaves)):
-            if node in ledger.switches:
-                switch = ledger.switches[node]
-                literals.append(switch if switch in true else -switch)
-            else:
-                literals.append(next(-atom for atom in ledger.arm_atoms(node) if -atom in true))
+            picks = ledger.arm_literals(node)
+            # A switch that is in no clause has no value, and may take either.
+            literals.append(next((pick for pick in picks if pick in true), picks[-1]))
         weights, direction = self._system.decide(self._active(literals))
         if weights is None:
             return direction
@@ -87,10 +85,7 @@ class Theory:
         values, literals = model.values(point), [0]
         for node in self._concave(ROOT):
             arm = [dot(form, values) for form in arms(model.nodes[node])].index(values[node])
-            if node in ledger.switches:
-                literals.append(-ledger.switches[node] if arm else ledger.switches[node])
-            else:
-                literals.append(-ledger.arm_atoms(node)[arm])
+            literals.append(ledger.arm_literals(node)[arm])
         if self._system.refute(self._active(literals)) is not None:
             return None
         return self._system.descent()
