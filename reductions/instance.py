@@ -25,7 +25,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, fraction, rational
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.direction_file import direction_in
-from stationarity.exact.solver_output import Answer, read_answer
+from stationarity.exact.solver_output import SolverAnswer, read_answer
 from stationarity.files.arrays import as_list
 from stationarity.files.files import PathLike
 from stationarity.problems.base import Problem
@@ -163,12 +163,12 @@ class Instance:
                     objection = str(error)
         raise InvalidWitness(objection)
 
-    def decode_answer(self, answer: Answer) -> Assignment | None:
+    def decode_answer(self, answer: SolverAnswer) -> Assignment | None:
         """The checked assignment in a solver's answer to the formula or to an export.
 
         Parameters
         ----------
-        answer : stationarity.exact.solver_output.Answer
+        answer : stationarity.exact.solver_output.SolverAnswer
             The solver's parsed output.
 
         Returns

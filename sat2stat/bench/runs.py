@@ -17,7 +17,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.runtime.supervisor import OUTPUT_BYTES, STDERR, STDOUT, Ending, Supervisors
 from stationarity.exact.direction_file import parse_direction
-from stationarity.exact.solver_output import Answer, read_answer
+from stationarity.exact.solver_output import SolverAnswer, read_answer
 from stationarity.files import files
 from stationarity.files.output import writing
 from stationarity.problems import Problem
@@ -124,7 +124,7 @@ def _judge(job: Job, ended: Ending, folder: Path) -> tuple[_Judgement, float]:
     return _Judgement(Outcome.CRASHED, stop or f"{ending}: {complaint}".removesuffix(": ")), seconds
 
 
-def _judge_answer(job: Job, answer: Answer, complaint: str) -> _Judgement:
+def _judge_answer(job: Job, answer: SolverAnswer, complaint: str) -> _Judgement:
     entry = job.entry
     if (verdict := answer.verdict) is None:
         detail = f"it printed no single valid answer: {complaint}".removesuffix(": ")
@@ -153,7 +153,7 @@ def _judge_answer(job: Job, answer: Answer, complaint: str) -> _Judgement:
     return _Judgement(Outcome.WRONG, f"the answer is {entry.answer}, by {entry.known_by}", verdict)
 
 
-def _descends(job: Job, answer: Answer) -> bool | None:
+def _descends(job: Job, answer: SolverAnswer) -> bool | None:
     """Whether the answer's direction descends, in exact arithmetic; None if it has none."""
     problem = _problem(job)
     if listed := answer.listed():

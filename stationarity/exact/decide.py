@@ -46,12 +46,7 @@ def decide(
     With `doubts_floats`, a point is refused if only the rounding of decimals keeps it off a kink.
     """
     wanted, threshold = Notion.named(notion), tolerance(eps)
-    if wanted not in problem.notions:
-        raise InputError(
-            f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
-        )
-    if problem.warnings:
-        raise InputError(problem.warnings[0])
+    require_answerable(problem, wanted)
     find_descent = load_engine(engine, pool)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
@@ -113,6 +108,15 @@ def decide(
         notes=tuple(notes),
         details=details,
     )
+
+
+def require_answerable(problem: Problem, notion: Notion) -> None:
+    if notion not in problem.notions:
+        raise InputError(
+            f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"
+        )
+    if problem.warnings:
+        raise InputError(problem.warnings[0])
 
 
 def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:

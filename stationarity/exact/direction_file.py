@@ -17,20 +17,14 @@ _INLINE = re.compile(r'[-+.\d\s,/eE\[\]"]*\d[-+.\d\s,/eE\[\]"]*')
 _DECIMAL = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
 
 
-def read_direction(source: str, dimension: int, *, floats: str = "decimal") -> object:
-    """A direction from a file, from "-", or spelled out in `source` itself.
-
-    A result or certificate that holds several directions or points gives them all.
-    """
-    return direction_in(read_source(source), dimension, floats=floats)
-
-
 def read_source(source: str) -> str:
+    """The text of a file, of "-", or `source` itself if that spells out numbers."""
     inline = not os.path.exists(source) and _INLINE.fullmatch(source)
     return source if inline else files.decode_text(files.read_bytes(source))
 
 
 def direction_in(text: str, dimension: int, *, floats: str = "decimal") -> object:
+    """A result or certificate that holds several directions or points gives them all."""
     binary = files.wants_binary_floats(floats)
     if not text.lstrip().startswith("{"):
         return parse_direction(text, dimension, binary=binary)

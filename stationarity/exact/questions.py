@@ -1,12 +1,12 @@
 """`test` and `subdifferential`: the public questions about a problem, or the path of its file."""
 
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import InputError, LimitError
+from solvers.kernel.errors import LimitError
 from solvers.runtime.workers import pool_of
-from stationarity.exact.decide import decide
-from stationarity.exact.distances.fan import subdifferential_of
-from stationarity.exact.distances.sets import Subdifferential
+from stationarity.exact.decide import decide, require_answerable
+from stationarity.exact.fan import subdifferential_of
 from stationarity.exact.result import Result
+from stationarity.exact.sets import Subdifferential
 from stationarity.files.files import PathLike, wants_binary_floats
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem
@@ -146,12 +146,7 @@ def subdifferential(
     """
     deadline, loaded = Deadline(timeout), as_problem(problem)
     wanted, _ = loaded.question(notion, eps=0)
-    if loaded.warnings:
-        raise InputError(loaded.warnings[0])
-    if wanted not in loaded.notions:
-        raise InputError(
-            f"{loaded.kind} is not piecewise linear, so it answers Fréchet questions only"
-        )
+    require_answerable(loaded, wanted)
     try:
         return subdifferential_of(loaded.local_model(deadline), wanted, deadline)
     except LimitError as error:

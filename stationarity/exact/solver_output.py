@@ -64,7 +64,7 @@ _SMT_DEPTH = 8  # (- (/ 1 4)) has depth 2
 
 
 @dataclass(frozen=True)
-class Answer:
+class SolverAnswer:
     claims: frozenset[Verdict | None]
     """What its status lines say. None stands for one that is not understood."""
     text: str = field(repr=False)
@@ -111,15 +111,15 @@ class Answer:
         return [exact] if exact and not self.is_milp else []
 
 
-def read_answer(output: str) -> Answer:
+def read_answer(output: str) -> SolverAnswer:
     text = _TIMESTAMP.sub("", "\n".join(line.rstrip() for line in output.splitlines()))
     words = ("".join(groups).strip().upper() for groups in _STATUS.findall(text))
     claims = frozenset(_WORDS.get(re.sub("[ _]", "-", word)) for word in words)
     statuses = ["".join(groups).lower() for groups in _MILP_STATUS.findall(text)]
     if claims or not (statuses or _GUROBI_SOLUTION.search(text)):
-        return Answer(claims, text)
+        return SolverAnswer(claims, text)
     claim = _milp_claim(statuses[-1] if statuses else "", text)
-    return Answer(frozenset([claim]), text, is_milp=True)
+    return SolverAnswer(frozenset([claim]), text, is_milp=True)
 
 
 def _milp_claim(status: str, text: str) -> Verdict:

@@ -13,7 +13,7 @@ import sat2stat
 from sat2stat.bench.testers import testers_from as read_testers
 from sat2stat.manifest import read_manifest
 from stationarity.exact.check.certificate_file import certificate_from_document
-from stationarity.exact.direction_file import read_direction
+from stationarity.exact.direction_file import direction_in, read_source
 from stationarity.files.tables import load_data
 from stationarity.near.check.argument_files import read_named
 from stationarity.networks.models.training import read_model
@@ -76,7 +76,7 @@ READERS = {
     "formula.cnf": sat2stat.read_dimacs,
     "graph.col": sat2stat.convex.read_graph,
     "data.csv": load_data,
-    "direction.txt": lambda path: read_direction(path, 3),
+    "direction.txt": lambda path: direction_in(read_source(path), 3),
     "problem-graph.json": sat2stat.load_problem,
     "certificate-frechet.json": lambda path: sat2stat.check_certificate(
         STORED / "function.json", path

@@ -19,7 +19,7 @@ from solvers.engines.search import (
     unopposed,
     zonotope,
 )
-from solvers.engines.search.route import Route, Schedule
+from solvers.engines.search.route import RoundRobin, Route
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Part, Proof
@@ -51,7 +51,7 @@ def find_descent(
     model, merges = normalise(model, deadline)
     summands = blocks(model)
     _LOG.info("kinks %d, merged %d, blocks %d", len(model.nodes), len(merges), len(summands))
-    schedule = Schedule(routes, pool, deadline, prove=prove)
+    schedule = RoundRobin(routes, pool, deadline, prove=prove)
     parts: list[Part] = []
     try:
         for block in summands:

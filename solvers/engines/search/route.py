@@ -89,7 +89,7 @@ class _Runner:
     work: float = 0
 
 
-class Schedule:
+class RoundRobin:
     """Decides blocks one after another, and keeps each route's counters over all of them."""
 
     def __init__(

@@ -17,8 +17,8 @@ from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, plus, scaled, sparse
 from solvers.kernel.rational import ONE
-from stationarity.exact.distances.sets import Subdifferential, Union, product
 from stationarity.exact.result import public_vector
+from stationarity.exact.sets import Subdifferential, Union, product
 from stationarity.exact.span_qualification import Neuron, neurons
 from stationarity.problems import TwoLayer
 from stationarity.problems.notions import Notion

@@ -1,6 +1,5 @@
 """One contract for every engine."""
 
-import os
 import random
 from fractions import Fraction
 
@@ -9,10 +8,7 @@ import pytest
 
 import sat2stat
 from reductions.sources.formulas import random_ksat
-from solvers.backends import lrat
 from solvers.engines import ENGINES, farkas
-from solvers.exact.simplex import cone_membership
-from solvers.kernel.deadline import NEVER
 from tests.support import (
     abs_linear_value,
     certified,
@@ -124,39 +120,3 @@ def test_time_limit(engine):
 def test_time_limit_interrupts_minisat():
     problem = sat2stat.reduce(random_ksat(450, 0, ratio=4.4)).problem
     assert sat2stat.test(problem, timeout=1).verdict == "unknown"
-
-
-def test_pysat_still_logs_lrat_and_the_environment_is_restored(monkeypatch):
-    monkeypatch.setenv("CADICAL_FACTOR", "1")
-    with lrat.ProvingSolver() as solver:
-        for clause in ((1, 2), (1, -2), (-1, 2), (-1, -2)):
-            solver.add(clause)
-        assert solver.solve(NEVER) is None
-        steps = solver.refutation(NEVER)
-    assert not steps[-1].clause
-    assert {hint for step in steps for hint in step.hints if hint >= 0} == {0, 1, 2, 3}
-    assert os.environ["CADICAL_FACTOR"] == "1"
-    assert "CADICAL_LRAT" not in os.environ
-
-
-def test_unsatisfiable_formulas_get_proofs():
-    for seed in range(4):
-        problem = sat2stat.reduce(random_ksat(50, seed, ratio=6)).problem
-        assert certified(problem).verdict == "stationary"
-
-
-def test_simplex_gives_evidence_either_way():
-    from solvers.kernel.forms import combination, dot, sparse
-    from solvers.kernel.rational import Q
-
-    rng, inside = random.Random(0), 0
-    for _ in range(300):
-        target, *generators = (sparse(Q(rng.randint(-1, 1)) for _ in range(5)) for _ in range(10))
-        weights, separator = cone_membership(generators, target, NEVER)
-        if weights is None:
-            assert dot(target, separator) > 0 >= max(dot(g, separator) for g in generators)
-        else:
-            inside += 1
-            assert combination((w, generators[i]) for i, w in weights.items()) == target
-            assert all(weight > 0 for weight in weights.values())
-    assert 30 < inside < 270

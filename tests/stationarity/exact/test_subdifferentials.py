@@ -14,7 +14,7 @@ from solvers.exact.nearest import NearestInHull
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import dot, sparse
 from solvers.kernel.rational import rational
-from stationarity.exact.distances.sets import Polytope, Subdifferential
+from stationarity.exact.sets import Polytope, Subdifferential
 from tests.support import exact, reference_cases, reference_problem
 
 NOTIONS = ("frechet", "limiting", "clarke")

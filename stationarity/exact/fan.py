@@ -18,7 +18,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, substituted
 from solvers.kernel.model import CONSTANT, Model, arms
 from solvers.kernel.rational import ONE
-from stationarity.exact.distances.sets import Subdifferential, Union, product
+from stationarity.exact.sets import Subdifferential, Union, product
 from stationarity.problems.notions import Notion
 
 # Each holds for one block, and keeps the work before a refusal to seconds.
