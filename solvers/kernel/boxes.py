@@ -53,7 +53,7 @@ def numbered_forms(model: Model) -> list[Form]:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class RoundedGoal:
     """The rounded weights, with a row for each symbol and the last one for the goal.
 
     Rows are sorted by depth, so that the switches of a layer can be bounded together. `numbers`
@@ -67,7 +67,7 @@ class Network:
     ancestors: NDArray[Any]
 
     @classmethod
-    def of(cls, forms: Sequence[Form], dimension: int, scales: Sequence[Q]) -> "Network":
+    def of(cls, forms: Sequence[Form], dimension: int, scales: Sequence[Q]) -> "RoundedGoal":
         """Its arrays hold Python's integers."""
         goal = len(forms) - 1
         weights, ancestors = np.zeros((goal + 1, goal), object), np.zeros((goal + 1, goal), bool)
@@ -92,11 +92,11 @@ class Network:
         """The number of variables and switches."""
         return len(self.numbers)
 
-    def in_doubles(self) -> "Network":
+    def in_doubles(self) -> "RoundedGoal":
         """A weight that is too large for a double becomes one that is still too large to trust."""
         weights = np.clip(self.weights, -(2**53), 2**53).astype(np.float64)
         ancestors = self.ancestors.astype(np.float64)
-        return Network(self.dimension, self.numbers, self.layers, weights, ancestors)
+        return RoundedGoal(self.dimension, self.numbers, self.layers, weights, ancestors)
 
 
 def product(left: Table, right: Table, out: Table | None = None) -> Table:
@@ -136,13 +136,13 @@ def _weighted(factors: Table, table: Table) -> Table:
     return total
 
 
-class Enclosure:
+class BoxBounds:
     """Intervals for all symbols, and lines around all absolute values.
 
     `low` and `high` are given for the variables, and `signs` for all symbols, with 0 for none.
     """
 
-    def __init__(self, network: Network, low: Table, high: Table, signs: Table) -> None:
+    def __init__(self, network: RoundedGoal, low: Table, high: Table, signs: Table) -> None:
         self._network, self.signs = network, signs
         self._heaviest = np.abs(network.weights).max(initial=GRID)
         tables = np.zeros((6, *signs.shape), network.weights.dtype)

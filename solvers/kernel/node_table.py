@@ -119,14 +119,14 @@ class NodeTable(Mapping[int, Node]):
         return self._all.values()
 
 
-class Evaluation(NamedTuple):
+class TableValues(NamedTuple):
     last: Q
     """The value of the table's last row."""
     signs: NDArray[np.int8]
     """The sign of every row."""
 
 
-def evaluate(table: NodeTable, point: Form) -> Evaluation | None:
+def evaluate(table: NodeTable, point: Form) -> TableValues | None:
     """None if the table is too deep, or has too many different denominators, to gain by waves."""
     if (cuts := _waves(table)) is None:
         return None
@@ -153,7 +153,7 @@ def evaluate(table: NodeTable, point: Form) -> Evaluation | None:
         largest = reduce_runs(np.maximum, levels, starts - starts[0], 0)
         values = values.astype(object) if levels.dtype == object else values
         values[own[first:stop]] = np.where(np.diff(starts) == 1, np.abs(largest), largest)
-    return Evaluation(Q(levels.item(-1), scale.item(0)), signs)
+    return TableValues(Q(levels.item(-1), scale.item(0)), signs)
 
 
 def _waves(table: NodeTable) -> list[tuple[int, int]] | None:

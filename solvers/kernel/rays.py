@@ -315,7 +315,7 @@ class Branches:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RayBatch:
     """A few milliseconds of the enumeration, which any process can do."""
 
     source: Frames | Branches
@@ -393,7 +393,7 @@ class Generators:
         making = math.ldexp(_cut_work(bits) * (rows + 1) * width, -rows)
         return making + testing / (2 if heights.is_even else 1)
 
-    def batches(self, deadline: Deadline) -> Iterator[Batch]:
+    def batches(self, deadline: Deadline) -> Iterator[RayBatch]:
         """The norm's own vertices come first. A batch without signs only reports work."""
         cells, width = self.cells, len(self.cells.axes)
         plans = [
@@ -410,10 +410,12 @@ class Generators:
                     deadline.check()
                     yield batch
 
-    def _below(self, frames: Frames, last: Indices | None, steps: list[_Step]) -> Iterator[Batch]:
+    def _below(
+        self, frames: Frames, last: Indices | None, steps: list[_Step]
+    ) -> Iterator[RayBatch]:
         """`last` holds each frame's last pair, if the next step has the same `ties`."""
         if not steps:
-            yield Batch(frames, range(1), range(1), 0, _CALL_WORK)
+            yield RayBatch(frames, range(1), range(1), 0, _CALL_WORK)
             return
         ties, hold, later = steps[0]
         count, height, width = frames.bases.shape
@@ -428,13 +430,13 @@ class Generators:
         each = _cut_work(bits) * height * width
         for span in _spans(int(branches.counts.sum()), int(_BATCH_WORK / each)):
             children, pairs = branches.take(span)
-            yield Batch(
+            yield RayBatch(
                 Frames.of(zeros[:0, None]), span, range(0), 0, _CALL_WORK + each * len(span)
             )
             if len(pairs):
                 yield from self._below(children, pairs if later else None, steps[1:])
 
-    def _leaves(self, branches: Branches, bits: int, rows: int) -> Iterator[Batch]:
+    def _leaves(self, branches: Branches, bits: int, rows: int) -> Iterator[RayBatch]:
         rate = self.rate(bits, rows)
         most = max(1, min(int(_BATCH_WORK / 2 / rate), _BATCH_ENTRIES // self.heights.rows))
         sums = 2 ** (rows - 1)
@@ -442,7 +444,7 @@ class Generators:
         for span in _spans(int(branches.counts.sum()), most // together):
             for signs in _spans(sums, together):
                 work = _CALL_WORK + 2 * rate * len(span) * together
-                yield Batch(branches, span, signs, rate, work)
+                yield RayBatch(branches, span, signs, rate, work)
 
 
 def falling(heights: Heights, points: Integers) -> Integers | None:

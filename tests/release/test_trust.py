@@ -1,5 +1,6 @@
 """What a user has to trust: checking loads the trusted folders and the front door alone."""
 
+import re
 import subprocess
 import sys
 import tomllib
@@ -7,7 +8,7 @@ import tomllib
 import grimp
 import pytest
 
-from tests.allow_list import AllowList, is_within
+from tests.import_contracts import AllowList, NoCircles, is_within
 from tests.support import DATA, ENVIRONMENT, ROOT
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
@@ -59,3 +60,18 @@ def test_the_allow_list_forbids_what_it_does_not_name(imported, is_kept):
     graph = grimp.ImportGraph()
     graph.add_import(importer="stationarity.exact.check.bounds", imported=imported)
     assert AllowList("trust", SETTINGS, CONTRACT).check(graph, False).kept == is_kept
+
+
+def test_a_circle_through_a_package_is_found():
+    graph, contract = grimp.ImportGraph(), NoCircles("circles", SETTINGS, {})
+    graph.add_import(importer="a", imported="a.b")
+    graph.add_import(importer="a.b", imported="c")
+    assert contract.check(graph, False).kept
+    graph.add_import(importer="c", imported="a")
+    assert not contract.check(graph, False).kept
+
+
+def test_the_page_on_trust_names_all_that_is_trusted():
+    page = (ROOT / "docs/trust.md").read_text("utf-8").partition("## What is not trusted")[0]
+    named = {name.replace("/", ".") for name in re.findall(r"`([\w/]+?)(?:\.py)?`", page)}
+    assert set(CONTRACT["trusted"]) <= named

@@ -25,8 +25,8 @@ from solvers.kernel.boxes import (
     GRID,
     HINT_GRID,
     NO_HINT,
-    Enclosure,
-    Network,
+    BoxBounds,
+    RoundedGoal,
     Table,
     numbered_forms,
     product,
@@ -111,7 +111,7 @@ class Relaxed(NamedTuple):
     splits: Table
 
 
-def relax(network: Network, cases: Enclosure, start: Table, points: Table) -> Relaxed:
+def relax(network: RoundedGoal, cases: BoxBounds, start: Table, points: Table) -> Relaxed:
     with np.errstate(all="ignore"):
         program = _Programs(network, cases)
         multipliers, points = program.solve(start, points)
@@ -122,7 +122,7 @@ def relax(network: Network, cases: Enclosure, start: Table, points: Table) -> Re
 class _Programs:
     """The linear programs of some cases, with a column for each."""
 
-    def __init__(self, network: Network, cases: Enclosure) -> None:
+    def __init__(self, network: RoundedGoal, cases: BoxBounds) -> None:
         def single(table: Table) -> Table:
             return (table / GRID).astype(np.float32)
 
@@ -239,7 +239,7 @@ class Subproblems(NamedTuple):
     """The face, and then the halves taken, as bytes. Sorting them gives the tree's preorder."""
 
     @classmethod
-    def faces(cls, network: Network) -> "Subproblems":
+    def faces(cls, network: RoundedGoal) -> "Subproblems":
         count = 2 * network.dimension
         centres = np.kron(np.eye(network.dimension, dtype=np.int32), np.array([[-1, 1]], np.int32))
         return cls(
@@ -269,7 +269,7 @@ class Subproblems(NamedTuple):
 class Branching:
     """A depth-first search below some cases. It can be sent to a worker, and back."""
 
-    network: Network
+    network: RoundedGoal
     stack: list[Subproblems]
     prove: bool
     entries: list[tuple[bytes, int | str]] = field(default_factory=list)
@@ -310,7 +310,7 @@ class Branching:
 
     def step(self) -> None:
         network, cases = self.network, self._pop(batch_size(self.network))
-        enclosure = Enclosure(network, cases.low, cases.high, cases.signs)
+        enclosure = BoxBounds(network, cases.low, cases.high, cases.signs)
         relaxed = relax(network, enclosure, cases.multipliers, cases.points)
         bound, charge = enclosure.goal_bound(relaxed.hints)
         holds = enclosure.holds(bound)
@@ -367,7 +367,7 @@ class Branching:
         self.stack.append(halves)
 
 
-def _evaluate(network: Network, points: Table) -> Table:
+def _evaluate(network: RoundedGoal, points: Table) -> Table:
     """The goal in floats, at each column of `points`."""
     weights, values = network.weights / GRID, np.zeros((network.size, points.shape[1]))
     values[: network.dimension] = points
@@ -377,21 +377,21 @@ def _evaluate(network: Network, points: Table) -> Table:
     return heights
 
 
-def _case_work(network: Network) -> float:
+def _case_work(network: RoundedGoal) -> float:
     sweeps = sum((layer.stop - layer.start) * layer.start for layer in network.layers)
     return 0.3 * network.size + sweeps * (0.006 + 0.00002 * network.size)
 
 
-def step_work(network: Network, cases: int) -> float:
+def step_work(network: RoundedGoal, cases: int) -> float:
     depth = len(network.layers)
     return 600 + 250 * depth + 10 * depth**2 + cases * _case_work(network)
 
 
-def batch_size(network: Network) -> int:
+def batch_size(network: RoundedGoal) -> int:
     return int(np.clip(_STEP_WORK / _case_work(network), _FEWEST_CASES, _MOST_CASES))
 
 
-def _leaves(network: Network, hints: Table) -> list[str]:
+def _leaves(network: RoundedGoal, hints: Table) -> list[str]:
     by_number = hints[np.argsort(network.numbers)].T
     leaves, switches = np.nonzero(by_number != NO_HINT)
     words = list(
@@ -412,7 +412,7 @@ _NEGLIGIBLE = 1e-10  # for values whose typical size is 1
 
 class LocalSearch:
     def __init__(
-        self, block: Model, forms: Sequence[Form], scales: Sequence[Q], network: Network
+        self, block: Model, forms: Sequence[Form], scales: Sequence[Q], network: RoundedGoal
     ) -> None:
         self._network, self._variables = network, block.variables()
         self._block, self._scales = block, dict(zip(self._variables, scales, strict=False))
@@ -515,7 +515,7 @@ def _search(attempt: Attempt) -> Search:
     forms = numbered_forms(block)
     yield _WORK_PER_NONZERO * sum(map(len, forms))  # maxima fill in
     scales = choose_scales(forms, dimension)
-    network = Network.of(forms, dimension, scales).in_doubles()
+    network = RoundedGoal.of(forms, dimension, scales).in_doubles()
     if len(network.layers) > _MOST_LAYERS:
         return GaveUp()
     local, local_work = LocalSearch(block, forms, scales, network), 0.0

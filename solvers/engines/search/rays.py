@@ -19,7 +19,7 @@ from solvers.kernel.heights import Heights, converted, exact_type, magnitude
 from solvers.kernel.integers import Integers
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof, Rays
-from solvers.kernel.rays import Batch, Cells, Frames, Generators, Pieces, convex_pieces, falling
+from solvers.kernel.rays import Cells, Frames, Generators, Pieces, RayBatch, convex_pieces, falling
 
 # Local searches among the rays of a model's cells. They find descent early, or nothing.
 #
@@ -205,7 +205,7 @@ def _enumerated(
     return None
 
 
-def _jobs(batches: Iterable[Batch], least_work: float) -> Iterator[list[Batch]]:
+def _jobs(batches: Iterable[RayBatch], least_work: float) -> Iterator[list[RayBatch]]:
     job, work = [], 0.0
     for batch in batches:
         job.append(batch)
@@ -216,7 +216,9 @@ def _jobs(batches: Iterable[Batch], least_work: float) -> Iterator[list[Batch]]:
         yield job
 
 
-def _tested(heights: Heights, job: list[Batch]) -> list[tuple[Integers | None, int, float, float]]:
+def _tested(
+    heights: Heights, job: list[RayBatch]
+) -> list[tuple[Integers | None, int, float, float]]:
     """For each batch: a point with descent if it has one, its vectors, its rate and its work."""
     results: list[tuple[Integers | None, int, float, float]] = []
     for batch in job:

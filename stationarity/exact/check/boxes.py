@@ -15,8 +15,8 @@ from solvers.kernel.boxes import (
     GRID,
     MOST_SYMBOLS,
     NO_HINT,
-    Enclosure,
-    Network,
+    BoxBounds,
+    RoundedGoal,
     Table,
     numbered_forms,
     symbol_count,
@@ -45,16 +45,16 @@ def check(model: Model, part: Boxes, deadline: Deadline) -> None:
     require(size <= MOST_SYMBOLS, "the goal has too many symbols for a proof by boxes")
     require(len(part.scales) == size + 1, "the scales do not match the symbols")
     require(all(scale > 0 for scale in part.scales), "a scale is not positive")
-    exact = Network.of(numbered_forms(model), dimension, part.scales)
+    exact = RoundedGoal.of(numbered_forms(model), dimension, part.scales)
     fast, leaves = exact.in_doubles(), _leaves(part.tree, dimension, size)
     while batch := list(islice(leaves, min(1024, _BATCH_CELLS // (size + 1) ** 2))):
         deadline.check()
         low, high, signs, hints = _tables(batch, exact)
-        cases = Enclosure(fast, low, high, signs)
+        cases = BoxBounds(fast, low, high, signs)
         holds = cases.holds(cases.goal_bound(hints)[0])
         for index in np.flatnonzero(~cases.is_exact & ~holds):
             deadline.check()
-            case = Enclosure(exact, low[:, [index]], high[:, [index]], signs[:, [index]])
+            case = BoxBounds(exact, low[:, [index]], high[:, [index]], signs[:, [index]])
             holds[index] = case.holds(case.goal_bound(hints[:, [index]])[0])[0]
         require(bool(holds.all()), "the goal's bound is negative in one of the boxes")
 
@@ -87,7 +87,7 @@ def _with(ends: tuple[int, ...], place: int, end: int) -> tuple[int, ...]:
     return (*ends[:place], end, *ends[place + 1 :])
 
 
-def _tables(batch: list[_Leaf], network: Network) -> tuple[Table, Table, Table, Table]:
+def _tables(batch: list[_Leaf], network: RoundedGoal) -> tuple[Table, Table, Table, Table]:
     """Lower ends, upper ends, signs and hints, in the network's order of rows."""
     ends, signs, texts = zip(*batch, strict=True)
     require(all(map(_HINTS.fullmatch, texts)), "a leaf is not a list of pairs of integers")

@@ -19,7 +19,7 @@ from solvers.kernel.rational import Q
 from solvers.runtime import native
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.decide import decide
-from tests.support import ENVIRONMENT, certified
+from tests.support import DATA, ENVIRONMENT, certified
 
 
 def python(script, cap=resource.RLIM_INFINITY):
@@ -54,6 +54,21 @@ try:
 except MemoryError:
     print("stopped")"""
     assert python(script, 600 * 2**20) == "stopped\n"
+
+
+def test_a_check_notices_the_end_of_memory_without_the_watchdog():
+    script = """
+import sys, sat2stat
+size = 5_000  # switches, each with a value of a megabyte
+proof = sat2stat.load_certificate(%r)
+wide = [0] * (proof.dimension - 1)
+point = [1 << 8 * 10**6, *wide]
+problem = sat2stat.AbsLinear([0, *wide], [1] * size, [[3, *wide]] * size, point=point)
+try:
+    sat2stat.check_certificate(problem, proof)
+except MemoryError:
+    print("solvers.runtime.watchdog" in sys.modules)"""
+    assert python(script % str(DATA / "stored/certificate-refuted.json"), 2**30) == "False\n"
 
 
 def test_a_native_call_is_killed_at_the_deadline_and_its_abort_is_survived():

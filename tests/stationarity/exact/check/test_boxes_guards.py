@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from solvers.kernel.boxes import GRID, NO_HINT, Enclosure, Network
+from solvers.kernel.boxes import GRID, NO_HINT, BoxBounds, RoundedGoal
 from solvers.kernel.rational import Q
 from stationarity.exact.check import boxes, check
 from stationarity.exact.check.certificate_file import certificate_from_document
@@ -127,12 +127,12 @@ def test_both_kinds_of_arithmetic_follow_the_text():
         signs = [0] * dimension + rng.choices([0, 0, 0, 0, 1, -1], k=size - dimension)
         hints = {k: rng.randint(-1500, 1500) for k in range(dimension, size) if rng.random() < 0.5}
         expected = by_the_text(forms, scales, ends, signs, hints)
-        exact = Network.of(forms, dimension, scales)
+        exact = RoundedGoal.of(forms, dimension, scales)
         low, high = np.array(ends).T[:, :, None]
         table = np.array([signs, [hints.get(k, NO_HINT) for k in range(size)]])
         sign_column, hint_column = table[:, exact.numbers, None]
         for network in (exact, exact.in_doubles()):
-            case = Enclosure(network, low, high, sign_column)
+            case = BoxBounds(network, low, high, sign_column)
             bound = case.goal_bound(hint_column)[0][0]
             seen.add((network is exact, bool(case.is_exact[0])))
             if case.is_exact[0]:
