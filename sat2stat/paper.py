@@ -6,14 +6,15 @@ inf
 """
 
 from stationarity.exact.span_qualification import kink_sets, regularity
-from stationarity.networks.paper.algorithms import (
+from stationarity.networks.paper import (
+    chain_rule,
     constants,
     exact_test,
+    gradient_sets,
     line_search,
     neural_rounding,
     robust_test,
 )
-from stationarity.networks.paper.chain_rule import chain_rule, gradient_sets
 
 __all__ = [
     "chain_rule",

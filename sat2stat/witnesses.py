@@ -12,9 +12,9 @@ from stationarity.files.files import PathLike, is_archive
 from stationarity.functions import function_file
 from stationarity.near.check import witness as near_witness
 from stationarity.near.check.witness import NearWitness
-from stationarity.networks.check import deep_witness_file
+from stationarity.networks.check import witness_file
 from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness_file import Witness, load_witness, save_witness
+from stationarity.networks.check.witness import Witness
 
 Evidence: TypeAlias = Certificate | Witness | DeepWitness | NearWitness
 
@@ -49,9 +49,9 @@ def load(path: PathLike) -> Evidence:
             raise InputError("is a function file, not a witness; the function comes first")
         if kind == near_witness.ENVELOPE.format:
             return near_witness.near_witness_from(read_arrays(path))
-        if kind == deep_witness_file.ENVELOPE.format:
-            return deep_witness_file.deep_witness_from(read_arrays(path))
-    return load_witness(path)
+        if kind == witness_file.DEEP_ENVELOPE.format:
+            return witness_file.deep_witness_from(read_arrays(path))
+    return witness_file.load_witness(path)
 
 
 def save(witness: object, path: PathLike) -> None:
@@ -60,9 +60,9 @@ def save(witness: object, path: PathLike) -> None:
     if isinstance(evidence, NearWitness):
         near_witness.save_near_witness(evidence, path)
     elif isinstance(evidence, DeepWitness):
-        deep_witness_file.save_deep_witness(evidence, path)
+        witness_file.save_deep_witness(evidence, path)
     elif evidence.objective.is_smooth:
-        save_witness(evidence, path)
+        witness_file.save_witness(evidence, path)
     else:
         raise InputError("a two-layer witness needs a smooth loss and no L1 penalty")
 
@@ -75,7 +75,7 @@ def refuse(given: object) -> None:
             f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
             "(check_certificate in Python), which also says in words what it proves"
         )
-    if kind == deep_witness_file.ENVELOPE.format or isinstance(given, DeepWitness):
+    if kind == witness_file.DEEP_ENVELOPE.format or isinstance(given, DeepWitness):
         raise InputError(
             f"{place}this network's witness is verified in ball arithmetic by "
             "check-certificate (check_certificate in Python), which also says in words what "

@@ -81,11 +81,7 @@ def network(
     verbose: console.Verbose = False,
 ) -> None:
     """Judge a trained ReLU network: prove that it is near-stationary, or improvable."""
-    import numpy as np
 
-    from sat2stat.checking import save_certificate
-    from stationarity.files.archive import write_arrays
-    from stationarity.files.output import together
     from stationarity.networks.certify import certify_network
     from stationarity.networks.models.training import read_model
 
@@ -99,11 +95,11 @@ def network(
     batch = Batch(as_json)
     layout = console.table_layout(separator, header, drop, decimal)
     try:
-        stored = read_model(model, leak)
-        arrays = training_data(data, target, sample_weight, stored.inputs, layout)
+        loaded = read_model(model, leak)
+        arrays = training_data(data, target, sample_weight, loaded.inputs, layout)
         with console.searching(model), located(model if data is None else f"{model} with {data}"):
             result = certify_network(
-                stored,
+                loaded,
                 **arrays,
                 loss=loss,
                 loss_reduction=loss_reduction,
@@ -125,12 +121,32 @@ def network(
         say("\nSave the better weights with --better-weights FILE.npz.")
     for note in result.notes:
         console.warn(note)
+    _save(result, getattr(loaded.network, "leak", 0), witness, better_weights, saddle_point, plot)
+    if result.witness is None:
+        batch.note(console.UNDECIDED)
+    batch.finish()
+
+
+def _save(
+    result: "NetworkResult",
+    leak: float,
+    witness: str | None,
+    better_weights: str | None,
+    saddle_point: str | None,
+    plot: str | None,
+) -> None:
+    import numpy as np
+
+    from sat2stat.checking import save_certificate
+    from stationarity.files.archive import write_arrays
+    from stationarity.files.output import together
+
     with together(filter(None, (witness, better_weights, saddle_point, plot))):
         if witness is not None and result.witness is not None:
             save_certificate(result.witness, witness)
         elif witness is not None:
             console.warn(f"no verdict was proved, so {witness} was not written")
-        leaks = {"leak": np.array(own)} if (own := getattr(stored.network, "leak", 0)) else {}
+        leaks = {"leak": np.array(leak)} if leak else {}
         for path, weights, lack in (
             (better_weights, result.point, f"the verdict is {result.verdict}"),
             (saddle_point, result.saddle_point, "no saddle was found"),
@@ -140,10 +156,9 @@ def network(
             elif path is not None:
                 console.warn(f"{lack}, so {path} was not written")
         if plot is not None:
+            from sat2stat import plots
+
             plots.save(plots.robustness_curve(result), plot)
-    if result.witness is None:
-        batch.note(console.UNDECIDED)
-    batch.finish()
 
 
 def _require_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:

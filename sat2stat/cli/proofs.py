@@ -44,7 +44,7 @@ def check_certificate(
     from sat2stat import checking
     from stationarity.near.check.witness import NearWitness
     from stationarity.networks.check.deep_witness import DeepWitness
-    from stationarity.networks.check.witness_file import Witness
+    from stationarity.networks.check.witness import Witness
     from stationarity.problems.problem_file import load_problem
 
     layout = console.table_layout(separator, header, drop, decimal)
@@ -104,7 +104,7 @@ def explain(
     from sat2stat.checking import load_certificate, refuse_witness
     from sat2stat.presentation.proofs import explanation
     from stationarity.exact.check.outcome import Invalid
-    from stationarity.networks.check.witness_file import Witness
+    from stationarity.networks.check.witness import Witness
     from stationarity.problems.problem_file import load_problem
 
     refuse_witness(certificate)

@@ -20,7 +20,7 @@ from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.check.writing import save_certificate
 from stationarity.files import files, output
 from stationarity.files.files import PathLike, is_archive
-from stationarity.networks.check.witness_file import Witness
+from stationarity.networks.check.witness import Witness
 from stationarity.problems import Problem
 from stationarity.problems.problem_file import as_problem, problem_from_document, problem_text
 

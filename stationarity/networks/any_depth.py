@@ -38,43 +38,43 @@ def search(question: Question, budget: Budget) -> tuple[NetworkResult, Floats | 
         raise InputError(f"a Fréchet witness needs {why}; use clarke or limiting")
     if not question.delta:
         raise InputError(f"delta = 0 needs {why}; give a positive delta")
-    trial = _Trial(question, budget)
-    trial.run()
-    best, proof = trial.best, trial.proof
-    shown = _point(best, trial, "polishing") if best else CurvePoint(0.0, math.inf, 0, "unmoved")
+    found = _Search(question, budget)
+    found.run()
+    best, proof = found.best, found.proof
+    shown = _point(best, found, "polishing") if best else CurvePoint(0.0, math.inf, 0, "unmoved")
     residual = np.zeros(0) if best is None else best.state.gradient
     if proof is not None:
         shown = shown._replace(epsilon=proof.witness.epsilon, delta=proof.witness.delta)
         residual = proof.bound.residual
     result = NetworkResult(
         objective=objective.described(),
-        gradient_norm=trial.gradient_norm,
+        gradient_norm=found.gradient_norm,
         epsilon=shown.epsilon,
         delta=shown.delta,
         kinks=shown.kinks,
         notion=Notion.LIMITING,
         asked_eps=question.eps,
         asked_delta=question.delta,
-        curve=frontier(trial.curve),
+        curve=frontier(found.curve),
         neuron_residuals=(),
         neuron_kinks=(),
         witness=None if proof is None else DeepWitness(objective, proof.witness),
-        notes=tuple(trial.remarks),
+        notes=tuple(found.remarks),
         layer_residuals=sizes(question.network.named(residual)) if len(residual) else {},
     )
-    return result, trial.polishing.lowest
+    return result, found.polishing.lowest
 
 
-def _point(candidate: Candidate, trial: "_Trial", method: str) -> CurvePoint:
+def _point(candidate: Candidate, found: "_Search", method: str) -> CurvePoint:
     held = 0
     for kink, slopes in candidate.slopes.items():
         is_between = (np.abs(slopes) < 1) & ((slopes > 0) | (kink.name == "abs"))
         held += int((is_between & (candidate.state.weight(kink) != 0)).sum())
-    distance = float(np.linalg.norm(candidate.point - trial.polishing.x))
+    distance = float(np.linalg.norm(candidate.point - found.polishing.x))
     return CurvePoint(distance, candidate.residual, held, method)
 
 
-class _Trial:
+class _Search:
     def __init__(self, question: Question, budget: Budget) -> None:
         self.polishing = Polishing(question, question.delta, budget.search)
         self._question, self._budget = question, budget

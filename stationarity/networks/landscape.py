@@ -13,6 +13,7 @@ import numpy as np
 
 from solvers.backends.box_qp import box_least_squares
 from solvers.kernel.array_types import Floats, Indices
+from stationarity.networks.models.losses import loss_slopes
 from stationarity.networks.models.network import Network, Objective
 
 Kinks: TypeAlias = list[Indices]
@@ -42,6 +43,7 @@ class Landscape:
     def __init__(self, network: Network, objective: Objective) -> None:
         objective.require_fit(network)
         self.network, self.objective = network, objective
+        self.loss = objective.loss.total(objective.y)
         rows = network.inputs(objective.X)
         self.samples, self._row_of = _distinct_rows(rows)
         self.rows = rows if self._row_of is None else rows[self.samples]
@@ -91,7 +93,7 @@ class Landscape:
             slopes = self.network.leak + self.bend * slopes
         hidden = levels * slopes
         out = hidden @ outer.T + (bias if len(bias) else 0)
-        by_sample = self.objective.loss.slope(self._by_sample(out), self.objective.y)
+        by_sample = loss_slopes(self.loss, self._by_sample(out))
         errors = self.by_row(by_sample * self.weights[:, None])
         pulls = errors @ outer
         gradient = self.joined(
@@ -153,7 +155,7 @@ def _distinct_rows(rows: Floats) -> tuple[Indices, Indices | None]:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class MeasuredPoint:
     """A point, and the shortest vector that the chain rule gives there. Nothing is proved yet."""
 
     point: Floats
@@ -167,7 +169,7 @@ class Candidate:
     method: str
 
 
-def measure(landscape: Landscape, state: Pass, method: str) -> Candidate:
+def measure(landscape: Landscape, state: Pass, method: str) -> MeasuredPoint:
     """Algorithms 1 and 2 of Tian and So, in floating point, at a point that lies on its kinks.
 
     The chain rule lets each kink take any slope between its two sides. Neurons choose
@@ -197,7 +199,7 @@ def measure(landscape: Landscape, state: Pass, method: str) -> Candidate:
     epsilon = float(np.linalg.norm(residual))
     delta = float(np.linalg.norm(state.point - landscape.start))
     epsilon = epsilon if qualified and np.isfinite(epsilon) else np.inf
-    return Candidate(state.point, kinks, slopes, residual, epsilon, delta, is_convex, method)
+    return MeasuredPoint(state.point, kinks, slopes, residual, epsilon, delta, is_convex, method)
 
 
 def _spans_are_apart(convex: Floats, concave: Floats) -> bool:

@@ -18,10 +18,11 @@ from scipy.optimize import nnls
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
-from stationarity.networks.landscape import RANK_CUTOFF, Candidate, Kinks, Landscape, measure
-from stationarity.networks.models.losses import CURVATURE_BOUNDS
+from stationarity.networks.landscape import RANK_CUTOFF, Kinks, Landscape, MeasuredPoint, measure
+from stationarity.networks.models.losses import loss_slopes
 from stationarity.problems.notions import Notion
 
+_CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 _ROWS_PER_WEIGHT = 4  # so many kinks nearly always show full rank, which saves an SVD of all
 _MARGIN_TOLERANCE = 1e-9  # relative; the QP meets its margins only up to rounding
 _NNLS_STEPS = 50  # for each wall; SciPy's default can run out on degenerate walls
@@ -43,14 +44,14 @@ class Curvature:
 
 def curvature(landscape: Landscape, delta: float) -> Curvature:
     """B = |point| + delta, L = max |rho| + L'RB delta, C_u = L'RB^2 + L, and C_mu = N R C_u."""
-    if (name := landscape.objective.loss.name) not in CURVATURE_BOUNDS:
+    if (name := landscape.objective.loss.name) not in _CURVATURE_BOUNDS:
         raise InputError(f"the paper's Fréchet rounding has no curvature bound for the loss {name}")
     radius = data_radius(landscape)
     bound = float(np.linalg.norm(landscape.start)) + delta
     objective, weights = landscape.objective, landscape.weights
-    errors = objective.loss.slope(landscape.network(objective.X), objective.y) * weights[:, None]
+    errors = loss_slopes(landscape.loss, landscape.network(objective.X)) * weights[:, None]
     through_bias = 0 if landscape.network.c is None else 1
-    drift = CURVATURE_BOUNDS[name] * weights.max() * (radius * bound + through_bias)
+    drift = _CURVATURE_BOUNDS[name] * weights.max() * (radius * bound + through_bias)
     rate = float(drift * bound + np.linalg.norm(errors, axis=1).max() + drift * delta)
     return Curvature(radius, rate, len(weights) * radius * rate)
 
@@ -136,7 +137,7 @@ def radii(landscape: Landscape, largest: float) -> Iterator[float]:
 
 def paper_candidates(
     landscape: Landscape, radius: float, notion: Notion, deadline: Deadline
-) -> Iterator[Candidate]:
+) -> Iterator[MeasuredPoint]:
     """Algorithm 4 at each radius of the line search."""
     for delta in radii(landscape, radius):
         deadline.check()

@@ -28,7 +28,7 @@ from stationarity.near.newton import (
 from stationarity.near.smoothing import LocalProblem, Smoothing, State
 from stationarity.near.tolerances import slope_scale
 from stationarity.networks.question import Question
-from stationarity.networks.simplifying import Subspace, size_of, subspaces
+from stationarity.networks.simplifying import TiedWeights, hidden_layers, size_of, subspaces
 
 _LOG = logging.getLogger(__name__)
 
@@ -38,14 +38,14 @@ _STEPS = 120  # on one path
 _SMALL = 1000  # parameters, up to which many paths are affordable
 _PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
 _STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply is far from its end
-_WORTH_MOORING = 1.5  # of the known slope; a stage that has not settled overstates its own
-_EXPLORING = 0.7  # of the time; the rest is kept for mooring
+_WORTH_PROXIMAL = 1.5  # of the known slope; a stage that has not settled overstates its own
+_EXPLORING = 0.7  # of the time; the rest is kept for proximal steps
 _AT_REST = 1e-11  # of the unit slope: what only rounding sustains
 _GIVEN_UP = 2.0  # a slope beyond the radius counts as so many times steeper
-_MOORINGS = 12  # tethers that are tried in all
-_LEGS, _WHOLE_LEGS = 7, 3  # the last ones may each use all the room that is left
-_RIM = 0.99  # of the radius: where a moored path should end
-_MOORED_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
+_PROXIMAL_TERMS = 12  # that are tried in all
+_MOVES, _LONG_MOVES = 7, 3  # the last ones may each use all the room that is left
+_BOUNDARY = 0.99  # of the radius: where a proximal path should end
+_PROXIMAL_WIDENING = 3.0  # of the reach; wider smoothing would lead the path elsewhere
 _STIFFENING = 2.0  # of a proximal term under which the path left; twice if it did not settle
 _ON_KINKS = 1e-3  # a gap this far below the slope, each in its unit, costs the proof nothing
 _WITHIN_REACH = 30.0  # times eps: from a larger slope, proximal steps do not get there
@@ -55,7 +55,7 @@ _CROWD, _CROWDED_SHARE = 10, 1 / 8  # chance would put a share of 1 / 128 that c
 
 
 class _Place(NamedTuple):
-    subspace: Subspace
+    subspace: TiedWeights
     candidate: Candidate
     distance: float
 
@@ -66,7 +66,7 @@ class Polishing:
         self.x = x = question.x
         self._eps = question.eps
         self._size = size = size_of(x, radius)
-        self.radius, self._layers = radius, question.network.hidden_layers()
+        self.radius, self._layers = radius, hidden_layers(question.network)
         self._deadline = deadline
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
@@ -126,19 +126,19 @@ class Polishing:
                 if self._goes_on and self._least > _STEEP * known:
                     break
         self._deadline.check()
-        if self._least < min(_WORTH_MOORING * known, _WITHIN_REACH * self._eps):
-            yield from self._moored()
+        if self._least < min(_WORTH_PROXIMAL * known, _WITHIN_REACH * self._eps):
+            yield from self._proximal_path()
 
     def _first_smoothing(self, problem: LocalProblem) -> Smoothing:
         if len(self.x) <= _SMALL:
             return problem.smoothing(self._reach)
         return _undisturbed(problem, self._reach, finest_reach(self.x, self.radius))
 
-    def _moored(self) -> Iterator[Candidate]:
-        """Walk towards the rim in short legs, each tied to the last, and end on the kinks.
+    def _proximal_path(self) -> Iterator[Candidate]:
+        """Move towards the boundary by the proximal point method, and end on the kinks.
 
-        The slope falls along a leg, so one whose pull would just hold its first slope at the rim
-        stays inside. Short legs lower the slope more than one long one does.
+        The slope falls along a move, so a proximal term that just balances its first slope at the
+        boundary keeps it inside. Short moves lower the slope more than one long one does.
         """
         if self._promising is None or self._least <= self._at_rest:
             return
@@ -146,37 +146,37 @@ class Polishing:
         problem = here.state.smoothing.problem
         problem.deadline = self._deadline
         point, smoothing, slope = here.point, here.state.smoothing, here.residual
-        legs = _LEGS if distance >= self.radius else 1
+        moves = _MOVES if distance >= self.radius else 1
         if distance >= self.radius:  # the path left, so start again
             point, smoothing = subspace.coordinates(self.x), problem.smoothing(self._reach)
-        widest = min(self._widest, _MOORED_WIDENING * smoothing.reach)
+        widest = min(self._widest, _PROXIMAL_WIDENING * smoothing.reach)
         _LOG.info("settling on the kinks at a slope near %.1e", slope)
-        for _ in range(_MOORINGS):
-            room = _RIM * self.radius - self._distance(subspace, point)
-            rope = max(room / max(1, legs - _WHOLE_LEGS), (1 - _RIM) * self.radius / 2)
-            legs = legs if room > (1 - _RIM) * self.radius else 1
+        for _ in range(_PROXIMAL_TERMS):
+            room = _BOUNDARY * self.radius - self._distance(subspace, point)
+            length = max(room / max(1, moves - _LONG_MOVES), (1 - _BOUNDARY) * self.radius / 2)
+            moves = moves if room > (1 - _BOUNDARY) * self.radius else 1
             plan = replace(
-                self._plan, widest=widest, fixed_proximal=ProximalTerm(point, slope / rope)
+                self._plan, widest=widest, fixed_proximal=ProximalTerm(point, slope / length)
             )
             for found in descent_path(smoothing, point, self.radius / 2, plan):
                 if not self._distance(subspace, found.point) < self.radius:
                     slope = max(_STIFFENING * slope, found.residual)
                     break
                 yield self._lifted(subspace, found)
-                if legs > 1:
+                if moves > 1:
                     point, smoothing, slope = found.point, found.smoothing(), found.residual
-                    legs -= 1
+                    moves -= 1
                     break
                 if self.is_on_kinks(found):
                     return
             else:
                 slope *= _STIFFENING**2
 
-    def _distance(self, subspace: Subspace, coordinates: Floats) -> float:
+    def _distance(self, subspace: TiedWeights, coordinates: Floats) -> float:
         return float(np.linalg.norm(subspace.point(coordinates) - self.x))
 
     def _follow(
-        self, subspace: Subspace, smoothing: Smoothing, start: Floats, plan: Schedule
+        self, subspace: TiedWeights, smoothing: Smoothing, start: Floats, plan: Schedule
     ) -> Iterator[Candidate]:
         least = np.inf
         with suppress(np.linalg.LinAlgError):
@@ -204,7 +204,7 @@ class Polishing:
         """A place beyond the radius has to be given up, so it must be much better to count."""
         return place.candidate.residual * (1 if place.distance < self.radius else _GIVEN_UP)
 
-    def _lifted(self, subspace: Subspace, candidate: Candidate) -> Candidate:
+    def _lifted(self, subspace: TiedWeights, candidate: Candidate) -> Candidate:
         """In all parameters. The kinks of a dead neuron hold nothing, and get no slope."""
         own, point = candidate.state, subspace.point(candidate.point)
         slopes = {}
@@ -240,5 +240,5 @@ def _undisturbed(problem: LocalProblem, reach: float, finest: float) -> Smoothin
 
 def _rounded(state: State) -> int:
     """Without the kinks that nothing depends on."""
-    weights = (state.weight(kink).flat[bend.entries] for kink, bend in state.bends.items())
+    weights = (state.weight(kink).flat[own.entries] for kink, own in state.kinks.items())
     return sum(map(np.count_nonzero, weights))

@@ -15,7 +15,7 @@ import numpy as np
 from solvers.backends.box_qp import box_qp
 from solvers.kernel.array_types import TINY, Floats, Indices
 from solvers.kernel.deadline import Deadline
-from stationarity.networks.landscape import Candidate, Landscape, Pass, measure
+from stationarity.networks.landscape import Landscape, MeasuredPoint, Pass, measure
 
 FRACTIONAL = 1e-7  # a kink stops a step if its slope lies this far inside (0, 1); less is noise
 _STEP_SIZES = 10.0 ** np.arange(-5, 2)  # the right one depends on the data's scale, so try each
@@ -136,7 +136,7 @@ def neighbourhoods(landscape: Landscape, state: Pass) -> Iterator[Neighbourhood]
 
 def roundings(
     landscape: Landscape, state: Pass, radius: float, deadline: Deadline, count: int = 3
-) -> Iterator[Candidate]:
+) -> Iterator[MeasuredPoint]:
     """The most promising projections within the radius, from far to near.
 
     Missing one kink can cost two orders of magnitude, so each neuron gets its own radius: a

@@ -8,13 +8,16 @@ within the subspace is stationary outright. The checker does not rely on that.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats, Indices
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.networks.models.deep import Neurons
+from stationarity.networks.models import network_steps as kinds
+from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.network_steps import PADDING, NetworkStep
 
 _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together
@@ -23,10 +26,22 @@ _PARALLEL = 0.02  # the sine of the angle up to which a small neuron follows a l
 _VOTE_WITHOUT_MERGING = 0.3  # of a tolerance that only zeroes neurons; one that also merges has 1
 _VOTES_FOR_ALL = 2.5  # for the network as it is, which every small tolerance gives
 _DEAD = -1
+_OTHER, _ZERO = -1, -2  # the labels of entries that do not scale, and that suit any scale
+
+
+class Neurons(NamedTuple):
+    """One hidden layer, as positions in the flat parameters, with a row for each neuron.
+
+    Scaling a neuron's incoming weights by a > 0 and its outgoing ones by 1 / a changes no output.
+    """
+
+    incoming: Indices
+    """With the bias."""
+    outgoing: Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Subspace:
+class TiedWeights:
     """Parameter p is factors[p] times the coordinate groups[p]. The coordinates are orthonormal."""
 
     groups: Indices
@@ -71,9 +86,9 @@ def size_of(x: Floats, radius: float) -> float:
     return max(float(np.abs(x).max()), _LEAST_SIZE * radius) or 1.0
 
 
-def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[Subspace]:
+def subspaces(x: Floats, layers: Sequence[Neurons], radius: float) -> list[TiedWeights]:
     """Within the radius, the clearest first: those that the widest range of tolerances gives."""
-    found: dict[bytes, Subspace] = {}
+    found: dict[bytes, TiedWeights] = {}
     votes: dict[bytes, float] = {}
     scale = min(radius, size_of(x, radius) / 2)  # a wide radius is no reason to zero it all
     for merges, vote in (True, 1.0), (False, _VOTE_WITHOUT_MERGING):
@@ -113,7 +128,7 @@ def _leaders(x: Floats, layer: Neurons, tolerance: float, *, merges: bool) -> In
     return leaders
 
 
-def _subspace(x: Floats, layers: Sequence[Neurons], leaders: Sequence[Indices]) -> Subspace:
+def _subspace(x: Floats, layers: Sequence[Neurons], leaders: Sequence[Indices]) -> TiedWeights:
     """A weight between two layers follows the leaders of both its neurons."""
     followed, factors = np.arange(len(x)), np.ones(len(x))
     for layer, own in zip(layers, leaders, strict=True):
@@ -128,4 +143,93 @@ def _subspace(x: Floats, layers: Sequence[Neurons], leaders: Sequence[Indices]) 
     factors /= np.maximum(np.sqrt(np.bincount(groups, factors**2)), TINY)[groups]
     dead = sum(int((own == _DEAD).sum()) for own in leaders)
     merged = sum(int((own != np.arange(len(own))).sum()) for own in leaders) - dead
-    return Subspace(groups, factors, dead, merged)
+    return TiedWeights(groups, factors, dead, merged)
+
+
+def hidden_layers(network: DeepNetwork) -> list[Neurons]:
+    """Those with the scaling symmetry, from the input on."""
+    steps, widths = network.steps, network.widths()
+    return list(filter(None, (_scalable(steps, widths, place) for place in range(len(steps)))))
+
+
+def _scalable(steps: Sequence[NetworkStep], widths: Sequence[int], start: int) -> Neurons | None:
+    """The neurons of steps[start], if rescaling them changes no output.
+
+    The entries that the layer gives are labelled with their neuron, and the labels are followed to
+    the weights that use them. Every step on the way must be positively homogeneous in each neuron,
+    and the parameters must have no other use.
+    """
+    first = steps[start]
+    if not isinstance(first, kinds.Weigh):
+        return None
+    count = first.positions.shape[1]
+    labels = {start + 1: np.tile(np.arange(count), len(first.windows))}
+    incoming = [(np.arange(count), first.positions)]
+    outgoing: list[tuple[Indices, Indices]] = []
+    met, is_bent = {start}, False
+    for place, step in enumerate(steps):
+        if labels.keys().isdisjoint(step.sources):
+            continue
+        given = [labels.get(s, np.full(widths[s], _OTHER)) for s in step.sources]
+        own = given[0]
+        if isinstance(step, kinds.Weigh):
+            if (users := _common(own, step.windows.T)) is None:
+                return None
+            outgoing.append((users[:, None], step.positions))
+            met.add(place)
+            continue
+        if isinstance(step, kinds.Plus):
+            other = steps[step.sources[1] - 1] if step.sources[1] else None
+            if isinstance(other, kinds.Learnt) and (own != _OTHER).all():
+                incoming.append((own, other.positions))
+                met.add(step.sources[1] - 1)
+            elif not np.array_equal(own, np.broadcast_to(given[1], own.shape)):
+                return None
+        elif isinstance(step, kinds.Pick):
+            own = np.append(own, _ZERO)[step.entries]
+        elif isinstance(step, kinds.Largest | kinds.Total):
+            if (pooled := _common(own, step.windows)) is None:
+                return None
+            own = pooled
+        elif isinstance(step, kinds.Beside):
+            own = np.concatenate(given)
+        elif isinstance(step, kinds.Mix):
+            return None
+        is_bent |= isinstance(step, kinds.Activate | kinds.Largest)
+        labels[place + 1] = own
+    if len(steps) in labels or not outgoing or not is_bent:
+        return None
+    rows = _by_neuron(incoming, count), _by_neuron(outgoing, count)
+    if rows[0] is None or rows[1] is None:
+        return None
+    used = np.concatenate([rows[0].ravel(), rows[1].ravel()])
+    elsewhere = [
+        step.positions
+        for place, step in enumerate(steps)
+        if isinstance(step, kinds.Weigh | kinds.Learnt) and place not in met
+    ]
+    elsewhere += [positions[users[:, 0] == _OTHER] for users, positions in outgoing]
+    if len(np.unique(used)) < len(used) or any(np.isin(p, used).any() for p in elsewhere):
+        return None
+    return Neurons(rows[0], rows[1])
+
+
+def _common(labels: Indices, groups: Indices) -> Indices | None:
+    """The one label of each group of entries."""
+    found = np.where(groups == PADDING, _ZERO, labels[groups])
+    common: Indices = found.max(axis=1)
+    return common if ((found == common[:, None]) | (found == _ZERO)).all() else None
+
+
+def _by_neuron(parts: list[tuple[Indices, Indices]], count: int) -> Indices | None:
+    """From labels and positions that broadcast, to equally long rows of positions."""
+    pairs = [np.stack(np.broadcast_arrays(*part)).reshape(2, -1) for part in parts]
+    labels, positions = np.concatenate(pairs, axis=1)
+    labels, positions = labels[labels >= 0], positions[labels >= 0]
+    keys = labels * (positions.max(initial=0) + 1) + positions
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    labels, positions = labels[firsts], positions[firsts]
+    sizes = np.bincount(labels, minlength=count)
+    if np.ptp(sizes) or not sizes[0]:
+        return None
+    return np.asarray(positions[np.argsort(labels, kind="stable")].reshape(count, -1))

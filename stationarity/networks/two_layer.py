@@ -19,9 +19,8 @@ from solvers.kernel.errors import InputError
 from solvers.runtime.native import interruptible
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
-from stationarity.networks.check.witness import enclose
-from stationarity.networks.check.witness_file import Witness
-from stationarity.networks.landscape import Candidate, Landscape, measure
+from stationarity.networks.check.witness import Witness, enclose
+from stationarity.networks.landscape import Landscape, MeasuredPoint, measure
 from stationarity.networks.models.network import Network
 from stationarity.networks.neural_rounding import paper_candidates
 from stationarity.networks.polishing import Polishing
@@ -56,7 +55,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Proposals:
     gradient_norm: float
     proposals: list[Proposal]
     """The unmoved point comes first."""
@@ -129,16 +128,16 @@ def search(
     return result, findings.lowest
 
 
-def _is_usable(found: Candidate | Proposal, question: Question) -> bool:
+def _is_usable(found: MeasuredPoint | Proposal, question: Question) -> bool:
     has_notion = found.is_convex or question.options.notion == Notion.CLARKE
     return has_notion and found.delta <= question.delta and math.isfinite(found.epsilon)
 
 
-def _findings(network: Network, question: Question, work: float, budget: Budget) -> Findings:
+def _findings(network: Network, question: Question, work: float, budget: Budget) -> Proposals:
     """A search that has to be killed returns nothing, so the unmoved point is measured first."""
     no_kinks = np.zeros((0, 2), np.intp)
     unmeasured = Proposal(network, no_kinks, np.zeros(0), math.inf, 0.0, False, "unmoved", (), {})
-    findings = Findings(math.nan, [unmeasured], is_complete=False)
+    findings = Proposals(math.nan, [unmeasured], is_complete=False)
     method = question.options.method
     stages = [None, method] if budget.is_limited else [method]
     with suppress(OutOfTime):
@@ -168,7 +167,7 @@ def _proved(network: Network, claim: Witness, work: float, deadline: Deadline) -
 
 def _propose(
     network: Network, question: Question, method: str | None, deadline: Deadline
-) -> Findings:
+) -> Proposals:
     """Without a method, only the unmoved point is measured."""
     with np.errstate(all="ignore"):
         landscape = Landscape(network, question.objective)
@@ -200,18 +199,18 @@ def _propose(
                 is_complete = True
         kept = [unmoved, *(c for c in found[1:] if _is_usable(c, question))]
         proposals = [_proposal(landscape, c) for c in kept]
-        return Findings(
+        return Proposals(
             gradient_norm, proposals, is_complete, polishing.lowest if polishing else None
         )
 
 
 def _candidates(
     landscape: Landscape,
-    unmoved: Candidate,
+    unmoved: MeasuredPoint,
     question: Question,
     polishing: Polishing | None,
     deadline: Deadline,
-) -> Iterator[Candidate]:
+) -> Iterator[MeasuredPoint]:
     lowest = unmoved.epsilon
     for rank, point in enumerate(_with_and_without_dead_neurons(landscape, question.delta)):
         deadline.check()
@@ -251,7 +250,7 @@ def _with_and_without_dead_neurons(landscape: Landscape, radius: float) -> Itera
         yield point
 
 
-def _proposal(landscape: Landscape, candidate: Candidate) -> Proposal:
+def _proposal(landscape: Landscape, candidate: MeasuredPoint) -> Proposal:
     neurons = np.repeat(np.arange(landscape.neurons), list(map(len, candidate.kinks)))
     inner, outer, _ = landscape.split(candidate.residual)
     return Proposal(
@@ -269,7 +268,7 @@ def _proposal(landscape: Landscape, candidate: Candidate) -> Proposal:
 
 def _polished(
     landscape: Landscape, question: Question, polishing: Polishing, known: float
-) -> Iterator[Candidate]:
+) -> Iterator[MeasuredPoint]:
     """Each point of the shared search, projected onto the kinks that hold it."""
     (kink,) = polishing.function.kinks
     for found in polishing.candidates(known):

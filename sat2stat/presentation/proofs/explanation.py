@@ -16,7 +16,7 @@ from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.refutation import Invalid
 from stationarity.files.files import PathLike
-from stationarity.networks.check.witness_file import Witness
+from stationarity.networks.check.witness import Witness
 from stationarity.problems.base import PiecewiseLinear, Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import as_problem

@@ -15,13 +15,12 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.exact.check import Check, Invalid, require
 from stationarity.networks.check.deep_witness import DeepWitness, check_deep_witness
-from stationarity.networks.check.witness import check_witness
-from stationarity.networks.check.witness_file import Witness
+from stationarity.networks.check.witness import Witness, check_witness
 from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
-from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.training import (
     ObjectiveOptions,

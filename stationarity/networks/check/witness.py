@@ -23,19 +23,64 @@ from typing import Any
 import flint
 import numpy as np
 
-from solvers.kernel.array_types import Floats
+from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls
 from solvers.kernel.balls.elementary import PRECISION, to_arb
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from stationarity.exact.check.outcome import Check, Invalid, require
-from stationarity.networks.check.witness_file import Witness
+from stationarity.networks.models.losses import loss_slopes
 from stationarity.networks.models.network import Network, Objective
 from stationarity.problems.notions import Notion
 
 Arbs = Any  # a NumPy array of flint.arb
 _CHUNK_CELLS = 400_000  # pre-activations held as balls at once; bounds memory and deadline checks
 _arbs = np.frompyfunc(flint.arb, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
+
+    `certify_network` finds one, and `check_certificate` verifies it.
+
+    Attributes
+    ----------
+    near : Network
+        Nearby weights. The point is `near` with each neuron projected exactly onto its kinks.
+    kinks : numpy.ndarray
+        One row (neuron, sample) for each pre-activation that is zero at the point.
+    slopes : numpy.ndarray
+        The relu's slope at each kink, from 0 to 1.
+    objective : Objective
+        The data, loss and weight decay that the claim is about.
+    notion : str
+        The subdifferential: "frechet", "limiting" or "clarke".
+    epsilon, delta : float
+        Upper bounds on the norm of a subgradient at the point, and on the point's distance from
+        the network.
+
+    Examples
+    --------
+    The network relu(x) fits both samples, so it is stationary:
+
+    >>> import sat2stat
+    >>> network, X, y = sat2stat.Network(W=[[1.0]], U=[[1.0]]), [[1.0], [2.0]], [1.0, 2.0]
+    >>> objective = dict(loss="squared", loss_reduction="sum", weight_decay=0)
+    >>> witness = sat2stat.certify_network(network, X, y, **objective).witness
+    >>> witness.epsilon, witness.delta
+    (0.0, 0.0)
+    >>> sat2stat.check_certificate(network, witness, X, y).valid
+    True
+    """
+
+    near: Network
+    kinks: Indices
+    slopes: Floats
+    objective: Objective
+    notion: Notion
+    epsilon: float
+    delta: float
 
 
 @dataclass(frozen=True)
@@ -50,7 +95,7 @@ class _Arithmetic:
 
 
 @dataclass(frozen=True)
-class Enclosure:
+class ProvedBounds:
     """What a witness proves: upper bounds, and the strongest notion that they hold for."""
 
     epsilon: float
@@ -88,7 +133,7 @@ def rounded_up(bound: float) -> str:
 
 def enclose(
     network: Network, witness: Witness, deadline: Deadline = NEVER, goal: float = math.inf
-) -> Enclosure:
+) -> ProvedBounds:
     """Bound the witness's distance from the network, and the norm of one of its subgradients.
 
     A bound on that norm above `goal` is computed again with more digits.
@@ -132,7 +177,7 @@ def enclose(
             gradient, coefficients = _subgradient(_FINE, inner, near, objective, kinks, deadline)
         notions = [_notion(neuron, own) for neuron, own in enumerate(coefficients)]
         notion = Notion.CLARKE if Notion.CLARKE in notions else Notion.FRECHET
-        return Enclosure(_norm_bound(gradient), _norm_bound(moves), notion)
+        return ProvedBounds(_norm_bound(gradient), _norm_bound(moves), notion)
 
 
 def _is_sharp(gradient: list[Arbs], coefficients: list[dict[bytes, Any]]) -> bool:
@@ -248,7 +293,7 @@ def _subgradient(
         hidden = np.where(is_listed, of(0.0), levels) * slopes
         out = product(hidden, outer.T)
         out = out if near.c is None else out + near.c
-        errors = objective.loss.slope(out, of(objective.y[part])) * weights[part, None]
+        errors = loss_slopes(objective.loss.total(objective.y[part]), out) * weights[part, None]
         pulls = product(errors, outer)
         at_kinks = arithmetic.as_arbs(pulls[tuple(np.array(listed, np.intp).reshape(-1, 2).T)])
         for (i, k), pull in zip(listed, at_kinks, strict=True):

@@ -1,73 +1,36 @@
-"""A witness: a nearby point, and what is needed to bound its distance to stationarity."""
+"""The two kinds of witness as .npz files. Reading proves nothing; their checkers do.
+
+Both store their objective. A `DeepWitness` holds the arrays of its proof under a prefix.
+"""
 
 import json
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from solvers.kernel.array_types import Floats, Indices
+from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
 from stationarity.files import files
-from stationarity.files.archive import Envelope, read_arrays, write_arrays
+from stationarity.files.archive import Arrays, Envelope, read_arrays, write_arrays
 from stationarity.files.files import PathLike
+from stationarity.near.check import witness as near_witness
+from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.check.witness import Witness
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.problems.notions import Notion
 
 ENVELOPE = Envelope("sat2stat-witness", 2, "witness")
-SETTINGS = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
-SETTINGS += ["loss_outputs", "loss_decimals"]
+DEEP_ENVELOPE = Envelope("sat2stat-deep-witness", 2, "witness")
+_PROOF = "proof_"
+_SETTINGS = ["loss", "loss_reduction", "weight_decay", "decay_biases"]
+_SETTINGS += ["loss_outputs", "loss_decimals"]
 
 
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
-
-    `certify_network` finds one, and `check_certificate` verifies it.
-
-    Attributes
-    ----------
-    near : Network
-        Nearby weights. The point is `near` with each neuron projected exactly onto its kinks.
-    kinks : numpy.ndarray
-        One row (neuron, sample) for each pre-activation that is zero at the point.
-    slopes : numpy.ndarray
-        The relu's slope at each kink, from 0 to 1.
-    objective : Objective
-        The data, loss and weight decay that the claim is about.
-    notion : str
-        The subdifferential: "frechet", "limiting" or "clarke".
-    epsilon, delta : float
-        Upper bounds on the norm of a subgradient at the point, and on the point's distance from
-        the network.
-
-    Examples
-    --------
-    The network relu(x) fits both samples, so it is stationary:
-
-    >>> import sat2stat
-    >>> network, X, y = sat2stat.Network(W=[[1.0]], U=[[1.0]]), [[1.0], [2.0]], [1.0, 2.0]
-    >>> objective = dict(loss="squared", loss_reduction="sum", weight_decay=0)
-    >>> witness = sat2stat.certify_network(network, X, y, **objective).witness
-    >>> witness.epsilon, witness.delta
-    (0.0, 0.0)
-    >>> sat2stat.check_certificate(network, witness, X, y).valid
-    True
-    """
-
-    near: Network
-    kinks: Indices
-    slopes: Floats
-    objective: Objective
-    notion: Notion
-    epsilon: float
-    delta: float
-
-
-def settings_of(objective: Objective) -> dict[str, Any]:
-    """A header's `SETTINGS`."""
+def _settings_of(objective: Objective) -> dict[str, Any]:
+    """A header's `_SETTINGS`."""
     return {
         "loss": objective.loss.name,
         "loss_reduction": objective.reduction,
@@ -78,12 +41,12 @@ def settings_of(objective: Objective) -> dict[str, Any]:
     }
 
 
-def data_of(objective: Objective) -> dict[str, Floats]:
+def _data_of(objective: Objective) -> dict[str, Floats]:
     weights = {} if objective.sample_weight is None else {"sample_weight": objective.sample_weight}
     return {"X": objective.X, "y": objective.y, **weights}
 
 
-def objective_from(header: dict[str, Any], arrays: dict[str, Any]) -> Objective:
+def _objective_from(header: dict[str, Any], arrays: dict[str, Any]) -> Objective:
     weights = arrays.get("sample_weight")
     return Objective(
         finite_array(arrays["X"], "X", 2),
@@ -99,8 +62,8 @@ def objective_from(header: dict[str, Any], arrays: dict[str, Any]) -> Objective:
 
 def save_witness(witness: Witness, path: PathLike) -> None:
     claim = {"notion": witness.notion, "epsilon": witness.epsilon, "delta": witness.delta}
-    header = {**claim, **settings_of(witness.objective)}
-    arrays = {**data_of(witness.objective), "kinks": witness.kinks, "slopes": witness.slopes}
+    header = {**claim, **_settings_of(witness.objective)}
+    arrays = {**_data_of(witness.objective), "kinks": witness.kinks, "slopes": witness.slopes}
     arrays |= {**witness.near.arrays(), "leak": np.array(witness.near.leak)}
     write_arrays(path, ENVELOPE.wrap(header, arrays))
 
@@ -112,11 +75,11 @@ def load_witness(path: PathLike) -> Witness:
             outputs = "mean" if header.get("loss") == "mse" else "sum"
             header = {"loss_outputs": outputs, "loss_decimals": "rounded"} | header
         claim = ["notion", "epsilon", "delta"]
-        files.require_keys(header, [*claim, *SETTINGS])
+        files.require_keys(header, [*claim, *_SETTINGS])
         required = ["W", "U", "leak", "X", "y", "kinks", "slopes"]
         files.require_keys(arrays, required, ["b", "c", "sample_weight"])
         epsilon, delta = _number(header, "epsilon"), _number(header, "delta")
-        objective = objective_from(header, arrays)
+        objective = _objective_from(header, arrays)
         leak = float(finite_array(arrays["leak"], "leak", 0))
         near = Network(arrays["W"], arrays["U"], arrays.get("b"), arrays.get("c"), leak)
         kinks, slopes = arrays["kinks"], finite_array(arrays["slopes"], "slopes", 1)
@@ -143,3 +106,28 @@ def _loss(header: dict[str, Any]) -> Loss:
     is_exact = _choice(header, "loss_decimals", "exact", "rounded") == "exact"
     is_averaged = _choice(header, "loss_outputs", "sum", "mean") == "mean"
     return loss_from(header["loss"], exact=is_exact).combined(averaged=is_averaged)
+
+
+def save_deep_witness(witness: DeepWitness, path: PathLike) -> None:
+    objective = witness.objective
+    header = _settings_of(objective)
+    header["l1_penalty"] = float(objective.l1_penalty)
+    header["decays"] = objective.decays
+    proof = {_PROOF + k: a for k, a in near_witness.near_witness_arrays(witness.proof).items()}
+    write_arrays(path, DEEP_ENVELOPE.wrap(header, _data_of(objective) | proof))
+
+
+def deep_witness_from(arrays: Arrays) -> DeepWitness:
+    _, header, arrays = DEEP_ENVELOPE.unwrap(arrays)
+    files.require_keys(header, ["l1_penalty", *_SETTINGS], ["decays"])
+    own = {key: array for key, array in arrays.items() if not key.startswith(_PROOF)}
+    files.require_keys(own, ["X", "y"], ["sample_weight"])
+    inner = {key.removeprefix(_PROOF): arrays[key] for key in arrays if key not in own}
+    with located("its proof"):
+        proof = near_witness.near_witness_from(inner)
+    objective = _objective_from(header, own)
+    if (decays := header.get("decays")) is not None:
+        if not isinstance(decays, dict):
+            raise InputError("decays: expected a number for each array's name")
+        decays = {name: float(finite_array(decays[name], "decays", 0)) for name in decays}
+    return DeepWitness(replace(objective, decays=decays), proof)

@@ -11,20 +11,20 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.graph import (
     ZERO,
+    Addition,
+    Concatenation,
     Constant,
-    Join,
     Origin,
-    Pool,
+    Pooling,
     Rectify,
     Scale,
     Select,
     Shift,
     Signal,
     Sliding,
-    Source,
     Squash,
     Squashing,
-    Sum,
+    StoredArray,
     Value,
     Windowed,
     as_signal,
@@ -46,7 +46,7 @@ class Algebra:
 
     def __init__(self, name: str, samples: int, notes: list[str]) -> None:
         self.name, self.samples, self.notes = name, samples, notes
-        self._used: set[Source] = set()
+        self._used: set[StoredArray] = set()
 
     def require_used(self, inputs: Sequence[object]) -> None:
         """A parameter that a rule took for a plain number would be missing from the gradient."""
@@ -75,7 +75,9 @@ class Algebra:
         left, right = (self.settle(broadcast(term, shape)) for term in (first, second))
         if not np.array_equal(left.cells, right.cells):
             raise InputError("mixes the samples of a batch")
-        return Signal.of(Sum(self.name, left.layer.width, (left.layer, right.layer)), left.cells)
+        return Signal.of(
+            Addition(self.name, left.layer.width, (left.layer, right.layer)), left.cells
+        )
 
     def subtract(self, first: Value, second: Value) -> Value:
         return self.add(first, self.negate(second))
@@ -291,7 +293,7 @@ class Algebra:
             part.cells // part.layer.width * width + part.cells % part.layer.width + start
             for part, start in zip(parts, starts, strict=True)
         ]
-        layer = Join(self.name, width, tuple(part.layer for part in parts))
+        layer = Concatenation(self.name, width, tuple(part.layer for part in parts))
         return Signal.of(layer, np.concatenate(cells, axis))
 
     def squash(self, function: Squashing, value: Value, axis: int = -1) -> Value:
@@ -400,7 +402,7 @@ class Algebra:
             raise InputError("takes the maximum of padding alone")
         order = np.argsort(places.ravel()).reshape(self.samples, -1)
         shares = per_sample(np.broadcast_to(np.asarray(divisors, float), places.shape), order)
-        layer = Pool(self.name, len(windows), (signal.layer,), windows, how == "max", shares)
+        layer = Pooling(self.name, len(windows), (signal.layer,), windows, how == "max", shares)
         return Signal.of(layer, places)
 
     def _alike(self, signal: Signal, rows: Indices, owners: Indices) -> tuple[Indices, Indices]:

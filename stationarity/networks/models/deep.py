@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,24 +17,11 @@ from stationarity.networks.models.network_steps import (
     Activate,
     Largest,
     Learnt,
+    NetworkStep,
     Plus,
-    Step,
     Times,
     Weigh,
 )
-from stationarity.networks.models.symmetry import scalable
-
-
-class Neurons(NamedTuple):
-    """One hidden layer, as positions in the flat parameters, with a row for each neuron.
-
-    Scaling a neuron's incoming weights by a > 0 and its outgoing ones by 1 / a changes no output.
-    """
-
-    name: str
-    incoming: Indices
-    """With the bias."""
-    outgoing: Indices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +34,7 @@ class DeepNetwork:
     arrays: dict[str, Floats]
     biases: frozenset[str]
     input_size: int
-    steps: tuple[Step, ...]
+    steps: tuple[NetworkStep, ...]
     """The last one gives the outputs."""
 
     @classmethod
@@ -70,7 +57,7 @@ class DeepNetwork:
         if ((slopes < 0) | (slopes >= 1)).any():
             raise InputError(f"leak: expected a slope from 0 up to 1, found {leaks}")
         arrays: dict[str, Floats] = {}
-        steps: list[Step] = []
+        steps: list[NetworkStep] = []
         widths: list[int] = []
         for depth, (name, bias) in enumerate(zip(matrices, offsets, strict=True)):
             matrix = arrays[name] = finite_array(matrices[name], name, 2).copy()
@@ -132,7 +119,7 @@ class DeepNetwork:
 
     @property
     def output_size(self) -> int:
-        return self._widths()[-1]
+        return self.widths()[-1]
 
     def outputs(self, parameters: Expression, X: Floats) -> Expression:
         """Samples x outputs. Nothing is rounded: only exact steps are done on the data at once."""
@@ -147,16 +134,6 @@ class DeepNetwork:
 
     def __call__(self, X: object) -> Floats:
         return self._values(self._rows(X))[-1]
-
-    def hidden_layers(self) -> list[Neurons]:
-        """Those with the scaling symmetry, named after their weights, from the input on."""
-        widths, layers = self._widths(), []
-        ends = np.cumsum([array.size for array in self.arrays.values()])
-        for place in range(len(self.steps)):
-            if (found := scalable(self.steps, widths, place)) is not None:
-                owner = int(np.searchsorted(ends, found[0][0, 0], side="right"))
-                layers.append(Neurons(list(self.arrays)[owner], *found))
-        return layers
 
     @property
     def leaks(self) -> list[float]:
@@ -201,7 +178,8 @@ class DeepNetwork:
             values.append(step.apply(parameters, *(values[source] for source in step.sources)))
         return values
 
-    def _widths(self) -> list[int]:
+    def widths(self) -> list[int]:
+        """Of the input, and of each step's result."""
         with np.errstate(all="ignore"):
             return [value.shape[1] for value in self._values(np.zeros((1, self.input_size)))]
 

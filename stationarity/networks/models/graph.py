@@ -28,7 +28,7 @@ _ROLES: tuple[Role, ...] = ("parameter", "initializer", "literal", "fixed")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class StoredArray:
     """An array that the model stores, or computes from its `parts`."""
 
     name: str
@@ -43,13 +43,13 @@ class Source:
 class Origin:
     """A tensor as source.flat[places] * factors, where both have its shape."""
 
-    source: Source
+    source: StoredArray
     places: Indices
     factors: Floats
     is_trained: bool
 
     @classmethod
-    def of(cls, source: Source) -> "Origin":
+    def of(cls, source: StoredArray) -> "Origin":
         places = np.arange(np.size(source.array)).reshape(np.shape(source.array))
         return cls(source, places, np.broadcast_to(1.0, places.shape), source.role == "parameter")
 
@@ -73,7 +73,7 @@ class Constant:
         names = frozenset([name])
         if np.asarray(array).dtype.kind in "biuOUS" and role != "parameter":
             return cls(array, names)
-        return cls(array, names, origin=Origin.of(Source(name, array, role, names, rank)))
+        return cls(array, names, origin=Origin.of(StoredArray(name, array, role, names, rank)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,7 +125,7 @@ def computed(operation: str, inputs: Sequence[Any], array: Any) -> Origin | None
             return main.scaled(1 / np.asarray(others[0], float))
     parts = frozenset[str]().union(*(origin.source.parts for origin in leading))
     rank = min(origin.source.rank for origin in leading)
-    return Origin.of(Source(f"f({', '.join(sorted(parts))})", array, role, parts, rank))
+    return Origin.of(StoredArray(f"f({', '.join(sorted(parts))})", array, role, parts, rank))
 
 
 Squashing: TypeAlias = Literal["sigmoid", "softmax", "log_softmax"]
@@ -207,7 +207,7 @@ class Windowed(Layer):
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Layer):
+class Pooling(Layer):
     """The maximum of each window, or its sum over a divisor. Padding takes no part."""
 
     windows: Indices
@@ -221,12 +221,12 @@ class Pool(Layer):
         return np.asarray(seen.sum(axis=-1) / self.divisors)
 
 
-class Join(Layer):
+class Concatenation(Layer):
     def apply(self, *inputs: Floats) -> Floats:
         return np.concatenate(inputs, axis=1)
 
 
-class Sum(Layer):
+class Addition(Layer):
     def apply(self, *inputs: Floats) -> Floats:
         return inputs[0] + inputs[1]
 
@@ -253,7 +253,7 @@ class Squash(Layer):
         return np.broadcast_to(1 + 2 * inputs[0].max(axis=1, keepdims=True), inputs[0].shape)
 
 
-class Evaluation:
+class LayerValues:
     """The values of layers on some samples, and their magnitudes. Each is computed once."""
 
     def __init__(self, start: Layer, samples: Floats) -> None:
@@ -302,7 +302,7 @@ class Signal:
         above, below = self.above.ravel()[places], self.below.ravel()[places]
         return replace(self, cells=self.cells.ravel()[places], above=above, below=below)
 
-    def evaluate(self, evaluation: Evaluation) -> tuple[Floats, Floats]:
+    def evaluate(self, evaluation: LayerValues) -> tuple[Floats, Floats]:
         """The values, and the magnitudes that their rounding errors scale with."""
         z, size = (array.ravel()[self.cells] for array in evaluation[self.layer])
         values = np.where(z > 0, self.above, self.below) * np.abs(z)

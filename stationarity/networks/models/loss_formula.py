@@ -1,33 +1,25 @@
-"""A user's loss as text, which a witness can store, and as the graph that the text spells.
-
-Values and derivatives come from the table of operations. The arrays hold doubles, `Balls`, or
-FLINT's balls as objects.
-"""
+"""A user's loss as text, which a witness can store, and as the graph that the text spells."""
 
 import ast
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple, NoReturn, cast
 
-import flint
 import numpy as np
 
-from solvers.kernel.balls import Balls
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import Q, brief
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.operands import constant
-from stationarity.functions.operations import Array, Kink, NodeView, Power, Smooth
 
 _LONGEST = 2000  # characters
 _SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative
 _LEAST_EXPONENT = -5000  # of a decimal that is written out as a fraction
 _FUNCTIONS = ("exp", "log", "log1p", "sqrt", "tanh", "cosh", "sinh", "sin", "cos", "softplus")
 _KINKS = ("abs", "relu")
-_PARTIAL = ("log", "log1p", "sqrt", "divide")
 _TEMPLATES = {name: name + "({0})" for name in _FUNCTIONS + _KINKS} | {
     "add": "({0} + {1})",
     "subtract": "({0} - {1})",
@@ -44,28 +36,6 @@ _TEMPLATES = {name: name + "({0})" for name in _FUNCTIONS + _KINKS} | {
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
 
 
-class _MultipliedOut(Power):
-    """A whole power, which FLINT does not take of a ball that holds 0."""
-
-    def value(self, node: NodeView, *arguments: Array) -> Array:
-        return math.prod([arguments[0]] * int(node.data.item()))
-
-    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
-        exponent = int(node.data.item())
-        return math.prod([values[0]] * (exponent - 1), start=exponent)
-
-
-_IN_FLINT = {
-    "power": _MultipliedOut(),
-    # FLINT has no logaddexp, and does not overflow. This slope is exactly 1/2 at 0.
-    "softplus": Smooth(
-        lambda x: np.log1p(np.exp(x)),
-        lambda x, v: (1 + np.tanh(x / 2)) / 2,
-        lambda x, v: (1 - np.tanh(x / 2) ** 2) / 4,
-    ),
-}
-
-
 class Formula:
     """Arithmetic, smooth functions and kinks of `out` and `y`. The text is parsed, never run.
 
@@ -80,17 +50,14 @@ class Formula:
                 raise ValueError(f"it is longer than {_LONGEST} characters")
             if "#" in text or not (text.isascii() and text.isprintable()):
                 raise ValueError("it must be one line of ASCII, without a comment")
-            self._tree = ast.parse(self._source, mode="eval").body
-            self._out, self._y = Node("variables"), constant(Q(0))
-            self._nodes = ancestry([self.node(self._out, self._y)])
+            nodes = ancestry([self.node(Node("variables"), constant(Q(0)))])
         except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
             raise InputError(f"the loss {brief(text)} cannot be used: {error}") from None
+        self.is_smooth = not any(node.name in (*_KINKS, "abs_power") for node in nodes)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"text": self.text, "exact": self.exact}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Formula(**state)))
+    @property
+    def _tree(self) -> ast.expr:
+        return ast.parse(self._source, mode="eval").body
 
     @property
     def _source(self) -> str:
@@ -109,12 +76,6 @@ class Formula:
             Decimal(self._source[node.col_offset : node.end_col_offset]) != Decimal(node.value)
             for node in ast.walk(self._tree)
             if isinstance(node, ast.Constant) and isinstance(node.value, float)
-        )
-
-    @property
-    def is_smooth(self) -> bool:
-        return not any(
-            isinstance(node.operation, Kink) or node.name == "abs_power" for node in self._nodes
         )
 
     def node(self, out: Node, y: Node) -> Node:
@@ -160,44 +121,6 @@ class Formula:
 
         return walk(self._tree)
 
-    def derivative(self, order: int, out: Array, y: Array) -> Array:
-        """The value, or the first or second derivative in `out`, by the chain rule forwards."""
-        if order and not self.is_smooth:
-            raise InputError(f"the loss {brief(self.text)} has kinks, and so no derivative")
-        zero, one = _like(out, 0.0), _like(out, 1.0)
-        values, firsts, seconds = {self._out: out, self._y: y}, {self._out: one}, {self._out: zero}
-        special = _IN_FLINT if _is_in_flint(out) else {}
-        with np.errstate(all="ignore"):
-            for node in self._nodes:
-                if not node.arguments:
-                    values[node] = values[node] if node in values else _like(out, node.data.item())
-                    continue
-                operation: Any = special.get(node.name, node.operation)
-                local = [values[argument] for argument in node.arguments]
-                values[node] = operation.value(node, *local)
-                if not (order and node.varies):
-                    continue
-                local.append(values[node])
-                varying = {i: a for i, a in enumerate(node.arguments) if a.varies}
-                slopes = dict.fromkeys(varying.values(), zero)
-                for i, argument in varying.items():
-                    slopes[argument] = slopes[argument] + operation.slope(node, i, local)
-                firsts[node] = sum(slope * firsts[a] for a, slope in slopes.items())
-                if order > 1:
-                    seconds[node] = sum(slope * seconds[a] for a, slope in slopes.items()) + sum(
-                        (1 + (i != j)) * bend * firsts[varying[i]] * firsts[varying[j]]
-                        for (i, j), bend in operation.curvatures(node, local).items()
-                        if i in varying and j in varying
-                    )
-            last = self._nodes[-1]
-            result: Array = (values, firsts, seconds)[order].get(last, zero)
-            # A slope exists only where the value does, and a later step can hide that an earlier
-            # one was undefined, as in log(-1)**0.
-            for node in self._nodes if order == 1 else ():
-                if node is last or node.name in _PARTIAL:
-                    result = np.where(_is_finite(values[node]), result, _like(out, math.nan))
-        return np.broadcast_to(result, out.shape)
-
 
 def _extreme(name: str, first: Node, second: Node) -> Node:
     """By a relu, which works entry by entry whatever the shapes."""
@@ -215,27 +138,6 @@ def _decimal(number: Decimal) -> Node:
         leading = _decimal(Decimal((0, digits, 1 - len(digits))))
         return Node("multiply", leading, _power(constant(Q(10)), constant(Q(number.adjusted()))))
     return constant(Q(*number.as_integer_ratio()))
-
-
-def _is_in_flint(array: Array) -> bool:
-    return not isinstance(array, Balls) and array.dtype == object
-
-
-def _like(array: Array, number: Any) -> Array:
-    """A double or a rational, in the arithmetic of the array."""
-    if isinstance(array, Balls):
-        return Balls.of(number)
-    if not _is_in_flint(array):
-        return np.float64(number)
-    if not isinstance(number, float):
-        number = flint.fmpq(int(number.numerator), int(number.denominator))
-    return np.array([flint.arb(number)], object)
-
-
-def _is_finite(array: Array) -> Array:
-    if isinstance(array, Balls):
-        return array.is_finite()
-    return np.vectorize(flint.arb.is_finite)(array) if _is_in_flint(array) else np.isfinite(array)
 
 
 class Traced(NamedTuple):

@@ -1,17 +1,25 @@
-"""Losses as expressions. Smooth ones also have derivatives, in doubles and in balls."""
+"""Losses, each written once, as an expression. Their slopes come from the table of operations."""
 
 import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NoReturn
 
+import flint
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
 from stationarity.functions.expression import Expression, relu
+from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node
 from stationarity.functions.operands import lift
 from stationarity.functions.operations import Array
 from stationarity.networks.models.loss_formula import Formula
+
+_PARTIAL = ("log", "log1p", "sqrt", "divide")
 
 
 class Loss:
@@ -54,19 +62,10 @@ class Loss:
         entries = np.broadcast_to(entries, out.shape) if entries.shape != out.shape else entries  # type: ignore[assignment]
         return entries.mean(axis=1) if self._averaged else entries.sum(axis=1)
 
-    def _derivative(self, order: int, out: Array, y: Array) -> Array:
-        values = self._formula.derivative(order, out, y)
-        return values / out.shape[1] if self._averaged else values
-
-    def value(self, out: Array, y: Array) -> Array:
-        return self._derivative(0, out, y).sum(axis=1)
-
-    def slope(self, out: Array, y: Array) -> Array:
-        return self._derivative(1, out, y)
-
-    def curvature(self, out: Array, y: Array) -> Array:
-        """One Hessian in the outputs for each sample."""
-        return self._derivative(2, out, y)[:, :, None] * np.eye(out.shape[1])
+    def total(self, y: Floats) -> Function:
+        """The sum of the samples' losses, as a function of their outputs."""
+        out = Node("variables", shape=y.shape)
+        return Function(out, lift(self.expression(Expression(out, out), y).sum()))
 
     def __str__(self) -> str:
         text = self.formula if self.name == self.formula else f"{self.name} loss {self.formula}"
@@ -112,27 +111,10 @@ class _Softmax(_OfClasses):
     def __init__(self) -> None:
         self.name = "softmax"
 
-    def _shares(self, out: Array) -> Array:
-        # Any shift gives the same shares, so a rounded one is as rigorous as an exact one.
-        middle = out.high if isinstance(out, Balls) else out.astype(float)
-        powers = np.exp(out - middle.max(axis=1, keepdims=True))
-        return powers / powers.sum(axis=1)[:, None]
-
     def expression(self, out: Expression, y: object) -> Expression:
         level = Expression(Node("logsumexp", lift(out)), out.variables)
         losses: Expression = (_targets(out, y) * (level[:, None] - out)).sum(axis=1)
         return losses
-
-    def value(self, out: Array, y: Array) -> Array:
-        return (y * (np.logaddexp.reduce(out, axis=1, keepdims=True) - out)).sum(axis=1)
-
-    def slope(self, out: Array, y: Array) -> Array:
-        return self._shares(out) * y.sum(axis=1)[:, None] - y
-
-    def curvature(self, out: Array, y: Array) -> Array:
-        shares = self._shares(out)
-        spread = shares[:, :, None] * (np.eye(out.shape[1]) - shares[:, None, :])
-        return spread * y.sum(axis=1)[:, None, None]
 
     def __str__(self) -> str:
         return "softmax cross-entropy"
@@ -173,7 +155,6 @@ LOSSES = {
     "multi_margin": _MultiMargin(),
 }
 OF_CLASSES = [name for name, loss in LOSSES.items() if isinstance(loss, _OfClasses)]
-CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 
 
 def loss_from(text: object, *, exact: bool = True) -> Loss:
@@ -186,3 +167,63 @@ def loss_from(text: object, *, exact: bool = True) -> Loss:
             "such as 'log(cosh(out - y))'"
         )
     return LOSSES[text] if text in LOSSES else Loss(text, text, exact=exact)
+
+
+def loss_slopes(total: Function, out: Array) -> Array:
+    """The gradient of a smooth loss's `total` at doubles, `Balls`, or FLINT's balls as objects."""
+    one: Array
+    is_finite: Callable[[Array], Array]
+    if isinstance(out, Balls):
+        values, one, is_finite = total.values(out), Balls.of(1.0), Balls.is_finite
+    elif out.dtype == object:
+        total = _elementary(total, np.nan_to_num(out.astype(float).max(axis=1, keepdims=True)))
+        values, one = _values_in_flint(total, out), _in_flint(1)
+        is_finite = np.vectorize(flint.arb.is_finite)
+    else:
+        values, one, is_finite = total.values(out), np.ones(()), np.isfinite
+    # A slope exists only where the value does, and a later step can hide that an earlier one was
+    # undefined, as in log(-1)**0.
+    doubtful = [node for node in total.nodes if node is total.output or node.name in _PARTIAL]
+    if not all(is_finite(values[node]).all() for node in doubtful):
+        return out + math.nan
+    return total.adjoints(values, {total.output: one}, _refuse_kink).reshape(out.shape)
+
+
+def _refuse_kink(kink: Node, _: Array) -> NoReturn:
+    raise InputError(f"the loss has the kink {kink.name}, and so no derivative")
+
+
+def _elementary(total: Function, shift: Floats) -> Function:
+    """The same function in operations that FLINT has, with shares of 1/2 that are exact."""
+    copies = {total.variables: total.variables}
+    for node in total.nodes[1:]:
+        given = [copies[argument] for argument in node.arguments]
+        if node.name == "power":  # a whole one, which FLINT does not take of a ball that holds 0
+            copy = reduce(partial(Node, "multiply"), given * int(node.data.item()))
+        elif node.name == "softplus":  # FLINT does not overflow
+            copy = Node("log1p", Node("exp", *given))
+        elif node.name == "logsumexp":  # any shift gives the same value, so it may be rounded
+            powers = Node("exp", Node("subtract", *given, lift(shift)))
+            copy = Node("add", Node("log", Node("sum", powers)), lift(shift[:, 0]))
+        else:
+            copy = Node(node.name, *given, data=node.data, shape=node.shape)
+        copies[node] = copy
+    return Function(total.variables, copies[total.output])
+
+
+def _values_in_flint(total: Function, out: Array) -> Values:
+    values = {total.variables: out}
+    for node in total.nodes[1:]:
+        given = [values[argument] for argument in node.arguments]
+        value = node.operation.value(node, *given) if given else _in_flint(node.data)
+        values[node] = np.asarray(value, object)
+    return values
+
+
+def _in_flint(numbers: Any) -> Array:
+    """From doubles or rationals."""
+
+    def ball(number: Any) -> Any:
+        return flint.arb(flint.fmpq(*map(int, number.as_integer_ratio())))
+
+    return np.asarray(np.frompyfunc(ball, 1, 1)(numbers), object)

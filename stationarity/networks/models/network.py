@@ -233,11 +233,6 @@ class Objective:
         return np.ones(len(self.X)) if self.sample_weight is None else self.sample_weight
 
     @property
-    def total_weight(self) -> float:
-        """Of the samples in the objective. The loss and its slopes scale with it."""
-        return float(self.weights.sum()) if self.reduction == "sum" else 1.0
-
-    @property
     def is_smooth(self) -> bool:
         """Whether the network's own kinks are the only ones."""
         return self.loss.is_smooth and not self.l1_penalty

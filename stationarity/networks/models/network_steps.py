@@ -20,7 +20,7 @@ PADDING = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class NetworkStep:
     sources: tuple[int, ...]
     rounds: ClassVar[bool] = True
     """Whether doubles may give another result than real numbers do."""
@@ -30,7 +30,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Learnt(Step):
+class Learnt(NetworkStep):
     """The parameters at these positions, such as a bias."""
 
     positions: Indices
@@ -40,7 +40,7 @@ class Learnt(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed(Step):
+class Fixed(NetworkStep):
     numbers: Floats
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
@@ -48,7 +48,7 @@ class Fixed(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Weigh(Step):
+class Weigh(NetworkStep):
     """Each window of entries times one matrix. The result has all channels of a window together.
 
     A dense layer has one window, and a convolution one for each place.
@@ -68,7 +68,7 @@ class Weigh(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Mix(Step):
+class Mix(NetworkStep):
     """Like `Weigh`, with a matrix that is not trained."""
 
     windows: Indices
@@ -79,7 +79,7 @@ class Mix(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Pick(Step):
+class Pick(NetworkStep):
     entries: Indices
     rounds = False
 
@@ -88,7 +88,7 @@ class Pick(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Largest(Step):
+class Largest(NetworkStep):
     windows: Indices
     rounds = False
 
@@ -97,7 +97,7 @@ class Largest(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Total(Step):
+class Total(NetworkStep):
     windows: Indices
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
@@ -105,7 +105,7 @@ class Total(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Activate(Step):
+class Activate(NetworkStep):
     leaks: Floats
     """The slope below zero: one for all entries, or one for each."""
 
@@ -119,26 +119,26 @@ class Activate(Step):
         return levels * self.leaks + np.maximum(levels, 0) * rest
 
 
-class Plus(Step):
+class Plus(NetworkStep):
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
         return rows[0] + rows[1]
 
 
-class Times(Step):
+class Times(NetworkStep):
     """Its second source does not depend on the input."""
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
         return rows[0] * rows[1]
 
 
-class Over(Step):
+class Over(NetworkStep):
     """Its second source is fixed."""
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:
         return rows[0] / rows[1]
 
 
-class Beside(Step):
+class Beside(NetworkStep):
     rounds = False
 
     def apply(self, parameters: Any, *rows: Rows) -> Rows:

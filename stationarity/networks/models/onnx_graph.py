@@ -22,8 +22,8 @@ from stationarity.networks.models.graph import (
     computed,
     counts_seen,
 )
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
-from stationarity.networks.models.stored import LoadedModel
 
 
 def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
@@ -154,7 +154,7 @@ def network_from_onnx(
     content: bytes, path: PathLike, chosen: Set[str] | None = None
 ) -> LoadedModel:
     """Stored arrays other than any `chosen` ones are held fixed."""
-    graph = _Graph(content, path, chosen)
+    graph = _OnnxGraph(content, path, chosen)
     outputs = list(dict.fromkeys(map(graph.scores_behind, graph.outputs)))
     found, errors = [], []
     for output in outputs:
@@ -176,7 +176,7 @@ def network_from_onnx(
     return replace(stored, notes=notes, is_squash_optional=len(found) > 1)
 
 
-class _Graph:
+class _OnnxGraph:
     def __init__(self, content: bytes, path: PathLike, chosen: Set[str] | None) -> None:
         self._chosen = chosen
         self._onnx = onnx = import_extra("onnx", "ml")

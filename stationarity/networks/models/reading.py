@@ -11,8 +11,8 @@ from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.algebra import Algebra
-from stationarity.networks.models.graph import Evaluation, Input, Signal, Value
-from stationarity.networks.models.stored import LoadedModel, stored_network
+from stationarity.networks.models.graph import Input, LayerValues, Signal, Value
+from stationarity.networks.models.loaded import LoadedModel, stored_network
 
 PROBE_CELLS = 2**24  # the declared input is built in full, so it needs a limit
 _ROUNDINGS = 1024  # units in the last place of the terms' typical magnitude
@@ -68,7 +68,7 @@ class Reading:
         self.probe, self.notes, self.precision = probe, list[str](), 2.0**-52
         start = Input("the input", probe.rows.shape[1], ())
         self.input = Signal.of(start, probe.cells)
-        self._evaluation = Evaluation(start, probe.rows)
+        self._evaluation = LayerValues(start, probe.rows)
 
     def meet(self, dtype: str) -> None:
         self.precision = max(self.precision, _PRECISIONS.get(dtype, 0))
@@ -100,7 +100,7 @@ class Reading:
         with at_node(name):
             settled = Algebra(name, self.probe.samples, []).settle(output)
             start = self.input.layer
-            sizes, ours = Evaluation(start, probe.rows)[settled.layer][1], stored(probe.rows)
+            sizes, ours = LayerValues(start, probe.rows)[settled.layer][1], stored(probe.rows)
             self._compare(
                 self.laid_out(output, ours), self.laid_out(output, sizes), np.ravel(theirs)
             )

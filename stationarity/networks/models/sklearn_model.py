@@ -14,7 +14,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.stored import LoadedModel
+from stationarity.networks.models.loaded import LoadedModel
 
 _LOSSES = {
     "identity": "squared",

@@ -24,9 +24,9 @@ from stationarity.functions.expression import variables
 from stationarity.networks.models.algebra import EVALUATION, Algebra
 from stationarity.networks.models.deep import gradient_of
 from stationarity.networks.models.graph import ZERO, Constant, Role, Signal, Value, computed
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.network import finite_array
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
-from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_rules import RULES
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
@@ -98,7 +98,7 @@ def network_from_torch(
             trained = _reached(module, start, optimised)
         else:
             trained = {name: named[name] for name in chosen}
-        reader = _Reader(Reading(probe), start, module, trained.keys())
+        reader = _TorchReader(Reading(probe), start, module, trained.keys())
         for number, call in enumerate(calls, 1):
             reader.follow(number, call)
         name, signal = "the module's output", reader.value(output)
@@ -111,7 +111,7 @@ def network_from_torch(
             reader.reading.confirm(name, stored, signal, batch, theirs)
             batches.append(batch)
         if trained and chosen is None and not stored.computed:
-            guard = _Guard(module, trained, stored, reader.reading, signal)
+            guard = _GradientCheck(module, trained, stored, reader.reading, signal)
             guard.require_same_gradient(batches[:2][-1], start)
     notes = [
         f"forward calls {function}, so it was compared with the network on all of the data"
@@ -151,7 +151,7 @@ def _reached(module: Any, start: Any, optimised: Set[str] | None) -> dict[str, A
 
 
 @dataclass(frozen=True)
-class _Guard:
+class _GradientCheck:
     """Compares the network's outputs and gradient with autograd's.
 
     Training ends where the gradient is small and on kinks, which hides differences and makes false
@@ -360,7 +360,7 @@ def _dtype(tensor: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-class _Reader:
+class _TorchReader:
     """Tensors are told apart by identity, which holds since the record keeps them alive."""
 
     def __init__(self, reading: Reading, start: Any, module: Any, trained: Set[str]) -> None:

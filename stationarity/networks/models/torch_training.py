@@ -99,7 +99,7 @@ class _Applied(NamedTuple):
     shapes: list[tuple[int, ...]]
 
 
-class _Argument:
+class _LossArgument:
     """Stands for `out` or `y` in a function that only reshapes them for one of torch's losses."""
 
     def __init__(self, role: str, tensor: Any) -> None:
@@ -111,7 +111,9 @@ class _Argument:
         if name not in (*_RESHAPES, "long"):
             raise AttributeError(name)
         role = f"whole {self.role}" if name == "long" else self.role
-        return lambda *xs, **options: _Argument(role, getattr(self.tensor, name)(*xs, **options))
+        return lambda *xs, **options: _LossArgument(
+            role, getattr(self.tensor, name)(*xs, **options)
+        )
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, given: Any = (), options: Any = None) -> Any:
@@ -136,7 +138,7 @@ def torch_criterion(loss: Any, shapes: list[tuple[int, ...]], *, must_pair: bool
     elif callable(loss) and "torch" in sys.modules:
         out, y = (sys.modules["torch"].empty(shape, device="meta") for shape in shapes)
         try:
-            found = loss(_Argument("out", out), _Argument("y", y))
+            found = loss(_LossArgument("out", out), _LossArgument("y", y))
         except Exception:  # any other function fails on these, and is traced instead
             return None
     else:

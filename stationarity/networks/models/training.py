@@ -11,11 +11,11 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.loss_formula import traced
 from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
-from stationarity.networks.models.stored import LoadedModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.torch_training import (
     TorchLoss,
@@ -50,7 +50,7 @@ class Training:
     """From the network's flat parameters to the model's own arrays."""
 
 
-class Samples(NamedTuple):
+class TrainingData(NamedTuple):
     rows: Floats
     """What the first trained layer sees."""
     labels: Any
@@ -207,7 +207,7 @@ def samples_from(
     y: Any,
     sample_weight: Any,
     count: int = 0,
-) -> Samples:
+) -> TrainingData:
     """If there are `count` samples, none is held out, whatever training did."""
     if X is None and y is None:
         X, y = stored.data.get("X"), stored.data.get("y")
@@ -223,15 +223,15 @@ def samples_from(
     rows = stored.features(rows)
     weights = None if sample_weight is None else finite_array(sample_weight, "sample_weight", 1)
     if fitted is None:
-        return Samples(rows, y, weights, None)
+        return TrainingData(rows, y, weights, None)
     labels = fitted.targets(y)
     if not len(rows) or {len(labels), len(rows if weights is None else weights)} != {len(rows)}:
-        return Samples(rows, labels, weights, 0.0)  # `Objective` refuses them, and says why
+        return TrainingData(rows, labels, weights, 0.0)  # `Objective` refuses them, and says why
     fitted.require_forward_pass(rows)
     kept = np.arange(count) if count == len(rows) else fitted.trained_rows(rows, y, weights)
     weights = None if weights is None else weights[kept]
     decay = fitted.weight_decay(np.ones(len(kept)) if weights is None else weights)
-    return Samples(rows[kept], labels[kept], fitted.batch_weights(len(kept), weights), decay)
+    return TrainingData(rows[kept], labels[kept], fitted.batch_weights(len(kept), weights), decay)
 
 
 def targets_from(y: Any, loss: str, outputs: int, notes: list[str]) -> Floats:

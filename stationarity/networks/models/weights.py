@@ -17,9 +17,9 @@ from stationarity.files import files
 from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.onnx_graph import network_from_onnx
-from stationarity.networks.models.stored import LoadedModel
 
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")

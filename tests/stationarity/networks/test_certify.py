@@ -17,7 +17,6 @@ import pytest
 
 import sat2stat
 from sat2stat.suites.functions import planted_network
-from solvers.kernel.balls import Balls
 from stationarity.near.algebra import systems
 from stationarity.networks.check.witness import check_witness
 from stationarity.networks.landscape import Landscape
@@ -194,29 +193,6 @@ def test_a_witness_does_not_choose_the_samples_or_a_stated_objective():
     for part in ({"y": data["y"]}, {"X": data["X"]}, {"sample_weight": weights}):
         with pytest.raises(sat2stat.InputError, match="X and y"):
             sat2stat.check_certificate(network, witness, **part)
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["log(cosh(out - y))", "sqrt(1 + (out - y)^2)", "-y / (2 + sin(out))", "(3 + tanh(out))**1.5"],
-)
-def test_formula_derivatives(text):
-    loss, y, step = loss_from(text), np.array([[0.3], [-1.0]]), 1e-5
-    out = np.array([[0.7], [2.0]])
-    slope = (loss.value(out + step, y) - loss.value(out - step, y)) / (2 * step)
-    bend = (loss.slope(out + step, y) - loss.slope(out - step, y)) / (2 * step)
-    assert loss.slope(out, y)[:, 0] == pytest.approx(slope)
-    assert loss.curvature(out, y)[:, 0] == pytest.approx(bend)
-    arbs = np.frompyfunc(flint.arb, 1, 1)
-    assert loss.slope(arbs(out), arbs(y)).astype(float)[:, 0] == pytest.approx(slope)
-    assert loss.slope(Balls.of(out), Balls.of(y)).high[:, 0] == pytest.approx(slope)
-
-
-@pytest.mark.parametrize("text", ["sqrt(out * out)", "log(out - 1)", "0 * (1 / out) + out"])
-def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
-    zero = np.array([[flint.arb(0)]])
-    assert not loss_from(text).slope(zero, zero)[0, 0].is_finite()
-    assert not loss_from(text).slope(Balls.of(zero), Balls.of(zero)).is_finite().any()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import sat2stat
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.training import training_from
-from stationarity.networks.simplifying import subspaces
+from stationarity.networks.simplifying import hidden_layers, subspaces
 
 DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}
 
@@ -24,7 +24,7 @@ def widened(rng, noise):
 def test_parallel_and_dead_neurons_are_found_and_keep_the_loss():
     rng = np.random.default_rng(0)
     network, planted = widened(rng, 1e-5)
-    subspace = subspaces(network.parameters(), network.hidden_layers(), 0.03)[0]
+    subspace = subspaces(network.parameters(), hidden_layers(network), 0.03)[0]
     assert (subspace.dead, subspace.merged, subspace.dimension) == (1, 2, 12 + 12 + 4)
     coordinates = subspace.coordinates(network.parameters())
     assert subspace.point(coordinates) == pytest.approx(planted, abs=1e-4)

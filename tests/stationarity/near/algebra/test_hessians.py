@@ -11,7 +11,7 @@ from stationarity.functions.tracing import trace
 from stationarity.near.algebra import active_sets, hessians, jacobians, systems
 from stationarity.near.algebra.directional import hessian_times
 from stationarity.near.smoothing import LocalProblem
-from stationarity.networks.simplifying import Subspace
+from stationarity.networks.simplifying import TiedWeights
 
 RNG = np.random.default_rng(0)
 X, LABELS, SIZE = RNG.normal(size=(120, 8)), RNG.integers(4, size=120), 168
@@ -52,7 +52,7 @@ def training(network, loss=softmax):
 
 def halved(function):
     groups = np.arange(SIZE) // 2
-    return Subspace(groups, np.tile([0.6, 0.8], SIZE // 2), 0, 0).restricted(function)
+    return TiedWeights(groups, np.tile([0.6, 0.8], SIZE // 2), 0, 0).restricted(function)
 
 
 @pytest.mark.parametrize("network", [deep, tied, by_columns, pooled])

@@ -12,9 +12,9 @@ import numpy as np
 
 from sat2stat import Network, Witness
 from stationarity.networks.models.deep import DeepNetwork
+from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
-from stationarity.networks.models.stored import LoadedModel
 from stationarity.problems.notions import Notion
 
 LINEAR = "out * y"

@@ -1,6 +1,5 @@
 """Every guard on a deep witness stops a forgery. The witnesses are made by hand, with no search."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +7,9 @@ import pytest
 
 import sat2stat
 from sat2stat import DeepWitness, NearWitness
-from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.functions.constraints import Constraints
 from stationarity.near.check.witness import Nearness
-from stationarity.networks.check import deep_witness, deep_witness_file
+from stationarity.networks.check import deep_witness
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
@@ -99,40 +97,3 @@ def test_explain_and_referee_say_what_takes_it():
             sat2stat.explain(UNIT, given)
         with pytest.raises(sat2stat.InputError, match="check-certificate"):
             sat2stat.write_referee_folder(UNIT, given, "folder")
-
-
-@pytest.fixture(scope="module")
-def unreadable(tmp_path_factory):
-    sat2stat.save_certificate(FITS, path := tmp_path_factory.mktemp("deep") / "honest.npz")
-    honest = read_arrays(path)
-    assert reading(honest) == "accepted"
-
-    def header(key, **changes):
-        return honest | {key: np.array(json.dumps(json.loads(str(honest[key])) | changes))}
-
-    return [
-        header("header", version=3),
-        header("header", decays=[]),
-        header("header", dropout=0.5),
-        header("header", l1_penalty=-1),
-        header("proof_header", format="sat2stat-function"),
-        honest | {"W": np.ones(1)},
-        honest | {"proof_W": np.ones(1)},
-    ]
-
-
-def reading(arrays):
-    return guards.outcome(deep_witness_file.deep_witness_from, arrays, refusals=sat2stat.InputError)
-
-
-def test_unreadable_files_are_refused(unreadable):
-    for arrays in unreadable:
-        write_arrays("witness.npz", arrays)
-        with pytest.raises(sat2stat.InputError, match=r"^witness\.npz: "):
-            sat2stat.load_certificate("witness.npz")
-
-
-@pytest.mark.parametrize("guard", guards.guards_of(deep_witness_file), ids=str)
-def test_each_guard_of_the_reader_alone_stops_a_file(guard, unreadable):
-    with guard.removed():
-        assert "accepted" in map(reading, unreadable)

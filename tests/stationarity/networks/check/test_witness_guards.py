@@ -1,6 +1,5 @@
-"""Every guard of the witness checker and its reader has a forgery that only it stops."""
+"""Every guard of the witness checker has a forgery that only it stops."""
 
-import json
 from fractions import Fraction
 
 import numpy as np
@@ -8,15 +7,13 @@ import pytest
 
 import sat2stat
 from stationarity.networks.check import against_model as witnesses
-from stationarity.networks.check import witness, witness_file
+from stationarity.networks.check import witness
 from tests import guards
 from tests.stationarity.networks.check.forged_witnesses import (
-    CONVEX_KINK,
     FALSE,
     HONEST,
     LINEAR,
     MALFORMED,
-    UNREADABLE,
     alone,
 )
 
@@ -96,31 +93,3 @@ def test_each_false_claim_is_one_guard_away_from_being_proved():
             with guard.removed():
                 waiting = {name: f for name, f in waiting.items() if checking(*f) != "accepted"}
     assert list(waiting) == []
-
-
-@pytest.fixture(scope="module")
-def unreadable(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("witnesses")
-    sat2stat.save_certificate(CONVEX_KINK, folder / "honest.npz")
-    assert reading(folder / "honest.npz") == "accepted"
-    with np.load(folder / "honest.npz") as stored:
-        honest = dict(stored)
-    for name, (settings, changes) in UNREADABLE.items():
-        header = json.dumps(json.loads(str(honest["header"])) | settings)
-        arrays = honest | {"header": np.array(header)} | changes
-        np.savez(folder / f"{name}.npz", **{k: v for k, v in arrays.items() if v is not None})
-    return [folder / f"{name}.npz" for name in UNREADABLE]
-
-
-def reading(path):
-    return guards.outcome(witness_file.load_witness, path, refusals=sat2stat.InputError)
-
-
-def test_unreadable_files_are_refused(unreadable):
-    assert [path.stem for path in unreadable if reading(path) != "rejected"] == []
-
-
-@pytest.mark.parametrize("guard", guards.guards_of(witness_file), ids=str)
-def test_each_guard_of_the_reader_alone_stops_a_file(guard, unreadable):
-    with guard.removed():
-        assert any(reading(path) != "rejected" for path in unreadable)

@@ -12,6 +12,7 @@ import sat2stat
 from stationarity.networks.models import torch_rules
 from stationarity.networks.models.deep import DeepNetwork, gradient_of
 from stationarity.networks.models.training import read_model
+from stationarity.networks.simplifying import hidden_layers
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -208,7 +209,7 @@ def test_torch_modules_have_torchs_outputs_and_gradient(name):
         assert ours[key] == pytest.approx(parameter.grad.numpy(), abs=1e-4), key
     rows, flat = stored.features(X.astype(float)), network.parameters()
     assert ("residual" in repr(network)) == (name in ("residual", "block", "image residual"))
-    layers = network.hidden_layers()
+    layers = hidden_layers(network)
     assert len(layers) == MODELS[name][2]
     for layer in layers:
         scales = RNG.uniform(0.5, 2, (len(layer.incoming), 1))

@@ -9,34 +9,50 @@ import pytest
 
 import sat2stat
 from solvers.kernel.balls import Balls
-from stationarity.functions.function import Function
+from solvers.kernel.balls.elementary import PRECISION
 from stationarity.networks.check.witness import check_witness, enclose
 from stationarity.networks.models.loss_formula import traced
-from stationarity.networks.models.losses import LOSSES, loss_from
+from stationarity.networks.models.losses import LOSSES, loss_from, loss_slopes
 from tests.stationarity.networks.check.forged_witnesses import AT_KINK, LINEAR, UNIT, witness
 
 SMOOTH = [name for name, loss in LOSSES.items() if loss.is_smooth]
 FORMULAS = ["out * out / (2 + out * y)", "(out - y)**3 + y**0", "2**out + 1e-999999 * out**1"]
+FORMULAS += ["log(cosh(out - y))", "sqrt(1 + (out - y)^2)", "-y / (2 + sin(out))"]
+FORMULAS += ["(3 + tanh(out))**1.5", "softplus(2) * out / 3**2", "out"]
 arbs = np.frompyfunc(flint.arb, 1, 1)
 
 
+def slopes(text, out, y):
+    return loss_slopes(loss_from(text).total(np.array(y, float)), out)
+
+
 @pytest.mark.parametrize("text", [*SMOOTH, *FORMULAS])
-def test_every_reading_of_a_loss_agrees(text):
+def test_slopes_agree_with_differences_in_every_arithmetic(text):
     loss = pickle.loads(pickle.dumps(loss_from(text)))
-    out, y, step = *np.random.default_rng(0).random((2, 4, 3)), np.array([1e-5, 0, 0])
-    unknowns = sat2stat.variables(4, 3)
-    losses = loss.expression(unknowns, y)
-    for sample, value in enumerate(loss.value(out, y)):
-        assert Function(losses.variables, losses[sample].node)(out) == pytest.approx(value)
-    slope = loss.slope(out, y)
-    rise = loss.value(out + step, y) - loss.value(out - step, y)
-    bend = loss.slope(out + step, y) - loss.slope(out - step, y)
-    assert slope[:, 0] == pytest.approx(rise / 2e-5, abs=1e-8)
-    assert loss.curvature(out, y)[:, 0] == pytest.approx(bend / 2e-5, abs=1e-8)
-    assert loss.slope(Balls.of(out), Balls.of(y)).high == pytest.approx(slope)
-    assert loss.slope(arbs(out), arbs(y)).astype(float) == pytest.approx(slope)
+    out, y = np.random.default_rng(0).random((2, 4, 3))
+    total, steps = loss.total(y), 1e-5 * np.eye(12).reshape(12, 4, 3)
+    slope = loss_slopes(total, out)
+    rises = np.array([total(out + step) - total(out - step) for step in steps])
+    assert slope.ravel() == pytest.approx(rises / 2e-5, abs=1e-8)
+    assert loss_slopes(total, Balls.of(out)).high == pytest.approx(slope)
+    with PRECISION:
+        fine = loss_slopes(total, arbs(out))
+    assert fine.astype(float) == pytest.approx(slope)
+    assert all(ball.rad() < 1e-45 for ball in fine.flat)
     with pytest.raises(sat2stat.InputError, match="shape"):
-        loss.expression(unknowns, y[:, 0])
+        loss.expression(sat2stat.variables(4, 3), y[:, 0])
+
+
+@pytest.mark.parametrize("text", ["sqrt(out * out)", "log(out - 1)", "0 * (1 / out) + out"])
+def test_a_formula_has_no_slope_where_it_is_not_smooth(text):
+    zero = np.zeros((1, 1))
+    assert not np.isfinite(slopes(text, zero, zero)).any()
+    assert not slopes(text, arbs(zero), zero)[0, 0].is_finite()
+    assert not slopes(text, Balls.of(zero), zero).is_finite().any()
+
+
+def test_equal_logits_have_exact_shares():
+    assert slopes("softmax", arbs([[0.3, 0.3]]), [[1, 0]]).tolist() == [[-0.5, 0.5]]
 
 
 def test_a_function_is_spelled_as_it_was_written():
@@ -59,4 +75,4 @@ def test_claims_finer_than_two_doubles_are_proved():
 
 def test_a_power_of_a_ball_around_zero_is_finite():
     out = np.array([[flint.arb(0, 1e-40)]])
-    assert abs(loss_from("(out - y)**4").slope(out, arbs([[0.0]]))[0, 0]) < 1e-100
+    assert abs(slopes("(out - y)**4", out, [[0]])[0, 0]) < 1e-100

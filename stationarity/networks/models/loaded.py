@@ -19,22 +19,22 @@ from solvers.kernel.errors import InputError
 from stationarity.networks.models import network_steps as kinds
 from stationarity.networks.models.deep import DeepNetwork, positions_in
 from stationarity.networks.models.graph import (
-    Join,
+    Addition,
+    Concatenation,
     Layer,
     Origin,
-    Pool,
+    Pooling,
     Rectify,
     Scale,
     Select,
     Shift,
-    Source,
     Squash,
-    Sum,
+    StoredArray,
     Windowed,
     names_of,
 )
 from stationarity.networks.models.network import Network, finite_array
-from stationarity.networks.models.network_steps import PADDING, Step
+from stationarity.networks.models.network_steps import PADDING, NetworkStep
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _trained(layer: Layer) -> Origin | None:
     return origin if origin is not None and origin.is_trained else None
 
 
-def _require_apart(sources: Sequence[Source]) -> None:
+def _require_apart(sources: Sequence[StoredArray]) -> None:
     for part, count in Counter(part for source in sources for part in source.parts).items():
         if count > 1:
             raise InputError(
@@ -222,7 +222,7 @@ class _View(NamedTuple):
 class _Builder:
     def __init__(self, start: Layer, positions: dict[str, Indices]) -> None:
         self._positions, self._widths = positions, [start.width]
-        self._steps: list[Step] = []
+        self._steps: list[NetworkStep] = []
         self._known: dict[bytes, int] = {}
         self._views = {start: self._whole(0)}
 
@@ -239,20 +239,20 @@ class _Builder:
                 view = self._entrywise(kinds.Times, first, layer.factors, _trained(layer))
             case Windowed():
                 view = self._weighed(first, layer)
-            case Pool():
+            case Pooling():
                 view = self._largest(first, layer) if layer.is_max else self._total(first, layer)
-            case Sum():
+            case Addition():
                 first = self._permuted(first)
                 second = _View(others[0].value, others[0].entries[np.argsort(first.entries)])
                 step = kinds.Plus((first.value, self._plain(second)))
                 view = _View(self._step(step, layer.width), first.entries)
-            case Join():
+            case Concatenation():
                 view = self._joined([first, *others])
             case _:
                 raise InputError(f"{layer.name} is not supported in a deep network")
         self._views[layer] = view
 
-    def finished(self, output: Layer) -> tuple[Step, ...]:
+    def finished(self, output: Layer) -> tuple[NetworkStep, ...]:
         """The steps that the output needs."""
         needed = {0, self._plain(self._views[output])}
         for place in range(len(self._steps), 0, -1):
@@ -262,7 +262,7 @@ class _Builder:
         kept = [self._steps[place - 1] for place in numbers if place]
         return tuple(replace(s, sources=tuple(numbers[x] for x in s.sources)) for s in kept)
 
-    def _step(self, step: Step, width: int) -> int:
+    def _step(self, step: NetworkStep, width: int) -> int:
         fields = [np.ascontiguousarray(field) for field in vars(step).values()]
         key = pickle.dumps([type(step), [(field.shape, field.tobytes()) for field in fields]])
         if key not in self._known:
@@ -294,7 +294,7 @@ class _Builder:
         return _View(self._step(kinds.Activate((value,), slopes), self._widths[value]), entries)
 
     def _entrywise(
-        self, kind: type[Step], view: _View, numbers: Floats, origin: Origin | None
+        self, kind: type[NetworkStep], view: _View, numbers: Floats, origin: Origin | None
     ) -> _View:
         value, entries = self._permuted(view)
         order, width = np.argsort(entries), len(entries)
@@ -314,7 +314,7 @@ class _Builder:
         sources, windows = (view.value,), view.at(layer.windows)
         # In the order of the value, a dense layer needs no rearranging at all.
         order = np.argsort(windows[0]) if len(windows) == 1 else np.arange(windows.shape[1])
-        step: Step
+        step: NetworkStep
         if (origin := _trained(layer)) is None:
             step = kinds.Mix(sources, windows[:, order], layer.weights.T[order])
         else:
@@ -322,7 +322,7 @@ class _Builder:
             step = kinds.Weigh(sources, windows[:, order], self._placed(origin).T[order], factors)
         return self._whole(self._step(step, layer.width))
 
-    def _total(self, view: _View, layer: Pool) -> _View:
+    def _total(self, view: _View, layer: Pooling) -> _View:
         windows = view.at(layer.windows)
         if windows.shape[1] == 1:
             view = _View(view.value, windows[:, 0])
@@ -332,7 +332,7 @@ class _Builder:
             return view
         return self._entrywise(kinds.Over, view, layer.divisors, None)
 
-    def _largest(self, view: _View, layer: Pool) -> _View:
+    def _largest(self, view: _View, layer: Pooling) -> _View:
         maker = self._steps[view.value - 1] if view.value else None
         if isinstance(maker, kinds.Activate) and len(maker.leaks) == 1 and maker.leaks[0] >= 0:
             # max(relu(a), relu(b)) = relu(max(a, b)), which has no tie where both are negative.
@@ -398,7 +398,7 @@ def _dense(run: Sequence[Layer]) -> list[Layer]:
     layers: list[Layer] = []
     for layer in run:
         matrix = layer if isinstance(layer, Windowed) else None
-        if isinstance(layer, Pool) and len(layers) > 1:
+        if isinstance(layer, Pooling) and len(layers) > 1:
             matrix = _as_matrix(layers[-2], layers.pop(), layer)
         if matrix is None:
             if not isinstance(layer, Select | Scale | Shift):
@@ -414,7 +414,7 @@ def _dense(run: Sequence[Layer]) -> list[Layer]:
     return layers if any(isinstance(layer, Windowed) for layer in layers) else []
 
 
-def _as_matrix(spread: Layer, scale: Layer, pool: Pool) -> Windowed | None:
+def _as_matrix(spread: Layer, scale: Layer, pool: Pooling) -> Windowed | None:
     """A matrix product that is spelled (x[:, None] * W).sum(-1)."""
     origin = _trained(scale)
     if not (origin and isinstance(scale, Scale) and isinstance(spread, Select)):

@@ -1,1 +1,0 @@
-"""Sections 4 and 5 of Tian and So for the `two-layer` kind, in exact arithmetic."""
