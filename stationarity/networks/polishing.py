@@ -240,5 +240,5 @@ def _undisturbed(problem: LocalProblem, reach: float, finest: float) -> Smoothin
 
 def _rounded(state: State) -> int:
     """Without the kinks that nothing depends on."""
-    weights = (state.weight(kink).flat[own.entries] for kink, own in state.kinks.items())
+    weights = (state.weight(kink).flat[own.entries] for kink, own in state.hessians.items())
     return sum(map(np.count_nonzero, weights))
