@@ -43,6 +43,10 @@ _SPACE, _NEWLINE, _MINUS, _ZERO = b" \n-0"
 
 def save_certificate(certificate: Certificate, path: PathLike) -> None:
     """Write a certificate, compressed if the name ends in .gz, .xz or .bz2."""
+    output.write_text(path, certificate_text(certificate))
+
+
+def certificate_text(certificate: Certificate) -> str:
     claim = certificate.claim
     document = {
         "format": FORMAT,
@@ -58,7 +62,7 @@ def save_certificate(certificate: Certificate, path: PathLike) -> None:
         "lower": certificate.lower and _evidence_json(certificate.lower),
         "upper": certificate.upper and _evidence_json(certificate.upper),
     }
-    output.write_text(path, output.json_text(document))
+    return output.json_text(document)
 
 
 def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:

@@ -4,11 +4,9 @@ Its file is an .npz archive. Reading one proves nothing; `check_near` does.
 """
 
 import math
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +18,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.certificate_file import certificate_from_document
-from stationarity.exact.check.writing import save_certificate
+from stationarity.exact.check.writing import certificate_text
 from stationarity.files import archive, files
 from stationarity.files.archive import (
     Arrays,
@@ -142,9 +140,7 @@ def near_witness_arrays(witness: NearWitness) -> Arrays:
         "slopes": np.concatenate([np.zeros(0), *(slope.reshape(-1) for slope in slopes)]),
     }
     if witness.frozen is not None:
-        with tempfile.TemporaryDirectory() as scratch:
-            save_certificate(witness.frozen, inner := Path(scratch, "frozen.json"))
-            arrays["frozen"] = np.frombuffer(inner.read_bytes(), np.uint8)
+        arrays["frozen"] = np.frombuffer(certificate_text(witness.frozen).encode(), np.uint8)
     return ENVELOPE.wrap({"verdict": witness.verdict, **claim, **subject}, arrays)
 
 
