@@ -69,13 +69,13 @@ def check_near(function: Function, witness: NearWitness, deadline: Deadline = NE
 def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:
     centre = Centre(function, witness.constraints, witness.point, deadline)
     slope = centre.bound(witness.radius, witness.slopes, witness.multipliers, witness.frozen)
-    require_nearness_reached(witness, slope)
-
-
-def require_nearness_reached(witness: NearWitness, slope: "SlopeBound") -> None:
-    """`slope` is the bound at the witness's point and radius."""
-    require(slope.epsilon <= witness.epsilon, f"it proves only the slope {slope.epsilon:.3g}")
     distance = distance_bound(witness.x, witness.point, witness.radius)
+    require_nearness_reached(witness, slope, distance)
+
+
+def require_nearness_reached(witness: NearWitness, slope: "SlopeBound", distance: float) -> None:
+    """The two bounds are those for the witness's points and radius."""
+    require(slope.epsilon <= witness.epsilon, f"it proves only the slope {slope.epsilon:.3g}")
     require(distance <= witness.delta, f"it proves only the distance {distance:.3g}")
 
 

@@ -167,18 +167,19 @@ class Prover:
         self, centre: Centre, radius: float, bound: SlopeBound, **evidence: Any
     ) -> NearProof:
         require_no_jump(centre.function, Balls.of(self.x), centre.balls, centre.deadline)
+        distance = distance_bound(self.x, centre.point, radius)
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
             self.problem.function.digest,
             self.x,
             centre.point,
             bound.epsilon * PADDING,
-            min(self.delta, distance_bound(self.x, centre.point, radius) * PADDING),
+            min(self.delta, distance * PADDING),
             self.problem.constraints,
             radius,
             **evidence,
         )
-        require_nearness_reached(witness, bound)
+        require_nearness_reached(witness, bound, distance)
         return NearProof(witness, bound, centre)
 
     def _bounds(
