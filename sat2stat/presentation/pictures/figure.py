@@ -13,7 +13,7 @@ from scipy.spatial import ConvexHull, QhullError
 from sat2stat.plots import tidy
 from sat2stat.presentation.formulas import Coordinates, Names, function_of
 from sat2stat.presentation.notation import Rounding
-from sat2stat.presentation.pictures.sampling import Sampler, Samples, grid_side
+from sat2stat.presentation.pictures.sampling import GridValues, Sampler, grid_side
 from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import OutOfTime
@@ -81,7 +81,9 @@ def _formula(problem: Problem) -> str:
     return f"{names.letter('F')} = {function.formula}\n"
 
 
-def _label(axes: Any, problem: Problem, plane: Plane, samples: Samples) -> tuple[list[str], Floats]:
+def _label(
+    axes: Any, problem: Problem, plane: Plane, samples: GridValues
+) -> tuple[list[str], Floats]:
     """Name the axes. Gives their short names, and the point's place on them."""
     coordinates = Coordinates(Rounding(), problem.dimension, problem.variable_name)
     centre = np.zeros(len(plane.units))
@@ -105,11 +107,11 @@ def _label(axes: Any, problem: Problem, plane: Plane, samples: Samples) -> tuple
     return names, centre
 
 
-def _kink_label(samples: Samples) -> str:
+def _kink_label(samples: GridValues) -> str:
     return "kinks" if samples.has_all_kinks else "some of the kinks"
 
 
-def _draw_curve(axes: Any, samples: Samples, centre: Floats, descent: Floats | None) -> None:
+def _draw_curve(axes: Any, samples: GridValues, centre: Floats, descent: Floats | None) -> None:
     tidy(axes).set_ylabel("change in the function")
     axes.plot(centre + samples.ticks, samples.changes, linewidth=2)
     if len(samples.kinks):
@@ -120,7 +122,7 @@ def _draw_curve(axes: Any, samples: Samples, centre: Floats, descent: Floats | N
         _draw_arrow(axes, [centre[0], 0], [centre[0] + descent[0] * samples.ticks[-1] / 3, 0])
 
 
-def _draw_surface(axes: Any, samples: Samples, centre: Floats, descent: Floats | None) -> None:
+def _draw_surface(axes: Any, samples: GridValues, centre: Floats, descent: Floats | None) -> None:
     x, y = centre[:, None] + samples.ticks
     reach = abs(samples.changes).max() or 1
     # No level is 0: rounding would make a flat region flicker between two colours.

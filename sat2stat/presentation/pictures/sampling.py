@@ -19,7 +19,7 @@ _PROBES = (1, 0.02)  # in grid cells: for a kink that is roughly located, and fo
 _HALVINGS = 60  # of the window, in search of the descent of a curved function
 
 
-class Samples(NamedTuple):
+class GridValues(NamedTuple):
     """Places are in the plane's coordinates, with the point at 0."""
 
     ticks: Floats
@@ -46,7 +46,7 @@ class Sampler:
         self._side = side if self._rank == 2 else min(side**2, 10 * _FINEST)
 
     @np.errstate(all="ignore")
-    def sample(self, descent: Floats | None) -> Samples:
+    def sample(self, descent: Floats | None) -> GridValues:
         radius = self._radius(descent)
         ticks = np.linspace(-radius, radius, self._side)
         grid = np.meshgrid(*[ticks] * self._rank)
@@ -62,7 +62,7 @@ class Sampler:
         shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]
         locate = self._crossings if self._rank == 1 else self._lines
         kinks = locate(ticks, shown, abs(changes).max())
-        return Samples(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
+        return GridValues(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
 
     def _at(self, places: Floats, observe: Observer | None = None) -> Floats:
         return self._change(Section(self._plane, places, observe))
