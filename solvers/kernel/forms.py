@@ -1,9 +1,9 @@
 """Sparse rational linear forms. A form holds no zero, and is never changed once shared."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, repeat
-from operator import mul, sub
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from operator import mul
 from typing import TypeAlias
 
 from solvers.kernel.rational import ONE, ZERO, Q
@@ -43,15 +43,6 @@ def combination(terms: Iterable[tuple[Q, Form]]) -> Form:
     for factor, form in terms:
         add_into(total, factor, form)
     return total
-
-
-def is_combination(target: Form, terms: Sequence[tuple[Q, Form]]) -> bool:
-    """Whether `combination(terms) == target`; for dense forms, at half the cost."""
-    symbols = list(set(target).union(*(form for _, form in terms)))
-    rest: Iterator[Q] = map(target.get, symbols, repeat(ZERO))
-    for factor, form in terms:
-        rest = map(sub, rest, map(factor.__mul__, map(form.get, symbols, repeat(ZERO))))
-    return not any(rest)
 
 
 def scaled(factor: Q, form: Form) -> Form:

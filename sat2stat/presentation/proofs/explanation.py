@@ -14,7 +14,7 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
-from stationarity.exact.check.refutation import Invalid
+from stationarity.exact.check.outcome import Invalid
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness
 from stationarity.problems.base import PiecewiseLinear, Problem
