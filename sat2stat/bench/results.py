@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import IO, Any, NamedTuple
+from typing import IO, Annotated, Any, NamedTuple
 
+from msgspec import Meta
+
+from sat2stat.manifest import record_of
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
 from stationarity.files.files import PathLike
@@ -19,6 +22,9 @@ VERSION = 2
 LONGEST_HEADER = 2**28
 _LONGEST_LINE = 2**20
 _MOST_BYTES = 2**31  # some five million runs
+
+_Amount = Annotated[float, Meta(ge=0, lt=1e15)]
+_Limit = Annotated[float, Meta(gt=0, lt=1e15)]
 
 
 class Outcome(StrEnum):
@@ -34,33 +40,28 @@ class Outcome(StrEnum):
 class Run:
     instance: str
     family: str
-    size: int
+    size: Annotated[int, Meta(ge=0, lt=10**15)]
     tester: str
     definition: str
     outcome: Outcome
     verdict: Verdict
     proved: bool
     """Whether the tester gave a direction that proves its verdict."""
-    seconds: float
-    megabytes: float
+    seconds: _Amount
+    megabytes: _Amount
     detail: str
     label: str = ""
     """The instance's source file, or its family, size and seed."""
     version: str = ""
     """The tester's. Like the machine, it is empty if it was not recorded."""
     machine: str = ""
-    cpu_seconds: float | None = None
+    cpu_seconds: _Amount | None = None
 
     def __bool__(self) -> bool:
         return self.outcome == Outcome.CORRECT
 
 
 RUN_FIELDS = tuple(item.name for item in fields(Run))
-_REQUIRED = dict.fromkeys(RUN_FIELDS[: RUN_FIELDS.index("label")])
-_OPTIONAL = RUN_FIELDS[len(_REQUIRED) :]
-_TEXTS = ("instance", "family", "tester", "definition", "detail", "label", "version", "machine")
-_DEFAULTS = tuple(item.default for item in fields(Run))
-_OUTCOMES, _VERDICTS = tuple(Outcome), tuple(Verdict)
 
 
 def hardware(machine: str) -> str:
@@ -87,8 +88,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Limits:
-    timeout: float
-    memory_mb: float
+    timeout: _Limit
+    memory_mb: _Limit
 
 
 def read_results(path: PathLike) -> tuple[Limits, list[Run]]:
@@ -122,24 +123,10 @@ def read_header(stream: IO[bytes]) -> tuple[Limits, Plan]:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError("not a results file of sat2stat bench")
     files.require_version(header.get("version"), VERSION, "results format")
-    files.require_keys(header, ["format", "version", "timeout", "memory_mb"], ["planned"])
-    if not all(_is_amount(header[key]) and header[key] > 0 for key in ("timeout", "memory_mb")):
-        raise InputError("line 1: the limits must be positive numbers")
-    with located("line 1: planned"):
-        plan = _plan(header["planned"]) if "planned" in header else Plan()
-    return Limits(header["timeout"], header["memory_mb"]), plan
-
-
-def _plan(document: Any) -> Plan:
-    def are_texts(value: object) -> bool:
-        return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-    files.require_keys(document, ["testers", "instances"])
-    testers, instances = document["testers"], document["instances"]
-    is_typed = are_texts(testers) and isinstance(instances, dict)
-    if not (is_typed and all(are_texts(pair) and len(pair) == 2 for pair in instances.values())):
-        raise InputError("expected the testers' names, and each instance's family and label")
-    return Plan(testers, {name: Instance(*pair) for name, pair in instances.items()})
+    with located("line 1"):
+        limits = record_of(Limits, header, "format", "version", "planned")
+        with located("planned"):
+            return limits, record_of(Plan, header.get("planned", {}))
 
 
 def read_runs(stream: IO[bytes]) -> Iterator[Run]:
@@ -148,7 +135,7 @@ def read_runs(stream: IO[bytes]) -> Iterator[Run]:
         if not line.strip():
             continue
         try:
-            run = _run(_parse_line(line))
+            run = record_of(Run, _parse_line(line))
         except InputError as error:
             if b"}\r{" in line:  # whole runs, which a resume must not drop as a cut line
                 raise InputError("its lines end with CR alone; convert them to LF") from None
@@ -169,22 +156,3 @@ def _parse_line(line: bytes) -> Any:
     except (ValueError, RecursionError, TypeError, AttributeError):
         pass
     return files.parse_json(line, binary_floats=True)
-
-
-def _run(document: Any) -> Run:
-    if not isinstance(document, dict) or tuple(document) != RUN_FIELDS:
-        files.require_keys(document, _REQUIRED, _OPTIONAL)
-    texts = [document.get(key, "") for key in _TEXTS]
-    amounts = [document["size"], document["seconds"], document["megabytes"]]
-    if document.get("cpu_seconds") is not None:
-        amounts.append(document["cpu_seconds"])
-    is_named = document["outcome"] in _OUTCOMES and document["verdict"] in _VERDICTS
-    if not (is_named and all(isinstance(t, str) for t in texts) and all(map(_is_amount, amounts))):
-        raise InputError("a field has the wrong type or an unknown value")
-    document["outcome"] = Outcome(document["outcome"])
-    document["verdict"] = Verdict(document["verdict"])
-    return Run(*map(document.get, RUN_FIELDS, _DEFAULTS))
-
-
-def _is_amount(value: object) -> bool:
-    return isinstance(value, (int, float)) and 0 <= value < 1e15

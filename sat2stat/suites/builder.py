@@ -6,23 +6,20 @@ the checker. A user's own reduction is not trusted, so through it only certifica
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import REDUCTIONS, reduction_names
+from reductions.catalogue import REDUCTIONS
 from reductions.instance import reduce
 from reductions.sources.cnf import Cnf
-from sat2stat.manifest import Entry
-from sat2stat.suites import sources as origins
+from sat2stat.manifest import Entry, SuiteWriter
 from sat2stat.suites.families import FAMILIES
 from sat2stat.suites.functions import seconds_left
-from sat2stat.suites.request import is_recipe, require_known
-from sat2stat.suites.sources import Source
-from sat2stat.suites.writer import SuiteWriter
+from sat2stat.suites.sources import Request, Source, files_of, listed_questions
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
 from solvers.runtime.watchdog import enforce
@@ -32,93 +29,80 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem, problem_text
 
+Files = dict[Any, list[tuple[str, str]]]
+"""For each path of a request, its files and their kinds."""
+
 
 @dataclass(frozen=True)
-class SuiteBuilder:
+class Builder:
     """Adds sources to an open suite. A source that fails goes to `skipped`."""
 
     suite: SuiteWriter
     timeout: float | None
-    progress: Callable[[Entry], None]
     skipped: Callable[[Sat2StatError], None]
+    progress: Callable[[Entry], None] | None = None
     seeks_answers: bool = True
 
-    def files(self, names: list[Any]) -> dict[Any, list[tuple[str, str]]]:
-        """For each name that is no family, its files and their kinds."""
-        paths = {}
-        for name in names:
-            if name not in FAMILIES and not is_recipe(name):
-                with self.skipping(name):
-                    require_known(name)
-                    paths[name] = origins.files_of(
-                        name, self.suite.folder, graphs="max-cut" in names
-                    )
-        return paths
+    def find_files(self, request: Request) -> Files:
+        found = {}
+        for name in request.paths():
+            with self.skipping(name):
+                found[name] = files_of(name, self.suite.folder, graphs="max-cut" in request.names)
+        return found
 
-    def read(
-        self, paths: list[tuple[str, str]], takes_graphs: bool, asked: dict[str, str], floats: str
-    ) -> Iterator[Source]:
-        listed_questions = cache(origins.listed_questions)
-        for path, kind in paths:
-            with self.skipping(path):
-                if kind == "formula":
-                    yield origins.formula_file(path)
-                elif kind == "problem":
-                    listed = listed_questions(Path(path).resolve().parent).get(Path(path).name, {})
-                    yield origins.problem_file(path, listed | asked, floats)
-                elif takes_graphs:
-                    yield from origins.graph_file(path)
-                else:
-                    raise InputError(f"{path}: is a graph; name max-cut as a source with it")
+    def add_all(self, request: Request, files: Files) -> None:
+        for recipe in request.recipes():
+            self.add_all(recipe, {})
+        has_graphs = any(kind == "graph" for listed in files.values() for _, kind in listed)
+        questions = cache(listed_questions)
+        for name in request.names:
+            if name in FAMILIES and (name != "max-cut" or request.sizes or not has_graphs):
+                self.add_family(name, request)
+            for path, kind in files.get(name, ()):
+                sources = []
+                with self.skipping(path):
+                    sources = request.read(path, kind, questions)
+                for source in sources:
+                    self._add(source, request)
 
-    def add_recipe(self, recipes: list[dict[str, Any]], seeds: list[int]) -> None:
-        for recipe in recipes:
-            reductions = reduction_names(recipe.get("to", "plt"))
-            for name in recipe["sources"]:
-                for source in origins.members(name, recipe.get("sizes"), seeds, recipe):
-                    self.add(source, reductions, {"scramble": recipe.get("scramble", False)})
+    def add_family(self, name: str, request: Request) -> None:
+        for source in request.members(name):
+            self._add(source, request)
 
-    def add(
-        self,
-        source: Source,
-        reductions: Sequence[Any],
-        disguise: dict[str, bool],
-        is_all: bool = False,
-    ) -> None:
+    def _add(self, source: Source, request: Request) -> None:
         """The source's problem, or one for each reduction of its formula."""
-        flags = {name: True for name, is_on in disguise.items() if is_on}
         made: Cnf | Problem | None = None
-        for reduction in reductions:
+        for reduction in request.reductions if source.is_formula else [None]:
             deadline, problem, implied = Deadline(self.timeout or None), None, None
-            is_own = not (isinstance(reduction, str) and reduction in REDUCTIONS)
-            options = source.entry.options | flags | ({"own_reduction": True} if is_own else {})
-            reduced = replace(source.entry, reduction=str(reduction), options=options)
+            blank = _reduced(source.entry, reduction, request) if reduction else source.entry
             # The user's own reduction may have changed under its name, so it is always run.
-            entry = self.suite.made_like(source.entry)
-            entry = entry or (None if is_own else self.suite.made_like(reduced))
+            entry = None if "own_reduction" in blank.options else self.suite.made_like(blank)
             if entry is None:
-                with self.skipping(source.label, is_all), located(source.label):
+                with (
+                    self.skipping(source.label, request.takes_all_reductions),
+                    located(source.label),
+                ):
                     if made is None:
                         made = enforce(partial(source.build, deadline), deadline)
                     problem, blank, implied = enforce(
-                        partial(_instance, made, source, reduction, reduced), deadline
+                        partial(_instance, made, source, reduction, blank), deadline
                     )
                     write = partial(problem_text, problem, provenance=_question(blank))
                     text = enforce(write, deadline)
                     digest = hashlib.sha256(text.encode()).hexdigest()
                     entry = replace(blank, name=digest[:16], sha256=digest)
-                if entry is not None:
-                    entry = self.suite.store(entry, text)
-            if entry is not None:
-                if self.seeks_answers:
-                    with self.skipping(source.label), located(source.label):
-                        entry = self._answered(entry, problem, deadline)
-                if implied is not None and entry.answer not in (implied, Verdict.UNKNOWN):
-                    self.skipped(_contradiction(source, blank, entry))
+                if made is None:
+                    return  # the build would fail again
+                if entry is None:
+                    continue
+                entry = self.suite.store(entry, text)
+            if self.seeks_answers:
+                with self.skipping(source.label), located(source.label):
+                    entry = self._answered(entry, problem, deadline)
+            if implied is not None and entry.answer not in (implied, Verdict.UNKNOWN):
+                self.skipped(_contradiction(source, blank, entry))
+            if self.progress is not None:
                 self.progress(entry)
-            is_stored_formula = made is None and entry is not None and entry.reduction
-            if not (isinstance(made, Cnf) or is_stored_formula):
-                return  # a problem takes no reduction, and a failed build would fail again
 
     def _answered(self, entry: Entry, problem: Problem | None, deadline: Deadline) -> Entry:
         seconds = math.inf if self.timeout is None else self.timeout
@@ -148,28 +132,34 @@ class SuiteBuilder:
             self.skipped(Sat2StatError(f"{error}; skipped") if is_expected else error)
 
 
+def _reduced(entry: Entry, reduction: Any, request: Request) -> Entry:
+    """What a formula's entry becomes through a reduction."""
+    flags = list(request.disguises)
+    if "dense" in flags:  # a kind of scramble
+        flags.insert(-1, "scramble")
+    if not (isinstance(reduction, str) and reduction in REDUCTIONS):
+        flags.append("own_reduction")
+    options = entry.options | dict.fromkeys(flags, True)
+    return replace(entry, reduction=str(reduction), options=options)
+
+
 def _instance(
-    made: Cnf | Problem, source: Source, reduction: Any, reduced: Entry
+    problem: Cnf | Problem, source: Source, reduction: Any, entry: Entry
 ) -> tuple[Problem, Entry, Verdict | None]:
-    """`reduced` says what becomes of a formula. Also gives the answer that the source implies."""
-    entry, solved = source.entry, Verdict.NOT_STATIONARY
-    if isinstance(made, Cnf):
+    """Reduce a formula. Also gives the answer that the source implies."""
+    solved = Verdict.NOT_STATIONARY
+    if isinstance(problem, Cnf):
         instance = reduce(
-            made,
+            problem,
             reduction,
-            three_sat="three_sat" in reduced.options,
-            scramble=(entry.seed or 0) if "scramble" in reduced.options else None,
-            dense="dense" in reduced.options,
+            three_sat="three_sat" in entry.options,
+            scramble=(entry.seed or 0) if "scramble" in entry.options else None,
+            dense="dense" in entry.options,
         )
         problem, solved = instance.problem, instance.satisfiable
         entry = replace(
-            reduced,
-            reduction=instance.reduction,
-            notion=instance.notion.value,
-            eps=str(instance.eps),
+            entry, reduction=instance.reduction, notion=instance.notion.value, eps=str(instance.eps)
         )
-    else:
-        problem = made
     if source.has_solution is None:
         return problem, entry, None
     is_stationary = source.has_solution == (solved == Verdict.STATIONARY)

@@ -1,4 +1,7 @@
-"""The families that `generate` knows. A new one is a function and one entry in `FAMILIES`."""
+"""The families that `generate` knows. A new one is a function and one entry in `FAMILIES`.
+
+A family that gives formulas has its entry in `FORMULAS`, which `FAMILIES` includes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

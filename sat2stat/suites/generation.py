@@ -1,17 +1,20 @@
-"""Generate suites of instances, byte for byte the same from the same arguments."""
+"""Generate suites of instances, byte for byte the same from the same arguments.
 
+A `Request` names sources, and a `Builder` turns each into problem files with their answers.
+"""
+
+import math
+import operator
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from reductions.catalogue import reduction_names
-from sat2stat.manifest import Entry
-from sat2stat.suites.families import FAMILIES, RECIPES
-from sat2stat.suites.request import check_hardness, check_request, check_used, is_recipe
-from sat2stat.suites.writer import open_suite
+from sat2stat.manifest import Entry, open_suite
+from sat2stat.suites.families import FAMILIES
+from sat2stat.suites.sources import Request, question
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, Sat2StatError
 from stationarity.files import files
@@ -19,8 +22,6 @@ from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
     from sat2stat.suites.hardness import Trial
-
-_TIMED_SEEDS = 2  # one of each answer, where a family has both
 
 
 def generate(
@@ -106,60 +107,41 @@ def generate(
     >>> [(entry.size, entry.answer) for entry in generate("pigeonhole", "suite", sizes=[2])]
     [(2, 'stationary')]
     """
-    names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    reductions = reduction_names(to)
+    options = {"ratio": ratio, "width": width, "margin": margin}
+    disguises = {"three_sat": three_sat, "scramble": scramble, "dense": dense}
+    request = Request(
+        names=[sources] if isinstance(sources, str | os.PathLike) else list(sources),
+        sizes=None if sizes is None else [*map(operator.index, sizes)],
+        seeds=[*map(operator.index, range(seeds) if isinstance(seeds, int) else seeds)],
+        options={name: value for name, value in options.items() if value is not None},
+        reductions=reduction_names(to),
+        disguises=[name for name, is_on in disguises.items() if is_on],
+        question=question(notion, eps),
+        floats=floats,
+        takes_all_reductions=to == "all",
+    )
     files.wants_binary_floats(floats)
     Deadline(timeout or None)
-    given = {"ratio": ratio, "width": width, "margin": margin}
-    options = {name: value for name, value in given.items() if value is not None}
-    check_request(names, options, sizes)
-    check_hardness(names, sizes, hardness, tester)
-    from sat2stat.suites import sources as origins  # only now, as these load the engines
-    from sat2stat.suites.builder import SuiteBuilder
+    request.require_valid()
+    _require_hardness(request, hardness, tester)
+    from sat2stat.suites.builder import Builder  # only now, as it loads the engines
 
-    asked = origins.question(notion, eps)
-    seed_list = list(range(seeds) if isinstance(seeds, int) else seeds)
-    disguise = {"three_sat": three_sat, "scramble": scramble or dense, "dense": dense}
-    changed = {"to": reductions != ["plt"], **disguise, "scramble": scramble}
-    shaping = [name for name, is_given in changed.items() if is_given]
     failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
-        builder = SuiteBuilder(
-            suite, timeout, progress or (lambda _: None), skipped or failures.append
-        )
-        paths = builder.files(names)
-        kinds = {kind for listed in paths.values() for _, kind in listed}
-        check_used(names, kinds, list(asked), shaping)
-        add = partial(
-            SuiteBuilder.add, reductions=reductions, disguise=disguise, is_all=to == "all"
-        )
+        builder = Builder(suite, timeout, skipped or failures.append, progress)
+        paths = builder.find_files(request)
+        request.require_used({kind for listed in paths.values() for _, kind in listed})
+        if hardness is None or not request.seeds:
+            builder.add_all(request, paths)
+        else:
+            from sat2stat.suites.hardness import size_for
 
-        def build_trial(name: str, scratch: Path, size: int) -> None:
-            check_request([name], {}, [size])
-            with open_suite(scratch) as trial:
-                quiet = SuiteBuilder(trial, timeout, lambda _: None, _raise, seeks_answers=False)
-                for source in origins.members(name, [size], seed_list[:_TIMED_SEEDS], options):
-                    add(quiet, source)
-
-        for name in filter(is_recipe, dict.fromkeys(names)):
-            builder.add_recipe(RECIPES[str(name)], seed_list)
-        for name in names:
-            if name in paths:
-                for source in builder.read(paths[name], "max-cut" in names, asked, floats):
-                    add(builder, source)
-            elif name in FAMILIES and hardness is not None and seed_list:
-                from sat2stat.suites.hardness import find_size
-
+            for name in request.names:
                 with builder.skipping(name):
-                    build = partial(build_trial, name)
-                    trial = find_size(name, hardness, tester or "search", build, builder.skipped)
+                    trial = size_for(name, hardness, tester or "search", request, builder)
                     if found is not None:
                         found(trial)
-                    for source in origins.members(name, [trial.size], seed_list, options):
-                        add(builder, source)
-            elif name in FAMILIES and (name != "max-cut" or sizes or "graph" not in kinds):
-                for source in origins.members(name, sizes, seed_list, options):
-                    add(builder, source)
+                    builder.add_family(name, replace(request, sizes=[trial.size]))
     for failure in failures:
         if not isinstance(failure, InputError):
             warnings.warn(str(failure), stacklevel=2)
@@ -168,5 +150,13 @@ def generate(
     return list(suite.entries.values())
 
 
-def _raise(error: Sat2StatError) -> None:
-    raise error
+def _require_hardness(request: Request, hardness: float | None, tester: Any) -> None:
+    if hardness is None:
+        if tester is not None:
+            raise InputError("a tester is only used to measure hardness, and none is given")
+    elif not 0 < hardness < math.inf:
+        raise InputError(f"hardness must be a positive number of seconds, not {hardness}")
+    elif request.sizes is not None:
+        raise InputError("give sizes or hardness, not both")
+    elif fixed := [name for name in request.names if name not in FAMILIES]:
+        raise InputError(f"{fixed[0]}: hardness chooses the size of a family, and this is none")

@@ -3,17 +3,21 @@
 import math
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sat2stat.bench.campaign import run_campaign
 from sat2stat.bench.results import Outcome, read_results
+from sat2stat.manifest import open_suite
+from sat2stat.suites.builder import Builder
 from sat2stat.suites.families import FAMILIES
+from sat2stat.suites.sources import Request
 from solvers.kernel.errors import InputError, Sat2StatError
 from stationarity.problems.notions import Verdict
 
 _MOST_TRIALS = 14
+_TIMED_SEEDS = 2  # one of each answer, where a family has both
 _PATIENCE = 2  # a run is stopped at this many times the target
 _NEAR = 1.5  # within this factor of the target the search ends; seeds differ by more
 _BOLD_SHARE = 1 / 8  # under this share of the target the size doubles; over it, it grows by half
@@ -33,6 +37,21 @@ class Trial:
     def __str__(self) -> str:
         cost = f"{'over ' if self.is_stopped else ''}{self.seconds:.3g} s"
         return f"{self.family} of size {self.size} costs {self.tester} {cost}{self.remark}"
+
+
+def size_for(family: str, seconds: float, tester: Any, request: Request, builder: Builder) -> Trial:
+    """`find_size`, on instances that are made as the request would make them."""
+
+    def fail(error: Sat2StatError) -> None:
+        raise error
+
+    def build(folder: Path, size: int) -> None:
+        trial = replace(request, names=[family], sizes=[size], seeds=request.seeds[:_TIMED_SEEDS])
+        replace(trial, options=FAMILIES[family].own(trial.options)).require_valid()
+        with open_suite(folder) as suite:
+            Builder(suite, builder.timeout, fail, seeks_answers=False).add_family(family, trial)
+
+    return find_size(family, seconds, tester, build, builder.skipped)
 
 
 def find_size(

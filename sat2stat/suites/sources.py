@@ -1,25 +1,23 @@
-"""What instances are made from: members of families, and formula, problem and graph files."""
+"""What `generate` is asked for, and its sources: members of families, and the user's files."""
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count, filterfalse, product
 from pathlib import Path
 from typing import Any
 
+from reductions.catalogue import reduction_names
 from reductions.sources.cnf import Cnf
 from reductions.sources.dimacs import read_dimacs
-from sat2stat.manifest import (
-    MANIFEST,
-    Entry,
-    is_manifest,
-    read_manifest,
-    without_inner_suites,
-)
+from sat2stat.manifest import MANIFEST, Entry, is_manifest, read_manifest, without_inner_suites
 from sat2stat.suites import max_cut
-from sat2stat.suites.families import FAMILIES, Family
+from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES, Family
+from solvers.kernel import limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import fraction
@@ -28,6 +26,9 @@ from stationarity.files.files import PathLike
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, tolerance
 from stationarity.problems.problem_file import load_problem
+
+Questions = dict[str, dict[str, str]]
+"""The notion and eps that are asked of each file, by its name."""
 
 _BLANK = Entry("", "", "", 0, None, None, {}, "frechet", "0", "unknown", "not-yet")
 _GRAPH_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*p[ \t]+(edges?|col)\b")
@@ -47,18 +48,108 @@ class Source:
     build: Callable[[Deadline], Cnf | Problem]
     has_solution: bool | None = None
     known_by: str = "construction"
+    is_formula: bool = False
 
 
-def members(
-    name: str, sizes: Sequence[int] | None, seeds: list[int], options: dict[str, Any]
-) -> Iterator[Source]:
-    family = FAMILIES[name]
-    own = family.own(options)
-    for size in sizes or family.sizes:
-        for seed in seeds if family.is_seeded else [0]:
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `generate` that say which instances to make."""
+
+    names: list[Any]
+    sizes: Sequence[int] | None
+    seeds: list[int]
+    options: dict[str, Any]
+    reductions: Sequence[Any]
+    disguises: list[str]
+    """Of three_sat, scramble and dense, those that are on."""
+    question: dict[str, str] = field(default_factory=dict)
+    floats: str = "decimal"
+    takes_all_reductions: bool = False
+
+    def require_valid(self) -> None:
+        """Refuse what can be refused before a file is read or an engine is loaded."""
+        if self.names and not any(map(_is_known, self.names)):
+            raise _unknown(self.names[0])
+        families = {name: FAMILIES[name] for name in self.names if name in FAMILIES}
+        for option, value in self.options.items():
+            if not any(option in family.options for family in families.values()):
+                raise InputError(f"none of these sources has the option {option}")
+            if not 0 < value < (1 if option == "margin" else math.inf):
+                raise InputError(f"{option} is out of range: {value}")
+        if self.sizes is not None and not families:
+            raise InputError("sizes: only for families, and there are none")
+        if self.sizes is not None and min(self.sizes, default=0) < 1:
+            raise InputError("sizes must be positive")
+        for name, family in families.items():
+            largest = max(self.sizes or family.sizes)
+            limits.require_within(largest, limits.VARIABLES, "as a size")
+            amount = int(min(family.numbers(largest, **family.own(self.options)), 1e31))
+            limits.require_within(amount, limits.NONZEROS, "numbers would be created")
+            for size in filterfalse(family.makes, self.sizes or ()):
+                below = next(filter(family.makes, range(size, 0, -1)), None)
+                above = next(filter(family.makes, count(size)))
+                nearest = f"are {below} and {above}" if below else f"is {above}"
+                raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+
+    def require_used(self, kinds: set[str]) -> None:
+        """Refuse options that no source would use. `kinds` are those of the request's files."""
+        if self.question and "problem" not in kinds:
+            asked = " and ".join(self.question)
+            raise InputError(f"{asked}: only for problem files, and there are none")
+        given = self.disguises if self.reductions == ["plt"] else ["to", *self.disguises]
+        if given and "formula" not in kinds and FORMULAS.keys().isdisjoint(self.names):
+            raise InputError(
+                f"{' and '.join(given)}: only for formula files and the families "
+                f"{', '.join(FORMULAS)}, and there are none"
+            )
+
+    def paths(self) -> list[Any]:
+        return [name for name in self.names if name not in FAMILIES and not _is_recipe(name)]
+
+    def recipes(self) -> Iterator["Request"]:
+        """A request for each line of the recipes that are named. Only the seeds carry over."""
+        for name in filter(_is_recipe, dict.fromkeys(self.names)):
+            for line in RECIPES[name]:
+                to = reduction_names(line.get("to", "plt"))
+                disguises = ["scramble"] if line.get("scramble") else []
+                yield Request(line["sources"], line.get("sizes"), self.seeds, line, to, disguises)
+
+    def members(self, name: str) -> Iterator[Source]:
+        family = FAMILIES[name]
+        own, seeds = family.own(self.options), self.seeds if family.is_seeded else [0]
+        for size, seed in product(self.sizes or family.sizes, seeds):
             entry = replace(_BLANK, family=name, size=size, seed=seed, options=own)
-            label = f"{name} of size {size}, seed {seed}"
-            yield Source(label, entry, partial(_build, family, entry), family.has_solution(seed))
+            label, build = f"{name} of size {size}, seed {seed}", partial(_build, family, entry)
+            yield Source(
+                label, entry, build, family.has_solution(seed), is_formula=name in FORMULAS
+            )
+
+    def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[Source]:
+        """The sources in a file. `listed` is `listed_questions`, with a cache."""
+        if kind == "formula":
+            return [_formula_file(path)]
+        if kind == "problem":
+            asked = listed(Path(path).resolve().parent).get(Path(path).name, {}) | self.question
+            return [_problem_file(path, asked, self.floats)]
+        if "max-cut" not in self.names:
+            raise InputError(f"{path}: is a graph; name max-cut as a source with it")
+        return _graph_file(path)
+
+
+def _is_recipe(name: Any) -> bool:
+    """A user's folder of sources may be called challenge too. A suite of that name is none."""
+    if name == "challenge" and os.path.exists(name):
+        return Path(name, MANIFEST).exists()
+    return name in RECIPES
+
+
+def _is_known(name: Any) -> bool:
+    return name in FAMILIES or name in RECIPES or os.path.exists(name)
+
+
+def _unknown(name: Any) -> InputError:
+    hint = files.suggestion(name, [*FAMILIES, *RECIPES])
+    return InputError(f"{name}: is no family and no file{hint}")
 
 
 def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem:
@@ -71,6 +162,8 @@ def files_of(name: PathLike, suite: PathLike, *, graphs: bool) -> list[tuple[str
 
     In a folder, the suite being written and JSON or text files of other kinds are passed over.
     """
+    if not os.path.exists(name):
+        raise _unknown(name)
     suffixes = (".cnf", ".dimacs", ".json", *(_GRAPH_SUFFIXES if graphs else ()))
     paths = without_inner_suites(files.files_in(name, suffixes), [name])
     found = [(path, _kind(path)) for path in paths]
@@ -109,10 +202,10 @@ def _from_file(path: str, size: int, **options: Any) -> Entry:
     return replace(_BLANK, family=Path(path).resolve().parent.name, size=size, options=origin)
 
 
-def formula_file(path: str) -> Source:
+def _formula_file(path: str) -> Source:
     formula = read_dimacs(path)
     entry = _from_file(path, formula.variables, warnings=list(formula.warnings))
-    return Source(path, entry, lambda _: formula)
+    return Source(path, entry, lambda _: formula, is_formula=True)
 
 
 def question(notion: Any, eps: object) -> dict[str, str]:
@@ -121,7 +214,7 @@ def question(notion: Any, eps: object) -> dict[str, str]:
     return asked if eps is None else asked | {"eps": str(fraction(tolerance(eps)))}
 
 
-def listed_questions(problems: Path) -> dict[str, dict[str, str]]:
+def listed_questions(problems: Path) -> Questions:
     """If this is a suite's folder of problems, the question that its manifest asks of each."""
     manifest = problems.parent / MANIFEST
     if not (problems.name == "problems" and manifest.is_file() and is_manifest(manifest)):
@@ -130,17 +223,17 @@ def listed_questions(problems: Path) -> dict[str, dict[str, str]]:
     return {Path(entry.file).name: question(entry.notion, entry.eps) for entry in entries}
 
 
-def problem_file(path: str, asked: dict[str, str], floats: str) -> Source:
+def _problem_file(path: str, asked: dict[str, str], floats: str) -> Source:
     """What is not `asked` comes from the file's provenance; by default it is Fréchet, at 0."""
     problem = load_problem(path, floats=floats)
     with located(path), located("provenance"):
         meant = question(problem.provenance.get("notion"), problem.provenance.get("eps"))
-    entry, asked = _from_file(path, problem.dimension), meant | asked
-    entry = replace(entry, notion=asked.get("notion", "frechet"), eps=asked.get("eps", "0"))
+    final: dict[str, Any] = meant | asked
+    entry = replace(_from_file(path, problem.dimension), **final)
     return Source(path, entry, lambda _: problem)
 
 
-def graph_file(path: str) -> list[Source]:
+def _graph_file(path: str) -> list[Source]:
     """Two questions: for the best cut that the oracle finds, and for the next larger weight."""
     from reductions.sources.graphs import read_exact_graph
 

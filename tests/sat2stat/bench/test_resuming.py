@@ -59,6 +59,7 @@ def test_a_report_replaces_only_its_own_files():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*earlier runs of mine are unknown")
 def test_results_resume_from_a_cut_at_any_byte():
     content = results_file("whole.jsonl")
     for length in range(len(content) + 1):
