@@ -35,9 +35,9 @@ class Scores:
     """Wrong answers first."""
     table: list[tuple[str | int | float, ...]]
     """One row of `COLUMNS` for each tester: those with wrong answers first, then by PAR-2."""
-    plan: Plan | None = None
+    plan: Plan
     """The testers and instances that were planned or run."""
-    is_plan_recorded: bool = False
+    is_plan_recorded: bool
 
     def __bool__(self) -> bool:
         raise TypeError("scores are neither true nor false; test `scores.wrong`")
@@ -52,7 +52,7 @@ class Scores:
 
     @property
     def instances(self) -> int:
-        return len(self.plan.instances if self.plan else {run.instance for run in self.runs})
+        return len(self.plan.instances)
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -80,10 +80,10 @@ class Scores:
     def by_family(self) -> list[tuple[Any, ...]]:
         """One row of `FAMILY_COLUMNS` for each family and tester."""
         groups: dict[tuple[str, str], list[Run]] = {}
-        plan = self.plan or _plan_of(self.runs)
+        planned = self.plan.instances
         for run in self.runs:
-            groups.setdefault((plan.instances[run.instance].family, run.tester), []).append(run)
-        sizes = Counter(instance.family for instance in plan.instances.values())
+            groups.setdefault((planned[run.instance].family, run.tester), []).append(run)
+        sizes = Counter(instance.family for instance in planned.values())
         return [
             (family, tester, size, *_tally(groups.get((family, tester), []), size, self.timeout))
             for family, size in sorted(sizes.items())

@@ -170,3 +170,14 @@ def test_the_tables_compile(awkward):
     )
     log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "paper.tex"])
     assert b"Overfull" not in log
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("seconds", -1), ("seconds", "1"), ("outcome", "won"), ("proved", "no")]
+)
+def test_a_bad_field_is_named(key, value):
+    run = Run("a", "f", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, "")
+    with Journal("r.jsonl", Limits(1, 100)) as journal:
+        journal.append(replace(run, **{key: value}))
+    with pytest.raises(sat2stat.InputError, match=rf"r\.jsonl: line 2: .*{key}"):
+        read_results("r.jsonl")
