@@ -4,7 +4,7 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
 from itertools import islice, product
@@ -138,8 +138,8 @@ def run_campaign(
 
 def _here(waiting: Iterator[Job], workers: int) -> Generator[Run | None, None, None]:
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
-        start = partial(pool.submit, execute, supervisors=supervisors)
-        for future in _as_finished(waiting, start, lambda: workers):
+        run = partial(execute, supervisors=supervisors)
+        for future in _as_finished(pool, run, waiting, lambda: workers):
             yield future.result()
 
 
@@ -149,8 +149,8 @@ def _on_dask(
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
     distributed = import_extra("distributed", "bench")
     with dask_client(address) as client:
-        start = partial(client.get_executor(pure=False).submit, execute)
-        for future in _as_finished(waiting, start, lambda: jobs or dask_threads(client)):
+        pool = client.get_executor(pure=False)
+        for future in _as_finished(pool, execute, waiting, lambda: jobs or dask_threads(client)):
             try:
                 yield future.result()
             except distributed.KilledWorker:  # no crash of the tester, which runs apart
@@ -160,10 +160,17 @@ def _on_dask(
 
 
 def _as_finished(
-    waiting: Iterator[Job], start: Callable[[Job], Future[Run | None]], width: Callable[[], int]
+    pool: Executor,
+    run: Callable[[Job], Run | None],
+    waiting: Iterator[Job],
+    width: Callable[[], int],
 ) -> Iterator[Future[Run | None]]:
     """Not in order, so that a kill loses no finished run that waits behind a slow one."""
     running: set[Future[Run | None]] = set()
-    while running := running | set(map(start, islice(waiting, max(0, width() - len(running))))):
+    while True:
+        room = max(0, width() - len(running))
+        running |= {pool.submit(run, job) for job in islice(waiting, room)}
+        if not running:
+            return
         finished, running = wait(running, return_when=FIRST_COMPLETED)
         yield from finished
