@@ -174,7 +174,7 @@ def witness_of(reduction: Reduction, argument: object, solution: object, dimensi
         raise _misreturned(reduction, "encode", error) from None
 
 
-def solution_of(reduction: Reduction, instance: Any, argument: object, witness: Vector) -> Any:
+def solution_of(reduction: Reduction, instance: Any, argument: object, witness: Sequence[Q]) -> Any:
     """What a witness decodes to, not yet checked."""
     is_ours = isinstance(getattr(reduction.decode, "__self__", None), Signs)
     decoded = _call(reduction, "decode", argument, witness if is_ours else as_fractions(witness))

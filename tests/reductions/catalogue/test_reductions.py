@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 
 import sat2stat
 from reductions.catalogue import REDUCTIONS
+from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
 from reductions.sources.layout import Layout
+from reductions.sources.sat import awkward
 from solvers.kernel import limits
+from solvers.kernel.rational import Q
 from stationarity.problems.problem_file import problem_text
 from tests.support import formulas, models_of
 
@@ -145,3 +148,33 @@ def test_oversized_reductions(monkeypatch):
     kept = {row.reduction for row in sat2stat.validate(cnf, "all")}
     assert "plt" in kept
     assert "anft-chain" not in kept
+
+
+OPTIONS = [{}, {"three_sat": True}, {"scramble": 3}, {"scramble": 4, "dense": True}]
+FORMULAS = [Cnf([]), Cnf([[], [1]]), random_ksat(9, 0), *map(awkward, range(6))]
+RELEASED_DIGESTS = {
+    "plt": "3df1b8b4b9b9",
+    "max-min": "1c6b7fedb536",
+    "nnt": "16562042ff51",
+    "anft": "e679f6acfaa1",
+    "anft-chain": "4e0aca9dbf37",
+    "gap": "abcd50abd532",
+    "clarke": "7aff169b7538",
+    "two-layer": "8468318d3b66",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_DIGESTS)
+def test_problems_are_written_as_the_release_wrote_them(name):
+    problems = [sat2stat.reduce(f, name, **chosen).problem for f in FORMULAS for chosen in OPTIONS]
+    digest = hashlib.sha256("".join(map(problem_text, problems)).encode()).hexdigest()
+    assert digest[:12] == RELEASED_DIGESTS[name]
+
+
+@pytest.mark.parametrize("size", [Q(2**60), Q(2**62, 3), Q(1, 2**61), Q(5**40, 7)])
+def test_the_tree_is_exact_on_both_sides_of_int64(size):
+    mixing = [{0: size, 1: Q(1)}, {1: -size}, {0: Q(1, 2), 2: size}]
+    layout = Layout(3, random_ksat(3, 1, width=2).clauses, mixing)
+    tree, plain = (REDUCTIONS[name].build(layout) for name in ("anft", "plt"))
+    for point in ([1, 2, 3], [-1, Fraction(1, 3), 5], [7, -2, -1], [0, 1, -1]):
+        assert tree.value(point) == plain.value(point)

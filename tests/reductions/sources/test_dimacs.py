@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 import sat2stat
+from reductions.sources import dimacs
 from reductions.sources.dimacs import parse_dimacs
 from solvers.kernel import limits
 from tests.support import DATA, formulas, models_of
@@ -109,3 +110,14 @@ def test_round_trip(name, cnf):
     again = sat2stat.read_dimacs(name)
     assert (again, again.warnings) == (cnf, ())
     assert all(map(again.satisfied_by, models_of(cnf)))
+
+
+@pytest.mark.parametrize("token", ["1-2", "-", "--1", "+-1", "1" * 18, "2+"])
+def test_a_bad_token_is_found_wherever_a_window_ends(monkeypatch, token):
+    monkeypatch.setattr(dimacs, "_WINDOW", 8)
+    for shift in range(10):
+        for tail in ("", " -1 0" * 20):
+            start = " " * shift + "-1 +2 0 " * 8
+            assert dimacs.parse_dimacs(f"{start}{tail}".encode()).clauses[:8] == ((-1, 2),) * 8
+            with pytest.raises(sat2stat.InputError, match=r"not an integer|too large"):
+                dimacs.parse_dimacs(f"{start}{token}{tail}".encode())
