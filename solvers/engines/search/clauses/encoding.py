@@ -233,9 +233,7 @@ class Encoding:
         variables = set[int]().union(*(nodes[node][0] for node in switches))
         if sum(form[node] < 0 for node in switches) > len(variables):
             return
-        planes = [nodes[node][0] for node in switches]
-        is_wide = len(planes) > _WIDEST_DENSE_CLAUSE
-        found = express(linear, planes, self._deadline) if is_wide else Span(planes).express(linear)
+        found = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
         if found is None:
             return
         slopes = {switches[index]: slope for index, slope in found.items()}
@@ -296,6 +294,21 @@ class Encoding:
                 if (excess := sum((shares[leaf] * w for leaf, w in pair), ZERO)) <= 0:
                     rows = {self.premise(leaf): weight for leaf, weight in pair}
                     self._ledger.prove(rows | ({premise: -excess} if excess else {}))
+
+
+def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | None:
+    """Coefficients, by position, that combine the switches into the linear part."""
+    if all(len(switch) == 1 for switch in switches):  # as in a formula; this saves a tenth there
+        slopes = {
+            index: linear[symbol] / value
+            for index, switch in enumerate(switches)
+            for symbol, value in switch.items()
+            if symbol in linear
+        }
+        return slopes if len(slopes) == len(linear) else None
+    if len(switches) > _WIDEST_DENSE_CLAUSE:
+        return express(linear, switches, deadline)
+    return Span(switches).express(linear)
 
 
 # Read flat goals as clauses over the signs of their switches, many at a time.
