@@ -31,7 +31,7 @@ class Result(Displayed):
     certified : bool
         Whether the answer is one that a certificate proves in full. `notes` says why if not.
     lower_sq, upper_sq : Fraction or inf
-        DistanceBounds on the squared distance, which is inf for an empty subdifferential.
+        Bounds on the squared distance, which is inf for an empty subdifferential.
     direction : tuple of Fraction, or None
         A direction with a negative directional derivative, if one was found.
     subgradient : tuple of Fraction, or None
