@@ -10,10 +10,10 @@ from sat2stat.bench.peers import ALL_PEERS, run_peer
 from solvers.engines import ENGINES, load_engine
 from stationarity.problems import Problem
 
-Tester = Callable[..., Any]
+TesterFunction = Callable[..., Any]
 
 
-def _engine(name: str) -> Tester:
+def _engine(name: str) -> TesterFunction:
     from stationarity.exact.decide import decide
 
     def test(problem: Problem, notion: str, eps: Fraction) -> Any:
@@ -23,18 +23,18 @@ def _engine(name: str) -> Tester:
     return test
 
 
-def _peer(name: str) -> Tester:
+def _peer(name: str) -> TesterFunction:
     if name == "highs":
         load_engine("milp")
     return partial(run_peer, name)
 
 
-def _heuristic(name: str) -> Tester:
-    function: Tester = getattr(importlib.import_module("sat2stat.bench.heuristics"), name)
+def _heuristic(name: str) -> TesterFunction:
+    function: TesterFunction = getattr(importlib.import_module("sat2stat.bench.heuristics"), name)
     return function
 
 
-BUILTIN: dict[str, Callable[[], Tester]] = {
+BUILTIN: dict[str, Callable[[], TesterFunction]] = {
     **{name: partial(_engine, name) for name in ENGINES},
     **{name: partial(_peer, name) for name in ALL_PEERS},
     "gradient-norm": partial(_heuristic, "gradient_norm"),

@@ -13,7 +13,7 @@ from typing import Any
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Limits, Plan, Run
-from sat2stat.bench.runs import Job, described, execute
+from sat2stat.bench.runs import RunJob, described, execute
 from sat2stat.bench.testers import Tester, testers_from
 from sat2stat.manifest import Entry, read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
@@ -101,7 +101,7 @@ def run_campaign(
         if total:
             journal.plan(Plan(list(definitions), {e.name: described(e) for e in entries}))
         waiting = (
-            Job(
+            RunJob(
                 entry=entry,
                 content=entry.content(suite),
                 tester=tester,
@@ -136,7 +136,7 @@ def run_campaign(
     return dict(counts)
 
 
-def _here(waiting: Iterator[Job], workers: int) -> Generator[Run | None, None, None]:
+def _here(waiting: Iterator[RunJob], workers: int) -> Generator[Run | None, None, None]:
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
         run = partial(execute, supervisors=supervisors)
         for future in _as_finished(pool, run, waiting, lambda: workers):
@@ -144,7 +144,7 @@ def _here(waiting: Iterator[Job], workers: int) -> Generator[Run | None, None, N
 
 
 def _on_dask(
-    waiting: Iterator[Job], address: str, jobs: int | None
+    waiting: Iterator[RunJob], address: str, jobs: int | None
 ) -> Generator[Run | None, None, None]:
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
     distributed = import_extra("distributed", "bench")
@@ -161,8 +161,8 @@ def _on_dask(
 
 def _as_finished(
     pool: Executor,
-    run: Callable[[Job], Run | None],
-    waiting: Iterator[Job],
+    run: Callable[[RunJob], Run | None],
+    waiting: Iterator[RunJob],
     width: Callable[[], int],
 ) -> Iterator[Future[Run | None]]:
     """Not in order, so that a kill loses no finished run that waits behind a slow one."""

@@ -69,7 +69,7 @@ def hardware(machine: str) -> str:
     return machine.partition(": ")[2] or machine
 
 
-class Instance(NamedTuple):
+class PlannedInstance(NamedTuple):
     family: str
     label: str
 
@@ -79,7 +79,7 @@ class Plan:
     """Every tester is to run on every instance."""
 
     testers: list[str] = field(default_factory=list)
-    instances: dict[str, Instance] = field(default_factory=dict)
+    instances: dict[str, PlannedInstance] = field(default_factory=dict)
 
     def joined(self, other: "Plan") -> "Plan":
         testers = list(dict.fromkeys(self.testers + other.testers))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sat2stat.bench.provenance import this_machine, version_of
-from sat2stat.bench.results import Instance, Outcome, Run
+from sat2stat.bench.results import Outcome, PlannedInstance, Run
 from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
 from sat2stat.manifest import Entry
@@ -35,7 +35,7 @@ _VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
 
 
 @dataclass(frozen=True)
-class Job:
+class RunJob:
     entry: Entry
     content: bytes
     tester: Tester
@@ -55,7 +55,7 @@ class _Judgement(NamedTuple):
     proved: bool = False
 
 
-def execute(job: Job, supervisors: Supervisors = _ON_WORKER) -> Run | None:
+def execute(job: RunJob, supervisors: Supervisors = _ON_WORKER) -> Run | None:
     """None for a run that was lost, which says nothing about the tester."""
     if not job.version:
         if (key := (job.campaign, job.tester.name)) not in _VERSIONS_ON_WORKER:
@@ -99,7 +99,7 @@ def execute(job: Job, supervisors: Supervisors = _ON_WORKER) -> Run | None:
         return _run(job, judged, ended._replace(seconds=seconds))
 
 
-def _judge(job: Job, ended: Ending, folder: Path) -> tuple[_Judgement, float]:
+def _judge(job: RunJob, ended: Ending, folder: Path) -> tuple[_Judgement, float]:
     """Also gives the seconds that count."""
     stop, code, seconds = ended.stop, ended.code, ended.seconds
     output, complaint = _text(folder / STDOUT), _cause(folder)
@@ -124,7 +124,7 @@ def _judge(job: Job, ended: Ending, folder: Path) -> tuple[_Judgement, float]:
     return _Judgement(Outcome.CRASHED, stop or f"{ending}: {complaint}".removesuffix(": ")), seconds
 
 
-def _judge_answer(job: Job, answer: SolverAnswer, complaint: str) -> _Judgement:
+def _judge_answer(job: RunJob, answer: SolverAnswer, complaint: str) -> _Judgement:
     entry = job.entry
     if (verdict := answer.verdict) is None:
         detail = f"it printed no single valid answer: {complaint}".removesuffix(": ")
@@ -153,7 +153,7 @@ def _judge_answer(job: Job, answer: SolverAnswer, complaint: str) -> _Judgement:
     return _Judgement(Outcome.WRONG, f"the answer is {entry.answer}, by {entry.known_by}", verdict)
 
 
-def _descends(job: Job, answer: SolverAnswer) -> bool | None:
+def _descends(job: RunJob, answer: SolverAnswer) -> bool | None:
     """Whether the answer's direction descends, in exact arithmetic; None if it has none."""
     problem = _problem(job)
     if listed := answer.listed():
@@ -166,7 +166,7 @@ def _descends(job: Job, answer: SolverAnswer) -> bool | None:
     return any(model(direction) < 0 for direction in readings)
 
 
-def _problem(job: Job) -> Problem:
+def _problem(job: RunJob) -> Problem:
     return problem_from_document(files.parse_json(job.content))
 
 
@@ -185,7 +185,7 @@ def _cause(folder: Path) -> str:
     return (errors or (named[0] if named else output)).rpartition("\n")[2][:200]
 
 
-def _run(job: Job, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
+def _run(job: RunJob, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
     instance = described(job.entry)
     return Run(
         instance=job.entry.name,
@@ -203,10 +203,10 @@ def _run(job: Job, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
     )
 
 
-def described(entry: Entry) -> Instance:
+def described(entry: Entry) -> PlannedInstance:
     disguises = [name for name in ("scramble", "dense") if entry.options.get(name)]
     family = " ".join(filter(None, [entry.family, entry.reduction, *disguises[-1:]]))
     seed = "" if entry.seed is None else f", seed {entry.seed}"
-    return Instance(
+    return PlannedInstance(
         family, str(entry.options.get("source") or f"{family}, size {entry.size}{seed}")
     )

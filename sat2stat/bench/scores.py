@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sat2stat.bench.results import Instance, Outcome, Plan, Run, read_campaign
+from sat2stat.bench.results import Outcome, Plan, PlannedInstance, Run, read_campaign
 from solvers.kernel.errors import InputError
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
@@ -154,7 +154,7 @@ def score(paths: Sequence[PathLike]) -> Scores:
 def _plan_of(runs: list[Run]) -> Plan:
     examples = {run.instance: run for run in runs}
     instances = {
-        name: Instance(run.family, run.label or f"{run.family}, size {run.size}")
+        name: PlannedInstance(run.family, run.label or f"{run.family}, size {run.size}")
         for name, run in examples.items()
     }
     return Plan(sorted({run.tester for run in runs}), instances)

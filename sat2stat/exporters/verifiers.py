@@ -136,7 +136,7 @@ def _by_extreme_rays(model: Model) -> Q | None:
     return Q(math.isqrt(math.floor(product)) * gradient(model.output)[1])
 
 
-class _Graph:
+class _OnnxGraph:
     def __init__(self) -> None:
         self._onnx = import_extra("onnx", "ml")
         self._nodes: list[Any] = []
@@ -180,7 +180,7 @@ def relu_network(model: Model, *, single: bool) -> bytes:
     for symbol, (form,) in model.nodes.items():
         depths[symbol] = 1 + max((depths.get(used, 0) for used in form), default=0)
         layers.setdefault(depths[symbol], []).append(symbol)
-    graph = _Graph()
+    graph = _OnnxGraph()
     element: Any = np.float32 if single else np.float64
     values, widths = ["X"], [model.dimension]
     places = {symbol: symbol for symbol in model.variables()}
@@ -217,7 +217,7 @@ def convolutional(problem: Nnt) -> bytes:
     # Short groups are filled with a zero sample, under any weight.
     members = [[*group, *[-1] * (span - len(group))] for group in problem.groups]
     rows = np.array([dense(row, features) for row in (*problem.Y.rows, {})], np.float32)
-    graph = _Graph()
+    graph = _OnnxGraph()
     image = graph.constant(rows[np.ravel(members)].T[None])
     hidden = graph.node("Relu", graph.node("Conv", image, graph.reshaped("w", 1, features, 1)))
     padded = graph.node("Concat", "u", graph.constant(np.zeros(1, np.float32)), axis=0)

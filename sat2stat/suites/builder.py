@@ -19,7 +19,7 @@ from reductions.sources.cnf import Cnf
 from sat2stat.manifest import Entry, SuiteWriter
 from sat2stat.suites.families import FAMILIES
 from sat2stat.suites.functions import seconds_left
-from sat2stat.suites.sources import Request, Source, files_of, listed_questions
+from sat2stat.suites.sources import Request, SuiteSource, files_of, listed_questions
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
 from solvers.runtime.watchdog import enforce
@@ -34,7 +34,7 @@ Files = dict[Any, list[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
-class Builder:
+class SuiteBuilder:
     """Adds sources to an open suite. A source that fails goes to `skipped`."""
 
     suite: SuiteWriter
@@ -69,7 +69,7 @@ class Builder:
         for source in request.members(name):
             self._add(source, request)
 
-    def _add(self, source: Source, request: Request) -> None:
+    def _add(self, source: SuiteSource, request: Request) -> None:
         """The source's problem, or one for each reduction of its formula."""
         made: Cnf | Problem | None = None
         for reduction in request.reductions if source.is_formula else [None]:
@@ -144,7 +144,7 @@ def _reduced(entry: Entry, reduction: Any, request: Request) -> Entry:
 
 
 def _instance(
-    problem: Cnf | Problem, source: Source, reduction: Any, entry: Entry
+    problem: Cnf | Problem, source: SuiteSource, reduction: Any, entry: Entry
 ) -> tuple[Problem, Entry, Verdict | None]:
     """Reduce a formula. Also gives the answer that the source implies."""
     solved = Verdict.NOT_STATIONARY
@@ -175,7 +175,7 @@ def _question(entry: Entry) -> dict[str, str]:
     return {} if is_usual else {"notion": entry.notion, "eps": entry.eps}
 
 
-def _contradiction(source: Source, made: Entry, answered: Entry) -> Sat2StatError:
+def _contradiction(source: SuiteSource, made: Entry, answered: Entry) -> Sat2StatError:
     formula = "satisfiable" if source.has_solution else "unsatisfiable"
     return Sat2StatError(
         f"{source.label}: the formula is {formula}, but {made.reduction} makes it a problem that "

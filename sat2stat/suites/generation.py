@@ -1,6 +1,6 @@
 """Generate suites of instances, byte for byte the same from the same arguments.
 
-A `Request` names sources, and a `Builder` turns each into problem files with their answers.
+A `Request` names sources, and a `SuiteBuilder` turns each into problem files with their answers.
 """
 
 import math
@@ -124,11 +124,11 @@ def generate(
     Deadline(timeout or None)
     request.require_valid()
     _require_hardness(request, hardness, tester)
-    from sat2stat.suites.builder import Builder  # only now, as it loads the engines
+    from sat2stat.suites.builder import SuiteBuilder  # only now, as it loads the engines
 
     failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
-        builder = Builder(suite, timeout, skipped or failures.append, progress)
+        builder = SuiteBuilder(suite, timeout, skipped or failures.append, progress)
         paths = builder.find_files(request)
         request.require_used({kind for listed in paths.values() for _, kind in listed})
         if hardness is None or not request.seeds:

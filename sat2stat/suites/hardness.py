@@ -10,7 +10,7 @@ from typing import Any
 from sat2stat.bench.campaign import run_campaign
 from sat2stat.bench.results import Outcome, read_results
 from sat2stat.manifest import open_suite
-from sat2stat.suites.builder import Builder
+from sat2stat.suites.builder import SuiteBuilder
 from sat2stat.suites.families import FAMILIES
 from sat2stat.suites.sources import Request
 from solvers.kernel.errors import InputError, Sat2StatError
@@ -39,7 +39,9 @@ class Trial:
         return f"{self.family} of size {self.size} costs {self.tester} {cost}{self.remark}"
 
 
-def size_for(family: str, seconds: float, tester: Any, request: Request, builder: Builder) -> Trial:
+def size_for(
+    family: str, seconds: float, tester: Any, request: Request, builder: SuiteBuilder
+) -> Trial:
     """`find_size`, on instances that are made as the request would make them."""
 
     def fail(error: Sat2StatError) -> None:
@@ -49,7 +51,9 @@ def size_for(family: str, seconds: float, tester: Any, request: Request, builder
         trial = replace(request, names=[family], sizes=[size], seeds=request.seeds[:_TIMED_SEEDS])
         replace(trial, options=FAMILIES[family].own(trial.options)).require_valid()
         with open_suite(folder) as suite:
-            Builder(suite, builder.timeout, fail, seeks_answers=False).add_family(family, trial)
+            SuiteBuilder(suite, builder.timeout, fail, seeks_answers=False).add_family(
+                family, trial
+            )
 
     return find_size(family, seconds, tester, build, builder.skipped)
 

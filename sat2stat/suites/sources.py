@@ -40,7 +40,7 @@ _GRAPH_SUFFIXES = (".col", ".clq", ".gset", ".rud", ".mc", ".txt")
 
 
 @dataclass(frozen=True)
-class Source:
+class SuiteSource:
     """`has_solution`: whether the formula is satisfiable, or the problem has descent."""
 
     label: str
@@ -114,17 +114,17 @@ class Request:
                 disguises = ["scramble"] if line.get("scramble") else []
                 yield Request(line["sources"], line.get("sizes"), self.seeds, line, to, disguises)
 
-    def members(self, name: str) -> Iterator[Source]:
+    def members(self, name: str) -> Iterator[SuiteSource]:
         family = FAMILIES[name]
         own, seeds = family.own(self.options), self.seeds if family.is_seeded else [0]
         for size, seed in product(self.sizes or family.sizes, seeds):
             entry = replace(_BLANK, family=name, size=size, seed=seed, options=own)
             label, build = f"{name} of size {size}, seed {seed}", partial(_build, family, entry)
-            yield Source(
+            yield SuiteSource(
                 label, entry, build, family.has_solution(seed), is_formula=name in FORMULAS
             )
 
-    def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[Source]:
+    def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[SuiteSource]:
         """The sources in a file. `listed` is `listed_questions`, with a cache."""
         if kind == "formula":
             return [_formula_file(path)]
@@ -202,10 +202,10 @@ def _from_file(path: str, size: int, **options: Any) -> Entry:
     return replace(_BLANK, family=Path(path).resolve().parent.name, size=size, options=origin)
 
 
-def _formula_file(path: str) -> Source:
+def _formula_file(path: str) -> SuiteSource:
     formula = read_dimacs(path)
     entry = _from_file(path, formula.variables, warnings=list(formula.warnings))
-    return Source(path, entry, lambda _: formula, is_formula=True)
+    return SuiteSource(path, entry, lambda _: formula, is_formula=True)
 
 
 def question(notion: Any, eps: object) -> dict[str, str]:
@@ -223,17 +223,17 @@ def listed_questions(problems: Path) -> Questions:
     return {Path(entry.file).name: question(entry.notion, entry.eps) for entry in entries}
 
 
-def _problem_file(path: str, asked: dict[str, str], floats: str) -> Source:
+def _problem_file(path: str, asked: dict[str, str], floats: str) -> SuiteSource:
     """What is not `asked` comes from the file's provenance; by default it is Fréchet, at 0."""
     problem = load_problem(path, floats=floats)
     with located(path), located("provenance"):
         meant = question(problem.provenance.get("notion"), problem.provenance.get("eps"))
     final: dict[str, Any] = meant | asked
     entry = replace(_from_file(path, problem.dimension), **final)
-    return Source(path, entry, lambda _: problem)
+    return SuiteSource(path, entry, lambda _: problem)
 
 
-def _graph_file(path: str) -> list[Source]:
+def _graph_file(path: str) -> list[SuiteSource]:
     """Two questions: for the best cut that the oracle finds, and for the next larger weight."""
     from reductions.sources.graphs import read_exact_graph
 
@@ -248,9 +248,9 @@ def _graph_file(path: str) -> list[Source]:
     if any(weight != 1 for _, weight in graph.nodes(data="weight", default=1)):
         options["warnings"] = ["a cut weighs edges, so the node weights are not used"]
 
-    def asking(cut: int, exists: bool | None) -> Source:
+    def asking(cut: int, exists: bool | None) -> SuiteSource:
         entry = replace(_from_file(path, size, cut=cut, **options), family="max-cut")
-        return Source(
+        return SuiteSource(
             path, entry, lambda _: max_cut.cut_problem(size, edges, cut), exists, "oracle"
         )
 
