@@ -174,9 +174,11 @@ def loss_slopes(total: Function, out: Array) -> Array:
     one: Array
     is_finite: Callable[[Array], Array]
     if isinstance(out, Balls):
+        if any(node.name == "logsumexp" for node in total.nodes):  # one pass of exp, not two
+            total = _elementary(total, out.high)
         values, one, is_finite = total.values(out), Balls.of(1.0), Balls.is_finite
     elif out.dtype == object:
-        total = _elementary(total, np.nan_to_num(out.astype(float).max(axis=1, keepdims=True)))
+        total = _elementary(total, out.astype(float))
         values, one = _values_in_flint(total, out), _in_flint(1)
         is_finite = np.vectorize(flint.arb.is_finite)
     else:
@@ -193,9 +195,9 @@ def _refuse_kink(kink: Node, _: Array) -> NoReturn:
     raise InputError(f"the loss has the kink {kink.name}, and so no derivative")
 
 
-def _elementary(total: Function, shift: Floats) -> Function:
+def _elementary(total: Function, out: Floats) -> Function:
     """The same function in operations that FLINT has, with shares of 1/2 that are exact."""
-    copies = {total.variables: total.variables}
+    copies, shift = {total.variables: total.variables}, np.nan_to_num(out.max(axis=1))
     for node in total.nodes[1:]:
         given = [copies[argument] for argument in node.arguments]
         if node.name == "power":  # a whole one, which FLINT does not take of a ball that holds 0
@@ -203,8 +205,8 @@ def _elementary(total: Function, shift: Floats) -> Function:
         elif node.name == "softplus":  # FLINT does not overflow
             copy = Node("log1p", Node("exp", *given))
         elif node.name == "logsumexp":  # any shift gives the same value, so it may be rounded
-            powers = Node("exp", Node("subtract", *given, lift(shift)))
-            copy = Node("add", Node("log", Node("sum", powers)), lift(shift[:, 0]))
+            powers = Node("exp", Node("subtract", *given, lift(shift[:, None])))
+            copy = Node("add", Node("log", Node("sum", powers)), lift(shift))
         else:
             copy = Node(node.name, *given, data=node.data, shape=node.shape)
         copies[node] = copy
