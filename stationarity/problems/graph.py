@@ -31,7 +31,7 @@ class Definition(NamedTuple):
     arguments: tuple[Terms, ...]
 
 
-class Source(NamedTuple):
+class NamedGraph(NamedTuple):
     """A graph with named variables, as the user wrote it. Reading it again gives the same model."""
 
     variables: tuple[str, ...]
@@ -59,7 +59,7 @@ class Graph(PiecewiseLinear):
 
     Attributes
     ----------
-    source : Source or None
+    source : NamedGraph or None
         The graph as it was written, if its variables have names.
 
     Raises
@@ -77,7 +77,7 @@ class Graph(PiecewiseLinear):
 
     kind = "graph"
     reports = ("likq",)
-    source: Source | None = None
+    source: NamedGraph | None = None
     _node_names: Mapping[int, str] = MappingProxyType({})
 
     def __init__(
@@ -93,7 +93,7 @@ class Graph(PiecewiseLinear):
         self._model = _compact(model)
         self.point = vector(point, "point", reader.builder.dimension)
         if reader.variables:
-            self.source = Source(reader.variables, tuple(reader.definitions), terms)
+            self.source = NamedGraph(reader.variables, tuple(reader.definitions), terms)
         if names := reader.node_names:
             used = enumerate(model.support([model.output]), model.dimension)
             self._node_names = {new: names[old] for new, old in used if old in names}
@@ -254,7 +254,7 @@ class Graph(PiecewiseLinear):
         return {"variables": self.dimension, "nodes": nodes, "output": terms(self._model.output)}
 
 
-def _named_fields(source: Source) -> dict[str, Any]:
+def _named_fields(source: NamedGraph) -> dict[str, Any]:
     def spelled(terms: Terms) -> dict[str, int | str]:
         return {name: number_json(value) for name, value in terms.items()}
 
