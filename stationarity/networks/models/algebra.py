@@ -13,7 +13,7 @@ from stationarity.networks.models.graph import (
     ZERO,
     Addition,
     Concatenation,
-    Constant,
+    KnownArray,
     Origin,
     Pooling,
     Rectify,
@@ -51,7 +51,7 @@ class Algebra:
     def require_used(self, inputs: Sequence[object]) -> None:
         """A parameter that a rule took for a plain number would be missing from the gradient."""
         for given in inputs:
-            origin = given.origin if isinstance(given, Constant) else None
+            origin = given.origin if isinstance(given, KnownArray) else None
             if origin and origin.is_trained and origin.source not in self._used:
                 raise InputError(
                     f"uses the parameter {origin.source.name} as neither a weight, a bias nor a "
@@ -59,11 +59,11 @@ class Algebra:
                 )
 
     def add(self, first: Value, second: Value) -> Value:
-        if isinstance(first, Constant):
-            if isinstance(second, Constant):
+        if isinstance(first, KnownArray):
+            if isinstance(second, KnownArray):
                 return replace(first, array=first.numbers + second.numbers, origin=None)
             first, second = second, first
-        if isinstance(second, Constant):
+        if isinstance(second, KnownArray):
             if first.is_step or not (second.stored_as or second.numbers.any()):
                 return self._entrywise(np.add, first.is_step, first, second)
             return self._shift(first, second)
@@ -83,22 +83,22 @@ class Algebra:
         return self.add(first, self.negate(second))
 
     def negate(self, value: Value) -> Value:
-        if isinstance(value, Constant):
+        if isinstance(value, KnownArray):
             return value.scaled(-1.0)
-        return self.multiply(value, Constant(-1.0))
+        return self.multiply(value, KnownArray(-1.0))
 
     def multiply(self, first: Value, second: Value) -> Value:
-        if isinstance(first, Constant):
-            if isinstance(second, Constant):
+        if isinstance(first, KnownArray):
+            if isinstance(second, KnownArray):
                 first, second = (second, first) if second.is_trained else (first, second)
                 if second.is_trained:
                     raise InputError("multiplies two parameters; not supported")
                 return first.scaled(second.numbers)
             first, second = second, first
         spread = math.prod(np.broadcast_shapes(first.shape, second.shape)) > first.cells.size
-        if isinstance(second, Constant) and spread and np.squeeze(second.array).ndim > 1:
+        if isinstance(second, KnownArray) and spread and np.squeeze(second.array).ndim > 1:
             second = second.taken_as_trained("initializer")  # a matrix, whose sum is still to come
-        if isinstance(second, Constant) and second.is_trained:
+        if isinstance(second, KnownArray) and second.is_trained:
             signal, factors, origin = self._for_each_entry(first, second)
             layer = Scale(self.name, len(factors), (signal.layer,), factors, origin)
             return Signal.of(layer, signal.cells)
@@ -115,12 +115,12 @@ class Algebra:
         if isinstance(second, Signal) or not second.numbers.all():
             raise InputError("divides by zero or by a value that depends on the input")
         self._note_if_fixed(second)
-        return self.multiply(first, Constant(1 / second.numbers))
+        return self.multiply(first, KnownArray(1 / second.numbers))
 
     def maximum(self, first: Value, second: Value) -> Value:
-        if isinstance(first, Constant):
+        if isinstance(first, KnownArray):
             first, second = second, first
-        if isinstance(second, Constant) and second.numbers.any():
+        if isinstance(second, KnownArray) and second.numbers.any():
             return self.add(self.maximum(self.subtract(first, second), ZERO), second)
         if isinstance(first, Signal) and isinstance(second, Signal):
             shape = np.broadcast_shapes(first.shape, second.shape)
@@ -136,7 +136,7 @@ class Algebra:
     def clip(self, value: Value, low: Value | None, high: Value | None) -> Value:
         """Exporters write the largest float32 for a bound that is absent."""
         for bound, sign, limit in ((low, -1, self.maximum), (high, 1, self.minimum)):
-            if isinstance(bound, Constant) and np.all(sign * np.float64(bound.array) >= 3.4e38):
+            if isinstance(bound, KnownArray) and np.all(sign * np.float64(bound.array) >= 3.4e38):
                 continue
             value = value if bound is None else limit(value, bound)
         return value
@@ -159,14 +159,14 @@ class Algebra:
 
     def compare(self, relation: Callable[..., Any], first: Value, second: Value) -> Value:
         for side in (first, second):
-            if isinstance(side, Constant) and side.numbers.any():
+            if isinstance(side, KnownArray) and side.numbers.any():
                 raise InputError("compares with a threshold other than zero")
         if len({side.is_step for side in (first, second) if isinstance(side, Signal)}) > 1:
             raise InputError("compares with a step function, so with a threshold other than zero")
         return self._entrywise(relation, True, first, second)
 
     def where(self, condition: Value, first: Value, second: Value) -> Value:
-        otherwise = self.subtract(Constant(1.0), condition)
+        otherwise = self.subtract(KnownArray(1.0), condition)
         kept = [
             self.multiply(mask, branch)
             for mask, branch in ((condition, first), (otherwise, second))
@@ -188,18 +188,18 @@ class Algebra:
     def normalise(self, value: Value, statistics: Sequence[Value | None], epsilon: float) -> Value:
         """Batch normalisation by a stored scale, offset, mean and variance."""
         scale, offset, mean, variance = statistics
-        if not (isinstance(mean, Constant) and isinstance(variance, Constant)):
+        if not (isinstance(mean, KnownArray) and isinstance(variance, KnownArray)):
             raise InputError(
                 f"uses the statistics of the batch, which mixes its samples; {EVALUATION}"
             )
         self.notes.append(f"{self.name} uses its stored statistics, as in evaluation")
         shape = (-1,) + (1,) * (len(value.shape) - 2)
-        value = self.subtract(value, Constant(mean.numbers.reshape(shape)))
+        value = self.subtract(value, KnownArray(mean.numbers.reshape(shape)))
         factors: Any = 1.0
         if scale is not None and not _stored(scale).taken_as_trained("initializer").is_trained:
             factors, scale = _stored(scale).numbers, None  # witnesses hold data rounded this way
         factors = factors / np.sqrt(variance.numbers + epsilon)
-        value = self.multiply(value, Constant(factors.reshape(shape)))
+        value = self.multiply(value, KnownArray(factors.reshape(shape)))
         for given, apply in ((scale, self.multiply), (offset, self.add)):
             if given is not None:
                 trained = _stored(given).taken_as_trained("initializer")
@@ -209,12 +209,12 @@ class Algebra:
     def gemm(
         self, first: Value, second: Value, bias: Value | None, alpha: float, beta: float
     ) -> Value:
-        if isinstance(bias, Constant):
+        if isinstance(bias, KnownArray):
             bias = bias.taken_as_trained("initializer", "literal")
-        product = self.multiply(self.matmul(first, second), Constant(alpha))
+        product = self.multiply(self.matmul(first, second), KnownArray(alpha))
         if bias is None or not beta:
             return product
-        return self.add(product, self.multiply(bias, Constant(beta)))
+        return self.add(product, self.multiply(bias, KnownArray(beta)))
 
     def matmul(self, first: Value, second: Value) -> Value:
         rows = "i" if len(first.shape) > 1 else ""
@@ -223,12 +223,12 @@ class Algebra:
 
     def einsum(self, equation: str, *operands: Value) -> Value:
         terms, wanted = einsum_labels(equation, [len(operand.shape) for operand in operands])
-        if len(operands) == 2 and isinstance(operands[0], Constant):
+        if len(operands) == 2 and isinstance(operands[0], KnownArray):
             operands, terms = operands[::-1], terms[::-1]
         match operands:
             case (Signal() as signal,) if sorted(terms[0]) == sorted(wanted):
                 return signal.moved(lambda a: np.einsum(equation, a))
-            case (Signal() as signal, Constant() as weights):
+            case (Signal() as signal, KnownArray() as weights):
                 return self._contract(signal, weights, terms[0], terms[1], wanted)
         raise InputError("is not the product of one value and stored weights, so not linear")
 
@@ -340,7 +340,7 @@ class Algebra:
             raise InputError(_MIXES)
         return groups
 
-    def _shift(self, signal: Signal, offset: Constant) -> Signal:
+    def _shift(self, signal: Signal, offset: KnownArray) -> Signal:
         signal, offsets, origin = self._for_each_entry(signal, offset)
         if origin is not None and not origin.is_trained:
             before = signal.layer.sources[0] if isinstance(signal.layer, Select) else signal.layer
@@ -355,7 +355,7 @@ class Algebra:
         return Signal.of(layer, signal.cells)
 
     def _contract(
-        self, signal: Signal, weights: Constant, own: str, theirs: str, wanted: str
+        self, signal: Signal, weights: KnownArray, own: str, theirs: str, wanted: str
     ) -> Signal:
         sizes = dict(zip(own, signal.shape, strict=True))
         summed = [label for label in own if label not in wanted]
@@ -381,10 +381,10 @@ class Algebra:
             lambda a: a.reshape(shape).transpose([(kept + made).index(x) for x in wanted])
         )
 
-    def _apply_matrix(self, signal: Signal, rows: Indices, matrix: Constant) -> Signal:
+    def _apply_matrix(self, signal: Signal, rows: Indices, matrix: KnownArray) -> Signal:
         return self._weigh(signal, rows, rows[:, 0] // signal.layer.width, matrix)
 
-    def _weigh(self, signal: Signal, rows: Indices, owners: Indices, matrix: Constant) -> Signal:
+    def _weigh(self, signal: Signal, rows: Indices, owners: Indices, matrix: KnownArray) -> Signal:
         windows, places = self._alike(signal, rows, owners)
         matrix = matrix.taken_as_trained("initializer", "literal")
         count, origin = matrix.shape[0], self._use(matrix)
@@ -426,20 +426,20 @@ class Algebra:
         return np.asarray(owners.max(axis=tuple(axes), keepdims=True))
 
     def _for_each_entry(
-        self, signal: Signal, constant: Constant
+        self, signal: Signal, constant: KnownArray
     ) -> tuple[Signal, Floats, Origin | None]:
         signal = self.settle(broadcast(signal, np.broadcast_shapes(signal.shape, constant.shape)))
         order = self._by_sample(signal)
         spread = constant.moved(lambda a: per_sample(np.broadcast_to(a, signal.shape), order))
         return signal, spread.numbers, self._use(spread)
 
-    def _use(self, constant: Constant) -> Origin | None:
+    def _use(self, constant: KnownArray) -> Origin | None:
         if constant.origin is not None:
             self._used.add(constant.origin.source)
         return constant.origin
 
     def _note_if_fixed(self, value: Value) -> None:
-        origin = value.origin if isinstance(value, Constant) else None
+        origin = value.origin if isinstance(value, KnownArray) else None
         if origin and origin.source.role == "initializer" and not origin.is_trained:
             self.notes.append(
                 f"{origin.source.name} is held fixed in {self.name}; the file does not say "
@@ -463,7 +463,7 @@ def _at_plus_and_minus_one(value: Value) -> tuple[Floats, Floats]:
     return (value.above, value.below) if isinstance(value, Signal) else (value.numbers,) * 2
 
 
-def _stored(value: Value) -> Constant:
+def _stored(value: Value) -> KnownArray:
     if isinstance(value, Signal):
         raise InputError("has weights that depend on the input, so it is not linear")
     return value

@@ -3,7 +3,7 @@
 Its layers say what the model computes for one sample. Nothing trained is multiplied out: each use
 of a stored array knows which entries it holds.
 
-A tensor of the model is a `Constant`, or a `Signal` if it depends on the input. A signal says, for
+A model's tensor is a `KnownArray`, or a `Signal` if it depends on the input. A signal says, for
 each entry, which sample and which entry z of a layer it depends on, and what it is at z = 1 and at
 z = -1. Every spelling of a ReLU is positively homogeneous in z, so those two values settle it, and
 no table of spellings is needed. Reshaping only moves the entries about.
@@ -63,13 +63,13 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
+class KnownArray:
     array: Any
     stored_as: frozenset[str] = frozenset()
     origin: Origin | None = None
 
     @classmethod
-    def stored(cls, name: str, array: Any, role: Role, rank: float = np.inf) -> "Constant":
+    def stored(cls, name: str, array: Any, role: Role, rank: float = np.inf) -> "KnownArray":
         names = frozenset([name])
         if np.asarray(array).dtype.kind in "biuOUS" and role != "parameter":
             return cls(array, names)
@@ -87,16 +87,16 @@ class Constant:
     def is_trained(self) -> bool:
         return self.origin is not None and self.origin.is_trained
 
-    def moved(self, move: Callable[[Any], Any], array: Any = None) -> "Constant":
+    def moved(self, move: Callable[[Any], Any], array: Any = None) -> "KnownArray":
         """With its entries rearranged. `array` is the result, if that is known."""
         origin = self.origin and self.origin.moved(move)
         return replace(self, array=move(self.array) if array is None else array, origin=origin)
 
-    def scaled(self, factors: Any) -> "Constant":
+    def scaled(self, factors: Any) -> "KnownArray":
         origin = self.origin and self.origin.scaled(factors)
         return replace(self, array=self.numbers * factors, origin=origin)
 
-    def taken_as_trained(self, *roles: Role) -> "Constant":
+    def taken_as_trained(self, *roles: Role) -> "KnownArray":
         if self.origin is None or self.origin.source.role not in roles:
             return self
         return replace(self, origin=replace(self.origin, is_trained=True))
@@ -104,13 +104,13 @@ class Constant:
 
 def computed(operation: str, inputs: Sequence[Any], array: Any) -> Origin | None:
     """The origin of a node's result. Fixed factors and masks keep the stored entries in view."""
-    origins: list[Origin] = [x.origin for x in inputs if isinstance(x, Constant) and x.origin]
+    origins: list[Origin] = [x.origin for x in inputs if isinstance(x, KnownArray) and x.origin]
     if not origins:
         return None
     role = min((origin.source.role for origin in origins), key=_ROLES.index)
     leading = [origin for origin in origins if origin.source.role == role]
     others = [
-        x.array if isinstance(x, Constant) else x
+        x.array if isinstance(x, KnownArray) else x
         for x in inputs
         if getattr(x, "origin", None) is not leading[0]
     ]
@@ -309,12 +309,12 @@ class Signal:
         return values, size * np.maximum(1, np.abs(self.above) + np.abs(self.below))
 
 
-Value: TypeAlias = Signal | Constant
-ZERO = Constant(0.0)
+Value: TypeAlias = Signal | KnownArray
+ZERO = KnownArray(0.0)
 
 
 def as_signal(value: Value) -> Signal:
-    if isinstance(value, Constant):
+    if isinstance(value, KnownArray):
         raise InputError("is set by a value that depends on the input")
     return value
 

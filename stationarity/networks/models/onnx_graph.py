@@ -15,7 +15,7 @@ from stationarity.files.files import PathLike
 from stationarity.networks.models.algebra import Algebra
 from stationarity.networks.models.graph import (
     ZERO,
-    Constant,
+    KnownArray,
     Signal,
     Sliding,
     Value,
@@ -63,8 +63,8 @@ def _pool_all(how: str, do: Algebra, at: Any, x: Any) -> Value:
 
 
 def _clip(do: Algebra, at: Any, x: Any, low: Any = None, high: Any = None) -> Value:
-    low = Constant(at["min"]) if "min" in at else low
-    return do.clip(x, low, Constant(at["max"]) if "max" in at else high)
+    low = KnownArray(at["min"]) if "min" in at else low
+    return do.clip(x, low, KnownArray(at["max"]) if "max" in at else high)
 
 
 def _batch_norm(do: Algebra, at: Any, x: Any, *statistics: Any) -> Value:
@@ -83,7 +83,7 @@ def _reduce(how: str, do: Algebra, at: Any, x: Value, axes: Any = None) -> Value
 
 
 def _thresholded(do: Algebra, at: Any, x: Any) -> Value:
-    return do.where(do.compare(np.greater, x, Constant(at.get("alpha", 1))), x, ZERO)
+    return do.where(do.compare(np.greater, x, KnownArray(at.get("alpha", 1))), x, ZERO)
 
 
 # Each rule takes the algebra, the node's attributes and its inputs.
@@ -102,17 +102,17 @@ RULES: dict[str, Any] = {
     "Concat": lambda do, at, *xs: do.concatenate(xs, at["axis"]),
     "Add": lambda do, at, a, b: do.add(a, b),
     "Sum": lambda do, at, *xs: reduce(do.add, xs),
-    "Mean": lambda do, at, *xs: do.divide(reduce(do.add, xs), Constant(len(xs))),
+    "Mean": lambda do, at, *xs: do.divide(reduce(do.add, xs), KnownArray(len(xs))),
     "Sub": lambda do, at, a, b: do.subtract(a, b),
     "Mul": lambda do, at, a, b: do.multiply(a, b),
     "Div": lambda do, at, a, b: do.divide(a, b),
     "Neg": lambda do, at, x: do.negate(x),
     "BatchNormalization": _batch_norm,
     "Scaler": lambda do, at, x: do.multiply(
-        do.subtract(x, Constant(at["offset"])), Constant(at["scale"])
+        do.subtract(x, KnownArray(at["offset"])), KnownArray(at["scale"])
     ),
     "Relu": lambda do, at, x: do.maximum(x, ZERO),
-    "LeakyRelu": lambda do, at, x: do.leaky(x, Constant(at.get("alpha", 0.01))),
+    "LeakyRelu": lambda do, at, x: do.leaky(x, KnownArray(at.get("alpha", 0.01))),
     "PRelu": lambda do, at, x, slope: do.leaky(x, slope),
     "ThresholdedRelu": _thresholded,
     "Max": lambda do, at, *xs: reduce(do.maximum, xs),
@@ -124,7 +124,7 @@ RULES: dict[str, Any] = {
     "GreaterOrEqual": lambda do, at, a, b: do.compare(np.greater_equal, a, b),
     "Less": lambda do, at, a, b: do.compare(np.less, a, b),
     "LessOrEqual": lambda do, at, a, b: do.compare(np.less_equal, a, b),
-    "Not": lambda do, at, x: do.subtract(Constant(1.0), x),
+    "Not": lambda do, at, x: do.subtract(KnownArray(1.0), x),
     "Where": lambda do, at, condition, a, b: do.where(condition, a, b),
     "Sigmoid": lambda do, at, x: do.squash("sigmoid", x),
     "Softmax": lambda do, at, x: do.squash("softmax", x, at.get("axis", -1)),
@@ -286,7 +286,7 @@ class _OnnxGraph:
         theirs = {**self._stored, self._input: probe.tensor.astype(self._dtype)}
         free = self._stored.keys() if self._chosen is None else self._chosen
         ours: dict[str, Value] = {
-            name: Constant.stored(name, array, "initializer" if name in free else "fixed", rank)
+            name: KnownArray.stored(name, array, "initializer" if name in free else "fixed", rank)
             for rank, (name, array) in enumerate(self._stored.items())
         }
         ours[self._input] = reading.input
@@ -381,7 +381,9 @@ def _doubtful(nodes: list[_Node], values: dict[str, Value], stored: LoadedModel)
         inputs = [values[name] for name in node.inputs if name]
         layers = [x.layer for x in inputs if isinstance(x, Signal)]
         is_on_data = all(not layer.sources or layer in stored.preprocessing for layer in layers)
-        for origin in (x.origin for x in inputs if layers and isinstance(x, Constant) and x.origin):
+        for origin in (
+            x.origin for x in inputs if layers and isinstance(x, KnownArray) and x.origin
+        ):
             source = origin.source
             if source.role != "initializer" or source.name in stored.general.arrays:
                 continue
@@ -398,13 +400,13 @@ def _is_round(array: Any) -> bool:
     return bool(np.isclose(digits, digits.round(), rtol=2e-7, atol=0).any(axis=1).all())
 
 
-def _constant(node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any]) -> Constant:
+def _constant(node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], Any]) -> KnownArray:
     if node.kind in _SHAPES or node.kind == "ConstantOfShape":
-        return Constant(array)
+        return KnownArray(array)
     if node.kind == "Constant":
         name = node.outputs[0]
-        return Constant.stored(name, array, "literal")
-    source: Constant = inputs[0]
+        return KnownArray.stored(name, array, "literal")
+    source: KnownArray = inputs[0]
     if node.kind in _CASTS and (source.origin is None or np.array_equal(source.array, array)):
         return replace(source, array=array)
     if node.kind in _MOVES:
@@ -412,4 +414,4 @@ def _constant(node: _Node, inputs: list[Any], array: Any, move: Callable[[Any], 
             source = replace(source, stored_as=frozenset(node.outputs))
         return source.moved(move, array)
     names = frozenset[str]().union(*(x.stored_as for x in inputs if x is not None))
-    return Constant(array, names, computed(node.kind.lower(), inputs, array))
+    return KnownArray(array, names, computed(node.kind.lower(), inputs, array))

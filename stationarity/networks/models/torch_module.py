@@ -23,7 +23,7 @@ from solvers.kernel.errors import InputError
 from stationarity.functions.expression import variables
 from stationarity.networks.models.algebra import EVALUATION, Algebra
 from stationarity.networks.models.deep import gradient_of
-from stationarity.networks.models.graph import ZERO, Constant, Role, Signal, Value, computed
+from stationarity.networks.models.graph import ZERO, KnownArray, Role, Signal, Value, computed
 from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.network import finite_array
 from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
@@ -386,11 +386,11 @@ class _TorchReader:
             self._values[id(x)] = self._stored(self._names.get(id(x)), _array(x))
         return self._values[id(x)]
 
-    def _stored(self, name: str | None, array: Any) -> Constant:
+    def _stored(self, name: str | None, array: Any) -> KnownArray:
         if name is not None and name in self._ranks:
-            return Constant.stored(name, array, "parameter", self._ranks[name])
+            return KnownArray.stored(name, array, "parameter", self._ranks[name])
         role: Role = "fixed" if self._ranks else "literal"  # as a frozen script keeps its weights
-        return Constant.stored(name or f"constant{len(self._values)}", array, role)
+        return KnownArray.stored(name or f"constant{len(self._values)}", array, role)
 
     def follow(self, number: int, call: _Call) -> None:
         name = f"{call.kind} (step {number} of forward)"
@@ -408,7 +408,7 @@ class _TorchReader:
         if call.kind in ("mm", "addmm"):
             *_, state, matrix = call.arguments
             weights = self.value(matrix)
-            states = [state] if isinstance(weights, Constant) and weights.is_trained else []
+            states = [state] if isinstance(weights, KnownArray) and weights.is_trained else []
         elif call.kind == "cat" and any(call.arguments[1:]):
             is_live = any(isinstance(x, Signal) for x in self.value(call.arguments[0]))
             states = call.arguments[0] if is_live else []
@@ -471,16 +471,16 @@ class _TorchReader:
         return signal.moved(call.move)
 
 
-def _constant(call: _Call, leaves: list[Any], array: Any) -> Constant:
+def _constant(call: _Call, leaves: list[Any], array: Any) -> KnownArray:
     if call.kind in _BLANKS:
-        return Constant(array)
+        return KnownArray(array)
     if call.kind in _MOVES:
-        source: Constant = leaves[0]
+        source: KnownArray = leaves[0]
         return source.moved(call.move, array)
     if call.kind in _COPIES and (leaves[0].origin is None or (leaves[0].array == array).all()):
         return replace(leaves[0], array=array)  # type: ignore[no-any-return]
-    sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, Constant)))
-    return Constant(array, sources, computed(call.kind, leaves, array))
+    sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, KnownArray)))
+    return KnownArray(array, sources, computed(call.kind, leaves, array))
 
 
 class _Memory:

@@ -7,11 +7,18 @@ import numpy as np
 
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.algebra import Algebra
-from stationarity.networks.models.graph import ZERO, Constant, Sliding, Value, adaptive, counts_seen
+from stationarity.networks.models.graph import (
+    ZERO,
+    KnownArray,
+    Sliding,
+    Value,
+    adaptive,
+    counts_seen,
+)
 
 
 def _value(x: Any) -> Any:
-    return Constant(x) if isinstance(x, int | float) else x
+    return KnownArray(x) if isinstance(x, int | float) else x
 
 
 def _conv(do: Algebra, x: Any, kernel: Any, bias: Any, *settings: Any) -> Value:
@@ -76,7 +83,7 @@ def _pad(do: Algebra, x: Any, sides: Any, value: float = 0) -> Value:
 
 
 def _add(do: Algebra, a: Any, b: Any, alpha: float = 1) -> Value:
-    return do.add(_value(a), do.multiply(_value(b), Constant(alpha)))
+    return do.add(_value(a), do.multiply(_value(b), KnownArray(alpha)))
 
 
 def _affine(do: Algebra, c: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Value:
@@ -115,10 +122,10 @@ RULES: dict[str, Callable[..., Value]] = {
         x, [None] * 4 if rest[4] else rest[:4], rest[6]
     ),
     "relu": lambda do, x: do.maximum(x, ZERO),
-    "leaky_relu": lambda do, x, slope=0.01: do.leaky(x, Constant(slope)),
+    "leaky_relu": lambda do, x, slope=0.01: do.leaky(x, KnownArray(slope)),
     "_prelu_kernel": lambda do, *xs: do.leaky(*xs),
     "threshold": lambda do, x, level, fill: do.where(
-        do.compare(np.greater, x, Constant(level)), x, Constant(fill)
+        do.compare(np.greater, x, KnownArray(level)), x, KnownArray(fill)
     ),
     **dict.fromkeys(("maximum", "fmax"), lambda do, *xs: do.maximum(*xs)),
     **dict.fromkeys(("minimum", "fmin"), lambda do, *xs: do.minimum(*xs)),
@@ -132,7 +139,7 @@ RULES: dict[str, Callable[..., Value]] = {
     "ge": _comparison(np.greater_equal),
     "lt": _comparison(np.less),
     "le": _comparison(np.less_equal),
-    **dict.fromkeys(("bitwise_not", "logical_not"), lambda do, x: do.subtract(Constant(1.0), x)),
+    **dict.fromkeys(("bitwise_not", "logical_not"), lambda do, x: do.subtract(KnownArray(1.0), x)),
     "where": lambda do, *xs: do.where(*xs),
     "masked_fill": lambda do, x, mask, fill: do.where(mask, _value(fill), x),
     "sigmoid": lambda do, x: do.squash("sigmoid", x),
