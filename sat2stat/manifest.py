@@ -24,6 +24,7 @@ from stationarity.files.files import PathLike
 from stationarity.problems.notions import Notion, Verdict
 
 _Record = TypeVar("_Record")
+Scalar = bool | int | float | str | None
 
 FORMAT = "sat2stat-suite"
 VERSION = 1
@@ -34,6 +35,7 @@ PROGRESS_FORMAT = "sat2stat-suite-progress"
 # The manifest is rewritten once this share of it has changed, so all rewrites cost linear time.
 _STALE_SHARE = 1 / 32
 _LONGEST_SEARCH = 1e15  # seconds; JSON has no infinity
+_FILE_NOTES = ("source", "warnings", "cut", "weights_times")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,17 @@ class Entry:
     @property
     def file(self) -> str:
         return f"problems/{self.name}.json"
+
+    @property
+    def settings(self) -> dict[str, Scalar]:
+        """The options that a study can vary, with the reduction and an unusual question."""
+        notes = ("own_reduction", *(_FILE_NOTES if self.seed is None else ()))
+        chosen = {name: value for name, value in self.options.items() if name not in notes}
+        if self.reduction is not None:
+            chosen["to"] = self.reduction
+        if (self.notion, self.eps) != ("frechet", "0"):
+            chosen |= {"notion": self.notion, "eps": self.eps}
+        return chosen
 
     def content(self, folder: PathLike) -> bytes:
         path = Path(folder, self.file)

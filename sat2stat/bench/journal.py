@@ -87,7 +87,8 @@ class Journal:
         """Whether the file is new, or a kill cut its header short."""
         self._stream.seek(0)
         line = self._stream.readline(LONGEST_HEADER)
-        starts = (json.dumps(self._head | {"version": v}).encode()[:-1] for v in (1, VERSION))
+        heads = (self._head | {"version": version} for version in range(1, VERSION + 1))
+        starts = (json.dumps(head).encode()[:-1] for head in heads)
         is_begun = any(start.startswith(line[: len(start)]) for start in starts)
         return is_begun and not line.endswith(b"\n") and not first_object(io.BytesIO(line))
 

@@ -10,15 +10,16 @@ from typing import IO, Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
-from sat2stat.manifest import record_of
+from sat2stat.manifest import Scalar, record_of
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
 
 FORMAT = "sat2stat-results"
-VERSION = 2
-"""Version 1 had no plan in its header, and its runs ended with `detail`."""
+VERSION = 3
+"""Version 1 had no plan in its header, and its runs ended with `detail`; those of version 2
+ended with `cpu_seconds`."""
 LONGEST_HEADER = 2**28
 _LONGEST_LINE = 2**20
 _MOST_BYTES = 2**31  # some five million runs
@@ -56,12 +57,17 @@ class Run:
     """The tester's. Like the machine, it is empty if it was not recorded."""
     machine: str = ""
     cpu_seconds: _Amount | None = None
+    seed: int | None = None
+    answer: Verdict = Verdict.UNKNOWN
+    """The manifest's."""
+    options: dict[str, Scalar] = field(default_factory=dict, hash=False)
+    """What the instance was made with, beside its size and seed."""
 
     def __bool__(self) -> bool:
         return self.outcome == Outcome.CORRECT
 
 
-RUN_FIELDS = tuple(item.name for item in fields(Run))
+RUN_FIELDS = tuple(item.name for item in fields(Run) if item.name != "options")
 
 
 def hardware(machine: str) -> str:
@@ -150,7 +156,8 @@ def _parse_line(line: bytes) -> Any:
     """Plain parsing is much faster. A repeated key would show in surplus quotation marks."""
     try:
         document = json.loads(line.decode())
-        texts = len(document) + [*map(type, document.values())].count(str)
+        values = [*document.values(), *document.get("options", {}).values()]
+        texts = len(values) + [*map(type, values)].count(str)
         if line.count(b'"') == 2 * texts:
             return document
     except (ValueError, RecursionError, TypeError, AttributeError):

@@ -200,6 +200,9 @@ def _run(job: RunJob, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
         version=job.version,
         machine=this_machine(),
         cpu_seconds=round(ended.cpu_seconds, 6),
+        seed=job.entry.seed,
+        answer=Verdict(job.entry.answer),
+        options=job.entry.settings,
     )
 
 

@@ -132,6 +132,14 @@ def test_stored_results_with_versions_and_a_plan():
     assert all(run.cpu_seconds and run.machine and run.label for run in scores.runs)
 
 
+def test_stored_results_with_options():
+    runs = sat2stat.write_report(STORED / "results-3.jsonl").runs
+    assert [(run.seed, run.answer, run.options) for run in runs] == [
+        (0, "not-stationary", {"ratio": 1.0, "to": "plt"}),
+        (0, "stationary", {"ratio": 20.0, "to": "plt"}),
+    ]
+
+
 def test_stored_results_say_that_their_versions_are_unknown():
     scores = sat2stat.write_report(STORED / "results.jsonl")
     assert scores.versions == {"search": "unknown", "echo": "unknown"}
