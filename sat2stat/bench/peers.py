@@ -1,4 +1,4 @@
-"""General solvers on the descent question, each with the encodings its own users would try."""
+"""General solvers on a problem's question, each with the encodings its own users would try."""
 
 import math
 import os
@@ -15,12 +15,12 @@ from solvers.backends.bigm import form_range, value_ranges
 from solvers.backends.smtlib import smtlib_query
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import MissingExtraError, Undecided
+from solvers.kernel.errors import LimitError, MissingExtraError, Undecided
 from solvers.kernel.forms import Form, plus
 from solvers.kernel.model import Model, arms
-from solvers.kernel.rational import ONE, Q
+from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.problems import Problem
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict, tolerance
 
 _SCIP_COMMANDS = (
     "set exact enable TRUE",
@@ -32,12 +32,25 @@ _SCIP_COMMANDS = (
 )
 
 
-def run_peer(name: str, problem: Problem, timeout: float | None = None) -> Verdict:
-    """A peer's verdict on the Fréchet zero test. It gets the model with parallel kinks merged."""
-    deadline = Deadline(timeout)
+def run_peer(
+    name: str,
+    problem: Problem,
+    timeout: float | None = None,
+    *,
+    notion: str = "frechet",
+    eps: object = 0,
+) -> Verdict:
+    """A peer's verdict. It gets the model with parallel kinks merged."""
+    deadline, question = Deadline(timeout), (Notion.named(notion), tolerance(eps))
+    peer = ALL_PEERS[name]
+    if question != (Notion.FRECHET, 0):
+        is_encoded = question[0] != Notion.LIMITING or not question[1]
+        if name not in _SMT_PEERS or not is_encoded or question[0] not in problem.notions:
+            return Verdict.UNKNOWN
+        peer = partial(_SMT_PEERS[name], question=question)
     try:
-        return ALL_PEERS[name](normalise(problem.local_model(deadline), deadline)[0], deadline)
-    except (OutOfTime, Undecided, subprocess.TimeoutExpired):
+        return peer(normalise(problem.local_model(deadline), deadline)[0], deadline)
+    except (OutOfTime, Undecided, LimitError, subprocess.TimeoutExpired):
         return Verdict.UNKNOWN
 
 
@@ -69,8 +82,14 @@ def _printed(command: list[str], file: str, query: str, deadline: Deadline) -> s
         ).stdout.strip()
 
 
-def _smt(command: list[str], model: Model, deadline: Deadline, **encoding: bool) -> Verdict:
-    query = smtlib_query(model, **encoding)
+def _smt(
+    command: list[str],
+    model: Model,
+    deadline: Deadline,
+    question: tuple[Notion, Q] = (Notion.FRECHET, ZERO),
+    **encoding: bool,
+) -> Verdict:
+    query = smtlib_query(model, *question, **encoding)
     answer = _printed([*command, "query.smt2"], "query.smt2", query, deadline)
     return {"sat": Verdict.NOT_STATIONARY, "unsat": Verdict.STATIONARY}.get(answer, Verdict.UNKNOWN)
 
@@ -137,15 +156,16 @@ def scip_verdict(log: str) -> Verdict:
     return Verdict.STATIONARY if "[optimal solution found]" in log else Verdict.UNKNOWN
 
 
-PEERS: dict[str, Callable[[Model, Deadline], Verdict]] = {
+_SMT_PEERS: dict[str, Callable[..., Verdict]] = {
     "yices": partial(_smt, ["yices-smt2"]),
     "yices-or": partial(_smt, ["yices-smt2"], disjunctions=True),
     "yices-unit": partial(_smt, ["yices-smt2"], strict=False),
     "z3": partial(_smt, ["z3"]),
     "z3-simplex": partial(_smt, ["z3", "smt.arith.solver=2"]),
     "z3-or": partial(_smt, ["z3", "smt.arith.solver=2"], disjunctions=True, strict=False),
-    "highs": _highs,
 }
+
+PEERS = _SMT_PEERS | {"highs": _highs}
 """The peers that the `bench` extra installs."""
 
 ALL_PEERS = PEERS | {"scip-exact": _scip}

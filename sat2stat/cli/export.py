@@ -27,7 +27,7 @@ def export(
     ] = False,
     floats: console.Floats = "decimal",
 ) -> None:
-    """Write a problem's descent question for another solver."""
+    """Write a problem's question, with its notion and eps, for another solver."""
     from sat2stat import exporters
     from stationarity.problems.problem_file import load_problem
 

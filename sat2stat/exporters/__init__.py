@@ -1,4 +1,4 @@
-"""Write a problem's descent question for other tools. The file's suffix picks the format."""
+"""Write a problem's question for other tools. The file's suffix picks the format."""
 
 import io
 import math
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-import scipy.sparse
 
 from sat2stat.exporters import verifiers
 from sat2stat.exporters.scaling import require_narrow_spread, rescaled
@@ -21,12 +20,12 @@ from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model, abs_normal
-from solvers.kernel.rational import Q, approximate, brief, rational
+from solvers.kernel.rational import ZERO, Q, approximate, brief, rational
 from stationarity.files.archive import archive_bytes
-from stationarity.files.arrays import Matrix
 from stationarity.files.files import PathLike
 from stationarity.files.output import require_side_file, together, whole_file, writing
-from stationarity.problems import AbsLinear, Nnt, Problem
+from stationarity.problems import Nnt, Problem
+from stationarity.problems.matrices import matrices_of
 from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
 
@@ -41,7 +40,7 @@ Storage = Callable[[float], float | str]
 def export(
     problem: Problem | PathLike, path: PathLike, *, force: bool = False, convolution: bool = False
 ) -> list[Path]:
-    """Write the directional derivative at the problem's point, and return the files written.
+    """Write the problem's question, with its own notion and eps, and return the files written.
 
     Parameters
     ----------
@@ -52,7 +51,7 @@ def export(
     force : bool
         Write a file that may change the answer: with rounded numbers, terms too small for a
         floating-point solver, a box that is not proved large enough, or the descent question
-        where the problem records another.
+        where the format cannot ask the problem's own.
     convolution : bool
         Write an `nnt` problem as the paper's convolutional network, in .onnx.
 
@@ -64,12 +63,14 @@ def export(
     Raises
     ------
     InputError
-        If the suffix is unknown, the answer might change, or the file would be too large.
+        If the suffix is unknown, the format cannot ask the question, the answer might change, or
+        the file would be too large.
 
     Warns
     -----
     UserWarning
-        If the network has doubles, which some verifiers do not read, or `force` kept a small box.
+        If the network has doubles, which some verifiers do not read, or `force` kept a small box
+        or changed the question.
 
     Examples
     --------
@@ -80,9 +81,10 @@ def export(
     target = Path(path)
     notes: list[str] = []
     problem = as_problem(problem)
-    if not (force or convolution):
-        _require_descent_question(problem)
-    contents = exported(problem, target.suffix.lower()[1:], force, convolution, notes.append)
+    if problem.warnings and not (force or convolution):
+        raise InputError(f"{problem.warnings[0]}; --force exports it as written")
+    suffix = target.suffix.lower()[1:]
+    contents = exported(problem, suffix, *problem.question(), force, convolution, notes.append)
     paths = [target, *(target.with_suffix(f".{suffix}") for suffix in list(contents)[1:])]
     for beside in paths[1:]:
         require_side_file(beside, verifiers.MARK)
@@ -100,20 +102,23 @@ def export(
     return paths
 
 
-def _require_descent_question(problem: Problem) -> None:
-    notion, eps = problem.question()
-    if notion != Notion.FRECHET or eps:
-        raise InputError(
-            f"it records the {notion.label} question at eps = {eps}, but an export asks only "
-            "whether there is descent; --force asks that instead"
-        )
-    if problem.warnings:
-        raise InputError(f"{problem.warnings[0]}; --force exports it as written")
+def _obstacle(problem: Problem, suffix: str, notion: Notion, eps: Q) -> str | None:
+    """Why a format cannot ask a question; None if it can."""
+    asked = f"it records the {notion.label} question at eps = {eps}"
+    if notion not in problem.notions:
+        return f"{asked}, but {problem.kind} answers Fréchet questions only"
+    if suffix in ("npz", "mat") or (notion == Notion.FRECHET and not eps):
+        return None
+    if notion == Notion.LIMITING and eps:
+        return f"{asked}, which only .npz and .mat can hold"
+    return None if suffix == "smt2" else f"{asked}, which .smt2 can ask but .{suffix} cannot"
 
 
 def exported(
     problem: Problem,
     suffix: str,
+    notion: str,
+    tolerance: object,
     force: bool = False,
     convolution: bool = False,
     note: Callable[[str], None] = lambda _: None,
@@ -138,10 +143,16 @@ def exported(
         entries = (value for row in problem.Y.rows for value in row.values())
         require_exact(entries, "float32", _single)
         return {suffix: verifiers.convolutional(problem)}
+    notion, eps = Notion.named(notion), rational(tolerance)
+    if obstacle := _obstacle(problem, suffix, notion, eps):
+        if not force:
+            raise InputError(f"{obstacle}; --force asks whether there is descent instead")
+        note(f"{obstacle}; the file asks whether there is descent instead")
+        notion, eps = Notion.FRECHET, ZERO
     local = problem.local_model()
     model = normalise(local, NEVER)[0]
     if suffix == "smt2":
-        return {suffix: smtlib_query(model).encode()}
+        return {suffix: smtlib_query(model, notion, eps).encode()}
     storages: dict[str, Storage] = {"mps": _text, "lp": _text, "onnx": _single}
     stored = storages.get(suffix, float)
     base = {"mps": 10, "lp": 10, "onnx": 2}.get(suffix)  # arrays are read as they are written
@@ -171,7 +182,7 @@ def exported(
     switched = abs_normal(model)
     require_exact(_coefficients(switched), "a double", float)
     if suffix != "onnx":
-        return {suffix: _matrices(AbsLinear.from_model(switched), suffix)}
+        return {suffix: _arrays(switched, suffix, notion, eps)}
     if not force:
         require_narrow_spread(model)
     single, widest = _fits(switched, _single), verifiers.widest_box(model)
@@ -227,21 +238,18 @@ def _program(model: Model, suffix: str) -> bytes:
             program.writeMPS(str(path))
         else:
             program.writeLP(str(path))
-        return path.read_bytes()
+        meaning = "The point is Frechet stationary at eps = 0 unless the minimum is negative."
+        comment = "*" if suffix == "mps" else "\\"
+        first, rest = path.read_bytes().split(b"\n", 1)  # PuLP reads the sense from the first line
+        return b"\n".join([first, f"{comment} {meaning}".encode(), rest])
 
 
-def _matrices(form: AbsLinear, suffix: str) -> bytes:
-    def sparse(matrix: Matrix) -> "scipy.sparse.csr_matrix":
-        starts = np.cumsum([0, *map(len, matrix.rows)])
-        columns = np.array([column for row in matrix.rows for column in row], np.int64)
-        values = np.array([value for row in matrix.rows for value in row.values()], float)
-        return scipy.sparse.csr_matrix((values, columns, starts), (len(matrix), matrix.width))
-
-    arrays = {"version": np.array(1), "a": np.array(form.a, float), "b": np.array(form.b, float)}
+def _arrays(model: Model, suffix: str, notion: Notion, eps: Q) -> bytes:
+    labels = {"version": 1, "notion": notion.value, "eps": str(eps)}
+    arrays = {name: np.array(label) for name, label in labels.items()}
+    arrays |= matrices_of(model, sparse=suffix == "mat")._asdict()
     if suffix == "npz":
-        return archive_bytes(
-            arrays | {"Z": sparse(form.Z).toarray(), "L": sparse(form.L).toarray()}
-        )
+        return archive_bytes(arrays)
     stream = io.BytesIO()
-    scipy.io.savemat(stream, arrays | {"Z": sparse(form.Z), "L": sparse(form.L)}, oned_as="column")
+    scipy.io.savemat(stream, arrays, oned_as="column")
     return stream.getvalue()

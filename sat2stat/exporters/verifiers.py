@@ -36,7 +36,8 @@ MARK = (
 
 def property_text(dimension: int, side: int, *, is_proved: bool) -> bytes:
     inputs = [f"X_{index}" for index in range(dimension)]
-    lines = [] if is_proved else [f"; {caveat(side)}"]
+    meaning = "sat means that the point is not Frechet stationary at eps = 0, and unsat that it is"
+    lines = [f"; {meaning if is_proved else caveat(side)}"]
     lines += [f"(declare-const {name} Real)" for name in (*inputs, "Y_0")]
     lines += [f"(assert (>= {name} -{side}.0))\n(assert (<= {name} {side}.0))" for name in inputs]
     return "\n".join([*lines, "(assert (<= Y_0 -1.0))", ""]).encode()

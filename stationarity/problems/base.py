@@ -20,6 +20,7 @@ from stationarity.files.arrays import (
     vector_json,
     vector_of,
 )
+from stationarity.problems.matrices import Matrices, matrices_of
 from stationarity.problems.notions import Notion, tolerance
 
 
@@ -226,6 +227,37 @@ class Problem(Displayed, ABC):
         Fraction(1, 1)
         """
         return fraction(self.local_model()(sparse(vector(direction, "direction", self.dimension))))
+
+    def matrices(self, *, sparse: bool | None = None) -> Matrices:
+        """The directional derivative at the point, as arrays of the nearest doubles.
+
+        The slope along d is a.d + b.abs(z), where z = Z d + L abs(z) and L is strictly lower
+        triangular. Only the kinks that pass through the point have a row.
+
+        Parameters
+        ----------
+        sparse : bool, optional
+            Whether Z and L are SciPy CSR arrays, not NumPy arrays. By default they are if
+            together they have more than a million entries.
+
+        Returns
+        -------
+        named tuple
+            The vectors `a` and `b`, and the matrices `Z` and `L`.
+
+        Raises
+        ------
+        InputError
+            If a number is beyond the range of doubles, or the arrays would be too large.
+
+        Examples
+        --------
+        >>> from sat2stat import AbsLinear
+        >>> a, b, Z, L = AbsLinear(a=[1], b=[2], Z=[[1]]).matrices()  # x + 2 abs(x)
+        >>> float(a @ [-1] + b @ abs(Z @ [-1]))
+        1.0
+        """
+        return matrices_of(self.local_model(), sparse)
 
     def variable_name(self, index: int) -> Name:
         """What a variable is called: x_1, x_2 and so on, unless the kind has other names.
