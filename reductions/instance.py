@@ -194,7 +194,7 @@ class Instance:
         ]
         if readings and self.notion == Notion.FRECHET:
             return self.decode(readings)
-        if readings:  # an export asks for descent, which is no witness here; its signs may still do
+        if readings:  # a direction of descent need not be a witness here; its signs may still do
             return self._solution_at(readings[0])
         literals = answer.literals()
         if literals is None or not isinstance(self.formula, Cnf):
@@ -299,13 +299,21 @@ def decode_text(instance: Instance, text: str, floats: str) -> Assignment | None
         raise InputError(
             f"the solver's lines have a prefix, such as {line[1][:40]!r}; remove it from each line"
         )
+    listed = answer.listed()
+    # An export is satisfiable where the point is not stationary, whatever that says of the formula.
+    status = None if listed else re.search(r"(?m)^(un)?sat\s*$", text)
+    is_reversed = status is not None and instance.satisfiable == Verdict.STATIONARY
     try:
         if (assignment := instance.decode_answer(answer)) is not None:
             return assignment
     except InvalidWitness:
-        if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN):
+        if answer.verdict not in (Verdict.STATIONARY, Verdict.UNKNOWN) and not is_reversed:
             raise
-    listed = answer.listed()
+    if status and is_reversed:
+        raise InputError(
+            f"as an answer to the export of {instance.reduction}, {status[0].strip()} claims that "
+            f"the formula is {'' if status[1] else 'un'}satisfiable, and gives no assignment"
+        )
     if not listed and answer.verdict == Verdict.UNKNOWN:
         return None
     if not listed and answer.verdict == Verdict.STATIONARY:

@@ -22,6 +22,7 @@ from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
 
+_YICES = ["yices-smt2", "--mbqi-max-iter=1000000000"]  # only time ends a quantified search
 _SCIP_COMMANDS = (
     "set exact enable TRUE",
     "set limits primal -1e-5",  # stop at the first clear descent; a slighter one is the optimum
@@ -43,7 +44,7 @@ def run_peer(
     """A peer's verdict. It gets the model with parallel kinks merged."""
     deadline, question = Deadline(timeout), (Notion.named(notion), tolerance(eps))
     peer = ALL_PEERS[name]
-    if question != (Notion.FRECHET, 0):
+    if question != (Notion.FRECHET, ZERO):
         is_encoded = question[0] != Notion.LIMITING or not question[1]
         if name not in _SMT_PEERS or not is_encoded or question[0] not in problem.notions:
             return Verdict.UNKNOWN
@@ -89,7 +90,10 @@ def _smt(
     question: tuple[Notion, Q] = (Notion.FRECHET, ZERO),
     **encoding: bool,
 ) -> Verdict:
-    query = smtlib_query(model, *question, **encoding)
+    notion, eps = question
+    if command[0] == "z3" and notion == Notion.CLARKE and eps:  # its default stalls on one variable
+        command = [*command, "tactic.default_tactic=(then qe2 smt)"]
+    query = smtlib_query(model, notion, eps, **encoding)
     answer = _printed([*command, "query.smt2"], "query.smt2", query, deadline)
     return {"sat": Verdict.NOT_STATIONARY, "unsat": Verdict.STATIONARY}.get(answer, Verdict.UNKNOWN)
 
@@ -157,9 +161,9 @@ def scip_verdict(log: str) -> Verdict:
 
 
 _SMT_PEERS: dict[str, Callable[..., Verdict]] = {
-    "yices": partial(_smt, ["yices-smt2"]),
-    "yices-or": partial(_smt, ["yices-smt2"], disjunctions=True),
-    "yices-unit": partial(_smt, ["yices-smt2"], strict=False),
+    "yices": partial(_smt, _YICES),
+    "yices-or": partial(_smt, _YICES, disjunctions=True),
+    "yices-unit": partial(_smt, _YICES, strict=False),
     "z3": partial(_smt, ["z3"]),
     "z3-simplex": partial(_smt, ["z3", "smt.arith.solver=2"]),
     "z3-or": partial(_smt, ["z3", "smt.arith.solver=2"], disjunctions=True, strict=False),

@@ -63,14 +63,15 @@ def execute(job: RunJob, supervisors: Supervisors = _ON_WORKER) -> Run | None:
         job = replace(job, version=_VERSIONS_ON_WORKER[key])
     entry, tester = job.entry, job.tester
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
-    if asks_more and not any("{notion}" in word for word in tester.command):
+    is_told = tester.format == "smt2" or any("{notion}" in word for word in tester.command)
+    if asks_more and not is_told:
         return _run(job, _Judgement(Outcome.UNKNOWN, "the tester takes only the Fréchet zero test"))
     with tempfile.TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as folder:
         try:
             contents = (
                 {"json": job.content}
                 if tester.format == "json"
-                else exported(_problem(job), tester.format)
+                else exported(_problem(job), tester.format, entry.notion, entry.eps)
             )
         except InputError as error:
             return _run(job, _Judgement(Outcome.UNKNOWN, f"not exported: {error}"))

@@ -45,6 +45,7 @@ def test_stored_claims(path):
     assert (decode(path, "--to", "plt").stdout == SOLVED) == (claim == "not-stationary")
 
 
+@pytest.mark.filterwarnings("ignore:it records the")
 @pytest.mark.parametrize("scramble", [None, 3])
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_every_reduction_decodes(name, scramble):

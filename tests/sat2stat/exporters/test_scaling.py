@@ -98,5 +98,6 @@ def test_a_convolution_takes_the_earlier_property_away():
 def test_another_recorded_question_needs_force(to):
     problem = sat2stat.reduce([[1]], to).problem
     with pytest.raises(sat2stat.InputError, match="records the"):
-        sat2stat.export(problem, "p.smt2")
-    assert sat2stat.export(problem, "p.smt2", force=True) == list(Path().iterdir())
+        sat2stat.export(problem, "p.lp")
+    with pytest.warns(UserWarning, match="whether there is descent instead"):
+        assert sat2stat.export(problem, "p.lp", force=True) == list(Path().iterdir())
