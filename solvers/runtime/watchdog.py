@@ -121,7 +121,7 @@ class _Watch(threading.Thread):
         self._worker: int = threading.get_ident()
         self._watches_memory = all(watch._worker != self._worker for watch in watches.get())
         if deadline.remaining() < math.inf:
-            self._other_threads = _threads() - {str(threading.get_native_id())}
+            self._other_threads = _other_threads()
             self._earlier_children = _children(self._other_threads)
 
     def run(self) -> None:
@@ -151,22 +151,32 @@ class _Watch(threading.Thread):
         return not self.is_over and bool(_raise_in_thread(worker, exception))
 
 
-def _threads() -> set[str]:
-    """This process's threads, where the system tells which of them started a child."""
-    is_told = (_THREADS / str(os.getpid()) / "children").exists()
-    return set(os.listdir(_THREADS)) if is_told else set()
+@functools.cache
+def _tells_parents() -> bool:
+    """Whether the system tells which thread started a child."""
+    return (_THREADS / str(os.getpid()) / "children").exists()
+
+
+def _other_threads() -> set[str]:
+    threads = os.listdir(_THREADS) if _tells_parents() else ()
+    return set(threads) - {str(threading.get_native_id())}
 
 
 def _children(other_threads: set[str]) -> set[int]:
     """This process's children, but for those of the other threads."""
-    if not (threads := _threads()):
+    if hasattr(os, "waitid"):
+        try:  # one call that reaps nothing, and spares most jobs the listing
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return set()
+    if not _tells_parents():
         import psutil
 
         return {child.pid for child in psutil.Process().children()}
     found: set[int] = set()
-    for thread in threads - other_threads:
-        with suppress(OSError):  # it has ended
-            found.update(map(int, (_THREADS / thread / "children").read_text().split()))
+    for thread in set(os.listdir(_THREADS)) - other_threads:
+        with suppress(OSError), open(f"{_THREADS}/{thread}/children", "rb", 0) as listed:
+            found.update(map(int, listed.read().split()))  # unless the thread has ended
     return found
 
 
