@@ -99,6 +99,7 @@ def explain(
     latex: console.Latex = False,
     floats: console.Floats = "decimal",
     leak: console.Leak = None,
+    full: Annotated[bool, typer.Option("--full", help="Print every step, however long.")] = False,
 ) -> None:
     """Check a certificate, and print it as a proof to read; a large one in outline."""
     from sat2stat.checking import load_certificate, refuse_witness
@@ -113,7 +114,7 @@ def explain(
             evidence: Any = load_certificate(certificate)
             is_network = isinstance(evidence, Witness)
             subject = problem if is_network else load_problem(problem, floats=floats)
-            proof = explanation.explain(subject, evidence, latex=latex, leak=leak)
+            proof = explanation.explain(subject, evidence, latex=latex, full=full, leak=leak)
     except Invalid as error:
         console.complain(f"{certificate}: {error}")
         raise typer.Exit(console.DISAGREEMENT) from None

@@ -25,8 +25,10 @@ _TERMS = (4, 3, 2)  # of a sum or a maximum, by its depth; deeper ones are left 
 _MOST_SYMBOLS = 20
 
 
-def is_short(model: Model) -> bool:
+def is_short(model: Model, notation: Notation | None = None) -> bool:
     """Whether a model can be written out in full, with exact numbers."""
+    if notation is not None and notation.is_full:
+        return True
     if model.nonzeros() + len(model.nodes) > MOST_TERMS:
         return False
     return all(bit_size(value) <= LONGEST_BITS for form in model.forms() for value in form.values())
@@ -96,7 +98,7 @@ class Coordinates:
         return self.notation.name(self.name(index))
 
     def variables(self) -> str:
-        if self.is_listed:
+        if self.is_listed or self.notation.is_full:
             return self.notation.listed(map(self.variable, range(self.dimension)))
         first, second, last = map(self.variable, (0, 1, self.dimension - 1))
         return self.notation.listed([first, second, self.notation.ellipsis, last])
@@ -109,7 +111,7 @@ class Coordinates:
             return entries[0] if self.dimension == 1 else notation.listed(entries)
         if not vector:
             return "0"
-        shown = sorted(vector)[:_SHOWN_ENTRIES]
+        shown = sorted(vector)[: notation.most(_SHOWN_ENTRIES)]
         entries = [f"{self.variable(i)} = {notation.number(vector[i])}" for i in shown]
         if len(shown) < len(vector):
             entries.append(notation.words(f"and {len(vector) - len(shown):,} more nonzeros"))
@@ -251,7 +253,7 @@ def function_of(problem: Problem, names: Names) -> WrittenFunction | None:
 
 @function_of.register
 def _model(problem: PiecewiseLinear, names: Names) -> WrittenFunction | None:
-    if not is_short(model := problem.model()):
+    if not is_short(model := problem.model(), names.notation):
         return None
     formulas = Formulas(model, names.coordinates(), names, names.nodes(), as_written=True)
     return WrittenFunction(formulas.form(model.output), formulas.definitions())
@@ -263,7 +265,7 @@ def _graph(problem: Graph, names: Names) -> WrittenFunction | None:
     if source is None:
         return _model(problem, names)
     size = sum(len(terms) + 1 for node in source.nodes for terms in node.arguments)
-    if size + len(source.output) > MOST_TERMS:
+    if size + len(source.output) > notation.most(MOST_TERMS):
         return _model(problem, names)
 
     def written(terms: Terms) -> str:
@@ -288,7 +290,8 @@ def _graph(problem: Graph, names: Names) -> WrittenFunction | None:
 @function_of.register
 def _pooled(problem: Nnt, names: Names) -> WrittenFunction | None:
     rows, notation = problem.Y.rows, names.notation
-    if sum(1 + sum(len(rows[j]) + 1 for j in group) for group in problem.groups) > MOST_TERMS:
+    size = sum(1 + sum(len(rows[j]) + 1 for j in group) for group in problem.groups)
+    if size > notation.most(MOST_TERMS):
         return None
     sums = [
         notation.sum((ONE, _neuron(names, j, rows[j], len(problem.u))) for j in group)
@@ -300,7 +303,8 @@ def _pooled(problem: Nnt, names: Names) -> WrittenFunction | None:
 @function_of.register
 def _squared_loss(problem: TwoLayer, names: Names) -> WrittenFunction | None:
     notation, neurons = names.notation, range(len(problem.u))
-    if sum(1 + len(neurons) * (len(row) + 1) for row in problem.X.rows) > MOST_TERMS:
+    size = sum(1 + len(neurons) * (len(row) + 1) for row in problem.X.rows)
+    if size > notation.most(MOST_TERMS):
         return None
     squares, definitions = [], []
     for row, label in zip(problem.X.rows, problem.y, strict=True):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable
 from decimal import MAX_EMAX, MIN_EMIN, Context
@@ -37,6 +38,13 @@ class Notation:
 
     at_most, at_least, times, dot, infinity, ellipsis = "<=", ">=", "*", ".", "infinity", "..."
 
+    def __init__(self, *, full: bool = False) -> None:
+        self.is_full = full
+
+    def most(self, usual: int) -> int:
+        """How much of something is written before the rest is left out."""
+        return sys.maxsize if self.is_full else usual
+
     def prose(self, text: str) -> str:
         """Text from outside, made safe."""
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -54,7 +62,7 @@ class Notation:
 
     def is_long(self, value: Q) -> bool:
         """Whether a number is shown rounded."""
-        return bit_size(value) > LONGEST_BITS
+        return bit_size(value) > self.most(LONGEST_BITS)
 
     def number(self, value: Q | float) -> str:
         if value == math.inf:

@@ -11,6 +11,7 @@ _WIDTH = 88
 _UNBROKEN = 40  # a formula up to this length stays on one line
 _GLUE = "\0"  # a space at which no line breaks; no name holds one unescaped
 _DETAIL_LINES = 160  # about three pages: nobody follows more by hand
+_UNBROKEN_ROWS = 10  # a longer sum may run over the end of a page
 _NOTEBOOK_WIDTH = 70  # visible characters; MathJax breaks no lines by itself
 
 
@@ -27,9 +28,11 @@ class Page:
 
     notation = Notation()
 
-    def __init__(self) -> None:
+    def __init__(self, *, full: bool = False) -> None:
+        """A full page leaves nothing out, and rounds no number."""
+        self.notation = type(self.notation)(full=full)
         self._blocks: list[str] = []
-        self._room = _DETAIL_LINES
+        self._room = self.notation.most(_DETAIL_LINES)
 
     def reserve(self, lines: int) -> bool:
         """Claim room for details. If there is none, the caller gives an outline instead."""
@@ -91,19 +94,22 @@ class LatexPage(Page):
             for m, row, reason in summands
         ]
         columns = r">{\raggedleft}p{0.48\linewidth}@{\qquad}>{\raggedright}p{0.42\linewidth}"
-        ending = [r"\cline{1-1}", r"$0 < 0$ & the sum", r"\end{tabular}"]
-        self._blocks.append("\n".join([rf"\begin{{tabular}}{{{columns}}}", *rows, *ending]))
+        is_long = self.notation.is_full and len(rows) > _UNBROKEN_ROWS
+        table = "longtable" if is_long else "tabular"
+        ending = [r"\cline{1-1}", r"$0 < 0$ & the sum", rf"\end{{{table}}}"]
+        self._blocks.append("\n".join([rf"\begin{{{table}}}{{{columns}}}", *rows, *ending]))
 
     def finish(self) -> str:
         preamble = [
             r"\documentclass{article}",
             r"\usepackage[margin=25mm]{geometry}",
-            r"\usepackage{amsmath,array}",
+            r"\usepackage{amsmath,array,longtable}",
             r"\setlength{\parindent}{0pt}\setlength{\parskip}{1ex}",
             r"\linespread{1.15}\renewcommand{\arraystretch}{1.1}",
             r"\begin{document}\raggedright",
         ]
-        return "\n\n".join(["\n".join(preamble), *self._blocks, r"\end{document}"]) + "\n"
+        text = "\n\n".join(["\n".join(preamble), *self._blocks, r"\end{document}"]) + "\n"
+        return re.sub(r"(?m)^.{5000,}$", lambda line: wrapped(line[0], "", ""), text)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

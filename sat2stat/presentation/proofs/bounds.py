@@ -9,7 +9,7 @@ from functools import singledispatch
 
 from sat2stat.presentation.formulas import MOST_TERMS, Coordinates, Formulas
 from sat2stat.presentation.pages import Summand, counted, joined
-from sat2stat.presentation.proofs.nonnegative import MOST_PARTS, write_proof
+from sat2stat.presentation.proofs.nonnegative import write_proof
 from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.forms import Form, combination, dot, negated, scaled, substituted
 from solvers.kernel.model import abs_normal
@@ -54,7 +54,7 @@ def _subgradient(evidence: Subgradient, subject: Subject, notion: Notion) -> Non
         tilted = subject.model.tilted(evidence.vector)
         difference = m(f"{subject.label}({d}) - {g} {notation.dot} {d}")
         subject = replace(subject, label=names.letter("e"), model=tilted)
-        if subject.formulas is not None and len(tilted.output) <= MOST_TERMS:
+        if subject.formulas is not None and len(tilted.output) <= notation.most(MOST_TERMS):
             page.say(f"That is, the difference {difference} must be nowhere negative. It is")
             page.display([f"{subject.label} = {subject.formulas.form(tilted.output)}"])
         else:
@@ -81,13 +81,13 @@ def _hull(evidence: Hull, subject: Subject, notion: Notion) -> None:
     )
     gradients = [subject.model.gradient(point) or {} for point in evidence.points]
     pieces = list(zip(evidence.points, gradients, evidence.weights, strict=True))
-    for point, gradient, weight in pieces[:MOST_PARTS]:
+    for point, gradient, weight in pieces[: subject.most_parts]:
         page.say(
             f"Around {m(vector(point))} the gradient is {m(vector(gradient))}; give it the "
             f"weight {m(page.notation.number(weight))}."
         )
-    if len(pieces) > MOST_PARTS:
-        page.say(f"The certificate lists {len(pieces) - MOST_PARTS:,} more.")
+    if len(pieces) > subject.most_parts:
+        page.say(f"The certificate lists {len(pieces) - subject.most_parts:,} more.")
     mean = combination(zip(evidence.weights, gradients, strict=True))
     page.say(f"The weights add up to {m('1')}, and the mean is {m(f'{g} = {vector(mean)}')}.")
     _conclude_upper(subject, dot(mean, mean))
@@ -123,11 +123,11 @@ def _slopes(evidence: Slopes, subject: Subject, notion: Notion) -> None:
         page.display(
             f"{d} = {vector(direction)}{notation.words(', where ')}{f}({d}) = "
             + notation.number(value)
-            for direction, value in zip(directions[:MOST_PARTS], slopes, strict=False)
+            for direction, value in zip(directions[: subject.most_parts], slopes, strict=False)
         )
         page.say(
-            f"The certificate lists {len(slopes) - MOST_PARTS:,} more."
-            if len(slopes) > MOST_PARTS
+            f"The certificate lists {len(slopes) - subject.most_parts:,} more."
+            if len(slopes) > subject.most_parts
             else "",
             f"Their sum is {m(f'{v} = {vector(total)}')}, and adding the inequalities gives "
             f"{product}.",
@@ -150,7 +150,7 @@ def _secants(evidence: Secants, subject: Subject, notion: Notion) -> None:
     subject = subject.merged(evidence.merges)
     if len(parts) > 1:
         page.say(f"Write {m(subject.label)} as a sum of {len(parts):,} terms, whose slopes add up.")
-    for goal, least, proof in parts[:MOST_PARTS]:
+    for goal, least, proof in parts[: subject.most_parts]:
         term = replace(subject, model=subject.model.with_output(goal))
         if len(parts) > 1:
             term = replace(term, label=names.numbered("q"))
@@ -161,8 +161,8 @@ def _secants(evidence: Secants, subject: Subject, notion: Notion) -> None:
             )
         write_rate(proof, term, evidence.direction, least)
         term.define("Above,")
-    if len(parts) > MOST_PARTS:
-        page.say(f"The certificate treats {counted(len(parts) - MOST_PARTS, 'more term')} alike.")
+    if (more := len(parts) - subject.most_parts) > 0:
+        page.say(f"The certificate treats {counted(more, 'more term')} alike.")
     product = f"{g} {notation.dot} {v} {notation.at_least} {notation.number(rate)}"
     page.say(
         f"Every {notion.label} subgradient {m(g)} is a weighted mean of the gradients of pieces, "

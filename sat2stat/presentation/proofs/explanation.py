@@ -10,6 +10,7 @@ from sat2stat.presentation.formulas import Formulas, Names, function_of, is_shor
 from sat2stat.presentation.pages import LatexPage, Page, counted
 from sat2stat.presentation.proofs.bounds import write_bound
 from sat2stat.presentation.proofs.subject import Subject
+from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
@@ -28,6 +29,7 @@ def explain(
     certificate: Certificate | Witness | PathLike,
     *,
     latex: bool = False,
+    full: bool = False,
     leak: float | None = None,
 ) -> str:
     """Check a certificate, and write it as a proof in the problem's own names.
@@ -43,6 +45,8 @@ def explain(
         The evidence, as `test` or `certify_network` gave it.
     latex : bool, default False
         Whether to write a LaTeX document instead of plain text.
+    full : bool, default False
+        Whether to write every step and every digit, however long. Not for a witness.
     leak : float, optional
         For a witness: the slope of a leaky ReLU, if the model stores none.
 
@@ -71,9 +75,11 @@ def explain(
         certificate = cast(Certificate | Witness, load_certificate(certificate))
     if not isinstance(certificate, Witness):
         problem = as_problem(problem)
+    elif full:
+        raise InputError("a network's witness has no steps to print in full")
     if not (outcome := check_certificate(problem, certificate, leak=leak)):
         raise Invalid(f"the certificate is invalid: {outcome.reason}")
-    page = LatexPage() if latex else Page()
+    page = (LatexPage if latex else Page)(full=full)
     if isinstance(certificate, Witness):
         _write_witness(page, certificate, outcome.reason)
         return page.finish()
@@ -122,7 +128,7 @@ def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
             f"As {page.math(label)} is linear along each ray from this point, it is its own "
             "directional derivative there."
         )
-        if not is_short(model):
+        if not is_short(model, page.notation):
             page.say(own)
             return subject
         formulas = Formulas(model, coordinates, Names(problem, page.notation), given)

@@ -12,6 +12,8 @@ from solvers.kernel.proof import Merge
 from stationarity.exact.check.merges import apply_merges
 from stationarity.problems.base import Name
 
+_MOST_PARTS = 12
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -24,9 +26,14 @@ class Subject:
     model: Model
     formulas: Formulas | None = None
 
+    @property
+    def most_parts(self) -> int:
+        """How many pieces, directions or terms are discussed one by one."""
+        return self.page.notation.most(_MOST_PARTS)
+
     def introduce(self, lead: str, given: Mapping[int, Name] | None = None) -> "Subject":
         """State the function after a sentence that ends in "is", and name its long nodes."""
-        if not is_short(self.model):
+        if not is_short(self.model, self.page.notation):
             self.page.say(f"{lead} too long to write out: it has {counted_nodes(self.model)}.")
             return replace(self, formulas=None)
         formulas = Formulas(self.model, self.coordinates, self.names, given)

@@ -46,10 +46,10 @@ def check(model: Model, part: Boxes, deadline: Deadline) -> None:
     require(len(part.scales) == size + 1, "the scales do not match the symbols")
     require(all(scale > 0 for scale in part.scales), "a scale is not positive")
     exact = RoundedGoal.of(numbered_forms(model), dimension, part.scales)
-    fast, leaves = exact.in_doubles(), _leaves(part.tree, dimension, size)
+    fast, leaves = exact.in_doubles(), leaves_of(part.tree, dimension, size)
     while batch := list(islice(leaves, min(1024, _BATCH_CELLS // (size + 1) ** 2))):
         deadline.check()
-        low, high, signs, hints = _tables(batch, exact)
+        low, high, signs, hints = tables_of(batch, exact)
         cases = BoxBounds(fast, low, high, signs)
         holds = cases.holds(cases.goal_bound(hints)[0])
         for index in np.flatnonzero(~cases.is_exact & ~holds):
@@ -59,7 +59,7 @@ def check(model: Model, part: Boxes, deadline: Deadline) -> None:
         require(bool(holds.all()), "the goal's bound is negative in one of the boxes")
 
 
-def _leaves(tree: tuple[int | str, ...], dimension: int, size: int) -> Iterator[_Leaf]:
+def leaves_of(tree: tuple[int | str, ...], dimension: int, size: int) -> Iterator[_Leaf]:
     cube = (-GRID,) * dimension + (GRID,) * dimension
     pending = [
         (_with(_with(cube, variable, end), dimension + variable, end), bytes(size))
@@ -87,7 +87,7 @@ def _with(ends: tuple[int, ...], place: int, end: int) -> tuple[int, ...]:
     return (*ends[:place], end, *ends[place + 1 :])
 
 
-def _tables(batch: list[_Leaf], network: RoundedGoal) -> tuple[Table, Table, Table, Table]:
+def tables_of(batch: list[_Leaf], network: RoundedGoal) -> tuple[Table, Table, Table, Table]:
     """Lower ends, upper ends, signs and hints, in the network's order of rows."""
     ends, signs, texts = zip(*batch, strict=True)
     require(all(map(_HINTS.fullmatch, texts)), "a leaf is not a list of pairs of integers")

@@ -260,3 +260,53 @@ def test_names_stay_text():
         check=False,
     )
     assert done.returncode == 0, done.stdout[-2000:]
+
+
+LEFT_OUT = r"In outline|too long|omit|\d more|\(about|\\approx|checker (finds|computes)"
+
+
+@pytest.mark.parametrize("latex", [False, True])
+@pytest.mark.parametrize(
+    ("path", "certificate"),
+    [
+        *PAIRS,
+        *((STORED / f"{n}.json", STORED / f"certificate-{n}.json") for n in ("boxes", "rays")),
+    ],
+    ids=lambda path: path.stem,
+)
+def test_a_full_proof_leaves_nothing_out(path, certificate, latex):
+    text = explain(path, certificate, latex=latex, full=True)
+    assert not re.search(LEFT_OUT, " ".join(text.split()))
+
+
+def test_a_long_proof_is_printed_in_full_and_adds_up():
+    problem = sat2stat.reduce([*itertools.product((1, -1), (2, -2), (3, -3), (4, -4))]).problem
+    certificate = sat2stat.test(problem, certificate=True).certificate
+    assert re.search(LEFT_OUT, explain(problem, certificate))
+    text = explain(problem, certificate, full=True)
+    assert not re.search(LEFT_OUT, " ".join(text.split()))
+    assert check_sums(text) > 10
+    check_logic(text)
+
+
+def test_every_line_of_a_proof_by_boxes_holds_in_its_case():
+    text = explain(STORED / "boxes.json", STORED / "certificate-boxes.json", full=True)
+    head, *cases = re.split(r"Case \d+\.\n\n", re.sub(r"\n {8}(?=\S)", " ", text))
+    head = re.sub(r" and (a_\d+ =)", r"\n    \1", head)
+    rng, checked = random.Random(0), 0
+    for case in cases[:40]:
+        lines = [line.strip() for line in case.split("\n\n")[0].splitlines()]
+        box = re.findall(r"given (\S+) <= (\S+) <= (\S+)", "\n".join(lines))
+        for _ in range(3):
+            point = {
+                name: Fraction(rng.choice(ends))
+                for low, name, high in box
+                for ends in [(low, high)]
+            }
+            values = valuation(head, point.get)
+            if all(evaluate(line[6:], values) for line in lines if line.startswith("given")):
+                for line in lines:
+                    for claim in re.sub(r"^given |^for .* take ", "", line).split(", so "):
+                        assert evaluate(claim, values), line
+                checked += 1
+    assert checked
