@@ -42,7 +42,11 @@ class Reduction:
     name : str, optional
         By default the function's.
     notion, eps
-        The question to ask of the problem, as in `test`.
+        The question to ask of the problem, as in `test`. By default `eps` is 0, or the middle
+        of `gap`.
+    gap : (a, b), optional
+        Promises a distance of at most a where the verdict should be "stationary", and of at
+        least b elsewhere. Validation then proves or refutes that too.
     satisfiable : {"not-stationary", "stationary"}
         The verdict that a satisfiable formula, or a yes-instance, should get.
     encode : function, optional
@@ -85,7 +89,8 @@ class Reduction:
     _: KW_ONLY
     name: str = ""
     notion: Notion | str = Notion.FRECHET
-    eps: object = 0
+    eps: object = None
+    gap: tuple[Any, Any] | None = None
     satisfiable: Verdict | str = Verdict.NOT_STATIONARY
     encode: Callable[[Any, Any], Any] | None = None
     decode: Callable[[Any, Any], Any] | None = None
@@ -105,13 +110,20 @@ class Reduction:
             raise InputError(f"source: expected a Source, found {brief(self.source)}")
         if self.satisfiable not in (Verdict.STATIONARY, Verdict.NOT_STATIONARY):
             raise InputError("satisfiable: expected 'stationary' or 'not-stationary'")
+        gap = None if self.gap is None else exact_vector(self.gap, "gap", 2)
+        if gap and not 0 <= gap[0] < gap[1]:
+            raise InputError("gap: expected (a, b) with 0 <= a < b")
         with located("eps"):
-            if (eps := rational(self.eps)) < 0:
+            middle = (gap[0] + gap[1]) / 2 if gap else ZERO
+            if (eps := middle if self.eps is None else rational(self.eps)) < 0:
                 raise InputError("must be 0 or more")
+            if gap and not gap[0] <= eps < gap[1]:
+                raise InputError("must lie in the gap, with a <= eps < b")
         vars(self).update(
             name=self.name or getattr(self.build, "__name__", type(self.build).__name__),
             notion=Notion.named(self.notion),
             eps=eps,
+            gap=gap,
             satisfiable=Verdict(self.satisfiable),
         )
 

@@ -8,7 +8,7 @@ from reductions.reduction import Reduction
 from reductions.sources.layout import Layout, Signs
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import ModelBuilder
-from solvers.kernel.rational import HALF, ONE
+from solvers.kernel.rational import ONE
 from stationarity.problems import Graph
 
 
@@ -28,5 +28,5 @@ def build_gap(layout: Layout) -> Graph:
 
 _SIGNS = Signs(after=(-ONE,))
 GAP = Reduction(
-    build_gap, name="gap", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True, eps=HALF
+    build_gap, name="gap", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True, gap=(0, 1)
 )

@@ -61,6 +61,8 @@ class Source(ABC):
     no_and_yes = "no", "yes"
     suffixes: tuple[str, ...] = (".txt",)
     """Of its files. The first is the one that we write."""
+    comment: str | None = None
+    """What starts a line that `read` skips."""
     asks_in_background = False
     """Whether `ask` returns before the oracle has finished."""
     smaller: Callable[[Any], Iterable[Any]] | None = None

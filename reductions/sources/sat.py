@@ -130,6 +130,7 @@ class Sat(Source):
     instance_noun, solution_noun, oracle_name = "formula", "assignment", "PySAT"
     no_and_yes = "UNSAT", "SAT"
     suffixes = ".cnf", ".dimacs"
+    comment = "c"
     asks_in_background = True
     smaller = staticmethod(smaller_formulas)
 

@@ -1,46 +1,105 @@
-"""Long runs on many formulas: a hunt that saves what it finds, and the phase transition."""
+"""Long runs that resume: hunts that save what they find, and the phase transition."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple
 
 from reductions.catalogue import REDUCTIONS
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
-from reductions.sources.sat import RATIOS, SAT, two_variable_formulas
-from reductions.validation.hunt import Hunt, search
+from reductions.sources.sat import RATIOS, SAT, probes, two_variable_formulas
+from reductions.validation.checkpoint import Checkpoint, code_digest, digest
+from reductions.validation.hunt import Hunt, Tally, search
 from reductions.validation.validate import Job, Validation, validate
 from solvers.kernel.errors import InputError
 from solvers.runtime.workers import in_order
 from stationarity.files import output
 from stationarity.problems.notions import Notion, Verdict
 
-Progress: TypeAlias = Callable[[int, int], None]
-"""Is told how many formulas are done, and how many there are."""
-
 FRECHET = [name for name, r in REDUCTIONS.items() if (r.source, r.notion) == (SAT, Notion.FRECHET)]
-_MARK = "c a counterexample found by sat2stat campaign\n"
+_MARKS = {"counterexample": "a counterexample found by", "error": "an error was met here by"}
 
 
-class SavedHunts:
-    """Hunts that write their counterexample at once and after each step of shrinking."""
+class Campaign(NamedTuple):
+    """Where and how a campaign runs. It resumes only within one `release` of sat2stat."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path, self.has_saved = folder / "counterexample.cnf", False
-        output.require_side_file(self.path, _MARK.encode())
-        folder.mkdir(parents=True, exist_ok=True)
+    folder: Path
+    release: str
+    jobs: int | None
+    tell: Callable[[str], None]
+    """Gets the lines that say what was resumed and what was saved."""
+    progress: Callable[[int, int], None]
+    """Gets how many instances are done, and how many there are."""
 
-    def run(self, job: Job, formulas: Sequence[Cnf], jobs: int | None, progress: Progress) -> Hunt:
-        if job.source != SAT:
-            raise InputError(f"{job.reductions[0].name} does not start from formulas; use `hunt`")
-        return search(job, formulas, None, jobs, lambda n: progress(n, len(formulas)), self._keep)
 
-    def _keep(self, formula: Cnf) -> None:
-        output.write_text(self.path, _MARK + SAT.text(formula))
-        self.has_saved = True
+def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]:
+    """One hunt for each reduction, up to the first failure. `sizes` are arguments of `probes`."""
+    source, noun = job.source, job.source.instance_noun
+    if sizes and source != SAT:
+        raise InputError("--per-ratio and --variables are for reductions from formulas")
+    instances = probes(**sizes) if sizes else list(source.examples())
+    paths = {stem: _path_for(campaign.folder, stem, job) for stem in _MARKS}
+    settings = {
+        "sat2stat": campaign.release,
+        "reductions": [reduction.name for reduction in job.reductions],
+        "code": code_digest(job.reductions),
+        "options": job.options(),
+        "instances": digest(map(source.text, instances)),
+    }
+    saved: set[str] = set()
+
+    def keep(instance: Any, is_counterexample: bool) -> None:
+        stem = "counterexample" if is_counterexample else "error"
+        output.write_text(paths[stem], _mark(stem, job) + source.text(instance))
+        saved.add(stem)
+
+    def note(name: str, tally: Tally) -> None:
+        checkpoint.note(name, tally)
+        campaign.progress(tally.tried, len(instances))
+
+    with Checkpoint(campaign.folder, settings, campaign.tell) as checkpoint:
+        for part in job.each():
+            name = part.reductions[0].name
+            start = Tally(*checkpoint.resume(name, len(Tally()), len(instances)))
+            try:
+                hunt = search(
+                    part, instances, None, campaign.jobs, partial(note, name), keep, start
+                )
+            except BaseException:
+                if "error" in saved:
+                    campaign.tell(
+                        f"the {source.instance_noun} with the error is in {paths['error']}"
+                    )
+                elif saved:
+                    path = paths["counterexample"]
+                    campaign.tell(f"a counterexample, perhaps not minimal, is in {path}")
+                raise
+            yield hunt
+            if hunt.found:
+                campaign.tell(f"the {noun} is in {paths['counterexample']}")
+                break
+    for stem, path in paths.items():
+        if stem not in saved and path.exists():
+            campaign.tell(f"{path} is from an earlier run")
+
+
+def _mark(stem: str, job: Job) -> str:
+    comment = job.source.comment
+    return "" if comment is None else f"{comment} {_MARKS[stem]} sat2stat campaign\n"
+
+
+def _path_for(folder: Path, stem: str, job: Job) -> Path:
+    """A file that we may write: one with our mark, or a new one if the format can hold none."""
+    suffix, mark = job.source.suffixes[0], _mark(stem, job)
+    paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+    path = next(path for path in paths if mark or not path.exists())
+    output.require_side_file(path, re.escape(mark).encode())
+    return path
 
 
 @dataclass(frozen=True)
@@ -51,29 +110,40 @@ class Transition:
 
     validations: int
     failed: int
+    yes: int
+    no: int
     shares: list[list[float]]
 
 
-def phase_transition(
-    per_ratio: int, variables: int, reproducers: Path, jobs: int | None, progress: Progress
-) -> Transition:
+def phase_transition(campaign: Campaign, per_ratio: int, variables: int) -> Transition:
     """Validate every reduction exhaustively on two variables, and across the phase transition."""
     cases: list[tuple[float | None, Cnf]] = [(None, f) for f in two_variable_formulas()]
-    for seed, ratio in enumerate(RATIOS * per_ratio):
-        cases.append((ratio, random_ksat(variables, seed, ratio)))
-    counts = {ratio: dict.fromkeys(["PySAT", *FRECHET], 0) for ratio in RATIOS}
-    made = failed = 0
-    with closing(in_order(partial(_validate, reproducers), cases, jobs)) as results:
-        for done, (where, rows) in enumerate(results, 1):
-            made += len(rows)
-            failed += sum(not (row.agree and row.certified) for row in rows)
-            if where is not None:
-                counts[where]["PySAT"] += rows[0].sat is False
-                for row in rows:
-                    counts[where][row.reduction] += row.verdict == Verdict.STATIONARY
-            progress(done, len(cases))
-    shares = [[ratio, *(count / per_ratio for count in counts[ratio].values())] for ratio in RATIOS]
-    return Transition(made, failed, shares)
+    for seed, value in enumerate(RATIOS * per_ratio):
+        cases.append((value, random_ksat(variables, seed, value)))
+    settings = {
+        "sat2stat": campaign.release,
+        "code": code_digest([]),
+        "options": ["--per-ratio", str(per_ratio), "--variables", str(variables)],
+    }
+    name, width = "the phase transition", 1 + len(FRECHET)
+    starts = {value: index * width for index, value in enumerate(RATIOS)}
+    work = partial(_validate, campaign.folder / "disagreements")
+    with Checkpoint(campaign.folder, settings, campaign.tell) as checkpoint:
+        counts = checkpoint.resume(name, 4 + len(RATIOS) * width, len(cases))
+        done, made, failed, yes, *table = counts
+        with closing(in_order(work, cases[done:], campaign.jobs)) as results:
+            for ratio, rows in results:
+                done, made, yes = done + 1, made + len(rows), yes + bool(rows[0].sat)
+                failed += sum(not (row.agree and row.certified) for row in rows)
+                if ratio is not None:
+                    table[starts[ratio]] += rows[0].sat is False
+                    for row in rows:
+                        cell = starts[ratio] + 1 + FRECHET.index(row.reduction)
+                        table[cell] += row.verdict == Verdict.STATIONARY
+                checkpoint.note(name, [done, made, failed, yes, *table])
+                campaign.progress(done, len(cases))
+    shares = [[r, *(n / per_ratio for n in table[at : at + width])] for r, at in starts.items()]
+    return Transition(made, failed, yes, done - yes, shares)
 
 
 def _validate(

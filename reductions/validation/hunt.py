@@ -4,23 +4,43 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import tee
-from typing import Any
+from itertools import islice, tee
+from typing import Any, NamedTuple
 
 from reductions.catalogue import Choice, reduction_named
 from reductions.reduction import with_source
 from reductions.sources import OracleSource
-from reductions.validation.validate import CRASHED, Job, Validation, is_undecided
+from reductions.validation.validate import Job, Validation, is_undecided
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import in_order
-from stationarity.files.user_code import blamed
+from stationarity.files.user_code import UserCodeError, blamed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 
 _SHRINK_SECONDS = 30  # also ends a user's `shrink` that goes round in circles
 _SHOWN_LINES = 30
+
+
+class Tally(NamedTuple):
+    """How far a hunt has come."""
+
+    tried: int = 0
+    undecided: int = 0
+    yes: int = 0
+    no: int = 0
+
+    def after(self, answer: bool | None, is_open: bool) -> "Tally":
+        yes, no = self.yes + (answer is True), self.no + (answer is False)
+        return Tally(self.tried + 1, self.undecided + is_open, yes, no)
+
+
+class HuntError(UserCodeError):
+    """The user's code could not run on `instance`, which says nothing about the reduction."""
+
+    instance: Any = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +53,8 @@ class Hunt:
         The reduction's name.
     tried, undecided : int
         How many instances were tried, and how many of them met a limit before an answer.
+    yes, no : int
+        How many of those tried had each answer, by the oracle.
     found : bool
         Whether one failed.
     faults : tuple of str
@@ -40,7 +62,7 @@ class Hunt:
     counterexample : Cnf, your own instance, or None
         The failing instance, after shrinking.
     problem : Problem or None
-        What it reduces to, unless the reduction raised an exception.
+        What it reduces to.
     answer : bool or None
         PySAT's or the oracle's answer on it.
     verdict, expected : Verdict or None
@@ -52,12 +74,14 @@ class Hunt:
     --------
     >>> from sat2stat import hunt
     >>> print(hunt("plt", [[[1], [-1]], [[1, 2]]]))
-    plt: no counterexample in 2 instances
+    plt: no counterexample in 2 instances (1 SAT, 1 UNSAT)
     """
 
     reduction: str
     tried: int
     undecided: int
+    yes: int
+    no: int
     faults: tuple[str, ...] = ()
     counterexample: Any = None
     problem: Problem | None = None
@@ -66,7 +90,7 @@ class Hunt:
     expected: Verdict | None = None
     minimal: bool = False
     _counterexample_text: str = ""
-    _answer_text: str = ""
+    _no_and_yes: tuple[str, str] = ("no", "yes")
 
     @property
     def found(self) -> bool:
@@ -77,9 +101,12 @@ class Hunt:
         raise TypeError("true could mean that a hunt passed or that it found a fault; read .found")
 
     def __repr__(self) -> str:
+        no, yes = self._no_and_yes
+        counts = f"{self.yes} {yes}, {self.no} {no}"
         if not self.found:
-            undecided = f"; {self.undecided} undecided within the limits" if self.undecided else ""
-            return f"{self.reduction}: no counterexample in {self.tried} instances{undecided}"
+            text = f"{self.reduction}: no counterexample in {self.tried} instances ({counts})"
+            text += f"; {self.undecided} undecided within the limits" if self.undecided else ""
+            return text + ("" if self.yes and self.no else "; this does not test both answers")
         shown = self._counterexample_text.splitlines()
         shown[_SHOWN_LINES:] = ["..."] if shown[_SHOWN_LINES:] else []
         size = "minimal" if self.minimal else "perhaps not minimal"
@@ -88,9 +115,11 @@ class Hunt:
         if self.problem is not None:
             lines += [str(self.problem).rstrip(), ""]
         if self.answer is not None:
-            lines.append(f"answer:  {self._answer_text}, so the verdict should be {self.expected}")
+            said = self._no_and_yes[self.answer]
+            lines.append(f"answer:  {said}, so the verdict should be {self.expected}")
         lines.append(f"verdict: {'none' if self.problem is None else self.verdict}")
-        return "\n".join(lines + [f"fault:   {fault}" for fault in self.faults])
+        lines += [f"fault:   {fault}" for fault in self.faults]
+        return "\n".join([*lines, f"tried:   {counts}"])
 
 
 def hunt(
@@ -126,12 +155,13 @@ def hunt(
     Returns
     -------
     Hunt
-        The counterexample, if any. An exception in the reduction counts as one.
+        The counterexample, if any.
 
     Raises
     ------
     InputError
-        If an argument cannot be used, there are no instances, or the oracle or `shrink` fails.
+        If an argument cannot be used, there are no instances, or your code raises an exception.
+        For one in the reduction or the oracle, the error's `instance` is what it was given.
 
     Examples
     --------
@@ -168,39 +198,44 @@ def search(
     instances: Iterable[Any],
     shrink: Callable[[Any], Iterable[Any]] | None = None,
     jobs: int | None = 1,
-    progress: Callable[[int], None] = lambda _: None,
-    keep: Callable[[Any], None] = lambda _: None,
+    progress: Callable[[Tally], None] = lambda _: None,
+    keep: Callable[[Any, bool], None] = lambda *_: None,
+    start: Tally | None = None,
 ) -> Hunt:
     """The first failure of the job's one reduction, in the instances' order for any `jobs`.
 
-    `keep` gets the failing instance at once, and then each smaller one.
+    `keep` gets the failing instance at once, and then each smaller one, with whether it is a
+    counterexample or only met an error. The instances that `start` counts are skipped.
     """
-    (reduction,), tried, undecided = job.reductions, 0, 0
-    ours, theirs = tee(instances)
-    with closing(in_order(partial(_validated, job), theirs, jobs)) as rows:
+    (reduction,), tally, source = job.reductions, start or Tally(), job.source
+    ours, theirs = tee(islice(instances, tally.tried, None))
+    with closing(in_order(partial(_validated_or_error, job), theirs, jobs)) as rows:
         for row in rows:
             instance = next(ours)
-            tried += 1
-            if row is not None and row.faults:
-                keep(instance)
+            if isinstance(row, InputError):
+                keep(instance, False)
+                raise _error(job, tally.tried + 1, instance, str(row))
+            tally = tally.after(None if row is None else row.sat, row is None or is_undecided(row))
+            if row is not None and (row.faults or row.error):
+                keep(instance, not row.error)
                 break
-            undecided += row is None or is_undecided(row)
-            progress(tried)
+            progress(tally)
         else:
-            if not tried:
+            if not tally.tried:
                 raise InputError("there are no instances to try")
-            return Hunt(reduction.name, tried, undecided)
+            return Hunt(reduction.name, *tally, _no_and_yes=source.no_and_yes)
     minimal, problem = False, None
-    if (smaller := shrink or job.source.smaller) is not None:
+    if (smaller := shrink or source.smaller) is not None:
         instance, row, minimal = _shrunk(job, smaller, instance, row, keep)
+    if row.error:
+        raise _error(job, tally.tried, instance, row.error)
     with suppress(InputError, OutOfTime):
         problem = enforce(partial(job.reduce, instance, reduction), Deadline(job.timeout)).problem
     descends = row.sat == (reduction.satisfiable == Verdict.NOT_STATIONARY)
     expected = Verdict.NOT_STATIONARY if descends else Verdict.STATIONARY
     return Hunt(
         reduction.name,
-        tried,
-        undecided,
+        *tally,
         faults=row.faults,
         counterexample=instance,
         problem=problem,
@@ -209,8 +244,24 @@ def search(
         expected=None if row.sat is None else expected,
         minimal=minimal,
         _counterexample_text=job.source.text(instance),
-        _answer_text=job.source.no_and_yes[bool(row.sat)],
+        _no_and_yes=source.no_and_yes,
     )
+
+
+def _error(job: Job, number: int, instance: Any, cause: str) -> HuntError:
+    text = brief(" / ".join(job.source.text(instance).splitlines()))
+    error = HuntError(
+        f"{job.reductions[0].name} could not run: {cause} (at instance {number}; on {text})"
+    )
+    error.instance = instance
+    return error
+
+
+def _validated_or_error(job: Job, instance: object) -> Validation | InputError | None:
+    try:
+        return _validated(job, instance)
+    except InputError as error:  # from the oracle, or a problem that cannot be asked the question
+        return error
 
 
 def _validated(job: Job, instance: object) -> Validation | None:
@@ -221,8 +272,9 @@ def _validated(job: Job, instance: object) -> Validation | None:
 
 def _symptom(row: Validation) -> list[str]:
     """What shrinking keeps: the check that failed, or the place and type of an exception."""
-    first = row.faults[0] if row.faults else ""
-    return first.split(": ")[:3] if first.startswith(CRASHED) else first.split()[:2]
+    if row.error:
+        return ["error", *row.error.split(": ")[:2]]
+    return row.faults[0].split()[:2] if row.faults else []
 
 
 def _shrunk(
@@ -230,7 +282,7 @@ def _shrunk(
     shrink: Callable[[Any], Iterable[Any]],
     instance: Any,
     row: Validation,
-    keep: Callable[[Any], None],
+    keep: Callable[[Any, bool], None],
 ) -> tuple[Any, Validation, bool]:
     """Move to a smaller instance with the same symptom, while there is one and time remains."""
     deadline = Deadline(_SHRINK_SECONDS)
@@ -241,12 +293,12 @@ def _shrunk(
             smaller = _validated(job, candidate)
             if smaller is not None and _symptom(smaller) == _symptom(row):
                 instance, row, candidates = candidate, smaller, _candidates(shrink, candidate)
-                keep(instance)
+                keep(instance, not row.error)
     except OutOfTime:
         return instance, row, False
     except BaseException as error:  # Ctrl-C, or a fault in `shrink` or the oracle
         text = job.source.text(instance)
-        error.add_note(f"The counterexample so far ({row.faults[0]}):\n{text}")
+        error.add_note(f"The failing instance so far ({row.error or row.faults[0]}):\n{text}")
         raise
     return instance, row, True
 

@@ -21,6 +21,7 @@ from reductions.reduction import Reduction, objection_to
 from reductions.sources import Decision, Source
 from reductions.sources.cnf import Assignment, Cnf
 from reductions.sources.sat import SAT
+from reductions.validation.gap import side_of
 from reductions.validation.reproducers import Reproducer, reproducer_of
 from solvers.display import Displayed
 from solvers.engines import load_engine
@@ -40,7 +41,6 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
-CRASHED = "the reduction failed"
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +60,8 @@ class Validation(Displayed):
     verdict : Verdict
         The stationarity test's answer.
     agree : bool or None
-        Whether the answers match and the witnesses translate; None if an answer is missing.
+        Whether the answers match, the witnesses translate and any promised gap is kept;
+        None if that stayed open.
     certificate : {"valid", "invalid", "none"}
         What the checker said.
     certified : bool
@@ -72,7 +73,9 @@ class Validation(Displayed):
     seconds : dict
         The time of each stage: "reduce", "test", "check" and "sat".
     reproducer : str or None
-        The folder with the files that reproduce a fault.
+        The folder with the files that reproduce a fault or an error.
+    error : str or None
+        The place and cause of an error in your own code. That is no disagreement.
 
     Examples
     --------
@@ -96,6 +99,7 @@ class Validation(Displayed):
     faults: tuple[str, ...]
     seconds: dict[str, float]
     reproducer: str | None = None
+    error: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.agree) and not self.faults
@@ -301,7 +305,7 @@ class Job:
         verdict, assignment, agree = Verdict.UNKNOWN, None, None
         status: Literal["valid", "invalid", "none"] = "none"
         stage = "the reduction"
-        instance = result = None
+        instance = result = crash = None
         try:
             with _timed(seconds, "reduce"):
                 instance = enforce(partial(self.reduce, compact, reduction), deadline)
@@ -319,18 +323,31 @@ class Job:
             )
             if faults or (decision.is_yes is not None and verdict != Verdict.UNKNOWN):
                 agree = not faults
-            if (certificate := result.certificate) is not None and verdict != Verdict.UNKNOWN:
+            results, is_covered = [result], True
+            if agree and reduction.gap is not None:
+                stage, agree, side = "the gap's test", None, side_of(reduction.gap, verdict)
+                with _timed(seconds, "test"):
+                    sharp = side.sharpened(result, partial(self._test, instance, deadline))
+                deadline, is_covered = Deadline(self.timeout), side.is_certified(sharp)
+                if sharp is not result:
+                    results.append(result := sharp)
+                    warnings += [note for note in sharp.notes if note not in warnings]
+                if (agree := side.is_kept(sharp)) is None:
+                    warnings.append("the gap was neither proved nor refuted")
+                elif not agree:
+                    faults.append(side.fault(sharp, source.no_and_yes[bool(decision.is_yes)]))
+            certificates = [each.certificate for each in results if each.certificate is not None]
+            if certificates and verdict != Verdict.UNKNOWN:
                 stage = "the certificate check"
                 with _timed(seconds, "check"):
-                    outcome = enforce(
-                        partial(check, instance.problem, certificate, deadline), deadline
-                    )
-                status = "valid" if outcome else "invalid"
-                if not outcome:
-                    faults.append(f"the certificate is invalid: {outcome.reason}")
+                    outcomes = [
+                        enforce(partial(check, instance.problem, each, deadline), deadline)
+                        for each in certificates
+                    ]
+                faults += [f"the certificate is invalid: {o.reason}" for o in outcomes if not o]
+                status = "invalid" if not all(outcomes) else "valid" if is_covered else "none"
         except UserCodeError as error:
-            agree = False
-            faults.append(f"{CRASHED}: {str(error).removeprefix(reduction.name + ': ')}")
+            crash = str(error).removeprefix(reduction.name + ": ")
         except OutOfTime:
             warnings.append(f"{stage} reached the time limit")
         sat, _, seconds["sat"] = oracle()
@@ -351,10 +368,11 @@ class Job:
             warnings=tuple(warnings),
             faults=tuple(faults),
             seconds=seconds,
+            error=crash,
         )
-        if not faults or self._reproducers is None:
+        if not (faults or crash) or self._reproducers is None:
             return row, None
-        is_built_in, options = reduction.name in self._built_in, self._options()
+        is_built_in, options = reduction.name in self._built_in, self.options()
         try:
             return row, reproducer_of(
                 row.to_json(), reduction, is_built_in, options, compact, instance, result
@@ -372,18 +390,18 @@ class Job:
         except (OSError, InputError) as error:
             return _unsaved(row, error)
 
-    def _test(self, instance: Instance, deadline: Deadline) -> Result:
+    def _test(self, instance: Instance, deadline: Deadline, **question: Any) -> Result:
         return decide(
             instance.problem,
             notion=instance.notion,
-            eps=instance.eps,
             engine=self._engine,
             timeout=self.timeout,
             certificate=True,
             deadline=deadline,
+            **{"eps": instance.eps, **question},
         )
 
-    def _options(self) -> list[str]:
+    def options(self) -> list[str]:
         """As `sat2stat validate` takes them."""
         words = ["--engine", self._engine, *(["--three-sat"] if self._three_sat else [])]
         for option, value in (("--scramble", self._scramble), ("--timeout", self.timeout)):
@@ -415,6 +433,8 @@ def _compare(
             else:
                 warnings.append("the test gave no witness to decode")
         except InputError as error:
+            if isinstance(error, UserCodeError) and not faults:
+                raise
             faults.append(f"the engine's witness does not decode: {error}")
     solution, whose = decision.solution, f"{source.oracle_name}'s"
     if solution is None and is_yes:
@@ -429,6 +449,8 @@ def _compare(
             ):
                 raise InputError(objection)
         except InputError as error:
+            if isinstance(error, UserCodeError) and not faults:
+                raise
             faults.append(f"{whose} {source.solution_noun} does not encode to a witness: {error}")
     return decoded, faults
 
@@ -457,4 +479,4 @@ def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
     try:
         yield
     finally:
-        seconds[stage] = round(time.perf_counter() - started, 6)
+        seconds[stage] = round(seconds[stage] + time.perf_counter() - started, 6)

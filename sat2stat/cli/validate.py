@@ -58,7 +58,7 @@ def validate(
     batch = Batch(as_json)
     paths = {SAMPLE.name: str(SAMPLE)} if sample else {}
     paths |= {name: name for name in batch.expand(inputs or (), job.source.suffixes)}
-    table = _Table(paths, [reduction.name for reduction in job.reductions])
+    table = _Table(paths, [reduction.name for reduction in job.reductions], job.source)
     warned: dict[str, int] = {}
     rows = job.run_all(_read(job.source, paths, ignore_header, warned), jobs, scheduler)
     total = len(paths) * len(job.reductions)
@@ -106,6 +106,9 @@ def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
         console.warn(f"{row.file}: {row.reduction}: {warning}")
     for fault in row.faults:
         console.complain(f"{row.file}: {row.reduction}: {fault}")
+    if row.error:
+        console.complain(f"{row.file}: {row.reduction} could not run: {row.error}")
+        batch.note(console.BAD_INPUT)
     if row.reproducer:
         console.complain(f"the files that reproduce this are in {row.reproducer}")
     if row.faults:
@@ -117,7 +120,8 @@ def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
 class _Table:
     """Prints each row as it finishes, so that an interrupt loses nothing."""
 
-    def __init__(self, files: Iterable[str], reductions: Iterable[str]) -> None:
+    def __init__(self, files: Iterable[str], reductions: Iterable[str], source: "Source") -> None:
+        self._source = source
         self._width = max(map(len, ["file", *files]))
         self._reduction_width = max(map(len, ["anft-chain", *reductions]))
         self._agreements: Counter[bool | None] = Counter()
@@ -128,14 +132,16 @@ class _Table:
         if not self._agreements:
             self._line("file", "reduction", *_HEADINGS)
         self._agreements[row.agree] += 1
+        if row.error:
+            self.refused.add(str(row.file))
         self._valid += row.certificate == "valid"
         self._line(
             str(row.file),
             row.reduction,
             row.variables,
             row.clauses,
-            {True: "SAT", False: "UNSAT", None: "unknown"}[row.sat],
-            row.verdict,
+            "unknown" if row.sat is None else self._source.no_and_yes[row.sat],
+            "error" if row.error else row.verdict,
             {True: "yes", False: "NO", None: "-"}[row.agree],
             row.certificate,
             f"{row.seconds['reduce'] + row.seconds['test'] + row.seconds['check']:.2f}",

@@ -66,10 +66,20 @@ def test_the_commands_take_a_registered_source(monkeypatch):
 
 
 def test_a_hunt_uses_the_sources_examples_and_shrinking():
-    assert str(sat2stat.hunt(PARTITION)) == "partition: no counterexample in 4 instances"
+    assert str(sat2stat.hunt(PARTITION)).endswith("no counterexample in 4 instances (2 yes, 2 no)")
     found = sat2stat.hunt(BAD_DECODE, [[2, 1, 1]])
     assert (found.counterexample, found.minimal) == ([1, 1], True)
     assert "the decoded solution has unequal halves" in found.faults[0]
+
+
+def test_a_campaign_keeps_the_sources_own_file_and_replaces_none(monkeypatch):
+    monkeypatch.setitem(REDUCTIONS, "partition", BAD_DECODE)
+    Path("counterexample.txt").write_text("mine")
+    assert cli("campaign", "--to", "partition", "-o", ".", "--jobs", "1").exit_code == 1
+    assert sat2stat.hunt(BAD_DECODE, ["counterexample-2.txt"]).found
+    assert Path("counterexample.txt").read_text() == "mine"
+    with pytest.raises(sat2stat.InputError, match="from formulas"):
+        cli("campaign", "--to", "partition", "-o", ".", "--variables", "4")
 
 
 def test_a_reproducer_holds_the_sources_own_file():

@@ -78,12 +78,23 @@ def test_an_honest_reduction_survives():
 
 def test_a_crash_is_shrunk_and_names_its_line():
     plant("terms = [d[0]]", "terms = [d[0] * (1 // (len(formula.clauses) < 3))]")
-    result = sat2stat.hunt("mine.py:build")
-    assert len(result.counterexample.clauses) == 3
-    assert "mine.py, line 9: ZeroDivisionError" in str(result)
-    (row,) = sat2stat.validate(result.counterexample, "mine.py:build", reproducers="saved")
-    assert row.agree is False
-    assert sat2stat.read_dimacs(Path(row.reproducer, "formula.cnf")) == result.counterexample
+    with pytest.raises(InputError, match=r"mine\.py, line 9: ZeroDivisionError") as raised:
+        cli("campaign", "--to", "mine.py:build", "-o", "out", "--jobs", 1, "--per-ratio", 1)
+    formula = sat2stat.read_dimacs("out/error.cnf")
+    assert (formula, len(formula.clauses)) == (raised.value.instance, 3)
+    assert not Path("out/counterexample.cnf").exists()
+    done = cli("validate", "out/error.cnf", "--to", "mine.py:build", "--json")
+    (row,) = rows_of(done)
+    assert (done.exit_code, row["agree"], row["faults"]) == (2, None, [])
+    assert "line 9: ZeroDivisionError" in row["error"]
+    assert sat2stat.read_dimacs(Path(row["reproducer"], "formula.cnf")) == formula
+
+
+@pytest.mark.parametrize("role", ["encode", "decode"])
+@pytest.mark.parametrize("broken", [lambda *_: 1 / 0, lambda *_: None])
+def test_a_witness_map_that_cannot_run_is_an_error(role, broken):
+    (row,) = sat2stat.validate([[1], [-2]], Reduction(HONEST["build"], **{role: broken}))
+    assert (bool(row), row.agree, row.faults, ", line " in row.error) == (False, None, (), True)
 
 
 @pytest.mark.parametrize(
@@ -109,9 +120,7 @@ def test_a_mistake_in_the_file_is_located(source, message):
     ("maps", "fault"),
     [
         ({"decode": lambda _, d: [value < 0 for value in d[1:]]}, "does not decode"),
-        ({"decode": lambda _, d: None}, "bad result of decode"),
         ({"encode": lambda _, literals: [1, *literals]}, "not a descent direction"),
-        ({"encode": lambda _, literals: literals}, "bad result of encode"),
     ],
 )
 def test_a_wrong_witness_map_is_a_fault(maps, fault):
@@ -147,7 +156,7 @@ def test_an_example_passes_and_would_notice_a_bug(name, capsys):
     with pytest.raises(SystemExit) as stopped:
         runpy.run_path(str(path), run_name="__main__")
     assert not stopped.value.code
-    assert capsys.readouterr().out.endswith("no counterexample in 40 instances\n")
+    assert "no counterexample in 40 instances (" in capsys.readouterr().out
     broken = path.read_text().replace("size / 2", "2 * size").replace("2 * k - 1", "2 * k")
     with pytest.raises(SystemExit) as stopped:
         exec(broken, {"__name__": "__main__"})
