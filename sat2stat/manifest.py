@@ -27,7 +27,8 @@ _Record = TypeVar("_Record")
 Scalar = bool | int | float | str | None
 
 FORMAT = "sat2stat-suite"
-VERSION = 1
+VERSION = 2
+"""Version 1 had no commands, and left out the options that had their defaults."""
 MANIFEST = "manifest.json"
 PROGRESS = "manifest.progress.jsonl"
 """What an unfinished `generate` has added: a header, then a line for each entry as it changes."""
@@ -53,7 +54,7 @@ class Entry:
     eps: str
     answer: str
     known_by: str
-    """One of construction, oracle, certificate and not-yet."""
+    """One of construction, oracle, certificate, user and not-yet."""
 
     @property
     def file(self) -> str:
@@ -78,6 +79,14 @@ class Entry:
             if hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest() != self.sha256:
                 raise InputError("has changed since the manifest was written")
         return content
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command line that added to a suite, with the version of sat2stat that ran it."""
+
+    sat2stat: str
+    command: str
 
 
 def is_manifest(path: PathLike) -> bool:
@@ -112,7 +121,7 @@ def without_inner_suites(paths: list[str], named: Iterable[PathLike]) -> list[st
 def read_manifest(folder: PathLike) -> list[Entry]:
     """The suite's entries, with those that an unfinished `generate` has added."""
     recent = [entry for entry, _ in read_progress(folder)]
-    return list({entry.name: entry for entry in [*_listed(folder), *recent]}.values())
+    return list({entry.name: entry for entry in [*_listed(folder)[0], *recent]}.values())
 
 
 def read_progress(folder: PathLike) -> list[tuple[Entry, float]]:
@@ -136,21 +145,23 @@ def read_progress(folder: PathLike) -> list[tuple[Entry, float]]:
         return [(_entry(record["entry"]), record["sought"]) for record in records]
 
 
-def _listed(folder: PathLike) -> list[Entry]:
+def _listed(folder: PathLike) -> tuple[list[Entry], list[Command]]:
     path = Path(folder, MANIFEST)
     with located(path):
         document = files.parse_json(files.read_bytes(path), binary_floats=True)
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise InputError("not a suite's manifest")
         files.require_version(document.get("version"), VERSION, "suite format")
-        files.require_keys(document, ["format", "version", "instances"])
+        files.require_keys(document, ["format", "version", "instances"], ["commands"])
         entries = []
         for position, item in enumerate(as_list(document["instances"], "instances")):
             with located(f"instances[{position}]"):
                 entries.append(_entry(item))
         if len({entry.name for entry in entries}) < len(entries):
             raise InputError("two instances have the same name")
-        return entries
+        commands = as_list(document.get("commands", []), "commands")
+        with located("commands"):
+            return entries, [record_of(Command, item) for item in commands]
 
 
 def _entry(item: Any) -> Entry:
@@ -159,6 +170,8 @@ def _entry(item: Any) -> Entry:
         raise InputError(f"name: {brief(entry.name)} is not a plain file name")
     if entry.answer not in list(Verdict) or entry.notion not in list(Notion):
         raise InputError(f"unknown answer {brief(entry.answer)} or notion {brief(entry.notion)}")
+    if not all(isinstance(value, Scalar) for value in entry.settings.values()):
+        raise InputError("options: expected numbers, texts or truth values")
     if rational(entry.eps) < 0:
         raise InputError('eps: expected a string such as "0" or "1/2"')
     return entry
@@ -173,9 +186,11 @@ def record_of(kind: type[_Record], document: Any, *ignored: str) -> _Record:
         raise InputError(str(error)) from None
 
 
-def write_manifest(folder: PathLike, entries: Iterable[Entry]) -> None:
+def write_manifest(folder: PathLike, entries: Iterable[Entry], commands: list[Command]) -> None:
     lines = ",\n".join(json.dumps({"file": entry.file, **vars(entry)}) for entry in entries)
-    head = f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": [\n'
+    made_by = ",\n".join(json.dumps(vars(command)) for command in commands)
+    head = f'{{"format": "{FORMAT}", "version": {VERSION}, "commands": [\n{made_by}\n], '
+    head += '"instances": [\n'
     output.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n", follow_link=False)
 
 
@@ -186,9 +201,9 @@ class SuiteWriter:
         self.folder = folder
         progress = read_progress(folder)
         if os.path.lexists(Path(folder, MANIFEST)):
-            known = read_manifest(folder)
+            known, self.commands = read_manifest(folder), _listed(folder)[1]
         else:
-            known, progress = [], []
+            known, self.commands, progress = [], [], []
         self.entries = {entry.name: entry for entry in known}
         self.sought = {entry.name: seconds for entry, seconds in progress if seconds}
         """For how many seconds an interrupted run has already sought each answer."""
@@ -204,6 +219,11 @@ class SuiteWriter:
         lines += [_line(self.entries[name], seconds) for name, seconds in self.sought.items()]
         output.write_text(Path(folder, PROGRESS), "".join(lines), follow_link=False)
 
+    def note(self, command: Command) -> None:
+        if command not in self.commands:
+            self.commands.append(command)
+            self.list_all()
+
     def made_like(self, blank: Entry) -> Entry | None:
         """The entry of the same family, size, seed, reduction and options, if its file is whole."""
         name = self._by_recipe.get(_recipe(blank))
@@ -212,11 +232,16 @@ class SuiteWriter:
     def store(self, entry: Entry, text: str) -> Entry:
         """Write a problem. If the suite has it already, its entry stays and is returned.
 
-        Another question about the same problem is another instance, with a name of its own.
+        Another question about the same problem is another instance, with a name of its own. So is
+        another point of a family's grid, or a study would lack it.
         """
         known = self.entries.get(entry.name, entry)
         if (known.notion, known.eps) != (entry.notion, entry.eps):
             digest = hashlib.sha256(f"{entry.sha256} {entry.notion} {entry.eps}".encode())
+            entry = replace(entry, name=digest.hexdigest()[:16])
+        known = self.entries.get(entry.name, entry)
+        if entry.seed is not None and _recipe(known) != _recipe(entry):
+            digest = hashlib.sha256(f"{entry.sha256} {_recipe(entry)}".encode())
             entry = replace(entry, name=digest.hexdigest()[:16])
         if not self._is_whole(entry):
             output.write_text(Path(self.folder, entry.file), text, follow_link=False)
@@ -229,12 +254,14 @@ class SuiteWriter:
         with output.writing(path), open(path, "a", encoding="utf-8") as stream:
             stream.write(_line(entry, sought))
         self.entries[entry.name], self.sought[entry.name] = entry, sought
+        if entry.seed is not None:
+            self._by_recipe[_recipe(entry)] = entry.name
         self._unlisted += 1
         if self._unlisted >= _STALE_SHARE * len(self.entries):
             self.list_all()
 
     def list_all(self) -> None:
-        write_manifest(self.folder, self.entries.values())
+        write_manifest(self.folder, self.entries.values(), self.commands)
         self._unlisted = 0
 
     def _is_whole(self, entry: Entry) -> bool:
@@ -277,7 +304,12 @@ def _locked(folder: PathLike) -> Iterator[None]:
 
 
 def _recipe(entry: Entry) -> str:
-    parts = [entry.family, entry.size, entry.seed, entry.reduction, entry.options]
+    asked = entry.reduction or [entry.notion, entry.eps]  # a reduction has its own question
+    options = {  # 3 and 3.0 are one value
+        name: int(value) if isinstance(value, float) and value.is_integer() else value
+        for name, value in entry.options.items()
+    }
+    parts = [entry.family, entry.size, entry.seed, asked, options]
     return json.dumps(parts, sort_keys=True)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from sat2stat.bench.journal import Journal
 from sat2stat.bench.provenance import this_machine, version_of
 from sat2stat.bench.results import Limits, Plan, Run
-from sat2stat.bench.runs import RunJob, described, execute
+from sat2stat.bench.runs import RunJob, described, execute, with_facts
 from sat2stat.bench.testers import Tester, testers_from
 from sat2stat.manifest import Entry, read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
@@ -99,7 +99,11 @@ def run_campaign(
                 journal.admit_version(tester.name, versions[tester.name])
                 journal.admit_machine(this_machine())
         if total:
-            journal.plan(Plan(list(definitions), {e.name: described(e) for e in entries}))
+            named = {entry.name: entry for entry in entries}
+            journal.plan(
+                Plan(list(definitions), {e.name: described(e) for e in entries}),
+                lambda run: with_facts(run, named[run.instance]) if run.instance in named else run,
+            )
         waiting = (
             RunJob(
                 entry=entry,

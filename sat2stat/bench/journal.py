@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -149,16 +150,26 @@ class Journal:
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self._path}: {message}", stacklevel=2)
 
-    def plan(self, plan: Plan) -> None:
-        """Add to the header's plan. The file is replaced in one step, and its runs are kept."""
-        if (joined := self._plan.joined(plan)) == self._plan:
+    def plan(self, plan: Plan, completed: Callable[[Run], Run] = lambda run: run) -> None:
+        """Add to the header's plan. The file is replaced in one step, and its runs are kept.
+
+        A file of an earlier version becomes a current one, with its runs `completed`.
+        """
+        self._stream.seek(0)
+        is_current = files.parse_json(first_object(self._stream))["version"] == VERSION
+        if (joined := self._plan.joined(plan)) == self._plan and is_current:
             return
         with self._stream as before:
             before.seek(0)
             read_header(before)
             with output.whole_file(os.path.realpath(self._path)) as after:
                 after.write(json.dumps(self._head | {"planned": vars(joined)}).encode())
-                shutil.copyfileobj(before, after)
+                if is_current:
+                    shutil.copyfileobj(before, after)
+                else:
+                    after.write(b"\n")
+                    for run in map(completed, read_runs(before)):
+                        after.write(json.dumps(asdict(run)).encode() + b"\n")
             self._open()
 
     def append(self, run: Run) -> None:

@@ -188,7 +188,7 @@ def _cause(folder: Path) -> str:
 
 def _run(job: RunJob, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
     instance = described(job.entry)
-    return Run(
+    run = Run(
         instance=job.entry.name,
         family=instance.family,
         size=job.entry.size,
@@ -201,16 +201,21 @@ def _run(job: RunJob, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
         version=job.version,
         machine=this_machine(),
         cpu_seconds=round(ended.cpu_seconds, 6),
-        seed=job.entry.seed,
-        answer=Verdict(job.entry.answer),
-        options=job.entry.settings,
     )
+    return with_facts(run, job.entry)
+
+
+def with_facts(run: Run, entry: Entry) -> Run:
+    """The run with what the manifest says of its instance."""
+    return replace(run, seed=entry.seed, answer=Verdict(entry.answer), options=entry.settings)
 
 
 def described(entry: Entry) -> PlannedInstance:
     disguises = [name for name in ("scramble", "dense") if entry.options.get(name)]
     family = " ".join(filter(None, [entry.family, entry.reduction, *disguises[-1:]]))
     seed = "" if entry.seed is None else f", seed {entry.seed}"
-    return PlannedInstance(
-        family, str(entry.options.get("source") or f"{family}, size {entry.size}{seed}")
-    )
+    if entry.seed is None and "source" in entry.options:
+        return PlannedInstance(family, str(entry.options["source"]))
+    shown = [name for name in entry.settings if name not in ("to", "scramble", "dense")]
+    options = "".join(f", {name} {entry.settings[name]}" for name in shown)
+    return PlannedInstance(family, f"{family}, size {entry.size}{options}{seed}")

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from itertools import chain
@@ -93,6 +94,17 @@ class _CommandWithNames(TyperCommand):
                     parameter.help = parameter.help.replace(word, names)
         super().format_options(ctx, formatter)
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer has no option whose value may be left out."""
+        switches = {name for p in self.params if p.metavar == generate.SWITCH for name in p.opts}
+        words = [
+            f"{word}=yes"
+            if word in switches and not re.fullmatch(r"(?i)((yes|no|true|false|0|1),?)+", after)
+            else word
+            for word, after in zip(args, [*args[1:], ""], strict=False)
+        ]
+        return super().parse_args(ctx, words)
+
 
 app = typer.Typer(
     cls=_GroupedByJob,
@@ -103,8 +115,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in chain.from_iterable(_JOBS.values()):
-    # A direction such as -1,1 looks like an option.
-    settings = {"ignore_unknown_options": command is formulas.decode}
+    # A direction such as -1,1 looks like an option, and a user's family has options of its own.
+    settings = {"ignore_unknown_options": command in (formulas.decode, generate.generate)}
     app.command(_name(command), cls=_CommandWithNames, context_settings=settings)(command)
 
 

@@ -2,6 +2,7 @@
 
 An answer is recorded only if the construction or an oracle gives it, or its certificate passes
 the checker. A user's own reduction is not trusted, so through it only certificates count.
+The answer that a user's family gives is recorded as the user's.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,10 @@ from reductions.catalogue import REDUCTIONS
 from reductions.instance import reduce
 from reductions.sources.cnf import Cnf
 from sat2stat.manifest import Entry, SuiteWriter
-from sat2stat.suites.families import FAMILIES
+from sat2stat.suites.families import Offer
 from sat2stat.suites.functions import seconds_left
-from sat2stat.suites.sources import Request, SuiteSource, files_of, listed_questions
+from sat2stat.suites.options import grid
+from sat2stat.suites.sources import Request, SuiteSource, files_of, listed_questions, own_question
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
 from solvers.runtime.watchdog import enforce
@@ -53,10 +56,10 @@ class SuiteBuilder:
     def add_all(self, request: Request, files: Files) -> None:
         for recipe in request.recipes():
             self.add_all(recipe, {})
-        has_graphs = any(kind == "graph" for listed in files.values() for _, kind in listed)
+        families = request.built({kind for listed in files.values() for _, kind in listed})
         questions = cache(listed_questions)
         for name in request.names:
-            if name in FAMILIES and (name != "max-cut" or request.sizes or not has_graphs):
+            if name in families:
                 self.add_family(name, request)
             for path, kind in files.get(name, ()):
                 sources = []
@@ -71,12 +74,14 @@ class SuiteBuilder:
 
     def _add(self, source: SuiteSource, request: Request) -> None:
         """The source's problem, or one for each reduction of its formula."""
-        made: Cnf | Problem | None = None
-        for reduction in request.reductions if source.is_formula else [None]:
+        made: Cnf | Problem | Offer | None = None
+        ways = product(request.reductions, grid(request.disguises))
+        for reduction, disguises in ways if source.is_formula else [(None, {})]:
             deadline, problem, implied = Deadline(self.timeout or None), None, None
-            blank = _reduced(source.entry, reduction, request) if reduction else source.entry
-            # The user's own reduction may have changed under its name, so it is always run.
-            entry = None if "own_reduction" in blank.options else self.suite.made_like(blank)
+            blank = _reduced(source.entry, reduction, disguises) if reduction else source.entry
+            # The user's own code may have changed under its name, so it is always run.
+            is_own = source.asked is not None or "own_reduction" in blank.options
+            entry = None if is_own else self.suite.made_like(blank)
             if entry is None:
                 with (
                     self.skipping(source.label, request.takes_all_reductions),
@@ -90,12 +95,17 @@ class SuiteBuilder:
                     write = partial(problem_text, problem, provenance=_question(blank))
                     text = enforce(write, deadline)
                     digest = hashlib.sha256(text.encode()).hexdigest()
-                    entry = replace(blank, name=digest[:16], sha256=digest)
+                    built = replace(blank, name=digest[:16], sha256=digest)
+                    if source.asked is not None:
+                        self._require_unchanged(built)
+                    entry = built
                 if made is None:
                     return  # the build would fail again
                 if entry is None:
                     continue
                 entry = self.suite.store(entry, text)
+                if source.asked is not None:
+                    entry = self._with_users_answer(entry, blank, source.label)
             if self.seeks_answers:
                 with self.skipping(source.label), located(source.label):
                     entry = self._answered(entry, problem, deadline)
@@ -103,6 +113,24 @@ class SuiteBuilder:
                 self.skipped(_contradiction(source, blank, entry))
             if self.progress is not None:
                 self.progress(entry)
+
+    def _require_unchanged(self, entry: Entry) -> None:
+        if (known := self.suite.made_like(entry)) and known.sha256 != entry.sha256:
+            raise InputError(
+                "the suite holds another problem for these arguments, so the function has changed "
+                "or draws numbers that its seed does not fix; use another folder"
+            )
+
+    def _with_users_answer(self, entry: Entry, offered: Entry, label: str) -> Entry:
+        """The user's latest word replaces an earlier one, but never a certified answer."""
+        if entry.known_by == "certificate":
+            if offered.answer not in (entry.answer, Verdict.UNKNOWN):
+                proved = f"a certificate proves it {entry.answer}"
+                self.skipped(Sat2StatError(f"{label}: is called {offered.answer}, but {proved}"))
+        elif entry.answer != offered.answer:
+            entry = replace(entry, answer=offered.answer, known_by=offered.known_by)
+            self.suite.record(entry)
+        return entry
 
     def _answered(self, entry: Entry, problem: Problem | None, deadline: Deadline) -> Entry:
         seconds = math.inf if self.timeout is None else self.timeout
@@ -132,9 +160,9 @@ class SuiteBuilder:
             self.skipped(Sat2StatError(f"{error}; skipped") if is_expected else error)
 
 
-def _reduced(entry: Entry, reduction: Any, request: Request) -> Entry:
+def _reduced(entry: Entry, reduction: Any, disguises: dict[str, bool]) -> Entry:
     """What a formula's entry becomes through a reduction."""
-    flags = list(request.disguises)
+    flags = [name for name, is_on in disguises.items() if is_on]
     if "dense" in flags:  # a kind of scramble
         flags.insert(-1, "scramble")
     if not (isinstance(reduction, str) and reduction in REDUCTIONS):
@@ -144,9 +172,15 @@ def _reduced(entry: Entry, reduction: Any, request: Request) -> Entry:
 
 
 def _instance(
-    problem: Cnf | Problem, source: SuiteSource, reduction: Any, entry: Entry
+    problem: Cnf | Problem | Offer, source: SuiteSource, reduction: Any, entry: Entry
 ) -> tuple[Problem, Entry, Verdict | None]:
     """Reduce a formula. Also gives the answer that the source implies."""
+    if isinstance(problem, Offer):
+        meant = own_question(problem.problem)
+        entry = replace(entry, **(asked := meant | (source.asked or {})))
+        if asked == meant and problem.answer != Verdict.UNKNOWN:  # it answers no other question
+            entry = replace(entry, answer=problem.answer.value, known_by="user")
+        return problem.problem, entry, None
     solved = Verdict.NOT_STATIONARY
     if isinstance(problem, Cnf):
         instance = reduce(

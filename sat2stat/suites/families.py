@@ -3,15 +3,24 @@
 A family that gives formulas has its entry in `FORMULAS`, which `FAMILIES` includes.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from reductions.sources import formulas
 from reductions.sources.cnf import Cnf
 from sat2stat.suites import clique, functions, hadamard, market_split, max_cut
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem
+from stationarity.problems.notions import Verdict
+
+
+class Offer(NamedTuple):
+    """What a user's family gives: a problem, and its own word on the answer."""
+
+    problem: Problem
+    answer: Verdict
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Family:
     `searches`, `build` also takes a `deadline`. `makes(size)` says whether that size exists.
     """
 
-    build: Callable[..., Cnf | Problem]
+    build: Callable[..., Cnf | Problem | Offer]
     sizes: tuple[int, ...]
     numbers: Callable[..., float]
     options: tuple[str, ...] = ()
@@ -31,10 +40,15 @@ class Family:
     is_seeded: bool = True
     searches: bool = False
     makes: Callable[[int], bool] = lambda size: True
+    own_defaults: dict[str, Any] | None = None
+    """Only a user's family has them."""
 
-    def own(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Those of the options that this family has."""
-        return {key: value for key, value in options.items() if key in self.options}
+    @property
+    def defaults(self) -> dict[str, Any]:
+        if self.own_defaults is not None:
+            return self.own_defaults
+        parameters = inspect.signature(self.build).parameters
+        return {name: parameters[name].default for name in self.options}
 
 
 def _is_odd(seed: int) -> bool:

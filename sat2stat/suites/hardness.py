@@ -11,7 +11,7 @@ from sat2stat.bench.campaign import run_campaign
 from sat2stat.bench.results import Outcome, read_results
 from sat2stat.manifest import open_suite
 from sat2stat.suites.builder import SuiteBuilder
-from sat2stat.suites.families import FAMILIES
+from sat2stat.suites.families import FAMILIES, Family
 from sat2stat.suites.sources import Request
 from solvers.kernel.errors import InputError, Sat2StatError
 from stationarity.problems.notions import Verdict
@@ -49,13 +49,13 @@ def size_for(
 
     def build(folder: Path, size: int) -> None:
         trial = replace(request, names=[family], sizes=[size], seeds=request.seeds[:_TIMED_SEEDS])
-        replace(trial, options=FAMILIES[family].own(trial.options)).require_valid()
+        trial.require_buildable(family)
         with open_suite(folder) as suite:
             SuiteBuilder(suite, builder.timeout, fail, seeks_answers=False).add_family(
                 family, trial
             )
 
-    return find_size(family, seconds, tester, build, builder.skipped)
+    return find_size(family, seconds, tester, build, builder.skipped, request.families[family])
 
 
 def find_size(
@@ -64,11 +64,13 @@ def find_size(
     tester: Any,
     build: Callable[[Path, int], None],
     warn: Callable[[Sat2StatError], None],
+    shape: Family | None = None,
 ) -> Trial:
     """Grow the size until it costs too much, then bisect. `build(folder, size)` makes a suite."""
+    shape = shape or FAMILIES[family]
     trials: list[Trial] = []
     easy, hard, obstacle = 0, math.inf, ""
-    size: int | None = FAMILIES[family].sizes[0]
+    size: int | None = shape.sizes[0]
     for _ in range(_MOST_TRIALS):
         if size is None:
             break
@@ -86,7 +88,7 @@ def find_size(
                 is_easy = trials[-1].seconds < seconds and not trials[-1].is_stopped
         easy, hard = (size, hard) if is_easy else (easy, size)
         growth = 2 if trials[-1].seconds < _BOLD_SHARE * seconds else 1.5
-        size = _between(FAMILIES[family].makes, easy, hard, growth)
+        size = _between(shape.makes, easy, hard, growth)
     best = min(trials, key=lambda trial: _remoteness(trial, seconds))
     warn(Sat2StatError(f"no size was found near {seconds:g} s{obstacle}; the nearest: {best}"))
     return best

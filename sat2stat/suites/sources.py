@@ -1,10 +1,9 @@
 """What `generate` is asked for, and its sources: members of families, and the user's files."""
 
 import codecs
-import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, filterfalse, product
@@ -16,7 +15,8 @@ from reductions.sources.cnf import Cnf
 from reductions.sources.dimacs import read_dimacs
 from sat2stat.manifest import MANIFEST, Entry, is_manifest, read_manifest, without_inner_suites
 from sat2stat.suites import max_cut
-from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES, Family
+from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES, Family, Offer
+from sat2stat.suites.options import grid
 from solvers.kernel import limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
@@ -45,10 +45,12 @@ class SuiteSource:
 
     label: str
     entry: Entry
-    build: Callable[[Deadline], Cnf | Problem]
+    build: Callable[[Deadline], Cnf | Problem | Offer]
     has_solution: bool | None = None
     known_by: str = "construction"
     is_formula: bool = False
+    asked: dict[str, str] | None = None
+    """For a member of a user's family: the notion and eps that replace its own."""
 
 
 @dataclass(frozen=True)
@@ -58,70 +60,107 @@ class Request:
     names: list[Any]
     sizes: Sequence[int] | None
     seeds: list[int]
-    options: dict[str, Any]
+    options: dict[str, list[Any]]
     reductions: Sequence[Any]
-    disguises: list[str]
-    """Of three_sat, scramble and dense, those that are on."""
-    question: dict[str, str] = field(default_factory=dict)
+    disguises: dict[str, list[bool]]
+    """Those of three_sat, scramble and dense that are ever on."""
+    question: dict[str, list[str]] = field(default_factory=dict)
     floats: str = "decimal"
     takes_all_reductions: bool = False
+    own: dict[str, Family] = field(default_factory=dict)
+    """The user's families, by their names in `names`."""
+
+    @property
+    def families(self) -> dict[str, Family]:
+        known = FAMILIES | self.own
+        return {name: known[name] for name in self.names if name in known}
 
     def require_valid(self) -> None:
         """Refuse what can be refused before a file is read or an engine is loaded."""
-        if self.names and not any(map(_is_known, self.names)):
+        is_known = (name in RECIPES or os.path.exists(name) for name in self.names)
+        if self.names and not self.families and not any(is_known):
             raise _unknown(self.names[0])
-        families = {name: FAMILIES[name] for name in self.names if name in FAMILIES}
-        for option, value in self.options.items():
-            if not any(option in family.options for family in families.values()):
-                raise InputError(f"none of these sources has the option {option}")
-            if not 0 < value < (1 if option == "margin" else math.inf):
-                raise InputError(f"{option} is out of range: {value}")
-        if self.sizes is not None and not families:
+        offered = sorted({key for family in self.families.values() for key in family.options})
+        for option in self.options:
+            if option not in offered:
+                hint = files.suggestion(option, offered) if offered else ""
+                raise InputError(f"none of these sources has the option {option}{hint}")
+        if self.sizes is not None and not self.families:
             raise InputError("sizes: only for families, and there are none")
         if self.sizes is not None and min(self.sizes, default=0) < 1:
             raise InputError("sizes must be positive")
-        for name, family in families.items():
-            largest = max(self.sizes or family.sizes)
-            limits.require_within(largest, limits.VARIABLES, "as a size")
-            amount = int(min(family.numbers(largest, **family.own(self.options)), 1e31))
-            limits.require_within(amount, limits.NONZEROS, "numbers would be created")
-            for size in filterfalse(family.makes, self.sizes or ()):
-                below = next(filter(family.makes, range(size, 0, -1)), None)
-                above = next(filter(family.makes, count(size)))
-                nearest = f"are {below} and {above}" if below else f"is {above}"
-                raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+        for name in self.families:
+            self.require_buildable(name)
 
-    def require_used(self, kinds: set[str]) -> None:
-        """Refuse options that no source would use. `kinds` are those of the request's files."""
-        if self.question and "problem" not in kinds:
-            asked = " and ".join(self.question)
-            raise InputError(f"{asked}: only for problem files, and there are none")
-        given = self.disguises if self.reductions == ["plt"] else ["to", *self.disguises]
-        if given and "formula" not in kinds and FORMULAS.keys().isdisjoint(self.names):
-            raise InputError(
-                f"{' and '.join(given)}: only for formula files and the families "
-                f"{', '.join(FORMULAS)}, and there are none"
-            )
+    def require_buildable(self, name: str) -> None:
+        family = self.families[name]
+        largest = max(self.sizes or family.sizes)
+        limits.require_within(largest, limits.VARIABLES, "as a size")
+        for options in self._grid(name):
+            amount = int(min(family.numbers(largest, **options), 1e31))
+            limits.require_within(amount, limits.NONZEROS, "numbers would be created")
+        for size in filterfalse(family.makes, self.sizes or ()):
+            below = next(filter(family.makes, range(size, 0, -1)), None)
+            above = next(filter(family.makes, count(size)))
+            nearest = f"are {below} and {above}" if below else f"is {above}"
+            raise InputError(f"{name} has no size {size}; the nearest {nearest}")
+
+    def require_used(self, kinds: set[str], given: Collection[str]) -> None:
+        """Refuse the `given` options that no source would use. `kinds` are those of the files."""
+        is_seeded = any(self.families[name].is_seeded for name in self.built(kinds))
+        formulas = f"formula files and the families {', '.join(FORMULAS)}"
+        for options, users, is_used in (
+            (self.question, "problem files and your own families", "problem" in kinds or self.own),
+            (["floats"], "problem files", "problem" in kinds),
+            (["to", *self.disguises], formulas, "formula" in kinds or FORMULAS.keys() & self.names),
+            (["seeds"], "random families", is_seeded or any(map(_is_recipe, self.names))),
+        ):
+            if not is_used and (idle := [name for name in options if name in given]):
+                raise InputError(f"{' and '.join(idle)}: only for {users}, and there are none")
+
+    def lacking(self, name: str, given: Collection[str]) -> list[str]:
+        """The `given` options that this family does not take."""
+        lacking = [option for option in self.options if option not in self.families[name].options]
+        lacking += [] if name in FORMULAS else ["to", *self.disguises]
+        lacking += [] if name in self.own else self.question
+        return [option for option in lacking if option in given]
+
+    def built(self, kinds: set[str]) -> list[str]:
+        """The families whose members are made. Without sizes, graphs replace those of max-cut."""
+        is_replaced = "graph" in kinds and not self.sizes
+        return [name for name in self.families if not (name == "max-cut" and is_replaced)]
 
     def paths(self) -> list[Any]:
-        return [name for name in self.names if name not in FAMILIES and not _is_recipe(name)]
+        return [name for name in self.names if name not in self.families and not _is_recipe(name)]
 
     def recipes(self) -> Iterator["Request"]:
         """A request for each line of the recipes that are named. Only the seeds carry over."""
         for name in filter(_is_recipe, dict.fromkeys(self.names)):
             for line in RECIPES[name]:
                 to = reduction_names(line.get("to", "plt"))
-                disguises = ["scramble"] if line.get("scramble") else []
-                yield Request(line["sources"], line.get("sizes"), self.seeds, line, to, disguises)
+                axes = {key: [value] for key, value in line.items()}
+                disguises = {"scramble": [True]} if line.get("scramble") else {}
+                yield Request(line["sources"], line.get("sizes"), self.seeds, axes, to, disguises)
+
+    def _grid(self, name: str) -> list[dict[str, Any]]:
+        family = self.families[name]
+        axes = {key: self.options[key] for key in family.options if key in self.options}
+        return [family.defaults | options for options in grid(axes)]
 
     def members(self, name: str) -> Iterator[SuiteSource]:
-        family = FAMILIES[name]
-        own, seeds = family.own(self.options), self.seeds if family.is_seeded else [0]
-        for size, seed in product(self.sizes or family.sizes, seeds):
-            entry = replace(_BLANK, family=name, size=size, seed=seed, options=own)
-            label, build = f"{name} of size {size}, seed {seed}", partial(_build, family, entry)
+        family = self.families[name]
+        sizes, seeds = self.sizes or family.sizes, self.seeds if family.is_seeded else [0]
+        questions: Sequence[Any] = grid(self.question) if name in self.own else [None]
+        for size, options, seed, asked in product(sizes, self._grid(name), seeds, questions):
+            entry = replace(_BLANK, family=name, size=size, seed=seed, options=options)
+            chosen = "".join(f", {key} {options[key]}" for key in options if key in self.options)
             yield SuiteSource(
-                label, entry, build, family.has_solution(seed), is_formula=name in FORMULAS
+                f"{name} of size {size}{chosen}, seed {seed}",
+                entry,
+                partial(_build, family, entry),
+                family.has_solution(seed),
+                is_formula=name in FORMULAS,
+                asked=asked,
             )
 
     def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[SuiteSource]:
@@ -129,8 +168,8 @@ class Request:
         if kind == "formula":
             return [_formula_file(path)]
         if kind == "problem":
-            asked = listed(Path(path).resolve().parent).get(Path(path).name, {}) | self.question
-            return [_problem_file(path, asked, self.floats)]
+            own = listed(Path(path).resolve().parent).get(Path(path).name, {})
+            return [_problem_file(path, own | asked, self.floats) for asked in grid(self.question)]
         if "max-cut" not in self.names:
             raise InputError(f"{path}: is a graph; name max-cut as a source with it")
         return _graph_file(path)
@@ -143,16 +182,12 @@ def _is_recipe(name: Any) -> bool:
     return name in RECIPES
 
 
-def _is_known(name: Any) -> bool:
-    return name in FAMILIES or name in RECIPES or os.path.exists(name)
-
-
 def _unknown(name: Any) -> InputError:
     hint = files.suggestion(name, [*FAMILIES, *RECIPES])
     return InputError(f"{name}: is no family and no file{hint}")
 
 
-def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem:
+def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem | Offer:
     limit = {"deadline": deadline} if family.searches else {}
     return family.build(entry.size, entry.seed, **entry.options, **limit)
 
@@ -214,6 +249,12 @@ def question(notion: Any, eps: object) -> dict[str, str]:
     return asked if eps is None else asked | {"eps": str(fraction(tolerance(eps)))}
 
 
+def own_question(problem: Problem) -> dict[str, Any]:
+    with located("provenance"):
+        meant = question(problem.provenance.get("notion"), problem.provenance.get("eps"))
+    return {"notion": _BLANK.notion, "eps": _BLANK.eps} | meant
+
+
 def listed_questions(problems: Path) -> Questions:
     """If this is a suite's folder of problems, the question that its manifest asks of each."""
     manifest = problems.parent / MANIFEST
@@ -226,9 +267,8 @@ def listed_questions(problems: Path) -> Questions:
 def _problem_file(path: str, asked: dict[str, str], floats: str) -> SuiteSource:
     """What is not `asked` comes from the file's provenance; by default it is Fréchet, at 0."""
     problem = load_problem(path, floats=floats)
-    with located(path), located("provenance"):
-        meant = question(problem.provenance.get("notion"), problem.provenance.get("eps"))
-    final: dict[str, Any] = meant | asked
+    with located(path):
+        final: dict[str, Any] = own_question(problem) | asked
     entry = replace(_from_file(path, problem.dimension), **final)
     return SuiteSource(path, entry, lambda _: problem)
 

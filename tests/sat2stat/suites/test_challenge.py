@@ -17,7 +17,7 @@ def contents(folder):
 
 def test_challenge_is_whole_and_is_rebuilt():
     entries = sat2stat.generate("challenge", "challenge", timeout=0)
-    assert contents("challenge") == contents(SHIPPED)
+    assert contents("challenge/problems") == contents(SHIPPED / "problems")
     assert entries == read_manifest(SHIPPED)
     assert {entry.known_by for entry in entries} == {"construction"}
     assert {entry.answer for entry in entries} == {"stationary", "not-stationary"}

@@ -85,7 +85,9 @@ def test_a_search_in_vain_is_not_repeated_on_resume(monkeypatch):
 
 def test_manifest_writes_grow_linearly(monkeypatch):
     written = []
-    monkeypatch.setattr(suite, "write_manifest", lambda _, entries: written.append(len(entries)))
+    monkeypatch.setattr(
+        suite, "write_manifest", lambda _, entries, __: written.append(len(entries))
+    )
     count = len(sat2stat.generate("ksat", "suite", sizes=[4], seeds=400, timeout=0))
     assert sum(written) < 40 * count
 
@@ -106,7 +108,7 @@ def test_generate_goes_on_after_bad_inputs():
     assert [entry.options["source"] for entry in suite.read_manifest("suite")] == ["in.cnf"]
     with pytest.raises(sat2stat.InputError, match=r"bad\.cnf: line 2"):
         sat2stat.generate(["bad.cnf", "in.cnf"], "other")
-    assert contents("other") == contents("suite")
+    assert suite.read_manifest("other") == suite.read_manifest("suite")
 
 
 def test_a_threshold_out_of_reach_is_skipped():
