@@ -177,7 +177,8 @@ def _instance(
     """Reduce a formula. Also gives the answer that the source implies."""
     if isinstance(problem, Offer):
         meant = own_question(problem.problem)
-        entry = replace(entry, **(asked := meant | (source.asked or {})))
+        asked = meant | (source.asked or {})
+        entry = replace(entry, notion=asked["notion"], eps=asked["eps"])
         if asked == meant and problem.answer != Verdict.UNKNOWN:  # it answers no other question
             entry = replace(entry, answer=problem.answer.value, known_by="user")
         return problem.problem, entry, None

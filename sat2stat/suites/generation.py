@@ -12,7 +12,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from numbers import Integral, Real
+from fractions import Fraction
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from reductions.catalogue import reduction_names
@@ -125,8 +126,9 @@ def generate(
         if values is not None or name not in ("ratio", "width", "margin")
     }
     names, words, own = _named(sources, axes)
-    for name in {key for name in names if name in FAMILIES for key in FAMILIES[name].options}:
-        if name in axes:
+    built_in = {key for name in names if name in FAMILIES for key in FAMILIES[name].options}
+    for name in axes:
+        if name in built_in:
             axes[name] = [_built_in_option(name, restored(value)) for value in axes[name]]
     asked = {"notion": notion, "eps": eps}
     request = Request(
@@ -222,7 +224,7 @@ def _seeds(seeds: Any) -> list[int]:
 def _built_in_option(name: str, value: Any) -> float:
     if name == "width":
         (value,) = _integers(name, [value])
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
         raise InputError(f"{name}: expected numbers, not {brief(value)}")
     if not 0 < value < (1 if name == "margin" else sys.float_info.max):
         raise InputError(f"{name} is out of range: {value}")

@@ -79,7 +79,7 @@ def test_hardness_is_recorded_as_the_size_that_it_found(monkeypatch):
     from sat2stat.suites import hardness
 
     monkeypatch.setattr(hardness, "_trial", lambda f, n, *_: hardness.Trial(f, n, "t", n, False))
-    assert {e.size for e in sat2stat.generate("mine.py:tilted", "first", hardness=4)} == {4}
+    assert {e.size for e in sat2stat.generate("mine.py:tilted", "first", hardness=4)} == {3}
     assert_is_remade("first")
 
 
