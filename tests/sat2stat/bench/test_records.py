@@ -101,7 +101,8 @@ def test_a_campaign_cut_short_knows_what_nobody_ran():
     bench(ECHO)
     scores = sat2stat.write_report("r.jsonl")
     assert not scores.caveats
-    assert {"f.cnf", "planted plt, size 5, seed 1"} < {run.label for run in scores.runs}
+    label = "planted plt, size 5, ratio 4.26, width 3, seed 1"
+    assert {"f.cnf", label} < {run.label for run in scores.runs}
 
 
 def test_old_results_gain_runs_and_keep_their_own():
@@ -110,7 +111,8 @@ def test_old_results_gain_runs_and_keep_their_own():
     shutil.copytree(STORED / "suite", "suite")
     with pytest.warns(UserWarning, match="search, echo are unknown"):
         assert bench(ECHO) == {"unknown": 2}
-    assert read_results("old.jsonl")[1][:4] == read_results(STORED / "results.jsonl")[1]
+    kept = [replace(run, seed=None, answer="unknown") for run in read_results("old.jsonl")[1][:4]]
+    assert kept == read_results(STORED / "results.jsonl")[1]
     scores = sat2stat.write_report("old.jsonl")
     assert (scores.versions["search"], scores.cpu_seconds["search"]) == ("unknown", None)
     assert scores.versions["mine"].startswith("digest")
