@@ -58,6 +58,7 @@ def test_report_of_50000_runs(benchmark, report, tmp_path):
             outcome = Outcome.WRONG if tester == 9 and rng.random() < 0.2 else outcome
             names = (f"{instance:016x}", f"family-{instance % 10}", size, f"tester-{tester}", "")
             rest = (f"file-{instance}.cnf", "1.0", "host: processor", seconds)
+            rest += (instance // 200, "stationary", {"ratio": 4.26, "width": 3, "to": "plt"})
             journal.append(Run(*names, outcome, "stationary", False, seconds, 50, "", *rest))
     arguments = (tmp_path / "results.jsonl", tmp_path / "report")
     seconds, scores = once(benchmark, lambda: timed(sat2stat.write_report, *arguments))

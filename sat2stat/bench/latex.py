@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from sat2stat.bench.results import hardware
-from sat2stat.bench.scores import Scores
+from sat2stat.bench.scores import Scores, flat, shown
 from sat2stat.presentation.notation import latex_character
 
 MARK = "% Written by sat2stat report."
@@ -27,22 +27,24 @@ def escaped(text: str) -> str:
 
 
 def summary_table(scores: Scores) -> str:
-    header = ["Tester", "Solved", "Wrong", "Timeout", "Other", "PAR-2", "CPU"]
-    versions, cpu = scores.versions, scores.cpu_seconds
-    rows = {}
-    for row in sorted(scores.table, key=lambda row: row[-1]):
-        name, wrong, solved, timeout = str(row[0]), int(row[1]), int(row[2]), int(row[4])
-        other = scores.instances - solved - wrong - timeout
-        spent = "--" if cpu[name] is None else f"{cpu[name]:.2f}"
-        rows[name] = [*map(str, (solved, wrong, timeout, other)), f"{row[-1]:.3f}", spent]
+    header = ["Tester", "Solved", "Alone", "Wrong", "Timeout", "Other", "PAR-2", "CPU"]
+    versions, rows = scores.versions, {}
+    for row in sorted(scores.summary, key=lambda r: (r["tester"] not in versions, r["PAR-2"])):
+        counts = [row[column] for column in ("solved", "alone", "wrong", "timeout")]
+        other = scores.instances - row["solved"] - row["wrong"] - (row["timeout"] or 0)
+        cpu = scores.cpu_seconds.get(row["tester"])
+        cells = [*counts, other, row["PAR-2"], None if cpu is None else f"{cpu:.2f}"]
+        rows[row["tester"]] = ["--" if cell is None else shown(cell) for cell in cells]
     caption = (
-        f"Testers on {scores.instances} instances. PAR-2 is the mean time in seconds, with "
+        f"Testers on {scores.instances} instances. PAR-2 is the mean time in {scores.unit}, with "
         "anything but a correct answer counted as twice the limit; CPU is the total in seconds. "
-        "Other runs gave no answer, ran out of memory, crashed or were not made."
-    )
+        "Alone counts what no other tester solved. "
+        "Other runs gave no answer, ran out of memory, crashed or were not made. "
+        f"{escaped(scores.pooled)}"
+    ).strip()
     tables: list[str] = []
-    for names in _pages({name: name + versions[name] for name in rows}):
-        used = "; ".join(f"{name}: {versions[name]}" for name in names)
+    for names in _pages({name: name + versions.get(name, "") for name in rows}):
+        used = "; ".join(f"{name}: {versions[name]}" for name in names if name in versions)
         note = f"{_conditions(scores)} Versions: {escaped(used)}."
         label = _label("testers", len(tables))
         tables.append(_table(caption, label, header, {n: rows[n] for n in names}, note))
@@ -50,11 +52,17 @@ def summary_table(scores: Scores) -> str:
 
 
 def family_table(scores: Scores) -> str:
-    cells = {(row[0], row[1]): f"{row[4]} ({row[-1]:.2f})" for row in scores.by_family}
-    sizes = {row[0]: row[2] for row in scores.by_family}
-    caption = "Instances solved in each family, with PAR-2 in seconds in parentheses."
+    cells, sizes = {}, {}
+    for row in flat(scores.families):
+        alone = f"$^{{{row['alone']}}}$" if row["alone"] and len(scores.testers) > 1 else ""
+        cells[row["family"], row["tester"]] = f"{row['solved']}{alone} ({row['PAR-2']:.2f})"
+        sizes[row["family"]] = row["instances"]
+    caption = (
+        f"Instances solved in each family, with PAR-2 in {scores.unit} in parentheses. "
+        "A superscript counts those that no other tester solved."
+    )
     tables: list[str] = []
-    for testers in _even_groups(scores.testers):
+    for testers in _even_groups([row["tester"] for row in scores.summary]):
         header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
         for names in _pages({family: family for family in sizes}):
             rows = {n: [str(sizes[n]), *(cells[n, tester] for tester in testers)] for n in names}

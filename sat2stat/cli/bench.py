@@ -75,12 +75,17 @@ def report(
         str | None,
         typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV, LaTeX and PDF."),
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="OPTION", help="Show times and answers against it, such as ratio."),
+    ] = None,
+    cpu: Annotated[bool, typer.Option("--cpu", help="Compare CPU time, not elapsed time.")] = False,
 ) -> None:
     """Compare the testers of a campaign. Wrong answers come first."""
     from sat2stat.bench.report import write_report
 
     with console.working_on("drawing"):
-        scores = write_report(results, output)
+        scores = write_report(results, output, by=by, cpu=cpu)
     _print_scores(scores)
     if output is not None:
         say()
@@ -88,7 +93,7 @@ def report(
 
 
 def _print_scores(scores: "Scores") -> None:
-    from sat2stat.bench.scores import COLUMNS, FAMILY_COLUMNS
+    from sat2stat.bench.scores import flat
 
     wrong = scores.wrong
     say(
@@ -100,9 +105,13 @@ def _print_scores(scores: "Scores") -> None:
         say(f"  and {len(wrong) - _SHOWN_WRONG} more")
     for note in scores.caveats:
         say(note)
-    _print_table(COLUMNS, scores.table, names=1)
-    if len(scores.by_family) > len(scores.table):
-        _print_table(FAMILY_COLUMNS, scores.by_family, names=2)
+    _print_table(scores.summary)
+    if len(scores.settings) > 1:
+        _print_table(flat(scores.families))
+    if scores.by:
+        _print_table(flat(scores.answers))
+        _print_table(flat(scores.medians))
+        say(f"q1, median and q3 are quartiles in {scores.unit}; - where too few runs were solved")
     say()
     for tester, version in scores.versions.items():
         say(f"version of {tester}: {version}")
@@ -110,11 +119,12 @@ def _print_scores(scores: "Scores") -> None:
         say(f"machine: {machine}")
 
 
-def _print_table(header: Sequence[str], table: Sequence[Sequence[Any]], names: int) -> None:
-    """The first `names` columns hold text, and the last one PAR-2."""
-    rows = [header, *([*map(str, row[:-1]), f"{row[-1]:.3f}"] for row in table)]
+def _print_table(table: Sequence[dict[str, Any]]) -> None:
+    from sat2stat.bench.scores import shown
+
+    rows = [list(table[0]), *([*map(shown, row.values())] for row in table)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust if isinstance(value, str) else str.rjust for value in table[0].values()]
     say()
     for row in rows:
-        left = map(str.ljust, row[:names], widths)
-        say("  ".join([*left, *map(str.rjust, row[names:], widths[names:])]))
+        say("  ".join(pad(c, width) for pad, c, width in zip(pads, row, widths, strict=True)))

@@ -130,7 +130,7 @@ def awkward():
 
 def test_report_files_with_awkward_names(awkward):
     with open("out/summary.csv") as stream:
-        assert next(csv.reader(stream))[-3:] == ["PAR-2", "version", "cpu_seconds"]
+        assert next(csv.reader(stream))[8:] == ["PAR-2", "version", "cpu_seconds", "alone"]
     assert len(list(Path("out/figures").iterdir())) == 3 + 2
     assert not any(b"/Type3" in path.read_bytes() for path in Path("out").rglob("*.pdf"))
     drawing = figures.Plots(awkward)
@@ -153,7 +153,7 @@ def test_a_new_report_removes_only_its_own_stale_plots(awkward):
         journal.append(Run("i", "new", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, ""))
     sat2stat.write_report("one.jsonl", "out")
     left = {path.stem for path in Path("out").rglob("*.pdf")}
-    assert left == {"cactus", "scaling", "scaling-new", "scaling-kept", "scatter-mine"}
+    assert left == {"cactus", "profile", "scaling", "scaling-new", "scaling-kept", "scatter-mine"}
     assert b"/FontFile2" in Path("out/cactus.pdf").read_bytes()
 
 

@@ -119,6 +119,7 @@ def test_three_commands():
     assert {p.name for p in Path("out").glob("*.pdf")} == {
         "cactus.pdf",
         "scatter.pdf",
+        "profile.pdf",
         "scaling.pdf",
     }
 
