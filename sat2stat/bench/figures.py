@@ -23,23 +23,23 @@ from PIL import Image
 
 from sat2stat import plots
 from sat2stat.bench.censored import FASTEST
-from sat2stat.bench.scores import Row, Scores, Setting, value_order
+from sat2stat.bench.scores import Row, Scores, Setting, flat, value_order
 
 _OVERVIEW_PANELS = 12
 _MOST_PAIRS = 10
 _UNSET = "(unset)"
-_FONT = "DejaVu Sans"
+_FONT = "STIXGeneral"  # comes with matplotlib, and embeds three times as fast as its default
 _SETTINGS: Any = {
     "font.family": _FONT,
     "pdf.compression": 1,
-    "font.size": 8,
+    "font.size": 9.5,
     "text.usetex": False,
     "text.parse_math": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
 _LINE_LETTERS, _MOST_LINES = 26, 3  # of a name
-_LINE_INCHES = 0.14
+_LINE_INCHES = 0.16
 _LEGEND_ROWS = 20
 _WIDE_NUMBER = 10_000  # five such labels would touch
 _GRID = 70  # points of a scatter plot closer than one such part of an axis are drawn once
@@ -77,6 +77,8 @@ class Plots:
         self._note = " (incomplete campaign)" if scores.incomplete else ""
         self._pooled = "options pooled" if scores.pooled else ""
         self._name_inches = _LINE_INCHES * max(1 + n.count("\n") for n in self._names.values())
+        firsts = [row["q1"] for row in flat(scores.medians) if row["q1"] is not None]
+        self._lowest = math.log10(max(FASTEST, min([scores.timeout, *firsts])))  # of all panels
         ranked = [row[0] for row in sorted(scores.table, key=lambda row: row[-1])]
         ranked = [name for name in ranked if self._times[name]]
         pairs = list(itertools.combinations(ranked, 2))
@@ -106,7 +108,7 @@ class Plots:
     @staticmethod
     def _titled(kind: str, panels: dict[str, Callable[[Any], None]]) -> list[Plot]:
         def draw(name: str, axes: Any) -> None:
-            axes.set_title(titles[name], fontsize=9, y=1)
+            axes.set_title(titles[name], fontsize=10, y=1)
             panels[name](axes)
 
         titles = _short_names(list(panels))
@@ -219,7 +221,7 @@ class Plots:
         lines = [Line2D([], [], **styles[name]) for name in self._scores.testers]
         if plot.name != "profile":
             lines.append(Line2D([], [], **_LIMIT))
-            labels.append("time limit")
+            labels.append("limit of elapsed time" if self._scores.cpu else "time limit")
         if plot.title_lines:
             lines.append(Line2D([], [], color="grey", marker="o", **_HOLLOW))
             labels.append("no median:\ntoo many unsolved")
@@ -248,7 +250,7 @@ class Plots:
         count = self._scores.instances
         axes.set(xlabel=f"instances solved correctly, of {count}{self._note}", xlim=(0, count + 1))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set_title(self._pooled, fontsize=7, y=1, pad=2)
+        axes.set_title(self._pooled, fontsize=8, y=1, pad=2)
         self._time_axis(axes, self._scores.unit)
 
     def _profile(self, axes: Any) -> None:
@@ -272,7 +274,7 @@ class Plots:
         axes.set_xlabel(
             f"within this factor of the fastest tester's {self._scores.unit}{self._note}"
         )
-        axes.set_title(self._pooled, fontsize=7, y=1, pad=2)
+        axes.set_title(self._pooled, fontsize=8, y=1, pad=2)
 
     def _scatter(self, first: str, second: str, axes: Any) -> None:
         across, up = self._times[first], self._times[second]
@@ -286,7 +288,7 @@ class Plots:
         axes.axhline(limit, **_LIMIT)
         axes.axvline(limit, **_LIMIT)
         axes.add_artist(_dots(points))
-        axes.set_title((self._pooled + self._note).strip(), fontsize=7, y=1, pad=2)
+        axes.set_title((self._pooled + self._note).strip(), fontsize=8, y=1, pad=2)
         unit = "CPU s" if self._scores.cpu else "s"
         axes.set(xlim=ends, xlabel=f"{self._names[first]} ({unit})")
         axes.set(ylim=ends, ylabel=f"{self._names[second]} ({unit})")
@@ -303,9 +305,7 @@ class Plots:
         """A curve breaks where its median was not measured."""
         limit = math.log10(self._scores.timeout)
         drawn = [(curves[name], style) for name, style in self._styles() if name in curves]
-        firsts = [row["q1"] for own, _ in drawn for _, row in own if row["q1"] is not None]
-        lowest = max(FASTEST, min(firsts, default=self._scores.timeout))
-        step = max(1, limit - math.log10(lowest)) * min(0.05, 0.2 / len(drawn))
+        step = max(1, limit - self._lowest) * min(0.05, 0.2 / len(drawn))
         for rank, (own, style) in enumerate(drawn, 1):
             places = np.array([place for place, _ in own], dtype=float)
             seconds = np.array([[row["q1"], row["median"], row["q3"]] for _, row in own], float)
@@ -318,7 +318,7 @@ class Plots:
                 axes.add_artist(_bars(places[is_open], median[is_open], tops, ls=":", **bar))
             if len(unmeasured := places[np.isnan(median)]):
                 axes.plot(unmeasured, [limit + rank * step] * len(unmeasured), **style | _HOLLOW)
-        axes.update_datalim([(places[0], min(limit, math.log10(lowest)))])
+        axes.update_datalim([(places[0], self._lowest)])
         self._time_axis(axes, f"median {self._scores.unit}", step * (len(drawn) + 1))
 
     def _time_axis(self, axes: Any, label: str, headroom: float = 0.3) -> None:
@@ -340,7 +340,7 @@ def _shares(sizes: dict[int, list[tuple[float, Row]]], axes: Any) -> None:
         axes.plot(places, shares, ".-", color=color, lw=1, label=f"size {size}" * is_named)
         axes.add_artist(_bars(places, yes / count, (yes + unknown) / count, color=color))
     axes.set(ylim=(-0.04, 1.04), ylabel="share that is stationary")
-    axes.legend(frameon=False, fontsize=7)
+    axes.legend(frameon=False, fontsize=8)
 
 
 def _bars(places: Any, lows: Any, highs: Any, **style: Any) -> PathPatch:
