@@ -78,7 +78,7 @@ def growth(times: Sequence[Time], measured_sizes: Sequence[int]) -> Growth:
         scales = {"exponential": size, "power": np.log(size)}
         lines = {law: line for law, x in scales.items() if (line := _line(x, logs, solved > 0))}
         if lines:
-            return _described(lines, least, int(size.max()))
+            return _described(lines, least, int(size[solved > 0].max()))
     return Growth(note="no fit: the times bend away from both laws")
 
 
@@ -96,6 +96,8 @@ def _described(lines: dict[str, _Line], least: int, most: int) -> Growth:
         numbers += scale(slopes[law]).round(9).tolist() if law in slopes else [None] * 3
     is_flat = any(low <= 0 <= high for _, low, high in slopes.values())
     note = "the interval allows no growth at all" if is_flat else ""
+    if all(high < 0 for *_, high in slopes.values()):
+        note = "the time falls with size"
     law = "either" if len(slopes) > 1 else next(iter(slopes))
     return Growth._make([law, least, most, *numbers, note])
 

@@ -179,7 +179,7 @@ class Plots:
     def _figure(self, plot: Plot) -> Figure:
         columns = 2 if len(plot.panels) == 4 else min(3, len(plot.panels))
         rows = math.ceil(len(plot.panels) / columns)
-        left = 0.7 + (0 if plot.has_legend else self._name_inches)
+        left = 0.76 + (0 if plot.has_legend else self._name_inches)
         below = 0.5 + (0 if plot.has_legend else self._name_inches)
         above = 0.2 + _LINE_INCHES * plot.title_lines
         cell = (left + plot.size[0] + 0.3, below + plot.size[1] + above)

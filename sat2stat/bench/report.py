@@ -219,7 +219,7 @@ def _page(scores: Scores, pictures: dict["Plot", bytes]) -> str:
 
 def _growth_row(row: Row) -> Row:
     def interval(name: str) -> str:
-        ends = f"{shown(row[f'{name}_low'])} to {shown(row[f'{name}_high'])}"
+        ends = f"{shown(row[f'{name}_low'])}\xa0to\xa0{shown(row[f'{name}_high'])}"
         return "-" if row[name] is None else f"{shown(row[name])} ({ends})"
 
     sizes = f"{row['from_size']} to {row['to_size']}" if row["from_size"] else "-"

@@ -77,6 +77,8 @@ def test_growth_tells_the_laws_apart_and_says_when_none_holds():
     assert (exact.law, exact.factor) == ("exponential", pytest.approx(2))
     slow_start = fit(lambda n: 2000 + 2.0**n)
     assert (slow_start.from_size, slow_start.factor) == (16, pytest.approx(2, abs=0.02))
+    assert fit(lambda n: 2.0**n, limit=2**18).to_size == 16
+    assert "falls" in fit(lambda n: 1 / n).note
     assert "no growth" in fit(lambda n: 1).note
     assert "bend" in fit(lambda n: 1 + 9 * (n == 20)).note
     assert "fewer than 3 sizes" in fit(lambda n: 2.0**n, limit=2**14).note
