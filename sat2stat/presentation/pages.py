@@ -109,6 +109,7 @@ class LatexPage(Page):
             r"\begin{document}\raggedright",
         ]
         text = "\n\n".join(["\n".join(preamble), *self._blocks, r"\end{document}"]) + "\n"
+        # TeX reads each line into a buffer of fixed size.
         return re.sub(r"(?m)^.{5000,}$", lambda line: wrapped(line[0], "", ""), text)
 
 

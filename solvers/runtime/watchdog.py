@@ -7,8 +7,8 @@ Memory is watched because GMP and FLINT abort the whole process when an allocati
 Native calls cannot be entered this way; the long ones go through `solvers.runtime.native`.
 
 Code that waits (for a sleep, a socket, a lock or a program) sees no exception until it wakes. So
-the programs that it started are killed, and a signal wakes it. Signals wake only the main thread,
-and not on Windows; elsewhere the work gets a thread of its own, which the caller can leave behind.
+the programs that its thread started are killed, and a signal wakes it. Signals wake only the main
+thread, and not on Windows; elsewhere the work gets a thread of its own, which the caller can leave.
 """
 
 import contextvars
@@ -19,11 +19,13 @@ import os
 import signal
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime, watches
 from solvers.kernel.memory import MemoryGauge, lazy_collection, memory_caps
@@ -63,7 +65,7 @@ def _watched(work: Callable[[], _Result], watch: "_Watch") -> _Result:
     try:
         try:
             watches.set((*outer, watch))
-            watch.start()
+            _Starter.add(watch)
             return work()
         finally:
             # A plain assignment comes first, as Python delivers no exception before the next call.
@@ -78,10 +80,12 @@ def _watched(work: Callable[[], _Result], watch: "_Watch") -> _Result:
 
 def _on_own_thread(work: Callable[[], _Result], deadline: Deadline) -> _Result:
     outcome, stdout = Future[_Result](), sys.stdout
+    caller, own = threading.get_ident(), list[_Watch]()
 
     def run() -> None:
         try:
-            outcome.set_result(_watched(work, _Watch(deadline)))
+            own.append(_Watch(deadline, caller=caller))
+            outcome.set_result(_watched(work, own[0]))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -93,6 +97,8 @@ def _on_own_thread(work: Callable[[], _Result], deadline: Deadline) -> _Result:
             if deadline.overdue() > last:
                 raise OutOfTime
     except BaseException:
+        for watch in own:
+            watch.is_over = True
         if thread.ident and not outcome.done():  # it ends as soon as it wakes
             _raise_in_thread(ctypes.c_ulong(thread.ident), ctypes.py_object(_Overrun))
             sys.stdout = stdout  # which it may have redirected
@@ -111,8 +117,45 @@ def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Argument
     return guarded
 
 
+class _Starter(threading.Thread):
+    """Starts the watches whose work outlasts a poll. Most work is shorter than a thread's start.
+
+    It takes no lock, as an outer watch may interrupt `add`. Two starters at once do no harm.
+    """
+
+    waiting: ClassVar[deque["_Watch"]] = deque()
+    current: ClassVar["_Starter | None"] = None
+
+    @classmethod
+    def add(cls, watch: "_Watch") -> None:
+        cls.waiting.append(watch)
+        if (current := cls.current) is None or not current.is_alive():
+            cls.current = current = cls(daemon=True)
+            current.start()
+
+    def run(self) -> None:
+        time.sleep(_POLL_SECONDS)
+        while self.waiting:
+            self._start_waiting()
+            time.sleep(_POLL_SECONDS)
+        _Starter.current = None
+        self._start_waiting()  # those that came just now
+
+    def _start_waiting(self) -> None:
+        with suppress(IndexError):
+            while True:
+                if not (watch := self.waiting.popleft()).is_over:
+                    watch.start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Starter.waiting.clear)
+
+
 class _Watch(threading.Thread):
-    def __init__(self, deadline: Deadline, waking_signal: int | None = None) -> None:
+    def __init__(
+        self, deadline: Deadline, waking_signal: int | None = None, caller: int | None = None
+    ) -> None:
         super().__init__(daemon=True)
         self.is_over = False
         self.interrupts = 0
@@ -120,13 +163,11 @@ class _Watch(threading.Thread):
         self._deadline, self._waking_signal = deadline, waking_signal
         self._worker: int = threading.get_ident()
         self._watches_memory = all(watch._worker != self._worker for watch in watches.get())
+        self._caller, self._worker_task = caller, threading.get_native_id()
         if deadline.remaining() < math.inf:
-            self._other_threads = _other_threads()
-            self._earlier_children = _children(self._other_threads)
+            self._earlier_children = _children(self._worker_task)
 
     def run(self) -> None:
-        if self.wake.wait(_POLL_SECONDS):
-            return
         gauge, patience = MemoryGauge(), _PATIENCE_SECONDS
         gauge.is_running_out()  # the first look gives the size that growth is measured from
         while not self.wake.wait(_POLL_SECONDS) and not self.is_over:
@@ -138,7 +179,12 @@ class _Watch(threading.Thread):
 
     def _stop_work(self) -> None:
         # They are listed first: the work's own tidying may end a shell, and orphan its children.
-        started = _with_descendants(_children(self._other_threads) - self._earlier_children)
+        is_alone = all(
+            isinstance(thread, _Watch | _Starter) or thread.ident in (self._worker, self._caller)
+            for thread in threading.enumerate()
+        )
+        own = _children(self._worker_task) if _tells_parents() or is_alone else set()
+        started = _with_descendants(own - self._earlier_children)
         self.interrupts += 1
         if self._interrupt(OutOfTime if self.interrupts <= _CATCHABLE_INTERRUPTS else _Overrun):
             _kill(started)
@@ -157,13 +203,8 @@ def _tells_parents() -> bool:
     return (_THREADS / str(os.getpid()) / "children").exists()
 
 
-def _other_threads() -> set[str]:
-    threads = os.listdir(_THREADS) if _tells_parents() else ()
-    return set(threads) - {str(threading.get_native_id())}
-
-
-def _children(other_threads: set[str]) -> set[int]:
-    """This process's children, but for those of the other threads."""
+def _children(thread: int) -> set[int]:
+    """The children of a thread, or of the whole process where the system does not tell."""
     if hasattr(os, "waitid"):
         try:  # one call that reaps nothing, and spares most jobs the listing
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -173,11 +214,10 @@ def _children(other_threads: set[str]) -> set[int]:
         import psutil
 
         return {child.pid for child in psutil.Process().children()}
-    found: set[int] = set()
-    for thread in set(os.listdir(_THREADS)) - other_threads:
-        with suppress(OSError), open(f"{_THREADS}/{thread}/children", "rb", 0) as listed:
-            found.update(map(int, listed.read().split()))  # unless the thread has ended
-    return found
+    try:
+        return set(map(int, Path(_THREADS, str(thread), "children").read_bytes().split()))
+    except OSError:  # the thread has ended
+        return set()
 
 
 def kill_trees(processes: Iterable[int]) -> None:

@@ -5,6 +5,7 @@ import resource
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -110,3 +111,22 @@ def test_without_the_signals_that_windows_lacks(monkeypatch):
         assert list(pool.map(abs, [-1, 2])) == [1, 2]
     with pytest.raises(OutOfTime):
         enforce(lambda: time.sleep(LONG), Deadline(0.01))
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_later_threads_program_survives(monkeypatch, is_told):
+    monkeypatch.setattr(watchdog, "_PATIENCE_SECONDS", 0.05)
+    if not is_told:
+        monkeypatch.setattr(watchdog, "_tells_parents", lambda: False)
+    programs = []
+    with ThreadPoolExecutor(1) as later:
+
+        def work():
+            command = [sys.executable, "-c", "input()"]
+            programs.append(later.submit(subprocess.Popen, command, stdin=subprocess.PIPE).result())
+            time.sleep(30)
+
+        with pytest.raises(OutOfTime):
+            watchdog.enforce(work, Deadline(0.3))
+        programs[0].communicate(b"\n")
+    assert programs[0].returncode == 0
