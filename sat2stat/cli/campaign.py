@@ -45,7 +45,7 @@ def campaign(
         run = Campaign(Path(output), __version__, jobs, say, lambda n, of: show(f"[{n}/{of}]"))
         if to is None:
             import_extra("matplotlib", "bench")
-            from sat2stat.presentation.transition import plot_transition
+            from sat2stat.bench.transition import plot_transition
 
             found, picture = plot_transition(run, **sizes)
             say(f"{found.yes + found.no} formulas ({found.yes} SAT, {found.no} UNSAT)")
