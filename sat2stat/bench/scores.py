@@ -1,19 +1,17 @@
 """From runs to the numbers that a report shows."""
 
-import csv
-import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sat2stat.bench.censored import Growth, Time, growth, quartiles
 from sat2stat.bench.results import RUN_FIELDS, Outcome, Plan, PlannedInstance, Run, read_campaign
+from sat2stat.presentation.spreadsheet import csv_text
 from solvers.kernel.errors import InputError
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
@@ -29,7 +27,6 @@ COLUMNS = (
     "not run",
     "PAR-2",
 )
-_FORMULA_STARTS = frozenset("=+-@")
 
 Row = dict[str, Any]
 
@@ -460,14 +457,3 @@ def csv_files(scores: Scores) -> dict[str, str]:
 def shown(value: object) -> str:
     """A cell of a table for people."""
     return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which no text can be taken for a spreadsheet formula."""
-    stream = io.StringIO()
-    writer = csv.writer(stream)
-    writer.writerows(
-        [f"'{v}" if isinstance(v, str) and v.lstrip()[:1] in _FORMULA_STARTS else v for v in row]
-        for row in chain([header], rows)
-    )
-    return stream.getvalue()
