@@ -63,6 +63,14 @@ def test_public_names_are_pinned():
         assert [part for part in current[name] if part in parts] == parts, name
 
 
+def test_generate_takes_its_families_options_by_keyword():
+    options = {"ratio": 3, "width": 4}
+    (entry,) = sat2stat.generate("ksat", "a", sizes=[5], seeds=1, margin=None, **options)
+    assert options.items() <= entry.options.items()
+    (entry,) = sat2stat.generate("zonotope", "b", sizes=[2], seeds=1, ratio=None, margin=0.25)
+    assert entry.options["margin"] == 0.25
+
+
 @pytest.mark.parametrize(
     ("kind", "distance_sq"),
     [
