@@ -54,6 +54,7 @@ from stationarity.problems import MaxMin as MaxMin
 from stationarity.problems import Nnt as Nnt
 from stationarity.problems import Plt as Plt
 from stationarity.problems import Problem as Problem
+from stationarity.problems import Program as Program
 from stationarity.problems import TwoLayer as TwoLayer
 from stationarity.problems.notions import Notion as Notion
 from stationarity.problems.notions import Verdict as Verdict

@@ -47,7 +47,8 @@ JOBS = {
         "write_referee_folder"
     ),
     "Problems and their files": (
-        "load_problem save_problem Problem Graph AbsLinear AbsNormal MaxMin Plt Nnt TwoLayer"
+        "load_problem save_problem Problem Graph Program AbsLinear AbsNormal MaxMin Plt Nnt "
+        "TwoLayer"
     ),
     "The paper's algorithms": _all_of("paper"),
     "The convex relaxation": "ConvexTwoLayerClassifier " + _all_of("convex"),

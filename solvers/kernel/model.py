@@ -217,6 +217,9 @@ class ModelBuilder:
         self.nodes[symbol] = node
         return symbol
 
+    def node(self, node: Node) -> Form:
+        return {self._node(node): ONE}
+
     def abs(self, form: Form) -> Form:
         return {self._node((form,)): ONE}
 

@@ -11,7 +11,7 @@ from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Undecided
 from solvers.kernel.memory import lazy_collection
-from solvers.kernel.rational import Q, fraction
+from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import SERIAL, Pool
 from stationarity.exact.check.certificate import Certificate, Claim
@@ -64,6 +64,10 @@ def decide(
 
     if (reason := attempt(answer, inquiry.deadline, timeout)) is not None:
         notes.append(reason)
+    if (bounds.lower_sq or bounds.is_positive) and not carries_over(problem, wanted, deadline):
+        bounds.lower_sq = bounds.certified_lower_sq = ZERO
+        bounds.lower, bounds.is_positive = None, False
+        notes.append(f"no lower bound on the distance carries over: {larger_set(wanted)}")
     findings.direction = bounds.direction
     is_too_late = deadline.overdue() > _TOO_LATE_SECONDS
     late = deadline if is_too_late else Deadline(deadline.remaining() + _REPORT_SECONDS)
@@ -117,6 +121,21 @@ def require_answerable(problem: Problem, notion: Notion) -> None:
         )
     if problem.warnings:
         raise InputError(problem.warnings[0])
+
+
+def carries_over(problem: Problem, notion: Notion, deadline: Deadline) -> bool:
+    """Whether the function's subdifferential is shown to be that of its local model."""
+    try:
+        return notion == Notion.FRECHET or problem._has_same_subdifferentials(deadline)
+    except OutOfTime:
+        return False
+
+
+def larger_set(notion: Notion) -> str:
+    return (
+        f"the function's {notion.label} set may be larger than its linearisation's, since the "
+        "kinks at the point are not shown to be piecewise linear or linearly independent (LIKQ)"
+    )
 
 
 def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None) -> str | None:

@@ -1,14 +1,15 @@
 """`test` and `subdifferential`: the public questions about a problem, or the path of its file."""
 
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import LimitError
+from solvers.kernel.errors import InputError, LimitError
 from solvers.runtime.workers import pool_of
-from stationarity.exact.decide import decide, require_answerable
+from stationarity.exact.decide import decide, larger_set, require_answerable
 from stationarity.exact.fan import subdifferential_of
 from stationarity.exact.result import Result
 from stationarity.exact.sets import Subdifferential
 from stationarity.files.files import PathLike, wants_binary_floats
 from stationarity.problems import Problem
+from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
 
 
@@ -127,6 +128,7 @@ def subdifferential(
     ------
     InputError
         If the notion is unknown or does not apply to the kind, or the problem passes a size limit.
+        Also if smooth pieces may make a limiting or Clarke set larger than the linearisation's.
         A block of variables that kinks join may have 50 variables and 2,000 linear pieces, and the
         result 20,000 vertices; `docs/formats.md` lists the other limits.
     Sat2StatError
@@ -148,6 +150,8 @@ def subdifferential(
     wanted, _ = loaded.question(notion, eps=0)
     require_answerable(loaded, wanted)
     try:
+        if wanted != Notion.FRECHET and not loaded._has_same_subdifferentials(deadline):
+            raise InputError(larger_set(wanted))
         return subdifferential_of(loaded.local_model(deadline), wanted, deadline)
     except LimitError as error:
         raise LimitError(f"the {wanted.label} set is too large to list: {error}") from None

@@ -12,14 +12,14 @@ import numpy as np
 from solvers.display import Displayed
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
-from stationarity.functions.lowering import lowered
+from stationarity.functions.lowering import problem_at
 from stationarity.functions.node import Node, ancestry, number_after
 from stationarity.functions.notation import arithmetic, moves, products
 from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
 from stationarity.functions.notation.numpy_array import NumPyArray, refused, require_shared
 from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, UFUNCS, refusal
 from stationarity.functions.operands import holds_expression, is_sparse, lift
-from stationarity.problems import Graph
+from stationarity.problems import Graph, Program
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
 """Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
@@ -211,7 +211,7 @@ class Expression(NumPyArray, Displayed):
     Fraction(5, 2)
     """
 
-    def at(self, point: object = None) -> Graph:
+    def at(self, point: object = None) -> Graph | Program:
         """The problem of testing this scalar function at a point, by default the origin.
 
         Parameters
@@ -221,14 +221,14 @@ class Expression(NumPyArray, Displayed):
 
         Returns
         -------
-        Graph
-            A problem for `test`, `export` or `save_problem`.
+        Graph or Program
+            A problem for `test`, `export` or `save_problem`; a `Graph` if it is piecewise linear.
 
         Raises
         ------
         InputError
-            If the expression has several entries or is not piecewise linear, or the point has
-            the wrong shape.
+            If the expression has several entries, the point has the wrong shape, or the
+            directional derivative there is not piecewise linear with rational coefficients.
 
         Examples
         --------
@@ -243,8 +243,7 @@ class Expression(NumPyArray, Displayed):
         if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
             raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
         flat = None if values is None else values.ravel()
-        builder, cells = lowered(lift(self), self.variables.size)
-        return Graph.from_model(builder.model(cells.item()), flat)
+        return problem_at(lift(self), self.variables.size, flat)
 
     @property
     def shape(self) -> tuple[int, ...]:

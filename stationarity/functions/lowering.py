@@ -1,12 +1,13 @@
-"""From a piecewise-linear graph to the `Model` that the exact engines decide.
+"""From a graph of arrays to a problem for the exact test: a `Graph`, or else a `Program`.
 
-Each entry becomes a linear form in the variables and the kinks. Nodes are lowered in the order
-of their creation, since stored certificates cite kinks by that order.
+Each entry becomes a linear form in the variables, the kinks and the smooth nodes. Nodes are
+lowered in the order of their creation, since stored certificates cite kinks by that order.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,12 +21,15 @@ from solvers.kernel.model import CONSTANT, ModelBuilder
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation.arithmetic import ZeroMaximum
+from stationarity.problems import Graph, Program
+from stationarity.problems.linearisation import Constraint
 
 Cells: TypeAlias = NDArray[Any]
 """An array of forms."""
 
 _MOST_SORTED = 500  # entries in a row; their network already has some 20,000 maxima
 _MOST_MAXIMA = 1_000_000  # in the networks of all rows, which then take about a gigabyte
+_MOST_SMOOTH = 2_000_000  # nodes, which then take a few gigabytes
 _WORK_OF_A_NODE = 25  # its fixed cost, in terms
 _FLINT_FROM = 200_000  # multiplications, which repay converting the matrices
 _FLINT_FILL = 8  # FLINT gets the zeros too, so one entry in this many must be in use
@@ -36,22 +40,47 @@ def lowered(
     output: Node, dimension: int, most_work: float = math.inf
 ) -> tuple[ModelBuilder, Cells]:
     """The kinks, and a form for each entry. Past `most_work` terms it raises a LimitError."""
-    nodes = sorted(ancestry([output]), key=lambda node: node.serial)
-    lowering = _Lowering(dimension, nodes, most_work)
-    for node in nodes:
-        lowering.lower(node)
+    lowering = _Lowering(dimension, [output], most_work)
     return lowering.builder, lowering.cells[output]
 
 
+@lazy_collection()
+def problem_at(
+    output: Node, dimension: int, point: object, constraints: Sequence[tuple[str, Node, str]] = ()
+) -> Graph | Program:
+    """A constraint is "le" or "eq", the node whose entries it compares with 0, and a name."""
+    lowering = _SmoothLowering(dimension, [output, *(node for _, node, _ in constraints)], math.inf)
+    graph = lowering.builder.model(lowering.cells[output].item())
+    rows = [
+        Constraint(relation, form, f"{name}{list(place)}" if node.size > 1 else name)
+        for relation, node, name in constraints
+        for place, form in np.ndenumerate(lowering.cells[node])
+    ]
+    operations = lowering.operations
+    if rows or (operations and not operations.keys().isdisjoint(graph.support([graph.output]))):
+        return Program._of(graph, operations, rows, point)
+    return Graph.from_model(graph, point)
+
+
 class _Lowering:
-    def __init__(self, dimension: int, nodes: list[Node], most_work: float) -> None:
+    """It refuses what is not piecewise linear."""
+
+    def __init__(self, dimension: int, outputs: list[Node], most_work: float) -> None:
+        nodes = sorted(ancestry(outputs), key=lambda node: node.serial)
         self.builder = ModelBuilder(dimension)
         self.cells: dict[Node, Cells] = {}
+        self.sums_of_exp: dict[int, Form] = {}  # by the symbol of their logarithm
         self.uses = Counter(argument for node in nodes for argument in node.arguments)
+        self.uses.update(outputs)
         self.shared = {node for node, count in self.uses.items() if count > 1}
         self.work_left = most_work - _WORK_OF_A_NODE * len(nodes)
+        for node in nodes:
+            self._lower(node)
 
-    def lower(self, node: Node) -> None:
+    def _smooth(self, operation: str, *forms: Form) -> Form:
+        raise InputError(f"{operation} is not piecewise linear")
+
+    def _lower(self, node: Node) -> None:
         arguments = [self.cells[argument] for argument in node.arguments]
         if self.work_left < math.inf:
             self.work_left -= _work(
@@ -85,7 +114,14 @@ class _Lowering:
                 limits.require_within(_maxima(node), _MOST_MAXIMA, "maxima to sort exactly")
                 return (form for row in _rows(arguments[0]) for form in self._sorted(row))
             case "matmul":
-                return _matmul(*arguments)
+                return self._matmul(*arguments)
+            case "norm":
+                return (
+                    self._smooth("norm", *row) if len(row) > 1 else self.builder.abs(*row)
+                    for row in _rows(arguments[0])
+                )
+            case "logsumexp":
+                return map(self._log_sum_exp, _rows(arguments[0]))
             case "scatter":
                 totals: list[Form] = [{} for _ in range(node.size)]
                 for place, form in zip(node.data.flat, arguments[0].flat, strict=True):
@@ -106,21 +142,78 @@ class _Lowering:
             case "relu" if isinstance(node, ZeroMaximum):
                 step = -1 if node.is_zero_first else 1
                 return lambda form: self.builder.maximum([form, {}][::step])
-            case "power" | "abs_power" if node.name == "power" or node.data.item() % 2 == 0:
-                return lambda form: _power(form, node.data.item())
+            case "power" | "abs_power":
+                return lambda form: self._power(node.name, form, node.data.item())
         rules: dict[str, Callable[..., Form]] = {
             "negative": negated,
-            "multiply": _product,
-            "divide": _quotient,
+            "multiply": self._product,
+            "divide": self._quotient,
             "abs": self.builder.abs,
             "relu": self.builder.relu,
             "where": self._where,
+            "exp": self._exp,
+            "expm1": lambda form: plus(self._exp(form), -ONE, {CONSTANT: ONE}),
+            "log1p": lambda form: self._smooth("log", plus(form, ONE, {CONSTANT: ONE})),
+            "softplus": lambda form: self._log_sum_exp([{}, form]),
         }
-        if node.name not in rules:
-            raise _not_linear(
-                {"abs_power": "a power", "norm": "a Euclidean norm"}.get(node.name, node.name)
+        return rules.get(node.name, partial(self._smooth, node.name))
+
+    def _product(self, left: Form, right: Form) -> Form:
+        if left.keys() <= {CONSTANT}:
+            left, right = right, left
+        if right.keys() <= {CONSTANT}:
+            return scaled(right.get(CONSTANT, ZERO), left)
+        return self._smooth("product", left, right)
+
+    def _quotient(self, form: Form, divisor: Form) -> Form:
+        if not divisor:
+            raise InputError("division by zero")
+        if divisor.keys() == {CONSTANT}:
+            return scaled(1 / divisor[CONSTANT], form)
+        return self._smooth("quotient", form, divisor)
+
+    def _power(self, operation: str, form: Form, exponent: Q) -> Form:
+        if exponent % 2 == 0:
+            operation = "power"
+        if exponent.denominator != 1 or not form.keys() <= {CONSTANT}:
+            return self._smooth(operation, form, {CONSTANT: exponent})
+        base = form.get(CONSTANT, ZERO)
+        base = base if operation == "power" else abs(base)
+        limits.require_within(
+            int(bit_size(base) * abs(exponent)) // 3, limits.DIGITS, "digits in a power"
+        )
+        value = {CONSTANT: base ** abs(int(exponent))} if base else {}
+        return value if exponent > 0 else self._quotient({CONSTANT: ONE}, value)
+
+    def _log_sum_exp(self, row: list[Form]) -> Form:
+        """Shifted by the first entry, so that equal entries have rational shares."""
+        total = combination((ONE, self._exp(plus(form, -ONE, row[0]))) for form in row)
+        logarithm = self._smooth("log", total)
+        self.sums_of_exp[next(iter(logarithm))] = total
+        return plus(row[0], ONE, logarithm)
+
+    def _exp(self, form: Form) -> Form:
+        """It undoes a logsumexp, as in a sigmoid or softmax, whose logarithm is irrational."""
+        rest = {symbol: value for symbol, value in form.items() if symbol not in self.sums_of_exp}
+        result = self._smooth("exp", rest) if rest else {CONSTANT: ONE}
+        for symbol in sorted(form.keys() - rest.keys()):
+            factor = self._power("power", self.sums_of_exp[symbol], form[symbol])
+            result = self._product(result, factor)
+        return result
+
+    def _matmul(self, left: Cells, right: Cells) -> Iterator[Form]:
+        if (product := _dense_product(left, right)) is not None:
+            return iter(product.flat)
+        if (product := _dense_product(right.T, left.T)) is not None:
+            return iter(product.T.flat)
+        columns = right.T.tolist()
+        return (
+            combination(
+                (ONE, self._product(a, b)) for a, b in zip(row, column, strict=True) if a and b
             )
-        return rules[node.name]
+            for row in left.tolist()
+            for column in columns
+        )
 
     def _is_running_sum(self, node: Node) -> bool:
         """Whether it adds to forms that a sum made and no one else reads, so needs no copy."""
@@ -136,7 +229,7 @@ class _Lowering:
         gap, symbol = plus(above, -ONE, other), next(iter(test))
         factor = gap.get(symbol, ZERO) / test[symbol]
         if gap != scaled(factor, test):
-            raise _not_linear("a where whose branches may not meet")
+            return self._smooth("where", test, above, other)
         return plus(other, factor, self.builder.relu(test))
 
     def _sorted(self, row: list[Form]) -> list[Form]:
@@ -153,6 +246,22 @@ class _Lowering:
                         row[i] = self.builder.minimum(pair)
                         row[i + distance] = self.builder.maximum(pair)
         return row
+
+
+class _SmoothLowering(_Lowering):
+    def __init__(self, dimension: int, outputs: list[Node], most_work: float) -> None:
+        self.operations: dict[int, str] = {}
+        self._known: dict[object, int] = {}
+        super().__init__(dimension, outputs, most_work)
+
+    def _smooth(self, operation: str, *forms: Form) -> Form:
+        """Equal nodes are one, so they cancel, and a `where` between them is seen as a kink."""
+        key = (operation, *(frozenset(form.items()) for form in forms))
+        if (symbol := self._known.get(key)) is None:
+            limits.require_within(len(self._known), _MOST_SMOOTH, "smooth operations")
+            (symbol,) = self.builder.node(forms)
+            self._known[key], self.operations[symbol] = symbol, operation
+        return {symbol: ONE}
 
 
 def _work(node: Node, arguments: list[Cells]) -> int:
@@ -178,55 +287,9 @@ def _rows(cells: Cells) -> list[list[Form]]:
     return rows
 
 
-def _not_linear(what: str) -> InputError:
-    return InputError(f"{what} is not piecewise linear; use sat2stat.certify for this function")
-
-
 def _added(own: Form, sign: Q, form: Form) -> Form:
     add_into(own, sign, form)
     return own
-
-
-def _constant(form: Form, what: str = "a product or quotient of two unknowns") -> Q:
-    if not form.keys() <= {CONSTANT}:
-        raise _not_linear(what)
-    return form.get(CONSTANT, ZERO)
-
-
-def _product(left: Form, right: Form) -> Form:
-    if left.keys() <= {CONSTANT}:
-        left, right = right, left
-    return scaled(_constant(right), left)
-
-
-def _quotient(form: Form, divisor: Form) -> Form:
-    if not divisor:
-        raise InputError("division by zero")
-    return scaled(1 / _constant(divisor), form)
-
-
-def _power(form: Form, exponent: Q) -> Form:
-    base = _constant(form, "a power")
-    if exponent.denominator != 1:
-        raise _not_linear("a root")
-    limits.require_within(
-        int(bit_size(base) * abs(exponent)) // 3, limits.DIGITS, "digits in a power"
-    )
-    value = {CONSTANT: base ** abs(int(exponent))} if base else {}
-    return value if exponent > 0 else _quotient({CONSTANT: ONE}, value)
-
-
-def _matmul(left: Cells, right: Cells) -> Iterator[Form]:
-    if (product := _dense_product(left, right)) is not None:
-        return iter(product.flat)
-    if (product := _dense_product(right.T, left.T)) is not None:
-        return iter(product.T.flat)
-    columns = right.T.tolist()
-    return (
-        combination((ONE, _product(a, b)) for a, b in zip(row, column, strict=True) if a and b)
-        for row in left.tolist()
-        for column in columns
-    )
 
 
 def _dense_product(numbers: Cells, forms: Cells) -> Cells | None:

@@ -5,6 +5,7 @@ from stationarity.problems.abs_normal import AbsNormal
 from stationarity.problems.base import Problem
 from stationarity.problems.graph import Graph
 from stationarity.problems.grouped import MaxMin, Nnt, Plt
+from stationarity.problems.program import Program
 from stationarity.problems.two_layer import TwoLayer
 
 __all__ = [
@@ -16,9 +17,10 @@ __all__ = [
     "Nnt",
     "Plt",
     "Problem",
+    "Program",
     "TwoLayer",
 ]
 
 KINDS: dict[str, type[Problem]] = {
-    cls.kind: cls for cls in (AbsLinear, AbsNormal, Graph, MaxMin, Nnt, Plt, TwoLayer)
+    cls.kind: cls for cls in (AbsLinear, AbsNormal, Graph, MaxMin, Nnt, Plt, Program, TwoLayer)
 }

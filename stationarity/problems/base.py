@@ -303,6 +303,10 @@ class Problem(Displayed, ABC):
         """
         return {}
 
+    def _has_same_subdifferentials(self, deadline: Deadline) -> bool:
+        """Whether the limiting and Clarke sets are shown to be the local model's, and no larger."""
+        return True
+
     def _position(self, index: int) -> int:
         return range(self.dimension)[index]
 

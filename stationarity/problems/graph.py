@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -17,7 +17,10 @@ from stationarity.files.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
 from stationarity.problems.base import Name, PiecewiseLinear, unless_zero
 
-_OPERATIONS = ("abs", "relu", "max", "min", "linear")
+KINKS: dict[str, int | None] = {"abs": 1, "relu": 1, "max": None, "min": None, "linear": 1}
+"""The operations, with how many forms each takes; None for one or more."""
+
+_UNNAMED = ("relu", "min", "linear")  # whose name is that of a form, not of one node
 
 Terms: TypeAlias = dict[str, Q]
 """Coefficients by name, with "1" for the constant."""
@@ -83,17 +86,10 @@ class Graph(PiecewiseLinear):
     def __init__(
         self, variables: object, nodes: object, output: object, point: object = None
     ) -> None:
-        reader = _Reader(variables)
-        for position, node in enumerate(as_list(nodes, "nodes")):
-            with located(f"nodes[{position}]"):
-                reader.define(node)
-        with located("output"):
-            terms = _terms(output)
-            model = reader.builder.model(reader.form(terms))
+        reader = GraphReader(variables)
+        model, self.source = reader.read(nodes, output)
         self._model = _compact(model)
         self.point = vector(point, "point", reader.builder.dimension)
-        if reader.variables:
-            self.source = NamedGraph(reader.variables, tuple(reader.definitions), terms)
         if names := reader.node_names:
             used = enumerate(model.support([model.output]), model.dimension)
             self._node_names = {new: names[old] for new, old in used if old in names}
@@ -233,39 +229,52 @@ class Graph(PiecewiseLinear):
         >>> problem.fields()["variables"]
         ['x', 'y']
         """
-        fields = _named_fields(self.source) if self.source else self._numbered_fields()
+        source, model = self.source, self._model
+        fields = named_fields(source, KINKS) if source else numbered_fields(model, {}, KINKS)
         return fields | unless_zero(point=self.point)
 
-    def _numbered_fields(self) -> dict[str, Any]:
-        def name(symbol: int) -> str:
-            if symbol == CONSTANT:
-                return "1"
-            return f"x{symbol}" if symbol < self.dimension else f"t{symbol - self.dimension}"
 
-        def terms(form: Form) -> dict[str, int | str]:
-            return {name(symbol): number_json(form[symbol]) for symbol in sorted(form)}
-
-        nodes = [
-            {"name": name(symbol), "max": [*map(terms, node)]}
-            if len(node) > 1
-            else {"name": name(symbol), "abs": terms(node[0])}
-            for symbol, node in self._model.nodes.items()
-        ]
-        return {"variables": self.dimension, "nodes": nodes, "output": terms(self._model.output)}
+def spelled_terms(terms: Terms) -> dict[str, int | str]:
+    return {name: number_json(value) for name, value in terms.items()}
 
 
-def _named_fields(source: NamedGraph) -> dict[str, Any]:
-    def spelled(terms: Terms) -> dict[str, int | str]:
-        return {name: number_json(value) for name, value in terms.items()}
+def numbered_terms(form: Form, dimension: int) -> Terms:
+    def name(symbol: int) -> str:
+        if symbol == CONSTANT:
+            return "1"
+        return f"x{symbol}" if symbol < dimension else f"t{symbol - dimension}"
 
+    return {name(symbol): form[symbol] for symbol in sorted(form)}
+
+
+def numbered_fields(
+    model: Model, operations: Mapping[int, str], arities: Mapping[str, int | None]
+) -> dict[str, Any]:
+    """A node that `operations` does not name is a kink."""
+    nodes = tuple(
+        Definition(
+            f"t{symbol - model.dimension}",
+            operations.get(symbol, "max" if len(node) > 1 else "abs"),
+            tuple(numbered_terms(form, model.dimension) for form in node),
+        )
+        for symbol, node in model.nodes.items()
+    )
+    source = NamedGraph((), nodes, numbered_terms(model.output, model.dimension))
+    return named_fields(source, arities) | {"variables": model.dimension}
+
+
+def named_fields(source: NamedGraph, arities: Mapping[str, int | None]) -> dict[str, Any]:
     nodes = []
     for name, operation, arguments in source.nodes:
-        forms = [*map(spelled, arguments)]
-        nodes.append({"name": name, operation: forms if operation in ("max", "min") else forms[0]})
-    return {"variables": list(source.variables), "nodes": nodes, "output": spelled(source.output)}
+        forms: list[Any] = [*map(spelled_terms, arguments)]
+        if operation in ("power", "abs_power"):
+            forms[1] = forms[1]["1"]
+        nodes.append({"name": name, operation: forms[0] if arities[operation] == 1 else forms})
+    output = spelled_terms(source.output)
+    return {"variables": list(source.variables), "nodes": nodes, "output": output}
 
 
-def _terms(written: object) -> Terms:
+def read_terms(written: object) -> Terms:
     """An object from names to coefficients, a single name, or a number."""
     if isinstance(written, str) and written[:1].isidentifier():
         return {written: ONE}
@@ -276,19 +285,29 @@ def _terms(written: object) -> Terms:
 
 
 def _compact(model: Model) -> Model:
-    """Only the nodes in use, numbered without gaps, so that saving keeps certificates valid."""
-    used = model.with_output(model.output)
+    used, _, _ = renumbered(model, [])
     used.require_bounded_growth()
-    number = {symbol: model.dimension + rank for rank, symbol in enumerate(used.nodes)}
+    return used
+
+
+def renumbered(model: Model, forms: Sequence[Form]) -> tuple[Model, list[Form], dict[int, int]]:
+    """Only the nodes in use, numbered without gaps, so that saving keeps certificates valid.
+
+    The further forms are kept too. The last result gives each kept node's new number.
+    """
+    used = model.support([model.output, *forms])
+    number = {symbol: new for new, symbol in enumerate(used, model.dimension)}
 
     def renamed(form: Form) -> Form:
         return {number.get(symbol, symbol): value for symbol, value in form.items()}
 
-    nodes = {number[symbol]: tuple(map(renamed, node)) for symbol, node in used.nodes.items()}
-    return Model(model.dimension, nodes, renamed(model.output))
+    nodes = {number[symbol]: tuple(map(renamed, model.nodes[symbol])) for symbol in used}
+    return Model(model.dimension, nodes, renamed(model.output)), [*map(renamed, forms)], number
 
 
-class _Reader:
+class GraphReader:
+    arities = KINKS
+
     def __init__(self, variables: object) -> None:
         self._forms: dict[str, Form] = {"1": {CONSTANT: ONE}}
         self._nonzeros = 0
@@ -317,28 +336,44 @@ class _Reader:
             raise InputError(f"the name {brief(name)} is used twice")
         return name
 
-    def define(self, node: object) -> None:
-        fields = require_keys(node, ["name"], _OPERATIONS)
-        if len(fields) != 2:
-            raise InputError(f"expected a name and exactly one of {', '.join(_OPERATIONS)}")
-        (operation,) = fields.keys() - {"name"}
+    def read(self, nodes: object, output: object) -> tuple[Model, NamedGraph | None]:
+        """The graph, and how it was written if its variables have names."""
+        for position, node in enumerate(as_list(nodes, "nodes")):
+            with located(f"nodes[{position}]"):
+                self._define(node)
+        with located("output"):
+            terms = read_terms(output)
+            model = self.builder.model(self.form(terms))
+        source = NamedGraph(self.variables, tuple(self.definitions), terms)
+        return model, source if self.variables else None
+
+    def apply(self, operation: str, forms: list[Form]) -> Form:
         if operation in ("max", "min"):
-            arguments = tuple(map(_terms, as_list(fields[operation], operation)))
-            if not (forms := [*map(self.form, arguments)]):
-                raise InputError(f"{operation} needs at least one argument")
-            result = (self.builder.maximum if operation == "max" else self.builder.minimum)(forms)
-        else:
-            arguments = (_terms(fields[operation]),)
-            result = self.form(arguments[0])
-            if operation != "linear":
-                result = (self.builder.abs if operation == "abs" else self.builder.relu)(result)
+            return (self.builder.maximum if operation == "max" else self.builder.minimum)(forms)
+        if operation == "linear":
+            return forms[0]
+        return (self.builder.abs if operation == "abs" else self.builder.relu)(forms[0])
+
+    def _define(self, node: object) -> None:
+        fields = require_keys(node, ["name"], self.arities)
+        if len(fields) != 2:
+            raise InputError(f"expected a name and exactly one of {', '.join(self.arities)}")
+        (operation,) = fields.keys() - {"name"}
+        arity, written = self.arities[operation], fields[operation]
+        arguments = tuple(map(read_terms, [written] if arity == 1 else as_list(written, operation)))
+        if not arguments or arity not in (None, len(arguments)):
+            wanted = f"{arity} arguments" if arity else "at least one argument"
+            raise InputError(f"{operation} needs {wanted}")
+        if operation in ("power", "abs_power") and arguments[1].keys() != {"1"}:
+            raise InputError("the exponent must be a number")
+        result = self.apply(operation, [*map(self.form, arguments)])
         digits = int(max(map(bit_size, result.values()), default=0) * math.log10(2))
         limits.require_within(digits, limits.DIGITS, "digits in a coefficient")
         name = str(self._unused(fields["name"]))
         self._forms[name] = result
         if self.variables:
             self.definitions.append(Definition(name, operation, arguments))
-        is_node = operation == "abs" or (operation == "max" and len(arguments) > 1)
+        is_node = len(arguments) > 1 if operation == "max" else operation not in _UNNAMED
         # Saving a graph with numbered variables calls its nodes t0, t1, ...: no user's names.
         if is_node and (self.variables or name != f"t{len(self.builder.nodes) - 1}"):
             (symbol,) = result

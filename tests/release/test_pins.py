@@ -47,6 +47,7 @@ def test_digests_that_results_files_hold():
         ("abs-normal", "dialect J Y Z", "L b c cy cz z point"),
         ("graph", "variables nodes output", "point"),
         ("max-min", "A groups", "b point"),
+        ("program", "variables nodes output", "constraints point"),
         ("nnt", "Y groups u w", ""),
         ("plt", "Y groups", "point"),
         ("two-layer", "X y u W", "loss"),

@@ -52,6 +52,11 @@ def check(problem: Problem, certificate: Certificate, deadline: Deadline = NEVER
         require(claim.eps >= 0, "eps is negative")
         require(bool(certificate.lower or certificate.upper), "it holds no evidence")
         model = problem.local_model(deadline)
+        if claim.notion in (Notion.CLARKE, Notion.LIMITING) and certificate.lower is not None:
+            require(
+                problem._has_same_subdifferentials(deadline),
+                f"the {claim.notion.label} set is not shown to equal that of the linearisation",
+            )
         lower = _lower_sq(model, claim.notion, certificate.lower, deadline)
         require(claim.lower_sq <= lower, "the evidence does not reach the claimed lower bound")
         upper = _upper_sq(model, claim.notion, certificate.upper, deadline)

@@ -50,11 +50,8 @@ def test_own_functions_and_exact_constants():
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda x: (x[0] * x[1]).at(), "product .* not piecewise linear; use sat2stat.certify"),
-        (lambda x: np.sin(x[0]).at(), "sin is not piecewise linear"),
-        (lambda x: (x[0] ** 2).at(), "a power is not"),
         (lambda x: np.linalg.norm(x).at(), "Euclidean norm is not"),
-        (lambda x: np.where(x[0] > 0, x[1], 0).at(), "may not meet"),
+        (lambda x: np.where(x[0] > 0, x[1], 0).at(), "may jump"),
         (lambda x: (x[0] / (x[1] - x[1])).at(), "by zero"),
         (lambda _: np.sort(variables(501))[0].at(), "entries to sort"),
         (lambda _: np.sort(variables(60, 500)).sum().at(), "maxima to sort"),
