@@ -61,7 +61,9 @@ class ConeProgram:
 
     def separator(self) -> Floats | None:
         """After a failed solve: y with y . target > 0 and y . column <= 0 on active columns."""
-        if self._highs.getModelStatus() != highspy.HighsModelStatus.kInfeasible:
+        # On badly scaled rows HiGHS may doubt its own ray, which the caller checks anyway.
+        status = highspy.HighsModelStatus
+        if self._highs.getModelStatus() not in (status.kInfeasible, status.kUnknown):
             return None
         _, found, ray = self._highs.getDualRay()
         return np.array(ray) if found and np.isfinite(ray).all() else None

@@ -2,8 +2,9 @@
 
 HiGHS proposes multipliers or a direction. Multipliers are made exact on the rows that it used, by
 an integer kernel, by rounding or by an exact solve, and are accepted only if they sum exactly.
-A direction is rounded, and accepted only if the model is exactly negative there. When neither
-succeeds, the exact simplex method decides, so no scale of the data can cause a wrong answer.
+A direction is rounded, or moved exactly onto the planes that it nearly lies on, and then checked.
+When neither succeeds, the exact simplex method decides, so no scale of the data can cause a wrong
+answer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,18 +14,30 @@ import numpy as np
 
 from solvers.backends.highs import ConeProgram
 from solvers.engines.ledger import Ledger
-from solvers.exact.linalg import elimination_work, express
+from solvers.exact.linalg import elimination_work, express, solve
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, combination, dense, primitive, primitive_factor
+from solvers.kernel.forms import (
+    Form,
+    combination,
+    dense,
+    dot,
+    negated,
+    plus,
+    primitive,
+    primitive_factor,
+    scaled,
+    sparse,
+)
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Row, Weights
-from solvers.kernel.rational import ONE, Q
+from solvers.kernel.rational import ONE, ZERO, Q
 
 _GRID = 720720  # every denominator up to 16 divides it
 _SMALL = 48  # symbols, up to which dense integer algebra is the faster
 _SMALL_WORK = 2e6  # for each column; beyond it, a kernel could outlast the deadline
+_TIGHT = 1e-12  # a ray this near a plane, for their sizes, is taken to lie on it
 _NOISE = 1e-11  # a multiplier below this is the LP's rounding; columns are scaled to about 1
 _GRID_TRIES, _GRID_REWARD = 4, 3  # rounding to the grid is dropped once it mostly fails
 _GRID_SLACK = 1e-2  # of a grid step; a guess further off is not worth the exact check
@@ -109,6 +122,10 @@ class RowSystem:
             if (direction := self.descent()) is not None:
                 return None, direction
         chosen = np.flatnonzero(active).tolist()
+        if (ray := self._program.separator()) is not None:
+            columns = [self._columns[index] for index in chosen]
+            if snapped := _snapped(columns, {0: ONE}, ray, self._deadline):
+                return None, self._direction(snapped)
         support = set(self._support)
         found, separator = cone_membership(
             [self._columns[index] for index in chosen],
@@ -119,8 +136,11 @@ class RowSystem:
         if found is not None:
             return self._named({chosen[position]: value for position, value in found.items()}), {}
         assert separator is not None
+        return None, self._direction(separator)
+
+    def _direction(self, separator: Form) -> Form:
         variables = ((s, row) for s, row in self._place.items() if s < self._model.dimension)
-        return None, {symbol: separator[row] for symbol, row in variables if row in separator}
+        return {symbol: separator[row] for symbol, row in variables if row in separator}
 
     def _from_kernel(self, table: list[list[int]]) -> Weights | None:
         """The columns of a basic solution have one dependence, which FLINT finds at once."""
@@ -160,6 +180,39 @@ class RowSystem:
 
     def _named(self, weights: Form) -> Weights:
         return {self.rows[index]: value * self._scales[index] for index, value in weights.items()}
+
+
+def likely_separator(generators: Sequence[Form], target: Form, deadline: Deadline) -> Form | None:
+    """The exact separator of `cone_membership`. None is only a floating-point claim."""
+    if not target:
+        return None
+    *columns, target = (scaled(_binary_scale(form), form) for form in (*generators, target))
+    height = max(max(form, default=0) for form in (*columns, target)) + 1
+    program = ConeProgram(
+        [{row: float(value) for row, value in column.items()} for column in columns],
+        [0] * len(columns),
+        np.array(dense(target, height), float),
+    )
+    if program.solve(np.ones(len(columns), bool), deadline) is not None:
+        return None
+    if (ray := program.separator()) is not None and (y := _snapped(columns, target, ray, deadline)):
+        return y
+    return cone_membership(columns, target, deadline).separator
+
+
+def _snapped(columns: Sequence[Form], target: Form, ray: Floats, deadline: Deadline) -> Form | None:
+    """An exact separator near a ray, on the planes that the ray lies on to within rounding."""
+    if not ray.any():
+        return None
+    guess = sparse(map(Q, np.round(ray / np.abs(ray).max() * 2.0**50).tolist()))
+    guess = guess if dot(target, guess) > 0 else negated(guess)
+    tight = [column for column in columns if dot(column, guess) > -_TIGHT * 2.0**50]
+    shift = solve([*tight, target], [*(-dot(column, guess) for column in tight), ZERO], deadline)
+    if shift is None:
+        return None
+    found = plus(guess, ONE, shift)
+    is_separator = dot(target, found) > 0 and all(dot(column, found) <= 0 for column in columns)
+    return primitive(found) if is_separator else None
 
 
 def _binary_scale(form: Form) -> Q:

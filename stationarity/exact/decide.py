@@ -14,7 +14,9 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import SERIAL, Pool
-from stationarity.exact.check.certificate import Certificate, Claim
+from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
+from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
+from stationarity.exact.constrained import settle
 from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.exact.distances.whole import bound_distance
@@ -23,6 +25,7 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
 
 _LOG = logging.getLogger(__name__)
+_UNCERTIFIED = "uncertified: this rests on a floating-point claim that there is no descent"
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
 _TOO_LATE_SECONDS = 0.5  # a search that overran by this much leaves no time for reports
 
@@ -50,6 +53,11 @@ def decide(
     find_descent = load_engine(engine, pool)
     started, deadline = time.perf_counter(), deadline or Deadline(timeout)
     inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
+    if is_constrained(problem, wanted):
+        if threshold or distance:
+            asked = "sharp" if wanted == Notion.SHARP else "B-stationarity, under constraints,"
+            raise InputError(f"{asked} has no {'eps' if threshold else 'distance'}; leave it out")
+        return _decide_constrained(problem, wanted, engine, inquiry, timeout, doubts_floats)
     bounds = DistanceBounds()
     notes: list[str] = []
 
@@ -77,7 +85,7 @@ def decide(
         if (reason := attempt(fill, late, timeout)) is not None:
             notes.append(f"{report.name} was skipped: {reason}")
     if not inquiry.exact:
-        notes.append("uncertified: this rests on a floating-point claim that there is no descent")
+        notes.append(_UNCERTIFIED)
     verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)
     if bounds.is_positive and not threshold:
         verdict = Verdict.NOT_STATIONARY
@@ -114,7 +122,53 @@ def decide(
     )
 
 
+def _decide_constrained(
+    problem: Problem,
+    notion: Notion,
+    engine: str,
+    inquiry: Inquiry,
+    timeout: float | None,
+    doubts_floats: bool,
+) -> Result:
+    started, deadline, found = time.perf_counter(), inquiry.deadline, list[Penalty | Tangent]()
+
+    def answer() -> None:
+        found.append(settle(cone_of(problem, deadline), notion == Notion.SHARP, inquiry))
+
+    notes = [] if (reason := attempt(answer, deadline, timeout)) is None else [reason]
+    upper = next((evidence for evidence in found if isinstance(evidence, Penalty)), None)
+    lower = next((evidence for evidence in found if isinstance(evidence, Tangent)), None)
+    verdict = Verdict.STATIONARY if upper else Verdict.NOT_STATIONARY if lower else Verdict.UNKNOWN
+    if not inquiry.exact:
+        notes.append(_UNCERTIFIED)
+    late = Deadline(deadline.remaining() + _REPORT_SECONDS)
+    attempt(lambda: notes.extend(rounding_notes(problem, late, doubts_floats)), late, timeout)
+    is_proved, claim = bool(found) and inquiry.exact, Claim(notion, ZERO, verdict, ZERO, math.inf)
+    proof = Certificate(claim, problem.dimension, lower, upper)
+    return Result(
+        verdict=verdict,
+        certified=is_proved,
+        notion=notion,
+        eps=fraction(ZERO),
+        engine=engine,
+        exact=inquiry.exact,
+        lower_sq=fraction(ZERO),
+        upper_sq=math.inf,
+        direction=public_vector(lower.direction if lower else None, problem.dimension),
+        subgradient=None,
+        pieces=(),
+        certificate=proof if is_proved and inquiry.prove else None,
+        seconds=time.perf_counter() - started,
+        notes=tuple(notes),
+    )
+
+
 def require_answerable(problem: Problem, notion: Notion) -> None:
+    if has_constraints(problem) and notion not in (Notion.FRECHET, Notion.SHARP):
+        raise InputError(
+            f"there is no {notion.label} test under constraints; ask for frechet, which is "
+            "B-stationarity, or for sharp"
+        )
     if notion not in problem.notions:
         raise InputError(
             f"{problem.kind} is not piecewise linear, so it answers Fréchet questions only"

@@ -3,6 +3,7 @@
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError
 from solvers.runtime.workers import pool_of
+from stationarity.exact.check.constrained import is_constrained
 from stationarity.exact.decide import decide, larger_set, require_answerable
 from stationarity.exact.fan import subdifferential_of
 from stationarity.exact.result import Result
@@ -32,9 +33,11 @@ def test(
     ----------
     problem : Problem or path
         The function and the point, or a problem file.
-    notion : {"frechet", "clarke", "limiting"}, optional
+    notion : {"frechet", "clarke", "limiting", "sharp"}, optional
         Which subdifferential is meant. By default the one that the problem records, as those of
-        `reduce` and `generate` do, or else Fréchet.
+        `reduce` and `generate` do, or else Fréchet; under constraints that is B-stationarity.
+        "sharp" asks whether the slope is positive in every feasible direction, which proves a
+        strict local minimum. These two questions take no `eps` and no `distance`.
     eps : number or str, optional
         The tolerance, 0 or more; by default the recorded one, or else 0. A string such as "1/3" is
         read exactly.
@@ -148,6 +151,8 @@ def subdifferential(
     """
     deadline, loaded = Deadline(timeout), as_problem(problem)
     wanted, _ = loaded.question(notion, eps=0)
+    if is_constrained(loaded, wanted):
+        raise InputError("there is no subdifferential under constraints, or for sharp; use test")
     require_answerable(loaded, wanted)
     try:
         if wanted != Notion.FRECHET and not loaded._has_same_subdifferentials(deadline):

@@ -31,9 +31,11 @@ class Result(Displayed):
     certified : bool
         Whether the answer is one that a certificate proves in full. `notes` says why if not.
     lower_sq, upper_sq : Fraction or inf
-        Bounds on the squared distance, which is inf for an empty subdifferential.
+        Bounds on the squared distance, which is inf for an empty subdifferential. Under
+        constraints and for sharp there is no distance, and they stay 0 and inf.
     direction : tuple of Fraction, or None
-        A direction with a negative directional derivative, if one was found.
+        A direction with a negative directional derivative, if one was found. Under constraints
+        it is tangent, and for sharp its slope may be zero.
     subgradient : tuple of Fraction, or None
         The nearest subgradient found; its squared norm is `upper_sq`.
     pieces : tuple of (weight, direction)

@@ -12,6 +12,7 @@ import numpy as np
 from solvers.display import Displayed
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
+from stationarity.functions.comparisons import NO_EQUALITY, Equation, constraint_nodes
 from stationarity.functions.lowering import problem_at
 from stationarity.functions.node import Node, ancestry, number_after
 from stationarity.functions.notation import arithmetic, moves, products
@@ -180,7 +181,14 @@ def _no_equality(_: object, other: object) -> Any:
     """Python's default, identity, would make `x != 0` true. For None or text it is right."""
     if other is None or isinstance(other, str):
         return NotImplemented
-    raise InputError(f"== and != are not supported: {NO_TRUTH}")
+    raise InputError(NO_EQUALITY)
+
+
+def _equation(self: "Expression", other: object) -> Any:
+    if other is None or isinstance(other, str):
+        return NotImplemented
+    require_shared(self.variables, [other])
+    return Equation(Node("subtract", lift(self), lift(other)), self.variables)
 
 
 class Expression(NumPyArray, Displayed):
@@ -211,13 +219,16 @@ class Expression(NumPyArray, Displayed):
     Fraction(5, 2)
     """
 
-    def at(self, point: object = None) -> Graph | Program:
+    def at(self, point: object = None, constraints: object = ()) -> Graph | Program:
         """The problem of testing this scalar function at a point, by default the origin.
 
         Parameters
         ----------
         point : array_like, optional
             In the shape of the variables, or flat in row-major order.
+        constraints : list of comparisons, optional
+            Such as `[x >= 0, A @ x <= b, minimum(G @ x, H @ x) == 0]`, each entry by entry. `test`
+            then asks whether the point is B-stationary.
 
         Returns
         -------
@@ -227,8 +238,9 @@ class Expression(NumPyArray, Displayed):
         Raises
         ------
         InputError
-            If the expression has several entries, the point has the wrong shape, or the
-            directional derivative there is not piecewise linear with rational coefficients.
+            If the expression has several entries, the point has the wrong shape or is infeasible,
+            a comparison is strict, or the directional derivative is not piecewise linear with
+            rational coefficients.
 
         Examples
         --------
@@ -243,7 +255,8 @@ class Expression(NumPyArray, Displayed):
         if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
             raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
         flat = None if values is None else values.ravel()
-        return problem_at(lift(self), self.variables.size, flat)
+        rows = list(constraint_nodes(constraints, self.variables))
+        return problem_at(lift(self), self.variables.size, flat, rows)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -446,9 +459,11 @@ class Expression(NumPyArray, Displayed):
     __ge__ = _operator(operator.ge, UFUNCS["greater_equal"])
     __le__ = _operator(operator.le, UFUNCS["less_equal"])
     __bool__ = refused(
-        f"{NO_TRUTH}, or np.where, for Python's if, and for its max and min of arrays"
+        f"{NO_TRUTH}, or np.where, for Python's if, and for its max and min of arrays; "
+        "write a chained comparison such as 0 <= x <= 1 as two"
     )
-    __eq__ = __ne__ = _no_equality
+    __eq__ = _equation
+    __ne__ = _no_equality
     __hash__ = object.__hash__
     __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
     __float__ = __int__ = __complex__ = refused(

@@ -32,7 +32,7 @@ from stationarity.networks.models.network import Network
 from stationarity.networks.models.training import Training, training_from
 from stationarity.networks.question import DESCENT_STEPS, Budget, Options, Question
 from stationarity.networks.result import NetworkResult
-from stationarity.problems.notions import Notion
+from stationarity.problems.notions import subdifferential_named
 
 Naming = Callable[[Floats], dict[str, Floats]]
 
@@ -139,7 +139,7 @@ def certify_network(
         leak=leak,
         l1_penalty=l1_penalty,
     )
-    options = Options(eps, delta, Notion.named(notion), method, timeout, descent_steps)
+    options = Options(eps, delta, subdifferential_named(notion), method, timeout, descent_steps)
     return _verdict(training, options)
 
 

@@ -38,7 +38,7 @@ from stationarity.networks.landscape import Landscape
 from stationarity.networks.models.losses import LOSSES
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.problems import TwoLayer
-from stationarity.problems.notions import Notion
+from stationarity.problems.notions import Notion, subdifferential_named
 
 _MOST_VERTICES = 500  # for one neuron; each costs an exact LP over the others
 _MOST_CONCAVE = 20  # G^L has up to 2^20 zonotopes then, each found by an exact LP
@@ -92,7 +92,7 @@ def gradient_sets(problem: TwoLayer, notion: str) -> list[list[Zonotope]]:
     return [
         [
             Zonotope(public(offset), tuple(map(public, generators)))
-            for offset, generators in zonotopes(neuron, Notion.named(notion), NEVER)
+            for offset, generators in zonotopes(neuron, subdifferential_named(notion), NEVER)
         ]
         for neuron in neurons(problem)
     ]
@@ -147,7 +147,7 @@ def chain_rule(problem: TwoLayer, notion: str) -> Subdifferential:
     >>> paper.chain_rule(problem, "clarke"), subdifferential(problem, "clarke")
     (<set conv{(0, -1), (0, 1)}>, <set {(0, 0)}>)
     """
-    wanted, found = Notion.named(notion), neurons(problem)
+    wanted, found = subdifferential_named(notion), neurons(problem)
     factors: list[Union] = [[[sparse(neuron.outer_slope for neuron in found)]]]
     for index, neuron in enumerate(found):
         start = len(found) + index * problem.X.width
@@ -231,7 +231,7 @@ def exact_test(problem: TwoLayer, notion: str = "clarke") -> Fraction | float | 
         return None
     total = ZERO
     for neuron in found:
-        pieces = zonotopes(neuron, Notion.named(notion), NEVER)
+        pieces = zonotopes(neuron, subdifferential_named(notion), NEVER)
         if not pieces:
             return math.inf
         total += neuron.outer_slope**2 + min(_distance_sq(*piece) for piece in pieces)
@@ -279,7 +279,7 @@ def neural_rounding(problem: TwoLayer, delta: float, notion: str = "clarke") -> 
     >>> paper.kink_sets(paper.neural_rounding(problem, 0.1))[0].convex
     (0,)
     """
-    return next(_roundings(problem, delta, Notion.named(notion)), None)
+    return next(_roundings(problem, delta, subdifferential_named(notion)), None)
 
 
 def robust_test(problem: TwoLayer, delta: float, notion: str = "clarke") -> RobustResult:
@@ -316,7 +316,7 @@ def robust_test(problem: TwoLayer, delta: float, notion: str = "clarke") -> Robu
     (True, Fraction(0, 1))
     """
     best = RobustResult(math.inf, delta, None)
-    for rounded in _roundings(problem, delta, Notion.named(notion)):
+    for rounded in _roundings(problem, delta, subdifferential_named(notion)):
         moved_sq = sum((a - b) ** 2 for a, b in zip(rounded.point, problem.point, strict=True))
         distance_sq = exact_test(rounded, notion) if moved_sq <= rational(delta) ** 2 else None
         if distance_sq is not None and distance_sq < best.distance_sq:
@@ -405,7 +405,7 @@ def constants(problem: TwoLayer, delta: float, notion: str = "clarke") -> Consta
     levels, residuals = problem.forward()
     gaps = [abs(level) for own in levels for level in own if level]
     separation = approximate(min(gaps)) / (4 * rates.data_radius) if gaps else math.inf
-    if Notion.named(notion) == Notion.FRECHET:
+    if subdifferential_named(notion) == Notion.FRECHET:
         pairs = zip(problem.u, neurons(problem), strict=True)
         weakest = min((u * residuals[i] for u, n in pairs for i in n.kinks.convex), default=None)
         if weakest is not None:

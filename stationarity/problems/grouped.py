@@ -134,7 +134,7 @@ class Nnt(Problem):
     """
 
     kind = "nnt"
-    notions = (Notion.FRECHET,)
+    notions = (Notion.FRECHET, Notion.SHARP)
     groups = GroupsField()
     u = VectorField()
     w = VectorField()

@@ -1,4 +1,4 @@
-"""The three subdifferentials and the three verdicts."""
+"""The notions of stationarity, and the three verdicts."""
 
 from enum import StrEnum
 
@@ -7,7 +7,7 @@ from solvers.kernel.rational import Q, brief, rational
 
 
 class Notion(StrEnum):
-    """A subdifferential. Each member equals its name in lower case.
+    """A subdifferential, or `SHARP`. Each member equals its name in lower case.
 
     Attributes
     ----------
@@ -17,6 +17,8 @@ class Notion(StrEnum):
         The limits of Fréchet subgradients at nearby points.
     CLARKE
         The convex hull of the limiting subgradients.
+    SHARP
+        No set, but the question whether the slope is positive in every feasible direction.
 
     Examples
     --------
@@ -27,6 +29,7 @@ class Notion(StrEnum):
     FRECHET = "frechet"
     CLARKE = "clarke"
     LIMITING = "limiting"
+    SHARP = "sharp"
 
     @classmethod
     def named(cls, name: object) -> "Notion":
@@ -35,7 +38,7 @@ class Notion(StrEnum):
         Parameters
         ----------
         name : str
-            frechet, clarke or limiting, in any case and with or without the accent.
+            frechet, clarke, limiting or sharp, in any case and with or without the accent.
 
         Returns
         -------
@@ -64,14 +67,14 @@ class Notion(StrEnum):
         Returns
         -------
         str
-            Fréchet, Clarke or limiting.
+            Fréchet, Clarke, limiting or sharp.
 
         Examples
         --------
         >>> Notion.CLARKE.label
         'Clarke'
         """
-        return {"frechet": "Fréchet", "clarke": "Clarke", "limiting": "limiting"}[self.value]
+        return {"frechet": "Fréchet", "clarke": "Clarke"}.get(self.value, self.value)
 
 
 class Verdict(StrEnum):
@@ -120,6 +123,12 @@ class Verdict(StrEnum):
         if upper_sq <= eps * eps:
             return cls.STATIONARY
         return cls.NOT_STATIONARY if lower_sq > eps * eps else cls.UNKNOWN
+
+
+def subdifferential_named(name: object) -> Notion:
+    if (notion := Notion.named(name)) == Notion.SHARP:
+        raise InputError("sharp is no subdifferential; use frechet, clarke or limiting here")
+    return notion
 
 
 def tolerance(eps: object) -> Q:

@@ -16,6 +16,19 @@ def test_certificates_of_version_2(part):
     assert sat2stat.check_certificate(STORED / f"{part}.json", STORED / f"certificate-{part}.json")
 
 
+@pytest.mark.parametrize(
+    ("problem", "evidence", "proved"),
+    [
+        ("mpec", "penalty", "stationary (B-stationary)"),
+        ("mpec", "sharp", "stationary (a sharp local minimum)"),
+        ("disc", "tangent", "not-stationary (not B-stationary)"),
+    ],
+)
+def test_certificates_of_version_3(problem, evidence, proved):
+    paths = STORED / f"{problem}.json", STORED / f"certificate-{evidence}.json"
+    assert sat2stat.check_certificate(*paths).reason == proved
+
+
 def test_two_layer_witness_of_version_2():
     outcome = sat2stat.check_certificate(STORED / "network.npz", STORED / "witness-2.npz")
     assert outcome.valid

@@ -29,11 +29,13 @@ from stationarity.exact.check.certificate import (
     Lower,
     Secants,
     Slopes,
+    Subgradient,
     Upper,
 )
+from stationarity.exact.check.constrained import check_constrained, is_constrained
 from stationarity.exact.check.exactness import exact_claim, require_exact
 from stationarity.exact.check.merges import apply_merges
-from stationarity.exact.check.outcome import Check, Invalid, require
+from stationarity.exact.check.outcome import Check, Invalid, require, require_vectors
 from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
@@ -51,6 +53,8 @@ def check(problem: Problem, certificate: Certificate, deadline: Deadline = NEVER
         require(claim.notion in problem.notions, f"{problem.kind} has no {claim.notion.label} test")
         require(claim.eps >= 0, "eps is negative")
         require(bool(certificate.lower or certificate.upper), "it holds no evidence")
+        if is_constrained(problem, claim.notion):
+            return Check(True, check_constrained(problem, claim, certificate, deadline))
         model = problem.local_model(deadline)
         if claim.notion in (Notion.CLARKE, Notion.LIMITING) and certificate.lower is not None:
             require(
@@ -88,21 +92,23 @@ def _lower_sq(
         return ZERO
     if isinstance(evidence, Slopes):
         require(notion == Notion.FRECHET, "directions bound only the Fréchet distance")
-        _require_vectors(model, *evidence.directions)
+        require_vectors(model, *evidence.directions)
         gain = ZERO
         for direction in evidence.directions:
             deadline.check()
             gain -= model(direction)
         require(gain > 0, "the directions do not descend")
         total = combination((ONE, direction) for direction in evidence.directions)
-    else:
+    elif isinstance(evidence, Secants):
         gain, total = _certified_rate(model, evidence, deadline), evidence.direction
+    else:
+        raise Invalid("a tangent is evidence only under constraints, or for sharp")
     return gain * gain / dot(total, total) if total else math.inf
 
 
 def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
     """Where the summands are all linear, a gradient of f is the sum of theirs, so rates add."""
-    _require_vectors(model, evidence.direction)
+    require_vectors(model, evidence.direction)
     merged = apply_merges(model, evidence.merges, deadline)
     whole = combination((ONE, part.goal) for part in evidence.parts)
     require(whole == merged.output, "the summands do not add up to the function")
@@ -131,19 +137,21 @@ def _upper_sq(
     if isinstance(evidence, Hull):
         require(notion == Notion.CLARKE, "a hull of gradients bounds only the Clarke distance")
         vector = _mean_gradient(model, evidence, deadline)
-    else:
+    elif isinstance(evidence, Subgradient):
         vector = evidence.vector
-        _require_vectors(model, vector, evidence.face)
+        require_vectors(model, vector, evidence.face)
         require(notion != Notion.FRECHET or not evidence.face, "a Fréchet subgradient has no face")
         tilted = model.localised(evidence.face, deadline).tilted(vector)
         check_proof(tilted, evidence.proof, deadline)
+    else:
+        raise Invalid("a penalty is evidence only under constraints, or for sharp")
     return dot(vector, vector)
 
 
 def _mean_gradient(model: Model, hull: Hull, deadline: Deadline) -> Form:
     require(len(hull.points) == len(hull.weights), "points and weights differ in number")
     require(sum(hull.weights) == 1 and min(hull.weights) >= 0, "the weights are not convex")
-    _require_vectors(model, *hull.points)
+    require_vectors(model, *hull.points)
     terms = []
     for position, (weight, point) in enumerate(zip(hull.weights, hull.points, strict=True)):
         deadline.check()
@@ -151,13 +159,6 @@ def _mean_gradient(model: Model, hull: Hull, deadline: Deadline) -> Form:
             raise Invalid(f"point {position} lies on a kink, not inside a piece")
         terms.append((weight, gradient))
     return combination(terms)
-
-
-def _require_vectors(model: Model, *vectors: Form) -> None:
-    """An entry for a node would be taken for that node's coefficient or value."""
-    for vector in vectors:
-        fits = all(0 <= index < model.dimension and value for index, value in vector.items())
-        require(fits, "a vector has an entry outside the problem's variables")
 
 
 def _check_cases(model: Model, direction: Form, rate: Q, cases: Cases, deadline: Deadline) -> None:

@@ -77,8 +77,25 @@ class Secants:
     parts: tuple[Ascent, ...]
 
 
-Upper: TypeAlias = Subgradient | Hull
-Lower: TypeAlias = Slopes | Secants
+@dataclass(frozen=True)
+class Penalty:
+    """B-stationary or sharp: f + weight * violation - margin * spread has no descent."""
+
+    weight: Q
+    margin: Q
+    proof: Proof
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """Not B-stationary or not sharp: a direction, which `inward` shows to be tangent."""
+
+    direction: Form
+    inward: Form
+
+
+Upper: TypeAlias = Subgradient | Hull | Penalty
+Lower: TypeAlias = Slopes | Secants | Tangent
 
 
 @dataclass(frozen=True)
@@ -130,7 +147,13 @@ class Certificate(Displayed):
         """The proofs of no descent in the evidence, by place: "lower-0", "lower-1", ... "upper"."""
         ascents = self.lower.parts if isinstance(self.lower, Secants) else ()
         found = {f"lower-{k}": a.proof for k, a in enumerate(ascents) if isinstance(a.proof, Proof)}
-        return found | ({"upper": self.upper.proof} if isinstance(self.upper, Subgradient) else {})
+        if isinstance(self.upper, Subgradient | Penalty):
+            found["upper"] = self.upper.proof
+        return found
+
+
+def is_about_constraints(certificate: Certificate) -> bool:
+    return isinstance(certificate.upper, Penalty) or isinstance(certificate.lower, Tangent)
 
 
 class Rule(Protocol):

@@ -15,10 +15,13 @@ from stationarity.exact.check.certificate import (
     Claim,
     Hull,
     Lower,
+    Penalty,
     Secants,
     Slopes,
     Subgradient,
+    Tangent,
     Upper,
+    is_about_constraints,
     rule_of,
 )
 from stationarity.exact.check.fields import (
@@ -35,7 +38,7 @@ from stationarity.files.files import PathLike, require_keys
 from stationarity.problems.notions import Notion, Verdict
 
 FORMAT = "sat2stat-certificate"
-VERSION = 2
+VERSION = 3
 # How many integers follow each kind of row in its name.
 ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
 
@@ -64,6 +67,8 @@ def certificate_from_document(document: Any) -> Certificate:
     parts = (part for proof in certificate.proofs().values() for part in proof.parts)
     if document["version"] < 2 and not all(isinstance(part, Refutation) for part in parts):
         raise InputError("a part with a 'type' needs version 2 of the certificate format")
+    if document["version"] < 3 and is_about_constraints(certificate):
+        raise InputError("a penalty or a tangent needs version 3 of the certificate format")
     return certificate
 
 
@@ -78,7 +83,10 @@ def _claim(document: Any) -> Claim:
 
 
 def _lower(document: Any) -> Lower:
-    if _type(document, "slopes", "secants") == "slopes":
+    if (kind := _type(document, "slopes", "secants", "tangent")) == "tangent":
+        require_keys(document, ["type", "direction", "inward"])
+        return Tangent(read_form(document["direction"]), read_form(document["inward"]))
+    if kind == "slopes":
         require_keys(document, ["type", "directions"])
         return Slopes(read_each(document, "directions", read_form))
     require_keys(document, ["type", "direction", "merges", "parts"])
@@ -87,7 +95,11 @@ def _lower(document: Any) -> Lower:
 
 
 def _upper(document: Any) -> Upper:
-    if _type(document, "subgradient", "hull") == "hull":
+    if (kind := _type(document, "subgradient", "hull", "penalty")) == "penalty":
+        require_keys(document, ["type", "weight", "margin", "proof"])
+        weight, margin = rational(document["weight"]), rational(document["margin"])
+        return Penalty(weight, margin, _proof(document["proof"]))
+    if kind == "hull":
         require_keys(document, ["type", "points", "weights"])
         return Hull(
             read_each(document, "points", read_form), vector(document["weights"], "weights")

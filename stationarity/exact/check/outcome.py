@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from solvers.kernel.errors import Sat2StatError
+from solvers.kernel.forms import Form
+from solvers.kernel.model import Model
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,10 @@ class Invalid(Sat2StatError):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise Invalid(message)
+
+
+def require_vectors(model: Model, *vectors: Form) -> None:
+    """An entry for a node would be taken for that node's coefficient or value."""
+    for vector in vectors:
+        fits = all(0 <= index < model.dimension and value for index, value in vector.items())
+        require(fits, "a vector has an entry outside the problem's variables")

@@ -22,10 +22,13 @@ from stationarity.exact.check.certificate import (
     Certificate,
     Hull,
     Lower,
+    Penalty,
     Secants,
     Slopes,
     Subgradient,
+    Tangent,
     Upper,
+    is_about_constraints,
     rule_of,
     type_of,
 )
@@ -50,7 +53,8 @@ def certificate_text(certificate: Certificate) -> str:
     claim = certificate.claim
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        # Checkers that referees hold already can go on reading what needs no new rule.
+        "version": VERSION if is_about_constraints(certificate) else 2,
         "claim": {
             "notion": claim.notion,
             "eps": spell(claim.eps),
@@ -69,6 +73,19 @@ def _evidence_json(evidence: Lower | Upper) -> dict[str, Any]:
     match evidence:
         case Slopes(directions):
             return {"type": "slopes", "directions": [form_json(d) for d in directions]}
+        case Tangent(direction, inward):
+            return {
+                "type": "tangent",
+                "direction": form_json(direction),
+                "inward": form_json(inward),
+            }
+        case Penalty(weight, margin, proof):
+            return {
+                "type": "penalty",
+                "weight": str(weight),
+                "margin": str(margin),
+                "proof": _proof_json(proof),
+            }
         case Hull(points, weights):
             return {
                 "type": "hull",

@@ -104,6 +104,8 @@ class NumPyArray(Operand):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
+        if name == "equal" and method == "__call__" and not options:  # as in b == A @ x
+            return self == inputs[inputs[0] is self]
         if "out" not in options and _meets_own_rules(inputs, options):
             return replayed(
                 ufunc if method == "__call__" else getattr(ufunc, method), inputs, options

@@ -111,6 +111,7 @@ def check_witness(network: Network, witness: Witness, deadline: Deadline = NEVER
             found.epsilon <= witness.epsilon, f"epsilon is {found.epsilon:.6g}, above the claim"
         )
         require(found.delta <= witness.delta, f"delta is {found.delta:.6g}, above the claim")
+        require(witness.notion != Notion.SHARP, "a witness shows no sharp minimum")
         if found.notion == Notion.CLARKE:
             require(
                 witness.notion == Notion.CLARKE,

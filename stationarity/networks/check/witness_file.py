@@ -20,7 +20,7 @@ from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness import Witness
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
-from stationarity.problems.notions import Notion
+from stationarity.problems.notions import subdifferential_named
 
 ENVELOPE = Envelope("sat2stat-witness", 2, "witness")
 DEEP_ENVELOPE = Envelope("sat2stat-deep-witness", 2, "witness")
@@ -85,7 +85,7 @@ def load_witness(path: PathLike) -> Witness:
         kinks, slopes = arrays["kinks"], finite_array(arrays["slopes"], "slopes", 1)
         if kinks.dtype.kind not in "iu" or kinks.shape != (len(slopes), 2):
             raise InputError("kinks: expected one pair of integers for each slope")
-        notion = Notion.named(header["notion"])
+        notion = subdifferential_named(header["notion"])
         return Witness(near, kinks.astype(np.intp), slopes, objective, notion, epsilon, delta)
 
 

@@ -7,7 +7,9 @@ import scipy.sparse
 import sat2stat
 
 
-@pytest.mark.parametrize("compare", [lambda x: x != 0, lambda x: x == 0, lambda x: np.ones(2) != x])
+@pytest.mark.parametrize(
+    "compare", [lambda x: x != 0, lambda x: bool(x == 0), lambda x: np.ones(2) != x]
+)
 def test_comparing_expressions_is_refused(compare):
     with pytest.raises(sat2stat.InputError):
         compare(sat2stat.variables(2))

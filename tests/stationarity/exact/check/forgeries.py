@@ -118,6 +118,8 @@ BY_SLOPE = LINE, descent({"0": "-1"})
 BY_INTERVALS = RISES, ascent(RISES_GOAL, 1)
 BY_CASES = RISES, ascent(RISES_GOAL, 1, [1, None, None])
 
+TANGENT = {"type": "tangent", "direction": {"0": "-1"}, "inward": {}}
+
 HONEST = {
     "rays": BY_RAYS,
     "boxes": BY_BOXES,
@@ -318,7 +320,10 @@ UNREADABLE = {
     "unknown type of part": edited(BY_RAYS, PART, type="oracle"),
     "not an object": (ABS, []),
     "other format": edited(BY_LEMMA, "", format="sat2stat-witness"),
-    "later version": edited(BY_LEMMA, "", version=3),
+    "later version": edited(BY_LEMMA, "", version=4),
+    "tangent without its parts": edited(BY_SLOPE, "", version=3, lower={"type": "tangent"}),
+    "penalty without its parts": edited(BY_LEMMA, "", version=3, upper={"type": "penalty"}),
+    "tangent in version 2": edited(BY_SLOPE, "", version=2, lower=TANGENT),
     "unknown verdict": edited(BY_LEMMA, "claim", verdict="minimal"),
     "evidence that is no object": edited(BY_LEMMA, "", lower=[]),
     "unknown type of evidence": edited(BY_LEMMA, "upper", type="oracle"),

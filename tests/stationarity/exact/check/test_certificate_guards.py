@@ -27,7 +27,7 @@ from stationarity.exact.check import (
     steps,
 )
 from stationarity.exact.check import certificate as evidence
-from stationarity.exact.check.certificate import Hull, Slopes
+from stationarity.exact.check.certificate import Hull, Penalty, Slopes, Tangent
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
@@ -133,6 +133,8 @@ MALFORMED_OBJECTS = {
     "array outside a part": with_fields(
         forgeries.BY_HULL, upper=Hull(({0: Q(1)}, {0: Q(-1)}), np.array([1, 0]))
     ),
+    "tangent as a bound": with_fields(forgeries.BY_SLOPE, lower=Tangent({0: Q(-1)}, {})),
+    "penalty as a bound": with_fields(forgeries.BY_LEMMA, upper=Penalty(Q(0), Q(0), Proof((), ()))),
     "NaN as eps": with_claim(forgeries.BY_LEMMA, eps=math.nan),
     "NaN as a bound": with_claim(forgeries.BY_LEMMA, lower_sq=math.nan),
     "NaN as a multiplier": with_rows(forgeries.ABS, {GOAL: math.nan}),
@@ -289,7 +291,7 @@ def test_python_numbers_in_a_certificate_keep_their_exact_meaning():
     assert check(*with_claim(forgeries.BY_SLOPE, eps=0.5, lower_sq=1.0))
 
 
-def test_certificates_of_any_version_are_written_in_the_current_one():
+def test_bounds_of_any_version_are_written_in_version_2():
     for pair in HONEST.values():
         sat2stat.save_certificate(certificate := read(pair)[1], "c.json")
         assert json.loads(Path("c.json").read_text())["version"] == 2
@@ -315,6 +317,7 @@ def test_no_file_of_the_checker_is_left_out():
         module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
     }
     others = {"__init__"}
+    others.add("constrained")  # in test_constrained_guards.py
     others.add("writing")  # it refuses nothing, and no check loads it
     for name in evidence.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]

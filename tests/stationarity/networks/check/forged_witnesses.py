@@ -81,6 +81,7 @@ FALSE = {
 _SINGLES = replace(CONVEX_KINK.objective, X=np.ones((1, 1), np.float32))
 _NEARLY_PARALLEL = [[1, 0, 0], [1, 1e-200, 0]]
 MALFORMED = {
+    "sharp": alone(replace(CONVEX_KINK, notion=Notion.SHARP)),
     "decays that the proof leaves out": alone(witness(UNIT, [1], [1], decays={"W": 1, "U": 0})),
     "decay on folded weights": (
         LoadedModel(DeepNetwork.dense([[[1]]] * 3), folded=UNIT),
