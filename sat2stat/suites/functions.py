@@ -9,7 +9,7 @@ import numpy as np
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from stationarity.functions.expression import Expression, variables
-from stationarity.problems import AbsLinear, TwoLayer
+from stationarity.problems import AbsLinear, Graph, Problem, TwoLayer
 from stationarity.problems.notions import Verdict
 
 _STEPS = 1000  # the threshold is found to one part in this many, or finer
@@ -71,7 +71,7 @@ def _near_threshold(
         while 0 < ratio < step * _STEPS:
             step /= 2
         weight = math.floor(ratio / step) * step
-    return (gain - weight * (1 - Fraction(str(margin))) * loss).at().abs_linear()
+    return _abs_linear((gain - weight * (1 - Fraction(str(margin))) * loss).at())
 
 
 def seconds_left(deadline: Deadline) -> float | None:
@@ -139,7 +139,7 @@ def nesterov(dimension: int, seed: int) -> AbsLinear:
             point[index] = 2 * abs(point[index - 1]) - 1
         for index in reversed(range(zero)):
             point[index] = generator.choice((1, -1)) * (point[index + 1] + 1) / 2
-    return (abs(x[0] - 1) / 4 + abs(x[1:] - 2 * abs(x[:-1]) + 1).sum()).at(point).abs_linear()
+    return _abs_linear((abs(x[0] - 1) / 4 + abs(x[1:] - 2 * abs(x[:-1]) + 1).sum()).at(point))
 
 
 def near_tie(dimension: int, seed: int) -> AbsLinear:
@@ -150,4 +150,9 @@ def near_tie(dimension: int, seed: int) -> AbsLinear:
     generator = random.Random(f"near tie {seed}")
     z = _rows(generator, dimension, dimension) @ variables(dimension)
     excess = Fraction(1 if seed % 2 else -1, 10 ** generator.randint(18, 40))
-    return (abs(z).sum() - (1 + excess) * abs(z.sum())).at().abs_linear()
+    return _abs_linear((abs(z).sum() - (1 + excess) * abs(z.sum())).at())
+
+
+def _abs_linear(problem: Problem) -> AbsLinear:
+    assert isinstance(problem, Graph)
+    return problem.abs_linear()

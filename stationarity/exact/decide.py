@@ -17,7 +17,7 @@ from solvers.runtime.workers import SERIAL, Pool
 from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
 from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
 from stationarity.exact.constrained import settle
-from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes
+from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes, scope_notes
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.exact.distances.whole import bound_distance
 from stationarity.exact.result import Result, public_number, public_vector
@@ -117,7 +117,7 @@ def decide(
         ),
         certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
         seconds=time.perf_counter() - started,
-        notes=tuple(notes),
+        notes=(*notes, *scope_notes(problem, wanted, verdict)),
         details=details,
     )
 
@@ -159,7 +159,7 @@ def _decide_constrained(
         pieces=(),
         certificate=proof if is_proved and inquiry.prove else None,
         seconds=time.perf_counter() - started,
-        notes=tuple(notes),
+        notes=(*notes, *scope_notes(problem, notion, verdict)),
     )
 
 

@@ -14,9 +14,11 @@ from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, spell
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
-from stationarity.problems import AbsLinear, Problem, TwoLayer
+from stationarity.problems import AbsLinear, AbsNormal, Problem, Program, TwoLayer
 from stationarity.problems.abs_normal import is_rounding, missed_nodes
 from stationarity.problems.base import PiecewiseLinear
+from stationarity.problems.linearisation import ChainRule
+from stationarity.problems.notions import Notion, Verdict
 
 _TYPED_DIGITS = 12  # a computed double is so short only by rare chance
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
@@ -73,6 +75,22 @@ def _spans(
     }
 
 
+def scope_notes(problem: Problem, notion: Notion, verdict: Verdict) -> list[str]:
+    """What a verdict does not say."""
+    if isinstance(problem, AbsNormal):
+        about = "this is about the abs-normal form"
+        if notion in (Notion.CLARKE, Notion.LIMITING):
+            return [
+                f"{about}; the function that it linearises may have a larger {notion.label} set, "
+                "so not-stationary and lower bounds carry over to it only under LIKQ"
+            ]
+        return [f"{about}, and holds to first order for the function that it linearises"]
+    is_curved = isinstance(problem, Program) and bool(problem._operations)
+    if is_curved and verdict == Verdict.STATIONARY and notion != Notion.SHARP:
+        return ["with smooth pieces, a stationary point need not be a local minimum"]
+    return []
+
+
 def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) -> list[str]:
     """A note if the point looks like a solver's answer: beside kinks, but not on them."""
     # No rounding leads to the origin, where the largest problems are tested.
@@ -84,11 +102,15 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
         for weights in problem.W.rows:
             deadline.check()
             count += sum(is_rounding(dot(row, weights), row, weights) for row in problem.X.rows)
-    elif isinstance(problem, PiecewiseLinear):
+    elif isinstance(problem, PiecewiseLinear | Program):
         point = vector_of(problem, "point").form
         # A solver's error in one coordinate is relative to the largest.
         least = max(map(abs, point.values()), default=ZERO)
-        count = sum(1 for _ in missed_nodes(problem.model(deadline), point, least, deadline))
+        if isinstance(problem, PiecewiseLinear):
+            model = problem.model(deadline)
+        elif (model := _switches(problem)).nodes:
+            point = _with_nodes(problem, dict)
+        count = sum(1 for _ in missed_nodes(model, point, least, deadline))
     if not count:
         return []
     if doubts_floats and _is_on_kink_as_typed(problem, deadline):
@@ -104,7 +126,28 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
     ]
 
 
+def _switches(problem: Program) -> Model:
+    """The kinks, and as further ones the tests and constraints. Smooth nodes need given values."""
+    graph, operations = problem._graph, problem._operations
+    nodes = {symbol: node for symbol, node in graph.nodes.items() if symbol not in operations}
+    forms = [graph.nodes[symbol][0] for symbol, name in operations.items() if name == "where"]
+    forms += [constraint.form for constraint in problem.constraints]
+    nodes.update(enumerate(((form,) for form in forms), graph.dimension + len(graph.nodes)))
+    return Model(graph.dimension, nodes, {})
+
+
+def _with_nodes(problem: Program, read: Callable[[Form], Form]) -> Form:
+    """The point and the nodes' values, with all numbers as `read` takes them."""
+    nodes = {symbol: tuple(map(read, node)) for symbol, node in problem._graph.nodes.items()}
+    graph, point = Model(problem.dimension, nodes, {}), read(vector_of(problem, "point").form)
+    chain = ChainRule(graph, problem._operations, {}, point, differentiates=False)
+    return point | chain.approximate_values()
+
+
 def _is_on_kink_as_typed(problem: Problem, deadline: Deadline) -> bool:
+    if isinstance(problem, Program):
+        point, meant = _with_nodes(problem, dict), _with_nodes(problem, as_typed)
+        return ties_as_typed(_switches(problem), point, deadline, meant)
     if isinstance(problem, PiecewiseLinear):
         return ties_as_typed(problem.model(deadline), vector_of(problem, "point").form, deadline)
     assert isinstance(problem, TwoLayer)
@@ -136,9 +179,9 @@ def as_typed(form: Form) -> Form:
     return {symbol: typed(number) for symbol, number in form.items()}
 
 
-def ties_as_typed(model: Model, point: Form, deadline: Deadline) -> bool:
+def ties_as_typed(model: Model, point: Form, deadline: Deadline, meant: Form | None = None) -> bool:
     """Whether the decimals behind the doubles put the point on a kink that the doubles miss."""
-    values, meant = model.values(point), {**as_typed(point), CONSTANT: ONE}
+    values, meant = model.values(point), {**(meant or as_typed(point)), CONSTANT: ONE}
     for symbol, node in model.nodes.items():
         deadline.check()
         own, typed = [dot(arm, values) for arm in node], [dot(as_typed(a), meant) for a in node]

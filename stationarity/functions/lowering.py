@@ -23,6 +23,7 @@ from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation.arithmetic import ZeroMaximum
 from stationarity.problems import Graph, Program
 from stationarity.problems.linearisation import Constraint
+from stationarity.problems.program import SMOOTH
 
 Cells: TypeAlias = NDArray[Any]
 """An array of forms."""
@@ -252,12 +253,17 @@ class _SmoothLowering(_Lowering):
     def __init__(self, dimension: int, outputs: list[Node], most_work: float) -> None:
         self.operations: dict[int, str] = {}
         self._known: dict[object, int] = {}
+        self._terms = 0
         super().__init__(dimension, outputs, most_work)
 
     def _smooth(self, operation: str, *forms: Form) -> Form:
         """Equal nodes are one, so they cancel, and a `where` between them is seen as a kink."""
+        if operation not in SMOOTH:
+            raise InputError(f"{operation} has no exact rule; use sat2stat.certify")
         key = (operation, *(frozenset(form.items()) for form in forms))
         if (symbol := self._known.get(key)) is None:
+            self._terms += sum(map(len, forms))
+            limits.require_within(self._terms, limits.NONZEROS, "terms in smooth operations")
             limits.require_within(len(self._known), _MOST_SMOOTH, "smooth operations")
             (symbol,) = self.builder.node(forms)
             self._known[key], self.operations[symbol] = symbol, operation

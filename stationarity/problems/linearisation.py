@@ -15,7 +15,7 @@ import gmpy2
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import Form, add_into, negated, plus, scaled, substituted
+from solvers.kernel.forms import Form, add_into, dot, negated, plus, scaled, substituted
 from solvers.kernel.model import CONSTANT, Model, Node
 from solvers.kernel.rational import HALF, ONE, ZERO, Q, approximate, bit_size
 
@@ -134,6 +134,13 @@ class ChainRule:
         if (value := _rational(self._of(form).value)) is None:
             raise InputError("the value is not known to be rational")
         return value
+
+    def approximate_values(self) -> Form:
+        """Of the nodes, for remarks on rounding. Rational values, and ties, stay exact."""
+        middles = (float(ball) for ball in self._balls)
+        numbers = {i: Q(middle) for i, middle in enumerate(middles) if math.isfinite(middle)}
+        numbers[CONSTANT] = ONE
+        return {symbol: dot(jet.value, numbers) for symbol, jet in self._jets.items()}
 
     def linearisation(self, output: Form, constraints: Iterable[Constraint]) -> Linearisation:
         active = []
@@ -305,6 +312,8 @@ class ChainRule:
         if operation == "norm" and not any(jet.value for jet in jets):
             label = self._label(symbol, "the Euclidean norm")
             return f"{label} is not piecewise linear to first order at 0"
+        if operation in ("product", "quotient"):
+            return f"{self._label(symbol, f'a {operation}')} has a factor not known to be rational"
         at = ", ".join(f"{self._approximate(jet.value):.6g}" for jet in jets[:3])
         label = self._label(symbol, f"{operation}({at}{', ...' * (len(jets) > 3)})")
         return f"the derivative of {label} is not known to be rational"

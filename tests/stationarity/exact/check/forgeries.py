@@ -4,7 +4,7 @@
 keeps a proof in shape. `UNREADABLE` ones are not certificate files. `HONEST` ones are the valid
 proofs from which many of the others are made.
 
-All functions but one have the single variable x, which is symbol 0. Their nodes a and b are the
+Most functions have the single variable x, which is symbol 0. Their nodes a and b are the
 symbols 1 and 2.
 """
 
@@ -144,8 +144,18 @@ CUSP = {
 _EITHER_SIGN = [8, None, {"7": "1", "8": "1"}]
 _CUSP_RISES = CUSP, ascent({"12": "1"}, Fraction(1, 2), [7, *_EITHER_SIGN * 2], {"5": "1"})
 
+# abs(y - x^2) - abs(y) + y is Clarke stationary at 0, although its linearisation is y.
+_PARABOLA = function(
+    {"a": 1, "b": -1, "y": 1}, s={"power": ["x", 2]}, a={"abs": {"y": 1, "s": -1}}, b={"abs": "y"}
+) | {"kind": "program", "variables": ["x", "y"]}
+
 FALSE = {
     # The claim
+    "Clarke bound of the linearisation alone": edited(
+        (_PARABOLA, ascent({"1": "1"}, 1, direction={"1": "1"}) | {"dimension": 2}),
+        "lower",
+        merges=[[4, 3, "1"]],
+    ),
     "notion that the local model does not decide": edited(
         edited(_CUSP_RISES, "", dimension=7),
         "lower",
