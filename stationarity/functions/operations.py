@@ -22,6 +22,8 @@ Array: TypeAlias = Any
 """Doubles or balls."""
 Shape: TypeAlias = tuple[int, ...]
 
+NEARLY_ONE = Q(1, 2**48)  # how far p times a rounded 1 / p may be from 1
+
 
 class NodeView(Protocol):
     """What an operation reads of its node."""
@@ -320,6 +322,32 @@ class Kink(Operation):
         return self.function(arguments[0])
 
 
+class SharpPower(Kink):
+    """abs(x)^p again, as a kink: for p near 1 its slope turns within any box around 0."""
+
+    data_kinds = "O"
+
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+        return AbsPower().shape(shapes, data, stated)
+
+    def value(self, node: NodeView, *arguments: Array) -> Array:
+        return AbsPower().value(node, *arguments)
+
+
+class PNorm(Kink):
+    """The p-norm of each row to a power k that is 1 but for rounding. Its data are p and k."""
+
+    data_kinds = "O"
+
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+        if data.shape != (2,) or not data[0] > 1 or abs(data[1] - 1) > NEARLY_ONE:
+            raise InputError("a p-norm takes an order above 1, and a power that is nearly 1")
+        return _without_last(shapes[0])
+
+    def value(self, node: NodeView, *arguments: Array) -> Array:
+        return p_norm(arguments[0], *node.data)
+
+
 class Where(Operation):
     """where(g > 0, p, q), which may jump at g = 0. There a ball holds both branches."""
 
@@ -385,6 +413,14 @@ def _norm(rows: Array) -> Array:
     return signed_power((rows**2).sum(axis=-1), Q(1, 2))
 
 
+def p_norm(rows: Array, p: Q, power: Q | int = 1) -> Array:
+    """It is scaled by a power of two, as a high power of a small entry would underflow."""
+    sizes = rows.magnitude() if isinstance(rows, Balls) else np.abs(rows)
+    scale = np.ldexp(1.0, np.maximum(np.frexp(sizes.max(axis=-1))[1], -1000))
+    norm = signed_power(signed_power(abs(rows / scale[..., None]), p).sum(axis=-1), 1 / p) * scale
+    return norm if power == 1 else signed_power(norm, power)
+
+
 def _sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0.0, -x))
 
@@ -429,6 +465,8 @@ OPERATIONS: dict[str, Operation] = {
     "relu": Kink(lambda z: np.maximum(z, 0.0)),
     "max": Kink(lambda z: z.max(axis=-1), is_of_rows=True, keeps_shape=False),
     "norm": Kink(_norm, is_of_rows=True, keeps_shape=False),
+    "p_norm": PNorm(_norm, is_of_rows=True, keeps_shape=False),
+    "sharp_power": SharpPower(np.abs),
     "sort": Kink(lambda z: np.sort(z, axis=-1), is_of_rows=True),
     "where": Where(),
 }

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,10 @@ from stationarity.near.check.arguments import (
     question_from,
     require_traced_at,
 )
+from stationarity.near.check.redundant import omission_text, redundant_rows, without
+from stationarity.near.check.rewriting import rewritten
 from stationarity.near.check.witness import Exact, Nearness
-from stationarity.near.proofs.feasible_points import violation
+from stationarity.near.proofs.feasible_points import exactly_feasible, violation
 from stationarity.near.result import NearResult, active_kinks, shown_values
 from stationarity.near.search import SearchOutcome, search_near
 from stationarity.near.tolerances import positive, rounded
@@ -118,11 +120,13 @@ def certify(
     is_improvable = witness is not None and witness.verdict == Nearness.IMPROVABLE
     if claim:
         with np.errstate(all="ignore"):
-            before, after = (function(Balls.of(y)) for y in (flat, end))
+            before, after = (question.function(Balls.of(y)) for y in (flat, end))
         value_at_x, value_at_point = shown_values(before, after, is_lower=is_improvable)
     else:  # the time may be up, and balls are slow
         value_at_x, value_at_point = (float(function(y)) for y in (flat.astype(float), point))
     notes = [reason] if reason else []
+    if question.omitted:
+        notes.append(omission_text(question.omitted))
     if excess:
         notes.append(f"x violates the constraints by {excess:.3g}; distances are measured from x")
     return NearResult(
@@ -133,11 +137,11 @@ def certify(
         asked_eps=question.eps or math.nan,
         asked_delta=question.delta or math.nan,
         point=point,
-        witness=replace(witness, shape=shape) if witness else None,
-        best=replace(best, shape=shape) if best and not witness else None,
+        witness=replace(witness, shape=shape, constraints=region) if witness else None,
+        best=replace(best, shape=shape, constraints=region) if best and not witness else None,
         value_at_x=value_at_x,
         value_at_point=value_at_point,
-        kinks=active_kinks(function, dict(found.active)) if found else (),
+        kinks=active_kinks(question.function, dict(found.active)) if found else (),
         violation=excess,
         reason=reason,
         notes=tuple(notes),
@@ -180,8 +184,40 @@ class _Question:
     eps: float | None
     delta: float | None
     found: SearchOutcome | None = None
+    omitted: list[int] = field(default_factory=list)
+    """The redundant equations that `constraints` has lost."""
 
     def answer(self, deadline: Deadline) -> None:
+        """In each form of the question that the checker knows, until one has a verdict."""
+        asked, traced = (self.eps, self.delta), self.function
+        if is_at_tip := _is_at_tip(traced, self.x.astype(float), deadline):
+            self.function = rewritten(traced, deadline)
+        self._answer(deadline)
+        is_stuck = self._epsilon == math.inf
+        if is_stuck and exactly_feasible(self.constraints, self.x, deadline) is None:
+            self.omitted = redundant_rows(self.constraints, deadline)
+        if self.omitted:
+            self.constraints = without(self.constraints, self.omitted)
+            self.eps, self.delta = asked
+            self._answer(deadline)
+        if not self._epsilon:
+            return
+        other = traced if is_at_tip else rewritten(traced, deadline)
+        if other.digest != self.function.digest:
+            second = _Question(other, self.x, self.constraints, *asked)
+            second._answer(deadline)
+            if second._epsilon < self._epsilon:
+                self.function, self.found = other, second.found
+                self.eps, self.delta = second.eps, second.delta
+
+    @property
+    def _epsilon(self) -> float:
+        """What was proved: 0 for a verdict, and infinite for nothing."""
+        if self.found is not None and self.found.witness is not None:
+            return 0.0
+        return self.found.best.epsilon if self.found and self.found.best else math.inf
+
+    def _answer(self, deadline: Deadline) -> None:
         function, start, eps, delta = self.function, self.x.astype(float), self.eps, self.delta
         near = math.nan
         if eps is None or delta is None:
@@ -213,6 +249,16 @@ class _Question:
             self.eps, found = lenient, replace(found, witness=found.best, best=None)
         self.found = found
         return found
+
+
+def _is_at_tip(function: Function, x: Array, deadline: Deadline) -> bool:
+    """Whether a root or a low power is near 0, where a search on the traced graph is futile."""
+    powers = (node for node in function.nodes if node.name in ("sqrt", "power", "abs_power"))
+    if not (nodes := [n for n in powers if n.varies and (n.data is None or 0 < n.data.item() < 2)]):
+        return False
+    step = tolerances.NEAR * (np.abs(x).max() or 1) * np.random.default_rng(0).normal(size=len(x))
+    here, there = (function.values(y, deadline) for y in (x, x + step))
+    return any(np.any(2 * here[node] < there[node]) for node in nodes)
 
 
 def _require_defined(function: Function, x: Array) -> None:

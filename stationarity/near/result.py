@@ -21,7 +21,8 @@ class ActiveKinks:
 
     `places` has a row of indices for each: entries of the argument of abs, relu or where, tied
     entries for sort, and entries of the result for max and norm. `shape` is that array's, and
-    `node` is the operation's position in the function file.
+    `node` is the operation's position in the function file, or in the rewritten graph if the
+    proof needed one.
     """
 
     operation: str

@@ -10,7 +10,7 @@ One length in the variables, the reach, sets the widths of all kinks and constra
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +18,18 @@ from scipy.optimize import isotonic_regression
 from scipy.sparse import csr_array
 
 from solvers.kernel.array_types import TINY, Floats, Indices
+from solvers.kernel.balls import signed_power
 from solvers.kernel.deadline import Deadline
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node
+from stationarity.functions.operations import p_norm
+from stationarity.near.powers import dual_projection, power_slopes, touching
 
 _SHARP = 1e-30  # a reach that smooths nothing
 _PROBES = 4  # random moves that measure how fast each kink's argument changes
 _ROUNDING = 2e-15  # of each term: a few units in the last place
+_LEAST_SLOPE = 1e-12  # of a cone, by which its width is divided
 _CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
 
 
@@ -117,6 +121,25 @@ def _ball(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
     )
 
 
+def _dual_ball(p: float, z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
+    slopes, diagonal, b = dual_projection(guess + z / widths, p)
+
+    def curvature() -> KinkHessian:
+        entries = np.arange(z.size)
+        rows = entries // z.shape[-1]
+        return KinkHessian(entries, np.ravel(diagonal / widths), rows, np.ravel(b / widths**0.5))
+
+    value = (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1)
+    return SmoothedKink(value, slopes, curvature)
+
+
+def _tangents(p: float, z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
+    slopes, rates = power_slopes(guess + z / widths, widths, p)
+    tangent = slopes * (z - (1 - 1 / p) * touching(slopes, p))
+    hessian = KinkHessian(np.arange(z.size), np.ravel(rates / widths))
+    return SmoothedKink(tangent - widths / 2 * (slopes - guess) ** 2, slopes, lambda: hessian)
+
+
 def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> SmoothedKink:
     """weights . sort(z) for nondecreasing weights. Its slopes are the averages of their orders."""
     count = z.shape[-1]
@@ -183,6 +206,21 @@ CONVEX_KINKS = {
 """`sort` is not here: whether it is convex depends on its adjoint. `ordered` serves it."""
 
 
+def convex_kink(kink: Node) -> ConvexKink:
+    if kink.name in CONVEX_KINKS:
+        return CONVEX_KINKS[kink.name]
+    p = kink.data.flat[0]
+
+    def side(z: Floats) -> Floats:
+        if kink.name == "p_norm":
+            shares = z / np.maximum(p_norm(z, p), TINY)[..., None]
+            return np.asarray(signed_power(shares, p - 1))
+        return np.asarray(float(p) * signed_power(z, p - 1))
+
+    smoothed = _dual_ball if kink.name == "p_norm" else _tangents
+    return ConvexKink(partial(smoothed, float(p)), np.zeros_like, side)
+
+
 # The whole function
 
 
@@ -193,7 +231,7 @@ def gradient(function: Function, values: Values, seeds: Values | None = None) ->
         z = np.asarray(values[kink.arguments[0]])
         if kink.name == "sort":
             return np.take_along_axis(adjoint, np.argsort(np.argsort(z, axis=-1), axis=-1), -1)
-        return np.asarray(_by_entry(kink, adjoint) * CONVEX_KINKS[kink.name].side(z))
+        return np.asarray(_by_entry(kink, adjoint) * convex_kink(kink).side(z))
 
     return np.asarray(function.adjoints(values, seeds or {function.output: np.ones(())}, rule))
 
@@ -235,6 +273,15 @@ class LocalProblem:
         self.steepness = float(np.median(usable) / np.sqrt(len(x))) if usable else 1.0
         """About the function's slope along one variable."""
 
+    @cached_property
+    def cones(self) -> list[Node]:
+        """The relus of something that holds a norm, as in relu(norm(u) - t)."""
+        curved = set[Node]()
+        for node in self.function.nodes:
+            if node.name in ("norm", "p_norm") or not curved.isdisjoint(node.arguments):
+                curved.add(node)
+        return [kink for kink in self.function.kinks if kink.name == "relu" and kink in curved]
+
     def unsmoothed(self) -> "State":
         """The function itself at x, on the sides of the kinks where x is."""
         return self.smoothing(_SHARP, self.x).at(self.x)
@@ -249,7 +296,7 @@ class LocalProblem:
             if kink.name == "sort":
                 guesses[kink] = weights[kink] = np.zeros(z.shape)
             else:
-                rounding = CONVEX_KINKS[kink.name]
+                rounding = convex_kink(kink)
                 guesses[kink] = rounding.middle(z) if sides_of is None else rounding.side(z)
         smoothing = Smoothing(self, reach, guesses, weights, np.zeros(len(self.constraints)))
         if not weights:
@@ -263,7 +310,7 @@ def _rates(kink: Node, rates: Floats, z: Floats) -> Floats:
     if kink.name == "max":  # only the leading arms matter
         rates = np.take_along_axis(rates, np.argsort(z, axis=-1)[..., -2:], -1)
         rates = rates.max(axis=-1, keepdims=True)
-    elif kink.name in ("norm", "sort"):
+    elif kink.name in ("norm", "p_norm", "sort"):
         rates = rates.mean(axis=-1, keepdims=True)
     return np.where(rates > 0, rates, rates.mean() or 1.0) if rates.size else rates
 
@@ -278,10 +325,13 @@ class Smoothing:
     weights: dict[Node, Floats]
     """For each sort, a nondecreasing part of its adjoint. The rest is concave, and stays sharp."""
     multipliers: Floats
+    softness: dict[Node, float] = field(default_factory=dict, kw_only=True)
+    """For each cone, the factor by which it is wider."""
 
     @cached_property
     def widths(self) -> dict[Node, Floats]:
-        return {kink: self.reach * rates for kink, rates in self.problem.rates.items()}
+        rates = self.problem.rates
+        return {kink: self.reach * rates[kink] * self.softness.get(kink, 1.0) for kink in rates}
 
     @cached_property
     def row_widths(self) -> Floats:
@@ -291,7 +341,7 @@ class Smoothing:
     def smoothed(self, kink: Node, z: Floats) -> SmoothedKink:
         if kink.name == "sort":
             return ordered(z, self.guesses[kink], self.widths[kink], self.weights[kink])
-        return CONVEX_KINKS[kink.name].smoothed(z, self.guesses[kink], self.widths[kink])
+        return convex_kink(kink).smoothed(z, self.guesses[kink], self.widths[kink])
 
     def duals(self, levels: Floats) -> Floats:
         """The multipliers that the constraints answer with, at these values of their rows."""
@@ -404,9 +454,17 @@ class State:
         for kink in self.kinks:
             weight = self.weight(kink)
             if (is_concave := weight < _CONCAVE * np.abs(weight).max(initial=0)).any():
-                side = CONVEX_KINKS[kink.name].side(np.asarray(self.values[kink.arguments[0]]))
+                side = convex_kink(kink).side(np.asarray(self.values[kink.arguments[0]]))
                 guesses[kink] = np.where(is_concave, side, guesses[kink])
-        return Smoothing(self.smoothing.problem, reach, guesses, self.convex_weights(), self.duals)
+        # A heavy penalty uses a sliver of its slopes. At full stiffness, the rounded tip of its
+        # cone is a curved valley too narrow for Newton's steps.
+        problem, softness = self.smoothing.problem, dict(self.smoothing.softness)
+        for cone in problem.cones:
+            if (largest := float(guesses[cone].max(initial=0))) > 0:
+                softness[cone] = 1 / float(np.clip(largest, _LEAST_SLOPE, 1))
+        return Smoothing(
+            problem, reach, guesses, self.convex_weights(), self.duals, softness=softness
+        )
 
 
 def _by_entry(kink: Node, adjoint: Floats) -> Floats:

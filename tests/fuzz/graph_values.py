@@ -48,6 +48,15 @@ def _sorted(row):
     return row
 
 
+def _abs_power(node, base):
+    return each(lambda x: _root(abs(x), ball(node.data.item())), base)
+
+
+def _p_norm(node, rows):
+    p, k = map(ball, node.data)
+    return by_row(lambda row: _root(sum(_root(abs(x), p) for x in row), k / p), rows)
+
+
 def _where(test, above, other):
     return above if test > 0 else other if test <= 0 else above.union(other)
 
@@ -65,7 +74,7 @@ _RULES = {
     "multiply": lambda _, a, b: a * b,
     "divide": lambda _, a, b: a / b,
     "power": _power,
-    "abs_power": lambda node, a: each(lambda x: _root(abs(x), ball(node.data.item())), a),
+    "abs_power": _abs_power,
     "arctan": lambda _, a: each(arb.atan, a),
     "softplus": lambda _, a: each(lambda x: x.exp().log1p(), a),
     "logsumexp": lambda _, a: by_row(lambda row: sum(x.exp() for x in row).log(), a),
@@ -73,6 +82,8 @@ _RULES = {
     "relu": lambda _, a: each(lambda x: x.max(arb(0)), a),
     "max": lambda _, a: by_row(lambda row: functools.reduce(arb.max, row), a),
     "norm": lambda _, a: by_row(lambda row: _root(sum(x * x for x in row), arb(0.5)), a),
+    "p_norm": _p_norm,
+    "sharp_power": _abs_power,
     "sort": lambda _, a: by_row(_sorted, a),
     "where": lambda _, *arrays: each(_where, *arrays),
 }

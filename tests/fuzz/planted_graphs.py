@@ -7,7 +7,7 @@ from stationarity.functions.constraints import Constraints
 from stationarity.functions.node import Node
 from tests.fuzz.graph_values import ball, each, value
 
-KINKS = "abs", "relu", "max", "norm", "sort"
+KINKS = "abs", "relu", "max", "norm", "sort", "p_norm", "sharp_power"
 ANYWHERE = "exp", "expm1", "sin", "cos", "arctan", "sinh", "cosh", "tanh", "softplus", "negative"
 POSITIVE = "log", "log1p", "sqrt", "tan"
 OTHERS = "take", "scatter", "join", "matmul", "binary", "power", "rows", "where", "smooth", "twins"
@@ -80,10 +80,15 @@ class Planted:
 
     def _kink(self, name):
         rows, width = self.rng.integers(1, 3), self.rng.integers(2, 4)
-        taken = self._taken((rows,) if name in ("abs", "relu") else (rows, width))
+        taken = self._taken((rows,) if name in ("abs", "relu", "sharp_power") else (rows, width))
         if self.rng.random() < 0.6:
             taken = Node("multiply", taken, constant(self._numbers(*taken.shape)))
-        return Node(name, self._beside(taken))
+        data = None
+        if name in ("p_norm", "sharp_power"):
+            p = self.rng.choice([Q(21, 20), Q(3, 2), Q(3)])
+            k = 1 + Q(int(self.rng.choice([0, 0, -1, 1])), 2**50)
+            data = np.array([p, k] if name == "p_norm" else p, object)
+        return Node(name, self._beside(taken), data=data)
 
     def _other(self, kind, node):
         rng = self.rng

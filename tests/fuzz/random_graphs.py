@@ -42,6 +42,8 @@ MUTATIONS = {
     "sign of a weight": (kinks.Maximum.admissible, "np.maximum(slopes, 0.0)", "slopes"),
     "sum of the weights": (kinks.Maximum.admissible, " / shares.sum(axis=-1)[:, None]", ""),
     "scaling for a norm": (kinks.Norm.admissible, "length(given).upper()", "np.ones(len(rows))"),
+    "dual of a p-norm": (kinks.PNorm.admissible, "self.p / (self.p - 1)", "self.p * 9"),
+    "tangent of a power": (kinks.SharpPower.offset, "Balls.of(p - 1)", "0.0"),
     "order in a sort": (kinks.Sort.pull, "np.maximum.accumulate(", "("),
     "eta of a sort": (kinks.Sort.pull, "eta = above(", "above("),
     "majorising": (kinks.majorised, "wanted * share", "wanted"),

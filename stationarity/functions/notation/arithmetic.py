@@ -349,8 +349,7 @@ def square(value: Any) -> Node:
 
 
 def sqrt(value: Any) -> Node:
-    node = lift(value)
-    rows = _roots(node, _DEEPEST)
+    rows = roots(node := lift(value), Q(2))
     return Node("sqrt", node) if rows is None else norm(rows)
 
 
@@ -361,30 +360,31 @@ def norm(rows: Node) -> Node:
     return Node("norm", rows)
 
 
-def _roots(node: Node, depth: int) -> Node | None:
-    """An array with one more axis, along which its squares add up to the node."""
+def roots(node: Node, p: Q, depth: int = _DEEPEST) -> Node | None:
+    """An array with one more axis, along which the powers abs(.)^p add up to the node."""
     name, arguments = node.name, node.arguments
     if not depth or not node.size:
         return None
-    is_square = name in ("power", "abs_power") and node.data.item() == 2
-    if is_square or (name == "multiply" and are_equal(*arguments)):
+    is_even = name == "abs_power" or (name == "power" and p % 2 == 0)
+    is_square = p == 2 and name == "multiply" and are_equal(*arguments)
+    if is_square or (is_even and node.data.item() == p):
         return moves.reshape(arguments[0], (*node.shape, 1))
-    if name == "matmul" and node.size == 1:
+    if p == 2 and name == "matmul" and node.size == 1:
         left, right = (a.arguments[0] if a.name == "reshape" else a for a in arguments)
         is_dot = are_equal(moves.flat(left), moves.flat(right))
         return moves.reshape(left, (1, 1, left.size)) if is_dot else None
     if name == "add":
-        return _roots_of_sum(node, depth)
+        return _roots_of_sum(node, p, depth)
     if name in ("multiply", "divide"):
-        return _weighted_roots(node, depth)
-    if name not in ("sum", "reshape", "take") or not (rows := _roots(arguments[0], depth - 1)):
+        return _weighted_roots(node, p, depth)
+    if name not in ("sum", "reshape", "take") or not (rows := roots(arguments[0], p, depth - 1)):
         return None
     if name == "take":
         return moves.take(rows, moves.positions(rows.shape).reshape(-1, rows.shape[-1])[node.data])
     return moves.reshape(rows, (*node.shape, rows.size // node.size))
 
 
-def _roots_of_sum(node: Node, depth: int) -> Node | None:
+def _roots_of_sum(node: Node, p: Q, depth: int) -> Node | None:
     parts, waiting, seen = [], [node], set()
     while waiting:
         if (term := waiting.pop()).name == "add":
@@ -393,20 +393,20 @@ def _roots_of_sum(node: Node, depth: int) -> Node | None:
             seen.add(term)
             waiting += reversed(term.arguments)
         elif not is_zero(term):
-            if (rows := _roots(term, depth - 1)) is None:
+            if (rows := roots(term, p, depth - 1)) is None:
                 return None
             parts.append(moves.broadcast(rows, (*node.shape, rows.shape[-1])))
     return moves.end_to_end(parts) if parts else None
 
 
-def _weighted_roots(node: Node, depth: int) -> Node | None:
+def _weighted_roots(node: Node, p: Q, depth: int) -> Node | None:
     squares, weight = node.arguments
     if node.name == "multiply" and squares.name == "constant":
         squares, weight = weight, squares
     if weight.name != "constant" or not np.all(weight.data >= 0):
         return None
-    if (rows := _roots(squares, depth - 1)) is None:
+    if (rows := roots(squares, p, depth - 1)) is None:
         return None
     is_used = np.asarray(weight.data > 0)[..., None]
-    root = Node("sqrt", constant(np.where(is_used, rationals(weight)[..., None], 1)))
+    root = _power(constant(np.where(is_used, rationals(weight)[..., None], 1)), 1 / p)
     return Node(node.name, rows, root if is_used.all() else Node("multiply", root, lift(is_used)))

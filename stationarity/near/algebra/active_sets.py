@@ -264,6 +264,9 @@ def _all_held(state: State) -> Held:
 def _held(state: State, kink: Node) -> tuple[SparseRows, Floats]:
     curvature = state.hessians[kink]
     stiffness = np.abs(state.weight(kink).flat[curvature.entries]) * curvature.diagonal
+    if kink.name == "sharp_power":  # it holds where it is sharper than its smoothing
+        is_sharp = curvature.diagonal * np.ravel(state.smoothing.widths[kink]) > 0.5
+        return evenly(curvature.entries[is_sharp, None], 1.0), stiffness[is_sharp]
     if curvature.groups is None or curvature.b is None:
         return evenly(curvature.entries[:, None], 1.0), stiffness
     if not curvature.is_level:

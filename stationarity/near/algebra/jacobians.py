@@ -329,7 +329,7 @@ def _is_one(slopes: Floats) -> bool:
 
 def _slopes(state: State, node: Node, which: int) -> Floats | None:
     """Of a node that works entry by entry."""
-    if node.name in ("abs", "relu"):
+    if node.name in ("abs", "relu", "sharp_power"):
         return np.asarray(state.kinks[node].slopes)
     is_entrywise = isinstance(node.operation, Entrywise) or node.name == "where"
     return entry_slopes(state, node, which) if is_entrywise else None

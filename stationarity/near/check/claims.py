@@ -21,6 +21,7 @@ point is examined. This rule only rejects; the inequalities of a claim are prove
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ from stationarity.near.check.arithmetic import above, is_finite, length, placed,
 from stationarity.near.check.duplicates import Duplicates
 from stationarity.near.check.kinks import Box, enclose
 from stationarity.near.check.linearisation import Linearisation
+from stationarity.near.check.redundant import omission_text, redundant_rows, without
+from stationarity.near.check.rewriting import rewritten
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
 
 # For the rule on jumps.
@@ -52,7 +55,11 @@ _SUDDEN = 100  # times the change of f on the two neighbouring pieces of equal l
 def check_near(function: Function, witness: NearWitness, deadline: Deadline = NEVER) -> Check:
     """Whether the witness proves its claim for the function, under the witness's constraints."""
     try:
+        if witness.function != function.digest:
+            function = rewritten(function, deadline)
         require(witness.function == function.digest, "the witness is for another function")
+        if omitted := _omitted_rows(witness, function.dimension, deadline):
+            witness = replace(witness, constraints=without(witness.constraints, omitted))
         for claimed in witness.epsilon, witness.delta:
             require(_is_size(claimed), "epsilon and delta must be finite doubles, not negative")
         if witness.verdict == Nearness.NEAR_STATIONARY:
@@ -63,7 +70,16 @@ def check_near(function: Function, witness: NearWitness, deadline: Deadline = NE
         require_no_jump(function, x, point, deadline)
     except Invalid as error:
         return Check(False, str(error))
-    return Check(True, describe_near(witness))
+    return Check(True, describe_near(witness) + (f"; {omission_text(omitted)}" if omitted else ""))
+
+
+@np.errstate(all="ignore")
+def _omitted_rows(witness: NearWitness, dimension: int, deadline: Deadline) -> list[int]:
+    """None if the point meets all constraints, which spares the elimination."""
+    centre = _enclosed(witness.point, dimension, "the point")
+    if _violated_row(witness.constraints, witness.point, centre) is None:
+        return []
+    return redundant_rows(witness.constraints, deadline)
 
 
 def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:
@@ -235,10 +251,15 @@ class Centre:
 
 
 def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> None:
+    row = _violated_row(constraints, point, centre)
+    require(row is None, f"the point violates constraint {row}")
+
+
+def _violated_row(constraints: Constraints, point: Exact, centre: Balls) -> int | None:
     """`centre` encloses the point. Balls decide most rows, and rationals the others."""
     _require_well_formed(constraints, len(point))
     if not len(constraints):
-        return
+        return None
     levels = levels_at(constraints, centre)
     is_clear = (constraints.lower < levels.lower()) & (levels.upper() < constraints.upper)
     exact: dict[int, Q] = dict.fromkeys(np.flatnonzero(~is_clear).tolist(), ZERO)
@@ -248,7 +269,9 @@ def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> N
         exact[row] += term
     for row, level in exact.items():
         lower, upper = (_side(s[row]) for s in (constraints.lower, constraints.upper))
-        require(lower <= level <= upper, f"the point violates constraint {row}")
+        if not lower <= level <= upper:
+            return row
+    return None
 
 
 def levels_at(constraints: Constraints, centre: Balls) -> Balls:

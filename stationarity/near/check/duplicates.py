@@ -109,6 +109,8 @@ class ValueNumbering:
                 return self._maximum(node, arguments[0].reshape(-1, arguments[0].shape[-1]))
             case "sum" | "logsumexp" | "norm" | "max":
                 return self._rows(node.name, arguments[0])
+            case "p_norm":
+                return self._rows((node.name, *node.data), arguments[0])
         exponent = None if node.data is None else node.data.item()
         numbers = self._entries((node.name, exponent), *arguments).ravel()
         if node.name == "relu" and isinstance(kink := self.box.kinks.get(node), AbsOrRelu):

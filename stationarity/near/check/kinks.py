@@ -4,7 +4,7 @@ By the mean value theorem a smooth node changes by its arguments' changes times 
 its enclosure over the box. A kink t(z) may have none. Let v be its adjoint, and let z move from
 z(c) by dz within the box.
 
-A convex kink is abs, relu, a maximum or a Euclidean norm.
+A convex kink is abs, relu, a maximum, a norm or a sharp power.
 
 - If the box decides the kink, it is smooth there, and passes on v times its derivative.
 - If v >= 0 and t(z) >= s.z everywhere, then v dt >= v s.dz - v (t(z(c)) - s.z(c)). It passes on
@@ -21,19 +21,19 @@ sorted by itself, into places of its own. Split its adjoint as w + (v - w), with
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from solvers.kernel.array_types import Floats, Indices, Mask
-from solvers.kernel.balls import Balls
+from solvers.kernel.array_types import TINY, Floats, Indices, Mask
+from solvers.kernel.balls import Balls, signed_power
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.rational import ONE
 from stationarity.exact.check.outcome import require
 from stationarity.functions.function import Function, KinkRule, Values
 from stationarity.functions.node import Node
-from stationarity.functions.operations import Array, Entrywise
+from stationarity.functions.operations import Array, Entrywise, p_norm
 from stationarity.near.check.arithmetic import (
     above,
     between,
@@ -124,7 +124,7 @@ class Convex(ABC):
 
     def __init__(self, node: Node, box: Values) -> None:
         self.node, (self.argument,) = node, node.arguments
-        self.width = self.argument.shape[-1] if node.name in ("max", "norm") else 1
+        self.width = self.argument.shape[-1] if node.shape != self.argument.shape else 1
         self.z = box[self.argument].reshape((node.size, self.width))
 
     @property
@@ -137,7 +137,11 @@ class Convex(ABC):
 
     @abstractmethod
     def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
-        """Slopes s near the given ones with t(z) >= s.z, and the rows that have one."""
+        """Slopes s near the given ones with t(z) >= s.z - offset, and the rows that have one."""
+
+    def offset(self, rows: Indices, slopes: Balls) -> Balls | float:
+        """How far t(z) may lie below s.z on the box."""
+        return 0.0
 
     def decided(self, adjoint: Balls) -> Balls:
         """What the decided rows pass on."""
@@ -154,7 +158,7 @@ class Convex(ABC):
             is_used = is_used & (weights.lower() >= 0)
             slopes = chosen(is_used[:, None], minorants, slopes)
             touching = (minorants * centre[self.argument].reshape(self.z.shape)[rows]).sum(axis=-1)
-            gaps = centre[self.node].reshape(-1)[rows] - touching
+            gaps = centre[self.node].reshape(-1)[rows] - touching + self.offset(rows, minorants)
             eta = above((gaps * weights.upper())[is_used])
         places = rows[:, None] * self.width + np.arange(self.width)
         passed = placed(weights[:, None] * slopes, places, self.argument.shape)
@@ -235,7 +239,66 @@ class Norm(Convex):
         return given / np.maximum(length(given).upper(), 1.0)[:, None], np.ones(len(rows), bool)
 
 
-_CONVEX = {"abs": AbsOrRelu, "relu": AbsOrRelu, "max": Maximum, "norm": Norm}
+class PNorm(Convex):
+    """N^k for the p-norm N. By Hölder's inequality N >= s.z if the dual norm of s is at most 1."""
+
+    def __init__(self, node: Node, box: Values) -> None:
+        super().__init__(node, box)
+        self.p, self.k = node.data
+        self.norms: Balls = p_norm(self.z, self.p)
+        is_smooth = self.norms.lower()[:, None] > 0
+        self.undecided = np.broadcast_to(~is_smooth, self.z.shape)
+        norms = chosen(is_smooth, self.norms[:, None], 1.0)
+        shares = signed_power(self.z / norms, self.p - 1)
+        self.branch = chosen(is_smooth, shares * norms ** (self.k - 1) * Balls.of(self.k), 0.0)
+
+    def hull(self, rows: Indices) -> Balls:
+        """A power below 1 has no bounded slope at 0, and one above 1 is given none."""
+        zeros = Balls.of(np.zeros((len(rows), self.width)))
+        return zeros.widened(1.0 if self.k == 1 else np.inf)
+
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
+        dual = p_norm(given := Balls.of(slopes), self.p / (self.p - 1))
+        excess = chosen(dual.upper() > 1, dual, 1.0)
+        return given / excess[:, None], np.ones(len(rows), bool)
+
+    def offset(self, rows: Indices, slopes: Balls) -> Balls | float:
+        """N - N^k <= abs(k - 1) N abs(log N), and N is at most `most`."""
+        most = Balls.of(np.maximum(self.norms[rows].upper(), TINY))
+        logarithm: Array = np.log(most)
+        return Balls.of(most * (abs(logarithm) + 1.0) * Balls.of(abs(self.k - 1)))
+
+
+class SharpPower(Convex):
+    """abs(z)^p, which lies above its tangent of any slope s."""
+
+    def __init__(self, node: Node, box: Values) -> None:
+        super().__init__(node, box)
+        self.p = node.data.item()
+        self.undecided, self.branch = np.ones(self.z.shape, bool), 0.0
+
+    def hull(self, rows: Indices) -> Balls:
+        return Balls.of(signed_power(self.z[rows], self.p - 1) * Balls.of(self.p))
+
+    def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
+        return Balls.of(slopes), np.ones(len(rows), bool)
+
+    def offset(self, rows: Indices, slopes: Balls) -> Balls | float:
+        """Young's inequality: s z - abs(z)^p is at most (p - 1) abs(s / p)^(p / (p - 1))."""
+        p = self.p
+        return Balls.of(
+            signed_power(abs(slopes[:, 0]) / Balls.of(p), p / (p - 1)) * Balls.of(p - 1)
+        )
+
+
+_CONVEX: dict[str, Callable[[Node, Values], Convex]] = {
+    "abs": AbsOrRelu,
+    "relu": AbsOrRelu,
+    "max": Maximum,
+    "norm": Norm,
+    "p_norm": PNorm,
+    "sharp_power": SharpPower,
+}
 
 
 # Sorting

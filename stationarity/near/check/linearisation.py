@@ -61,7 +61,8 @@ class Linearisation:
         unsure = [kink for kink in box.kinks.values() if kink.undecided.any()]
         names = {kink.node.name for kink in unsure}
         require(
-            "norm" not in names, "a norm near 0 is not piecewise linear, so f has no such model"
+            names <= {"abs", "relu", "max", "sort"},
+            "a norm near 0, or a power, is not piecewise linear, so f has no such model",
         )
         arms = sum(map(_arms, unsure))
         require(

@@ -31,9 +31,11 @@ from stationarity.near.check.claims import (
     require_improvement_reached,
     require_nearness_reached,
     require_no_jump,
+    switches,
 )
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
 from stationarity.near.newton import Candidate, slope_changes
+from stationarity.near.powers import touching
 from stationarity.near.proofs.concave_kinks import linearised_proof
 from stationarity.near.proofs.feasible_points import as_rationals, exactly_feasible
 from stationarity.near.smoothing import LocalProblem, Smoothing, State
@@ -48,6 +50,7 @@ _SHARPENINGS = 2  # Newton steps beyond doubles
 _DAMPING = 1e-3  # of a shift that would keep such a step short whatever the curvature
 _ROUNDING = 1e-12  # of the point: a longer step is a matter for the search
 _ENGINE_SECONDS = 20.0  # for one piecewise linearisation, as deciding it is NP-hard
+_BESIDE, _CLEAR = 1e-16, 1e-3  # of the point: a step off a seam; and of that step: the radius
 _WORTH_TUNING = 3  # the factor by which epsilon must promise to fall
 
 _ROUNDS = 6  # of corrections, each of which gains some ten digits
@@ -95,8 +98,21 @@ class Prover:
         return proof
 
     def _measured(self, candidate: Candidate, point: Balls) -> NearProof:
-        centre = self.centre(centred(candidate.smoothing(), point))
-        return self._around(centre, self._slopes(candidate), candidate.multipliers)
+        smoothing, evidence = (
+            candidate.smoothing(),
+            (self._slopes(candidate), candidate.multipliers),
+        )
+        centre = self.centre(centred(smoothing, point))
+        try:
+            return self._around(centre, *evidence, self._room(centre))
+        except Invalid:
+            if not switches(self.problem.function):
+                raise
+        # Where the branches of a `where` meet smoothly, a point just beside the seam is as good.
+        step = _BESIDE * max(float(np.abs(point.high).max(initial=0)), self.delta)
+        way = np.random.default_rng(0).normal(size=len(point))
+        centre = self.centre(centred(smoothing, centre.balls + step * way, idle=False))
+        return self._around(centre, *evidence, min(self._room(centre), _CLEAR * step / len(way)))
 
     def _sharpened(self, candidate: Candidate, proof: NearProof) -> tuple[Candidate, Balls] | None:
         """A Newton step on the checker's residual, for a function too steep for any double."""
@@ -124,12 +140,14 @@ class Prover:
                 slopes[position] += state.pull(kink, sharp)
         return slopes
 
-    def _around(self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats) -> NearProof:
+    def _around(
+        self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
+    ) -> NearProof:
         """With the best radius that was tried."""
         constraints = self.problem.constraints
         has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
         multipliers = np.where(has_side, multipliers, 0.0)
-        tried = dict(self._bounds(centre, slopes, multipliers, self._room(centre)))
+        tried = dict(self._bounds(centre, slopes, multipliers, room))
         radius = min(tried, key=lambda r: tried[r].epsilon)
         return self._proof(centre, radius, tried[radius], slopes=slopes, multipliers=multipliers)
 
@@ -254,12 +272,15 @@ def improvement_witness(
     return witness
 
 
-def centred(smoothing: Smoothing, point: Balls) -> Balls:
-    """The nearest point on the kinks and constraints that the smoothing holds it to."""
+def centred(smoothing: Smoothing, point: Balls, *, idle: bool = True) -> Balls:
+    """The nearest point on the kinks and constraints that the smoothing holds it to.
+
+    `idle` says whether kinks count on which f does not depend there.
+    """
     previous, scale = np.inf, np.abs(point.high).max(initial=0)
     for _ in range(_ROUNDS):
         try:
-            step = _correction(smoothing, point)
+            step = _correction(smoothing, point, idle)
         except TooLarge:
             break
         if not (size := np.abs(step).max(initial=0)) < _STALLED * previous:
@@ -279,7 +300,7 @@ def _linearised(smoothing: Smoothing, point: Balls) -> tuple[State, Values]:
     for node in (node for node in wanted if node not in values):
         smoothing.problem.deadline.check()
         values[node] = node.operation.value(node, *map(values.get, node.arguments))
-        if node in function.kinks and node.name != "sort":
+        if node in function.kinks and node.name not in ("sort", "sharp_power"):
             values[node] = values[node] - _excess(
                 smoothing, node, values[node.arguments[0]], values[node]
             )
@@ -290,26 +311,28 @@ def _excess(smoothing: Smoothing, kink: Node, z: Balls, value: Balls) -> Floats:
     slopes = smoothing.smoothed(kink, z.high).slopes
     if kink.name == "max":
         return np.asarray((slopes * (value[..., None] - z).high).sum(axis=-1))
-    if kink.name == "norm":
-        is_tip = (slopes**2).sum(axis=-1) < _TIP
+    if kink.name in ("norm", "p_norm"):
+        p = 2.0 if kink.data is None else float(kink.data[0])
+        is_tip = (np.abs(slopes) ** (p / (p - 1))).sum(axis=-1) < _TIP
         return np.asarray(is_tip * (value.high - (slopes * z.high).sum(axis=-1)))
     return np.asarray(value.high - slopes * z.high)
 
 
-def _correction(smoothing: Smoothing, point: Balls) -> Floats:
+def _correction(smoothing: Smoothing, point: Balls, idle: bool) -> Floats:
     constraints = smoothing.problem.constraints
     state, values = _linearised(smoothing, point)
     held = active_set(state, lean=True)
-    offsets = [
-        selector @ values[kink.arguments[0]].high.ravel()
-        + selector @ values[kink.arguments[0]].low.ravel()
-        for kink, selector in held.selectors.items()
-    ]
+    offsets = []
+    for kink, selector in held.selectors.items():
+        z = values[kink.arguments[0]]
+        if kink.name == "sharp_power":
+            z = z - touching(smoothing.guesses[kink], float(kink.data.item()))
+        offsets.append(selector @ z.high.ravel() + selector @ z.low.ravel())
     if len(active := np.flatnonzero(state.duals)):
         levels = levels_at(constraints, point)
         sides = np.where(state.duals > 0, constraints.upper, constraints.lower)
         offsets.append((levels[active] - sides[active]).high)
     if not (held.rows.nnz or held.outers):
         return np.zeros(len(point))
-    factors = held.unit_factors()
+    factors = held.unit_factors() * (idle or held.stiffness > 0)
     return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))

@@ -10,13 +10,22 @@ import pytest
 
 import sat2stat
 from stationarity.near import check as near
-from stationarity.near.check import arithmetic, check_near, claims, duplicates, kinks, linearisation
+from stationarity.near.check import (
+    arithmetic,
+    check_near,
+    claims,
+    duplicates,
+    kinks,
+    linearisation,
+    redundant,
+    rewriting,
+)
 from stationarity.near.check.witness import Nearness
 from tests import guards
 from tests.stationarity.near.check import near_claims
 from tests.stationarity.near.check.near_claims import claim, rows
 
-MODULES = arithmetic, claims, duplicates, kinks, linearisation
+MODULES = arithmetic, claims, duplicates, kinks, linearisation, redundant, rewriting
 GUARDS = guards.guards_of(*MODULES)
 # Without these two an enclosure is infinite and proves nothing, but the reason is lost.
 ONLY_EXPLAIN = "no bounded derivative", "side that its constraint lacks"

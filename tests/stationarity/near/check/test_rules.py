@@ -19,7 +19,7 @@ from tests.fuzz.planted_graphs import Planted
 from tests.stationarity.near.check.near_claims import bound, centred, frozen, rows
 
 # The first seed that catches each mutation, as `random_graphs 1000 --mutations` prints them.
-SEEDS = 127, 139, 15, 59, 91, 6, 668, 193, 9, 14, 60, 130, 10
+SEEDS = 212, 352, 15, 51, 51, 120, 728, 46, 3, 14, 32, 17, 130, 130, 10
 CATCHES = dict(zip(random_graphs.MUTATIONS, SEEDS, strict=True))
 
 
