@@ -1,6 +1,8 @@
 """Run a user's functions, and load them from a file, with errors that name the user's line."""
 
 import hashlib
+import linecache
+import re
 import sys
 import sysconfig
 import traceback
@@ -30,15 +32,48 @@ class UserCodeError(InputError):
     """A user's function raised an exception, or returned something that cannot be used."""
 
 
+def _is_users(file: str) -> bool:
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return not (is_installed or file.startswith(_LIBRARIES))
+
+
 def users_line(error: BaseException, *, or_any: bool = False) -> str:
     """The last line outside libraries that an exception passed, as the start of a message.
 
     Without such a line it is empty, or with `or_any` the last line below the one that caught it.
     """
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    own = [frame for frame in frames if _is_users(frame.filename)]
     found = own or (frames[1:] if or_any else [])
     return f"{found[-1].filename}, line {found[-1].lineno}: " if found else ""
+
+
+def current_line() -> str:
+    """The same for the code that is running."""
+    places = (
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe())
+    )
+    return next((f"{file}, line {line}: " for file, line in places if _is_users(file)), "")
+
+
+def library_call(error: BaseException) -> str:
+    """The call that the user wrote, if the exception arose in a library below it; else empty."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [i for i, frame in enumerate(frames) if _is_users(frame.filename)]
+    below = frames[own[-1] + 1 :] if own else frames
+    foreign = [f for f in below if not f.filename.startswith(_LIBRARIES[: len(_PACKAGES)])]
+    if isinstance(error.__cause__ or error, InputError):  # ours, and apt unless deep in SciPy
+        if not any("scipy" in Path(frame.filename).parts for frame in foreign):
+            return ""
+    if own:
+        frame = frames[own[-1]]
+        line = linecache.getline(frame.filename, frame.lineno or 0).encode()
+        end = frame.end_colno if frame.end_lineno == frame.lineno else None
+        if call := re.match(r"([\w.]+)\(", line[frame.colno : end].decode()):
+            return call[1]
+    if not foreign:
+        return ""
+    return "a library's function" if re.match("_|<|wrap", foreign[0].name) else foreign[0].name
 
 
 @contextmanager

@@ -15,10 +15,16 @@ from solvers.kernel.errors import InputError
 from stationarity.functions.comparisons import NO_EQUALITY, Equation, constraint_nodes
 from stationarity.functions.lowering import problem_at
 from stationarity.functions.node import Node, ancestry, number_after
-from stationarity.functions.notation import arithmetic, moves, products
+from stationarity.functions.notation import arithmetic, products
 from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
-from stationarity.functions.notation.numpy_array import NumPyArray, refused, require_shared
-from stationarity.functions.notation.numpy_functions import NO_ASSIGNMENT, NO_TRUTH, UFUNCS, refusal
+from stationarity.functions.notation.numpy_array import (
+    NumPyArray,
+    TracedVariables,
+    refused,
+    require_shared,
+)
+from stationarity.functions.notation.numpy_functions import NO_TRUTH, UFUNCS, refusal
+from stationarity.functions.notation.runs import choice, forgives
 from stationarity.functions.operands import holds_expression, is_sparse, lift
 from stationarity.problems import Graph, Program
 
@@ -185,12 +191,13 @@ def _no_equality(_: object, other: object) -> Any:
 
 
 def _equation(self: "Expression", other: object) -> Any:
-    if other is None or isinstance(other, str):
-        return NotImplemented
+    if other is None or isinstance(other, str) or isinstance(self.variables, TracedVariables):
+        return _no_equality(self, other)
     require_shared(self.variables, [other])
     return Equation(Node("subtract", lift(self), lift(other)), self.variables)
 
 
+@forgives
 class Expression(NumPyArray, Displayed):
     """An array of functions of the same variables; see `variables`.
 
@@ -261,17 +268,17 @@ class Expression(NumPyArray, Displayed):
     @property
     def shape(self) -> tuple[int, ...]:
         """The array's sizes."""
-        return self.node.shape
+        return self._shape
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.node.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> int:
         """The number of entries."""
-        return self.node.size
+        return math.prod(self._shape)
 
     @property
     def T(self) -> "Expression":
@@ -421,8 +428,18 @@ class Expression(NumPyArray, Displayed):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> "Expression":
-        key = index if isinstance(index, tuple) else (index,)
-        return self._view(moves.index(self, *key), stays_array=any(k is ... for k in key))
+        return self._indexed(index)
+
+    def __setitem__(self, index: Any, value: object) -> None:
+        self._assign(index, value)
+
+    def __bool__(self) -> bool:
+        return choice(
+            InputError(
+                f"{NO_TRUTH}, or np.where, for Python's if, and for its max and min of arrays; "
+                "write a chained comparison such as 0 <= x <= 1 as two"
+            )
+        )
 
     def __pos__(self) -> "Expression":
         return Expression(lift(self), self.variables)
@@ -458,17 +475,12 @@ class Expression(NumPyArray, Displayed):
     __lt__ = _operator(operator.lt, UFUNCS["less"])
     __ge__ = _operator(operator.ge, UFUNCS["greater_equal"])
     __le__ = _operator(operator.le, UFUNCS["less_equal"])
-    __bool__ = refused(
-        f"{NO_TRUTH}, or np.where, for Python's if, and for its max and min of arrays; "
-        "write a chained comparison such as 0 <= x <= 1 as two"
-    )
     __eq__ = _equation
     __ne__ = _no_equality
     __hash__ = object.__hash__
-    __setitem__ = refused(f"item assignment is not supported; {NO_ASSIGNMENT}")
     __float__ = __int__ = __complex__ = refused(
-        "float() of an expression is not supported, nor are the math module and storing it in an "
-        "array of floats; leave float() out, and use NumPy's functions and np.stack"
+        "an expression cannot become a number here; use NumPy's functions, and store it only in "
+        "an array of floats that f itself makes, as with np.zeros"
     )
     __round__ = refused(str(refusal("round", "")))
     __floordiv__ = __rfloordiv__ = refused(str(refusal("floor_divide")))

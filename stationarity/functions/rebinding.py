@@ -14,17 +14,26 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 
 from stationarity.functions.notation import stand_ins
+from stationarity.functions.notation.runs import DataArray, Untraced, in_gradient
 from stationarity.functions.operands import Operand
 
 # These rely on getting real arrays back, or never convert one.
 _LEFT_ALONE = ("numpy.", "pandas.", "scipy.sparse.", "sat2stat.", "stationarity.", "solvers.")
-_DATA = (int, float, str, type(None), np.ndarray, np.generic, Operand)
+_DATA = (int, float, str, type(None), DataArray, np.generic, Operand, Untraced)
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
 _OF_THE_PROXY = {"__getattribute__", "__getattr__", "__setattr__", "__new__", "__init__", "__del__"}
 _OF_THE_CLASS = {"__init_subclass__", "__subclasshook__", "__class_getitem__", "__class__"}
@@ -62,6 +71,7 @@ class _Rebinder:
         self._known: dict[int, tuple[Any, Any]] = {}  # with the original, so that its id stays
         self.builtins = stand_ins.BUILTINS | {
             "__import__": lambda *given, **named: self.rebound(__import__(*given, **named)),
+            "float": stand_ins.stand_in_for(float) or float,
             "super": self._super,
             "type": _proxy_class(type)(type, self),  # so that type(a) is A, for two proxies
         }
@@ -78,15 +88,22 @@ class _Rebinder:
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)
+        if value is stand_ins.Float:
+            return value
         if (stand_in := stand_ins.stand_in_for(value)) is not None:
             return stand_in
         if kind is FunctionType:
-            return self._function(value)
+            is_scipy = f"{value.__module__}".startswith("scipy.") and value.__name__[0] != "_"
+            return in_gradient(self._function(value)) if is_scipy else self._function(value)
+        if kind is BuiltinMethodType and value.__module__ == "math":
+            return in_gradient(value)
         if kind is MethodType:
             return MethodType(self.rebound(value.__func__), self.rebound(value.__self__))
+        if kind is BuiltinMethodType and type(value.__self__) is np.ndarray:
+            return getattr(self.rebound(value.__self__), value.__name__)
         if kind is partial:
-            parts = self.rebound((value.func, value.args, value.keywords))
-            return partial(parts[0], *parts[1], **parts[2])
+            parts = self.rebound((value.func, value.args, tuple(value.keywords.items())))
+            return partial(parts[0], *parts[1], **dict(parts[2]))
         if kind in _CONTAINERS or (hasattr(kind, "_make") and isinstance(value, tuple)):
             value = self._container(value)
         if isinstance(value, ModuleType):
@@ -103,7 +120,9 @@ class _Rebinder:
 
     def _container(self, value: Any) -> Any:
         old = list(value.values() if isinstance(value, dict) else value)
-        new = list(map(self.rebound, old))
+        # An array alone is no reason to copy what may be changed under another name.
+        is_fixed = isinstance(value, tuple)
+        new = [v if type(v) is np.ndarray and not is_fixed else self.rebound(v) for v in old]
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
         if isinstance(value, dict):

@@ -18,6 +18,7 @@ import numpy as np
 from solvers.kernel.errors import InputError
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation import arithmetic, moves
+from stationarity.functions.notation.runs import DataArray, Untraced
 from stationarity.functions.operands import (
     Condition,
     Operand,
@@ -27,7 +28,7 @@ from stationarity.functions.operands import (
     operands_in,
 )
 
-_PLAIN = {int, float, str, type(None), np.float64, np.ndarray, np.memmap, np.recarray}
+_PLAIN = {int, float, str, type(None), np.float64, np.ndarray, DataArray, np.memmap, np.recarray}
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")
 _REDUCTIONS = "sum mean max min prod median std var cumsum cumprod".split()  # noqa: SIM905
 _METHODS = "clip copy astype quantile transpose ravel flatten reshape squeeze".split()  # noqa: SIM905
@@ -54,6 +55,8 @@ def has_own_rules(value: Any) -> bool:
         added = kind.__mro__[: kind.__mro__.index(np.ndarray)]
         names = {name for base in added for name in vars(base)} - _HARMLESS
         return any(hasattr(np.ndarray, name) for name in names)
+    if isinstance(value, Untraced):
+        return False
     is_array = hasattr(kind, "__array__") and not isinstance(value, np.generic)
     return is_array or hasattr(kind, "getformat")  # a sparse matrix plus an array is an np.matrix
 
@@ -148,7 +151,7 @@ def replayed(
         return which(*forms[:count], **dict(zip(options, forms[count:], strict=True)))
 
     if any(isinstance(real, np.matrix) for real in reals):
-        if function is np.multiply and type(reals[0]) is np.ndarray:
+        if function is np.multiply and type(reals[0]) in (np.ndarray, DataArray):
             raise InputError("* is ambiguous with np.matrix; use @, or a plain array")
         if function is operator.mul and all(map(np.ndim, reals)):
             reading = operator.matmul
@@ -286,8 +289,12 @@ class ClassedExpression(Operand):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         caller = calling_module()
-        loses_rules = isinstance(self.like, np.matrix) or caller.startswith("pandas.")
-        if loses_rules and not caller.startswith("scipy.sparse."):
+        if caller.startswith("pandas."):
+            raise InputError(
+                "pandas cannot hold or take an expression here; keep it under a name of its own, "
+                "not in a column, or convert the data with .to_numpy()"
+            )
+        if isinstance(self.like, np.matrix) and not caller.startswith("scipy.sparse."):
             raise _refusal("this call", [self.like])
         return self.plain.__array__(dtype, copy)
 
@@ -299,6 +306,9 @@ class ClassedExpression(Operand):
 
     def __getitem__(self, key: Any) -> Any:
         return _Indexer(self)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise _refusal("assignment", [self.like])
 
     def __len__(self) -> int:
         return len(self.like)
@@ -337,5 +347,5 @@ for _function, _name in _OPERATORS.items():
     setattr(ClassedExpression, _name, _forward(_function))
 for _name in _ARITHMETIC:
     setattr(ClassedExpression, f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
-for _name in ("__bool__", "__float__", "__eq__", "__ne__", "__contains__", "__setitem__"):
+for _name in ("__bool__", "__float__", "__eq__", "__ne__", "__contains__"):
     setattr(ClassedExpression, _name, _as_plain(_name))  # all are refused

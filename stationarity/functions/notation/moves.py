@@ -15,6 +15,8 @@ from stationarity.functions.node import Node
 from stationarity.functions.operands import holds_expression, lift
 from stationarity.functions.operations import Shape, broadcast_shape
 
+NO_INDEX = "an index cannot depend on the unknowns; write np.where(condition, a, b)"
+
 
 @lru_cache(maxsize=8)  # by shape: a loop that indexes each of its arrays must not keep a copy each
 def positions(shape: Shape) -> NDArray[np.intp]:
@@ -48,7 +50,7 @@ def flat(node: Node) -> Node:
 def index(value: Any, *key: Any) -> Node:
     """value[key]"""
     if holds_expression(key):
-        raise InputError("an index cannot depend on the unknowns; write np.where(condition, a, b)")
+        raise InputError(NO_INDEX)
     node = lift(value)
     return take(node, positions(node.shape)[key])
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn, Self
-from weakref import WeakValueDictionary
+from weakref import finalize
 
 import numpy as np
 
 from solvers.kernel.errors import InputError
 from stationarity.functions.node import Node
-from stationarity.functions.notation import moves
+from stationarity.functions.notation import arithmetic, moves
 from stationarity.functions.notation.array_classes import calling_module, has_own_rules, replayed
+from stationarity.functions.notation.memory import Memory
 from stationarity.functions.notation.numpy_functions import (
     ADVICE,
     FUNCTIONS,
@@ -20,9 +21,18 @@ from stationarity.functions.notation.numpy_functions import (
     method_of,
     refusal,
 )
-from stationarity.functions.operands import Condition, Operand, is_sparse, lift, operands_in
+from stationarity.functions.notation.runs import forgiving
+from stationarity.functions.operands import (
+    Condition,
+    Operand,
+    holds_expression,
+    is_sparse,
+    lift,
+    operands_in,
+)
 
-_COPYING = ("copy", "array", "astype")
+_COPYING = """copy array astype roll tile repeat take delete zeros_like ones_like full_like
+empty_like""".split()  # noqa: SIM905
 _NEVER_SCALAR = ("squeeze", "reshape")
 _CONVERTING = ("asarray", "asanyarray")
 _NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
@@ -62,11 +72,29 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 class NumPyArray(Operand):
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
-    _views: "WeakValueDictionary[int, object] | None" = None
-    """While tracing, the living arrays with which NumPy might let this one share memory."""
+    _memory: Memory | None = None
+    """While tracing, where its entries are held, once it has a view or was changed."""
+    _places: Any = None
+    _version = 0
+    """That of the memory when the node was read."""
 
     def __init__(self, node: Node, variables: Node) -> None:
-        self.node, self.variables = node, variables
+        self._node, self.variables = node, variables
+
+    @property
+    def node(self) -> Node:
+        """The last operation of its graph."""
+        if self._memory is not None and self._version != self._memory.version:
+            self._node, self._version = self._memory.read(self._places), self._memory.version
+        return self._node
+
+    @node.setter
+    def node(self, node: Node) -> None:
+        self._node = node
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._node.shape if self._memory is None else self._places.shape
 
     def __getattr__(self, name: str) -> Any:
         """The other methods of an array. An array of objects also looks for `exp` and the like."""
@@ -77,9 +105,9 @@ class NumPyArray(Operand):
         if name in UFUNCS:
             return partial(self._entrywise, name, self)
         if name in ADVICE:
-            return refused(str(refusal(name, ".")))
+            return partial(forgiving(refused(str(refusal(name, "."))), name), self)
         if name == "dtype":
-            return np.dtype(bool if isinstance(self.node, Condition) else float)
+            return np.dtype(bool if isinstance(self._node, Condition) else float)
         raise AttributeError(f"an expression has no attribute {name!r}")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
@@ -99,7 +127,7 @@ class NumPyArray(Operand):
         array = np.fromiter(entries, object, node.size)
         if not copy and isinstance(self.variables, TracedVariables):
             array.flags.writeable = False  # on numbers, a change would reach this array too
-            self._share_with(array)
+            finalize(array, id, self._neighbour(node))  # which lives as long as the array
         return array.reshape(node.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -115,7 +143,7 @@ class NumPyArray(Operand):
                 raise refusal(f"{name}.{method}")
             return self._applied(f"{name}.{method}", build, inputs, options)
         if name not in UFUNCS:
-            raise refusal(name)
+            raise refusal(name, "numpy." if hasattr(np, name) else "scipy.special.")
         if options:
             call(name, lambda dtype=None: None, (), options)
         return self._entrywise(name, *inputs)
@@ -124,6 +152,8 @@ class NumPyArray(Operand):
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name not in FUNCTIONS:
             raise refusal(name)
+        if name in ("shape", "ndim", "size") and arguments[:1] and arguments[0] is self:
+            return FUNCTIONS[name](*arguments, **options)
         if _meets_own_rules(arguments, options):
             return replayed(function, arguments, options)
         return self._applied(name, FUNCTIONS[name], arguments, options)
@@ -150,34 +180,82 @@ class NumPyArray(Operand):
                 return node
             if (may_share and _is_part(node, self.node)) or _is_view(name, arguments, node):
                 return self._view(node, stays_array=name in _NEVER_SCALAR)
-            return type(self)(node, self.variables)
+            array = type(self)(node, self.variables)
+            return array._unset() if name == "empty_like" else array
 
         if isinstance(result, list | tuple):
             return type(result)(map(wrapped, result))
         return wrapped(result)
 
     def _view(self, node: Node, *, stays_array: bool) -> Self:
-        """One entry is a copy, unless NumPy keeps it as an array without axes."""
+        """What may be a view. One entry is a copy, unless NumPy keeps it as an array."""
         view = type(self)(node, self.variables)
         if (node.shape or stays_array) and isinstance(self.variables, TracedVariables):
-            self._share_with(view)
-            view._views = self._views
+            view._memory, view._places = self._neighbour(node), moves.positions(node.shape)
         return view
 
-    def _share_with(self, other: object) -> None:
-        self._views = self._views or WeakValueDictionary({id(self): self})
-        self._views[id(other)] = other
+    def _held(self) -> Memory:
+        if self._memory is None:
+            self._memory, self._places = Memory(self._node), moves.positions(self._node.shape)
+        return self._memory
+
+    def _neighbour(self, node: Node) -> Memory:
+        memory = Memory(node)
+        memory.neighbours = self._held().neighbours
+        memory.neighbours.add(memory)
+        return memory
+
+    def _unset(self) -> Self:
+        if isinstance(self.variables, TracedVariables):
+            self._held().write(self._places, None)
+        return self
+
+    def _spoil(self, error: InputError) -> None:
+        if self._shape or self._memory is not None:  # a number never changes
+            self._held().spoil(error)
+
+    def _indexed(self, key: Any) -> Self:
+        """NumPy indexes the places, so it decides what is a view and what a copy."""
+        key = key if isinstance(key, tuple) else (key,)
+        if not isinstance(self.variables, TracedVariables) or holds_expression(key):
+            return type(self)(moves.index(self, *key), self.variables)
+        if not self._shape and self._memory is None:
+            return type(self)(moves.index(self, *key), self.variables)
+        memory = self._held()
+        places, part = self._places[key], type(self)(self._node, self.variables)
+        is_view = isinstance(places, np.ndarray) and np.may_share_memory(places, self._places)
+        if is_view:
+            part._memory, part._places, part._version = memory, places, self._version
+        if self._version == memory.version:
+            part._node = moves.index(self, *key)
+        elif not is_view:
+            part._node = memory.read(places)
+        return part
+
+    def _assign(self, key: Any, value: Any) -> None:
+        require_shared(self.variables, [key, value])
+        if not isinstance(self.variables, TracedVariables):
+            raise InputError(f"item assignment is not supported; {NO_ASSIGNMENT}")
+        if isinstance(self._node, Condition):
+            raise InputError("assignment to a comparison is not supported; use & and |")
+        node = arithmetic.as_number(lift(value, may_be_condition=True))
+        if isinstance(key, Operand) and key.node.shape == self._shape and not node.shape:
+            key, node = ..., arithmetic.where(key, node, self)
+        if holds_expression(key):
+            raise InputError(moves.NO_INDEX)
+        self._held().write(self._places[key], node)
 
     def _changed_to(self, node: Node) -> Self:
         """The result of += and its kin. Only a traced array changes under all its names."""
-        is_number = not self.node.shape and self._views is None
+        is_number = not self._shape and self._memory is None
         if is_number or not isinstance(self.variables, TracedVariables):
             return type(self)(node, self.variables)
-        if node.shape != self.node.shape:
+        if node.shape != self._shape:
             raise InputError(f"a change in place cannot give the shape {node.shape}")
-        if len(self._views or ()) > 1:
-            raise InputError(f"a change in place may reach other views; {NO_ASSIGNMENT}")
-        self.node = node
+        if self._memory is not None:
+            self._memory.write(self._places, node)
+            self._version = self._memory.version
+        self._node = node
         return self
 
 

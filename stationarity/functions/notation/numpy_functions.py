@@ -28,10 +28,10 @@ from stationarity.functions.notation.arithmetic import (
     unary,
 )
 from stationarity.functions.operands import (
-    Operand,
     holds_expression,
     is_zero,
     lift,
+    rationals,
     require_unmasked,
 )
 from stationarity.functions.operations import OPERATIONS, Smooth
@@ -47,7 +47,20 @@ _ADVICE = {
     "partition": "its order is unspecified; use np.sort",
     "equal not_equal isclose allclose array_equal any all nonzero": NO_TRUTH,
     "isnan isinf isfinite nan_to_num nansum nanmean nanmax nanmin": "leave out the test for NaN",
-    "put fill copyto place putmask fill_diagonal empty_like": NO_ASSIGNMENT,
+    "put fill copyto place putmask fill_diagonal": "assign by index, as in a[i] = e",
+    "svd svdvals eig eigh eigvals eigvalsh cond matrix_rank": (
+        "singular values and eigenvalues have no proof rule; norms of order 'fro', 1 and inf work"
+    ),
+    "solve inv pinv lstsq det slogdet cholesky cho_factor expm": (
+        "a matrix of unknowns cannot be factored; invert a constant one first, and use @"
+    ),
+    "cdist pdist distance_matrix": "write np.linalg.norm(a[:, None] - b, axis=-1)",
+    "gamma gammaln lgamma loggamma betaln digamma psi erf erfc ndtr log_ndtr cdf logcdf": (
+        "it has no proof rule; keep the unknowns out of its argument"
+    ),
+    "pdf logpdf pmf logpmf": "write the formula with np.log and np.exp",
+    "interp1d": "use np.interp",
+    "piecewise": "use np.where or np.select",
 }
 ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 
@@ -116,6 +129,9 @@ UFUNCS: dict[str, Callable[..., Node]] = {
     "logit": lambda x: subtract(_log(x), unary("log1p", negative(x))),
     "huber": _huber,
     "xlogy": _xlogy,
+    "entr": lambda x: negative(_xlogy(x, x)),
+    "rel_entr": lambda x, y: _xlogy(x, divide(x, y)),
+    "kl_div": lambda x, y: add(_xlogy(x, divide(x, y)), subtract(y, x)),
 }
 
 _REDUCTIONS: dict[str, Callable[..., Node]] = {
@@ -145,9 +161,13 @@ def method_of(name: str, method: str) -> Callable[..., Node] | None:
     return {"reduce": reduce, "accumulate": accumulate}.get(method) if name in _REDUCTIONS else None
 
 
+def advice_for(name: str) -> str:
+    general = "write it with the operations that docs/certify.md lists"
+    return ADVICE.get(name.rpartition(".")[2], general)
+
+
 def refusal(name: str, prefix: str = "numpy.") -> InputError:
-    advice = ADVICE.get(name, "write it with the operations that docs/functions.md lists")
-    return InputError(f"{prefix}{name} of an expression is not supported: {advice}")
+    return InputError(f"{prefix}{name} of an expression is not supported: {advice_for(name)}")
 
 
 def call(name: str, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
@@ -257,8 +277,8 @@ def _array(
     return moves.index(node, *[None] * (ndmin - len(node.shape))) if ndmin else node
 
 
-def _full_like(a: Operand, fill_value: Any, dtype: Any = None) -> Node:
-    return moves.broadcast(lift(fill_value), lift(a).shape)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Node:
+    return moves.broadcast(lift(fill_value), np.shape(a))
 
 
 def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
@@ -281,6 +301,33 @@ def _polyval(p: Any, x: Any) -> Node:
     return result
 
 
+def _interp(x: Any, xp: Any, fp: Any) -> Node:
+    """The first value, plus a relu at each knot for the change of slope there."""
+    knots, values = lift(xp), lift(fp)
+    if len(knots.shape) != 1 or knots.shape != values.shape or not knots.size:
+        raise InputError("xp and fp must be vectors of one length")
+    if knots.name != "constant" or not np.all((widths := np.diff(rationals(knots))) > 0):
+        raise InputError("xp must be constants that increase strictly")
+    if values.name == "constant":
+        bends = lift(np.diff([0, *np.diff(rationals(values)) / widths, 0]))
+    else:
+        bends = reducing.diff(divide(reducing.diff(values), widths), prepend=0, append=0)
+    ramps = unary("relu", subtract(moves.index(x, ..., None), knots))
+    return add(moves.index(values, 0), products.dot(ramps, bends))
+
+
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Node:
+    rows = moves.moved(np.moveaxis, y, axis, -1)
+    if x is not None:
+        if len((points := lift(x)).shape) not in (1, len(rows.shape)):
+            raise InputError("x must be a vector, or have the axes of y")
+        dx = reducing.diff(moves.moved(np.moveaxis, x, axis if points.shape[1:] else 0, -1))
+    elif lift(dx).shape:
+        raise InputError("dx must be one number; give the points as x")
+    heights = add(moves.index(rows, ..., slice(1, None)), moves.index(rows, ..., slice(-1)))
+    return divide(Node("sum", multiply(dx, heights)), 2)
+
+
 _MOVING = """reshape ravel transpose matrix_transpose swapaxes moveaxis squeeze expand_dims flip
 fliplr flipud roll rot90 tile repeat take take_along_axis delete diagonal broadcast_to split
 array_split hsplit vsplit""".split()  # noqa: SIM905
@@ -301,6 +348,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ndim": lambda a: a.ndim,
     "size": lambda a, axis=None: a.size if axis is None else a.shape[axis],
     "zeros_like": lambda a, dtype=None: _full_like(a, 0),
+    "empty_like": lambda prototype, dtype=None: _full_like(prototype, 0),
     "ones_like": lambda a, dtype=None: _full_like(a, 1),
     "full_like": _full_like,
     "append": _append,
@@ -336,4 +384,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "einsum": products.einsum,
     "trace": _trace,
     "polyval": _polyval,
+    "interp": _interp,
+    "trapezoid": _trapezoid,
 }

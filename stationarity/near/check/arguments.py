@@ -13,14 +13,17 @@ import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from solvers.kernel import limits
-from solvers.kernel.errors import InputError, located
+from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.memory import checking_memory
-from solvers.kernel.rational import approximate, brief, rational
+from solvers.kernel.model import CONSTANT
+from solvers.kernel.rational import ONE, ZERO, approximate, brief, rational
 from stationarity.exact.check import Check
 from stationarity.files.archive import Array
 from stationarity.files.files import PathLike
@@ -28,15 +31,17 @@ from stationarity.functions.constraints import CONSTRAINT_KEYS, UNCONSTRAINED, C
 from stationarity.functions.expression import Expression
 from stationarity.functions.function import Function
 from stationarity.functions.function_file import StoredFunction, read_function, write_function
+from stationarity.functions.lowering import lowered
 from stationarity.functions.operands import lift
 from stationarity.functions.operations import Shape
-from stationarity.functions.tracing import require_same_value, trace
+from stationarity.functions.tracing import require_same_value, trace, trace_array
 from stationarity.near.check.claims import check_near
 from stationarity.near.check.witness import NearWitness
 from stationarity.problems import Problem
 
 _SHOWN = 4  # entries of a point, rows of constraints, and terms of a row
 _EXACT_INTEGERS = 2**53
+_STATE_LINEAR = "state it as scipy.optimize.LinearConstraint(A, lower, upper)"
 
 
 def point_from(x: Any) -> Array:
@@ -74,7 +79,8 @@ def question_from(
     shape = function.variables.shape
     if point is not None and min(point.ndim, len(shape)) > 1 and point.shape != shape:
         raise InputError(f"x: has the shape {point.shape}, but the variables of f have {shape}")
-    region = region_from(bounds, constraints, shape if point is None else point.shape)
+    near = sample if point is None else point
+    region = region_from(bounds, constraints, shape if point is None else point.shape, near)
     regions += [] if region is None else [region]
     return StoredFunction(function, point, stacked(regions) if regions else None)
 
@@ -197,6 +203,10 @@ def check_near_witness(
     if np.prod(shape := witness.x_shape) != own.size:
         return Check(False, "the witness's point does not have the shape that it states")
     asked = question_from(f, x, bounds, constraints, args, own := own.reshape(shape))
+    if is_python(f) and asked.function.digest != witness.function:
+        with suppress(InputError):
+            start = (own if asked.x is None else asked.x).astype(float)
+            asked = replace(asked, function=trace(_bound(f, args), start, is_literal=True))
     if not (outcome := check_near(asked.function, witness)):
         return outcome
     if asked.x is not None and asked.x.reshape(-1).tolist() != own.reshape(-1).tolist():
@@ -338,8 +348,10 @@ def stacked(parts: Sequence[Constraints]) -> Constraints:
     return Constraints(np.concatenate(rows), *map(np.concatenate, rest))
 
 
-def region_from(bounds: Any, constraints: Any, shape: Shape) -> Constraints | None:
-    """All the rows, or None if neither argument is given."""
+def region_from(
+    bounds: Any, constraints: Any, shape: Shape, near: Array | None = None
+) -> Constraints | None:
+    """All the rows, or None if neither argument is given. Python code is traced at `near`."""
     if bounds is None and constraints is None:
         return None
     parts = []
@@ -350,7 +362,7 @@ def region_from(bounds: Any, constraints: Any, shape: Shape) -> Constraints | No
     for index, each in enumerate(constraints if is_list else [constraints]):
         if is_list or each is not None:
             with located(f"constraints[{index}]" if is_list else "constraints"):
-                parts.append(_constraint(each, shape))
+                parts.append(_constraint(each, shape, near))
     return stacked(parts)
 
 
@@ -395,18 +407,62 @@ def _require_pairs(bounds: Any, pairs: Array, hint: str) -> None:
         )
 
 
-def _constraint(given: Any, shape: Shape) -> Constraints:
+def _constraint(given: Any, shape: Shape, near: Array | None) -> Constraints:
     if is_scipy(given, "LinearConstraint"):
         return matrix_rows(given.A, given.lb, given.ub, math.prod(shape))
     if is_scipy(given, "Bounds"):
         return bound_rows(given.lb, given.ub, shape)
     if isinstance(given, Constraints) and given.columns.max(initial=0) < math.prod(shape):
         return given
-    found = "a constraint in a dict" if isinstance(given, dict) else type(given).__name__
-    raise InputError(
-        f"{found} is not supported; state linear constraints as "
-        "scipy.optimize.LinearConstraint(A, lower, upper)"
-    )
+    x = np.ones(shape) if near is None else near.astype(float).reshape(shape)
+    if is_scipy(given, "NonlinearConstraint"):
+        return _traced_rows(given.fun, given.lb, given.ub, x)
+    if not isinstance(given, dict):
+        raise InputError(f"{type(given).__name__} is not supported; {_STATE_LINEAR}")
+    if unknown := given.keys() - {"type", "fun", "jac", "args"}:
+        raise InputError(f"the key {brief(unknown.pop())} is none of type, fun, jac and args")
+    if (kind := str(given.get("type")).lower()) not in ("eq", "ineq") or "fun" not in given:
+        raise InputError("a dict needs the 'type' 'eq' or 'ineq', and a function as 'fun'")
+    if not np.iterable(args := given.get("args", ())):
+        raise InputError(f"'args' must be a tuple, as in ({brief(args)},)")
+    return _traced_rows(_bound(given["fun"], tuple(args)), 0, 0 if kind == "eq" else math.inf, x)
+
+
+def _traced_rows(f: Any, lower: Any, upper: Any, x: Array) -> Constraints:
+    """lower <= f <= upper, for Python code that turns out to be linear."""
+    node = trace_array(f, x)
+    try:
+        forms = lowered(node, x.size)[1].tolist()
+    except LimitError:
+        raise
+    except InputError:
+        forms = None
+    if forms is None or any(max(form, default=CONSTANT) >= x.size for form in forms):
+        raise InputError(
+            "its function is not linear, and only linear constraints are supported; "
+            "write abs(e) <= c as two of them, or add a penalty to f"
+        )
+    rows = []
+    for form, *sides in zip(forms, *_sides(lower, upper, node.shape), strict=True):
+        columns = sorted(form.keys() - {CONSTANT})
+        shift = form.get(CONSTANT, ZERO)
+        ends = [rational(side) - shift for side in sides if math.isfinite(side)]
+        row = _in_doubles([*(form[column] for column in columns), *ends])
+        entries, moved = np.array(row[: len(columns)]), iter(row[len(columns) :])
+        low, high = (np.array([next(moved) if math.isfinite(s) else s]) for s in sides)
+        at = np.array(columns, np.intp)
+        rows.append(Constraints(np.zeros_like(at), at, entries, low, high))
+    return stacked(rows)
+
+
+def _in_doubles(row: list[Any]) -> list[float]:
+    """A positive multiple of a constraint's numbers that doubles hold exactly."""
+    common = math.lcm(*(int(number.denominator) for number in row))
+    odd = common // (common & -common)
+    for scale in (odd, *(ONE / abs(number) for number in (*row[:1], *row[-1:]) if number)):
+        if all(approximate(scale * number) == scale * number for number in row):
+            return [approximate(scale * number) for number in row]
+    raise InputError(f"doubles cannot hold its coefficients without rounding; {_STATE_LINEAR}")
 
 
 def are_same(first: Constraints, second: Constraints) -> bool:

@@ -145,7 +145,7 @@ def test_a_matrix_keeps_its_meaning():
         M @ v; np.abs(M @ v - 1).sum(); np.linalg.norm(M @ v); M @ m.T; v[:3] @ M; M * m.T
         (M + m) * A.T; (M + m).sum(1); (M + m)[0]; (M @ v)[0, 1]; (M @ v).T; (M @ v) * 2
         np.multiply(M, m); np.square(M @ v); (M @ v) @ (M @ v).T; np.asarray(M @ v); (M @ v).A1
-        (sp.csr_matrix(A) + m) * A.T; np.dot(M, v); (M @ v).max(axis=0)
+        (sp.csr_matrix(A) + m) * A.T; np.dot(M, v); A.dot((M + m).T); (M @ v).max(axis=0)
         """)
     )
 
@@ -217,10 +217,8 @@ REFUSED = {
     "max(v, w)": "use maximum",
     "max(v, key=abs)": "use maximum",
     "1 if v[0] > 0 else 0": "np.where",
-    "float(v[0])": r"float\(\)",
-    "math.exp(v[0])": "math module",
-    "np.zeros(2).__setitem__(0, v[0])": r"float\(\)",
-    "v.__setitem__(0, 1)": "item assignment",
+    "int(v[0])": "cannot become a number",
+    "math.gamma(v[0])": "cannot become a number",
     "np.exp(v, out=np.zeros(4))": "out=",
     "np.sum(m, 0, None, np.zeros(4))": "out=",
     "np.take(v, [0], 0, np.zeros(1))": "out=",
@@ -237,7 +235,6 @@ REFUSED = {
     "np.clip(v, inf, None)": "not a finite",
     "A.T * (M + m)": "ambiguous",
     "(M + m)[:, :3] ** 2": "pow .* np.matrix",
-    "A.dot((M + m).T)": "np.matrix",
     "S * v + S[1:]": "aligns these data by labels",
     "(S * v).clip(Z)": "different labels",
     "(S * v).rolling(2)": "rolling .* pandas",
@@ -311,8 +308,7 @@ def test_changes_in_place_reach_every_name_or_are_refused():
         return x.max()
 
     assert trace(renamed, np.zeros(2))(np.array([1.0, 2.0])) == 16
-    with pytest.raises(sat2stat.InputError, match="other views"):
-        trace(through_a_view, np.array([9.0, 1.0]))
+    assert trace(through_a_view, np.array([9.0, 1.0]))(np.array([1.0, 2.0])) == 4
     x = total = sat2stat.variables(1)
     total += 1
     assert (x.at().value(), total.at().value()) == (0, 1)
@@ -348,9 +344,7 @@ def test_an_expression_or_a_function_must_fit_the_point():
             trace(function, np.ones(shape))
 
 
-@pytest.mark.parametrize(
-    "single", [lambda x: np.squeeze(x[1:]), lambda x: x[1:].reshape(()), lambda x: x[..., 1]]
-)
+@pytest.mark.parametrize("single", [lambda x: np.squeeze(x[1:]), lambda x: x[1:].reshape(())])
 def test_a_change_through_a_view_without_axes_is_refused(single):
     def f(x):
         entry = single(x)

@@ -84,8 +84,8 @@ def test_spellings_of_a_corner(region):
         ({"bounds": (Fraction(1, 3), None)}, "cannot hold 1/3"),
         ({"bounds": (0.5, 2**53 + 1)}, "cannot hold 9007199254740993"),
         ({"constraints": LinearConstraint([1, 1, 1], 0)}, "x has 2 entries"),
-        ({"constraints": NonlinearConstraint(total, 0, 1)}, "NonlinearConstraint is not"),
-        ({"constraints": [{"type": "eq", "fun": total}]}, "in a dict is not"),
+        ({"constraints": NonlinearConstraint(abs, 0, 1)}, "not linear"),
+        ({"constraints": [{"type": "eq", "fun": abs}]}, "not linear"),
     ],
 )
 def test_refusals(options, message):
