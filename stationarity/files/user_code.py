@@ -62,9 +62,9 @@ def library_call(error: BaseException) -> str:
     own = [i for i, frame in enumerate(frames) if _is_users(frame.filename)]
     below = frames[own[-1] + 1 :] if own else frames
     foreign = [f for f in below if not f.filename.startswith(_LIBRARIES[: len(_PACKAGES)])]
-    if isinstance(error.__cause__ or error, InputError):  # ours, and apt unless deep in SciPy
-        if not any("scipy" in Path(frame.filename).parts for frame in foreign):
-            return ""
+    is_ours = isinstance(error.__cause__ or error, InputError)
+    if is_ours and not any("scipy" in Path(frame.filename).parts for frame in foreign):
+        return ""  # our own refusal is apt, unless it speaks of SciPy's inner steps
     if own:
         frame = frames[own[-1]]
         line = linecache.getline(frame.filename, frame.lineno or 0).encode()

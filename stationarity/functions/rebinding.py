@@ -34,6 +34,7 @@ from stationarity.functions.operands import Operand
 # These rely on getting real arrays back, or never convert one.
 _LEFT_ALONE = ("numpy.", "pandas.", "scipy.sparse.", "sat2stat.", "stationarity.", "solvers.")
 _DATA = (int, float, str, type(None), DataArray, np.generic, Operand, Untraced)
+_LARGE_MATRIX = 1000  # entries; below this, `dot` is quick even entry by entry
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
 _OF_THE_PROXY = {"__getattribute__", "__getattr__", "__setattr__", "__new__", "__init__", "__del__"}
 _OF_THE_CLASS = {"__init_subclass__", "__subclasshook__", "__class_getitem__", "__class__"}
@@ -51,6 +52,11 @@ def call_rebound(f: Callable[..., Any], argument: object) -> Any:
 def _is_left_alone(module: object) -> bool:
     name = f"{module}."
     return name.startswith(_LEFT_ALONE) or name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _is_small(value: object) -> bool:
+    """Such an array is no reason to copy a container, which may be changed under another name."""
+    return type(value) is np.ndarray and (value.ndim < 2 or value.size < _LARGE_MATRIX)
 
 
 def _is_users(kind: type) -> bool:
@@ -120,9 +126,7 @@ class _Rebinder:
 
     def _container(self, value: Any) -> Any:
         old = list(value.values() if isinstance(value, dict) else value)
-        # An array alone is no reason to copy what may be changed under another name.
-        is_fixed = isinstance(value, tuple)
-        new = [v if type(v) is np.ndarray and not is_fixed else self.rebound(v) for v in old]
+        new = [v if _is_small(v) and not isinstance(value, tuple) else self.rebound(v) for v in old]
         if all(a is b for a, b in zip(old, new, strict=True)):
             return value
         if isinstance(value, dict):

@@ -60,8 +60,8 @@ def certify(
         The Euclidean distance that counts as near. By default, at most 0.001 of the length of x.
     bounds : Bounds or sequence of pairs, optional
         As in `scipy.optimize.minimize`. None in a pair is no bound, and one pair bounds all of x.
-    constraints : LinearConstraint or a list of them, optional
-        On x in row-major order. Those in a function file hold as well.
+    constraints : LinearConstraint, NonlinearConstraint, dict or a list of them, optional
+        As in SciPy, but linear. A matrix acts on x in row-major order. Those in a function file hold as well.
     timeout : float, optional
         After this many seconds the verdict is "unknown", with the best that was proved.
     args : tuple, optional

@@ -32,7 +32,9 @@ def _stand_in(name: str, original: Any, entry: Any) -> Callable[..., Any]:
         if arguments and isinstance(arguments[0], Untraced):
             return arguments[0]
         if (operand := next(operands_in([*arguments, *options.values()]), None)) is None:
-            return original(*arguments, **options)
+            result = original(*arguments, **options)
+            is_data = name == "asarray" and type(result) is np.ndarray and result.ndim == 2
+            return result.view(DataArray) if is_data and RUN.get() else result
         if has_own_rules([*arguments, *options.values()]):
             return replayed(original, arguments, options, stand_in)
         return unclassed(operand)._applied(name, entry, arguments, options)
@@ -77,7 +79,11 @@ def _extreme(original: Any, *arguments: Any, **options: Any) -> Any:
 
 def _allocating(original: Any, *, is_unset: bool = False) -> Callable[..., Any]:
     def stand_in(*arguments: Any, **options: Any) -> Any:
-        return allocated(original(*arguments, **options), is_unset=is_unset)
+        array = original(*arguments, **options)
+        is_new = options.get("copy", True) and not any(
+            array is given for given in (*arguments, *options.values())
+        )
+        return allocated(array, is_unset=is_unset) if is_new else array
 
     return update_wrapper(stand_in, original)
 
@@ -166,7 +172,7 @@ _LIBRARIES: dict[str, dict[str, Callable[..., Node]]] = {
     | {"dist": lambda p, q: reducing.norm(arithmetic.subtract(p, q))},
 }
 _ALLOCATING = """zeros ones full eye identity copy linspace zeros_like ones_like full_like empty
-empty_like""".split()  # noqa: SIM905
+empty_like concatenate stack hstack vstack column_stack vander""".split()  # noqa: SIM905
 
 BUILTINS: dict[str, Any] = {"max": partial(_extreme, max), "min": partial(_extreme, min)}
 IN_MODULES: dict[str, dict[str, Any]] = {
@@ -197,9 +203,9 @@ def stand_in_for(value: Any) -> Any:
         for name, entry in entries.items():
             if value is getattr(sys.modules.get(module), name, None):
                 return _stand_in(name, value, entry)
-    if type(value) is MethodType and value.__name__ == "logpdf":
-        if value.__self__ is getattr(sys.modules.get("scipy.stats"), "norm", None):
-            return _stand_in("logpdf", value, _normal_logpdf)
+    normal = getattr(sys.modules.get("scipy.stats"), "norm", None)
+    if type(value) is MethodType and value.__self__ is normal and value.__name__ == "logpdf":
+        return _stand_in("logpdf", value, _normal_logpdf)
     if type(value) in (classes := table_classes()):
         return classes[type(value)](value, copy=False)
     return None

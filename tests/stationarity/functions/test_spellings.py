@@ -81,6 +81,7 @@ REFUSED = {
     "r = np.empty(2); r[0] = x[0]; return r.sum()": "before it is set",
     "r = np.zeros(2, int); r[0] = x[0]; return r.sum()": "array of floats",
     "r = np.zeros(4); s = r.reshape(2, 2); s[0] = x[:2]; return r.sum()": "other views",
+    "r = np.ones(2); s = np.array(r, copy=False); s[0] = x[0]; return r[0]": "array of floats",
     "r = x * 1; s = r.T; r[0] = 0; return s.sum()": "other views",
     "return np.interp(x[0], [1, 0], [0, 1])": "increase",
     "return np.interp(x[0], [0, 1], [0, 1], left=5)": "left",

@@ -16,3 +16,10 @@ STORED = runpy.run_path(str(FOLDER / "objectives.py"))
 def test_a_stored_witness_checks_against_its_python_function(f, verdict):
     question = {"x": STORED["POINTS"][verdict], "constraints": STORED["CONSTRAINTS"][f]}
     assert sat2stat.check_certificate(f, FOLDER / f"{f.__name__}-{verdict}.npz", **question)
+
+
+@pytest.mark.parametrize("name", ["rows", "filled"])
+def test_a_stored_witness_of_a_batched_graph_checks(name):
+    folder = FOLDER.with_name("batched")
+    f = runpy.run_path(str(folder / "objectives.py"))[name]
+    assert sat2stat.check_certificate(f, folder / f"{name}.npz", x=[1, -2], constraints=[])

@@ -264,7 +264,7 @@ REFUSED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore:'where' used")
 def test_what_cannot_be_followed_is_refused_by_name():
     for code, message in REFUSED.items():
         with pytest.raises(sat2stat.InputError, match=message):
