@@ -133,7 +133,9 @@ def _of_copy(f: Callable[..., Any], variables: Node, *, has_gradient: bool) -> N
         finally:
             RUN.reset(token)
         values.append(lift(_value(result, variables.size)))
-        if len(run.questions) > _MOST_CHOICES or not are_equal(values[0], values[-1]):
+        if len(run.questions) > _MOST_CHOICES:
+            raise InputError(f"{run.questions[0]}; or return the value without its gradient")
+        if not are_equal(values[0], values[-1]):
             raise run.questions[0]
         made = waiting.pop()
         waiting += [[*made, *[False] * n, True] for n in range(len(run.questions) - len(made))]

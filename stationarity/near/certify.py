@@ -61,7 +61,7 @@ def certify(
     bounds : Bounds or sequence of pairs, optional
         As in `scipy.optimize.minimize`. None in a pair is no bound, and one pair bounds all of x.
     constraints : LinearConstraint, NonlinearConstraint, dict or a list of them, optional
-        As in SciPy, but linear. A matrix acts on x in row-major order. Those in a function file hold as well.
+        As in SciPy, but linear, on x in row-major order. Those in a function file hold as well.
     timeout : float, optional
         After this many seconds the verdict is "unknown", with the best that was proved.
     args : tuple, optional

@@ -63,6 +63,7 @@ def require_shared(variables: Node, values: Sequence[object]) -> None:
 _METHODS: dict[str, Callable[..., Any]] = {
     "flatten": lambda a, *order, **options: a.ravel(*order, **options).copy(),
     "transpose": lambda a, *axes: a._call("transpose", axes[0] if len(axes) == 1 else axes or None),
+    "fill": lambda a, value: a.__setitem__(..., value),
     "item": lambda a: a.reshape(()).copy(),
     "conjugate": lambda a: a._call("real"),  # a real array returns itself, not a copy
     "tolist": lambda a: np.asarray(a).tolist(),

@@ -47,7 +47,7 @@ _ADVICE = {
     "partition": "its order is unspecified; use np.sort",
     "equal not_equal isclose allclose array_equal any all nonzero": NO_TRUTH,
     "isnan isinf isfinite nan_to_num nansum nanmean nanmax nanmin": "leave out the test for NaN",
-    "put fill copyto place putmask fill_diagonal": "assign by index, as in a[i] = e",
+    "at put copyto place putmask fill_diagonal": "assign by index, as in a[i] = e",
     "svd svdvals eig eigh eigvals eigvalsh cond matrix_rank": (
         "singular values and eigenvalues have no proof rule; norms of order 'fro', 1 and inf work"
     ),

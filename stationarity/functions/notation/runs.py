@@ -66,6 +66,7 @@ def allocated(array: Any, *, is_unset: bool = False) -> Any:
         array = array.view(DataArray)
         array.place = tuple(place)
         return array
+    is_unset = is_unset or not np.isfinite(array.view(np.ndarray)).any()  # np.full(n, np.nan)
     node = lift(np.zeros(array.shape) if is_unset else array)
     expression = type(run.argument)(node, run.argument.variables)
     return expression._unset() if is_unset else expression
@@ -88,7 +89,11 @@ class DataArray(np.ndarray[Any, Any]):
             self.place = source.place
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(DataArray)
+        if return_scalar:
+            return array[()]
+        if context is None or type(array) is not np.ndarray:
+            return array if type(array) is DataArray else array.view(DataArray)
+        return allocated(array.view(DataArray))  # the new result of an entrywise operation
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is int or (index := next(_among(key, Operand | Untraced), None)) is None:
@@ -241,7 +246,7 @@ def in_gradient(function: Callable[..., Any]) -> Any:
     def refusing(*arguments: Any, **options: Any) -> Any:
         try:
             return function(*arguments, **options)
-        except (InputError, TypeError, ValueError):
+        except (InputError, TypeError, ValueError, AttributeError, LookupError):
             may_change = any(key.startswith(("overwrite", "out")) for key in options)
             if may_change or not _is_symbolic([*arguments, *options.values()]):
                 raise

@@ -73,6 +73,8 @@ def _extreme(original: Any, *arguments: Any, **options: Any) -> Any:
         return untraced[0]
     is_traced = any(isinstance(value, Operand) for value in values)
     if is_traced and options.get("key") is None and not any(map(np.ndim, values)):
+        start = -math.inf if original is max else math.inf  # as a running maximum has
+        values = [v for v in values if not (isinstance(v, float) and v == start)]
         return IN_MODULES["numpy"][original.__name__](values)
     return original(*arguments, **options)
 

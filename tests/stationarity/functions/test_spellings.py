@@ -35,6 +35,9 @@ r = np.ones(4); s = r; c = r[[0, 1]]; e = r[0]; r -= x; c[0] = 5; return mix(s) 
 r = x.copy(); r[1:] += r[:-1]; r[[0, 0, 2]] += x[:3]; r[0], r[1] = r[1], r[0]; return mix(r) * x[0]
 e = x[..., 1]; e *= 2; return mix(x)
 return mix(x), sparse.csr_array(A).T @ np.sign(A @ x) + A.T.dot(A @ x > 0)
+r = np.zeros(60) - b; s = r; r *= 2; r += A @ x; return mix(s)
+r = np.full(2, np.nan); r[0] = x[0]; s = x * 1; s.fill(x[1]); return r[0] * mix(s)
+top = -np.inf | for row in A: top = max(top, row @ x) | return min(float("inf"), top)
 t = x[1:]; t *= 2; x[0] = 1; return mix(x)
 r = b.copy(); r -= A @ x; r[r < 0] = 0; return mix(r)
 r = np.eye(2); r[0, 1] = x[0]; k = np.zeros(2); k[1] = 2; return mix(r @ r) * int(k[1])
@@ -82,6 +85,7 @@ REFUSED = {
     "r = np.zeros(2, int); r[0] = x[0]; return r.sum()": "array of floats",
     "r = np.zeros(4); s = r.reshape(2, 2); s[0] = x[:2]; return r.sum()": "other views",
     "r = np.ones(2); s = np.array(r, copy=False); s[0] = x[0]; return r[0]": "array of floats",
+    "g = x * 0 | for row in A: |  if row @ x > 0: g += row | return x[0], g": "without its grad",
     "r = x * 1; s = r.T; r[0] = 0; return s.sum()": "other views",
     "return np.interp(x[0], [1, 0], [0, 1])": "increase",
     "return np.interp(x[0], [0, 1], [0, 1], left=5)": "left",
