@@ -206,7 +206,9 @@ def check_near_witness(
     if is_python(f) and asked.function.digest != witness.function:
         with suppress(InputError):
             start = (own if asked.x is None else asked.x).astype(float)
-            asked = replace(asked, function=trace(_bound(f, args), start, is_literal=True))
+            literal = trace(_bound(f, args), start, is_literal=True)
+            if literal.digest == witness.function:  # else it may be for the rewritten graph
+                asked = replace(asked, function=literal)
     if not (outcome := check_near(asked.function, witness)):
         return outcome
     if asked.x is not None and asked.x.reshape(-1).tolist() != own.reshape(-1).tolist():

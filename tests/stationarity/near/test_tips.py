@@ -103,3 +103,14 @@ def test_a_redundant_equation_is_left_out_and_named(x, verdict):
 def test_equations_that_contradict_each_other_give_no_verdict():
     region = transport([0.4, 0.6, 0.1, 0.2, 0.7 + 1e-9])
     assert sat2stat.certify(cost, [0.1, 0.0, 0.3, 0.0, 0.2, 0.4], **region).verdict == "unknown"
+
+
+def test_a_witness_for_a_tip_checks_where_tracing_shortens_the_graph():
+    rows = np.random.default_rng(0).normal(size=(40, 4))
+
+    def f(x):
+        return norm(rows.dot(x - C), 3) + sum((row @ (x - C)) ** 2 for row in rows)
+
+    result = sat2stat.certify(f, C + 1e-9)
+    assert result
+    assert sat2stat.check_certificate(f, result.witness)
