@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from reductions.sources import formulas
 from reductions.sources.cnf import Cnf
-from sat2stat.suites import clique, functions, hadamard, market_split, max_cut
+from sat2stat.suites import clique, functions, hadamard, market_split, max_cut, mpec
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
@@ -140,6 +140,7 @@ FAMILIES = FORMULAS | {
     "clique": Family(
         clique.clique, (2, 4, 8), _hats, ("width",), _is_odd, makes=lambda n: n >= clique.SMALLEST
     ),
+    "mpec": Family(mpec.mpec, (4, 12, 50), _dense, ("width",), _is_odd),
 }
 
 GRADED: list[dict[str, Any]] = [

@@ -1,6 +1,7 @@
 """The big-M program of a model on the box [-1, 1]^n, in PuLP."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pulp
@@ -30,9 +31,9 @@ def form_range(form: Form, ranges: dict[int, tuple[Q, Q]]) -> tuple[Q, Q]:
 
 
 def big_m_program(
-    model: Model, deadline: Deadline = NEVER, *, whole_bounds: bool = False
+    model: Model, deadline: Deadline = NEVER, *, whole_bounds: bool = False, constraints: Sequence[Form] = ()
 ) -> tuple[Any, dict[int, Any]]:
-    """A program that minimises the model, and its variables by symbol.
+    """A program that minimises the model where no constraint is above 0, and its variables.
 
     A node that occurs only convexly gets an epigraph and no binary. `whole_bounds` rounds bounds
     and big-M constants outward to integers, which a text file holds exactly.
@@ -43,7 +44,8 @@ def big_m_program(
     def up(bound: Q) -> float:
         return approximate(Q(math.ceil(bound)) if whole_bounds else bound)
 
-    unknowns = {symbol: program.add_variable(f"d{symbol}", -1, 1) for symbol in model.variables()}
+    used = sorted({*model.variables()}.union(*map(model.linear_part, constraints)))
+    unknowns = {symbol: program.add_variable(f"d{symbol}", -1, 1) for symbol in used}
     for symbol, (low, high) in ranges.items():
         unknowns[symbol] = program.add_variable(f"t{symbol}", -up(-low), up(high))
 
@@ -52,7 +54,9 @@ def big_m_program(
         return pulp.lpSum(approximate(value) * unknowns[symbol] for symbol, value in form.items())
 
     program += linear(model.output)
-    concave = set(model.concave_nodes([model.output]))
+    for row in filter(None, constraints):
+        program += linear(row) <= 0
+    concave = set(model.concave_nodes([model.output, *constraints]))
     for symbol, node in model.nodes.items():
         choices = arms(node)
         for arm in choices:

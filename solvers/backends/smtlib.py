@@ -4,7 +4,7 @@ The model f is positively homogeneous and piecewise linear. docs/benchmarking.md
 for each encoding.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from solvers.kernel import limits
@@ -42,15 +42,19 @@ def smtlib_query(
     *,
     disjunctions: bool = False,
     strict: bool = True,
+    constraints: Sequence[Form] = (),
 ) -> str:
     """A script that is satisfiable exactly when the subdifferential is farther than eps from 0.
 
     A node that occurs only convexly is an epigraph. A concave node is an `ite`, or with
     `disjunctions` at most one of its arms. By homogeneity, descent may be asked for as "< 0"
-    (`strict`) or as "<= -1".
+    (`strict`) or as "<= -1". `constraints` are forms that a descent direction keeps at most 0;
+    for the notion sharp, they and the model must already spell that question.
     """
-    if notion == "frechet" and not eps:
-        logic, body = "QF_LRA", _descent(model, disjunctions, strict)
+    if notion in ("frechet", "sharp") and not eps:
+        logic, body = "QF_LRA", _descent(model, constraints, disjunctions, strict)
+    elif constraints:
+        raise InputError("under constraints, a query asks only for descent")
     elif notion == "frechet":
         logic, body = "QF_NRA", _steep_envelope(model, eps, disjunctions)
     elif notion == "clarke":
@@ -65,21 +69,24 @@ def smtlib_query(
         f"(set-logic {logic})",
     ]
     if notion != "limiting":
-        declared = range(model.dimension) if model.dimension <= _ALL_DECLARED else model.variables()
+        declared: Iterable[int] = range(model.dimension)
+        if model.dimension > _ALL_DECLARED:
+            declared = sorted({*model.variables()}.union(*map(model.linear_part, constraints)))
         lines += [f"(declare-fun d{symbol} () Real)" for symbol in declared]
     return "\n".join([*lines, *body, "(check-sat)", ""])
 
 
-def _descent(model: Model, disjunctions: bool, strict: bool) -> list[str]:
+def _descent(model: Model, constraints: Sequence[Form], disjunctions: bool, strict: bool) -> list[str]:
     """f(d) < 0. A maximum at the top is a conjunction."""
     goals = [model.output]
     if len(model.output) == 1:
         ((top, weight),) = model.output.items()
         if weight > 0 and len(model.nodes.get(top, ())) > 1:
             goals = list(model.nodes[top])
-    copy = _copy(model, goals, "d{}".format, "t", disjunctions)
+    copy = _copy(model, [*goals, *constraints], "d{}".format, "t", disjunctions)
     relation, bound = ("<", "0") if strict else ("<=", "(- 1)")
-    return copy.commands() + [f"(assert ({relation} {goal} {bound}))" for goal in copy.goals]
+    falls = [f"(assert ({relation} {goal} {bound}))" for goal in copy.goals[: len(goals)]]
+    return copy.commands() + falls + [f"(assert (<= {row} 0))" for row in copy.goals[len(goals) :]]
 
 
 def _steep_envelope(model: Model, eps: Q, disjunctions: bool) -> list[str]:

@@ -5,6 +5,7 @@ A direction it finds is checked exactly. Its "no descent" is only a claim.
 
 import math
 import threading
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from solvers.engines.farkas import rounded_descent
 from solvers.engines.normalise import normalise
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import Undecided
-from solvers.kernel.forms import primitive
+from solvers.kernel.forms import Form, primitive
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE
 from solvers.runtime.native import interruptible
@@ -55,14 +56,14 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
     return NoDescent(exact=False)
 
 
-def minimise(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
+def minimise(model: Model, deadline: Deadline, constraints: Sequence[Form] = ()) -> tuple[float, list[float]]:
     """The least value on the box, or the first negative one; and where it is taken."""
     work = 0 if model.nonzeros() <= _NONZEROS_IN_PROCESS else math.inf
-    return interruptible(partial(_solve, model, deadline), work, deadline)
+    return interruptible(partial(_solve, model, deadline, constraints), work, deadline)
 
 
-def _solve(model: Model, deadline: Deadline) -> tuple[float, list[float]]:
-    program, unknowns = big_m_program(model, deadline)
+def _solve(model: Model, deadline: Deadline, constraints: Sequence[Form]) -> tuple[float, list[float]]:
+    program, unknowns = big_m_program(model, deadline, constraints=constraints)
 
     class Interruptible(pulp.HiGHS):  # type: ignore[misc]
         def callSolver(self, lp: Any, **_: Any) -> None:
