@@ -21,12 +21,12 @@ from reductions.sources import Prepared, Rewrites
 from reductions.sources.cnf import Assignment, Cnf, assignment_of, literal_array, truth_of
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import dense
-from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, fraction, rational
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.direction_file import direction_in
+from stationarity.exact.posed import Posed, posed
 from stationarity.exact.solver_output import SolverAnswer, read_answer
-from stationarity.files.arrays import as_list
+from stationarity.files.arrays import Vector, as_list
 from stationarity.files.files import PathLike
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
@@ -91,8 +91,11 @@ class Instance:
             raise InputError(f"{self.reduction} has no {role} map; give its Reduction one")
 
     @cached_property
-    def _local_model(self) -> Model:
-        return self.problem.local_model()
+    def _posed(self) -> Posed:
+        return posed(self.problem, self.notion)
+
+    def _objection(self, witness: Vector) -> str | None:
+        return objection_to(self._reduction, self.problem, self._posed, witness)
 
     def encode(self, assignment: Iterable[int]) -> tuple[Fraction, ...]:
         """The witness of a satisfying assignment.
@@ -154,7 +157,7 @@ class Instance:
         several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
         for candidate in entries if several else [entries]:
             values = exact_vector(candidate, "direction", self.problem.dimension)
-            if (objection := objection_to(self._reduction, self._local_model, values)) is None:
+            if (objection := self._objection(values)) is None:
                 try:
                     return self._solution_at(values)
                 except InvalidWitness as error:
@@ -192,7 +195,7 @@ class Instance:
         readings = [
             dense(d, self.problem.dimension) for d in answer.directions(self.problem.dimension)
         ]
-        if readings and self.notion == Notion.FRECHET:
+        if readings and self.notion in (Notion.FRECHET, Notion.SHARP):
             return self.decode(readings)
         if readings:  # a direction of descent need not be a witness here; its signs may still do
             return self._solution_at(readings[0])

@@ -15,17 +15,12 @@ from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, brief, fraction, rational, spell
+from stationarity.exact.posed import Posed, is_tangent
 from stationarity.files.arrays import Vector, as_list, vector
 from stationarity.files.user_code import Script, UserCodeError, blamed
 from stationarity.functions.expression import Expression
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
-
-
-def _descends(model: Model, witness: Vector) -> str | None:
-    """Why a vector is no descent direction; None if it is one."""
-    slope = model(sparse(witness))
-    return None if slope < 0 else f"not a descent direction: its slope is {brief(spell(slope))}"
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,7 @@ class Reduction:
     objection : function, optional
         Takes the problem's local model and a vector, and says why that is no witness, or returns
         None. By default a witness of "not-stationary" must descend, and any other passes.
+        Under constraints it must also be tangent, which is checked first.
     splits_clauses : bool
         Cut clauses down to three literals before `build` sees them.
     tidies_clauses : bool
@@ -119,6 +115,8 @@ class Reduction:
                 raise InputError("must be 0 or more")
             if gap and not gap[0] <= eps < gap[1]:
                 raise InputError("must lie in the gap, with a <= eps < b")
+        if Notion.named(self.notion) == Notion.SHARP and (eps or gap):
+            raise InputError("the notion sharp has no eps and no gap")
         vars(self).update(
             name=self.name or getattr(self.build, "__name__", type(self.build).__name__),
             notion=Notion.named(self.notion),
@@ -196,11 +194,25 @@ def solution_of(reduction: Reduction, instance: Any, argument: object, witness: 
         raise _misreturned(reduction, "decode", error) from None
 
 
-def objection_to(reduction: Reduction, model: Model, witness: Vector) -> str | None:
+def objection_to(
+    reduction: Reduction, problem: Problem, question: Posed, witness: Vector
+) -> str | None:
+    """Why a vector is no witness; None if it is one."""
+    direction, notion = sparse(witness), Notion(reduction.notion)
+    must_descend = reduction.satisfiable == Verdict.NOT_STATIONARY
+    if must_descend and question.constraints:
+        if not question.descends(direction):
+            wanted = "nonzero, with a slope of at most 0" if notion == Notion.SHARP else "descending"
+            return f"not a direction that is feasible and {wanted}"
+        if question.doubt and not is_tangent(problem, notion, direction):
+            return question.doubt
     if reduction.objection is not None:
+        model = problem.local_model() if question.constraints else question.model
         objection: str | None = _call(reduction, "objection", model, witness)
         return objection
-    return _descends(model, witness) if reduction.satisfiable == Verdict.NOT_STATIONARY else None
+    if must_descend and (slope := question.model(direction)) >= 0:
+        return f"not a descent direction: its slope is {brief(spell(slope))}"
+    return None
 
 
 def exact_vector(value: object, name: str, length: int) -> Vector:

@@ -444,9 +444,7 @@ def _compare(
             witness = instance.encode(solution)
             if reduction.decode is not None:
                 instance.decode(witness)
-            elif objection := objection_to(
-                reduction, instance.problem.local_model(), tuple(map(rational, witness))
-            ):
+            elif objection := instance._objection(tuple(map(rational, witness))):
                 raise InputError(objection)
         except InputError as error:
             if isinstance(error, UserCodeError) and not faults:

@@ -1,4 +1,7 @@
-"""What people do every day instead of a test. Both can be wrong in either direction."""
+"""What people do every day instead of a test. Both can be wrong in either direction.
+
+Neither says anything under constraints, or of a sharp minimum.
+"""
 
 import numpy as np
 from scipy.optimize import nnls
@@ -6,14 +9,17 @@ from scipy.optimize import nnls
 from solvers.kernel.array_types import Floats
 from solvers.kernel.model import Model
 from solvers.kernel.rational import approximate
+from stationarity.exact.check.constrained import is_constrained
 from stationarity.problems import Problem
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict
 
 _TOLERANCE = 1e-6
 
 
 def gradient_norm(problem: Problem, notion: str, eps: float) -> Verdict:
     """The norm of what automatic differentiation returns: abs'(0) = 0, and ties share equally."""
+    if is_constrained(problem, Notion.named(notion)):
+        return Verdict.UNKNOWN
     model = problem.local_model()
     gradient = _gradients(model, np.zeros((model.dimension, 1)))
     return _verdict(float(np.linalg.norm(gradient)), eps)
@@ -21,6 +27,8 @@ def gradient_norm(problem: Problem, notion: str, eps: float) -> Verdict:
 
 def gradient_sampling(problem: Problem, notion: str, eps: float) -> Verdict:
     """The shortest vector in the hull of gradients at 2n + 2 random points nearby."""
+    if is_constrained(problem, Notion.named(notion)):
+        return Verdict.UNKNOWN
     model = problem.local_model()
     used = model.variables()
     count = 2 * len(used) + 2

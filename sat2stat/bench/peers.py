@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from solvers.kernel.errors import LimitError, MissingExtraError, Undecided
 from solvers.kernel.forms import Form, plus
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.exact.check.constrained import is_constrained
+from stationarity.exact.posed import posed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
 
@@ -41,18 +43,23 @@ def run_peer(
     notion: str = "frechet",
     eps: object = 0,
 ) -> Verdict:
-    """A peer's verdict. It gets the model with parallel kinks merged."""
+    """A peer's verdict. Without constraints, it gets the model with parallel kinks merged."""
     deadline, question = Deadline(timeout), (Notion.named(notion), tolerance(eps))
     peer = ALL_PEERS[name]
-    if question != (Notion.FRECHET, ZERO):
+    if question not in ((Notion.FRECHET, ZERO), (Notion.SHARP, ZERO)):
+        if is_constrained(problem, question[0]):
+            return Verdict.UNKNOWN
         is_encoded = question[0] != Notion.LIMITING or not question[1]
         if name not in _SMT_PEERS or not is_encoded or question[0] not in problem.notions:
             return Verdict.UNKNOWN
         peer = partial(_SMT_PEERS[name], question=question)
     try:
-        return peer(normalise(problem.local_model(deadline), deadline)[0], deadline)
+        model, constraints, doubt = posed(problem, question[0], deadline)
+        model = model if constraints else normalise(model, deadline)[0]
+        verdict = peer(model, deadline, constraints)
     except (OutOfTime, Undecided, LimitError, subprocess.TimeoutExpired):
         return Verdict.UNKNOWN
+    return Verdict.UNKNOWN if doubt and verdict == Verdict.NOT_STATIONARY else verdict
 
 
 def program_of(peer: str) -> str:
@@ -87,37 +94,40 @@ def _smt(
     command: list[str],
     model: Model,
     deadline: Deadline,
+    constraints: Sequence[Form] = (),
     question: tuple[Notion, Q] = (Notion.FRECHET, ZERO),
     **encoding: bool,
 ) -> Verdict:
     notion, eps = question
     if command[0] == "z3" and notion == Notion.CLARKE and eps:  # its default stalls on one variable
         command = [*command, "tactic.default_tactic=(then qe2 smt)"]
-    query = smtlib_query(model, notion, eps, **encoding)
+    query = smtlib_query(model, notion, eps, constraints=constraints, **encoding)
     answer = _printed([*command, "query.smt2"], "query.smt2", query, deadline)
     return {"sat": Verdict.NOT_STATIONARY, "unsat": Verdict.STATIONARY}.get(answer, Verdict.UNKNOWN)
 
 
-def _scip(model: Model, deadline: Deadline) -> Verdict:
+def _scip(model: Model, deadline: Deadline, constraints: Sequence[Form] = ()) -> Verdict:
     if not model.output:
         return Verdict.STATIONARY
     command = ["scip", *(word for line in _SCIP_COMMANDS for word in ("-c", line))]
-    query = scip_program(model, deadline)
+    query = scip_program(model, deadline, constraints)
     return scip_verdict(_printed(command, "query.lp", query, deadline))
 
 
-def _highs(model: Model, deadline: Deadline) -> Verdict:
+def _highs(model: Model, deadline: Deadline, constraints: Sequence[Form] = ()) -> Verdict:
     """Floating point alone, as people use it: nothing is checked."""
     from solvers.engines import milp
 
-    least = milp.minimise(model, deadline)[0] if model.output else 0
+    least = milp.minimise(model, deadline, constraints)[0] if model.output else 0
     return Verdict.NOT_STATIONARY if least < -milp.NEGATIVE else Verdict.STATIONARY
 
 
-def scip_program(model: Model, deadline: Deadline) -> str:
+def scip_program(model: Model, deadline: Deadline, constraints: Sequence[Form] = ()) -> str:
     """An LP file that minimises the model on the cube by big-M. No number in it is rounded."""
-    ranges, concave = value_ranges(model, deadline), set(model.concave_nodes([model.output]))
-    rows: list[str] = []
+    ranges = value_ranges(model, deadline)
+    concave = set(model.concave_nodes([model.output, *constraints]))
+    used = sorted({*model.variables()}.union(*map(model.linear_part, constraints)))
+    rows = [f"{_whole(form)[0]} <= 0" for form in constraints if form]
     binaries: list[str] = []
     for symbol, node in model.nodes.items():
         deadline.check()
@@ -135,7 +145,7 @@ def scip_program(model: Model, deadline: Deadline) -> str:
             rows.append(f"{terms} {int(slack):+} {pick} <= {slack}")
     bounds = [
         f"{math.floor(low)} <= x{symbol} <= {math.ceil(high)}"
-        for symbol, (low, high) in (dict.fromkeys(model.variables(), (-ONE, ONE)) | ranges).items()
+        for symbol, (low, high) in (dict.fromkeys(used, (-ONE, ONE)) | ranges).items()
     ]
     objective = ["Minimize", _whole(model.output)[0]]
     return "\n".join(

@@ -14,20 +14,23 @@ from sat2stat.bench.testers import Tester
 from sat2stat.exporters import exported
 from sat2stat.manifest import Entry
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import sparse
+from solvers.kernel.forms import Form, scaled, sparse
+from solvers.kernel.rational import fraction, rational
 from solvers.runtime.supervisor import OUTPUT_BYTES, STDERR, STDOUT, Ending, Supervisors
 from stationarity.exact.direction_file import parse_direction
+from stationarity.exact.posed import is_tangent, posed
 from stationarity.exact.solver_output import SolverAnswer, read_answer
 from stationarity.files import files
 from stationarity.files.output import writing
 from stationarity.problems import Problem
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict
 from stationarity.problems.problem_file import problem_from_document
 
 _STARTUP_SECONDS = 5  # Python testers are timed from after their imports
 _NO_MEMORY = re.compile(
     r"MemoryError|bad_alloc|out of memory|cannot allocate memory", re.IGNORECASE
 )
+_ROUNDING = 10**6  # floating-point solvers keep a constraint to within its inverse
 _SOLUTION = "solution.sol"
 _NOT_STARTED = Ending(None)
 _ON_WORKER = Supervisors()  # these end when the worker does
@@ -132,7 +135,7 @@ def _judge_answer(job: RunJob, answer: SolverAnswer, complaint: str) -> _Judgeme
         return _Judgement(Outcome.CRASHED, detail)
     descends = None
     # A MILP's solution counts whatever its status: the descent may be slight, or the time up.
-    if entry.notion == "frechet" and (verdict == Verdict.NOT_STATIONARY or answer.is_milp):
+    if entry.notion in ("frechet", "sharp") and (verdict == Verdict.NOT_STATIONARY or answer.is_milp):
         try:
             descends = _descends(job, answer)
         except InputError as error:
@@ -155,7 +158,10 @@ def _judge_answer(job: RunJob, answer: SolverAnswer, complaint: str) -> _Judgeme
 
 
 def _descends(job: RunJob, answer: SolverAnswer) -> bool | None:
-    """Whether the answer's direction descends, in exact arithmetic; None if it has none."""
+    """Whether the answer's direction descends, in exact arithmetic.
+
+    None if it has none, misses a constraint by no more than rounding, or may not be tangent.
+    """
     problem = _problem(job)
     if listed := answer.listed():
         # Printed decimals may be meant as they are spelled, or as the doubles behind them.
@@ -163,8 +169,22 @@ def _descends(job: RunJob, answer: SolverAnswer) -> bool | None:
         readings = [sparse(parse_direction(listed, size, binary=b)) for b in (False, True)]
     elif not (readings := answer.directions(problem.dimension)):
         return None
-    model = problem.local_model()
-    return any(model(direction) < 0 for direction in readings)
+    question = posed(problem, notion := Notion(job.entry.notion))
+    if question.constraints:
+        readings = [scaled(1 / max(map(abs, d.values())), d) for d in readings if d]
+        readings += [*map(_unrounded, readings)]
+    exact = filter(question.descends, readings)
+    if any(not question.doubt or is_tangent(problem, notion, d) for d in exact):
+        return True
+    size = max((abs(value) for form in question.constraints for value in form.values()), default=0)
+    near = (question.model(d) < 0 and question.violation(d) * _ROUNDING <= size for d in readings)
+    return None if any(near) else False
+
+
+def _unrounded(direction: Form) -> Form:
+    """The simple fractions that a solver's decimals may stand for."""
+    simple = {i: fraction(value).limit_denominator(_ROUNDING) for i, value in direction.items()}
+    return {index: rational(value) for index, value in simple.items() if value}
 
 
 def _problem(job: RunJob) -> Problem:

@@ -51,7 +51,7 @@ def generate(
         str | None, typer.Option(metavar="R,R,...", help="Constraints per variable.")
     ] = None,
     width: Annotated[
-        str | None, typer.Option(metavar="K,K,...", help="Clause width, or colours.")
+        str | None, typer.Option(metavar="K,K,...", help="Clause width, colours, or cheap pairs.")
     ] = None,
     margin: Annotated[
         str | None, typer.Option(metavar="M,M,...", help="Distance from the threshold.")
@@ -62,7 +62,7 @@ def generate(
     notion: Annotated[
         str | None,
         typer.Option(
-            metavar="frechet|clarke|limiting", help="For problem files and your own families."
+            metavar="frechet|clarke|limiting|sharp", help="For problem files and your own families."
         ),
     ] = None,
     eps: Annotated[str | None, typer.Option(metavar="E,E,...", help="Likewise.")] = None,

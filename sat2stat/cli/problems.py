@@ -1,4 +1,4 @@
-"""The commands on a piecewise-linear problem: `test` and `show`."""
+"""The commands on an exact problem: `test` and `show`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,8 +28,8 @@ def test(
     notion: Annotated[
         str | None,
         typer.Option(
-            metavar="frechet|clarke|limiting",
-            help="The subdifferential; by default the problem's own, or frechet.",
+            metavar="frechet|clarke|limiting|sharp",
+            help="The subdifferential, or a sharp minimum; by default the problem's own, or frechet.",
         ),
     ] = None,
     eps: Annotated[
@@ -52,10 +52,11 @@ def test(
     ] = None,
     scheduler: console.Scheduler = None,
 ) -> None:
-    """Decide whether dist(0, subdifferential) <= eps at each problem's point."""
+    """Decide whether dist(0, subdifferential) <= eps, or B-stationarity under constraints."""
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import questions
+    from stationarity.exact.check.constrained import has_constraints
     from stationarity.exact.check.writing import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
@@ -97,7 +98,7 @@ def test(
         if as_json:
             console.say_json({"file": path, **result.to_json()})
         else:
-            _describe(path, result, asked_more=distance or result.eps > 0)
+            _describe(path, result, distance or result.eps > 0, has_constraints(problem))
         for note in result.notes:
             console.warn(f"{path}: {note}")
         if result.verdict == "unknown" or (distance and result.distance_sq is None):
@@ -130,10 +131,11 @@ def _with_suites(
     return [(path, entry) for path, entry in problems if entry or Path(path) not in listed]
 
 
-def _describe(path: str, result: "Result", asked_more: bool) -> None:
+def _describe(path: str, result: "Result", asked_more: bool, is_constrained: bool) -> None:
     label = "" if result.certified or result.verdict == "unknown" else ", uncertified"
-    question = f"{result.notion.label}, eps = {result.eps}{label}, {result.seconds:.3f} s"
-    say(f"{path}: {result.verdict} ({question})")
+    question = "B-stationarity" if is_constrained else f"{result.notion.label}, eps = {result.eps}"
+    question, way = ("sharp", "direction that does not rise") if result.notion == "sharp" else (question, "descent direction")
+    say(f"{path}: {result.verdict} ({question}{label}, {result.seconds:.3f} s)")
     if result.distance_sq is not None:
         say(f"  squared distance: {_number(result.distance_sq)}")
     elif result.subgradient is not None or (asked_more and result.lower_sq):
@@ -142,7 +144,7 @@ def _describe(path: str, result: "Result", asked_more: bool) -> None:
         nearest = "nearest subgradient" if result.distance_sq is not None else "a subgradient"
         say(f"  {nearest}: {_abridged(result.subgradient)}")
     if result.direction is not None:
-        say(f"  descent direction: {_abridged(result.direction)}")
+        say(f"  {way}: {_abridged(result.direction)}")
     if result.engine == "enumerate" and "signature" in result.details:
         say(f"  signature: {_abridged(result.details['signature'])}")
     for name in ("likq", "sq", "liad"):

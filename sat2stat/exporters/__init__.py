@@ -4,7 +4,7 @@ import io
 import math
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,8 +19,11 @@ from solvers.engines.normalise import normalise
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
+from solvers.kernel.forms import Form
 from solvers.kernel.model import Model, abs_normal
-from solvers.kernel.rational import ZERO, Q, approximate, brief, rational
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief, rational
+from stationarity.exact.check.constrained import has_constraints
+from stationarity.exact.posed import Posed, posed
 from stationarity.files.archive import archive_bytes
 from stationarity.files.files import PathLike
 from stationarity.files.output import require_side_file, together, whole_file, writing
@@ -32,6 +35,7 @@ from stationarity.problems.problem_file import as_problem
 FORMATS = ("smt2", "mps", "lp", "npz", "mat", "onnx")
 UNUSED_VARIABLES = 1_000_000
 """Arrays and networks keep a place for every variable, even one that the function ignores."""
+_CONSTRAINED = ("smt2", "mps", "lp")
 _LARGEST_BOUND = 10**12  # HiGHS rejects a big-M of 1e15
 
 Storage = Callable[[float], float | str]
@@ -50,8 +54,8 @@ def export(
         Its suffix picks the format: .smt2, .mps, .lp, .npz, .mat or .onnx.
     force : bool
         Write a file that may change the answer: with rounded numbers, terms too small for a
-        floating-point solver, a box that is not proved large enough, or the descent question
-        where the format cannot ask the problem's own.
+        floating-point solver, a box that is not proved large enough, the descent question
+        where the format cannot ask the problem's own, or a linearisation that may not settle it.
     convolution : bool
         Write an `nnt` problem as the paper's convolutional network, in .onnx.
 
@@ -105,6 +109,10 @@ def export(
 def _obstacle(problem: Problem, suffix: str, notion: Notion, eps: Q) -> str | None:
     """Why a format cannot ask a question; None if it can."""
     asked = f"it records the {notion.label} question at eps = {eps}"
+    if has_constraints(problem) or notion == Notion.SHARP:
+        if eps or notion not in (Notion.FRECHET, Notion.SHARP):
+            return f"{asked}, which is not asked under constraints or of a sharp minimum"
+        return None if suffix in _CONSTRAINED else f"{asked}, which .{suffix} cannot ask"
     if notion not in problem.notions:
         return f"{asked}, but {problem.kind} answers Fréchet questions only"
     if suffix in ("npz", "mat") or (notion == Notion.FRECHET and not eps):
@@ -144,15 +152,23 @@ def exported(
         require_exact(entries, "float32", _single)
         return {suffix: verifiers.convolutional(problem)}
     notion, eps = Notion.named(notion), rational(tolerance)
+    if has_constraints(problem) and suffix not in _CONSTRAINED:
+        raise InputError(f".{suffix} cannot hold constraints; use .{', .'.join(_CONSTRAINED)}")
     if obstacle := _obstacle(problem, suffix, notion, eps):
         if not force:
             raise InputError(f"{obstacle}; --force asks whether there is descent instead")
         note(f"{obstacle}; the file asks whether there is descent instead")
         notion, eps = Notion.FRECHET, ZERO
-    local = problem.local_model()
-    model = normalise(local, NEVER)[0]
+    local, constraints, doubt = question = posed(problem, notion)
+    if doubt:
+        if not force:
+            raise InputError(f"{doubt}; --force asks about the linearisation instead")
+        note(f"{doubt}; the file is about the linearisation, so only stationary carries over")
+    model = local if constraints else normalise(local, NEVER)[0]
     if suffix == "smt2":
-        return {suffix: smtlib_query(model, notion, eps).encode()}
+        return {suffix: smtlib_query(model, notion, eps, constraints=constraints).encode()}
+    if constraints:
+        model = local = _bundled(question)
     storages: dict[str, Storage] = {"mps": _text, "lp": _text, "onnx": _single}
     stored = storages.get(suffix, float)
     base = {"mps": 10, "lp": 10, "onnx": 2}.get(suffix)  # arrays are read as they are written
@@ -168,7 +184,9 @@ def exported(
             raise InputError("its big-M constants are too large for a MILP solver; .smt2 is exact")
         if not force:
             require_narrow_spread(model)
-        return {suffix: _program(model, suffix)}
+        if constraints:
+            model, constraints, _ = _unbundled(model)
+        return {suffix: _program(model, constraints, suffix, notion)}
     unused = model.dimension - len(model.variables())
     limits.require_within(
         unused, UNUSED_VARIABLES, "unused variables (.smt2, .mps and .lp omit them)"
@@ -205,6 +223,20 @@ def exported(
     }
 
 
+def _bundled(question: Posed) -> Model:
+    """The objective and the constraints as arms of a last node, to be scaled and checked as one."""
+    model = question.model
+    top = max(model.nodes, default=model.dimension - 1) + 1
+    nodes = {**model.nodes, top: (model.output, *question.constraints)}
+    return Model(model.dimension, nodes, {top: ONE})
+
+
+def _unbundled(model: Model) -> Posed:
+    nodes = dict(model.nodes)
+    _, (output, *constraints) = nodes.popitem()
+    return Posed(Model(model.dimension, nodes, output), constraints)
+
+
 def _single(number: float) -> float:
     with np.errstate(over="ignore"):
         return float(np.float32(number))
@@ -228,8 +260,8 @@ def _coefficients(model: Model) -> list[Q]:
     return [value for form in model.forms() for value in form.values()]
 
 
-def _program(model: Model, suffix: str) -> bytes:
-    program, _ = big_m_program(model, whole_bounds=True)
+def _program(model: Model, constraints: Sequence[Form], suffix: str, notion: Notion) -> bytes:
+    program, _ = big_m_program(model, whole_bounds=True, constraints=constraints)
     with (
         tempfile.TemporaryDirectory() as folder,
         writing(path := Path(folder, f"descent.{suffix}")),
@@ -238,7 +270,9 @@ def _program(model: Model, suffix: str) -> bytes:
             program.writeMPS(str(path))
         else:
             program.writeLP(str(path))
-        meaning = "The point is Frechet stationary at eps = 0 unless the minimum is negative."
+        claim = "B-stationary" if constraints else "Frechet stationary at eps = 0"
+        claim = "a sharp minimum" if notion == Notion.SHARP else claim
+        meaning = f"The point is {claim} unless the minimum is negative."
         comment = "*" if suffix == "mps" else "\\"
         first, rest = path.read_bytes().split(b"\n", 1)  # PuLP reads the sense from the first line
         return b"\n".join([first, f"{comment} {meaning}".encode(), rest])

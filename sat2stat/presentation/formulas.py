@@ -3,17 +3,18 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import singledispatch
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sat2stat.presentation.notation import LONGEST_BITS, Notation
+from sat2stat.presentation.notation import LONGEST_BITS, Latex, Notation
 from sat2stat.presentation.pages import counted
 from solvers.kernel.forms import Form, negated, plus
 from solvers.kernel.model import CONSTANT, Model
 from solvers.kernel.rational import HALF, ONE, ZERO, Q, bit_size
-from stationarity.problems import Graph, Nnt, Problem, TwoLayer
+from stationarity.problems import Graph, Nnt, Problem, Program, TwoLayer
 from stationarity.problems.base import Name, PiecewiseLinear
-from stationarity.problems.graph import Terms
+from stationarity.problems.graph import NamedGraph, Terms
 
 MOST_TERMS = 150  # in a function that is written out; more would fill a page
 _INLINE_TERMS = 5  # a longer node is easier to follow through a proof by its name
@@ -23,6 +24,61 @@ _SHOWN_ENTRIES = 12
 _NAMES_AVOIDED = 10_000  # variables, since a problem may have millions
 _TERMS = (4, 3, 2)  # of a sum or a maximum, by its depth; deeper ones are left out
 _MOST_SYMBOLS = 20
+_INFIX = ("product", "quotient", "power", "abs_power")
+
+
+@dataclass(frozen=True)
+class SmoothGraph(Model):
+    """A program's nodes, to be written and never evaluated. `operations` names all but the kinks."""
+
+    operations: Mapping[int, str]
+
+    @classmethod
+    def of(cls, problem: Program) -> "SmoothGraph":
+        graph = problem._graph
+        return cls(graph.dimension, graph.nodes, graph.output, problem._operations)
+
+
+def _operation(model: Model, symbol: int) -> str:
+    kink = "abs" if len(model.nodes[symbol]) == 1 else "max"
+    return model.operations.get(symbol, kink) if isinstance(model, SmoothGraph) else kink
+
+
+def _applied(notation: Notation, operation: str, inside: list[str], bare: list[bool]) -> str:
+    """An operation on written arguments. Those that are `bare` need no brackets as factors."""
+    factors = [text if is_bare else f"({text})" for text, is_bare in zip(inside, bare, strict=True)]
+    match operation:
+        case "abs":
+            return notation.absolute(inside[0])
+        case "product":
+            return notation.product(*factors)
+        case "quotient":
+            return notation.quotient(*(inside if isinstance(notation, Latex) else factors))
+        case "power":
+            return notation.power(factors[0], inside[1])
+        case "abs_power":
+            return notation.power(notation.absolute(inside[0]), inside[1])
+        case "linear" | "max" | "min" if len(inside) == 1:
+            return inside[0]
+    return notation.call(operation, inside)
+
+
+def _is_bare(model: Model, form: Form, operation: str) -> bool:
+    """Whether a form needs no brackets as an argument of a product, quotient or power."""
+    if [*form.values()] != [1]:
+        return False
+    (symbol,) = form
+    inner = _operation(model, symbol) if symbol >= model.dimension else ""
+    return inner not in (["quotient"] if operation == "product" else _INFIX)
+
+
+def relation_of(notation: Notation, relation: str, terms: Mapping[Any, Q], write: Callable[[Any], str]) -> str:
+    """A constraint, with its constant on the right and no minus in front if that can be."""
+    left = {key: value for key, value in terms.items() if key not in (CONSTANT, "1")}
+    right, text, sign = -terms.get(CONSTANT, terms.get("1", ZERO)), write(left), notation.at_most
+    if text.startswith("-"):
+        text, right, sign = write({key: -v for key, v in left.items()}), -right, notation.at_least
+    return f"{text} {'=' if relation == 'eq' else sign} {notation.number(right)}"
 
 
 def is_short(model: Model, notation: Notation | None = None) -> bool:
@@ -46,7 +102,7 @@ class Names:
         count = min(problem.dimension, _NAMES_AVOIDED)
         self._own = {problem.variable_name(index).stem for index in range(count)}
         self._own.update(problem.node_names().values())
-        if isinstance(problem, Graph) and problem.source:
+        if isinstance(problem, Graph | Program) and problem.source:
             self._own.update(node.name for node in problem.source.nodes)
         self._families = {stem.rstrip("0123456789").rstrip("_") for stem in self._own}
         self._used: Counter[str] = Counter()
@@ -148,10 +204,9 @@ class Formulas:
             node = model.nodes[symbol]
             length = sum(lengths.get(s, 1) for form in node for s in form) + (len(node) == 1)
             inside = [*map(self.form, node)]
-            if len(node) == 1:
-                body = self._notation.absolute(inside[0])
-            else:
-                body = self._notation.call("max", inside)
+            operation = _operation(model, symbol)
+            bare = [_is_bare(model, form, operation) for form in node]
+            body = _applied(self._notation, operation, inside, bare)
             name = given.get(symbol) if given else None
             is_inline = length <= (_WRITTEN_TERMS if as_written else _INLINE_TERMS)
             if is_inline and not (name and as_written):
@@ -190,7 +245,7 @@ class Formulas:
     def _restore(self, symbol: int, form: Form, restored: dict[int, tuple[Q, str]]) -> Form:
         """Move a node that is part of a relu or min from the form to `restored`."""
         node, factor = self.model.nodes[symbol], form[symbol]
-        if symbol in self._definitions:
+        if symbol in self._definitions or _operation(self.model, symbol) not in ("abs", "max"):
             return form
         rest = {s: value for s, value in form.items() if s != symbol}
         if len(node) == 1:
@@ -217,12 +272,13 @@ def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
         room -= 1
         if number < model.dimension:
             return "" if number == CONSTANT else coordinates.variable(number)
-        node = model.nodes[number]
-        if len(node) == 1:
-            return notation.absolute(terms(node[0], depth + 1))
+        node, operation = model.nodes[number], _operation(model, number)
+        if operation not in ("max", "norm"):
+            bare = [_is_bare(model, form, operation) for form in node]
+            return _applied(notation, operation, [terms(form, depth + 1) for form in node], bare)
         arms = some(range(len(node)), _TERMS[depth], lambda arm: terms(node[arm], depth + 1))
         rest = [notation.ellipsis] * (len(arms) < len(node))
-        return notation.call("max", [*arms.values(), *rest])
+        return notation.call(operation, [*arms.values(), *rest])
 
     def terms(form: Form, depth: int) -> str:
         if depth == len(_TERMS):
@@ -239,10 +295,11 @@ def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
 
 
 class WrittenFunction(NamedTuple):
-    """A formula, and the equations that define the names in it."""
+    """A formula, the equations that define the names in it, and its constraints."""
 
     formula: str
     definitions: Sequence[str] = ()
+    constraints: Sequence[str] = ()
 
 
 @singledispatch
@@ -261,12 +318,32 @@ def _model(problem: PiecewiseLinear, names: Names) -> WrittenFunction | None:
 
 @function_of.register
 def _graph(problem: Graph, names: Names) -> WrittenFunction | None:
-    source, notation = problem.source, names.notation
+    return _as_named(problem.source, [], names.notation) or _model(problem, names)
+
+
+@function_of.register
+def _program(problem: Program, names: Names) -> WrittenFunction | None:
+    notation, graph = names.notation, SmoothGraph.of(problem)
+    written = [(c.relation, t) for c, t in zip(problem.constraints, problem._written, strict=False)]
+    if named := _as_named(problem.source, written, notation):
+        return named
+    size = graph.nonzeros() + sum(len(c.form) for c in problem.constraints)
+    if size > notation.most(MOST_TERMS) or not is_short(graph, notation):
+        return None
+    formulas = Formulas(graph, names.coordinates(), names, names.nodes(), as_written=True)
+    rows = [relation_of(notation, c.relation, c.form, formulas.form) for c in problem.constraints]
+    return WrittenFunction(formulas.form(graph.output), formulas.definitions(), rows)
+
+
+def _as_named(
+    source: NamedGraph | None, constraints: list[tuple[str, Terms]], notation: Notation
+) -> WrittenFunction | None:
     if source is None:
-        return _model(problem, names)
+        return None
     size = sum(len(terms) + 1 for node in source.nodes for terms in node.arguments)
-    if size + len(source.output) > notation.most(MOST_TERMS):
-        return _model(problem, names)
+    size += len(source.output) + sum(len(terms) for _, terms in constraints)
+    if size > notation.most(MOST_TERMS):
+        return None
 
     def written(terms: Terms) -> str:
         return notation.sum(
@@ -276,15 +353,11 @@ def _graph(problem: Graph, names: Names) -> WrittenFunction | None:
 
     definitions = []
     for name, operation, arguments in source.nodes:
-        inside = [*map(written, arguments)]
-        if operation == "abs":
-            body = notation.absolute(inside[0])
-        elif operation == "relu" or len(inside) > 1:
-            body = notation.call(operation, inside)
-        else:
-            body = inside[0]
+        bare = [[*terms.values()] == [1] for terms in arguments]
+        body = _applied(notation, operation, [*map(written, arguments)], bare)
         definitions.append(f"{notation.name(Name(name))} = {body}")
-    return WrittenFunction(written(source.output), definitions)
+    rows = [relation_of(notation, relation, terms, written) for relation, terms in constraints]
+    return WrittenFunction(written(source.output), definitions, tuple(rows))
 
 
 @function_of.register

@@ -105,6 +105,12 @@ class Notation:
     def product(self, left: str, right: str) -> str:
         return f"{left}*{right}"
 
+    def quotient(self, above: str, below: str) -> str:
+        return f"{above}/{below}"
+
+    def power(self, base: str, exponent: str) -> str:
+        return f"{base}^{exponent}" if exponent.isdigit() else f"{base}^({exponent})"
+
     def _fraction(self, size: Q) -> str:
         return str(size)
 
@@ -158,6 +164,12 @@ class Latex(Notation):
 
     def product(self, left: str, right: str) -> str:
         return rf"{left}\,{right}"
+
+    def quotient(self, above: str, below: str) -> str:
+        return rf"\frac{{{above}}}{{{below}}}"
+
+    def power(self, base: str, exponent: str) -> str:
+        return f"{{{base}}}^{{{exponent}}}"
 
     def _fraction(self, size: Q) -> str:
         if size.denominator == 1:

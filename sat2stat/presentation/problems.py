@@ -5,23 +5,27 @@ from contextlib import suppress
 from functools import partial
 
 from sat2stat.presentation.formulas import (
+    MOST_TERMS,
     Coordinates,
     Formulas,
     Names,
+    SmoothGraph,
     WrittenFunction,
     counted_nodes,
     excerpt,
     function_of,
     is_short,
+    relation_of,
 )
 from sat2stat.presentation.notation import Latex, Rounding
 from sat2stat.presentation.pages import Page, ShortLatexPage, ShortPage, counted, joined
 from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot, negated, sparse
 from solvers.kernel.model import Model, Node
 from solvers.kernel.rational import ONE, ZERO, rational
 from stationarity.files.files import PathLike
-from stationarity.problems import Nnt, Problem, TwoLayer
+from stationarity.problems import Nnt, Problem, Program, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
 from stationarity.problems.problem_file import as_problem
 
@@ -79,6 +83,8 @@ def write_problem(page: Page, problem: Problem) -> str:
 
 def problem_line(problem: Problem) -> str:
     line = f"{problem.kind} problem in {counted(problem.dimension, 'variable')}"
+    if isinstance(problem, Program) and problem.constraints:
+        return f"{line}, with {counted(len(problem.constraints), 'constraint')}"
     notation = Rounding()
     coordinates = Coordinates(notation, problem.dimension, problem.variable_name)
     with suppress(OutOfTime):
@@ -102,10 +108,46 @@ def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     if function is None:
         function, remark = _outline(page, problem, whole, coordinates)
     page.say(page.math(f"{label}{coordinates.variables()} = {function.formula}"))
+    page.define(function.constraints, "subject to")
     page.define(function.definitions)
     if remark:
         page.say(f"This {problem.kind} problem has {remark}.")
-    point = sparse(problem.point)
+    if isinstance(problem, Program):
+        _write_linearisation(page, names, problem)
+    else:
+        _write_point(page, names, whole, function, deadline)
+    notion, eps = problem.question()
+    if notion == "sharp":
+        page.say("It asks whether the point is a sharp minimum.")
+    elif notion != "frechet" or eps:
+        bound = page.math(notation.number(rational(eps)))
+        page.say(f"It asks whether the {notion.label} subdifferential comes within {bound} of 0.")
+
+
+def _write_linearisation(page: Page, names: Names, problem: Program) -> None:
+    notation, model, value = page.notation, problem.linearised().model, ""
+    active, steps = problem.linearised().constraints, names.steps()
+    with suppress(InputError):  # it may be irrational
+        level = notation.number(rational(problem.value()))
+        value = f", where {page.math(names.letter('F') + ' = ' + level)}"
+    page.say(f"The point is {page.math(names.coordinates().vector(sparse(problem.point)))}{value}.")
+    kinks = counted(len(model.nodes), "kink")
+    count = f", with {counted(len(active), 'active constraint')}" if problem.constraints else ""
+    page.say(f"It lies on {kinks}{count}.")
+    if is_short(model) and sum(len(c.form) for c in active) <= MOST_TERMS:
+        formulas = Formulas(model, steps, names, as_written=True)
+        page.say(f"Its derivative in the direction {page.math(steps.variables())} is")
+        page.display([formulas.form(model.output)])
+        rows = [relation_of(notation, c.relation, c.form, formulas.form) for c in active]
+        page.define(rows, "To first order, the active constraints ask that")
+        page.define(formulas.definitions())
+
+
+def _write_point(
+    page: Page, names: Names, whole: Model | None, function: WrittenFunction, deadline: Deadline
+) -> None:
+    problem, notation, label = names.problem, page.notation, names.letter("F")
+    point, coordinates = sparse(problem.point), names.coordinates()
     local = whole.localised(point, deadline) if whole else problem.local_model(deadline)
     value = notation.number(whole(point) if whole else rational(problem.value()))
     place = page.math(coordinates.vector(point))
@@ -114,10 +156,6 @@ def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
     _write_kinks(page, fresh, whole, local, function.definitions)
     if local != whole and is_short(local := local.with_output(local.output)):
         _write_derivative(page, names, local)
-    notion, eps = problem.question()
-    if notion != "frechet" or eps:
-        bound = page.math(notation.number(rational(eps)))
-        page.say(f"It asks whether the {notion.label} subdifferential comes within {bound} of 0.")
 
 
 def _write_derivative(page: Page, names: Names, local: Model) -> None:
@@ -137,6 +175,12 @@ def _outline(
     if whole is not None:
         formula = excerpt(whole, coordinates, whole.output)
         return WrittenFunction(formula), f"{size} and {counted_nodes(whole)}"
+    if isinstance(problem, Program):
+        write, rest = partial(excerpt, graph := SmoothGraph.of(problem), coordinates), problem.constraints
+        rows = [relation_of(page.notation, c.relation, c.form, write) for c in rest[:_MOST_EXCERPTS]]
+        rows += [page.notation.words(f"and {len(rest) - len(rows):,} more")] * (len(rows) < len(rest))
+        size += f", {counted(len(graph.nodes), 'node')} and {counted(len(rest), 'constraint')}"
+        return WrittenFunction(write(graph.output), (), rows), size
     if isinstance(problem, Nnt):
         formula = "max over groups G of the sum over j in G of u_j*relu(Y_j . w)"
         if is_latex:

@@ -17,7 +17,7 @@ from stationarity.functions.function_file import StoredFunction
 from stationarity.near.check.witness import NearWitness
 from stationarity.near.result import NearResult
 from stationarity.networks.result import NetworkResult
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict
 
 _NOTATION = Rounding()
 _MOST_ENTRIES, _MOST_NOTES = 12, 5
@@ -36,13 +36,14 @@ def summary_of(value: object) -> Summary | None:
 @summary_of.register
 def _result(result: Result) -> Summary:
     doubt = "" if result.certified or result.verdict == Verdict.UNKNOWN else ", uncertified"
-    title = f"{result.verdict} ({result.notion.label}, eps = {_number(result.eps)}{doubt})"
+    title = f"{result.verdict} ({_question(result.notion, result.eps)}{doubt})"
     rows = _distance(result.lower_sq, result.upper_sq)
     if result.subgradient is not None and result.upper_sq:
         label = "a subgradient" if result.distance_sq is None else "nearest subgradient"
         rows.append((label, _vector(result.subgradient)))
     if result.direction is not None:
-        rows.append(("descent direction", _vector(result.direction)))
+        label = "direction that does not rise" if result.notion == "sharp" else "descent direction"
+        rows.append((label, _vector(result.direction)))
     for name in ("likq", "sq", "liad"):
         if result.details.get(name) is not None:
             rows.append((name.upper(), "holds" if result.details[name] else "fails"))
@@ -55,7 +56,7 @@ def _result(result: Result) -> Summary:
 @summary_of.register
 def _certificate(certificate: Certificate) -> Summary:
     claim = certificate.claim
-    question = f"{claim.notion.label}, eps = {_number(claim.eps)}"
+    question = _question(claim.notion, claim.eps)
     rows = [*_distance(claim.lower_sq, claim.upper_sq), ("variables", f"{certificate.dimension:,}")]
     return Summary(f"certificate that claims {claim.verdict} ({question})", rows)
 
@@ -104,6 +105,10 @@ def _validation(row: Validation) -> Summary:
     rows += _notes("fault", row.faults) + _notes("warning", row.warnings)
     rows += _notes("reproducer", [row.reproducer] if row.reproducer else [])
     return Summary(_NOTATION.prose(title), rows)
+
+
+def _question(notion: Notion, eps: Q | Fraction) -> str:
+    return "sharp" if notion == Notion.SHARP else f"{notion.label}, eps = {_number(eps)}"
 
 
 def _distance(lower: Q | Fraction | float, upper: Q | Fraction | float) -> list[tuple[str, str]]:

@@ -16,10 +16,11 @@ from sat2stat.presentation.notation import Rounding
 from sat2stat.presentation.pictures.sampling import GridValues, Sampler, grid_side
 from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
 from solvers.kernel.array_types import Floats
-from solvers.kernel.deadline import OutOfTime
+from solvers.kernel.deadline import NEVER, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
+from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.decide import decide
 from stationarity.exact.questions import subdifferential
 from stationarity.problems import Problem
@@ -28,11 +29,17 @@ from stationarity.problems.notions import Verdict
 _SMALL = 8  # variables; with more, a projection onto a plane says little about a set
 _RESOLVED = 1e-4  # a window narrower than this share of the point's size is labelled by steps
 _DESCENT = "tab:green"
+_INFEASIBLE: dict[str, Any] = {"color": "0.55", "alpha": 0.75, "label": "infeasible"}
 _TEXT: dict[str, Any] = {"parse_math": False}  # a name may hold dollar signs
 _FINDINGS = {
     Verdict.NOT_STATIONARY: "The point has a descent direction",
     Verdict.STATIONARY: "The point has no descent direction",
     Verdict.UNKNOWN: "No descent direction was found in time",
+}
+_CONSTRAINED_FINDINGS = {
+    Verdict.NOT_STATIONARY: "The point has a feasible descent direction",
+    Verdict.STATIONARY: "The point has no feasible descent direction",
+    Verdict.UNKNOWN: "No descent direction was proved feasible",
 }
 _NOTIONS = {"frechet": "Fréchet", "limiting": "Limiting", "clarke": "Clarke"}
 _COLOUR = "tab:blue"
@@ -50,7 +57,7 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     if result.direction is not None:
         descent = plane.units @ unit(sparse(map(rational, result.direction)), problem.dimension)
     samples = Sampler(change, side, plane).sample(descent)
-    is_line, is_small = problem.dimension == 1, problem.dimension <= _SMALL
+    is_line, is_small = problem.dimension == 1, problem.dimension <= _SMALL and not has_constraints(problem)
     heights = [4 if is_line else 5.6]
     if is_small:
         heights.append(1.6 if is_line else 3.2)
@@ -59,7 +66,8 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     axes = top.subplots()
     names, centre = _label(axes, problem, plane, samples)
     (_draw_curve if is_line else _draw_surface)(axes, samples, centre, descent)
-    axes.set_title(f"{_formula(problem)}{_FINDINGS[result.verdict]}", fontsize=11, **_TEXT)
+    findings = _CONSTRAINED_FINDINGS if has_constraints(problem) else _FINDINGS
+    axes.set_title(f"{_formula(problem)}{findings[result.verdict]}", fontsize=11, **_TEXT)
     top.legend(loc="outside lower center", ncols=3, frameon=False)
     for part in bottom:
         panels = [tidy(panel) for panel in part.subplots(1, 3, sharey=True)]
@@ -117,6 +125,9 @@ def _draw_curve(axes: Any, samples: GridValues, centre: Floats, descent: Floats 
     if len(samples.kinks):
         heights = np.interp(samples.kinks, samples.ticks, samples.changes)
         axes.plot(centre + samples.kinks, heights, "kD", markersize=5, label=_kink_label(samples))
+    if samples.infeasible.any():
+        style: dict[str, Any] = {"transform": axes.get_xaxis_transform(), **_INFEASIBLE}
+        axes.fill_between(centre + samples.ticks, 0, 1, where=samples.infeasible, **style)
     _draw_point(axes, [centre[0], 0])
     if descent is not None:
         _draw_arrow(axes, [centre[0], 0], [centre[0] + descent[0] * samples.ticks[-1] / 3, 0])
@@ -131,6 +142,10 @@ def _draw_surface(axes: Any, samples: GridValues, centre: Floats, descent: Float
     filled = axes.contourf(x, y, samples.changes, levels, **colours)
     bar = axes.inset_axes([1.04, 0, 0.04, 1])
     axes.figure.colorbar(filled, bar, ticks=MaxNLocator(7), label="change in the function")
+    if samples.infeasible.any():
+        veil = {"colors": _INFEASIBLE["color"], "alpha": _INFEASIBLE["alpha"]}
+        axes.contourf(x, y, samples.infeasible, [0.5, 1.5], **veil)
+        axes.fill([], [], **_INFEASIBLE)
     if len(samples.kinks):
         style: dict[str, Any] = {"colors": "black", "linewidths": 1.1, "capstyle": "round"}
         lines = LineCollection(list(samples.kinks + centre), label=_kink_label(samples), **style)
@@ -180,6 +195,8 @@ def _projections(
 ) -> tuple[list[Floats], str]:
     if notion not in problem.notions:
         return [], f"not known for {problem.kind}"
+    if notion != "frechet" and not problem._has_same_subdifferentials(NEVER):
+        return [], "not known"
     try:
         found = subdifferential(problem, notion, timeout=timeout)
     except OutOfTime:

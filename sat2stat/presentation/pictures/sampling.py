@@ -16,6 +16,7 @@ _FINEST, _COARSEST = 240, 30  # grid lines: even, so that no kink along an axis 
 _MOST_KINKS = 40  # more lines would hide the function
 _NOISE = 1e-9  # relative size of what rounding leaves of a zero
 _PROBES = (1, 0.02)  # in grid cells: for a kink that is roughly located, and for crowded ones
+_LEEWAY = 2  # in grid cells, so that a feasible curve is wide enough to see
 _HALVINGS = 60  # of the window, in search of the descent of a curved function
 
 
@@ -27,6 +28,8 @@ class GridValues(NamedTuple):
     kinks: Floats
     """Segments on a plane; places on a line."""
     has_all_kinks: bool
+    infeasible: Mask
+    """Where a constraint fails by more than it changes within a cell of the grid."""
 
 
 def grid_side(arrays: int) -> int:
@@ -56,13 +59,18 @@ class Sampler:
         def observe(_gaps: Floats, heights: Floats) -> None:
             margins.extend(_margins(heights))
 
-        changes = self._at(np.reshape(grid, (self._rank, -1)), observe).reshape(grid[0].shape)
+        section = Section(self._plane, np.reshape(grid, (self._rank, -1)), observe)
+        changes = self._change(section).reshape(grid[0].shape)
+        infeasible = np.zeros(changes.shape, bool)
+        for values in (each.reshape(changes.shape) for each in section.constraints):
+            slopes = np.reshape(np.gradient(values), (self._rank, *changes.shape))
+            infeasible |= ~(values <= _LEEWAY * abs(slopes).max(axis=0) + _NOISE * abs(values).max())
         if not np.isfinite(changes).all():
             raise InputError("the function cannot be drawn: its numbers overflow floating point")
         shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]
         locate = self._crossings if self._rank == 1 else self._lines
         kinks = locate(ticks, shown, abs(changes).max())
-        return GridValues(ticks, changes, kinks, len(margins) <= _MOST_KINKS)
+        return GridValues(ticks, changes, kinks, len(margins) <= _MOST_KINKS, infeasible)
 
     def _at(self, places: Floats, observe: Observer | None = None) -> Floats:
         return self._change(Section(self._plane, places, observe))
@@ -78,6 +86,11 @@ class Sampler:
         angles = np.linspace(0, 2 * math.pi, 16, endpoint=False)
         self._at(np.array([np.cos(angles), np.sin(angles)])[: self._rank], observe)
         radius = 2.5 * min(filter(math.isfinite, distances), default=0.4)
+        square = np.reshape(np.meshgrid(*[np.linspace(-1, 1, 9)] * self._rank), (self._rank, -1))
+        for _ in range(_HALVINGS):  # a logarithm or a root is not defined everywhere
+            if not np.isnan(self._at(2 * radius * square)).any():
+                break
+            radius /= 2
         if descent is not None:
             radii = radius / 2.0 ** np.arange(_HALVINGS)
             radius = radii[np.argmax(self._at(np.outer(descent, radii / 3)) < 0)]

@@ -7,19 +7,26 @@ large constants cost no accuracy.
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import singledispatch
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sat2stat.presentation.problems import active_kinks
 from solvers.kernel.array_types import Floats
 from solvers.kernel.forms import Form, dot, plus, primitive, scaled, sparse
-from solvers.kernel.model import Model, arms
+from solvers.kernel.model import CONSTANT, Model, arms
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, rational
-from stationarity.problems import Nnt, Problem, TwoLayer
+from stationarity.problems import Nnt, Problem, Program, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
 
 _CANDIDATES = 200  # directions tried; among more, a better one is rare
+_SMOOTH: dict[str, Callable[..., Any]] = {  # the other operations have NumPy's names
+    "product": np.multiply,
+    "quotient": np.divide,
+    "abs_power": lambda base, exponent: abs(base) ** exponent,
+    "norm": lambda *entries: np.sqrt(sum(entry**2 for entry in entries)),
+    "where": lambda test, above, other: np.where(test > 0, above, other),
+}
 
 
 class Plane(NamedTuple):
@@ -72,6 +79,8 @@ class Section:
     def __init__(self, plane: Plane, places: Floats, observe: "Observer | None" = None) -> None:
         self._units, self._places, self._observe = plane.units, places, observe
         self.zero = Quantity(ZERO, np.zeros(places.shape[1]))
+        self.constraints: list[Floats] = []
+        """A function with constraints leaves here the values that must be at most 0."""
 
     def linear(self, form: Form, offset: int = 0) -> Floats:
         columns = self._units[:, [offset + index for index in form]]
@@ -84,6 +93,14 @@ class Section:
         if self._observe and len(parts) > 1:
             self._observe(gaps, heights)
         return Quantity(level, heights.max(axis=0))
+
+    def smooth(self, operation: str, parts: Sequence[Quantity]) -> Quantity:
+        """Its level is only as exact as a double."""
+        function = _SMOOTH.get(operation) or getattr(np, operation)
+        levels = [np.float64(approximate(part.level)) for part in parts]
+        level = float(function(*levels))
+        moved = function(*(at + part.change for at, part in zip(levels, parts, strict=True)))
+        return Quantity(rational(level) if np.isfinite(level) else ZERO, moved - level)
 
     def neuron(self, outer: Q, index: int, level: Q, row: Form, offset: int) -> Quantity:
         """The variable `index` times the relu of a row."""
@@ -109,25 +126,37 @@ def change_of(problem: Problem) -> tuple[Change, int]:
 
 
 @change_of.register
-def _model(problem: PiecewiseLinear) -> tuple[Change, int]:
-    model = problem.model()
-    values = model.values(sparse(problem.point))
-    used = model.support([model.output])
+def _graph(problem: PiecewiseLinear | Program) -> tuple[Change, int]:
+    graph, operations, constraints = (
+        (problem._graph, problem._operations, problem.constraints)
+        if isinstance(problem, Program)
+        else (problem.model(), {}, ())
+    )
+    used = graph.support([graph.output, *(c.form for c in constraints)])
 
     def change(section: Section) -> Floats:
-        nodes: dict[int, Floats] = {}
+        levels, changes = {**sparse(problem.point), CONSTANT: ONE}, dict[int, Floats]()
 
         def quantity(form: Form) -> Quantity:
-            total = section.linear(model.linear_part(form))
-            for symbol in form.keys() & nodes.keys():
-                total += approximate(form[symbol]) * nodes[symbol]
-            return Quantity(dot(form, values), total)
+            total = section.linear(graph.linear_part(form))
+            for symbol in form.keys() & changes.keys():
+                total += approximate(form[symbol]) * changes[symbol]
+            return Quantity(dot(form, levels), total)
 
         for symbol in used:
-            nodes[symbol] = section.maximum([*map(quantity, arms(model.nodes[symbol]))]).change
-        return quantity(model.output).change
+            node = graph.nodes[symbol]
+            levels[symbol], changes[symbol] = (
+                section.smooth(operations[symbol], [*map(quantity, node)])
+                if symbol in operations
+                else section.maximum([*map(quantity, arms(node))])
+            )
+        for relation, form, _ in constraints:
+            level, moved = quantity(form)
+            values = approximate(level) + moved
+            section.constraints.append(abs(values) if relation == "eq" else values)
+        return quantity(graph.output).change
 
-    return change, sum(1 + len(model.nodes[symbol]) for symbol in used)
+    return change, len(constraints) + sum(1 + len(graph.nodes[s]) for s in used)
 
 
 @change_of.register

@@ -9,17 +9,20 @@ from sat2stat.checking import check_certificate, load_certificate, refuse_witnes
 from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short
 from sat2stat.presentation.pages import LatexPage, Page, counted
 from sat2stat.presentation.proofs.bounds import write_bound
+from sat2stat.presentation.proofs.constrained import write_constrained
 from sat2stat.presentation.proofs.subject import Subject
+from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
+from stationarity.exact.check.constrained import has_constraints, is_constrained
 from stationarity.exact.check.outcome import Invalid
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness
 from stationarity.problems.base import PiecewiseLinear, Problem
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict
 from stationarity.problems.problem_file import as_problem
 
 
@@ -85,7 +88,10 @@ def explain(
         return page.finish()
     names = Names(problem, page.notation)
     _write_function(page, problem, names)
-    subject = _write_derivative(page, problem, names)
+    if is_constrained(problem, certificate.claim.notion):
+        write_constrained(page, names, certificate)
+        return page.finish()
+    subject = _write_derivative(page, problem, names, certificate.claim.notion)
     _write_claim(page, certificate.claim)
     for evidence in (certificate.upper, certificate.lower):
         if evidence is not None:
@@ -102,10 +108,12 @@ def _write_function(page: Page, problem: Problem, names: Names) -> None:
     if (function := function_of(problem, names)) is None:
         page.say(
             f"The function {page.math(label + variables)} of this {problem.kind} problem has "
-            f"{counted(problem.dimension, 'variable')}, and is too long to write out."
+            f"{counted(problem.dimension, 'variable')}, and is too long to write out.",
+            "So are its constraints." if has_constraints(problem) else "",
         )
     else:
         page.display([f"{label}{variables} = {function.formula}"])
+        page.define(function.constraints, "subject to")
         page.define(function.definitions)
         if any("relu" in formula for formula in (function.formula, *function.definitions)):
             call, z = page.notation.call, names.letter("z")
@@ -118,7 +126,7 @@ def _write_function(page: Page, problem: Problem, names: Names) -> None:
     page.say(f"The point is {page.math(point)}.")
 
 
-def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
+def _write_derivative(page: Page, problem: Problem, names: Names, notion: Notion) -> Subject:
     model, label = problem.local_model(), names.letter("F")
     given = names.nodes()
     if isinstance(problem, PiecewiseLinear) and not any(problem.point) and problem.model() == model:
@@ -133,7 +141,7 @@ def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
             return subject
         formulas = Formulas(model, coordinates, Names(problem, page.notation), given)
         stated = function_of(problem, Names(problem, page.notation))
-        if stated == (formulas.form(model.output), []) and not formulas.definitions():
+        if stated == (formulas.form(model.output), [], ()) and not formulas.definitions():
             page.say(own)
             return replace(subject, formulas=formulas)
         return subject.introduce(f"{own} In the form that the proof uses, it is", given)
@@ -143,9 +151,10 @@ def _write_derivative(page: Page, problem: Problem, names: Names) -> Subject:
         f"{page.math(steps.variables())}, is",
         {symbol: names.step(name) for symbol, name in given.items()},
     )
+    are_same = notion == Notion.FRECHET or problem._has_same_subdifferentials(NEVER)
     page.say(
-        f"The subgradients of {page.math(label)} at the point, in the sense used below, are those "
-        f"of {page.math(subject.label)} at {page.math('0')}."
+        f"The subgradients of {page.math(label)} at the point, in the sense used below, "
+        f"{'are' if are_same else 'include'} those of {page.math(subject.label)} at {page.math('0')}."
     )
     return subject
 
