@@ -202,7 +202,9 @@ def objection_to(
     must_descend = reduction.satisfiable == Verdict.NOT_STATIONARY
     if must_descend and question.constraints:
         if not question.descends(direction):
-            wanted = "nonzero, with a slope of at most 0" if notion == Notion.SHARP else "descending"
+            wanted = (
+                "nonzero, with a slope of at most 0" if notion == Notion.SHARP else "descending"
+            )
             return f"not a direction that is feasible and {wanted}"
         if question.doubt and not is_tangent(problem, notion, direction):
             return question.doubt

@@ -17,7 +17,7 @@ from reductions.catalogue import (
     require_scrambling,
 )
 from reductions.instance import Instance, reduce
-from reductions.reduction import Reduction, objection_to
+from reductions.reduction import Reduction
 from reductions.sources import Decision, Source
 from reductions.sources.cnf import Assignment, Cnf
 from reductions.sources.sat import SAT

@@ -135,7 +135,9 @@ def _judge_answer(job: RunJob, answer: SolverAnswer, complaint: str) -> _Judgeme
         return _Judgement(Outcome.CRASHED, detail)
     descends = None
     # A MILP's solution counts whatever its status: the descent may be slight, or the time up.
-    if entry.notion in ("frechet", "sharp") and (verdict == Verdict.NOT_STATIONARY or answer.is_milp):
+    if entry.notion in ("frechet", "sharp") and (
+        verdict == Verdict.NOT_STATIONARY or answer.is_milp
+    ):
         try:
             descends = _descends(job, answer)
         except InputError as error:

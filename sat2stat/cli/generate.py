@@ -62,7 +62,8 @@ def generate(
     notion: Annotated[
         str | None,
         typer.Option(
-            metavar="frechet|clarke|limiting|sharp", help="For problem files and your own families."
+            metavar="frechet|clarke|limiting|sharp",
+            help="For problem files and families of functions.",
         ),
     ] = None,
     eps: Annotated[str | None, typer.Option(metavar="E,E,...", help="Likewise.")] = None,

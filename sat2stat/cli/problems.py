@@ -53,10 +53,11 @@ def test(
     scheduler: console.Scheduler = None,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps, or B-stationarity under constraints."""
+    from stationarity.exact.check.constrained import has_constraints
+
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import questions
-    from stationarity.exact.check.constrained import has_constraints
     from stationarity.exact.check.writing import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
@@ -134,7 +135,11 @@ def _with_suites(
 def _describe(path: str, result: "Result", asked_more: bool, is_constrained: bool) -> None:
     label = "" if result.certified or result.verdict == "unknown" else ", uncertified"
     question = "B-stationarity" if is_constrained else f"{result.notion.label}, eps = {result.eps}"
-    question, way = ("sharp", "direction that does not rise") if result.notion == "sharp" else (question, "descent direction")
+    question, way = (
+        ("sharp", "direction that does not rise")
+        if result.notion == "sharp"
+        else (question, "descent direction")
+    )
     say(f"{path}: {result.verdict} ({question}{label}, {result.seconds:.3f} s)")
     if result.distance_sq is not None:
         say(f"  squared distance: {_number(result.distance_sq)}")

@@ -72,7 +72,9 @@ def _is_bare(model: Model, form: Form, operation: str) -> bool:
     return inner not in (["quotient"] if operation == "product" else _INFIX)
 
 
-def relation_of(notation: Notation, relation: str, terms: Mapping[Any, Q], write: Callable[[Any], str]) -> str:
+def relation_of(
+    notation: Notation, relation: str, terms: Mapping[Any, Q], write: Callable[[Any], str]
+) -> str:
     """A constraint, with its constant on the right and no minus in front if that can be."""
     left = {key: value for key, value in terms.items() if key not in (CONSTANT, "1")}
     right, text, sign = -terms.get(CONSTANT, terms.get("1", ZERO)), write(left), notation.at_most

@@ -176,9 +176,16 @@ def _outline(
         formula = excerpt(whole, coordinates, whole.output)
         return WrittenFunction(formula), f"{size} and {counted_nodes(whole)}"
     if isinstance(problem, Program):
-        write, rest = partial(excerpt, graph := SmoothGraph.of(problem), coordinates), problem.constraints
-        rows = [relation_of(page.notation, c.relation, c.form, write) for c in rest[:_MOST_EXCERPTS]]
-        rows += [page.notation.words(f"and {len(rest) - len(rows):,} more")] * (len(rows) < len(rest))
+        write, rest = (
+            partial(excerpt, graph := SmoothGraph.of(problem), coordinates),
+            problem.constraints,
+        )
+        rows = [
+            relation_of(page.notation, c.relation, c.form, write) for c in rest[:_MOST_EXCERPTS]
+        ]
+        rows += [page.notation.words(f"and {len(rest) - len(rows):,} more")] * (
+            len(rows) < len(rest)
+        )
         size += f", {counted(len(graph.nodes), 'node')} and {counted(len(rest), 'constraint')}"
         return WrittenFunction(write(graph.output), (), rows), size
     if isinstance(problem, Nnt):

@@ -80,7 +80,7 @@ def generate(
     three_sat, scramble, dense : bool
         As in `reduce`. A scramble takes the instance's seed.
     notion, eps : optional
-        The question to ask of problem files and of your own family, in place of their own.
+        The question to ask of problem files and of families of functions, in place of their own.
     floats : {"decimal", "binary"}
         How to read problem files, as in `load_problem`.
     hardness : float, optional

@@ -108,9 +108,14 @@ class Request:
     def require_used(self, kinds: set[str], given: Collection[str]) -> None:
         """Refuse the `given` options that no source would use. `kinds` are those of the files."""
         is_seeded = any(self.families[name].is_seeded for name in self.built(kinds))
+        functions = self.families.keys() - FORMULAS.keys()
         formulas = f"formula files and the families {', '.join(FORMULAS)}"
         for options, users, is_used in (
-            (self.question, "problem files and your own families", "problem" in kinds or self.own),
+            (
+                self.question,
+                "problem files and families of functions",
+                "problem" in kinds or functions,
+            ),
             (["floats"], "problem files", "problem" in kinds),
             (["to", *self.disguises], formulas, "formula" in kinds or FORMULAS.keys() & self.names),
             (["seeds"], "random families", is_seeded or any(map(_is_recipe, self.names))),
@@ -121,8 +126,7 @@ class Request:
     def lacking(self, name: str, given: Collection[str]) -> list[str]:
         """The `given` options that this family does not take."""
         lacking = [option for option in self.options if option not in self.families[name].options]
-        lacking += [] if name in FORMULAS else ["to", *self.disguises]
-        lacking += [] if name in self.own else self.question
+        lacking += self.question if name in FORMULAS else ["to", *self.disguises]
         return [option for option in lacking if option in given]
 
     def built(self, kinds: set[str]) -> list[str]:
@@ -150,17 +154,18 @@ class Request:
     def members(self, name: str) -> Iterator[SuiteSource]:
         family = self.families[name]
         sizes, seeds = self.sizes or family.sizes, self.seeds if family.is_seeded else [0]
-        questions: Sequence[Any] = grid(self.question) if name in self.own else [None]
+        questions = [{}] if name in FORMULAS else grid(self.question)
         for size, options, seed, asked in product(sizes, self._grid(name), seeds, questions):
-            entry = replace(_BLANK, family=name, size=size, seed=seed, options=options)
+            entry = replace(_BLANK, family=name, size=size, seed=seed, options=options, **asked)
+            is_usual = (entry.notion, entry.eps) == (_BLANK.notion, _BLANK.eps)
             chosen = "".join(f", {key} {options[key]}" for key in options if key in self.options)
             yield SuiteSource(
                 f"{name} of size {size}{chosen}, seed {seed}",
                 entry,
                 partial(_build, family, entry),
-                family.has_solution(seed),
+                family.has_solution(seed) if is_usual else None,
                 is_formula=name in FORMULAS,
-                asked=asked,
+                asked=asked if name in self.own else None,
             )
 
     def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[SuiteSource]:

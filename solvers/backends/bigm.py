@@ -31,7 +31,11 @@ def form_range(form: Form, ranges: dict[int, tuple[Q, Q]]) -> tuple[Q, Q]:
 
 
 def big_m_program(
-    model: Model, deadline: Deadline = NEVER, *, whole_bounds: bool = False, constraints: Sequence[Form] = ()
+    model: Model,
+    deadline: Deadline = NEVER,
+    *,
+    whole_bounds: bool = False,
+    constraints: Sequence[Form] = (),
 ) -> tuple[Any, dict[int, Any]]:
     """A program that minimises the model where no constraint is above 0, and its variables.
 

@@ -76,7 +76,9 @@ def smtlib_query(
     return "\n".join([*lines, *body, "(check-sat)", ""])
 
 
-def _descent(model: Model, constraints: Sequence[Form], disjunctions: bool, strict: bool) -> list[str]:
+def _descent(
+    model: Model, constraints: Sequence[Form], disjunctions: bool, strict: bool
+) -> list[str]:
     """f(d) < 0. A maximum at the top is a conjunction."""
     goals = [model.output]
     if len(model.output) == 1:

@@ -56,13 +56,17 @@ def find_descent(model: Model, deadline: Deadline, *, prove: bool) -> Descent | 
     return NoDescent(exact=False)
 
 
-def minimise(model: Model, deadline: Deadline, constraints: Sequence[Form] = ()) -> tuple[float, list[float]]:
+def minimise(
+    model: Model, deadline: Deadline, constraints: Sequence[Form] = ()
+) -> tuple[float, list[float]]:
     """The least value on the box, or the first negative one; and where it is taken."""
     work = 0 if model.nonzeros() <= _NONZEROS_IN_PROCESS else math.inf
     return interruptible(partial(_solve, model, deadline, constraints), work, deadline)
 
 
-def _solve(model: Model, deadline: Deadline, constraints: Sequence[Form]) -> tuple[float, list[float]]:
+def _solve(
+    model: Model, deadline: Deadline, constraints: Sequence[Form]
+) -> tuple[float, list[float]]:
     program, unknowns = big_m_program(model, deadline, constraints=constraints)
 
     class Interruptible(pulp.HiGHS):  # type: ignore[misc]

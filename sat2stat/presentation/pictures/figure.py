@@ -9,6 +9,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull, QhullError
+from stationarity.exact.check.constrained import has_constraints
 
 from sat2stat.plots import tidy
 from sat2stat.presentation.formulas import Coordinates, Names, function_of
@@ -20,7 +21,6 @@ from solvers.kernel.deadline import NEVER, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
-from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.decide import decide
 from stationarity.exact.questions import subdifferential
 from stationarity.problems import Problem
@@ -57,7 +57,10 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     if result.direction is not None:
         descent = plane.units @ unit(sparse(map(rational, result.direction)), problem.dimension)
     samples = Sampler(change, side, plane).sample(descent)
-    is_line, is_small = problem.dimension == 1, problem.dimension <= _SMALL and not has_constraints(problem)
+    is_line, is_small = (
+        problem.dimension == 1,
+        problem.dimension <= _SMALL and not has_constraints(problem),
+    )
     heights = [4 if is_line else 5.6]
     if is_small:
         heights.append(1.6 if is_line else 3.2)

@@ -64,7 +64,9 @@ class Sampler:
         infeasible = np.zeros(changes.shape, bool)
         for values in (each.reshape(changes.shape) for each in section.constraints):
             slopes = np.reshape(np.gradient(values), (self._rank, *changes.shape))
-            infeasible |= ~(values <= _LEEWAY * abs(slopes).max(axis=0) + _NOISE * abs(values).max())
+            infeasible |= ~(
+                values <= _LEEWAY * abs(slopes).max(axis=0) + _NOISE * abs(values).max()
+            )
         if not np.isfinite(changes).all():
             raise InputError("the function cannot be drawn: its numbers overflow floating point")
         shown = [margin.reshape(changes.shape) for margin in margins][-_MOST_KINKS:]

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from stationarity.exact.check.constrained import Cone, cone_of, penalised
+
 from sat2stat.presentation.formulas import Formulas, Names, is_short, relation_of
 from sat2stat.presentation.pages import Page, counted
 from sat2stat.presentation.proofs.nonnegative import write_proof
 from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.rational import ONE
 from stationarity.exact.check.certificate import Certificate, Penalty, Tangent
-from stationarity.exact.check.constrained import Cone, cone_of, penalised
 from stationarity.problems.notions import Notion, Verdict
 
 
@@ -24,7 +25,9 @@ def write_constrained(page: Page, names: Names, certificate: Certificate) -> Non
     slope = m(f"{f}({d}) {'>' if is_sharp else page.notation.at_least} 0")
     page.say(
         "A direction is tangent if it is a limit of directions from the point to feasible points "
-        "that approach it." if cone.constraints else "No constraint is active, so every direction is tangent.",
+        "that approach it."
+        if cone.constraints
+        else "No constraint is active, so every direction is tangent.",
         f"The point is called {goal} if {slope} for every {'nonzero ' * is_sharp}tangent {m(d)}.",
         verdict,
     )
@@ -45,12 +48,17 @@ def _write_cone(subject: Subject, cone: Cone) -> None:
     )
     if not is_short(model, page.notation):
         active = counted(len(cone.constraints), "active constraint")
-        page.say(f"{lead} called {page.math(subject.label)}. With the {active}, it is too long to write out.")
+        page.say(
+            f"{lead} called {page.math(subject.label)}. With the {active}, it is too long to write out."
+        )
         return
     formulas = Formulas(model, subject.coordinates, names, as_written=True)
     page.say(lead)
     page.display([f"{subject.label} = {formulas.form(model.output)}"])
-    rows = [relation_of(page.notation, c.relation, c.form, formulas.form) for c in cone.constraints.values()]
+    rows = [
+        relation_of(page.notation, c.relation, c.form, formulas.form)
+        for c in cone.constraints.values()
+    ]
     page.define(rows, "To first order, the constraints that hold with equality there ask that")
     page.define(formulas.definitions())
 
@@ -84,7 +92,10 @@ def _write_tangent(subject: Subject, cone: Cone, tangent: Tangent) -> None:
     v, w = map(subject.names.letter, "vw")
     slope = page.notation.number(cone.model(tangent.direction))
     page.heading("A tangent direction")
-    page.say(f"Take {m(f'{v} = {vector(tangent.direction)}')}.", f"Its slope is {m(f'{subject.label}({v}) = {slope}')}.")
+    page.say(
+        f"Take {m(f'{v} = {vector(tangent.direction)}')}.",
+        f"Its slope is {m(f'{subject.label}({v}) = {slope}')}.",
+    )
     if not cone.constraints:
         return
     if all(constraint.is_piecewise_linear for constraint in cone.constraints.values()):
@@ -96,4 +107,6 @@ def _write_tangent(subject: Subject, cone: Cone, tangent: Tangent) -> None:
             "curved ones have gradients that are independent of one another, of the other "
             "gradients and of the kinks. So a correction of higher order makes a step feasible."
         )
-    page.say("It keeps every active constraint to first order.", reason, f"Hence {m(v)} is tangent.")
+    page.say(
+        "It keeps every active constraint to first order.", reason, f"Hence {m(v)} is tangent."
+    )

@@ -5,6 +5,8 @@ import os
 from dataclasses import replace
 from typing import Any, cast
 
+from stationarity.exact.check.constrained import has_constraints, is_constrained
+
 from sat2stat.checking import check_certificate, load_certificate, refuse_witness
 from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short
 from sat2stat.presentation.pages import LatexPage, Page, counted
@@ -17,7 +19,6 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
-from stationarity.exact.check.constrained import has_constraints, is_constrained
 from stationarity.exact.check.outcome import Invalid
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness
