@@ -5,11 +5,11 @@ Neither says anything under constraints, or of a sharp minimum.
 
 import numpy as np
 from scipy.optimize import nnls
-from stationarity.exact.check.constrained import is_constrained
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.model import Model
 from solvers.kernel.rational import approximate
+from stationarity.exact.check.constrained import is_constrained
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict
 

@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from stationarity.exact.check.constrained import is_constrained
-
 from solvers.backends.bigm import form_range, value_ranges
 from solvers.backends.smtlib import smtlib_query
 from solvers.engines.normalise import normalise
@@ -21,6 +19,7 @@ from solvers.kernel.errors import LimitError, MissingExtraError, Undecided
 from solvers.kernel.forms import Form, plus
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, ZERO, Q
+from stationarity.exact.check.constrained import is_constrained
 from stationarity.exact.posed import posed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance

@@ -29,7 +29,7 @@ def test(
         str | None,
         typer.Option(
             metavar="frechet|clarke|limiting|sharp",
-            help="The subdifferential, or a sharp minimum; by default the problem's own, or frechet.",
+            help="The question; by default the problem's own, or frechet.",
         ),
     ] = None,
     eps: Annotated[
@@ -53,11 +53,10 @@ def test(
     scheduler: console.Scheduler = None,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps, or B-stationarity under constraints."""
-    from stationarity.exact.check.constrained import has_constraints
-
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import questions
+    from stationarity.exact.check.constrained import has_constraints
     from stationarity.exact.check.writing import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem

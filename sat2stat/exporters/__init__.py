@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-from stationarity.exact.check.constrained import has_constraints
 
 from sat2stat.exporters import verifiers
 from sat2stat.exporters.scaling import require_narrow_spread, rescaled
@@ -23,6 +22,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief, rational
+from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.posed import Posed, posed
 from stationarity.files.archive import archive_bytes
 from stationarity.files.files import PathLike

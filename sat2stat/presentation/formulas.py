@@ -1,9 +1,10 @@
 """Vectors, models and problems as formulas in a problem's own names; long ones as excerpts."""
 
 import heapq
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from solvers.kernel.rational import HALF, ONE, ZERO, Q, bit_size
 from stationarity.problems import Graph, Nnt, Problem, Program, TwoLayer
 from stationarity.problems.base import Name, PiecewiseLinear
 from stationarity.problems.graph import NamedGraph, Terms
+from stationarity.problems.linearisation import ActiveConstraint, Constraint
 
 MOST_TERMS = 150  # in a function that is written out; more would fill a page
 _INLINE_TERMS = 5  # a longer node is easier to follow through a proof by its name
@@ -24,12 +26,13 @@ _SHOWN_ENTRIES = 12
 _NAMES_AVOIDED = 10_000  # variables, since a problem may have millions
 _TERMS = (4, 3, 2)  # of a sum or a maximum, by its depth; deeper ones are left out
 _MOST_SYMBOLS = 20
-_INFIX = ("product", "quotient", "power", "abs_power")
+_INFIX = ("product", "quotient", "power")
+_ENCLOSED = r"\([^()]*\)|\{[^{}]*\}|\|[^|]*\||\\lvert((?!\\[lr]vert).)*\\rvert"
 
 
 @dataclass(frozen=True)
 class SmoothGraph(Model):
-    """A program's nodes, to be written and never evaluated. `operations` names all but the kinks."""
+    """A program's nodes, to write and never to evaluate. `operations` names the smooth ones."""
 
     operations: Mapping[int, str]
 
@@ -44,9 +47,8 @@ def _operation(model: Model, symbol: int) -> str:
     return model.operations.get(symbol, kink) if isinstance(model, SmoothGraph) else kink
 
 
-def _applied(notation: Notation, operation: str, inside: list[str], bare: list[bool]) -> str:
-    """An operation on written arguments. Those that are `bare` need no brackets as factors."""
-    factors = [text if is_bare else f"({text})" for text, is_bare in zip(inside, bare, strict=True)]
+def _applied(notation: Notation, operation: str, inside: list[str]) -> str:
+    factors = [_factor(text, operation) for text in inside] if operation in _INFIX else []
     match operation:
         case "abs":
             return notation.absolute(inside[0])
@@ -63,13 +65,13 @@ def _applied(notation: Notation, operation: str, inside: list[str], bare: list[b
     return notation.call(operation, inside)
 
 
-def _is_bare(model: Model, form: Form, operation: str) -> bool:
-    """Whether a form needs no brackets as an argument of a product, quotient or power."""
-    if [*form.values()] != [1]:
-        return False
-    (symbol,) = form
-    inner = _operation(model, symbol) if symbol >= model.dimension else ""
-    return inner not in (["quotient"] if operation == "product" else _INFIX)
+def _factor(text: str, operation: str) -> str:
+    """An argument of a product, quotient or power, in brackets unless it binds more tightly."""
+    outside, count = text, 1
+    while count:
+        outside, count = re.subn(_ENCLOSED, "", outside)
+    looser = "[-+/]" if operation == "product" else r"[-+/*^]|\\,|frac"
+    return f"({text})" if re.search(looser, outside) else text
 
 
 def relation_of(
@@ -207,8 +209,7 @@ class Formulas:
             length = sum(lengths.get(s, 1) for form in node for s in form) + (len(node) == 1)
             inside = [*map(self.form, node)]
             operation = _operation(model, symbol)
-            bare = [_is_bare(model, form, operation) for form in node]
-            body = _applied(self._notation, operation, inside, bare)
+            body = _applied(self._notation, operation, inside)
             name = given.get(symbol) if given else None
             is_inline = length <= (_WRITTEN_TERMS if as_written else _INLINE_TERMS)
             if is_inline and not (name and as_written):
@@ -276,8 +277,7 @@ def excerpt(model: Model, coordinates: Coordinates, form: Form) -> str:
             return "" if number == CONSTANT else coordinates.variable(number)
         node, operation = model.nodes[number], _operation(model, number)
         if operation not in ("max", "norm"):
-            bare = [_is_bare(model, form, operation) for form in node]
-            return _applied(notation, operation, [terms(form, depth + 1) for form in node], bare)
+            return _applied(notation, operation, [terms(form, depth + 1) for form in node])
         arms = some(range(len(node)), _TERMS[depth], lambda arm: terms(node[arm], depth + 1))
         rest = [notation.ellipsis] * (len(arms) < len(node))
         return notation.call(operation, [*arms.values(), *rest])
@@ -329,12 +329,27 @@ def _program(problem: Program, names: Names) -> WrittenFunction | None:
     written = [(c.relation, t) for c, t in zip(problem.constraints, problem._written, strict=False)]
     if named := _as_named(problem.source, written, notation):
         return named
-    size = graph.nonzeros() + sum(len(c.form) for c in problem.constraints)
-    if size > notation.most(MOST_TERMS) or not is_short(graph, notation):
+    return constrained(graph, problem.constraints, names.coordinates(), names, names.nodes())
+
+
+def constrained(
+    model: Model,
+    constraints: Collection[Constraint | ActiveConstraint],
+    coordinates: Coordinates,
+    names: Names,
+    given: Mapping[int, Name] | None = None,
+) -> WrittenFunction | None:
+    """A model's output and constraints in its symbols, or None if they are too long."""
+    notation = names.notation
+    size = model.nonzeros() + sum(len(c.form) + 1 for c in constraints)
+    if size > notation.most(MOST_TERMS) or not is_short(model, notation):
         return None
-    formulas = Formulas(graph, names.coordinates(), names, names.nodes(), as_written=True)
-    rows = [relation_of(notation, c.relation, c.form, formulas.form) for c in problem.constraints]
-    return WrittenFunction(formulas.form(graph.output), formulas.definitions(), rows)
+    used = {
+        symbol: ONE for form in (model.output, *(c.form for c in constraints)) for symbol in form
+    }
+    formulas = Formulas(replace(model, output=used), coordinates, names, given, as_written=True)
+    rows = [relation_of(notation, c.relation, c.form, formulas.form) for c in constraints]
+    return WrittenFunction(formulas.form(model.output), formulas.definitions(), rows)
 
 
 def _as_named(
@@ -355,8 +370,7 @@ def _as_named(
 
     definitions = []
     for name, operation, arguments in source.nodes:
-        bare = [[*terms.values()] == [1] for terms in arguments]
-        body = _applied(notation, operation, [*map(written, arguments)], bare)
+        body = _applied(notation, operation, [*map(written, arguments)])
         definitions.append(f"{notation.name(Name(name))} = {body}")
     rows = [relation_of(notation, relation, terms, written) for relation, terms in constraints]
     return WrittenFunction(written(source.output), definitions, tuple(rows))

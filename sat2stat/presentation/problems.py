@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import partial
 
 from sat2stat.presentation.formulas import (
-    MOST_TERMS,
     Coordinates,
     Formulas,
     Names,
     SmoothGraph,
     WrittenFunction,
+    constrained,
     counted_nodes,
     excerpt,
     function_of,
@@ -133,14 +133,12 @@ def _write_linearisation(page: Page, names: Names, problem: Program) -> None:
     page.say(f"The point is {page.math(names.coordinates().vector(sparse(problem.point)))}{value}.")
     kinks = counted(len(model.nodes), "kink")
     count = f", with {counted(len(active), 'active constraint')}" if problem.constraints else ""
-    page.say(f"It lies on {kinks}{count}.")
-    if is_short(model) and sum(len(c.form) for c in active) <= MOST_TERMS:
-        formulas = Formulas(model, steps, names, as_written=True)
+    page.say(f"It lies on {kinks if model.nodes else 'no kink'}{count}.")
+    if slopes := constrained(model, active, steps, names):
         page.say(f"Its derivative in the direction {page.math(steps.variables())} is")
-        page.display([formulas.form(model.output)])
-        rows = [relation_of(notation, c.relation, c.form, formulas.form) for c in active]
-        page.define(rows, "To first order, the active constraints ask that")
-        page.define(formulas.definitions())
+        page.display([slopes.formula])
+        page.define(slopes.constraints, "To first order, the active constraints ask that")
+        page.define(slopes.definitions)
 
 
 def _write_point(

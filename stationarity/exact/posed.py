@@ -1,4 +1,4 @@
-"""A problem's question as other solvers are asked it, and the check of a direction that they give."""
+"""A problem's question as other solvers are asked it, and the check of their directions."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

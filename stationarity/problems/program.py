@@ -25,6 +25,7 @@ from stationarity.problems.graph import (
     spelled_terms,
 )
 from stationarity.problems.linearisation import ELEMENTARY, ChainRule, Constraint, Linearisation
+from stationarity.problems.matrices import Matrices
 
 SMOOTH: dict[str, int | None] = {
     **dict.fromkeys(["product", "quotient", "power", "abs_power"], 2),
@@ -153,6 +154,13 @@ class Program(Problem):
     def local_model(self, deadline: Deadline = NEVER) -> Model:
         model = self.linearised().model
         return model.with_output(model.output)
+
+    def matrices(self, *, sparse: bool | None = None) -> Matrices:
+        if self.linearised().constraints:
+            raise InputError(
+                "matrices() cannot hold constraints; use linearised(), or export to .lp"
+            )
+        return super().matrices(sparse=sparse)
 
     def _has_same_subdifferentials(self, deadline: Deadline) -> bool:
         return self.linearised().has_same_subdifferentials(deadline)

@@ -9,7 +9,6 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull, QhullError
-from stationarity.exact.check.constrained import has_constraints
 
 from sat2stat.plots import tidy
 from sat2stat.presentation.formulas import Coordinates, Names, function_of
@@ -21,6 +20,7 @@ from solvers.kernel.deadline import NEVER, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
+from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.decide import decide
 from stationarity.exact.questions import subdifferential
 from stationarity.problems import Problem

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from stationarity.exact.check.constrained import Cone, cone_of, penalised
-
-from sat2stat.presentation.formulas import Formulas, Names, is_short, relation_of
+from sat2stat.presentation.formulas import Names, constrained
 from sat2stat.presentation.pages import Page, counted
 from sat2stat.presentation.proofs.nonnegative import write_proof
 from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.rational import ONE
 from stationarity.exact.check.certificate import Certificate, Penalty, Tangent
+from stationarity.exact.check.constrained import Cone, cone_of, penalised
 from stationarity.problems.notions import Notion, Verdict
 
 
@@ -46,21 +45,17 @@ def _write_cone(subject: Subject, cone: Cone) -> None:
         f"The directional derivative of {page.math(names.letter('F'))} there, in the direction "
         f"{page.math(subject.coordinates.variables())}, is"
     )
-    if not is_short(model, page.notation):
+    if not (slopes := constrained(model, cone.constraints.values(), subject.coordinates, names)):
         active = counted(len(cone.constraints), "active constraint")
         page.say(
-            f"{lead} called {page.math(subject.label)}. With the {active}, it is too long to write out."
+            f"{lead} called {page.math(subject.label)}.",
+            f"With the {active}, it is too long to write out.",
         )
         return
-    formulas = Formulas(model, subject.coordinates, names, as_written=True)
     page.say(lead)
-    page.display([f"{subject.label} = {formulas.form(model.output)}"])
-    rows = [
-        relation_of(page.notation, c.relation, c.form, formulas.form)
-        for c in cone.constraints.values()
-    ]
-    page.define(rows, "To first order, the constraints that hold with equality there ask that")
-    page.define(formulas.definitions())
+    page.display([f"{subject.label} = {slopes.formula}"])
+    page.define(slopes.constraints, "To first order, the active constraints ask that")
+    page.define(slopes.definitions)
 
 
 def _write_penalty(subject: Subject, cone: Cone, penalty: Penalty, is_sharp: bool) -> None:

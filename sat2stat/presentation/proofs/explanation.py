@@ -5,8 +5,6 @@ import os
 from dataclasses import replace
 from typing import Any, cast
 
-from stationarity.exact.check.constrained import has_constraints, is_constrained
-
 from sat2stat.checking import check_certificate, load_certificate, refuse_witness
 from sat2stat.presentation.formulas import Formulas, Names, function_of, is_short
 from sat2stat.presentation.pages import LatexPage, Page, counted
@@ -19,6 +17,7 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
+from stationarity.exact.check.constrained import has_constraints, is_constrained
 from stationarity.exact.check.outcome import Invalid
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness
@@ -155,7 +154,8 @@ def _write_derivative(page: Page, problem: Problem, names: Names, notion: Notion
     are_same = notion == Notion.FRECHET or problem._has_same_subdifferentials(NEVER)
     page.say(
         f"The subgradients of {page.math(label)} at the point, in the sense used below, "
-        f"{'are' if are_same else 'include'} those of {page.math(subject.label)} at {page.math('0')}."
+        f"{'are' if are_same else 'include'} those of "
+        f"{page.math(subject.label)} at {page.math('0')}."
     )
     return subject
 
