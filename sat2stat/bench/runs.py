@@ -178,8 +178,8 @@ def _descends(job: RunJob, answer: SolverAnswer) -> bool | None:
     exact = filter(question.descends, readings)
     if any(not question.doubt or is_tangent(problem, notion, d) for d in exact):
         return True
-    size = max((abs(value) for form in question.constraints for value in form.values()), default=0)
-    near = (question.model(d) < 0 and question.violation(d) * _ROUNDING <= size for d in readings)
+    scale = max((abs(v) for form in question.constraints for v in form.values()), default=0)
+    near = (question.model(d) < 0 and question.violation(d) * _ROUNDING <= scale for d in readings)
     return None if any(near) else False
 
 

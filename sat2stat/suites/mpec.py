@@ -38,7 +38,7 @@ class Mpec(NamedTuple):
     def at_origin(self) -> Problem:
         v = variables(len(self.cost))
         constraints = [self.A @ v <= 0, minimum(self.G @ v, self.H @ v) == 0]
-        return (self.cost @ v + (v**2).sum() / 2).at(constraints=constraints)
+        return ((v**2).sum() / 2 + v @ self.cost).at(constraints=constraints)
 
 
 def mpec(pairs: int, seed: int, width: int = WIDTH) -> Problem:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import pickle
+import math
 import random
 import re
 import shutil
@@ -49,7 +50,7 @@ def evaluate(formula, values):
         code,
     )
     known = {"Fraction": Fraction, "values": values, "relu": lambda z: max(z, 0)}
-    return eval(code, known)
+    return eval(code, known | {"log": math.log, "exp": math.exp})
 
 
 def equations(text):
@@ -149,7 +150,14 @@ def test_stored_certificates(path, certificate):
         f"d{name}": value for name, value in zip(spelled, point, strict=True)
     }
     function, _, rest = text.split("The claim")[0].partition("The point is")
-    if "too long" not in function:
+    if problem.kind == "program":  # its values are irrational
+        step = {
+            n: Fraction(str(x)) + at[n] / 10**7 for n, x in zip(spelled, problem.point, strict=True)
+        }
+        start = dict(zip(spelled, problem.point, strict=True))
+        rise = valuation(function, step.get)("F") - valuation(function, start.get)("F")
+        assert rise * 10**7 == pytest.approx(problem.slope(point), abs=1e-4)
+    elif "too long" not in function:
         assert valuation(function, at.get)("F") == problem.value(point)
     for label in equations(rest).keys() & {"F", "f"}:
         assert valuation(rest, at.get)(label) == problem.slope(point)
