@@ -166,6 +166,7 @@ def test_show_and_explain_state_the_constraints():
         assert all(row in text for row in ("min(x0, x1) = 0", "x0 <= 2", "x1 >= -1"))
         assert "subgradient" not in text
     assert "The point is B-stationary." in texts[1]
+    assert "need not be a local minimum" in texts[1]
     assert "strict local minimum" in texts[2]
     proof = sat2stat.test(corner(), certificate=True).certificate
     assert "not B-stationary" in sat2stat.explain(corner(), proof, latex=True)

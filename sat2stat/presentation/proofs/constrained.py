@@ -12,7 +12,8 @@ from stationarity.exact.check.constrained import Cone, cone_of, penalised
 from stationarity.problems.notions import Notion, Verdict
 
 
-def write_constrained(page: Page, names: Names, certificate: Certificate) -> None:
+def write_constrained(page: Page, names: Names, certificate: Certificate) -> str:
+    """Write the claim and the argument, and give the conclusion."""
     cone, steps, m = cone_of(names.problem), names.steps(), page.math
     f, d, is_sharp = names.letter("f"), names.letter("d"), certificate.claim.notion == Notion.SHARP
     subject = Subject(page, names, steps, f, cone.model)
@@ -34,9 +35,7 @@ def write_constrained(page: Page, names: Names, certificate: Certificate) -> Non
         _write_penalty(subject, cone, certificate.upper, is_sharp)
     elif isinstance(certificate.lower, Tangent):
         _write_tangent(subject, cone, certificate.lower)
-    page.heading("Conclusion")
-    strict = "So it is a strict local minimum." if holds and is_sharp else ""
-    page.say(verdict, strict, "Every step was checked in exact arithmetic.")
+    return f"{verdict} So it is a strict local minimum." if holds and is_sharp else verdict
 
 
 def _write_cone(subject: Subject, cone: Cone) -> None:

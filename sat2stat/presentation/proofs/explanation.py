@@ -19,6 +19,7 @@ from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.constrained import has_constraints, is_constrained
 from stationarity.exact.check.outcome import Invalid
+from stationarity.exact.diagnostics import scope_notes
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness
 from stationarity.problems.base import PiecewiseLinear, Problem
@@ -86,18 +87,21 @@ def explain(
     if isinstance(certificate, Witness):
         _write_witness(page, certificate, outcome.reason)
         return page.finish()
-    names = Names(problem, page.notation)
+    names, claim = Names(problem, page.notation), certificate.claim
     _write_function(page, problem, names)
-    if is_constrained(problem, certificate.claim.notion):
-        write_constrained(page, names, certificate)
-        return page.finish()
-    subject = _write_derivative(page, problem, names, certificate.claim.notion)
-    _write_claim(page, certificate.claim)
-    for evidence in (certificate.upper, certificate.lower):
-        if evidence is not None:
-            write_bound(evidence, subject, certificate.claim.notion)
+    if is_constrained(problem, claim.notion):
+        verdict = write_constrained(page, names, certificate)
+    else:
+        subject = _write_derivative(page, problem, names, claim.notion)
+        _write_claim(page, claim)
+        for evidence in (certificate.upper, certificate.lower):
+            if evidence is not None:
+                write_bound(evidence, subject, claim.notion)
+        verdict = _verdict(page, claim)
     page.heading("Conclusion")
-    page.say(_verdict(page, certificate.claim), "Every step was checked in exact arithmetic.")
+    page.say(verdict, "Every step was checked in exact arithmetic.")
+    for note in scope_notes(problem, claim.notion, claim.verdict):
+        page.say(f"Note that {note}.")
     return page.finish()
 
 

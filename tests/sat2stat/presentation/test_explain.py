@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import itertools
-import pickle
 import math
+import pickle
 import random
 import re
 import shutil
