@@ -13,6 +13,7 @@ from solvers.runtime.native import interruptible
 
 _ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
 _SLICES = 200  # after these, HiGHS is taken to be cycling
+_MAGNIFIED = 1024
 _LARGE = 20_000  # nonzeros, from which a slice of iterations may take long
 _SLICE_SECONDS = 0.5
 _QP_STEPS_PER_COLUMN = 20  # after these, the active-set method is taken to be cycling
@@ -27,7 +28,7 @@ class ConeProgram:
         self, columns: Sequence[dict[int, float]], costs: Sequence[float], target: Floats
     ) -> None:
         self._highs: Any = _silent_highs()
-        self._active = np.zeros(len(columns), bool)
+        self._active, self._target = np.zeros(len(columns), bool), target
         nothing = np.zeros(0, np.int32)
         self._highs.addRows(len(target), target, target, 0, nothing, nothing, np.zeros(0))
         starts = np.cumsum([0, *map(len, columns)], dtype=np.int32)
@@ -55,9 +56,12 @@ class ConeProgram:
         return np.array(self._highs.getSolution().col_value)
 
     def start_afresh(self) -> None:
-        """Drop the basis and its accumulated error, and tighten the tolerances."""
+        """Drop the basis and its accumulated error, and be stricter. From now on x is scaled."""
         self._highs.clearSolver()
         self._highs.setOptionValue("primal_feasibility_tolerance", 1e-10)
+        # HiGHS allows no finer tolerance, but a larger target has the same effect.
+        for row in np.flatnonzero(self._target).tolist():
+            self._highs.changeRowBounds(row, *[self._target[row] * _MAGNIFIED] * 2)
 
     def separator(self) -> Floats | None:
         """After a failed solve: y with y . target > 0 and y . column <= 0 on active columns."""

@@ -38,8 +38,12 @@ _GRID = 720720  # every denominator up to 16 divides it
 _SMALL = 48  # symbols, up to which dense integer algebra is the faster
 _SMALL_WORK = 2e6  # for each column; beyond it, a kernel could outlast the deadline
 _TIGHT = 1e-12  # a ray this near a plane, for their sizes, is taken to lie on it
+_MINOR = 0.05  # of the largest multiplier on a conditional row
 _NOISE = 1e-11  # a multiplier below this is the LP's rounding; columns are scaled to about 1
-_GRID_TRIES, _GRID_REWARD = 4, 3  # rounding to the grid is dropped once it mostly fails
+_GRID_TRIES, _GRID_REWARD = (
+    4,
+    3,
+)  # rounding to the grid, or pruning, is dropped once it mostly fails
 _GRID_SLACK = 1e-2  # of a grid step; a guess further off is not worth the exact check
 _ROUNDINGS = (1, 12, 840, 2**20, 2**50)  # of a direction: signs, small fractions, all the digits
 
@@ -79,7 +83,7 @@ class RowSystem:
             target,
         )
         self._support: list[int] = []
-        self._grid_score = _GRID_TRIES
+        self._grid_score = self._pruning_score = _GRID_TRIES
         self._table: list[list[int]] | None = None
         if len(self._place) <= _SMALL and (
             elimination_work(self._columns, len(target)) < _SMALL_WORK * len(self._columns)
@@ -97,11 +101,22 @@ class RowSystem:
         guess = self._program.solve(active, self._deadline)
         if guess is None:
             return None
+        guess = self._pruned(active, guess)
         self._support = np.flatnonzero(active & (guess > _NOISE)).tolist()
         if self._table is not None:
             return self._from_kernel(self._table)
         weights = self._on_grid(guess[self._support]) or self._on_support()
         return None if weights is None else self._named(weights)
+
+    def _pruned(self, active: Mask, guess: Floats) -> Floats:
+        """The least weight often takes a little of many conditional rows that it can do without."""
+        is_conditional = self.conditions != 0
+        is_minor = is_conditional & (guess < _MINOR * guess[is_conditional].max(initial=0))
+        if self._pruning_score <= 0 or not (guess[is_minor] > _NOISE).any():
+            return guess
+        shorter = self._program.solve(active & ~is_minor, self._deadline)
+        self._pruning_score += -1 if shorter is None else _GRID_REWARD
+        return guess if shorter is None else shorter
 
     def descent(self) -> Form | None:
         """After `refute` fails: a checked descent direction, if floating point leads to one."""

@@ -148,7 +148,9 @@ def _inward_vectors(cone: Cone, deadline: Deadline) -> Iterator[Form]:
     """Zero, and then a point of the relative interior of several pieces."""
     yield {}
     tried = []
-    for pick in (itemgetter(0), itemgetter(-1), *[Random(0).choice] * _RANDOM_PIECES):
+    picks: list[Callable[[Sequence[Form]], Form]] = [itemgetter(0), itemgetter(-1)]
+    picks += [Random(0).choice] * _RANDOM_PIECES
+    for pick in picks:
         if (rows := _Piece(cone, {}, pick, deadline).rows) in tried:
             continue
         tried.append(rows)

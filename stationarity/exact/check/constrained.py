@@ -10,7 +10,7 @@ from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, add_into, dot, plus, substituted
 from solvers.kernel.model import Model
-from solvers.kernel.rational import HALF, ONE, Q
+from solvers.kernel.rational import HALF, ONE, ZERO, Q
 from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
 from stationarity.exact.check.outcome import Invalid, require, require_vectors
 from stationarity.exact.check.refutation import check_proof
@@ -97,7 +97,7 @@ def check_constrained(
     is_sharp = claim.notion == Notion.SHARP
     require(is_sharp or claim.notion == Notion.FRECHET, "constraints allow only frechet and sharp")
     claimed = (claim.eps, claim.lower_sq, claim.upper_sq)
-    require(claimed == (0, 0, math.inf), "this question has no eps and no distance")
+    require(claimed == (ZERO, ZERO, math.inf), "this question has no eps and no distance")
     match claim.verdict, certificate.lower, certificate.upper:
         case Verdict.STATIONARY, None, Penalty() as penalty:
             _check_penalty(cone_of(problem, deadline), penalty, is_sharp, deadline)
