@@ -5,9 +5,8 @@
 The exit code is 0 if the certificate is valid, 1 if it is not, and 2 if a file cannot be read.
 This needs only Python 3.11, and shares no code with sat2stat's own checker.
 
-Part 1 defines piecewise-linear functions. Part 2 turns the problem into one: the directional
-derivative f at the problem's point. Parts 3 and 4 hold the rules of proof, each with its reason.
-Part 5 only reads files.
+Part 1 defines piecewise-linear functions. Part 2 turns the problem into one, its directional
+derivative f. Parts 3 and 4 hold the rules of proof, each with its reason. Part 5 only reads files.
 """
 
 import json
@@ -15,15 +14,17 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation, Overflow, Underflow, localcontext
 from fractions import Fraction
-from importlib import import_module
+from functools import cache, reduce
 from itertools import chain, combinations, product
 from pathlib import Path
 from typing import Any
 
 Json = Any
 VALID, INVALID, BAD_INPUT = 0, 1, 2
-CODECS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
+INTERVALS = {-1: (Fraction(1), Fraction(1))}  # around 1, and around each irrational value met
 G = 2**22  # the rule of boxes computes in integers, in which this stands for 1
 
 
@@ -78,11 +79,27 @@ class Form(dict[int, Fraction]):
     def __rmul__(self, factor: Fraction | int) -> "Form":
         return Form((s, factor * c) for s, c in self.items())
 
+    def __mul__(self, other: "Form") -> "Form":  # of two values: see `irrational`
+        u, v = (other, self) if other.is_rational() else (self, other)
+        return u[-1] * v if u.is_rational() else irrational("*", u, v)
+
     def __matmul__(self, other: "Form") -> Fraction:  # the scalar product
         return sum((c * other[s] for s, c in self.items()), Fraction(0))
 
     def substitute(self, meanings: dict[int, "Form"]) -> "Form":
         return total(c * meanings.get(s, symbol(s)) for s, c in self.items())
+
+    def is_rational(self) -> bool:
+        return self.keys() <= {-1}
+
+    def interval(self, ends: Json = INTERVALS) -> tuple[Fraction, Fraction]:
+        """The least and the greatest value, if each symbol lies between its ends."""
+        terms = [[c * end for end in ends[s]] for s, c in self.items()]
+        return sum(map(min, terms), Fraction(0)), sum(map(max, terms), Fraction(0))
+
+    def sign(self) -> int | None:
+        low, high = self.interval()
+        return 1 if low > 0 else -1 if high < 0 else None if self else 0
 
     def shift(self, offset: int) -> "Form":
         return Form((s + offset, c) for s, c in self.items())
@@ -97,6 +114,7 @@ def symbol(s: int) -> Form:
 
 
 ONE = symbol(-1)  # the symbol -1 stands for the number 1
+Jet = tuple[Form, Form, bool]  # a value, a slope, and whether they are those of something curved
 
 
 class Function:
@@ -105,17 +123,20 @@ class Function:
     def __init__(self, n: int) -> None:
         self.n, self.output = n, Form()
         self.nodes: dict[int, list[Form]] = {}
+        self.is_constrained, self.violation = False, Form()  # see `check_constrained`
+        self.curved: set[int] = set()  # a program's curved kinks, or else its curved constraints
 
     def node(self, forms: list[Form]) -> Form:
         """Add a node under the next number. Like the next three methods, return its value."""
-        self.nodes[self.n + len(self.nodes)] = forms
-        return symbol(self.n + len(self.nodes) - 1)
+        require(forms, "a node has no argument")
+        s = next(reversed(self.nodes), self.n - 1) + 1
+        self.nodes[s] = forms
+        return symbol(s)
 
     def relu(self, z: Form) -> Form:
         return Fraction(1, 2) * (z + self.node([z]))
 
     def max(self, forms: list[Form]) -> Form:
-        require(forms, "a maximum or minimum is empty")
         return forms[0] if len(forms) == 1 else self.node(forms)
 
     def min(self, forms: list[Form]) -> Form:
@@ -127,8 +148,8 @@ class Function:
         node = self.nodes[s]
         return node if len(node) > 1 else [node[0], -node[0]]
 
-    def values(self, point: Form) -> Form:
-        """The value of every symbol at a point."""
+    def values(self, point: Form) -> Form:  # of every symbol
+        require(self.is_vector(point), "a point or a direction is not a vector")
         values = point + ONE
         for s in self.nodes:
             values[s] = max(arm @ values for arm in self.arms(s))
@@ -137,20 +158,27 @@ class Function:
     def __call__(self, point: Form) -> Fraction:
         return self.output @ self.values(point)
 
+    def ties(self) -> tuple[dict[int, Form], list[Form]]:
+        """The vector that each node equals where all arms tie, and the equations that say so."""
+        linear, equations = dict[int, Form](), list[Form]()
+        for s in self.nodes:
+            linear[s], *others = [arm.substitute(linear) for arm in self.arms(s)]
+            equations += [arm - linear[s] for arm in others]
+        return linear, equations
+
     def is_vector(self, form: Form) -> bool:
         return all(s < self.n for s in form)
 
     def used_variables(self) -> list[int]:
         return sorted({*chain(self.output, *chain(*self.nodes.values()))} - self.nodes.keys())
 
-    def restrict(self, output: Form) -> "Function":
-        """Another output, with only the nodes on which it depends."""
-        require(all(s < self.n or s in self.nodes for s in output), "a goal has an unknown symbol")
-        f, needed, waiting = Function(self.n), set(), list(output)
+    def restrict(self, output: Form, *others: Form) -> "Function":
+        """Another output, with only the nodes on which it or the other forms depend."""
+        f, needed, waiting = Function(self.n), set(), [*chain(output, *others)]
         while waiting:
-            if (s := waiting.pop()) in self.nodes and s not in needed:
+            if (s := waiting.pop()) >= self.n and s not in needed:
                 needed.add(s)
-                waiting += [earlier for form in self.nodes[s] for earlier in form]
+                waiting += chain(*self.arms(s))
         f.nodes, f.output = {s: self.nodes[s] for s in sorted(needed)}, output
         return f
 
@@ -186,10 +214,9 @@ def abs_linear(a: Json, b: Json, Z: Json, L: Json, c: Json, point: Json) -> Func
 
 
 def abs_normal(dialect: Json, J: Json, Y: Json, Z: Json, L: Json, z: Json, **own: Json) -> Function:
-    """The function is the model that CppAD (J.x + Y.|z|, at x = point) or ADOL-C (Y.x + J.|z|, at
-    x = 0) gives, where z = constants + Z x + L |z|. If the file lists the values z at the point,
-    the constants are those that give these values exactly. The claim is about this model, and not
-    about the program from which it was made."""
+    """The function is the model, and not the program, that CppAD (J.x + Y.|z|, at x = point) or
+    ADOL-C (Y.x + J.|z|, at x = 0) gives, where z = constants + Z x + L |z|. If the file lists the
+    values z at the point, the constants are those that give these values exactly."""
     dialect = str(dialect).lower().replace("-", "")
     require(dialect in ("cppad", "adolc"), "dialect: expected cppad or adolc")
     foreign = ["cy", "cz"] if dialect == "cppad" else ["b", "c", "point"]
@@ -230,7 +257,7 @@ def max_min(A: Json, groups: Json, b: Json, point: Json) -> Function:
 def nnt(Y: Json, groups: Json, u: Json, w: Json) -> Function:
     """The function of (u, w) is the maximum over groups of the sum of u[j] relu(Y[j].w), for j in
     the group. To first order, (u + du) relu(z + dz) = u relu(z + dz) + du relu(z). An error of
-    second order keeps the Frechet subdifferential only, so no other claim is accepted."""
+    second order keeps the slopes, but not the limiting and Clarke sets, which are refused."""
     f, Y, w = Function(len(u) + len(w)), rows(Y, len(u), len(w)), vector(w)
 
     def term(j: int) -> Form:
@@ -243,57 +270,161 @@ def nnt(Y: Json, groups: Json, u: Json, w: Json) -> Function:
 
 def two_layer(X: Json, y: Json, u: Json, W: Json, loss: Json) -> Function:
     """The function of (u, rows of W) is the sum of r[i]^2 / 2, where r[i] is the sum over k of
-    u[k] relu(W[k].X[i]), minus y[i]. The chain rule gives f. The loss and f have the same three
-    subdifferentials: Theorem 46 of Tian and So, "Testing Stationarity Concepts for ReLU Networks"
-    (2023)."""
+    u[k] relu(W[k].X[i]), minus y[i]. The chain rule gives f, with the same subdifferentials: Tian
+    and So, "Testing Stationarity Concepts for ReLU Networks" (2023), Theorem 46."""
     X, d = rows(X, len(y)), X[1]
     z = [[sample @ neuron for sample in X] for neuron in rows(W, len(u), d)]
     r = [sum(u[k] * max(z[k][i], 0) for k in range(len(u))) - y[i] for i in range(len(y))]
     f, terms = Function(len(u) * (1 + d)), []
-    for k in range(len(u)):
-        for i in range(len(y)):
-            dz = X[i].shift(len(u) + k * d)
-            if z[k][i] > 0:
-                terms.append(r[i] * (z[k][i] * symbol(k) + u[k] * dz))
-            elif z[k][i] == 0 and r[i] * u[k] != 0 and dz:
-                terms.append(r[i] * u[k] * f.relu(dz))
+    for k, i in product(range(len(u)), range(len(y))):
+        dz = X[i].shift(len(u) + k * d)
+        if z[k][i] > 0:
+            terms.append(r[i] * (z[k][i] * symbol(k) + u[k] * dz))
+        elif z[k][i] == 0 and r[i] * u[k] != 0 and dz:
+            terms.append(r[i] * u[k] * f.relu(dz))
     f.output = total(terms)
     return f
 
 
 def graph(variables: Json, nodes: Json, output: Json, point: Json) -> Function:
     """The function is the file's output, built from its named nodes, at its point."""
-    if type(variables) is int:
-        variables = [f"x{i}" for i in range(index(variables, LARGEST_SIZE))]
-    f, names = Function(len(read([str], variables))), {"1": ONE}
-
-    def define(name: str, meaning: Form) -> None:
-        require(name[:1].isidentifier(), "a name starts with no letter")
-        require(name not in names, f"the name {name!r} is used twice")
-        names[name] = meaning
-
-    def form(terms: Json) -> Form:
-        if not isinstance(terms, dict):
-            is_name = isinstance(terms, str) and terms[:1].isidentifier()
-            terms = {terms: 1} if is_name else {"1": terms}
-        require(terms.keys() <= names.keys(), "a name is not defined above")
-        return total(number(c) * names[name] for name, c in terms.items())
-
-    def add_node(node: Json) -> None:
-        make = {"linear": lambda z: z, "abs": lambda z: f.node([z]), "relu": f.relu}
-        operations: Json = make | {"max": f.max, "min": f.min}
-        key = read(set(operations), min(read(dict, node).keys() - {"name"}, default=None))
-        node = read({"name": str, key: form if key in make else [form]}, node)
-        define(node["name"], operations[key](node[key]))
-
-    for i, name in enumerate(variables):
-        define(name, symbol(i))
-    at("nodes", read, [add_node], nodes)
+    f, form, smooth = named_nodes(variables, nodes)
+    require(not smooth, "only a program has smooth nodes")
     output, used = at("output", form, output), Function(f.n)
     renamed: dict[int, Form] = {}  # only the nodes on which the output depends get a number
     for s, node in f.restrict(output).nodes.items():
         renamed[s] = used.node([arm.substitute(renamed) for arm in node])
     return used.derivative(output.substitute(renamed), vector(point, f.n))
+
+
+def program(variables: Json, nodes: Json, output: Json, constraints: Json, point: Json) -> Function:
+    """The function is the file's output, built from its named nodes, which may be smooth. At a
+    feasible point, such as the file's, each constraint's form is at most 0 (le) or is 0 (eq)."""
+    whole, form, smooth = named_nodes(variables, nodes)
+    rule, active = ChainRule(whole, smooth, vector(point, whole.n)), []
+    for constraint in constraints:
+        key = "eq" if "eq" in constraint else "le"
+        value, slope, is_curved = rule.jet(read({key: form, "name?": str}, constraint)[key])
+        require(value.sign() in ([0] if key == "eq" else [-1, 0]), "the point may be infeasible")
+        active += [] if value else [(key, slope, is_curved)]
+    f = rule.f.restrict(rule.jet(at("output", form, output))[1], *(c for _, c, _ in active))
+    violations = [f.node([c]) if key == "eq" else f.relu(c) for key, c, _ in active]
+    curved = {max(v) for v, (*_, is_curved) in zip(violations, active, strict=True) if is_curved}
+    f.is_constrained, f.violation = bool(constraints), total(violations)
+    f.curved = curved if constraints else {s for s in f.nodes if rule.jets[s][2]}
+    return f
+
+
+class ChainRule:
+    """Rule (chain rule). Each node of a program gets a value and a slope. A kink whose largest arms
+    differ in slope becomes a node of f. A smooth node sums its arguments' slopes times the partial
+    derivatives. If that takes an irrational number, its slope is a symbol that must not remain in
+    f. A node that may not be Lipschitz near the point gets no value, and nothing may use it. A node
+    is curved unless it is a constant, or a kink or constant multiple of what is not curved."""
+
+    def __init__(self, whole: Function, smooth: dict[int, str], point: Form) -> None:
+        self.f = Function(whole.n)
+        self.jets = {i: (point[i] * ONE, symbol(i), False) for i in range(whole.n)}
+        self.jets[-1] = ONE, Form(), False
+        for s, node in whole.nodes.items():
+            with suppress(Rejected, ArithmeticError):
+                if s not in smooth:
+                    self.jets[s] = self.kink(s, [*map(self.jet, whole.arms(s))], len(node) == 1)
+                elif smooth[s] != "where":
+                    self.jets[s] = self.smooth(s, smooth[s], [*map(self.jet, node)])
+                elif side := self.jet(node[0])[0].sign():
+                    self.jets[s] = self.jet(node[1 if side > 0 else 2])
+
+    def jet(self, form: Form) -> Jet:
+        require(form.keys() <= self.jets.keys(), "a node is not shown to be Lipschitz")
+        value, slope = (total(c * self.jets[s][k] for s, c in form.items()) for k in (0, 1))
+        return value, slope, any(self.jets[s][2] for s in form)
+
+    def kink(self, s: int, arms: list[Jet], is_abs: bool) -> Jet:
+        top = max(values := [value for value, _, _ in arms], key=Form.interval)
+        if any((value - top).sign() is None for value in values):
+            return reduce(lambda u, v: irrational("max", u, v), values), symbol(s), True
+        _, slopes, curved = zip(*(arm for arm in arms if arm[0] == top), strict=True)
+        self.f.nodes[s] = list(slopes[:1] if is_abs else slopes)
+        return top, slopes[0] if len(set(slopes)) == 1 else symbol(s), any(curved)
+
+    def smooth(self, s: int, operation: str, arguments: list[Jet]) -> Jet:
+        values, slopes, curved = zip(*arguments, strict=True)
+        value, *partials = differentiate(operation, *values)
+        moving = [i for i, slope in enumerate(slopes) if slope]
+        if not all(partials[i].is_rational() for i in moving):
+            return value, symbol(s), True
+        is_multiple = (operation, *moving) in (("product", 0), ("product", 1), ("quotient", 0))
+        is_curved = any(curved) or (bool(moving) and not is_multiple)
+        return value, total(partials[i][-1] * slopes[i] for i in moving), is_curved
+
+
+def differentiate(operation: str, *values: Form) -> list[Form]:
+    """The value of a smooth operation, and then its partial derivatives."""
+    u, v, unknown = values[0], values[-1], symbol(-2)
+    if operation == "product":
+        return [u * v, v, u]
+    if operation == "quotient":
+        inverse, slope = differentiate("power", v, -ONE)
+        return [u * inverse, inverse, u * slope]
+    if operation == "norm":
+        length = size(total(u * u for u in values), Fraction(1, 2))
+        return [length, *(u * size(length, -1) if length.sign() else unknown for u in values)]
+    if operation in ("power", "abs_power", "sqrt"):
+        p, side = Fraction(1, 2) if operation == "sqrt" else v[-1], u.sign()
+        require(p.denominator == 1 or side == 1 or operation == "abs_power", "no positive base")
+        if operation == "power" and p % 2 == 1:
+            return [u * size(u, p - 1), p * size(u, p - 1)]
+        return [size(u, p), unknown if side is None else p * side * size(u, p - 1)]
+    if u == (ONE if operation == "log" else Form()):  # the one point with a rational value
+        return [(operation in ("exp", "cos", "cosh")) * ONE, ("cos" not in operation) * ONE]
+    if operation == "tan":
+        return [differentiate("quotient", irrational("sin", u), irrational("cos", u))[0], unknown]
+    divisor = {"log": u, "arctan": ONE + u * u}.get(operation)
+    return [irrational(operation, u), size(divisor, -1) if divisor else unknown]
+
+
+def size(u: Form, p: Fraction | int) -> Form:
+    """|u|^p. A root is guessed and then confirmed. If p < 0 and u may be 0, this fails."""
+    base, k = abs(u[-1]) if u.is_rational() else Fraction(2), p.denominator
+    require((bits := math.log2(max(base.as_integer_ratio()))) * abs(p) < LARGEST_SIZE, "too large")
+    with localcontext(prec=int(bits) + 9, Emax=LARGEST_SIZE):
+        root = Fraction(*(round(n ** (1 / Decimal(k))) for n in base.as_integer_ratio()))
+    is_exact = p == 0 or (u.is_rational() and root**k == base)
+    return root**p.numerator * ONE if is_exact else irrational("size", u, p * ONE)
+
+
+@cache
+def irrational(operation: str, *values: Form) -> Form:
+    """Rule (irrational values). A value is a form in 1 and in symbols, one for each result that is
+    not known to be rational. It is 0 only if its terms cancel; other signs come from intervals. An
+    operation, being monotone on each side of 0, is evaluated at the ends and nearest to 0, or fails
+    there. A sine or cosine moves no further than its argument. The slack covers all rounding."""
+    ends = [{low, max(low, min(0, high)), high} for low, high in map(Form.interval, values)]
+    with localcontext(prec=300, traps=[InvalidOperation, Overflow, Underflow]):
+        corners = product(*[[Decimal(e.numerator) / e.denominator for e in end] for end in ends])
+        results = [Fraction(IN_DECIMALS[operation](*corner)) for corner in corners]
+    slack = (max(map(abs, results)) + (operation not in ("*", "size", "exp"))) / 10**60
+    if operation in ("sin", "cos"):
+        slack = slack * (1 + max(map(abs, ends[0])) ** 3) + max(ends[0]) - min(ends[0])
+    INTERVALS[s := len(INTERVALS)] = min(results) - slack, max(results) + slack
+    return symbol(s)
+
+
+IN_DECIMALS: dict[str, Callable[..., Decimal]] = {
+    "*": lambda u, v: u * v,
+    "size": lambda u, p: abs(u) ** p,
+    "max": max,
+    "exp": Decimal.exp,
+    "log": Decimal.ln,
+    "sinh": lambda u: (u.exp() - (-u).exp()) / 2,
+    "cosh": lambda u: (u.exp() + (-u).exp()) / 2,
+    "tanh": lambda u: 1 - 2 / ((2 * u).exp() + 1),
+    # A tiny angle is nearly its own sine and tangent. So triple one, or halve one, many times.
+    "sin": lambda u: reduce(lambda s, _: 3 * s - 4 * s**3, range(100), u / 3**100),
+    "cos": lambda u: 1 - 2 * IN_DECIMALS["sin"](u / 2) ** 2,
+    "arctan": lambda u: 2**150 * reduce(lambda t, _: t / (1 + (1 + t * t).sqrt()), range(150), u),
+}
 
 
 # Part 3. Bounds on the distance from 0 to a subdifferential of f
@@ -304,34 +435,29 @@ def graph(variables: Json, nodes: Json, output: Json, point: Json) -> Function:
 # one is the convex hull of the gradients of the pieces. Each of the three lies within the next.
 
 
-def check_claim(kind: str, f: Function, claim: Json, lower: Json, upper: Json) -> None:
+def check_claim(f: Function, claim: Json, lower: Json, upper: Json) -> str:
     """Rule (verdict). The point is stationary if its distance is at most eps. A claim gives two
     bounds on the squared distance, which the evidence must reach; without evidence, only 0 and
     infinity are reached. The verdict must be the one that these bounds give."""
     rules = {"slopes": slopes, "secants": secants, "subgradient": subgradient, "hull": hull}
-    notion, eps = claim["notion"], claim["eps"]
-    require(kind != "nnt" or notion == "frechet", "nnt has only a Frechet test")
+    notion, eps, low, high = claim["notion"], claim["eps"], claim["lower_sq"], claim["upper_sq"]
     require(eps >= 0, "eps is negative")
     require(lower or upper, "there is no evidence")
-    low = at("lower", rules[lower["type"]], f, notion, lower) if lower else 0
-    require(claim["lower_sq"] <= low, "the evidence does not reach the lower bound")
-    high = at("upper", rules[upper["type"]], f, notion, upper) if upper else math.inf
-    require(claim["upper_sq"] >= high, "the evidence does not reach the upper bound")
-    if claim["upper_sq"] <= eps**2:
-        verdict = "stationary"
-    else:
-        verdict = "not-stationary" if claim["lower_sq"] > eps**2 else "unknown"
+    require(all(e["type"] in rules for e in (lower, upper) if e), "the evidence is of no distance")
+    reached = at("lower", rules[lower["type"]], f, notion, lower) if lower else 0
+    require(low <= reached, "the evidence does not reach the lower bound")
+    reached = at("upper", rules[upper["type"]], f, notion, upper) if upper else math.inf
+    require(high >= reached, "the evidence does not reach the upper bound")
+    verdict = "stationary" if high <= eps**2 else "not-stationary" if low > eps**2 else "unknown"
     require(claim["verdict"] == verdict, f"the bounds give the verdict {verdict}")
+    return f"{verdict} at eps = {eps} ({low} <= squared {notion} distance <= {high})"
 
 
 def slopes(f: Function, notion: str, evidence: Json) -> Fraction | float:
-    """Rule (slopes, a lower bound). Let v be the sum of some directions d, and s < 0 the sum of
-    the f(d). Every Frechet subgradient g has g.v <= s, so |g|^2 >= s^2 / |v|^2. If v = 0, there
-    is no such g."""
-    directions = evidence["directions"]
+    """Rule (slopes, a lower bound). Let directions d sum to v, and their f(d) to s < 0. Every
+    Frechet subgradient g has g.v <= s, so |g|^2 >= s^2 / |v|^2. If v = 0, there is no such g."""
     require(notion == "frechet", "slopes bound only the Frechet distance")
-    require(all(map(f.is_vector, directions)), "a direction is not a vector")
-    v, s = total(directions), sum(f(d) for d in directions)
+    v, s = total(evidence["directions"]), sum(map(f, evidence["directions"]))
     require(s < 0, "the directions do not descend")
     return s**2 / (v @ v) if v else math.inf
 
@@ -341,7 +467,7 @@ def subgradient(f: Function, notion: str, evidence: Json) -> Fraction:
     nowhere negative, then g is a Frechet subgradient of f at p. So g is a limiting and a Clarke
     subgradient at 0, and a Frechet one if p = 0. The squared distance is at most |g|^2."""
     g, p = Form(evidence["vector"].items()), evidence["face"]
-    require(f.is_vector(g) and f.is_vector(p), "the subgradient or its face is not a vector")
+    require(f.is_vector(g), "the subgradient is not a vector")
     require(notion != "frechet" or not p, "a Frechet subgradient belongs to the point 0")
     check_nonnegative(f.derivative(f.output - g, p), evidence["proof"])
     return g @ g
@@ -356,11 +482,8 @@ def hull(f: Function, notion: str, evidence: Json) -> Fraction:
     require(len(points) == len(weights), "points and weights differ in number")
     require(sum(weights) == 1 and all(w >= 0 for w in weights), "the weights are not convex")
     for weight, point in zip(weights, points, strict=False):
-        require(f.is_vector(point), "a point is not a vector")
-        local, linear = f.derivative(f.output, point), dict[int, Form]()
-        for s in local.nodes:
-            linear[s], *others = [arm.substitute(linear) for arm in local.arms(s)]
-            require(all(arm == linear[s] for arm in others), "a point lies on a kink")
+        linear, equations = (local := f.derivative(f.output, point)).ties()
+        require(not any(equations), "a point lies on a kink")
         terms.append(weight * local.output.substitute(linear))
     return total(terms) @ total(terms)
 
@@ -369,7 +492,13 @@ def secants(f: Function, notion: str, evidence: Json) -> Fraction | float:
     """Rule (secants, a lower bound). Write f as a sum of goals, and let the gradient h of each
     piece of a goal have h.v >= that goal's rate. If the rates sum to s > 0, every gradient g of f
     has g.v >= s, and so has every Clarke subgradient. So |g|^2 >= s^2 / |v|^2, for all three
-    notions. One of the next three rules shows each rate."""
+    notions. One of the next three rules shows each rate.
+
+    A program may have larger limiting and Clarke sets than f. It has the same if no node of f is
+    curved, for it is then f plus a remainder whose Lipschitz constant tends to 0. If the ties are
+    independent (LIKQ), a change of variables by such a remainder makes it so."""
+    if notion != "frechet" and f.curved:
+        require(rank(ties := f.ties()[1]) == len(ties), "the program's set may be larger")
     f, v, parts = merge(f, evidence["merges"]), evidence["direction"], evidence["parts"]
     require(f.is_vector(v), "the direction is not a vector")
     require(total(part["goal"] for part in parts) == f.output, "the goals do not sum to f")
@@ -386,19 +515,15 @@ def secants(f: Function, notion: str, evidence: Json) -> Fraction | float:
     return s**2 / (v @ v) if v else math.inf
 
 
-def least_slope(f: Function, v: Form, chosen: dict[int, int]) -> Fraction | int:
-    """Rule (a rate by intervals). On a piece, a node has the slope along v of one of its arms. So
-    that slope lies between the least and the greatest that its arms can have. Where a case has
-    chosen a node's arm, only that arm counts."""
-    ends: dict[int, tuple[Fraction | int, Fraction | int]] = {}
-
-    def least(form: Form) -> Fraction | int:
-        return sum(min(c * end for end in ends.get(s, [v[s]])) for s, c in form.items())
-
+def least_slope(f: Function, v: Form, chosen: dict[int, int]) -> Fraction:
+    """Rule (a rate by intervals). On a piece, a node has the slope along v of one of its arms: of
+    the arm that a case has chosen, if any. So it lies in the interval around their slopes."""
+    ends = {i: [v[i]] for i in f.used_variables()}
     for s in f.nodes:
         arms = [f.arms(s)[chosen[s]]] if s in chosen else f.arms(s)
-        ends[s] = min(least(arm) for arm in arms), max(-least(-arm) for arm in arms)
-    return least(f.output)
+        reached = [end for arm in arms for end in arm.interval(ends)]
+        ends[s] = [min(reached), max(reached)]
+    return f.output.interval(ends)[0]
 
 
 def switches_only(f: Function) -> Function:
@@ -441,9 +566,8 @@ def check_cases(f: Function, v: Form, rate: Fraction, tree: list[Json]) -> None:
 
 
 def secant_function(f: Function, v: Form, rate: Fraction) -> Function:
-    """Rule (a rate by secants). Let f(x + |s| v) - f(x) - rate |s| be nowhere negative, where s is
-    one more variable. With x inside a piece and s small, this says that the piece's gradient h
-    has h.v >= rate."""
+    """Rule (a rate by secants). Let f(x + |s| v) - f(x) - rate |s| be nowhere negative, with s a
+    new variable. For x in a piece and small s, this gives h.v >= rate for its gradient h."""
     new, ahead, here = Function(f.n + 1), dict[int, Form](), dict[int, Form]()
     step = new.node([symbol(f.n)])
     for s, node in f.nodes.items():
@@ -454,6 +578,50 @@ def secant_function(f: Function, v: Form, rate: Fraction) -> Function:
     rise = f.output.substitute(ahead) + (f.output @ v) * step - f.output.substitute(here)
     new.output = rise - rate * step
     return new
+
+
+def check_constrained(f: Function, claim: Json, lower: Json, upper: Json) -> str:
+    """Rule (constraints and sharp minima). A tangent is a limit of (y - x) / t for feasible points
+    y, as t falls to 0. The point x is B-stationary if f(d) >= 0 for all tangents d, and sharp if
+    f(d) > 0 for all but 0. A constraint is active if it is 0 at x. With c for its slope, the
+    violation v sums |c| for equations and relu(c) for inequalities. So a tangent has v(d) = 0."""
+    require(claim["notion"] in ("frechet", "sharp"), "constraints allow only frechet and sharp")
+    require((claim["eps"], claim["lower_sq"], claim["upper_sq"]) == (0, 0, math.inf), "no distance")
+    given = claim["verdict"], lower and lower["type"], upper and upper["type"]
+    allowed = ("stationary", None, "penalty"), ("not-stationary", "tangent", None)
+    require(given in allowed, "the evidence does not fit the verdict")
+    is_sharp = claim["notion"] == "sharp"
+    (penalty if upper else tangent)(f, is_sharp, upper or lower)
+    return ("" if upper else "not ") + ("a sharp minimum" if is_sharp else "B-stationary")
+
+
+def penalty(f: Function, is_sharp: bool, evidence: Json) -> None:
+    """Rule (penalty). Let N be the sum over all nodes of the node minus the mean of its arms. N is
+    positive, except where all arms tie. If f + weight v - margin N is nowhere negative, a tangent d
+    has f(d) >= margin N(d). That is positive if the margin is, and all arms tie only at d = 0."""
+    g, weight, margin = f.restrict(f.output, f.violation), evidence["weight"], evidence["margin"]
+    require(weight >= 0 and margin >= 0, "the weight or the margin is negative")
+    require(not is_sharp or (margin > 0 and rank(g.ties()[1]) == g.n), "the margin is not a norm")
+    spread = total(symbol(s) - Fraction(1, len(g.arms(s))) * total(g.arms(s)) for s in g.nodes)
+    g.output += weight * f.violation - margin * spread
+    check_nonnegative(g, evidence["proof"])
+
+
+def tangent(f: Function, is_sharp: bool, evidence: Json) -> None:
+    """Rule (tangent). Let v(d) = 0, and take slopes at d, which drops the constraints with c < 0.
+    Do the same at a vector w. Of what remains, hold at 0 the linear parts of the constraints that
+    are not curved, and of all arms below constraints. Along that space, near u = d + e w for small
+    e > 0, only the curved constraints move. If their linear parts are independent on it, Brouwer's
+    theorem gives feasible points x + t (u + o(1)). So u is a tangent, and so is its limit d."""
+    d, w, v = evidence["direction"], evidence["inward"], f.restrict(f.violation)
+    require(d and (f(d) <= 0 if is_sharp else f(d) < 0), "the direction does not descend")
+    for vector in (d, w):
+        require(v(vector) == 0, "a vector breaks a constraint")
+        v = v.derivative(v.output, vector)
+    left, zero = v.restrict(v.output).nodes, dict.fromkeys(v.nodes, Form())
+    held = [arm.substitute(zero) for s in left if s not in f.curved for arm in left[s]]
+    free = [left[s][0].substitute(zero) for s in left if s in f.curved]
+    require(not free or rank(held + free) == rank(held) + len(free), "no constraint qualification")
 
 
 # Part 4. Proofs that a function is nowhere negative
@@ -469,7 +637,7 @@ def check_nonnegative(f: Function, proof: Json) -> None:
         if "type" in part:
             at(f"part {k}", rules[part["type"]], f.restrict(part["goal"]), part)
         else:
-            at(f"part {k}", Refutation(f, part["goal"], part["booleans"]).check, part)
+            at(f"part {k}", Refutation, f, part)
 
 
 def merge(f: Function, merges: list[Json]) -> Function:
@@ -495,19 +663,16 @@ def merge(f: Function, merges: list[Json]) -> Function:
 class Refutation:
     """Rule (refutations). Suppose that the goal is negative at some point. There each of the
     part's Booleans, which count from 1, is true or false. A Boolean that is a node with two arms
-    says arm 0 >= arm 1; one that is a form (an atom) says form < 0. The literal k says that
-    Boolean k is true, and -k that it is false. (No row rests on a number that names no Boolean, so
-    any truth value will do for it, and 0 counts as false.) A clause says that one of its literals
-    holds. Lemmas and then steps show that clauses hold at the point. The last clause is empty, so
-    there is no such point."""
+    says arm 0 >= arm 1; one that is a form (an atom) says form < 0. The literal k says that Boolean
+    k is true, and -k that it is false. (A number that names no Boolean may have any truth value; 0
+    is false.) A clause says that one of its literals holds. Lemmas and then steps show that clauses
+    hold at the point. The last clause is empty, so there is no such point."""
 
-    def __init__(self, f: Function, goal: Form, booleans: list[Form | int]) -> None:
-        self.f, self.goal, self.facts = f, goal, set[int]()
+    def __init__(self, f: Function, part: Json) -> None:
+        self.f, self.goal, self.facts, booleans = f, part["goal"], set[int](), part["booleans"]
         self.atoms = {k: b for k, b in enumerate(booleans, 1) if isinstance(b, Form)}
         self.booleans = {b: k for k, b in enumerate(booleans, 1) if isinstance(b, int)}  # by node
         self.clauses: dict[int, set[int]] = {}  # counted from 1
-
-    def check(self, part: Json) -> None:
         require(all(len(self.f.arms(s)) == 2 for s in self.booleans), "a Boolean needs two arms")
         for k, lemma in enumerate(part["lemmas"], 1):
             at(f"lemma {k}", self.lemma, lemma["clause"], lemma["cases"], lemma.get("split"))
@@ -524,16 +689,13 @@ class Refutation:
         for each arm, and may suppose that arm to be the largest; some arm is. A lemma with a
         single literal makes it a fact, which later lemmas may use."""
         require(len(cases) == (1 if split is None else len(self.f.arms(split))), "wrong case count")
-        false = set(clause)
         for case, weights in enumerate(cases):
-            terms, any_strict = [], False
-            for name, weight in weights.items():
-                form, strict, needs = self.row(*name, largest=(split, case))
+            cited = [(w, *self.row(*name, largest=(split, case))) for name, w in weights.items()]
+            for weight, _, _, needs in cited:
                 require(weight > 0, "a multiplier is not positive")
-                require(not needs or -needs in false or needs in self.facts, "a literal is missing")
-                terms.append(weight * form)
-                any_strict |= strict
-            require(any_strict and not total(terms), "the rows do not sum to 0 < 0")
+                require(not needs or -needs in clause or needs in self.facts, "a literal is absent")
+            require(not total(w * form for w, form, _, _ in cited), "the rows do not sum to 0")
+            require(any(strict for _, _, strict, _ in cited), "no row is strict")
         if len(clause) == 1:
             self.facts.add(clause[0])
 
@@ -638,6 +800,11 @@ def kernel(basis: list[Form], forms: Iterable[Form]) -> list[Form]:
     return basis
 
 
+def rank(vectors: list[Form]) -> int:
+    axes = [symbol(i) for i in {*chain(*vectors)}]
+    return len(axes) - len(kernel(axes, vectors))
+
+
 def boxes(f: Function, part: Json) -> None:
     """Rule (boxes). By homogeneity, a goal is nowhere negative if it is so on the faces of a box
     around 0. Write maxima through absolute values, and count the variables that occur, then the
@@ -711,6 +878,8 @@ def leaf_holds(W: Json, ends: Json, signs: dict[int, int], hints: dict[int, int]
 LARGEST_SIZE, LARGEST_EXPONENT = 30_000_001, 1000  # or a few characters could fill the memory
 NUMBER = re.compile(r"[-+]?(\d+\s*/\s*0*[1-9]\d*|(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)", re.ASCII)
 HINT = "-?[0-9]{1,9} -?[0-9]{1,9}"
+ELEMENTARY = ("sqrt", "exp", "log", "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh")
+DEFAULTS: Json = {"two-layer": {"loss": "squared"}, "program": {"constraints": []}}
 ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
 
 
@@ -795,25 +964,64 @@ def one_row(value: Json) -> list[Fraction]:
     return [rows(M, 1)[0][j] for j in range(M[1])]
 
 
+def named_nodes(variables: Json, nodes: Json) -> Json:
+    """All the nodes, a reader of forms in their names, and the operation of each smooth node."""
+    if type(variables) is int:
+        variables = [f"x{i}" for i in range(index(variables, LARGEST_SIZE))]
+    f, names, smooth = Function(len(read([str], variables))), {"1": ONE}, {}
+
+    def define(name: str, meaning: Form) -> None:
+        require(name[:1].isidentifier(), "a name starts with no letter")
+        require(name not in names, f"the name {name!r} is used twice")
+        names[name] = meaning
+
+    def form(terms: Json) -> Form:
+        if not isinstance(terms, dict):
+            is_name = isinstance(terms, str) and terms[:1].isidentifier()
+            terms = {terms: 1} if is_name else {"1": terms}
+        require(terms.keys() <= names.keys(), "a name is not defined above")
+        return total(number(c) * names[name] for name, c in terms.items())
+
+    def add_node(node: Json) -> None:
+        key = read(set(shapes), min(read(dict, node).keys() - {"name"}, default=None))
+        name, given = read({"name": str, key: shapes[key]}, node).values()
+        if key in ("power", "abs_power"):
+            require(given[1].is_rational() and given[1], "an exponent must be a nonzero number")
+            require(key == "power" or given[1][-1] > 1, "this exponent must be above 1")
+        if key not in kinks:
+            smooth[f.n + len(f.nodes)] = key
+        define(name, kinks.get(key, f.node)(given))
+
+    kinks: Json = {"abs": f.node, "relu": f.relu, "linear": f.max, "max": f.max, "min": f.min}
+    shapes: Json = dict.fromkeys(["abs", "linear", *ELEMENTARY], lambda terms: [form(terms)])
+    shapes |= dict.fromkeys(["product", "quotient", "power", "abs_power"], (form, form))
+    shapes |= {"relu": form, "max": [form], "min": [form], "norm": [form], "where": (form,) * 3}
+    for i, name in enumerate(variables):
+        define(name, symbol(i))
+    at("nodes", read, [add_node], nodes)
+    return f, form, smooth
+
+
 def read_problem(document: Json) -> tuple[str, Function]:
     N, M, ANY = [number], matrix, object
     point: Json = {"point?": N}
     common = {"dialect": str, "J": one_row, "Y": one_row, "Z": ANY, "L?": ANY, "z?": N}
+    named = {"variables": ANY, "nodes": list, "output": ANY} | point
     kinds: Json = {
         "abs-linear": (abs_linear, {"a": N, "b": N, "Z": M, "L?": M, "c?": N} | point),
         "abs-normal": (abs_normal, common | {"b?": ANY, "c?": N, "cy?": ANY, "cz?": N} | point),
-        "graph": (graph, {"variables": ANY, "nodes": list, "output": ANY} | point),
+        "graph": (graph, named),
         "max-min": (max_min, {"A": M, "groups": [N], "b?": N} | point),
         "nnt": (nnt, {"Y": M, "groups": [N], "u": N, "w": N}),
         "plt": (plt, {"Y": M, "groups": [N]} | point),
+        "program": (program, named | {"constraints": [dict]}),
         "two-layer": (two_layer, {"X": M, "y": N, "u": N, "W": M, "loss": {"squared"}}),
     }
     header = {"kind": set(kinds), "version": {1}, "provenance": dict, "comment": ANY}
     problem = {"kind": None, "version": 1, "provenance": {}, "comment": ""} | read(dict, document)
     kind = read(header, {key: problem.pop(key) for key in header})["kind"]
     build, shape = kinds[kind]
-    defaults = {"loss": "squared"} if kind == "two-layer" else {}
-    return kind, build(**read(shape, defaults | problem))
+    return kind, build(**read(shape, DEFAULTS.get(kind, {}) | problem))
 
 
 def coefficients(value: Json, read_key: Callable[[str], Any]) -> Json:
@@ -844,10 +1052,12 @@ def read_certificate(document: Json) -> Json:
         return entries[: entries.index(0)], entries[entries.index(0) + 1 :]
 
     def notion(name: Json) -> Json:
-        return read({"frechet", "limiting", "clarke"}, str(name).lower().replace("\xe9", "e"))
+        return read(
+            {"frechet", "limiting", "clarke", "sharp"}, str(name).lower().replace("\xe9", "e")
+        )
 
     def part(value: Json) -> Json:
-        is_typed = "type" in read(dict, value) and document["version"] == 2
+        is_typed = "type" in read(dict, value) and document["version"] >= 2
         return read(typed if is_typed else refutation, value)
 
     def either(usual: Json, **others: Json) -> Json:  # the other shapes are for these Python types
@@ -865,14 +1075,18 @@ def read_certificate(document: Json) -> Json:
     tree = [either(integer, dict=form, NoneType=object)]
     rate = {"goal": form, "rate": number, "proof": either(proof, list=tree, NoneType=object)}
     secant = {"direction": form, "merges": merges, "parts": [rate]}
-    tangent = {"vector": form, "face": form, "proof": proof}
+    below = {"vector": form, "face": form, "proof": proof}
     bounds = {k: lambda b: math.inf if b == "inf" else number(b) for k in ("lower_sq", "upper_sq")}
     verdicts = {"stationary", "not-stationary", "unknown"}
     claim = {"notion": notion, "eps": number, "verdict": verdicts, **bounds}
-    lower = by_type(slopes={"directions": [form]}, secants=secant)
-    upper = by_type(subgradient=tangent, hull={"points": [form], "weights": [number]})
-    header = {"format": {"sat2stat-certificate"}, "version": {1, 2}, "dimension": integer}
-    return read(header | {"claim": claim, "lower?": lower, "upper?": upper}, document)
+    lower: Json = {"slopes": {"directions": [form]}, "secants": secant}
+    upper = {"subgradient": below, "hull": {"points": [form], "weights": [number]}}
+    if read(dict, document).get("version") == 3:
+        lower["tangent"] = {"direction": form, "inward": form}
+        upper["penalty"] = {"weight": number, "margin": number, "proof": proof}
+    header = {"format": {"sat2stat-certificate"}, "version": {1, 2, 3}, "dimension": integer}
+    evidence = {"lower?": by_type(**lower), "upper?": by_type(**upper)}
+    return read(header | {"claim": claim} | evidence, document)
 
 
 def parse(text: str) -> Json:
@@ -891,18 +1105,18 @@ def judge(problem_text: str, proof_text: str) -> tuple[int, str]:
         proof = at("certificate", read_certificate, at("certificate: not JSON", parse, proof_text))
         failure, label = INVALID, "invalid"
         require(proof["dimension"] == f.n, f"the problem has {f.n} variables")
-        check_claim(kind, f, proof["claim"], proof["lower"], proof["upper"])
+        notion = proof["claim"]["notion"]
+        require(kind != "nnt" or notion in ("frechet", "sharp"), f"nnt has no {notion} test")
+        check = check_constrained if notion == "sharp" or f.is_constrained else check_claim
+        return VALID, "valid: " + check(f, proof["claim"], proof["lower"], proof["upper"])
     except Rejected as error:
         return failure, f"{label}: {error}"
-    summary = "{verdict} at eps = {eps} ({lower_sq} <= squared {notion} distance <= {upper_sq})"
-    return VALID, "valid: " + summary.format(**proof["claim"])
 
 
 def main(paths: list[str]) -> int:
     try:
         require(len(paths) == 2, "usage: check.py PROBLEM CERTIFICATE")
-        codecs = [CODECS.get(Path(path).suffix, "io") for path in paths]
-        files = [import_module(c).open(p, "rb").read() for c, p in zip(codecs, paths, strict=True)]
+        files = [Path(path).read_bytes() for path in paths]
         code, message = judge(*(b.decode(json.detect_encoding(b), "replace") for b in files))
     except Exception as error:  # a missing file, no memory: never a verdict
         code, message = BAD_INPUT, f"error: {str(error) or type(error).__name__}"

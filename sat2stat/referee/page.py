@@ -6,8 +6,9 @@ import re
 
 from solvers.kernel.rational import spell
 from stationarity.exact.check.certificate import Claim
+from stationarity.exact.check.constrained import is_constrained
 from stationarity.problems import Problem
-from stationarity.problems.notions import Verdict
+from stationarity.problems.notions import Notion, Verdict
 
 TITLE = "# A sat2stat certificate, for the referee"
 
@@ -20,12 +21,7 @@ _PAGE = """\
 
 {function}
 
-Let D be the Euclidean distance from 0 to the {notion} subdifferential of this function at this
-point; it is infinite if that set is empty. `certificate.json` proves that
-
-    {bounds}
-
-{verdict}
+{claim}
 
 Every number in the files is exact: 0.1 means 1/10.{floats}
 
@@ -41,7 +37,7 @@ function that the authors say it holds.
 ## The rules
 
 All evidence speaks of f, the directional derivative at the point, which is piecewise linear.
-Its subdifferential at 0 is that of the function at the point.
+`check.py` works it out from `problem.json`. {carry_over}
 
 f is built from *nodes*. A node is the maximum of its *arms*, and each arm is a *form*: a linear
 combination of the variables and of earlier nodes. The node |z| has the arms z and -z, and z is
@@ -64,6 +60,45 @@ These are the SHA-256 digests of the files as they were written. No proof depend
 
 {digests}
 """
+
+_DISTANCE = """\
+Let D be the Euclidean distance from 0 to the {notion} subdifferential of this function at this
+point; it is infinite if that set is empty. `certificate.json` proves that
+
+    {bounds}
+
+{verdict}"""
+
+_TANGENTS = """\
+A *tangent* is a limit of (y - x) / t, where x is the point, y is feasible and t falls to 0.
+Without constraints, every direction is a tangent. `certificate.json` proves that
+
+    {verdict}"""
+
+_TANGENT_VERDICTS = {  # by whether the notion is sharp
+    (False, Verdict.STATIONARY): (
+        "no tangent has a negative slope.\n\n"
+        "So the point is B-stationary. With smooth pieces it need not be a local minimum."
+    ),
+    (False, Verdict.NOT_STATIONARY): (
+        "some tangent has a negative slope.\n\nSo the point is not B-stationary."
+    ),
+    (True, Verdict.STATIONARY): (
+        "every tangent but 0 has a positive slope.\n\n"
+        "So the point is a sharp, and hence a strict, local minimum."
+    ),
+    (True, Verdict.NOT_STATIONARY): (
+        "some tangent other than 0 has a slope of at most 0.\n\n"
+        "So the point is not a sharp minimum. It may still be a local minimum."
+    ),
+}
+
+_SAME_SETS = "Its subdifferential at 0 is that of the function at the point."
+_SMALLER_SETS = """\
+Its Frechet subdifferential at 0 is that of the
+function at the point. Its limiting and Clarke sets lie inside the function's (Rockafellar and Wets,
+*Variational Analysis*, 6.27), so upper bounds carry over. The rule of secants says when lower
+bounds do. With smooth pieces, a stationary point need not be a local minimum."""
 
 _VERDICTS = {
     Verdict.STATIONARY: "So D <= {eps}: the point is {notion} stationary at the tolerance {eps}.",
@@ -105,9 +140,8 @@ def page_text(
         variables=f"{problem.dimension} variable{'' if problem.dimension == 1 else 's'}",
         kind=problem.kind,
         function=dict(prose)[problem.kind.replace("-", "_")],
-        notion=claim.notion.label,
-        bounds=_bounds(claim),
-        verdict=_VERDICTS[claim.verdict].format(eps=spell(claim.eps), notion=claim.notion.label),
+        claim=_claim(problem, claim),
+        carry_over=_SMALLER_SETS if problem.kind in ("program", "nnt") else _SAME_SETS,
         floats=_BINARY if binary else "",
         rules="\n\n".join(_section(text) for _, text in prose if text.startswith("Rule (")),
         propositional=_REFUTATIONS.format(name=formulas[0]) if formulas else _NO_REFUTATION,
@@ -119,6 +153,14 @@ def listed_digests(page: str) -> dict[str, str]:
     """The digest of each file that an earlier page lists, by name."""
     lines = re.findall(r"^    ([0-9a-f]{64})  (\w[\w.-]*)\r?$", page, re.MULTILINE)
     return {name: digest for digest, name in lines}
+
+
+def _claim(problem: Problem, claim: Claim) -> str:
+    if is_constrained(problem, claim.notion):
+        verdict = _TANGENT_VERDICTS[claim.notion == Notion.SHARP, claim.verdict]
+        return _TANGENTS.format(verdict=verdict)
+    verdict = _VERDICTS[claim.verdict].format(eps=spell(claim.eps), notion=claim.notion.label)
+    return _DISTANCE.format(notion=claim.notion.label, bounds=_bounds(claim), verdict=verdict)
 
 
 def _bounds(claim: Claim) -> str:

@@ -1,9 +1,9 @@
 """Do the two checkers agree? `python -m tests.fuzz.edited_certificates COUNT [--seed S]`
 
-It starts from the stored certificates, fresh ones for every reference case, and some from the
-routes `boxes` and `rays`. It gives both checkers these and COUNT edited copies. An edit changes the
-certificate or the problem. The checkers must agree on whether a pair is valid, invalid or
-unreadable.
+It starts from the stored certificates, fresh ones for every reference case, some from the routes
+`boxes` and `rays`, and some for random programs. It gives both checkers these and COUNT edited
+copies. An edit changes the certificate or the problem. The checkers must agree on whether a pair is
+valid, invalid or unreadable.
 """
 
 import argparse
@@ -27,13 +27,18 @@ DATA = Path(__file__).resolve().parents[1] / "data"
 OUTCOMES = ("valid", "invalid", "unreadable")  # by exit code
 NOTIONS = ("frechet", "clarke", "limiting")
 ROUTES = ("boxes", "rays")  # each has a kind of part of its own
+STORED_PROBLEMS = dict.fromkeys(NOTIONS, "function")  # by certificate, if it has another name
+STORED_PROBLEMS |= {"penalty": "mpec", "sharp": "mpec", "tangent": "disc"}
 WORDS = [
-    NOTIONS,
+    (*NOTIONS, "sharp"),
     ("stationary", "not-stationary", "unknown"),
-    ("slopes", "secants", "subgradient", "hull"),
+    ("slopes", "secants", "subgradient", "hull", "penalty", "tangent"),
+    ("le", "eq"),
+    ("product", "quotient", "power", "abs_power", "norm"),
     ("goal", "floor", "ceiling", "sign", "atom"),
-    ("abs", "relu", "linear", "max", "min"),
+    ("abs", "relu", "linear", "max", "min", "exp", "sqrt"),
     ("plt", "max-min", "nnt", "abs-linear", "abs-normal"),
+    ("graph", "program"),
     ("cppad", "adolc"),
     ROUTES,
 ]
@@ -59,7 +64,7 @@ def stored_pairs():
     paths = [(p.with_name(p.name.split(".")[0] + ".json"), p) for p in stored.glob("kinds/*.*.*")]
     for path in stored.glob("certificate-*.json"):
         name = path.stem.removeprefix("certificate-")
-        paths.append((stored / f"{'function' if name in NOTIONS else name}.json", path))
+        paths.append((stored / f"{STORED_PROBLEMS.get(name, name)}.json", path))
     return [tuple(json.loads(path.read_text()) for path in pair) for pair in sorted(paths)]
 
 
@@ -101,6 +106,19 @@ def route_pairs(count):
         tested = ((p, certificate_of(p, engine=f"search:{route}", timeout=2)) for p in problems)
         pairs += islice((pair for pair in tested if f'"{route}"' in json.dumps(pair[1])), count)
     return pairs
+
+
+def program_pairs(count):
+    """So many random MPECs and smooth functions, each with the certificates that it has."""
+    from tests.fuzz import random_programs as programs  # which imports this module
+
+    rng, questions = random.Random(0), []
+    for _ in range(count):
+        mpec = programs.document(programs.random_mpec(rng).problem())
+        function = programs.random_function(rng)
+        questions += [(mpec, "frechet"), (mpec, "sharp"), (function, "sharp"), (function, "clarke")]
+    pairs = [(problem, certificate_of(problem, notion=notion)) for problem, notion in questions]
+    return [pair for pair in pairs if pair[1]]
 
 
 def certificate_of(problem, **options):
@@ -195,6 +213,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     sources = {"stored": stored_pairs(), "reference": reference_pairs(), "routes": route_pairs(20)}
+    sources["programs"] = program_pairs(30)
     edited = edited_pairs([*sources.values()], options.count, options.seed)
     failed = False
     for name, pairs in (sources | {"edited": edited}).items():

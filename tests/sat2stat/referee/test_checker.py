@@ -1,7 +1,6 @@
 """The referee's checker: it agrees with the package's, and each of its guards is needed."""
 
 import ast
-import gzip
 import json
 import random
 import subprocess
@@ -20,6 +19,7 @@ from stationarity.problems import KINDS
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
 from tests.fuzz import edited_certificates as edits
+from tests.sat2stat.referee import forged_programs
 from tests.stationarity.exact.check import forged_boxes, forged_rays, forgeries
 from tests.stationarity.exact.check.forgeries import ABS, BY_LEMMA, PART, edited
 from tests.support import DATA
@@ -112,10 +112,11 @@ INVALID |= {
     for name, pair in (corpus.FALSE | corpus.MALFORMED).items()
     if name != "too many symbols"  # the referee has no limits on size
 }
+INVALID |= {name: texts(pair) for name, pair in forged_programs.INVALID.items()}
 UNREADABLE = {name: texts(pair) for name, pair in forgeries.UNREADABLE.items()}
 UNREADABLE |= {
     f"{corpus.__name__}: {name}": texts(pair)
-    for corpus in (forged_boxes, forged_rays)
+    for corpus in (forged_boxes, forged_rays, forged_programs)
     for name, pair in corpus.UNREADABLE.items()
 }
 UNREADABLE |= {name: texts((problem, BY_LEMMA[1])) for name, problem in BAD_PROBLEMS.items()}
@@ -169,7 +170,9 @@ def test_the_checkers_agree_on_stored_reference_and_edited_certificates():
     assert edits.compare(stored + reference) == ({"valid": len(stored + reference)}, [])
     routes = edits.route_pairs(3)
     assert edits.compare(routes) == ({"valid": 3 * len(edits.ROUTES)}, [])
-    edited_pairs = edits.edited_pairs([stored, reference, routes], 600, seed=1)
+    programs = edits.program_pairs(6)
+    assert edits.compare(programs) == ({"valid": len(programs)}, [])
+    edited_pairs = edits.edited_pairs([stored, reference, routes, programs], 800, seed=1)
     counts, disagreements = edits.compare(edited_pairs)
     assert disagreements == []
     assert min(counts[outcome] for outcome in edits.OUTCOMES) > 20
@@ -204,6 +207,7 @@ def test_edited_problems_of_every_kind_give_the_same_functions():
             continue
         kind, f = referee.read_problem(referee.parse(text))
         kinds.add(kind)
+        f = f.restrict(f.output) if f.is_constrained else f
         assert spelled(f) == spelled(model), text
         assert spelled(referee.switches_only(f)) == spelled(abs_normal(model)), text
         if f.n:
@@ -236,10 +240,10 @@ def test_huge_integers():
 
 
 def test_bad_files_are_named(capsys):
-    Path("c.gz").write_bytes(gzip.compress(b"{}"))
+    Path("c").write_text("{}")
     for name, cause in (
         ("none", "No such file or directory: 'none'"),
-        ("c.gz", "certificate: the key format is missing"),
+        ("c", "certificate: the key format is missing"),
         (STORED / "witness.npz", "certificate: not JSON"),
     ):
         assert referee.main([str(STORED / "function.json"), str(name)]) == 2

@@ -84,6 +84,25 @@ def test_the_folder_checks_on_its_own():
     assert done.returncode == 2 and done.stderr.startswith("error: problem: not JSON")
 
 
+@pytest.mark.parametrize(
+    ("notion", "slope", "statement"),
+    [
+        ("frechet", 1, "the point is B-stationary"),
+        ("frechet", -1, "the point is not B-stationary"),
+        ("sharp", 1, "a strict, local minimum"),
+        ("sharp", 0, "the point is not a sharp minimum"),
+    ],
+)
+def test_the_page_claims_no_distance_under_constraints(notion, slope, statement):
+    (x,) = sat2stat.variables(1)
+    problem = (slope * x + x**2).at([0], constraints=[x >= 0])
+    certificate = sat2stat.test(problem, notion=notion, certificate=True).certificate
+    assert write_referee_folder(problem, certificate, "out")
+    claim = contents()["README.md"].decode().partition("## How to check it")[0]
+    assert statement in claim and "distance" not in claim
+    assert run_checker().returncode == 0
+
+
 def test_every_stored_certificate_gives_a_folder_with_strict_lrat():
     checked = 0
     for problem, certificate in stored_pairs():
