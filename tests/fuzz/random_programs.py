@@ -273,8 +273,10 @@ def is_refuted(problem, certificate):
     x, claim = [*map(Fraction, problem["point"])], certificate["claim"]
     is_sharp = claim["notion"] == "sharp"
     if claim["notion"] in ("clarke", "limiting"):
-        lower = Fraction(claim["lower_sq"])
-        return lower and any(dot(g, g) < lower for g in gradients_nearby(problem, x))
+        if claim["verdict"] == "stationary":
+            return False  # samples cannot show that 0 is no subgradient
+        rate = sum(Fraction(part["rate"]) for part in certificate["lower"]["parts"])
+        return any(dot(g, direction_of(certificate)) < rate for g in gradients_nearby(problem, x))
     directions = RING if claim["verdict"] == "stationary" else [direction_of(certificate)]
     least = min(quotient(problem, x, d) for d in directions)
     return (least <= 0 if is_sharp else least < 0) == (claim["verdict"] == "stationary")
