@@ -15,7 +15,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from decimal import Decimal, InvalidOperation, Overflow, Underflow, localcontext
+from decimal import Context, Decimal, InvalidOperation, Overflow, Underflow, localcontext
 from fractions import Fraction
 from functools import cache, reduce
 from itertools import chain, combinations, product
@@ -324,7 +324,7 @@ class ChainRule:
 
     def __init__(self, whole: Function, smooth: dict[int, str], point: Form) -> None:
         self.f = Function(whole.n)
-        self.jets = {i: (point[i] * ONE, symbol(i), False) for i in range(whole.n)}
+        self.jets: Json = {i: (point[i] * ONE, symbol(i), False) for i in range(whole.n)}
         self.jets[-1] = ONE, Form(), False
         for s, node in whole.nodes.items():
             with suppress(Rejected, ArithmeticError):
@@ -387,7 +387,7 @@ def differentiate(operation: str, *values: Form) -> list[Form]:
 def size(u: Form, p: Fraction | int) -> Form:
     """|u|^p. A root is guessed and then confirmed. If p < 0 and u may be 0, this fails."""
     base, k = abs(u[-1]) if u.is_rational() else Fraction(2), p.denominator
-    require((bits := math.log2(max(base.as_integer_ratio()))) * abs(p) < LARGEST_SIZE, "too large")
+    require(abs((bits := math.log2(max(base.as_integer_ratio()))) * p) < LARGEST_SIZE, "too large")
     with localcontext(prec=int(bits) + 9, Emax=LARGEST_SIZE):
         root = Fraction(*(round(n ** (1 / Decimal(k))) for n in base.as_integer_ratio()))
     is_exact = p == 0 or (u.is_rational() and root**k == base)
@@ -400,8 +400,8 @@ def irrational(operation: str, *values: Form) -> Form:
     not known to be rational. It is 0 only if its terms cancel; other signs come from intervals. An
     operation, being monotone on each side of 0, is evaluated at the ends and nearest to 0, or fails
     there. A sine or cosine moves no further than its argument. The slack covers all rounding."""
-    ends = [{low, max(low, min(0, high)), high} for low, high in map(Form.interval, values)]
-    with localcontext(prec=300, traps=[InvalidOperation, Overflow, Underflow]):
+    ends: Json = [{low, max(low, min(0, high)), high} for low, high in map(Form.interval, values)]
+    with localcontext(Context(prec=300, traps=[InvalidOperation, Overflow, Underflow])):
         corners = product(*[[Decimal(e.numerator) / e.denominator for e in end] for end in ends])
         results = [Fraction(IN_DECIMALS[operation](*corner)) for corner in corners]
     slack = (max(map(abs, results)) + (operation not in ("*", "size", "exp"))) / 10**60
