@@ -255,4 +255,4 @@ def test_it_is_short_and_needs_the_standard_library_alone():
     modules = [a.name for n in nodes if isinstance(n, ast.Import) for a in n.names]
     modules += [n.module for n in nodes if isinstance(n, ast.ImportFrom)]
     assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
-    assert len(SOURCE.splitlines()) <= 1200
+    assert len(SOURCE.splitlines()) < 1200
