@@ -18,6 +18,7 @@ from contextlib import suppress
 from decimal import Context, Decimal, InvalidOperation, Overflow, Underflow, localcontext
 from fractions import Fraction
 from functools import cache, reduce
+from importlib import import_module
 from itertools import chain, combinations, product
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from typing import Any
 Json = Any
 VALID, INVALID, BAD_INPUT = 0, 1, 2
 INTERVALS = {-1: (Fraction(1), Fraction(1))}  # around 1, and around each irrational value met
+CODECS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
 G = 2**22  # the rule of boxes computes in integers, in which this stands for 1
 
 
@@ -1113,11 +1115,15 @@ def judge(problem_text: str, proof_text: str) -> tuple[int, str]:
         return failure, f"{label}: {error}"
 
 
+def text_of(path: str) -> str:
+    with import_module(CODECS.get(Path(path).suffix, "io")).open(path, "rb") as file:
+        return str(file.read(), "utf-8-sig", "replace")
+
+
 def main(paths: list[str]) -> int:
     try:
         require(len(paths) == 2, "usage: check.py PROBLEM CERTIFICATE")
-        files = [Path(path).read_bytes() for path in paths]
-        code, message = judge(*(b.decode(json.detect_encoding(b), "replace") for b in files))
+        code, message = judge(*map(text_of, paths))
     except Exception as error:  # a missing file, no memory: never a verdict
         code, message = BAD_INPUT, f"error: {str(error) or type(error).__name__}"
     print(message, file=sys.stderr if code == BAD_INPUT else sys.stdout)

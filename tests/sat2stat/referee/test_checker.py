@@ -1,6 +1,7 @@
 """The referee's checker: it agrees with the package's, and each of its guards is needed."""
 
 import ast
+import gzip
 import json
 import random
 import subprocess
@@ -240,10 +241,10 @@ def test_huge_integers():
 
 
 def test_bad_files_are_named(capsys):
-    Path("c").write_text("{}")
+    Path("c.gz").write_bytes(gzip.compress(b"{}"))
     for name, cause in (
         ("none", "No such file or directory: 'none'"),
-        ("c", "certificate: the key format is missing"),
+        ("c.gz", "certificate: the key format is missing"),
         (STORED / "witness.npz", "certificate: not JSON"),
     ):
         assert referee.main([str(STORED / "function.json"), str(name)]) == 2
