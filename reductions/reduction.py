@@ -63,6 +63,11 @@ class Reduction:
         by variable index.
     source : reductions.sources.Source
         The problem that it starts from. By default SAT.
+    target : Source, optional
+        The problem that it leads to, if not stationarity. `build` then returns an instance of
+        that, with the same answer, and its solutions take the place of witnesses.
+    proves, size, credit : str
+        For `sat2stat reductions`: what it shows, how large its result is, and whose result it is.
 
     Raises
     ------
@@ -81,7 +86,7 @@ class Reduction:
     (-1, 2)
     """
 
-    build: Callable[[Any], Problem | Expression]
+    build: Callable[[Any], Any]
     _: KW_ONLY
     name: str = ""
     notion: Notion | str = Notion.FRECHET
@@ -95,6 +100,10 @@ class Reduction:
     tidies_clauses: bool = False
     scrambles: bool = False
     source: Source = field(default=SAT, repr=False)
+    target: Source | None = field(default=None, repr=False)
+    proves: str = field(default="", repr=False)
+    size: str = field(default="", repr=False)
+    credit: str = field(default="", repr=False)
     _origin: tuple[Script, str] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The reductions by name. A built-in one is a module here and one entry in `REDUCTIONS`."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -27,6 +28,13 @@ REDUCTIONS = {
         two_layer.TWO_LAYER,
     )
 }
+"""From SAT to stationarity."""
+
+_FROM_OTHER_SOURCES: list[Reduction] = [
+    # Graphs and numbers
+    # Matrices
+]
+CATALOGUE = ChainMap({reduction.name: reduction for reduction in _FROM_OTHER_SOURCES}, REDUCTIONS)
 
 
 def reduction_named(to: Choice) -> Reduction:
@@ -38,10 +46,10 @@ def reduction_named(to: Choice) -> Reduction:
         raise InputError(f"expected a reduction's name, a function or a Reduction, not {brief(to)}")
     if (named := script_member(to, "build")) is not None:
         return from_script(*named)
-    if to not in REDUCTIONS:
-        hint = suggestion(to, REDUCTIONS)
+    if to not in CATALOGUE:
+        hint = suggestion(to, CATALOGUE)
         raise InputError(f"unknown reduction {brief(to)}{hint} (or FILE.py:FUNCTION for your own)")
-    return REDUCTIONS[to]
+    return CATALOGUE[to]
 
 
 def reduction_names(to: Choice | Iterable[Choice]) -> list[str | Reduction]:

@@ -57,6 +57,11 @@ class Source(ABC):
     Neither may share code with the engines, as they are what a verdict is compared with.
     """
 
+    name: str = ""
+    parameter: str | None = None
+    """What k means, if it has one. An instance is then a pair that ends with k."""
+    question: str = ""
+    """What "yes" means."""
     instance_noun, solution_noun, oracle_name = "instance", "solution", "the oracle"
     no_and_yes = "no", "yes"
     suffixes: tuple[str, ...] = (".txt",)
@@ -76,7 +81,7 @@ class Source(ABC):
     def flaw(self, instance: Any, solution: Any) -> str | None:
         """Why this is no solution, as in "violates clause 3"; None if it is one."""
 
-    def read(self, path: PathLike, *, ignore_header: bool = False) -> Any:
+    def read(self, path: PathLike, k: Any = None) -> Any:
         raise InputError(f"{path}: this source problem has no reader; pass its instances in Python")
 
     def text(self, instance: Any) -> str:

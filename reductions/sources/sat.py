@@ -127,6 +127,7 @@ def _renamed(clauses: Sequence[Sequence[int]], names: dict[int, int], count: int
 
 @dataclass(frozen=True)
 class Sat(Source):
+    name, question = "sat", "An assignment satisfies every clause"
     instance_noun, solution_noun, oracle_name = "formula", "assignment", "PySAT"
     no_and_yes = "UNSAT", "SAT"
     suffixes = ".cnf", ".dimacs"
@@ -165,7 +166,7 @@ class Sat(Source):
         violated = instance.first_violated(solution)
         return None if violated is None else f"violates clause {violated + 1}"
 
-    def read(self, path: PathLike, *, ignore_header: bool = False) -> Cnf:
+    def read(self, path: PathLike, k: None = None, *, ignore_header: bool = False) -> Cnf:
         return read_dimacs(path, ignore_header=ignore_header)
 
     def text(self, instance: Cnf) -> str:

@@ -87,7 +87,7 @@ def _instance(
 
     reduction = catalogue.reduction_named(to)
     catalogue.require_scrambling(reduction, scramble)
-    given = reduction.source.read(cnf, ignore_header=ignore_header)
+    given = reduction.source.read(cnf, **({"ignore_header": True} if ignore_header else {}))
     for warning in reduction.source.warnings(given):
         console.warn(f"{cnf}: {warning}")
     with located(cnf):

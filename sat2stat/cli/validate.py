@@ -89,7 +89,7 @@ def _read(
     """Each file's instance, or why it has none. `warned` counts the warnings of those read."""
     for name, path in paths.items():
         try:
-            given = source.read(path, ignore_header=ignore_header)
+            given = source.read(path, **({"ignore_header": True} if ignore_header else {}))
         except (InputError, MemoryError) as error:
             yield name, error
         else:
