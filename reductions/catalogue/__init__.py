@@ -4,7 +4,19 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from reductions.catalogue import anft, clarke, gap, max_min, nnt, plt, two_layer
+from reductions.catalogue import (
+    anft,
+    clarke,
+    copositivity,
+    gap,
+    interval_matrix,
+    max_min,
+    nnt,
+    null_space,
+    p_matrix,
+    plt,
+    two_layer,
+)
 from reductions.reduction import Reduction, from_script
 from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError
@@ -33,6 +45,10 @@ REDUCTIONS = {
 _FROM_OTHER_SOURCES: list[Reduction] = [
     # Graphs and numbers
     # Matrices
+    copositivity.COPOSITIVITY,
+    p_matrix.P_MATRIX,
+    interval_matrix.INTERVAL_MATRIX,
+    null_space.NULL_SPACE,
 ]
 CATALOGUE = ChainMap({reduction.name: reduction for reduction in _FROM_OTHER_SOURCES}, REDUCTIONS)
 
