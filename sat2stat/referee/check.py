@@ -1117,7 +1117,8 @@ def judge(problem_text: str, proof_text: str) -> tuple[int, str]:
 
 def text_of(path: str) -> str:
     with import_module(CODECS.get(Path(path).suffix, "io")).open(path, "rb") as file:
-        return str(file.read(), "utf-8-sig", "replace")
+        data: bytes = file.read()
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def main(paths: list[str]) -> int:

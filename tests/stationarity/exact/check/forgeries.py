@@ -145,14 +145,14 @@ _EITHER_SIGN = [8, None, {"7": "1", "8": "1"}]
 _CUSP_RISES = CUSP, ascent({"12": "1"}, Fraction(1, 2), [7, *_EITHER_SIGN * 2], {"5": "1"})
 
 # abs(y - x^2) - abs(y) + y is Clarke stationary at 0, although its linearisation is y.
-_PARABOLA = function(
+PARABOLA = function(
     {"a": 1, "b": -1, "y": 1}, s={"power": ["x", 2]}, a={"abs": {"y": 1, "s": -1}}, b={"abs": "y"}
 ) | {"kind": "program", "variables": ["x", "y"]}
 
 FALSE = {
     # The claim
     "Clarke bound of the linearisation alone": edited(
-        (_PARABOLA, ascent({"1": "1"}, 1, direction={"1": "1"}) | {"dimension": 2}),
+        (PARABOLA, ascent({"1": "1"}, 1, direction={"1": "1"}) | {"dimension": 2}),
         "lower",
         merges=[[4, 3, "1"]],
     ),

@@ -32,7 +32,7 @@ def verdict(function, *arguments):
 
 
 def referee_steps(lemmas, listed):
-    rules = referee.Refutation(None, None, [])
+    rules = referee.Refutation(None, {"goal": None, "booleans": []})
     rules.clauses = dict(enumerate(map(set, lemmas), 1))
     for clause, hints in listed:
         rules.step(clause, hints)

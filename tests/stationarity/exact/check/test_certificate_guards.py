@@ -224,7 +224,8 @@ def test_honest_proofs_are_true_and_valid():
 
 def test_false_claims_are_false():
     for name, (problem, document) in FALSE.items():
-        assert problem == forgeries.CUSP or not is_true(problem, document["claim"]), name
+        is_known = problem in (forgeries.CUSP, forgeries.PARABOLA)  # they have several variables
+        assert is_known or not is_true(problem, document["claim"]), name
 
 
 def test_the_cusp_is_clarke_stationary():
