@@ -2,23 +2,28 @@
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 from reductions.catalogue import Choice, reduction_named, require_scrambling
 from reductions.reduction import (
     Reduction,
     as_fractions,
     exact_vector,
+    links_of,
     objection_to,
     problem_of,
     solution_of,
+    stops_of,
+    through,
     witness_of,
 )
-from reductions.sources import Prepared, Rewrites
-from reductions.sources.cnf import Assignment, Cnf, assignment_of, literal_array, truth_of
+from reductions.sources import Prepared, Rewrites, Source, instance_of, k_of
+from reductions.sources.cnf import Cnf, assignment_of, literal_array, truth_of
+from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import dense
 from solvers.kernel.rational import Q, fraction, rational
@@ -27,7 +32,6 @@ from stationarity.exact.direction_file import direction_in
 from stationarity.exact.posed import Posed, posed
 from stationarity.exact.solver_output import SolverAnswer, read_answer
 from stationarity.files.arrays import Vector, as_list
-from stationarity.files.files import PathLike
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
 
@@ -37,7 +41,8 @@ class Instance:
     """A formula, the problem it reduces to, and the maps between their witnesses.
 
     The formula is satisfiable exactly when testing `problem` for `notion` at `eps` gives the
-    verdict `satisfiable`.
+    verdict `satisfiable`. From another source, read "instance" for formula, "yes" for
+    satisfiable, and that source's own solution for assignment.
 
     Attributes
     ----------
@@ -47,6 +52,8 @@ class Instance:
         What it became.
     reduction : str
         The reduction's name.
+    chain : tuple of str
+        The problems on the way, from the source to "stationarity".
     notion, eps, satisfiable
         The question to ask of `problem`, and the verdict that means "satisfiable".
 
@@ -61,10 +68,17 @@ class Instance:
     (-1, 2)
     """
 
-    formula: Cnf
+    formula: Any
     problem: Problem
     _reduction: Reduction = field(repr=False)
     _prepared: Prepared = field(repr=False)
+    _next: "Instance | None" = field(default=None, repr=False)
+    """In a chain, the instance that the first link built."""
+
+    @property
+    def chain(self) -> tuple[str, ...]:
+        """The problems on the way, from the source to "stationarity"."""
+        return tuple(stops_of(self._reduction))
 
     @property
     def reduction(self) -> str:
@@ -87,8 +101,9 @@ class Instance:
         return Verdict(self._reduction.satisfiable)
 
     def _require(self, role: str) -> None:
-        if getattr(self._reduction, role) is None:
-            raise InputError(f"{self.reduction} has no {role} map; give its Reduction one")
+        for link in links_of(self._reduction):
+            if getattr(link, role) is None:
+                raise InputError(f"{link.name} has no {role} map; give its Reduction one")
 
     @cached_property
     def _posed(self) -> Posed:
@@ -97,7 +112,7 @@ class Instance:
     def _objection(self, witness: Vector) -> str | None:
         return objection_to(self._reduction, self.problem, self._posed, witness)
 
-    def encode(self, assignment: Iterable[int]) -> tuple[Fraction, ...]:
+    def encode(self, assignment: Any) -> tuple[Fraction, ...]:
         """The witness of a satisfying assignment.
 
         Parameters
@@ -123,12 +138,18 @@ class Instance:
         """
         self._require("encode")
         source, (argument, extend, _) = self._reduction.source, self._prepared
-        solution = extend(assignment)
+        solution = extend(
+            assignment if source == SAT else source.solution(self.formula, assignment)
+        )
         if flaw := source.flaw(self.formula, solution):
             raise InputError(f"the {source.solution_noun} {flaw}")
+        if (rest := self._next) is not None:
+            return rest.encode(
+                through(self._reduction, "encode", argument, solution, of=rest.formula)
+            )
         return as_fractions(witness_of(self._reduction, argument, solution, self.problem.dimension))
 
-    def decode(self, witness: object) -> Assignment:
+    def decode(self, witness: object) -> Any:
         """The satisfying assignment behind any valid witness. Both are checked exactly.
 
         Parameters
@@ -139,7 +160,7 @@ class Instance:
         Returns
         -------
         tuple of int
-            One DIMACS literal for each variable.
+            One DIMACS literal for each variable. From another source, its own solution.
 
         Raises
         ------
@@ -166,7 +187,7 @@ class Instance:
                     objection = str(error)
         raise InvalidWitness(objection)
 
-    def decode_answer(self, answer: SolverAnswer) -> Assignment | None:
+    def decode_answer(self, answer: SolverAnswer) -> Any:
         """The checked assignment in a solver's answer to the formula or to an export.
 
         Parameters
@@ -213,10 +234,14 @@ class Instance:
             raise InputError(f"has more variables than the formula's {self.formula.variables}")
         raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
 
-    def _solution_at(self, values: Sequence[Q]) -> Assignment:
+    def _solution_at(self, values: Sequence[Q]) -> Any:
         self._require("decode")
         source, argument = self._reduction.source, self._prepared.argument
-        solution: Assignment = solution_of(self._reduction, self.formula, argument, values)
+        if self._next is None:
+            solution = solution_of(self._reduction, self.formula, argument, values)
+        else:
+            found = self._next._solution_at(values)
+            solution = through(self._reduction, "decode", argument, found, of=self.formula)
         if flaw := source.flaw(self.formula, solution):
             raise InvalidWitness(f"the decoded {source.solution_noun} {flaw}")
         return solution
@@ -228,22 +253,29 @@ class InvalidWitness(InputError):
 
 @within_memory
 def reduce(
-    formula: Cnf | PathLike | Iterable[Iterable[int]],
-    to: Choice = "plt",
+    formula: Any,
+    to: Choice | None = None,
     *,
+    source: str | Source | None = None,
+    k: object = None,
     three_sat: bool = False,
     scramble: int | None = None,
     dense: bool = False,
 ) -> Instance:
-    """Turn a formula into a stationarity problem.
+    """Turn a formula, or an instance of another source, into a stationarity problem.
 
     Parameters
     ----------
     formula : Cnf, path, list of clauses or PySAT CNF
-        A path names a DIMACS file.
-    to : str, function or Reduction
-        "plt", "max-min", "nnt", "anft", "anft-chain", "gap", "clarke" or "two-layer"; or your
-        own, as "file.py:function", a function from a `Cnf` to a problem, or a `Reduction`.
+        A path names a DIMACS file. With `source`, an instance of that problem or its file.
+    to : str, function or Reduction, optional
+        A name that `sat2stat reductions` lists; or your own, as "file.py:function", a function
+        from an instance to a problem, or a `Reduction`. By default "plt" for a formula, and
+        otherwise the shortest chain.
+    source : str or Source, optional
+        Such as "copositivity", or your own, also as "file.py:NAME". By default where `to` starts.
+    k : number, optional
+        The source's parameter, unless the instance is a pair that ends with it.
     three_sat : bool
         First give every clause exactly three literals.
     scramble : int, optional
@@ -275,27 +307,46 @@ def reduce(
     >>> print(test(reduce([[1], [-1]], "plt").problem).verdict)
     stationary
     """
-    reduction = reduction_named(to)
+    reduction = reduction_named(to, source)
     if dense and scramble is None:
         raise InputError("a dense change of variables needs a scramble seed")
     require_scrambling(reduction, scramble)
-    instance = reduction.source.instance(formula)
-    split, tidy = reduction.splits_clauses, reduction.tidies_clauses
-    rewrites = Rewrites(three_sat, scramble, dense, split, tidy, reduction.scrambles)
+    if three_sat and all(link.source != SAT for link in links_of(reduction)):
+        raise InputError("only formulas can be rewritten or scrambled")
+    given = instance_of(reduction.source, formula, k)
     with located(reduction.name):
-        prepared = reduction.source.prepare(instance, rewrites)
-        # A copy, as `build` may return one object twice.
-        problem = copy.copy(problem_of(reduction, prepared.argument))
-    problem.provenance = {
+        instance = _reduced(given, reduction, Rewrites(three_sat, scramble, dense))
+    origin: dict[str, Any] = (
+        {"chain": " -> ".join(instance.chain)} if instance.chain[:-1] != (SAT.name,) else {}
+    )
+    if (k := k_of(reduction.source, given)) is not None:
+        origin["k"] = k
+    instance.problem.provenance = {
         "reduction": reduction.name,
-        **prepared.provenance,
+        **origin,
+        **instance._prepared.provenance,
         "notion": str(reduction.notion),
         "eps": str(rational(reduction.eps)),
     }
-    return Instance(instance, problem, reduction, prepared)
+    return instance
 
 
-def decode_text(instance: Instance, text: str, floats: str) -> Assignment | None:
+def _reduced(given: Any, chain: Reduction, wanted: Rewrites) -> Instance:
+    link, rest = chain._parts or (chain, None)
+    rewrites = (wanted if rest is None else Rewrites())._replace(
+        three_sat=wanted.three_sat and link.source == SAT,
+        split=link.splits_clauses,
+        tidy=link.tidies_clauses,
+        as_layout=link.scrambles,
+    )
+    prepared = link.source.prepare(given, rewrites)
+    if rest is None:  # a copy, as `build` may return one object twice
+        return Instance(given, copy.copy(problem_of(link, prepared.argument)), chain, prepared)
+    following = _reduced(through(link, "build", prepared.argument), rest, wanted)
+    return Instance(given, following.problem, chain, prepared, following)
+
+
+def decode_text(instance: Instance, text: str, floats: str) -> Any:
     """The checked solution in a solver's output or a direction; None if the solver gave up."""
     answer = read_answer("" if text.lstrip().startswith("{") else text)
     if not answer.claims and (line := re.search(r"(?m)^(.+)\bs (UN)?SATISFIABLE", text)):

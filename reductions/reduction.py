@@ -1,5 +1,6 @@
 """A reduction is three maps: instance to problem, solution to witness, witness to solution."""
 
+import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -8,7 +9,7 @@ from functools import cache
 from itertools import starmap
 from typing import Any
 
-from reductions.sources import Source
+from reductions.sources import Source, instance_of
 from reductions.sources.layout import Signs
 from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, LimitError, located
@@ -21,6 +22,8 @@ from stationarity.files.user_code import Script, UserCodeError, blamed
 from stationarity.functions.expression import Expression
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
+
+STATIONARITY = "stationarity"
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,9 @@ class Reduction:
         Allow scrambling. The three functions then get a layout in place of the `Cnf`. It has
         `variables`, at least one of `clauses`, and `vector(literal)`, the literal's coefficients
         by variable index.
-    source : reductions.sources.Source
-        The problem that it starts from. By default SAT.
-    target : Source, optional
+    source : Source or str
+        The problem that it starts from, or a built-in one's name. By default SAT.
+    target : Source or str, optional
         The problem that it leads to, if not stationarity. `build` then returns an instance of
         that, with the same answer, and its solutions take the place of witnesses.
     proves, size, credit : str
@@ -99,20 +102,32 @@ class Reduction:
     splits_clauses: bool = False
     tidies_clauses: bool = False
     scrambles: bool = False
-    source: Source = field(default=SAT, repr=False)
-    target: Source | None = field(default=None, repr=False)
+    source: Source | Any = field(default=SAT, repr=False)
+    target: Source | Any | None = field(default=None, repr=False)
     proves: str = field(default="", repr=False)
     size: str = field(default="", repr=False)
     credit: str = field(default="", repr=False)
     _origin: tuple[Script, str] | None = field(default=None, init=False, repr=False)
+    _parts: "tuple[Reduction, Reduction] | None" = field(default=None, init=False, repr=False)
+    """Of a chain: its first link, and the rest."""
 
     def __post_init__(self) -> None:
         for role in ("build", "encode", "decode", "objection"):
             value = getattr(self, role)
             if not callable(value) and (value is not None or role == "build"):
                 raise InputError(f"{role}: expected a function, found {brief(value)}")
-        if not isinstance(self.source, Source):
-            raise InputError(f"source: expected a Source, found {brief(self.source)}")
+        # The catalogue, which knows the names, is made of reductions.
+        for end in ("source",) if self.target is None else ("source", "target"):
+            if not isinstance(value := getattr(self, end), Source):
+                with located(end):
+                    vars(self)[end] = pkgutil.resolve_name("reductions.catalogue:source_named")(
+                        value
+                    )
+        if self.target is not None and (
+            (self.notion, self.satisfiable) != (Notion.FRECHET, Verdict.NOT_STATIONARY)
+            or any((self.eps, self.gap, self.objection))
+        ):
+            raise InputError("with a target, the chain's last reduction says what is asked")
         if self.satisfiable not in (Verdict.STATIONARY, Verdict.NOT_STATIONARY):
             raise InputError("satisfiable: expected 'stationary' or 'not-stationary'")
         gap = None if self.gap is None else exact_vector(self.gap, "gap", 2)
@@ -135,19 +150,48 @@ class Reduction:
         )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._parts is not None:
+            return joined, (*self._parts, self.name)
         if self._origin is None:
             return super().__reduce_ex__(protocol)
-        return from_script, self._origin, {"source": self.source}
+        script, member = self._origin
+        is_files_own = getattr(script.member(member), "source", None) is self.source
+        return from_script, self._origin, None if is_files_own else {"source": self.source}
 
 
-def from_script(script: Script, member: str) -> Reduction:
-    """A file's function or `Reduction`. Its pickle carries the file."""
+def from_script(script: Script, member: str, source: Source = SAT) -> Reduction:
+    """A file's `Reduction`, or its function from `source`. Its pickle carries the file."""
     found, name = script.member(member), f"{script.path}:{member}"
     if not (isinstance(found, Reduction) or callable(found)):
         raise InputError(f"{name}: expected a function or a Reduction, found {brief(found)}")
-    reduction = replace(found if isinstance(found, Reduction) else Reduction(found), name=name)
+    bare = found if isinstance(found, Reduction) else Reduction(found, source=source)
+    reduction = replace(bare, name=name)
     vars(reduction)["_origin"] = script, member
     return reduction
+
+
+def joined(first: Reduction, rest: Reduction, name: str) -> Reduction:
+    """A chain. It starts as `first` does, and asks the question of `rest`."""
+    chain = object.__new__(Reduction)
+    asked = ("notion", "eps", "gap", "satisfiable", "objection", "scrambles")
+    vars(chain).update(
+        vars(first) | {key: getattr(rest, key) for key in asked},
+        name=name,
+        encode=rest.encode and first.encode,
+        decode=rest.decode and first.decode,
+        _parts=(first, rest),
+    )
+    return chain
+
+
+def links_of(reduction: Reduction) -> list[Reduction]:
+    parts = reduction._parts
+    return [reduction] if parts is None else [parts[0], *links_of(parts[1])]
+
+
+def stops_of(reduction: Reduction) -> list[str]:
+    """The problems that a chain passes."""
+    return [*(link.source.name for link in links_of(reduction)), STATIONARITY]
 
 
 def with_source(reduction: Reduction, source: Source) -> Reduction:
@@ -183,6 +227,20 @@ def problem_of(reduction: Reduction, argument: object) -> Problem:
     except InputError as error:
         raise _misreturned(reduction, "build", error) from None
     return built
+
+
+def through(link: Reduction, role: str, *arguments: object, of: Any = None) -> Any:
+    """What a reduction with a target returns, in standard form. A solution is `of` an instance."""
+    result = _call(link, role, *arguments)
+    assert link.target is not None
+    try:
+        if role == "build":
+            return instance_of(link.target, result)
+        return (link.target if role == "encode" else link.source).solution(of, result)
+    except LimitError:
+        raise
+    except InputError as error:
+        raise _misreturned(link, role, error) from None
 
 
 def witness_of(reduction: Reduction, argument: object, solution: object, dimension: int) -> Vector:

@@ -3,6 +3,8 @@
 from reductions.instance import Instance as Instance
 from reductions.instance import reduce as reduce
 from reductions.reduction import Reduction as Reduction
+from reductions.sources import Decision as Decision
+from reductions.sources import Source as Source
 from reductions.sources.cnf import Cnf as Cnf
 from reductions.sources.dimacs import read_dimacs as read_dimacs
 from reductions.sources.dimacs import write_dimacs as write_dimacs

@@ -1,6 +1,7 @@
 """Figures. This module needs matplotlib, and never touches pyplot's global state."""
 
 import io
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,43 @@ def tidy(axes: Any) -> Any:
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def reduction_graph(graph: Any) -> Figure:
+    """Problems in columns by their distance from stationarity, with an arrow for the reductions."""
+    import networkx as nx
+
+    (end,) = (node for node in graph if not graph.out_degree(node))
+    tree = nx.bfs_tree(graph, end, reverse=True)
+    depths = nx.shortest_path_length(tree, end)
+    leaves = [node for node in nx.dfs_preorder_nodes(tree, end) if not tree.out_degree(node)]
+    rows = {node: float(row) for row, node in enumerate(leaves)}
+    for node in nx.dfs_postorder_nodes(tree, end):  # level with the middle of what leads to it
+        if below := [rows[child] for child in tree[node]]:
+            rows[node] = sum(below) / len(below)
+    width = max(depths.values())
+    axes = Figure(
+        figsize=(2.6 + 3 * width, 0.8 + 0.6 * len(leaves)), layout="constrained"
+    ).subplots()
+    axes.set(xlim=(width + 0.45, -0.35), ylim=(len(leaves) - 0.4, -0.8))
+    axes.set_axis_off()
+    boxes = {}
+    for node in graph:
+        style = {"boxstyle": "round,pad=0.4", "fc": "#ffe3b3" if node == end else "#dce9f7"}
+        place = depths[node], rows[node]
+        boxes[node] = axes.text(
+            *place, node[0], ha="center", va="center", bbox=style, parse_math=False
+        )
+    for start, stop, reductions in graph.edges(data="reductions"):
+        arrow = {"arrowstyle": "-|>", "color": "0.3", "shrinkA": 6, "shrinkB": 9}
+        frames = {"xycoords": boxes[stop], "textcoords": boxes[start]}
+        axes.annotate("", (0, 0.5), (1, 0.5), arrowprops=arrow, **frames)
+        if len(reductions) > 1:
+            names = textwrap.fill(", ".join(r.name for r in reductions), 44, break_on_hyphens=False)
+            axes.annotate(
+                names, (0.5, 1.7), xycoords=boxes[start], ha="center", size=8, parse_math=False
+            )
+    return axes.figure
 
 
 def robustness_curve(result: "NetworkResult") -> Any:

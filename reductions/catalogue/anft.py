@@ -128,7 +128,23 @@ def build_chain(layout: Layout) -> AbsLinear:
     return AbsLinear.from_model(Model.from_table(layout.variables, table))
 
 
-ANFT = Reduction(build_tree, name="anft", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True)
+ANFT = Reduction(
+    build_tree,
+    name="anft",
+    proves="The Fréchet test is co-NP-hard in abs-normal form",
+    size="a switch for each literal and each maximum",
+    credit="Tian and So (2023)",
+    encode=SIGNS.encode,
+    decode=SIGNS.decode,
+    scrambles=True,
+)
 ANFT_CHAIN = Reduction(
-    build_chain, name="anft-chain", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True
+    build_chain,
+    name="anft-chain",
+    proves="The Fréchet test is co-NP-hard in abs-normal form",
+    size="as anft, with quadratically many nonzeros",
+    credit="Tian and So (2023)",
+    encode=SIGNS.encode,
+    decode=SIGNS.decode,
+    scrambles=True,
 )

@@ -32,6 +32,9 @@ _SIGNS = Signs(after=(HALF,))
 CLARKE = Reduction(
     build_clarke,
     name="clarke",
+    proves="The Clarke test is NP-hard",
+    size="n + 1 variables",
+    credit="Tian and So (2025), for the hardness",
     encode=_SIGNS.encode,
     decode=_SIGNS.decode,
     scrambles=True,

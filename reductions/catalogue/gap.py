@@ -28,5 +28,13 @@ def build_gap(layout: Layout) -> Graph:
 
 _SIGNS = Signs(after=(-ONE,))
 GAP = Reduction(
-    build_gap, name="gap", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True, gap=(0, 1)
+    build_gap,
+    name="gap",
+    proves="Telling a Fréchet distance of 0 from 1 is hard",
+    size="n + 1 variables",
+    credit="sat2stat, from plt",
+    encode=_SIGNS.encode,
+    decode=_SIGNS.decode,
+    scrambles=True,
+    gap=(0, 1),
 )

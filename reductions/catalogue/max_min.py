@@ -29,6 +29,9 @@ def build_max_min(layout: Layout) -> MaxMin:
 MAX_MIN = Reduction(
     build_max_min,
     name="max-min",
+    proves="The Fréchet test is co-NP-hard in max-min form",
+    size="up to 8 pieces for each clause of three literals",
+    credit="Tian and So (2023)",
     encode=SIGNS.encode,
     decode=SIGNS.decode,
     scrambles=True,

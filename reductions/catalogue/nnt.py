@@ -24,4 +24,13 @@ def _step_in_u(layout: Layout) -> list[Q]:
 
 
 _SIGNS = Signs(before=_step_in_u)
-NNT = Reduction(build_nnt, name="nnt", encode=_SIGNS.encode, decode=_SIGNS.decode, scrambles=True)
+NNT = Reduction(
+    build_nnt,
+    name="nnt",
+    proves="The Fréchet test is co-NP-hard for ReLU networks",
+    size="n variables, and one for each literal",
+    credit="Tian and So (2023)",
+    encode=_SIGNS.encode,
+    decode=_SIGNS.decode,
+    scrambles=True,
+)

@@ -24,4 +24,13 @@ def build_plt(layout: Layout) -> Plt:
     return Plt(rows, consecutive(layout.lists.starts))
 
 
-PLT = Reduction(build_plt, name="plt", encode=SIGNS.encode, decode=SIGNS.decode, scrambles=True)
+PLT = Reduction(
+    build_plt,
+    name="plt",
+    proves="The Fréchet test is co-NP-hard for piecewise linear functions",
+    size="n variables, a kink for each literal",
+    credit="Tian and So (2023)",
+    encode=SIGNS.encode,
+    decode=SIGNS.decode,
+    scrambles=True,
+)

@@ -61,6 +61,9 @@ _SIGNS = Signs(before=_step_in_u, after=(ONE,))
 TWO_LAYER = Reduction(
     build_two_layer,
     name="two-layer",
+    proves="The Fréchet test is co-NP-hard for the loss of a two-layer network",
+    size="n + 2 variables",
+    credit="sat2stat",
     encode=_SIGNS.encode,
     decode=_SIGNS.decode,
     scrambles=True,

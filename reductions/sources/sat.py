@@ -130,6 +130,7 @@ class Sat(Source):
     name, question = "sat", "An assignment satisfies every clause"
     instance_noun, solution_noun, oracle_name = "formula", "assignment", "PySAT"
     no_and_yes = "UNSAT", "SAT"
+    size_names = "vars", "clauses"
     suffixes = ".cnf", ".dimacs"
     comment = "c"
     asks_in_background = True

@@ -4,17 +4,18 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from reductions.catalogue import REDUCTIONS
+from reductions.sources import k_of
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
 from reductions.sources.sat import RATIOS, SAT, probes, two_variable_formulas
 from reductions.validation.checkpoint import Checkpoint, code_digest, digest
-from reductions.validation.hunt import Hunt, Tally, search
+from reductions.validation.hunt import Hunt, Tally, described, search
 from reductions.validation.validate import Job, Validation, validate
 from solvers.kernel.errors import InputError
 from solvers.runtime.workers import in_order
@@ -43,20 +44,24 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
     if sizes and source != SAT:
         raise InputError("--per-ratio and --variables are for reductions from formulas")
     instances = probes(**sizes) if sizes else list(source.examples())
-    paths = {stem: _path_for(campaign.folder, stem, job) for stem in _MARKS}
+    path_for = cache(partial(_path_for, campaign.folder, job))
+    paths = {stem: path_for(stem, None) for stem in _MARKS}
     settings = {
         "sat2stat": campaign.release,
         "reductions": [reduction.name for reduction in job.reductions],
         "code": code_digest(job.reductions),
         "options": job.options(),
-        "instances": digest(map(source.text, instances)),
+        "instances": digest(described(source, instance) for instance in instances),
     }
-    saved: set[str] = set()
+    saved: dict[str, str] = {}
 
     def keep(instance: Any, is_counterexample: bool) -> None:
         stem = "counterexample" if is_counterexample else "error"
-        output.write_text(paths[stem], _mark(stem, job) + source.text(instance))
-        saved.add(stem)
+        path = path_for(stem, k := k_of(source, instance))
+        output.write_text(path, _mark(stem, job) + source.text(instance))
+        if stem in saved and paths[stem] != path:  # shrinking changed k
+            paths[stem].unlink()
+        paths[stem], saved[stem] = path, str(path) if k is None else f"{path}, with --k {k}"
 
     def note(name: str, tally: Tally) -> None:
         checkpoint.note(name, tally)
@@ -73,15 +78,15 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
             except BaseException:
                 if "error" in saved:
                     campaign.tell(
-                        f"the {source.instance_noun} with the error is in {paths['error']}"
+                        f"the {source.instance_noun} with the error is in {saved['error']}"
                     )
                 elif saved:
-                    path = paths["counterexample"]
+                    path = saved["counterexample"]
                     campaign.tell(f"a counterexample, perhaps not minimal, is in {path}")
                 raise
             yield hunt
             if hunt.found:
-                campaign.tell(f"the {noun} is in {paths['counterexample']}")
+                campaign.tell(f"the {noun} is in {saved['counterexample']}")
                 break
     for stem, path in paths.items():
         if stem not in saved and path.exists():
@@ -93,9 +98,10 @@ def _mark(stem: str, job: Job) -> str:
     return "" if comment is None else f"{comment} {_MARKS[stem]} sat2stat campaign\n"
 
 
-def _path_for(folder: Path, stem: str, job: Job) -> Path:
+def _path_for(folder: Path, job: Job, stem: str, k: object) -> Path:
     """A file that we may write: one with our mark, or a new one if the format can hold none."""
     suffix, mark = job.source.suffixes[0], _mark(stem, job)
+    stem += "" if k is None else f"-k{k}".replace("/", "_over_")  # no format has a place for k
     paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
     path = next(path for path in paths if mark or not path.exists())
     output.require_side_file(path, re.escape(mark).encode())

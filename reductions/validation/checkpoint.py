@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from reductions.reduction import Reduction
+from reductions.reduction import Reduction, links_of
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files, output
 
@@ -96,7 +96,8 @@ def digest(parts: Iterable[object]) -> str:
 def code_digest(reductions: Iterable[Reduction]) -> str:
     """Of our reductions, the user's files, and the modules beside them that they may import."""
     texts = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    for script, _ in (r._origin for r in reductions if r._origin is not None):
+    parts = [each for r in reductions for link in links_of(r) for each in (link, link.source)]
+    for script, _ in (part._origin for part in parts if part._origin is not None):
         pending, seen = [script.source, *(text for _, text in script.neighbours)], set[bytes]()
         while pending:  # an import inside a function has not run yet, so go by the words
             texts.append(text := pending.pop())

@@ -8,8 +8,9 @@ from itertools import islice, tee
 from typing import Any, NamedTuple
 
 from reductions.catalogue import Choice, reduction_named
-from reductions.reduction import with_source
-from reductions.sources import OracleSource
+from reductions.reduction import links_of, with_source
+from reductions.sources import OracleSource, Source, instance_of, k_of
+from reductions.sources.sat import SAT
 from reductions.validation.validate import Job, Validation, is_undecided
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, located
@@ -123,10 +124,11 @@ class Hunt:
 
 
 def hunt(
-    to: Choice,
+    to: Choice | None = None,
     instances: Iterable[Any] | None = None,
     oracle: Callable[[Any], object] | None = None,
     *,
+    source: str | Source | None = None,
     shrink: Callable[[Any], Iterable[Any]] | None = None,
     solves: Callable[[Any, Any], object] | None = None,
     engine: str = "search",
@@ -136,14 +138,17 @@ def hunt(
 
     Parameters
     ----------
-    to : str, function or Reduction
+    to : str, function or Reduction, optional
         The reduction, as in `reduce`.
     instances : iterable, optional
-        Formulas, or with an oracle anything. By default tiny, awkward and random formulas.
+        Of the source, or with an oracle anything. By default the source's examples: for SAT,
+        tiny, awkward and random formulas.
     oracle : function, optional
-        Takes an instance and returns True for yes and False for no. By default PySAT.
+        Takes an instance and returns True for yes and False for no. By default the source's.
+    source : str or Source, optional
+        As in `reduce`.
     shrink : function, optional
-        Takes an instance and yields smaller ones. Formulas need none.
+        Takes an instance and yields smaller ones. By default the source's.
     solves : function, optional
         With an oracle: takes an instance and what the reduction's `decode` returned, and says
         whether that is a solution. The reduction's `encode` is then tried on it.
@@ -172,25 +177,33 @@ def hunt(
     >>> hunt(lambda n: abs(x) - n * x, range(5), lambda n: n > 0).counterexample
     1
     """
-    reduction = reduction_named(to)
+    reduction = reduction_named(to, source)
     if oracle is not None:
+        if source is not None:
+            raise InputError("a source has its own oracle; give one of the two")
         if instances is None:
             raise InputError("an oracle needs your own instances")
-        reduction = with_source(reduction, OracleSource(oracle, solves))
+        reduction = with_source(links_of(reduction)[0], OracleSource(oracle, solves))
         if (reduction.encode or reduction.decode or solves) and not (reduction.decode and solves):
             raise InputError(
                 "with an oracle, witnesses are checked by `decode` and `solves` together"
             )
     elif solves is not None:
         raise InputError("`solves` needs an oracle")
-    source = reduction.source
+    start = reduction.source
 
     def read(given: object) -> Any:
-        with located(f"without an oracle, instances are {source.instance_noun}s"):
-            return source.instance(given)
+        with located("without an oracle, instances are formulas" if start == SAT else start.name):
+            return instance_of(start, given)
 
     job = Job(reduction, engine, timeout)
-    return search(job, source.examples() if instances is None else map(read, instances), shrink)
+    return search(job, start.examples() if instances is None else map(read, instances), shrink)
+
+
+def described(source: Source, instance: Any) -> str:
+    """All of an instance, for people."""
+    k = k_of(source, instance)
+    return ("" if k is None else f"k = {k}\n") + source.text(instance)
 
 
 def search(
@@ -243,13 +256,13 @@ def search(
         verdict=row.verdict,
         expected=None if row.sat is None else expected,
         minimal=minimal,
-        _counterexample_text=job.source.text(instance),
+        _counterexample_text=described(job.source, instance),
         _no_and_yes=source.no_and_yes,
     )
 
 
 def _error(job: Job, number: int, instance: Any, cause: str) -> HuntError:
-    text = brief(" / ".join(job.source.text(instance).splitlines()))
+    text = brief(" / ".join(described(job.source, instance).splitlines()))
     error = HuntError(
         f"{job.reductions[0].name} could not run: {cause} (at instance {number}; on {text})"
     )
@@ -297,7 +310,7 @@ def _shrunk(
     except OutOfTime:
         return instance, row, False
     except BaseException as error:  # Ctrl-C, or a fault in `shrink` or the oracle
-        text = job.source.text(instance)
+        text = described(job.source, instance)
         error.add_note(f"The failing instance so far ({row.error or row.faults[0]}):\n{text}")
         raise
     return instance, row, True

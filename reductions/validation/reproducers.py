@@ -10,12 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from reductions.catalogue import SOURCES
 from reductions.instance import Instance
-from reductions.reduction import Reduction
+from reductions.reduction import Reduction, links_of
+from reductions.sources import k_of
+from reductions.sources.sat import SAT
 from stationarity.exact.check.writing import save_certificate
 from stationarity.exact.result import Result
 from stationarity.files import output
 from stationarity.files.files import PathLike
+from stationarity.files.user_code import Script
 from stationarity.problems.problem_file import problem_text
 
 VERSION = 1
@@ -45,8 +49,22 @@ def reproducer_of(
 ) -> Reproducer:
     """`row` is the validation's JSON, and `given` what was reduced."""
     source, name = reduction.source, reduction.name
-    to, contents = (name, {}) if is_built_in else _own_files(reduction)
-    file = source.instance_noun + source.suffixes[0]
+    chosen = next(link for link in links_of(reduction) if link.name == name)
+    to, contents = (name, {}) if is_built_in else _own_files(chosen)
+    if source._origin is not None:
+        start, files = _script_files(*source._origin)
+        contents |= files
+    else:
+        start = source.name if source != SAT and source in SOURCES.values() else ""
+        if not start and source != SAT and chosen.source is not source:
+            to = None  # nothing names the chain's first link
+    k = k_of(source, given)
+    options = [
+        *(["--from", start] if start else []),
+        *([] if k is None else [f"--k={k}"]),
+        *options,
+    ]
+    file = _plain(source.instance_noun) + source.suffixes[0]
     contents[file] = source.text(given).encode()
     words = ["sat2stat", "validate", file, "--to", to or name, *options]
     digest = hashlib.sha256(repr((words, name, contents)).encode()).hexdigest()
@@ -63,16 +81,22 @@ def reproducer_of(
     return Reproducer(f"{stem}-{_plain(Path(name).name)}-{digest[:8]}", contents)
 
 
+def _script_files(script: Script, member: str) -> tuple[str, dict[str, bytes]]:
+    file = Path(script.path).name
+    return f"{file}:{member}", {file: script.source, **dict(script.neighbours)}
+
+
 def _own_files(reduction: Reduction) -> tuple[str | None, dict[str, bytes]]:
     """What `--to` calls the reduction in a reproducer's folder, if anything; and files it needs."""
     if reduction._origin is not None:
-        script, member = reduction._origin
-        file = Path(script.path).name
-        return f"{file}:{member}", {file: script.source, **dict(script.neighbours)}
+        return _script_files(*reduction._origin)
     names = getattr(sys.modules.get(getattr(reduction.build, "__module__", "")), "__dict__", {})
     if str(names.get("__file__")).endswith(".py"):
         for member, value in names.items():
-            if value is reduction or (value is reduction.build and Reduction(value) == reduction):
+            is_bare = (
+                value is reduction.build and Reduction(value, source=reduction.source) == reduction
+            )
+            if value is reduction or is_bare:
                 return f"{Path(names['__file__']).resolve()}:{member}", {}
     return None, {}
 

@@ -5,21 +5,22 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from reductions.catalogue import (
-    REDUCTIONS,
+    CATALOGUE,
     Choice,
+    node_of,
     reduction_named,
     reduction_names,
     require_scrambling,
+    source_named,
 )
 from reductions.instance import Instance, reduce
-from reductions.reduction import Reduction
-from reductions.sources import Decision, Source
-from reductions.sources.cnf import Assignment, Cnf
+from reductions.reduction import Reduction, links_of, stops_of
+from reductions.sources import Decision, Source, instance_of, k_of, plain
 from reductions.sources.sat import SAT
 from reductions.validation.gap import side_of
 from reductions.validation.reproducers import Reproducer, reproducer_of
@@ -45,9 +46,10 @@ DEFAULT_REDUCTIONS = "plt,nnt,anft"
 
 @dataclass(frozen=True, repr=False)
 class Validation(Displayed):
-    """One formula through one reduction. The fields are those of `validate --json`.
+    """One instance through one reduction. The fields are those of `validate --json`.
 
-    It counts as true exactly if both sides answered and agree, and nothing went wrong.
+    It counts as true exactly if both sides answered and agree, and nothing went wrong. From other
+    sources, the JSON has `size`, `answer` and `solution` in place of the fields of formulas.
 
     Attributes
     ----------
@@ -76,6 +78,12 @@ class Validation(Displayed):
         The folder with the files that reproduce a fault or an error.
     error : str or None
         The place and cause of an error in your own code. That is no disagreement.
+    chain : tuple of str
+        The problems on the way, from the source to "stationarity".
+    size : dict
+        The instance's counts, by name.
+    k : int, str or None
+        The source's parameter; a fraction is text.
 
     Examples
     --------
@@ -94,12 +102,25 @@ class Validation(Displayed):
     agree: bool | None
     certificate: Literal["valid", "invalid", "none"]
     certified: bool
-    assignment: Assignment | None
+    assignment: Any
     warnings: tuple[str, ...]
     faults: tuple[str, ...]
     seconds: dict[str, float]
     reproducer: str | None = None
     error: str | None = None
+    chain: tuple[str, ...] = (SAT.name, "stationarity")
+    size: dict[str, int] = field(default_factory=dict)
+    k: Any = None
+
+    @property
+    def answer(self) -> bool | None:
+        """The oracle's answer; None if time ran out."""
+        return self.sat
+
+    @property
+    def solution(self) -> Any:
+        """The source's own solution, decoded from the test's witness and checked; or None."""
+        return self.assignment
 
     def __bool__(self) -> bool:
         return bool(self.agree) and not self.faults
@@ -118,7 +139,15 @@ class Validation(Displayed):
         >>> validate([[1]], "plt")[0].to_json()["agree"]
         True
         """
-        return dict(vars(self))
+        row = dict(vars(self))
+        if self.chain[0] == SAT.name:
+            unused = ("size", "k") if self.chain[2:] else ("size", "k", "chain")
+            return {key: value for key, value in row.items() if key not in unused}
+        row["seconds"] = {("oracle" if s == "sat" else s): t for s, t in self.seconds.items()}
+        row["assignment"] = plain(self.assignment)
+        del row["variables"], row["clauses"]
+        names = {"sat": "answer", "assignment": "solution"}
+        return {names.get(key, key): value for key, value in row.items()}
 
 
 Refusal: TypeAlias = InputError | MemoryError
@@ -138,28 +167,33 @@ class Validations(list[Validation]):
 
 
 def validate(
-    formula: Cnf | PathLike | Iterable[Iterable[int]],
-    to: Choice | Iterable[Choice] = DEFAULT_REDUCTIONS,
+    formula: Any,
+    to: Choice | Iterable[Choice] | None = None,
     *,
+    source: str | Source | None = None,
+    k: object = None,
     engine: str = "search",
     timeout: float | None = None,
     three_sat: bool = False,
     scramble: int | None = None,
     reproducers: PathLike | None = None,
 ) -> list[Validation]:
-    """Reduce a formula, test the problem, check the certificate, and compare with PySAT.
+    """Reduce an instance, test the problem, check the certificate, and compare with an oracle.
 
     Parameters
     ----------
     formula : Cnf, path, list of clauses or PySAT CNF
-        A path names a DIMACS file.
+        A path names a DIMACS file. With `source`, an instance of that problem or its file.
     to : str, function, Reduction, or a list of them
         Reductions, as a list or as in "plt,nnt". "all" leaves out any that would pass a size limit.
-        Your own are given as in `reduce`.
+        Your own are given as in `reduce`. By default "plt,nnt,anft" for a formula, and otherwise
+        the shortest chain.
+    source, k
+        As in `reduce`.
     engine : str
         As in `test`.
     timeout : float, optional
-        Seconds for PySAT, for each test and for each check.
+        Seconds for the oracle (PySAT, for a formula), for each test and for each check.
     three_sat, scramble
         As in `reduce`.
     reproducers : path, optional
@@ -182,9 +216,9 @@ def validate(
     >>> [(row.reduction, row.sat, row.agree) for row in validate([[1], [-1]], "plt,nnt")]
     [('plt', False, True), ('nnt', False, True)]
     """
-    job = Job(to, engine, timeout, three_sat, scramble, reproducers)
+    job = Job(to, engine, timeout, three_sat, scramble, reproducers, source)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
-    rows = job.run(job.source.instance(formula), file)
+    rows = job.run(instance_of(job.source, formula, k), file)
     results = Validations()
     for row in rows:
         if isinstance(row, Validation):
@@ -199,28 +233,38 @@ class Job:
 
     def __init__(
         self,
-        to: Choice | Iterable[Choice],
+        to: Choice | Iterable[Choice] | None,
         engine: str,
         timeout: float | None,
         three_sat: bool = False,
         scramble: int | None = None,
         reproducers: PathLike | None = None,
+        source: str | Source | None = None,
     ) -> None:
-        self.reductions = [reduction_named(choice) for choice in reduction_names(to)]
-        self.source: Source = self.reductions[0].source if self.reductions else SAT
+        start = None if source is None else source_named(source)
+        if to is None and start in (None, SAT):
+            to = DEFAULT_REDUCTIONS
+        choices = [None] if to is None else reduction_names(to, start)
+        self.reductions = [reduction_named(choice, start) for choice in choices]
         for reduction in self.reductions:
-            if reduction.source != self.source:
+            if node_of(reduction.source) != node_of(self.source):
                 first = self.reductions[0].name
                 raise InputError(f"{first} and {reduction.name} start from different problems")
             require_scrambling(reduction, scramble)
         # Found here, as a worker gets copies. A user's function may be called "plt" too.
-        self._built_in = {r.name for r in self.reductions if r is REDUCTIONS.get(r.name)}
+        self._built_in = {
+            r.name for r in self.reductions if any(x is CATALOGUE.get(r.name) for x in links_of(r))
+        }
         self.skips_oversized = to == "all"
         load_engine(engine)
         Deadline(timeout)
         self._engine, self.timeout = engine, timeout
         self._three_sat, self._scramble = three_sat, scramble
         self._reproducers = reproducers
+
+    @property
+    def source(self) -> Source:
+        return self.reductions[0].source if self.reductions else SAT
 
     def each(self) -> list["Job"]:
         """One job for each reduction."""
@@ -369,6 +413,9 @@ class Job:
             faults=tuple(faults),
             seconds=seconds,
             error=crash,
+            chain=tuple(stops_of(reduction)),
+            size=dict(zip(source.size_names, (variables, clauses), strict=False)),
+            k=k_of(source, given),
         )
         if not (faults or crash) or self._reproducers is None:
             return row, None
@@ -412,7 +459,7 @@ class Job:
 
 def _compare(
     instance: Instance, result: Result, decision: Decision, warnings: list[str]
-) -> tuple[Assignment | None, list[str]]:
+) -> tuple[Any, list[str]]:
     """The decoded solution, and every way in which the reduction's three maps fail."""
     reduction, source = instance._reduction, instance._reduction.source
     decoded, faults = None, []
@@ -428,7 +475,7 @@ def _compare(
         try:
             if witnesses:
                 decoded = instance.decode(witnesses)
-            elif reduction.name in REDUCTIONS:
+            elif reduction.name in CATALOGUE:
                 raise InputError("the test gave none")
             else:
                 warnings.append("the test gave no witness to decode")

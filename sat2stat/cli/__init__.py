@@ -15,6 +15,7 @@ from sat2stat import __version__
 from sat2stat.cli import (
     bench,
     campaign,
+    catalogue,
     certify,
     convex,
     export,
@@ -32,10 +33,11 @@ from solvers.runtime.watchdog import enforce
 # Every command, under its job, with a summary that fits one line of 80 columns.
 _JOBS: dict[str, dict[Callable[..., None], str]] = {
     "Validate a reduction": {
-        validate.validate: "Reduce formulas, test them, and compare with PySAT.",
-        campaign.campaign: "Try reductions on many formulas, to find a failure.",
-        formulas.reduce: "Write the stationarity problem of a formula.",
-        formulas.decode: "Turn a descent direction back into an assignment.",
+        validate.validate: "Reduce instances, test them, and compare answers.",
+        campaign.campaign: "Try reductions on many instances, to find a failure.",
+        formulas.reduce: "Write the stationarity problem of an instance.",
+        formulas.decode: "Turn a descent direction back into a solution.",
+        catalogue.reductions: "List the reductions, or draw their graph.",
     },
     "Generate instances and benchmark testers": {
         generate.generate: "Build a suite of problems, with their answers.",
@@ -60,7 +62,8 @@ _JOBS: dict[str, dict[Callable[..., None], str]] = {
 # Named and not imported: loading them takes several times as long as the rest of the start.
 _REGISTRIES = {
     "{engines}": "solvers.engines:ENGINES",
-    "{reductions}": "reductions.catalogue:REDUCTIONS",
+    "{reductions}": "reductions.catalogue:CATALOGUE",
+    "{sources}": "reductions.catalogue:SOURCES",
     "{families}": "sat2stat.suites.families:FAMILIES",
     "{recipes}": "sat2stat.suites.families:RECIPES",
     "{testers}": "sat2stat.bench.builtin:BUILTIN",

@@ -29,21 +29,24 @@ def campaign(
             metavar="KIND", help="Hunt for a counterexample to this, or FILE.py:FUNCTION."
         ),
     ] = None,
+    source: console.From = None,
     timeout: console.Timeout = None,
     three_sat: console.ThreeSat = False,
     scramble: console.Scramble = None,
 ) -> None:
     """Validate the built-in reductions on many formulas, or hunt for a counterexample to one."""
+    from reductions.reduction import stops_of
     from reductions.validation.campaign import Campaign, hunts
     from reductions.validation.validate import Job
 
-    if to is None and (timeout is not None or three_sat or scramble is not None):
+    is_hunt = to is not None or source not in (None, "sat")
+    if not is_hunt and (timeout is not None or three_sat or scramble is not None):
         raise InputError("--timeout, --three-sat and --scramble need --to")
     given = {"per_ratio": per_ratio, "variables": variables}
     sizes, code = {name: size for name, size in given.items() if size is not None}, 0
     with console.working_on("starting") as show:
         run = Campaign(Path(output), __version__, jobs, say, lambda n, of: show(f"[{n}/{of}]"))
-        if to is None:
+        if not is_hunt:
             import_extra("matplotlib", "bench")
             from sat2stat.bench.transition import plot_transition
 
@@ -51,7 +54,11 @@ def campaign(
             say(f"{found.yes + found.no} formulas ({found.yes} SAT, {found.no} UNSAT)")
             say(f"{found.validations} validations, {found.failed} failed; the plot is {picture}")
             raise typer.Exit(console.DISAGREEMENT if found.failed else 0)
-        job = Job(to, "search", _SECONDS_EACH if timeout is None else timeout, three_sat, scramble)
+        seconds = _SECONDS_EACH if timeout is None else timeout
+        job = Job(to, "search", seconds, three_sat, scramble, source=source)
+        for stops in map(stops_of, job.reductions):
+            if stops[2:]:
+                say(console.chain_line(stops))
         for hunt in hunts(run, job, sizes):
             for line in str(hunt).splitlines():
                 say(line)

@@ -33,6 +33,13 @@ Scramble = Annotated[
 IgnoreHeader = Annotated[
     bool, typer.Option("--ignore-header", help="Read a file with fewer clauses than it declares.")
 ]
+From = Annotated[
+    str | None,
+    typer.Option("--from", metavar="SOURCE", help="{sources}, or FILE.py:NAME. By default sat."),
+]
+K = Annotated[
+    str | None, typer.Option("--k", metavar="K", help="The source's parameter, if it has one.")
+]
 Data = Annotated[str | None, typer.Option(metavar="FILE", help="Training data: CSV or .npz.")]
 Target = Annotated[
     str | None, typer.Option(metavar="COLUMNS", help="The CSV's target columns, by name or from 0.")
@@ -111,6 +118,10 @@ def write(text: str) -> None:
 
 def say(line: str = "") -> None:
     write(printable(line) + "\n")
+
+
+def chain_line(stops: Iterable[str]) -> str:
+    return printable("chain: " + " -> ".join(stops))
 
 
 def say_json(document: dict[str, Any]) -> None:

@@ -1,7 +1,9 @@
 """The `reduce` and `decode` commands."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,15 +12,20 @@ from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
     from reductions.instance import Instance
+    from reductions.sources import Source
 
-Formula = Annotated[str, typer.Argument(metavar="CNF", help="A DIMACS file, or -.")]
-Kind = Annotated[str, typer.Option(metavar="KIND", help="{reductions}, or FILE.py:FUNCTION.")]
+Formula = Annotated[str, typer.Argument(metavar="FILE", help="A DIMACS file, one of --from, or -.")]
+Kind = Annotated[
+    str | None, typer.Option(metavar="KIND", help="{reductions}, or FILE.py:FUNCTION.")
+]
 Dense = Annotated[bool, typer.Option("--dense", help="Make the scrambling matrix dense.")]
 
 
 def reduce(
     cnf: Formula,
-    to: Kind,
+    to: Kind = None,
+    source: console.From = None,
+    k: console.K = None,
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="- is standard output.")
     ] = "-",
@@ -27,12 +34,17 @@ def reduce(
     dense: Dense = False,
     ignore_header: console.IgnoreHeader = False,
 ) -> None:
-    """Write the stationarity problem of a formula."""
+    """Write the stationarity problem of a formula, a graph, a matrix or numbers."""
     from stationarity.problems.problem_file import problem_text, save_problem
 
     if output != "-":
-        console.require_output(output, cnf, to.rpartition(":")[0])
-    problem = _instance(cnf, to, three_sat, scramble, dense, ignore_header).problem
+        console.require_output(
+            output, cnf, *((name or "").rpartition(":")[0] for name in (to, source))
+        )
+    instance = _instance(cnf, to, source, k, three_sat, scramble, dense, ignore_header)
+    if instance.chain[2:]:
+        print(console.chain_line(instance.chain), file=sys.stderr)
+    problem = instance.problem
     problem.provenance = {"source": os.path.basename(cnf), **problem.provenance}
     if output == "-":
         console.write(problem_text(problem))
@@ -49,7 +61,9 @@ def decode(
             help="A solver's output, a file of numbers or JSON; -; or numbers such as 1,-1,1/2.",
         ),
     ],
-    to: Kind,
+    to: Kind = None,
+    source: console.From = None,
+    k: console.K = None,
     three_sat: console.ThreeSat = False,
     scramble: console.Scramble = None,
     dense: Dense = False,
@@ -57,13 +71,14 @@ def decode(
     floats: console.Floats = "decimal",
     as_json: console.Json = False,
 ) -> None:
-    """Turn a solver's answer or a descent direction into a checked assignment."""
+    """Turn a solver's answer or a descent direction into a checked solution."""
     from reductions.instance import InvalidWitness, decode_text
+    from reductions.sources import k_of, plain
     from stationarity.exact.direction_file import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")
-    instance = _instance(cnf, to, three_sat, scramble, dense, ignore_header)
+    instance = _instance(cnf, to, source, k, three_sat, scramble, dense, ignore_header)
     try:
         with located(direction[:200]):
             assignment = decode_text(instance, read_source(direction), floats)
@@ -73,21 +88,47 @@ def decode(
     if assignment is None:
         console.complain("the solver gave up or proved nothing, and left no model that decodes")
         raise typer.Exit(console.UNDECIDED)
-    if as_json:
-        console.say_json({"file": cnf, "reduction": to, "assignment": assignment})
-    else:
-        for line in instance._reduction.source.solution_text(assignment).splitlines():
+    start, head = instance._reduction.source, {"file": cnf, "reduction": to or instance.reduction}
+    if not as_json:
+        for line in start.solution_text(assignment).splitlines():
             console.say(line)
+    elif start.name == "sat":
+        console.say_json({**head, "assignment": assignment})
+    else:
+        given = {"chain": instance.chain, "k": k_of(start, instance.formula)}
+        console.say_json({**head, **given, "solution": plain(assignment)})
+
+
+def reader(source: "Source", k: str | None, ignore_header: bool) -> Callable[[str], Any]:
+    """Reads an instance's file. The options are checked at once."""
+    from reductions.sources import checked_k
+    from reductions.sources.sat import SAT
+
+    value = checked_k(source, k)
+    if ignore_header and source != SAT:
+        raise InputError("--ignore-header is for formulas")
+
+    def read(path: str) -> Any:
+        return SAT.read(path, ignore_header=True) if ignore_header else source.read(path, value)
+
+    return read
 
 
 def _instance(
-    cnf: str, to: str, three_sat: bool, scramble: int | None, dense: bool, ignore_header: bool
+    cnf: str,
+    to: str | None,
+    source: str | None,
+    k: str | None,
+    three_sat: bool,
+    scramble: int | None,
+    dense: bool,
+    ignore_header: bool,
 ) -> "Instance":
     from reductions import catalogue, instance
 
-    reduction = catalogue.reduction_named(to)
+    reduction = catalogue.reduction_named(to, source)
     catalogue.require_scrambling(reduction, scramble)
-    given = reduction.source.read(cnf, **({"ignore_header": True} if ignore_header else {}))
+    given = reader(reduction.source, k, ignore_header)(cnf)
     for warning in reduction.source.warnings(given):
         console.warn(f"{cnf}: {warning}")
     with located(cnf):

@@ -1,7 +1,7 @@
 """The `validate` command."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -11,6 +11,7 @@ import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import Batch, say
+from sat2stat.cli.formulas import reader
 from solvers.kernel.errors import InputError, LimitError
 
 if TYPE_CHECKING:
@@ -18,20 +19,25 @@ if TYPE_CHECKING:
     from reductions.validation.validate import Validation
 
 SAMPLE = Path(__file__).parent.parent / "sample.cnf"
-_HEADINGS = ("vars", "clauses", "PySAT", "verdict", "agree", "certificate", "seconds")
-_CELLS = "{:>6} {:>7}  {:<7} {:<14}  {:<5}  {:<11} {:>7}"
+_HEADINGS = ("verdict", "agree", "certificate", "seconds")
+_CELLS = "{:<14}  {:<5}  {:<11} {:>7}"
 
 
 def validate(
     inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="CNF...", help="DIMACS files, folders, or -.")
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="DIMACS files or those of --from, folders, or -."),
     ] = None,
     to: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="KINDS", help="Names or FILE.py:FUNCTION, with commas between; or all."
+            metavar="KINDS",
+            help="Names or FILE.py:FUNCTION, with commas between; or all. "
+            "By default plt,nnt,anft, or with --from the shortest chain.",
         ),
-    ] = "plt,nnt,anft",
+    ] = None,
+    source: console.From = None,
+    k: console.K = None,
     engine: console.Engine = "search",
     timeout: console.Timeout = None,
     three_sat: console.ThreeSat = False,
@@ -49,18 +55,23 @@ def validate(
     as_json: console.Json = False,
     verbose: console.Verbose = False,
 ) -> None:
-    """Reduce formulas, test them, check the proofs and compare with PySAT."""
+    """Reduce instances, test them, check the proofs and compare with an independent oracle."""
     from reductions.validation.validate import Job, Validation
 
     if not inputs and not sample:
-        raise InputError("name DIMACS files or folders, or try --sample")
-    job = Job(to, engine, timeout, three_sat, scramble, reproducers)
+        raise InputError(
+            "name files or folders" if source else "name DIMACS files or folders, or try --sample"
+        )
+    job = Job(to, engine, timeout, three_sat, scramble, reproducers, source)
+    if sample and job.source.name != "sat":
+        raise InputError(f"--sample is a formula, and no instance of {job.source.name}")
+    read = reader(job.source, k, ignore_header)
     batch = Batch(as_json)
     paths = {SAMPLE.name: str(SAMPLE)} if sample else {}
     paths |= {name: name for name in batch.expand(inputs or (), job.source.suffixes)}
     table = _Table(paths, [reduction.name for reduction in job.reductions], job.source)
     warned: dict[str, int] = {}
-    rows = job.run_all(_read(job.source, paths, ignore_header, warned), jobs, scheduler)
+    rows = job.run_all(_read(job.source, paths, read, warned), jobs, scheduler)
     total = len(paths) * len(job.reductions)
     with closing(rows):
         for number in count(1):
@@ -84,12 +95,12 @@ def validate(
 
 
 def _read(
-    source: "Source", paths: dict[str, str], ignore_header: bool, warned: dict[str, int]
+    source: "Source", paths: dict[str, str], read: Callable[[str], object], warned: dict[str, int]
 ) -> Iterator[tuple[str, object]]:
     """Each file's instance, or why it has none. `warned` counts the warnings of those read."""
     for name, path in paths.items():
         try:
-            given = source.read(path, **({"ignore_header": True} if ignore_header else {}))
+            given = read(path)
         except (InputError, MemoryError) as error:
             yield name, error
         else:
@@ -126,11 +137,16 @@ class _Table:
         self._reduction_width = max(map(len, ["anft-chain", *reductions]))
         self._agreements: Counter[bool | None] = Counter()
         self._valid = 0
+        self._chains: set[tuple[str, ...]] = set()
         self.refused: set[str] = set()
 
     def add(self, row: "Validation") -> None:
+        if row.chain[2:] and row.chain not in self._chains:
+            self._chains.add(row.chain)
+            say(console.chain_line(row.chain))
         if not self._agreements:
-            self._line("file", "reduction", *_HEADINGS)
+            oracle = "PySAT" if self._source.oracle_name == "PySAT" else "oracle"
+            self._line("file", "reduction", self._source.size_names, oracle, *_HEADINGS)
         self._agreements[row.agree] += 1
         if row.error:
             self.refused.add(str(row.file))
@@ -138,8 +154,7 @@ class _Table:
         self._line(
             str(row.file),
             row.reduction,
-            row.variables,
-            row.clauses,
+            row.size.values(),
             "unknown" if row.sat is None else self._source.no_and_yes[row.sat],
             "error" if row.error else row.verdict,
             {True: "yes", False: "NO", None: "-"}[row.agree],
@@ -147,8 +162,13 @@ class _Table:
             f"{row.seconds['reduce'] + row.seconds['test'] + row.seconds['check']:.2f}",
         )
 
-    def _line(self, file: str, reduction: str, *cells: object) -> None:
-        say(f"{file:<{self._width}}  {reduction:<{self._reduction_width}} {_CELLS.format(*cells)}")
+    def _line(
+        self, file: str, reduction: str, size: Iterable[object], answer: str, *cells: object
+    ) -> None:
+        widths = (max(6, len(name)) for name in self._source.size_names)
+        counts = "".join(f" {count:>{width}}" for count, width in zip(size, widths, strict=True))
+        names = f"{file:<{self._width}}  {reduction:<{self._reduction_width}}"
+        say(f"{names}{counts}  {answer:<7} {_CELLS.format(*cells)}")
 
     def close(self) -> None:
         if counts := self._agreements:

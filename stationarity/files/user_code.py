@@ -127,8 +127,11 @@ class Script:
         script = cls(path, str(Path(path).resolve().parent), source)
         return replace(script, neighbours=_executed(script)[1])
 
+    def members(self) -> dict[str, Any]:
+        return vars(_executed(self)[0])
+
     def member(self, name: str) -> Any:
-        names = vars(_executed(self)[0])
+        names = self.members()
         if name not in names:
             own = [
                 key

@@ -32,7 +32,7 @@ class Partition(Source):
     def flaw(self, numbers, signs):
         return None if EXAMPLE["solves"](numbers, signs) else "has unequal halves"
 
-    def read(self, path, *, ignore_header=False):
+    def read(self, path, k=None):
         return json.loads(Path(path).read_text())
 
     def examples(self):
@@ -54,9 +54,9 @@ def test_the_commands_take_a_registered_source(monkeypatch):
     Path("numbers/yes.txt").write_text("[5, 3, 2]")
     done = cli("validate", "numbers", "--to", "partition", "--json")
     rows = [json.loads(line) for line in done.stdout.splitlines()]
-    found = [(row["sat"], row["agree"], row["certified"]) for row in rows]
+    found = [(row["answer"], row["agree"], row["certified"]) for row in rows]
     assert found == [(False, True, True), (True, True, True)]
-    assert rows[1]["assignment"] in ([1, -1, -1], [-1, 1, 1])
+    assert rows[1]["solution"] in ([1, -1, -1], [-1, 1, 1])
     cli("reduce", "numbers/yes.txt", "--to", "partition", "-o", "problem.json")
     assert sat2stat.test("problem.json").verdict == "not-stationary"
     assert (
