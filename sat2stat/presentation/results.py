@@ -1,6 +1,7 @@
 """Each kind of result as a title and a few labelled lines."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import singledispatch
@@ -94,14 +95,21 @@ def _stored(stored: StoredFunction) -> Summary:
 def _validation(row: Validation) -> Summary:
     outcome = {True: "agree", False: "DISAGREE", None: "undecided"}[row.agree]
     answer = {True: "satisfiable", False: "unsatisfiable", None: "unknown"}[row.sat]
-    title = f"{row.file or 'formula'} to {row.reduction}: {outcome}"
+    start = "formula" if row.chain[0] == "sat" else row.chain[0]
+    title = f"{row.file or start} to {row.reduction}: {outcome}"
     if row.certificate == "invalid":
         title += ", INVALID certificate"
     size = f"{counted(row.clauses, 'clause')} in {counted(row.variables, 'variable')}"
-    rows = [("formula", f"{answer}, {size}"), ("point", str(row.verdict))]
+    if start != "formula":
+        answer = {True: "yes", False: "no", None: "unknown"}[row.answer]
+        counts = row.size | ({} if row.k is None else {"k": row.k})
+        size = ", ".join(f"{name} = {count}" for name, count in counts.items())
+    rows = [(start, f"{answer}, {size}" if size else answer), ("point", str(row.verdict))]
     rows.append(("certificate", row.certificate))
-    if row.assignment is not None:
-        rows.append(("assignment", _vector(row.assignment)))
+    if row.solution is not None and start == "formula":
+        rows.append(("assignment", _vector(row.solution)))
+    elif row.solution is not None:
+        rows.append(("solution", textwrap.shorten(str(row.to_json()["solution"]), 80)))
     rows += _notes("fault", row.faults) + _notes("warning", row.warnings)
     rows += _notes("reproducer", [row.reproducer] if row.reproducer else [])
     return Summary(_NOTATION.prose(title), rows)
