@@ -46,7 +46,7 @@ def tidy(axes: Any) -> Any:
     return axes
 
 
-def reduction_graph(graph: Any) -> Figure:
+def reduction_graph(graph: Any) -> Any:
     """Problems in columns by their distance from stationarity, with an arrow for the reductions."""
     import networkx as nx
 
@@ -73,8 +73,7 @@ def reduction_graph(graph: Any) -> Figure:
         )
     for start, stop, reductions in graph.edges(data="reductions"):
         arrow = {"arrowstyle": "-|>", "color": "0.3", "shrinkA": 6, "shrinkB": 9}
-        frames = {"xycoords": boxes[stop], "textcoords": boxes[start]}
-        axes.annotate("", (0, 0.5), (1, 0.5), arrowprops=arrow, **frames)
+        axes.annotate("", (0, 0.5), (1, 0.5), boxes[stop], boxes[start], arrow)
         if len(reductions) > 1:
             names = textwrap.fill(", ".join(r.name for r in reductions), 44, break_on_hyphens=False)
             axes.annotate(

@@ -35,7 +35,8 @@ JOBS = {
     "Write a function": "variables maximum minimum relu Expression show",
     "Test a point": "test Result Verdict Notion subdifferential",
     "Reduce and validate": (
-        "read_dimacs write_dimacs Cnf reduce Instance validate Validation Reduction Source Decision hunt Hunt"
+        "read_dimacs write_dimacs Cnf reduce Instance validate Validation Reduction "
+        "Source Decision hunt Hunt"
     ),
     "Generate and benchmark": "generate run_campaign write_report export",
     "Judge a solver's answer": (

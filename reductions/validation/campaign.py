@@ -81,8 +81,8 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
                         f"the {source.instance_noun} with the error is in {saved['error']}"
                     )
                 elif saved:
-                    path = saved["counterexample"]
-                    campaign.tell(f"a counterexample, perhaps not minimal, is in {path}")
+                    place = saved["counterexample"]
+                    campaign.tell(f"a counterexample, perhaps not minimal, is in {place}")
                 raise
             yield hunt
             if hunt.found:

@@ -168,7 +168,8 @@ class _Table:
         widths = (max(6, len(name)) for name in self._source.size_names)
         counts = "".join(f" {count:>{width}}" for count, width in zip(size, widths, strict=True))
         names = f"{file:<{self._width}}  {reduction:<{self._reduction_width}}"
-        say(f"{names}{counts}  {answer:<7} {_CELLS.format(*cells)}")
+        answer = answer.ljust(max(map(len, ["unknown", *self._source.no_and_yes])))
+        say(f"{names}{counts}  {answer} {_CELLS.format(*cells)}")
 
     def close(self) -> None:
         if counts := self._agreements:
