@@ -115,8 +115,10 @@ class Source(ABC):
     >>> class AboveOne(Source):
     ...     def solve(self, n):
     ...         return Decision(n > 1)
+    ...
     ...     def flaw(self, n, solution):
     ...         return None if 1 < solution <= n else "is out of range"
+    ...
     ...     def examples(self):
     ...         return range(5)
     >>> x = variables(1)
