@@ -8,14 +8,18 @@ from typing import Any, TypeAlias
 from reductions.catalogue import (
     anft,
     clarke,
+    clique,
     copositivity,
     gap,
     interval_matrix,
+    max_cut,
     max_min,
     nnt,
     null_space,
     p_matrix,
+    partition,
     plt,
+    stable_set,
     two_layer,
 )
 from reductions.reduction import STATIONARITY, Reduction, from_script, joined, links_of
@@ -46,6 +50,10 @@ REDUCTIONS = {
 
 _FROM_OTHER_SOURCES: list[Reduction] = [
     # Graphs and numbers
+    partition.PARTITION,
+    max_cut.MAX_CUT,
+    clique.CLIQUE,
+    stable_set.STABLE_SET,
     # Matrices
     copositivity.COPOSITIVITY,
     p_matrix.P_MATRIX,

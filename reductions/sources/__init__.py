@@ -203,6 +203,13 @@ class Source(ABC):
         """An instance of this size for `generate`, the same for the same seed."""
         raise InputError(f"{self.name} has no random instances of a given size; name files")
 
+    def at_threshold(self, path: PathLike) -> list[tuple[Any, bool | None, dict[str, Any]]]:
+        """For `generate`, if the source can choose a k for the file at `path` by itself.
+
+        Each instance comes with its answer, if known, and with its options for the manifest.
+        """
+        return []
+
     def compacted(self, instance: Any) -> tuple[Any, Callable[[Any], Any]]:
         """An equivalent instance that is cheaper to validate, and the map of its solutions back."""
         return instance, _unchanged

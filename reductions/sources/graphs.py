@@ -1,16 +1,27 @@
-"""Graphs, from DIMACS edge files and Gset files."""
+"""Graphs, from DIMACS edge files and Gset files, and what the source problems on them share."""
 
 import codecs
-from collections.abc import Callable
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from random import Random
 from typing import Any
 
 import networkx as nx
 
+from reductions.sources import Source
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import Q, approximate, brief, fraction, rational
 from stationarity.files import files
 from stationarity.files.files import PathLike
+
+GraphInstance = tuple[Any, Any]
+"""A networkx graph, and k."""
+
+_MOST_NODES = 20_000  # as in the largest Gset graph
+_EXAMPLES = 1000
 
 
 def as_graph(graph: Any) -> Any:
@@ -50,15 +61,15 @@ def read_graph(path: PathLike) -> Any:
     >>> list(read_graph("path.col").edges)
     [(1, 2), (2, 3)]
     """
-    return _read(path, approximate)
+    return _read(path, approximate, limits.CONVEX_SAMPLES)
 
 
 def read_exact_graph(path: PathLike) -> Any:
     """As `read_graph`, but the weights are fractions."""
-    return _read(path, fraction)
+    return _read(path, fraction, _MOST_NODES)
 
 
-def _read(path: PathLike, convert: Callable[[Q], Any]) -> Any:
+def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int) -> Any:
     with located(path):
         text = files.read_bytes(path).removeprefix(codecs.BOM_UTF8)
         text = text.replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
@@ -76,7 +87,7 @@ def _read(path: PathLike, convert: Callable[[Q], Any]) -> Any:
                         graph is None
                     ):
                         size, declared, is_gset = _count(nodes), _count(edges), len(words) == 2
-                        limits.require_within(size, limits.CONVEX_SAMPLES, "nodes")
+                        limits.require_within(size, most_nodes, "nodes")
                         graph = nx.empty_graph(range(1, size + 1))
                     case ["e", u, v, *rest] if graph is not None and len(rest) < 2:
                         graph.add_edge(*(ends := (_node(u, graph), _node(v, graph))))
@@ -119,3 +130,89 @@ def _count(word: str) -> int:
     if not (word.isdigit() and len(word) < 18):
         raise InputError(f"{brief(word)} is not a count")
     return int(word)
+
+
+def random_graph(generator: Random, nodes: int, density: float) -> Any:
+    graph = nx.empty_graph(range(1, nodes + 1))
+    graph.add_edges_from(pair for pair in combinations(graph, 2) if generator.random() < density)
+    return graph
+
+
+class GraphSource(Source):
+    """A question about a graph and a number k. Its solution is a list of nodes."""
+
+    instance_noun, size_names = "graph", ("nodes", "edges")
+    suffixes = ".col", ".clq", ".gset", ".rud", ".mc", ".txt"
+    comment = "c"
+
+    @abstractmethod
+    def checked(self, graph: Any, k: Any) -> GraphInstance:
+        """The instance in standard form, or else an `InputError`."""
+
+    @abstractmethod
+    def example(self, graph: Any, generator: Random) -> GraphInstance:
+        """A question about this small graph, usually near the threshold."""
+
+    def read(self, path: PathLike, k: Any = None) -> GraphInstance:
+        graph = read_exact_graph(path)
+        with located(path):
+            return self.checked(graph, k)
+
+    def instance(self, given: Any) -> GraphInstance:
+        is_pair = isinstance(given, tuple | list) and len(given) == 2
+        graph, k = given if is_pair else (given, None)
+        if isinstance(graph, str | os.PathLike):
+            return self.read(graph, k)
+        if not isinstance(graph, nx.Graph) or graph.is_directed():
+            raise InputError(f"expected an undirected networkx graph, found {brief(graph)}")
+        limits.require_within(len(graph), _MOST_NODES, "nodes")
+        return self.checked(graph, k)
+
+    def size(self, instance: GraphInstance) -> tuple[int, int]:
+        return len(instance[0]), instance[0].number_of_edges()
+
+    def text(self, instance: GraphInstance) -> str:
+        """The nodes are numbered in the graph's order."""
+        graph = nx.convert_node_labels_to_integers(instance[0], 1)
+        lines = [f"p edge {len(graph)} {graph.number_of_edges()}", *self.node_lines(instance)]
+        for u, v, weight in graph.edges(data="weight", default=1):
+            lines.append(f"e {u} {v}" if weight == 1 else f"e {u} {v} {rational(weight)}")
+        return "\n".join(lines) + "\n"
+
+    def node_lines(self, instance: GraphInstance) -> list[str]:
+        return []
+
+    def warnings(self, instance: GraphInstance) -> tuple[str, ...]:
+        if all(weight == 1 for _, weight in instance[0].nodes(data="weight", default=1)):
+            return ()
+        return (f"{self.name} does not weigh nodes, so the node weights are not used",)
+
+    def solution(self, instance: GraphInstance, decoded: Any) -> list[Any]:
+        try:
+            chosen = set(decoded)
+        except TypeError:
+            raise InputError(f"expected nodes, found {brief(decoded)}") from None
+        if strangers := chosen - set(instance[0]):
+            raise InputError(f"{brief(strangers.pop())} is no node of the graph")
+        return [node for node in instance[0] if node in chosen]
+
+    def solution_text(self, solution: list[Any]) -> str:
+        return " ".join(map(str, solution)) or "no nodes"
+
+    def examples(self) -> Iterator[GraphInstance]:
+        for seed in range(_EXAMPLES):
+            generator = Random(f"{self.name} example {seed}")
+            nodes = generator.randint(0 if seed > 100 else 2, 6)
+            graph = random_graph(generator, nodes, generator.choice((0, 0.3, 0.5, 0.5, 0.8, 1)))
+            if nodes and generator.random() < 0.1:
+                graph.add_edge(nodes, nodes)
+            yield self.example(graph, generator)
+
+    def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:  # type: ignore[override]
+        graph, k = instance
+        lower = [k - 1] if k is not None and k >= 1 else []
+        for nodes, edges in [*(([v], []) for v in graph), *(([], [e]) for e in graph.edges)]:
+            rest = nx.restricted_view(graph, nodes, edges)
+            rest = nx.convert_node_labels_to_integers(rest, 1)
+            yield from ((rest, other) for other in (k, *lower))
+        yield from ((graph, other) for other in lower)

@@ -22,8 +22,8 @@ def generate(
         list[str],
         typer.Argument(
             metavar="SOURCE...",
-            help="{families}; a mix ({recipes}); files and folders of formulas, of problems or, "
-            "with max-cut, of DIMACS graphs; or FILE.py:FUNCTION, a family of your own, whose "
+            help="{families}; a mix ({recipes}); files and folders of formulas, of problems or "
+            "of what --from names; or FILE.py:FUNCTION, a family of your own, whose "
             "keywords are options too.",
         ),
     ],
@@ -46,6 +46,13 @@ def generate(
     to: Annotated[
         str | None,
         typer.Option(metavar="KINDS", help="Reductions (default plt), all, or file.py:function."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="PROBLEM", help="What the files hold; see `reductions`."),
+    ] = None,
+    k: Annotated[
+        str | None, typer.Option("--k", metavar="K,K,...", help="That problem's parameter.")
     ] = None,
     ratio: Annotated[
         str | None, typer.Option(metavar="R,R,...", help="Constraints per variable.")
@@ -101,6 +108,8 @@ def generate(
             output,
             seeds=_seeds(None if seeds is None else parsed(seeds), first_seed),
             to=to,
+            source=source,
+            k=None if k is None else k.split(","),
             notion=None if notion is None else notion.split(","),
             eps=None if eps is None else eps.split(","),
             floats=floats,
@@ -134,7 +143,14 @@ def _with_own_options(words: list[str]) -> tuple[list[str], dict[str, str | None
             sources.append(word)
             continue
         name, is_joined, text = word[2:].partition("=")
-        if name in ("sources", "folder", "progress", "skipped", "found"):  # the function's own
+        if name in (
+            "sources",
+            "source",
+            "folder",
+            "progress",
+            "skipped",
+            "found",
+        ):  # the function's own
             raise InputError(f"none of these sources has the option {name}")
         if not is_joined and (text := next(rest, "--")).startswith("--"):
             raise InputError(f"{word}: no such option, or it lacks its value")

@@ -8,21 +8,29 @@ The answer that a user's family gives is recorded as the user's.
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import CATALOGUE, SOURCES, reduction_named
 from reductions.instance import reduce
-from reductions.sources.cnf import Cnf
+from reductions.reduction import Reduction
+from reductions.sources.sat import SAT
 from sat2stat.manifest import Entry, SuiteWriter
 from sat2stat.suites.families import Offer
 from sat2stat.suites.functions import seconds_left
 from sat2stat.suites.options import grid
-from sat2stat.suites.sources import Request, SuiteSource, files_of, listed_questions, own_question
+from sat2stat.suites.sources import (
+    Request,
+    SuiteSource,
+    files_of,
+    listed_questions,
+    own_question,
+    question,
+)
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
 from solvers.runtime.watchdog import enforce
@@ -50,7 +58,7 @@ class SuiteBuilder:
         found = {}
         for name in request.paths():
             with self.skipping(name):
-                found[name] = files_of(name, self.suite.folder, graphs="max-cut" in request.names)
+                found[name] = files_of(name, self.suite.folder, request)
         return found
 
     def add_all(self, request: Request, files: Files) -> None:
@@ -73,14 +81,16 @@ class SuiteBuilder:
             self._add(source, request)
 
     def _add(self, source: SuiteSource, request: Request) -> None:
-        """The source's problem, or one for each reduction of its formula."""
-        made: Cnf | Problem | Offer | None = None
-        ways = product(request.reductions, grid(request.disguises))
-        for reduction, disguises in ways if source.is_formula else [(None, {})]:
+        """The source's problem, or one for each reduction of its instance."""
+        made: Any = None
+        reductions = request.reductions_from(source.source) if source.source else [None]
+        is_offered = source.asked is not None and source.source is None
+        switches = request.disguises if source.source == SAT else {}
+        for reduction, disguises in product(reductions, grid(switches)):
             deadline, problem, implied = Deadline(self.timeout or None), None, None
-            blank = _reduced(source.entry, reduction, disguises) if reduction else source.entry
+            blank = _reduced(source, reduction, disguises) if source.source else source.entry
             # The user's own code may have changed under its name, so it is always run.
-            is_own = source.asked is not None or "own_reduction" in blank.options
+            is_own = is_offered or "own_reduction" in blank.options
             entry = None if is_own else self.suite.made_like(blank)
             if entry is None:
                 with (
@@ -96,7 +106,7 @@ class SuiteBuilder:
                     text = enforce(write, deadline)
                     digest = hashlib.sha256(text.encode()).hexdigest()
                     built = replace(blank, name=digest[:16], sha256=digest)
-                    if source.asked is not None:
+                    if is_offered:
                         self._require_unchanged(built)
                     entry = built
                 if made is None:
@@ -104,13 +114,18 @@ class SuiteBuilder:
                 if entry is None:
                     continue
                 entry = self.suite.store(entry, text)
-                if source.asked is not None:
+                if is_offered:
                     entry = self._with_users_answer(entry, blank, source.label)
             if self.seeks_answers:
                 with self.skipping(source.label), located(source.label):
+                    if implied is None and self._is_open(entry):
+                        implied = _by_oracle(source, made, reduction, deadline)
+                        if implied is not None and not is_own:
+                            entry = replace(entry, answer=implied.value, known_by="oracle")
+                            self.suite.record(entry)
                     entry = self._answered(entry, problem, deadline)
             if implied is not None and entry.answer not in (implied, Verdict.UNKNOWN):
-                self.skipped(_contradiction(source, blank, entry))
+                self.skipped(_contradiction(source, blank, entry, reduction, implied))
             if self.progress is not None:
                 self.progress(entry)
 
@@ -132,9 +147,17 @@ class SuiteBuilder:
             self.suite.record(entry)
         return entry
 
+    @property
+    def _seconds(self) -> float:
+        return math.inf if self.timeout is None else self.timeout
+
+    def _is_open(self, entry: Entry) -> bool:
+        """Whether its answer is unknown, and was not yet sought for so long."""
+        sought = self.suite.sought.get(entry.name, 0)
+        return entry.answer == Verdict.UNKNOWN and sought < self._seconds
+
     def _answered(self, entry: Entry, problem: Problem | None, deadline: Deadline) -> Entry:
-        seconds = math.inf if self.timeout is None else self.timeout
-        if entry.answer != Verdict.UNKNOWN or seconds <= self.suite.sought.get(entry.name, 0):
+        if not self._is_open(entry):
             return entry
         try:
             if problem is None:
@@ -143,7 +166,7 @@ class SuiteBuilder:
             entry = _certified(entry, problem, deadline)
         except OutOfTime:
             pass
-        self.suite.record(entry, sought=seconds)
+        self.suite.record(entry, sought=self._seconds)
         return entry
 
     @contextmanager
@@ -160,21 +183,61 @@ class SuiteBuilder:
             self.skipped(Sat2StatError(f"{error}; skipped") if is_expected else error)
 
 
-def _reduced(entry: Entry, reduction: Any, disguises: dict[str, bool]) -> Entry:
-    """What a formula's entry becomes through a reduction."""
+def _reduced(source: SuiteSource, reduction: Any, disguises: dict[str, bool]) -> Entry:
+    """What an instance's entry becomes through a reduction."""
     flags = [name for name, is_on in disguises.items() if is_on]
     if "dense" in flags:  # a kind of scramble
         flags.insert(-1, "scramble")
-    if not (isinstance(reduction, str) and reduction in REDUCTIONS):
+    is_ours = reduction is None or (isinstance(reduction, str) and reduction in CATALOGUE)
+    if not (is_ours and source.source in SOURCES.values()):
         flags.append("own_reduction")
-    options = entry.options | dict.fromkeys(flags, True)
-    return replace(entry, reduction=str(reduction), options=options)
+    entry = replace(source.entry, options=source.entry.options | dict.fromkeys(flags, True))
+    asked = _question_of(reduction_named(reduction, source.source)) | (source.asked or {})
+    name = None if reduction is None else str(reduction)
+    return replace(entry, reduction=name, notion=asked["notion"], eps=asked["eps"])
+
+
+def _question_of(reduction: Reduction) -> dict[str, str]:
+    return question(reduction.notion, reduction.eps)
+
+
+def _implied(source: SuiteSource, reduction: Any, is_yes: bool | None) -> Verdict | None:
+    """The verdict that follows from the source's answer, unless another question is asked."""
+    solved: Verdict | str = Verdict.NOT_STATIONARY
+    if source.source is not None:
+        to = reduction_named(reduction, source.source)
+        if not (source.asked or {}).items() <= _question_of(to).items():
+            return None
+        solved = to.satisfiable
+    if is_yes is None:
+        return None
+    is_stationary = is_yes == (solved == Verdict.STATIONARY)
+    return Verdict.STATIONARY if is_stationary else Verdict.NOT_STATIONARY
+
+
+def _by_oracle(
+    source: SuiteSource, made: Any, reduction: Any, deadline: Deadline
+) -> Verdict | None:
+    """It gets half of the time that is left. Formulas are answered by certificates alone."""
+    if source.source in (None, SAT) or _implied(source, reduction, True) is None:
+        return None
+    assert source.source is not None
+    with suppress(OutOfTime):
+        if made is None:
+            made = enforce(partial(source.build, deadline), deadline)
+        left = seconds_left(deadline)
+        with source.source.ask(made, left and left / 2) as decision:
+            is_yes, solution, _ = decision()
+        if is_yes and solution is not None and (flaw := source.source.flaw(made, solution)):
+            raise InputError(f"the oracle's {source.source.solution_noun} {flaw}")
+        return _implied(source, reduction, is_yes)
+    return None
 
 
 def _instance(
-    problem: Cnf | Problem | Offer, source: SuiteSource, reduction: Any, entry: Entry
+    problem: Any, source: SuiteSource, reduction: Any, entry: Entry
 ) -> tuple[Problem, Entry, Verdict | None]:
-    """Reduce a formula. Also gives the answer that the source implies."""
+    """Reduce an instance. Also gives the answer that the source implies."""
     if isinstance(problem, Offer):
         meant = own_question(problem.problem)
         asked = meant | (source.asked or {})
@@ -182,24 +245,19 @@ def _instance(
         if asked == meant and problem.answer != Verdict.UNKNOWN:  # it answers no other question
             entry = replace(entry, answer=problem.answer.value, known_by="user")
         return problem.problem, entry, None
-    solved = Verdict.NOT_STATIONARY
-    if isinstance(problem, Cnf):
+    if source.source is not None:
         instance = reduce(
             problem,
             reduction,
+            source=source.source,
             three_sat="three_sat" in entry.options,
             scramble=(entry.seed or 0) if "scramble" in entry.options else None,
             dense="dense" in entry.options,
         )
-        problem, solved = instance.problem, instance.satisfiable
-        entry = replace(
-            entry, reduction=instance.reduction, notion=instance.notion.value, eps=str(instance.eps)
-        )
-    if source.has_solution is None:
-        return problem, entry, None
-    is_stationary = source.has_solution == (solved == Verdict.STATIONARY)
-    implied = Verdict.STATIONARY if is_stationary else Verdict.NOT_STATIONARY
-    if "own_reduction" not in entry.options:
+        problem = instance.problem
+        entry = replace(entry, reduction=None if reduction is None else instance.reduction)
+    implied = _implied(source, reduction, source.has_solution)
+    if implied is not None and "own_reduction" not in entry.options:
         entry = replace(entry, answer=implied.value, known_by=source.known_by)
     return problem, entry, implied
 
@@ -210,10 +268,15 @@ def _question(entry: Entry) -> dict[str, str]:
     return {} if is_usual else {"notion": entry.notion, "eps": entry.eps}
 
 
-def _contradiction(source: SuiteSource, made: Entry, answered: Entry) -> Sat2StatError:
-    formula = "satisfiable" if source.has_solution else "unsatisfiable"
+def _contradiction(
+    source: SuiteSource, made: Entry, answered: Entry, reduction: Any, implied: Verdict
+) -> Sat2StatError:
+    is_yes = implied == _implied(source, reduction, True)
+    known = f"the answer is {'yes' if is_yes else 'no'}"
+    if source.source == SAT:
+        known = f"the formula is {'' if is_yes else 'un'}satisfiable"
     return Sat2StatError(
-        f"{source.label}: the formula is {formula}, but {made.reduction} makes it a problem that "
+        f"{source.label}: {known}, but {made.reduction or 'its reduction'} makes it a problem that "
         f"is {answered.answer}, by {answered.known_by}; the reduction is wrong"
     )
 

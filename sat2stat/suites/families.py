@@ -1,16 +1,19 @@
 """The families that `generate` knows. A new one is a function and one entry in `FAMILIES`.
 
-A family that gives formulas has its entry in `FORMULAS`, which `FAMILIES` includes.
+A family that gives formulas has its entry in `FORMULAS`, which `FAMILIES` includes. Every other
+source problem is a family by its `random` instances.
 """
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from reductions.sources import formulas
+from reductions.catalogue import SOURCES
+from reductions.sources import Source, clique, formulas, max_cut
 from reductions.sources.cnf import Cnf
-from sat2stat.suites import clique, functions, hadamard, market_split, max_cut, mpec
+from reductions.sources.sat import SAT
+from sat2stat.suites import functions, hadamard, market_split, mpec
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
@@ -25,14 +28,14 @@ class Offer(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    """`build(size, seed, **options)` gives a formula or a problem.
+    """`build(size, seed, **options)` gives a problem, or else an instance of `source`.
 
-    `has_solution(seed)` says, where the construction shows it, whether the formula is satisfiable
+    `has_solution(seed)` says, where the construction shows it, whether the instance has a solution
     or the problem has descent. `numbers(size, **options)` bounds how much would be built. If it
     `searches`, `build` also takes a `deadline`. `makes(size)` says whether that size exists.
     """
 
-    build: Callable[..., Cnf | Problem | Offer]
+    build: Callable[..., Any]
     sizes: tuple[int, ...]
     numbers: Callable[..., float]
     options: tuple[str, ...] = ()
@@ -42,6 +45,7 @@ class Family:
     makes: Callable[[int], bool] = lambda size: True
     own_defaults: dict[str, Any] | None = None
     """Only a user's family has them."""
+    source: Source | None = None
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -49,6 +53,11 @@ class Family:
             return self.own_defaults
         parameters = inspect.signature(self.build).parameters
         return {name: parameters[name].default for name in self.options}
+
+
+def family_of(source: Source) -> Family:
+    """Its random instances, which its oracle answers."""
+    return Family(source.random, (3, 4, 6), lambda size: 5 * size**2, source=source)
 
 
 def _is_odd(seed: int) -> bool:
@@ -109,7 +118,9 @@ FORMULAS = {
     "ordering": _principle(formulas.ordering, lambda n: 3 * n**3),
     "colouring": Family(formulas.colouring, (10, 20, 40), _clauses, _SHAPE),
 }
-FAMILIES = FORMULAS | {
+FAMILIES = {name: replace(family, source=SAT) for name, family in FORMULAS.items()}
+FAMILIES |= {name: family_of(source) for name, source in SOURCES.items() if source != SAT}
+FAMILIES |= {
     "zonotope": _both_sides(functions.zonotope, (4, 6, 8)),
     "dense-layers": _both_sides(functions.dense_layers, (3, 5, 7)),
     "nesterov": Family(functions.nesterov, (5, 20, 60), _dense, has_solution=_is_odd),
@@ -131,14 +142,21 @@ FAMILIES = FORMULAS | {
         makes=lambda size: size >= market_split.SMALLEST,
     ),
     "max-cut": Family(
-        max_cut.max_cut,
+        max_cut.MAX_CUT.random,
         (6, 20, 60),
         lambda n: 100 * n,
         has_solution=_is_odd,
-        makes=lambda size: size >= max_cut.SMALLEST,
+        makes=lambda size: size >= 4,
+        source=max_cut.MAX_CUT,
     ),
     "clique": Family(
-        clique.clique, (2, 4, 8), _hats, ("width",), _is_odd, makes=lambda n: n >= clique.SMALLEST
+        clique.CLIQUE.random,
+        (2, 4, 8),
+        _hats,
+        ("width",),
+        _is_odd,
+        makes=lambda size: size >= 2,
+        source=clique.CLIQUE,
     ),
     "mpec": Family(mpec.mpec, (4, 12, 50), _dense, ("width",), _is_odd),
 }

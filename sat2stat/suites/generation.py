@@ -16,7 +16,8 @@ from fractions import Fraction
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from reductions.catalogue import reduction_names
+from reductions.catalogue import reduction_names, source_named
+from reductions.sources import Source
 from sat2stat import __version__
 from sat2stat.manifest import Command, Entry, SuiteWriter, open_suite
 from sat2stat.suites.families import FAMILIES, Family
@@ -42,6 +43,8 @@ def generate(
     sizes: int | Iterable[int] | None = None,
     seeds: int | Iterable[int] | None = None,
     to: Any = None,
+    source: str | Source | None = None,
+    k: object = None,
     three_sat: bool | Iterable[bool] = False,
     scramble: bool | Iterable[bool] = False,
     dense: bool | Iterable[bool] = False,
@@ -65,9 +68,9 @@ def generate(
     ----------
     sources : str, function or iterable of them
         Names of families, "graded", "challenge", and files or folders of formulas or problems.
-        DIMACS graphs go with "max-cut", which then makes graphs of its own only if `sizes` are
-        given. Your own family is a function of size and seed, or "file.py:function". It returns an
-        expression or a problem, alone or in a pair with its answer.
+        Each source problem, such as "p-matrix" or a `Source` of your own, is a family too. Your own
+        family is a function of size and seed, or "file.py:function". It returns an expression or a
+        problem, alone or in a pair with its answer.
     folder : path
         The suite's folder, which is made if needed.
     sizes : int or iterable of int, optional
@@ -77,6 +80,9 @@ def generate(
     to : str, function or iterable of them
         The reductions that each formula goes through, as in `reduce`; by default "plt". Through
         one of your own, an answer is known only by a checked certificate.
+    source, k : optional
+        What the files hold, and its parameter, as in `reduce`. For "max-cut" without `k`, each
+        graph is asked for the best cut that is found, and for a larger one.
     three_sat, scramble, dense : bool
         As in `reduce`. A scramble takes the instance's seed.
     notion, eps : optional
@@ -119,7 +125,8 @@ def generate(
     >>> [(entry.size, entry.answer) for entry in generate("pigeonhole", "suite", sizes=[2])]
     [(2, 'stationary')]
     """
-    sources = [sources] if isinstance(sources, str | os.PathLike) or callable(sources) else sources
+    is_one = isinstance(sources, str | os.PathLike | Source) or callable(sources)
+    sources = [sources] if is_one else sources
     axes = {
         name: [stored(name, value) for value in listed(name, values)]
         for name, values in options.items()
@@ -131,12 +138,16 @@ def generate(
         if name in built_in:
             axes[name] = [_built_in_option(name, restored(value)) for value in axes[name]]
     asked = {"notion": notion, "eps": eps}
+    start = held = None if source is None else source_named(source)
+    starts = [family.source if family else None for family in map((FAMILIES | own).get, names)]
+    if held is None and starts and starts.count(starts[0]) == len(starts):
+        start = starts[0]
     request = Request(
         names=names,
         sizes=None if sizes is None else _integers("sizes", listed("sizes", sizes)),
         seeds=_seeds(2 if seeds is None else seeds),
         options=axes,
-        reductions=reduction_names("plt" if to is None else to),
+        reductions=[] if to is None else reduction_names(to, start),
         disguises=_switches(three_sat=three_sat, scramble=scramble, dense=dense),
         question={
             name: [question(**dict.fromkeys(asked) | {name: v})[name] for v in listed(name, values)]
@@ -146,12 +157,19 @@ def generate(
         floats=floats,
         takes_all_reductions=to == "all",
         own=own,
+        source=held,
+        k=listed("k", k),
+        start=start,
     )
     files.wants_binary_floats(floats)
     Deadline(timeout or None)
     request.require_valid()
     _require_hardness(request, hardness, tester)
     given = _given(request, has_seeds=seeds is not None, has_to=to is not None)
+    if source is not None:
+        given["from"] = source if isinstance(source, str) else f"<{source.name}>"
+    if k is not None:
+        given["k"] = ",".join(str(stored("k", value)) for value in request.k)
     from sat2stat.suites.builder import SuiteBuilder  # only now, as it loads the engines
 
     failures: list[Sat2StatError] = []
@@ -206,7 +224,8 @@ def _named(
         elif not isinstance(source, str | os.PathLike):
             raise InputError(f"expected a family or a path, not {brief(source)}")
         names.append(name)
-        words.append(spelling(source) if callable(source) else os.fspath(source))
+        is_path = isinstance(source, str | os.PathLike)
+        words.append(os.fspath(source) if is_path else spelling(source))
     return names, words, own
 
 

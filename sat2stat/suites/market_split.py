@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 
-from stationarity.functions.expression import variables
+from reductions.catalogue import partition
 from stationarity.problems import Problem
 
 SMALLEST = 4
@@ -15,17 +15,7 @@ _REDRAWS = 200  # for each entry, before a row is given up
 
 
 def market_split(columns: int, seed: int) -> Problem:
-    """sum abs(C d) + M sum (max abs(d) - abs(d)) - max abs(d)/2; M is C's largest column sum.
-
-    On the cube's surface, moving d to its signs s changes the first sum by no more than the
-    second. So the least value there is the least sum abs(C s), less 1/2.
-    """
-    rows = split_matrix(columns, seed)
-    penalty = max(sum(map(abs, column)) for column in zip(*rows, strict=True))
-    d = variables(columns)
-    sizes = abs(d)
-    largest = sizes.max()
-    return (abs(rows @ d).sum() + penalty * (columns * largest - sizes.sum()) - largest / 2).at()
+    return partition.market_split(split_matrix(columns, seed)).at()
 
 
 def split_matrix(columns: int, seed: int) -> list[list[int]]:

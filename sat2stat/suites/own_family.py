@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sat2stat.suites.families import FAMILIES, Family, Offer
+from reductions.catalogue import source_named
+from reductions.sources import Source
+from sat2stat.suites.families import FAMILIES, Family, Offer, family_of
 from sat2stat.suites.options import restored, stored
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
@@ -21,7 +23,7 @@ from stationarity.problems.notions import Verdict
 def own_family(
     source: Any, given: Collection[str], reserved: Collection[str]
 ) -> tuple[str, Family] | None:
-    """The name and family of a function or "file.py:function"; None for any other source.
+    """The name and family of a function, a `Source` or "file.py:name"; None for anything else.
 
     `given` names the options that are asked for, and `reserved` those of `generate` itself.
     """
@@ -31,11 +33,15 @@ def own_family(
         function = script.member(name)
     elif callable(source):
         name = getattr(getattr(source, "func", source), "__name__", "own").strip("<>")
-    else:
+    elif not isinstance(source, Source):
         return None
+    if is_source := isinstance(function, Source):
+        name = (source := source_named(source)).name
     with located(name):
         if name in FAMILIES:
             raise InputError("a built-in family has this name; rename yours")
+        if is_source:
+            return name, family_of(source)
         options, defaults = _keywords(function, given, reserved)
 
     def build(size: int, seed: int, **chosen: Any) -> Offer:

@@ -10,13 +10,13 @@ from itertools import count, filterfalse, product
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import reduction_names
-from reductions.sources.cnf import Cnf
-from reductions.sources.dimacs import read_dimacs
+from reductions.catalogue import reduction_named, reduction_names
+from reductions.sources import Source, instance_of
+from reductions.sources.graphs import GraphSource
+from reductions.sources.sat import SAT
 from sat2stat.manifest import MANIFEST, Entry, is_manifest, read_manifest, without_inner_suites
-from sat2stat.suites import max_cut
-from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES, Family, Offer
-from sat2stat.suites.options import grid
+from sat2stat.suites.families import FAMILIES, FORMULAS, RECIPES, Family
+from sat2stat.suites.options import grid, stored
 from solvers.kernel import limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, located
@@ -36,21 +36,20 @@ _GSET_START = re.compile(  # after any comments: NODES EDGES, and then U V WEIGH
     rb"(?:\s*+[c#%][^\r\n]*+)*+\s*+\d+[ \t]+[1-9]\d*[ \t]*[\r\n]"
     rb"\s*+\d+[ \t]+\d+[ \t]+\S+[ \t]*(?![^\r\n])"
 )
-_GRAPH_SUFFIXES = (".col", ".clq", ".gset", ".rud", ".mc", ".txt")
 
 
 @dataclass(frozen=True)
 class SuiteSource:
-    """`has_solution`: whether the formula is satisfiable, or the problem has descent."""
+    """`has_solution`: whether the instance of `source` has one, or the problem has descent."""
 
     label: str
     entry: Entry
-    build: Callable[[Deadline], Cnf | Problem | Offer]
+    build: Callable[[Deadline], Any]
     has_solution: bool | None = None
     known_by: str = "construction"
-    is_formula: bool = False
+    source: Source | None = None
     asked: dict[str, str] | None = None
-    """For a member of a user's family: the notion and eps that replace its own."""
+    """The notion and eps that replace those of a user's family, or of a reduction."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,24 @@ class Request:
     takes_all_reductions: bool = False
     own: dict[str, Family] = field(default_factory=dict)
     """The user's families, by their names in `names`."""
+    source: Source | None = None
+    """What the files hold, if the user says so."""
+    k: Sequence[Any] = (None,)
+    start: Source | None = None
+    """Where `reductions` start, if only one problem is in question."""
+
+    @property
+    def source_of_files(self) -> Source | None:
+        """Without `source`, graphs go with the first family that asks about graphs."""
+        named = (family.source for family in self.families.values())
+        return self.source or next((s for s in named if isinstance(s, GraphSource)), None)
+
+    def reductions_from(self, source: Source) -> list[Any]:
+        """Those asked for that start there. None stands for the source's usual one."""
+        fitting = [
+            to for to in self.reductions if (self.start or reduction_named(to).source) == source
+        ]
+        return fitting or ["plt" if source == SAT else None]
 
     @property
     def families(self) -> dict[str, Family]:
@@ -110,14 +127,21 @@ class Request:
         is_seeded = any(self.families[name].is_seeded for name in self.built(kinds))
         functions = self.families.keys() - FORMULAS.keys()
         formulas = f"formula files and the families {', '.join(FORMULAS)}"
+        sources = [self.families[name].source for name in self.built(kinds)]
+        sources += [SAT] if "formula" in kinds else []
+        sources += [self.source_of_files] if "instance" in kinds else []
+        starts = [self.start or reduction_named(to).source for to in self.reductions]
         for options, users, is_used in (
             (
                 self.question,
                 "problem files and families of functions",
-                "problem" in kinds or functions,
+                kinds - {"formula"} or functions,
             ),
             (["floats"], "problem files", "problem" in kinds),
-            (["to", *self.disguises], formulas, "formula" in kinds or FORMULAS.keys() & self.names),
+            (["to"], formulas, any(start in sources for start in starts)),
+            (self.disguises, formulas, SAT in sources),
+            (["k"], "files that --from names", "instance" in kinds),
+            (["from"], "files", kinds),
             (["seeds"], "random families", is_seeded or any(map(_is_recipe, self.names))),
         ):
             if not is_used and (idle := [name for name in options if name in given]):
@@ -126,13 +150,20 @@ class Request:
     def lacking(self, name: str, given: Collection[str]) -> list[str]:
         """The `given` options that this family does not take."""
         lacking = [option for option in self.options if option not in self.families[name].options]
-        lacking += self.question if name in FORMULAS else ["to", *self.disguises]
+        source = self.families[name].source
+        lacking += self.question if source == SAT else self.disguises
+        if source is None or self.reductions_from(source)[0] not in self.reductions:
+            lacking.append("to")
         return [option for option in lacking if option in given]
 
     def built(self, kinds: set[str]) -> list[str]:
-        """The families whose members are made. Without sizes, graphs replace those of max-cut."""
-        is_replaced = "graph" in kinds and not self.sizes
-        return [name for name in self.families if not (name == "max-cut" and is_replaced)]
+        """The families whose members are made. Without sizes, a source's files replace them."""
+        is_replaced = "instance" in kinds and not self.sizes
+        return [
+            name
+            for name, family in self.families.items()
+            if not (is_replaced and family.source == self.source_of_files)
+        ]
 
     def paths(self) -> list[Any]:
         return [name for name in self.names if name not in self.families and not _is_recipe(name)]
@@ -163,9 +194,9 @@ class Request:
                 f"{name} of size {size}{chosen}, seed {seed}",
                 entry,
                 partial(_build, family, entry),
-                family.has_solution(seed) if is_usual else None,
-                is_formula=name in FORMULAS,
-                asked=asked if name in self.own else None,
+                family.has_solution(seed) if is_usual or family.source else None,
+                source=family.source,
+                asked=asked if name in self.own or family.source else None,
             )
 
     def read(self, path: str, kind: str, listed: Callable[[Path], Questions]) -> list[SuiteSource]:
@@ -175,9 +206,10 @@ class Request:
         if kind == "problem":
             own = listed(Path(path).resolve().parent).get(Path(path).name, {})
             return [_problem_file(path, own | asked, self.floats) for asked in grid(self.question)]
-        if "max-cut" not in self.names:
-            raise InputError(f"{path}: is a graph; name max-cut as a source with it")
-        return _graph_file(path)
+        if (source := self.source_of_files) is None:
+            raise InputError(f"{path}: is a graph; say what to ask of it, as in --from max-cut")
+        found = [one for k in self.k for one in _instance_file(path, source, k)]
+        return [replace(one, asked=asked) for one in found for asked in grid(self.question)]
 
 
 def _is_recipe(name: Any) -> bool:
@@ -192,24 +224,28 @@ def _unknown(name: Any) -> InputError:
     return InputError(f"{name}: is no family and no file{hint}")
 
 
-def _build(family: Family, entry: Entry, deadline: Deadline) -> Cnf | Problem | Offer:
+def _build(family: Family, entry: Entry, deadline: Deadline) -> Any:
     limit = {"deadline": deadline} if family.searches else {}
     return family.build(entry.size, entry.seed, **entry.options, **limit)
 
 
-def files_of(name: PathLike, suite: PathLike, *, graphs: bool) -> list[tuple[str, str]]:
-    """The file, or the files of a folder, each with its kind: formula, problem or graph.
+def files_of(name: PathLike, suite: PathLike, request: Request) -> list[tuple[str, str]]:
+    """The file, or the files of a folder, each with its kind: formula, problem or instance.
 
     In a folder, the suite being written and JSON or text files of other kinds are passed over.
     """
     if not os.path.exists(name):
         raise _unknown(name)
-    suffixes = (".cnf", ".dimacs", ".json", *(_GRAPH_SUFFIXES if graphs else ()))
-    paths = without_inner_suites(files.files_in(name, suffixes), [name])
+    source = request.source_of_files
+    suffixes = () if request.source else (*SAT.suffixes, ".json")
+    paths = files.files_in(name, (*suffixes, *(source.suffixes if source else ())))
+    paths = without_inner_suites(paths, [name])
+    if request.source is not None:
+        return [(path, "formula" if source == SAT else "instance") for path in paths]
     found = [(path, _kind(path)) for path in paths]
     if not os.path.isdir(name):
         return [(path, "problem" if kind == "other" else kind) for path, kind in found]
-    found = [pair for pair in found if pair[1] == "graph" or not _is_text(pair[0])]
+    found = [pair for pair in found if pair[1] == "instance" or not _is_text(pair[0])]
     own = Path(suite, "problems").resolve()
     found = [pair for pair in found if pair[1] != "other" and Path(pair[0]).resolve().parent != own]
     if not found:
@@ -234,7 +270,7 @@ def _kind(path: str) -> str:
     except InputError:
         content = b""
     is_graph = _GRAPH_HEADER.search(content) or _GSET_START.match(content)
-    return "problem" if is_json else "graph" if is_graph else "formula"
+    return "problem" if is_json else "instance" if is_graph else "formula"
 
 
 def _from_file(path: str, size: int, **options: Any) -> Entry:
@@ -243,9 +279,9 @@ def _from_file(path: str, size: int, **options: Any) -> Entry:
 
 
 def _formula_file(path: str) -> SuiteSource:
-    formula = read_dimacs(path)
+    formula = SAT.read(path)
     entry = _from_file(path, formula.variables, warnings=list(formula.warnings))
-    return SuiteSource(path, entry, lambda _: formula, is_formula=True)
+    return SuiteSource(path, entry, lambda _: formula, source=SAT)
 
 
 def question(notion: Any, eps: object) -> dict[str, str]:
@@ -278,25 +314,14 @@ def _problem_file(path: str, asked: dict[str, str], floats: str) -> SuiteSource:
     return SuiteSource(path, entry, lambda _: problem)
 
 
-def _graph_file(path: str) -> list[SuiteSource]:
-    """Two questions: for the best cut that the oracle finds, and for the next larger weight."""
-    from reductions.sources.graphs import read_exact_graph
+def _instance_file(path: str, source: Source, k: Any) -> list[SuiteSource]:
+    def member(instance: Any, is_yes: bool | None, options: dict[str, Any]) -> SuiteSource:
+        if warnings := source.warnings(instance):
+            options = options | {"warnings": list(warnings)}
+        entry = replace(_from_file(path, source.size(instance)[0], **options), family=source.name)
+        return SuiteSource(path, entry, lambda _: instance, is_yes, "oracle", source)
 
-    graph = read_exact_graph(path)
-    with located(path):
-        if not (size := len(graph)):
-            raise InputError("the graph has no nodes")
-        weights = {(u - 1, v - 1): weight for u, v, weight in graph.edges(data="weight")}
-        edges, scale = max_cut.whole_weights(weights)
-    best, is_proved = max_cut.best_cut(size, edges)
-    options: dict[str, Any] = {} if scale == 1 else {"weights_times": scale}
-    if any(weight != 1 for _, weight in graph.nodes(data="weight", default=1)):
-        options["warnings"] = ["a cut weighs edges, so the node weights are not used"]
-
-    def asking(cut: int, exists: bool | None) -> SuiteSource:
-        entry = replace(_from_file(path, size, cut=cut, **options), family="max-cut")
-        return SuiteSource(
-            path, entry, lambda _: max_cut.cut_problem(size, edges, cut), exists, "oracle"
-        )
-
-    return [asking(best + 1, False if is_proved else None), asking(best, True)]
+    if k is None and (found := source.at_threshold(path)):
+        return [member(*one) for one in found]
+    instance = instance_of(source, path, k)
+    return [member(instance, None, {} if k is None else {"k": stored("k", instance[1])})]

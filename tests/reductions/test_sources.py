@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 import pickle
-import runpy
 import time
 from pathlib import Path
 
@@ -12,17 +11,35 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import REDUCTIONS, partition
 from reductions.sources import Decision, Source
 from sat2stat.cli import app
-from tests.support import ROOT
 
-EXAMPLE = runpy.run_path(str(ROOT / "examples" / "partition.py"))
+
+def solves(numbers, signs):
+    return not partition.PARTITION.source.flaw(numbers, signs)
+
+
+def oracle(numbers):
+    return any(solves(numbers, s) for s in itertools.product((1, -1), repeat=len(numbers)))
+
+
+def shrink(numbers):
+    for i, number in enumerate(numbers):
+        if len(numbers) > 1:
+            yield numbers[:i] + numbers[i + 1 :]
+        if number > 1:
+            yield [*numbers[:i], number - 1, *numbers[i + 1 :]]
+
+
+BARE = sat2stat.Reduction(
+    partition.build, name="halves", encode=partition.encode, decode=partition.decode
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Partition(Source):
-    smaller = staticmethod(EXAMPLE["shrink"])
+    smaller = staticmethod(shrink)
 
     def solve(self, numbers):
         every = itertools.product((1, -1), repeat=len(numbers))
@@ -30,7 +47,7 @@ class Partition(Source):
         return Decision(signs is not None, signs)
 
     def flaw(self, numbers, signs):
-        return None if EXAMPLE["solves"](numbers, signs) else "has unequal halves"
+        return None if solves(numbers, signs) else "has unequal halves"
 
     def read(self, path, k=None):
         return json.loads(Path(path).read_text())
@@ -39,7 +56,7 @@ class Partition(Source):
         return [[2, 3], [5, 3, 2], [1, 1, 1], [4, 4]]
 
 
-PARTITION = dataclasses.replace(EXAMPLE["reduction"], source=Partition())
+PARTITION = dataclasses.replace(BARE, source=Partition())
 BAD_DECODE = dataclasses.replace(PARTITION, decode=lambda numbers, _: [1] * len(numbers))
 
 
@@ -48,21 +65,19 @@ def cli(*words):
 
 
 def test_the_commands_take_a_registered_source(monkeypatch):
-    monkeypatch.setitem(REDUCTIONS, "partition", PARTITION)
+    monkeypatch.setitem(REDUCTIONS, "halves", PARTITION)
     Path("numbers").mkdir()
     Path("numbers/no.txt").write_text("[2, 3]")
     Path("numbers/yes.txt").write_text("[5, 3, 2]")
-    done = cli("validate", "numbers", "--to", "partition", "--json")
+    done = cli("validate", "numbers", "--to", "halves", "--json")
     rows = [json.loads(line) for line in done.stdout.splitlines()]
     found = [(row["answer"], row["agree"], row["certified"]) for row in rows]
     assert found == [(False, True, True), (True, True, True)]
     assert rows[1]["solution"] in ([1, -1, -1], [-1, 1, 1])
-    cli("reduce", "numbers/yes.txt", "--to", "partition", "-o", "problem.json")
+    cli("reduce", "numbers/yes.txt", "--to", "halves", "-o", "problem.json")
     assert sat2stat.test("problem.json").verdict == "not-stationary"
-    assert (
-        cli("decode", "numbers/yes.txt", "2,-2,-2", "--to", "partition").stdout == "[1, -1, -1]\n"
-    )
-    assert "partition" not in {row.reduction for row in sat2stat.validate([[1]], "all")}
+    assert cli("decode", "numbers/yes.txt", "2,-2,-2", "--to", "halves").stdout == "[1, -1, -1]\n"
+    assert "halves" not in {row.reduction for row in sat2stat.validate([[1]], "all")}
 
 
 def test_a_hunt_uses_the_sources_examples_and_shrinking():
@@ -73,13 +88,13 @@ def test_a_hunt_uses_the_sources_examples_and_shrinking():
 
 
 def test_a_campaign_keeps_the_sources_own_file_and_replaces_none(monkeypatch):
-    monkeypatch.setitem(REDUCTIONS, "partition", BAD_DECODE)
+    monkeypatch.setitem(REDUCTIONS, "halves", BAD_DECODE)
     Path("counterexample.txt").write_text("mine")
-    assert cli("campaign", "--to", "partition", "-o", ".", "--jobs", "1").exit_code == 1
+    assert cli("campaign", "--to", "halves", "-o", ".", "--jobs", "1").exit_code == 1
     assert sat2stat.hunt(BAD_DECODE, ["counterexample-2.txt"]).found
     assert Path("counterexample.txt").read_text() == "mine"
     with pytest.raises(sat2stat.InputError, match="from formulas"):
-        cli("campaign", "--to", "partition", "-o", ".", "--variables", "4")
+        cli("campaign", "--to", "halves", "-o", ".", "--variables", "4")
 
 
 def test_a_reproducer_holds_the_sources_own_file():
@@ -97,16 +112,16 @@ def test_what_suits_only_formulas_is_refused():
 
 
 def test_an_oracles_solutions_are_encoded_too():
-    wrong = dataclasses.replace(EXAMPLE["reduction"], encode=lambda numbers, _: [1] * len(numbers))
-    found = sat2stat.hunt(wrong, [[2, 3], [2, 2]], EXAMPLE["oracle"], solves=EXAMPLE["solves"])
+    wrong = dataclasses.replace(BARE, encode=lambda numbers, _: [1] * len(numbers))
+    found = sat2stat.hunt(wrong, [[2, 3], [2, 2]], oracle, solves=solves)
     assert (found.tried, "does not encode to a witness" in found.faults[0]) == (2, True)
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
 
 
 def test_a_slow_oracle_leaves_its_instance_undecided():
-    def oracle(_):
+    def slow(_):
         while True:
             time.sleep(0.01)
 
-    found = sat2stat.hunt(EXAMPLE["build"], [[1, 1]], oracle, timeout=0.1)
+    found = sat2stat.hunt(BARE.build, [[1, 1]], slow, timeout=0.1)
     assert (found.found, found.undecided) == (False, 1)

@@ -150,20 +150,6 @@ def test_options():
         sat2stat.reduce([[1]], HONEST["build"]).decode([-1, 1])
 
 
-@pytest.mark.parametrize("name", ["partition", "max_cut"])
-def test_an_example_passes_and_would_notice_a_bug(name, capsys):
-    path = ROOT / "examples" / f"{name}.py"
-    with pytest.raises(SystemExit) as stopped:
-        runpy.run_path(str(path), run_name="__main__")
-    assert not stopped.value.code
-    assert "no counterexample in 40 instances (" in capsys.readouterr().out
-    broken = path.read_text().replace("size / 2", "2 * size").replace("2 * k - 1", "2 * k")
-    with pytest.raises(SystemExit) as stopped:
-        exec(broken, {"__name__": "__main__"})
-    assert stopped.value.code
-    assert ", minimal" in capsys.readouterr().out
-
-
 def test_an_oracle_must_answer():
     with pytest.raises(InputError, match="the oracle, on 1: expected True or False"):
         sat2stat.hunt(HONEST["build"], [1], lambda _: None)

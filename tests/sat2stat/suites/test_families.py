@@ -1,17 +1,20 @@
 """The four hard families against brute force, users' files as sources, and sizes by cost."""
 
 import gzip
+import hashlib
 import random
 from fractions import Fraction
 from itertools import combinations, product
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 
 import sat2stat
+from reductions.sources import clique, max_cut
 from sat2stat.manifest import read_manifest
-from sat2stat.suites import clique, hadamard, hardness, market_split, max_cut
+from sat2stat.suites import hadamard, hardness, market_split
 from sat2stat.suites.families import FAMILIES
 from tests.support import run
 
@@ -29,6 +32,8 @@ def best_cut(vertices, edges):
 def test_the_least_value_on_the_cube_is_beside_zero(name):
     for size, seed in product((4, 8), range(2)):
         problem = FAMILIES[name].build(size, seed)
+        if FAMILIES[name].source:
+            problem = sat2stat.reduce(problem, source=name).problem
         least = min(problem.value(signs) for signs in sign_vectors(size).tolist())
         assert (least < 0, 0 < abs(least) <= 2) == (seed % 2 == 1, True)
 
@@ -66,10 +71,11 @@ def test_cut_oracles_with_signed_weights(monkeypatch):
         generator = random.Random(seed)
         pairs = generator.sample(list(combinations(range(10), 2)), 1 + 2 * seed)
         edges = {pair: generator.randint(-4, 9) for pair in pairs}
-        assert max_cut.best_cut(10, edges) == (best := best_cut(10, edges), True)
+        graph = nx.Graph((*pair, {"weight": weight}) for pair, weight in edges.items())
+        assert max_cut.best_cut(graph)[1:] == (best := best_cut(10, edges), True)
         sides = max_cut._tabu_search(10, edges)
         assert sum(w for (u, v), w in edges.items() if sides[u] != sides[v]) == best
-    assert max_cut.best_cut(30, dict.fromkeys(combinations(range(30), 2), 1)) == (225, False)
+    assert max_cut.best_cut(nx.complete_graph(30))[1:] == (225, False)
 
 
 def test_cliques_exist_for_odd_seeds_only():
@@ -82,7 +88,7 @@ def test_cliques_exist_for_odd_seeds_only():
 
 def test_the_clique_function_at_whole_points():
     for seed in range(2):
-        problem = clique.clique(2, seed, width=3)
+        problem = sat2stat.reduce(clique.CLIQUE.random(2, seed, width=3), "clique").problem
         labels = [14 * i + i * i % 7 for i in range(7)]
         least = min(problem.value([*x, 1]) for x in product(labels, repeat=3))
         assert least == Fraction(-1 if seed else 1, 2)
@@ -106,6 +112,62 @@ def test_the_clique_function_at_whole_points():
 def test_bad_requests(arguments, message):
     done = run("generate", *arguments.split(), "-o", "suite")
     assert (done.returncode, message in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("max-cut", "1ff14b9327831ead"),
+        ("market-split", "6b0f173f915e57ab"),
+        ("clique", "769b2dea62c722ce"),
+    ],
+)
+def test_instances_are_those_of_the_latest_release(name, digest):
+    entries = sat2stat.generate(name, "suite", seeds=4, timeout=0)
+    assert hashlib.sha256("".join(e.sha256 for e in entries).encode()).hexdigest()[:16] == digest
+    assert {(e.reduction, e.known_by) for e in entries} == {(None, "construction")}
+
+
+def test_a_graph_file_gives_the_instances_of_the_latest_release():
+    Path("g.col").write_text("p edge 4 5\ne 1 2 0.1\ne 2 3 1/3\ne 3 1 -1\ne 2 2 5\ne 4 1 2\n")
+    entries = sat2stat.generate("g.col", "suite", source="max-cut")
+    assert [entry.name for entry in entries] == ["55701ece3e39d350", "4a7722d8d3114a95"]
+
+
+def test_files_of_a_source_are_answered_by_its_oracle():
+    Path("c5.col").write_text("p edge 5 5\ne 1 2\ne 2 3\ne 3 4\ne 4 5\ne 5 1\n")
+    command = ("generate", "c5.col", "--from", "stable-set", "-o", "suite")
+    assert "needs --k" in run(*command).stderr
+    sat2stat.generate("c5.col", "suite", source="stable-set", k=[2, 3], timeout=0)
+    assert {entry.known_by for entry in read_manifest("suite")} == {"not-yet"}
+    assert run(*command, "--k", "2,3").returncode == 0
+    assert [(e.options["k"], e.answer, e.known_by) for e in read_manifest("suite")] == [
+        (2, "not-stationary", "oracle"),
+        (3, "stationary", "oracle"),
+    ]
+
+
+def test_an_oracle_answers_no_other_question():
+    (entry,) = sat2stat.generate("partition", "suite", sizes=3, seeds=[1], notion="clarke")
+    assert (entry.answer, entry.known_by) == ("stationary", "certificate")
+
+
+def test_a_users_source_is_not_trusted():
+    Path("mine.py").write_text(
+        "from sat2stat import Decision, Reduction, Source, variables\n"
+        "class Large(Source):\n"
+        "    def solve(self, n): return Decision(n >= 3)\n"
+        "    def flaw(self, n, solution): return None\n"
+        "    def random(self, size, seed): return size\n"
+        "LARGE, x = Large(), variables(1)\n"
+        "WRONG = Reduction(lambda n: 3 * abs(x) - n * x, source=LARGE)\n"
+    )
+    with pytest.warns(UserWarning, match="size 3.*the answer is yes.*the reduction is wrong"):
+        entries = sat2stat.generate("mine.py:LARGE", "suite", sizes=[3, 4], seeds=1)
+    assert [(e.family, e.answer, e.known_by) for e in entries] == [
+        ("large", "stationary", "certificate"),
+        ("large", "not-stationary", "certificate"),
+    ]
 
 
 def test_a_weighted_graph_file():

@@ -23,6 +23,9 @@ def test_answers_by_construction_are_right(name):
             (row,) = sat2stat.validate(made, "plt")
             assert row.agree
             has_solution = row.sat
+        elif family.source:
+            assert sat2stat.validate(made, source=name)[0].agree
+            has_solution = family.source.solve(made).is_yes
         else:
             has_solution = sat2stat.test(made).verdict == "not-stationary"
         assert family.has_solution(seed) in (None, has_solution)

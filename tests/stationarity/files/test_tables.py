@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat import convex
 from sat2stat.cli import app
-from sat2stat.suites.max_cut import best_cut, whole_weights
 from stationarity.files.tables import load_data
 from tests.support import DATA
 
@@ -257,8 +256,6 @@ def test_a_gset_graph_with_float_weights_gives_its_best_cut():
     Path("G1.txt").write_text("\n".join(["6 15", *lines]))
     entries = sat2stat.generate(["max-cut", "G1.txt"], "suite")
     assert sorted((e.size, e.answer) for e in entries) == [(6, "not-stationary"), (6, "stationary")]
-    edges, _ = whole_weights(
-        {(u - 1, v - 1): Fraction(w) for (u, v), w in zip(graph.edges, weights, strict=True)}
-    )
-    cuts = (sum(w for (u, v), w in edges.items() if (s >> u ^ s >> v) & 1) for s in range(64))
-    assert best_cut(6, edges) == (max(cuts), True)
+    edges = {edge: Fraction(str(w)) for edge, w in zip(graph.edges, weights, strict=True)}
+    cuts = (sum(w for (u, v), w in edges.items() if (s >> u ^ s >> v) & 1) for s in range(128))
+    assert Fraction(entries[1].options["cut"], entries[1].options["weights_times"]) == max(cuts)
