@@ -7,8 +7,6 @@ from itertools import combinations, product
 from random import Random
 from typing import Any
 
-import networkx as nx
-
 from reductions.sources import Decision
 from reductions.sources.graphs import GraphInstance, GraphSource, random_graph, read_exact_graph
 from solvers.kernel.errors import InputError, located
@@ -116,6 +114,8 @@ class Clique(_NodeSet):
         return [f"n {i} {colour[node]}" for i, node in enumerate(graph, 1) if node in colour]
 
     def fitting(self, graph: Any, k: int | None) -> list[int]:
+        import networkx as nx
+
         if k is None:
             colour = graph.nodes(data="colour")
             graph = nx.subgraph_view(graph, filter_edge=lambda u, v: colour[u] != colour[v])
@@ -133,6 +133,8 @@ class Clique(_NodeSet):
 
     def random(self, size: int, seed: int, width: int = COLOURS) -> GraphInstance:
         """`size` nodes of each of `width` colours. Only odd seeds have a clique."""
+        import networkx as nx
+
         graph = nx.Graph(seed=seed)
         graph.add_nodes_from((v, {"colour": v[0]}) for v in product(range(width), range(size)))
         graph.add_edges_from(coloured_graph(size, seed, width))
@@ -143,7 +145,8 @@ class Clique(_NodeSet):
         if generator.random() < 0.3:
             return graph, min(super().example(graph, generator)[1], 3)
         colours = range(generator.choice((1, 2, 2, 3, 3)))
-        nx.set_node_attributes(graph, {node: generator.choice(colours) for node in graph}, "colour")
+        for node in graph:
+            graph.nodes[node]["colour"] = generator.choice(colours)
         return graph, None
 
 
@@ -151,6 +154,8 @@ STABLE_SET, CLIQUE = StableSet(), Clique()
 
 
 def _unweighted(graph: Any) -> Any:
+    import networkx as nx
+
     simple = nx.Graph(nx.create_empty_copy(graph))
     simple.add_edges_from(graph.edges())
     return simple

@@ -1,4 +1,7 @@
-"""Graphs, from DIMACS edge files and Gset files, and what the source problems on them share."""
+"""Graphs, from DIMACS edge files and Gset files, and what the source problems on them share.
+
+networkx is imported where it is used: it is slow to load, and formulas do not need it.
+"""
 
 import codecs
 import os
@@ -7,8 +10,6 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from random import Random
 from typing import Any
-
-import networkx as nx
 
 from reductions.sources import Source
 from solvers.kernel import limits
@@ -25,6 +26,8 @@ _EXAMPLES = 1000
 
 
 def as_graph(graph: Any) -> Any:
+    import networkx as nx
+
     graph = graph if isinstance(graph, nx.Graph) else read_graph(graph)
     if graph.is_directed() or not len(graph):
         raise InputError("expected an undirected graph with at least one node")
@@ -70,6 +73,8 @@ def read_exact_graph(path: PathLike) -> Any:
 
 
 def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int) -> Any:
+    import networkx as nx
+
     with located(path):
         text = files.read_bytes(path).removeprefix(codecs.BOM_UTF8)
         text = text.replace(b"\xc2\xa0", b" ").replace(b"\x1a", b"")
@@ -133,6 +138,8 @@ def _count(word: str) -> int:
 
 
 def random_graph(generator: Random, nodes: int, density: float) -> Any:
+    import networkx as nx
+
     graph = nx.empty_graph(range(1, nodes + 1))
     graph.add_edges_from(pair for pair in combinations(graph, 2) if generator.random() < density)
     return graph
@@ -159,6 +166,8 @@ class GraphSource(Source):
             return self.checked(graph, k)
 
     def instance(self, given: Any) -> GraphInstance:
+        import networkx as nx
+
         is_pair = isinstance(given, tuple | list) and len(given) == 2
         graph, k = given if is_pair else (given, None)
         if isinstance(graph, str | os.PathLike):
@@ -173,6 +182,8 @@ class GraphSource(Source):
 
     def text(self, instance: GraphInstance) -> str:
         """The nodes are numbered in the graph's order."""
+        import networkx as nx
+
         graph = nx.convert_node_labels_to_integers(instance[0], 1)
         lines = [f"p edge {len(graph)} {graph.number_of_edges()}", *self.node_lines(instance)]
         for u, v, weight in graph.edges(data="weight", default=1):
@@ -208,7 +219,9 @@ class GraphSource(Source):
                 graph.add_edge(nodes, nodes)
             yield self.example(graph, generator)
 
-    def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:  # type: ignore[override]
+    def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:
+        import networkx as nx
+
         graph, k = instance
         lower = [k - 1] if k is not None and k >= 1 else []
         for nodes, edges in [*(([v], []) for v in graph), *(([], [e]) for e in graph.edges)]:

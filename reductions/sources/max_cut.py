@@ -7,9 +7,7 @@ from fractions import Fraction
 from random import Random
 from typing import Any
 
-import networkx as nx
 import numpy as np
-from scipy.sparse import csr_array
 
 from reductions.sources import Decision
 from reductions.sources.graphs import GraphInstance, GraphSource
@@ -40,6 +38,8 @@ class MaxCut(GraphSource):
     parameter, solution_noun = "the weight of the cut", "cut"
 
     def checked(self, graph: Any, k: Any) -> GraphInstance:
+        import networkx as nx
+
         if k is None:
             raise InputError(f"{self.name} needs k, {self.parameter}")
         simple = nx.Graph()
@@ -77,18 +77,22 @@ class MaxCut(GraphSource):
 
     def random(self, size: int, seed: int) -> GraphInstance:
         """Asks for the best cut for an odd seed, and for one edge more for an even seed."""
+        import networkx as nx
+
         edges, best = planted_graph(size, seed)
         graph = nx.empty_graph(size)
         graph.add_edges_from(edges)
         return graph, best if seed % 2 else best + 1
 
     def example(self, graph: Any, generator: Random) -> GraphInstance:
-        weights = generator.choice([[1], [1, 2, 5], [-2, -1, 0, 1, 3, Fraction(1, 2)]])
-        nx.set_edge_attributes(graph, {e: generator.choice(weights) for e in graph.edges}, "weight")
+        kinds: list[list[Any]] = [[1], [1, 2, 5], [-2, -1, 0, 1, 3, Fraction(1, 2)]]
+        weights = generator.choice(kinds)
+        for edge in graph.edges:
+            graph.edges[edge]["weight"] = generator.choice(weights)
         excess = generator.choice((-1, 0, 0, 0, Fraction(1, 3), 1, 1, 9))
         return graph, best_cut(graph)[1] + excess
 
-    def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:  # type: ignore[override]
+    def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:
         yield from super().smaller(instance)
         graph, k = instance
         for u, v, weight in graph.edges(data="weight", default=1):
@@ -210,6 +214,8 @@ def _eliminate(order: list[int], edges: Edges, dtype: type) -> np.ndarray:
 
 def _tabu_search(vertices: int, edges: Edges) -> np.ndarray:
     """The sides of a good cut. Move the best vertex that has not moved lately, in integers."""
+    from scipy.sparse import csr_array
+
     generator, ends = Random("max cut search"), tuple(np.array([*edges]).T)
     weights = csr_array(([*edges.values()], ends), (vertices, vertices), np.int64)
     weights = weights + weights.T

@@ -53,7 +53,7 @@ class Partition(Source):
 
     def read(self, path: PathLike, k: None = None) -> Numbers:
         """Integers between spaces, commas, semicolons or line ends."""
-        numbers = []
+        numbers: Numbers = []
         with located(path):
             lines = files.decode_text(files.read_bytes(path)).splitlines()
             lines = [line.partition("#")[0].strip() for line in lines]
@@ -109,7 +109,7 @@ class Partition(Source):
                 numbers.append(abs(gap) + generator.choice((0, 0, 0, 1, 2)))
             yield numbers
 
-    def smaller(self, instance: Numbers) -> Iterator[Numbers]:  # type: ignore[override]
+    def smaller(self, instance: Numbers) -> Iterator[Numbers]:
         for i in range(len(instance)):
             yield instance[:i] + instance[i + 1 :]
         for i, number in enumerate(instance):
