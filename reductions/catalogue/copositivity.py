@@ -1,16 +1,19 @@
 """A function that has descent exactly when a symmetric matrix A is not copositive.
 
-With x = relu(d), f(d) is the largest of
+Call i != j apart if A_ii + A_jj <= 2 A_ij, and let B be A with zeros for such pairs. With
+x = relu(d) and z = min(d, 0), f(d) is the largest of
 
-    -max d_i;    min(d_i, (Ax)_i) for each i;    min(d_i, d_j) where A_ii + A_jj <= 2 A_ij, i < j.
+    -sum of x;    z_i + z_j for each pair that is apart;    min(z_i, (Bx)_i) for each i.
 
-If f(d) < 0, then x is not zero, and (Ax)_i < 0 wherever x_i > 0. So x'Ax < 0.
+If f(d) < 0, then x is not zero, and no two of its support are apart. There (Ax)_i = (Bx)_i < 0.
+So x'Ax < 0.
 
 Conversely, let x minimise x'Ax on the simplex, with a negative value and the least support. On that
-support (Ax)_i is this value. And x'Ax is strictly convex along e_i - e_j there, or else a move to
-the boundary would drop i or j at no cost. So f(d) < 0, where d is x with -1 for each zero.
+support (Ax)_i is this value. And no two of it are apart, or else a move along e_i - e_j would drop
+one at no cost. So f(d) < 0, where d is x with -1 for each zero.
 
-The third kind of term is not needed for the answer. It tells a tester which pairs to keep apart.
+It would be right with no pairs apart, too. They are clauses over the signs of d, and leave a tester
+far fewer supports to try.
 """
 
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ from reductions.reduction import Reduction
 from reductions.sources import matrices as m
 from reductions.sources.copositivity import COPOSITIVITY as SOURCE
 from reductions.sources.matrices import Matrix, Vector
-from solvers.kernel.forms import negated, substituted
+from solvers.kernel.forms import combination, plus, substituted
 from solvers.kernel.model import ModelBuilder
 from solvers.kernel.rational import ONE
 from stationarity.problems import Graph
@@ -29,13 +32,15 @@ from stationarity.problems import Graph
 
 def build_copositivity(A: Matrix) -> Graph:
     builder, size = ModelBuilder(len(A)), len(A)
-    d = [{i: ONE} for i in range(size)]
-    x = {i: builder.relu(d[i]) for i in range(size)}
-    terms = [negated(builder.maximum(d or [{}]))]
-    terms += [builder.minimum([d[i], substituted(row, x)]) for i, row in enumerate(m.forms_of(A))]
+    x = {i: builder.relu({i: ONE}) for i in range(size)}
+    z = [plus({i: ONE}, -ONE, x[i]) for i in range(size)]
+    terms, B = [combination((-ONE, entry) for entry in x.values())], m.forms_of(A)
     for i, j in combinations(range(size), 2):
         if A[i][i] + A[j][j] <= 2 * A[i][j]:
-            terms.append(builder.minimum([d[i], d[j]]))
+            terms.append(plus(z[i], ONE, z[j]))
+            B[i].pop(j, None)
+            B[j].pop(i, None)
+    terms += [builder.minimum([z[i], substituted(row, x)]) for i, row in enumerate(B)]
     return Graph.from_model(builder.model(builder.maximum(terms)))
 
 
@@ -75,6 +80,6 @@ COPOSITIVITY = Reduction(
     encode=_encode,
     decode=lambda _, d: [max(entry, 0) for entry in d],
     proves="Descent exactly if the matrix is not copositive",
-    size="n variables, O(n^2) kinks",
+    size="n variables, 2n + 1 kinks, O(n^2) nonzeros",
     credit="Murty and Kabadi (hardness)",
 )
