@@ -10,10 +10,12 @@ from reductions.catalogue import (
     clarke,
     clique,
     copositivity,
+    dc,
     gap,
     interval_matrix,
     max_cut,
     max_min,
+    mpec,
     nnt,
     null_space,
     p_matrix,
@@ -46,7 +48,10 @@ REDUCTIONS = {
         two_layer.TWO_LAYER,
     )
 }
-"""From SAT to stationarity."""
+"""From SAT to stationarity: what "all" and a campaign run."""
+
+_BY_NAME_ONLY = [dc.DC, mpec.MPEC]
+"""From SAT too. But `dc` is hard even when small, and not every tester takes constraints."""
 
 _FROM_OTHER_SOURCES: list[Reduction] = [
     # Graphs and numbers
@@ -60,7 +65,7 @@ _FROM_OTHER_SOURCES: list[Reduction] = [
     interval_matrix.INTERVAL_MATRIX,
     null_space.NULL_SPACE,
 ]
-CATALOGUE = ChainMap({reduction.name: reduction for reduction in _FROM_OTHER_SOURCES}, REDUCTIONS)
+CATALOGUE = ChainMap({r.name: r for r in (*_BY_NAME_ONLY, *_FROM_OTHER_SOURCES)}, REDUCTIONS)
 SOURCES = {reduction.source.name: reduction.source for reduction in CATALOGUE.values()}
 
 
@@ -175,7 +180,7 @@ def reduction_names(
         elif item.strip() == "all":  # every way to take the last step
             last = links_of(reduction_named(None, source))[-1]
             ways = [name for name, other in CATALOGUE.items() if other.source == last.source]
-            chosen += ways or [last.name]
+            chosen += [name for name in ways if CATALOGUE[name] not in _BY_NAME_ONLY] or [last.name]
         else:
             chosen.append(reduction_named(item.strip(), source).name)
     return [item for position, item in enumerate(chosen) if item not in chosen[:position]]

@@ -23,7 +23,7 @@ Vector: TypeAlias = tuple[Fraction, ...]
 Matrix: TypeAlias = tuple[Vector, ...]
 """Exact rows."""
 
-_EXAMPLES = 1000
+_EXAMPLES, _DRAWS, _QUICK_SIZE = 1000, 30, 8
 
 
 def as_matrix(given: Any, name: str = "matrix", *, square: bool = False) -> Matrix:
@@ -188,4 +188,10 @@ class MatrixSource(Source):
         return list(found)
 
     def random(self, size: int, seed: int) -> Any:
-        return self.checked(self.draw(Random(f"{self.name} {size} {seed}"), size))
+        """Where the oracle is quick, draws again until the answer is yes just for an odd seed."""
+        rng = Random(f"{self.name} {size} {seed}")
+        for _ in range(_DRAWS):
+            instance = self.checked(self.draw(rng, size))
+            if size > _QUICK_SIZE or self.solve(instance).is_yes == bool(seed % 2):
+                break
+        return instance

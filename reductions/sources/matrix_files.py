@@ -116,10 +116,14 @@ def _layout(text: str, aspect: int | None) -> TableLayout:
     except InputError:
         return read_layout(text)
     first = [cell.strip() for cell in layout.cells[0]]
-    if not (first[0] and all(is_number(cell.partition("/")[0]) for cell in first if cell)):
-        is_indexed = not first[0] and any(first) and any(map(str.strip, layout.cells[:, 0]))
-        return read_layout(text, header=True if is_indexed else None)
+    if not all(is_number(cell.partition("/")[0]) for cell in first if cell):
+        return read_layout(text)
     height, width = layout.cells.shape
+    index = [cell.strip() for cell in layout.cells[:, 0]]
+    for start in (0, 1):  # numbered rows and columns, around an empty corner
+        numbers = ["", *map(str, range(start, start + max(height, width)))]
+        if height > 1 and (first, index) == (numbers[:width], numbers[:height]):
+            return read_layout(text, header=True)
     if height > 1 and first == [*map(str, range(width))]:
         if aspect is None:
             raise InputError(

@@ -27,10 +27,10 @@ def reductions(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from reductions.catalogue import CATALOGUE, REDUCTIONS, graph_of, node_of, reduction_named
+    from reductions.catalogue import CATALOGUE, graph_of, node_of, reduction_named
     from reductions.reduction import links_of
 
-    listed = list((REDUCTIONS if source else CATALOGUE).values())
+    listed = [r for r in CATALOGUE.values() if source in (None, r.source.name)]
     if source not in (None, "sat"):
         listed = links_of(reduction_named(None, source))
     if plot is not None:

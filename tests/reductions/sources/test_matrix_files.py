@@ -67,6 +67,7 @@ def test_text_reads_back(source):
     ("source", "k", "text", "cause"),
     [
         (P_MATRIX, None, "1 2 3\n4 5 6", "not square: it is 2 by 3"),
+        (P_MATRIX, None, ",1,2\n3,4,5\n6,7,8", "line 1, column 1: expected a number"),
         (P_MATRIX, None, "1,2\n3,nan", "line 2, column 2: expected a number"),
         (P_MATRIX, None, MARKET + "array real general\n2 2\n1\n2\n3", "4 lines of entries, not 3"),
         (P_MATRIX, None, MARKET + "array complex general\n1 1\n1 2", "line 3: .* not real"),
