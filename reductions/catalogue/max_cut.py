@@ -20,7 +20,7 @@ def build(instance: GraphInstance) -> Expression:
     graph, k = instance
     edges, scale = max_cut.whole_weights(graph)
     d = variables(max(len(graph), 1))
-    function = (2 * math.ceil(k * scale) - 1) * abs(d).max()
+    function: Expression = (2 * math.ceil(k * scale) - 1) * abs(d).max()
     if pairs := sorted(edges):
         first, second = map(list, zip(*pairs, strict=True))
         function -= [edges[pair] for pair in pairs] @ abs(d[first] - d[second])
