@@ -31,13 +31,14 @@ def verdict(function, *arguments):
     return outcome(accepts, refusals=(Invalid, referee.Rejected))
 
 
+class GivenLemmas(referee.Refutation):
+    def lemma(self, *_):
+        """The lemmas are taken on trust, so that only the steps are judged."""
+
+
 def referee_steps(lemmas, listed):
-    rules = referee.Refutation(None, {"goal": None, "booleans": []})
-    rules.clauses = dict(enumerate(map(set, lemmas), 1))
-    for clause, hints in listed:
-        rules.step(clause, hints)
-        rules.clauses[len(rules.clauses) + 1] = set(clause)
-    referee.require(not rules.clauses[len(rules.clauses)], "the last clause is not empty")
+    lemmas = [{"clause": clause, "cases": []} for clause in lemmas]
+    GivenLemmas(None, {"goal": None, "booleans": [], "lemmas": lemmas, "steps": listed})
 
 
 def random_steps(rng):
