@@ -111,7 +111,7 @@ def test_a_users_chain_travels_without_its_file():
 
 def test_a_counterexample_and_its_reproducer_keep_k():
     Path("mine.py").write_text(EXAMPLE.replace("- 2 * k]", "- k]"))
-    done = run(*"campaign --from mine.py:SOURCE -o hunt --jobs 2".split())
+    done = run("campaign", "--from", "mine.py:SOURCE", "-o", "hunt", "--jobs", "2")
     assert done.returncode == 1, done.stderr
     file, k = re.search(r"is in (\S+), with --k (\S+)", done.stdout).groups()
     assert list(Path("hunt").iterdir()) == [Path(file)] and f"-k{k}." in file
