@@ -185,7 +185,8 @@ def validate(
     formula : Cnf, path, list of clauses or PySAT CNF
         A path names a DIMACS file. With `source`, an instance of that problem or its file.
     to : str, function, Reduction, or a list of them
-        Reductions, as a list or as in "plt,nnt". "all" leaves out any that would pass a size limit.
+        Reductions, as a list or as in "plt,nnt". "all" leaves out "dc", "mpec", and any that
+        would pass a size limit.
         Your own are given as in `reduce`. By default "plt,nnt,anft" for a formula, and otherwise
         the shortest chain.
     source, k
