@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Context, Inexact
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 from solvers.kernel import limits
@@ -137,6 +138,10 @@ def _layout(text: str, aspect: int | None) -> TableLayout:
 def _table(text: str, aspect: int | None) -> list[list[Q]]:
     table = Table.of(_layout(text, aspect))
     require_small(len(table.lines), len(table.columns))
+    if aspect is None:  # no shape tells a gap from a column whose zeros were left out
+        for column, following in pairwise(table.columns):
+            if following > column + 1:
+                raise InputError(f"{table.place(column + 1)} is blank; fill it in, or delete it")
     table = table.with_mark(None, table.columns)
     rows = [[ZERO] * len(table.columns) for _ in table.lines]
     for j, column in enumerate(table.columns):

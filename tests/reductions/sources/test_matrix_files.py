@@ -84,3 +84,8 @@ def test_text_reads_back(source):
 def test_bad_input_names_its_cause(source, k, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text, source, k)
+
+
+def test_a_blank_column_is_not_dropped_where_it_could_mean_zeros():
+    with pytest.raises(InputError, match="column 2 is blank"):
+        read("1,,2,3\n4,,5,6\n", NULL_SPACE, k=1)
