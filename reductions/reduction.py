@@ -1,6 +1,5 @@
 """A reduction is three maps: instance to problem, solution to witness, witness to solution."""
 
-import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -11,6 +10,7 @@ from typing import Any
 
 from reductions.sources import Source, instance_of
 from reductions.sources.layout import Signs
+from reductions.sources.registry import source_named
 from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
@@ -116,13 +116,10 @@ class Reduction:
             value = getattr(self, role)
             if not callable(value) and (value is not None or role == "build"):
                 raise InputError(f"{role}: expected a function, found {brief(value)}")
-        # The catalogue, which knows the names, is made of reductions.
         for end in ("source",) if self.target is None else ("source", "target"):
             if not isinstance(value := getattr(self, end), Source):
                 with located(end):
-                    vars(self)[end] = pkgutil.resolve_name("reductions.catalogue:source_named")(
-                        value
-                    )
+                    vars(self)[end] = source_named(value)
         if self.target is not None and (
             (self.notion, self.satisfiable) != (Notion.FRECHET, Verdict.NOT_STATIONARY)
             or any((self.eps, self.gap, self.objection))

@@ -1,4 +1,4 @@
-"""The reductions and their sources by name, and the chains that they form."""
+"""The reductions by name, and the chains that they form."""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable
@@ -25,7 +25,8 @@ from reductions.catalogue import (
     two_layer,
 )
 from reductions.reduction import STATIONARITY, Reduction, from_script, joined, links_of
-from reductions.sources import Source, source_in
+from reductions.sources import Source
+from reductions.sources.registry import source_named
 from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
@@ -66,20 +67,6 @@ _FROM_OTHER_SOURCES: list[Reduction] = [
     null_space.NULL_SPACE,
 ]
 CATALOGUE = ChainMap({r.name: r for r in (*_BY_NAME_ONLY, *_FROM_OTHER_SOURCES)}, REDUCTIONS)
-SOURCES = {reduction.source.name: reduction.source for reduction in CATALOGUE.values()}
-
-
-def source_named(source: str | Source) -> Source:
-    if isinstance(source, Source):
-        return source
-    if not isinstance(source, str):
-        raise InputError(f"expected a Source or its name, found {brief(source)}")
-    if (named := script_member(source, "SOURCE")) is not None:
-        return source_in(*named)
-    if source not in SOURCES:
-        hint = suggestion(source, SOURCES)
-        raise InputError(f"unknown source {brief(source)}{hint} (or FILE.py:NAME for your own)")
-    return SOURCES[source]
 
 
 def node_of(source: Source | None) -> tuple[str, type | None]:

@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from reductions.catalogue import SOURCES
 from reductions.instance import Instance
 from reductions.reduction import Reduction, links_of
 from reductions.sources import k_of
+from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
 from stationarity.exact.check.writing import save_certificate
 from stationarity.exact.result import Result

@@ -16,11 +16,11 @@ from reductions.catalogue import (
     reduction_named,
     reduction_names,
     require_scrambling,
-    source_named,
 )
 from reductions.instance import Instance, reduce
 from reductions.reduction import Reduction, links_of, stops_of
 from reductions.sources import Decision, Source, instance_of, k_of, plain
+from reductions.sources.registry import source_named
 from reductions.sources.sat import SAT
 from reductions.validation.gap import side_of
 from reductions.validation.reproducers import Reproducer, reproducer_of

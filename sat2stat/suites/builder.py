@@ -15,9 +15,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import CATALOGUE, SOURCES, reduction_named
+from reductions.catalogue import CATALOGUE, reduction_named
 from reductions.instance import reduce
 from reductions.reduction import Reduction
+from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
 from sat2stat.manifest import Entry, SuiteWriter
 from sat2stat.suites.families import Offer

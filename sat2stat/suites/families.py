@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from reductions.catalogue import SOURCES
 from reductions.sources import Source, clique, formulas, max_cut
 from reductions.sources.cnf import Cnf
+from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
 from sat2stat.suites import functions, hadamard, market_split, mpec
 from solvers.kernel.deadline import NEVER, Deadline

@@ -12,7 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import CATALOGUE, SOURCES, reduction_named
+from reductions.catalogue import CATALOGUE, reduction_named
+from reductions.sources.registry import SOURCES
 from sat2stat.cli import app
 from tests.support import ROOT, run
 

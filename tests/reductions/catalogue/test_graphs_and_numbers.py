@@ -9,7 +9,8 @@ import networkx as nx
 import pytest
 
 import sat2stat
-from reductions.catalogue import CATALOGUE, SOURCES
+from reductions.catalogue import CATALOGUE
+from reductions.sources.registry import SOURCES
 
 NAMES = ["partition", "max-cut", "clique", "stable-set"]
 
