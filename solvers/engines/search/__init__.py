@@ -16,6 +16,7 @@ from solvers.engines.search import (
     rays,
     relaxation,
     sampling,
+    tables,
     unopposed,
     zonotope,
 )
@@ -34,6 +35,7 @@ ROUTES = (
     zonotope.ROUTE,
     sampling.ROUTE,
     rays.ROUTE,
+    tables.ROUTE,
     clauses.ROUTE,
     boxes.ROUTE,
 )

@@ -89,6 +89,8 @@ def test_verdict_is_the_same_whichever_sat_solver_ends_the_search(budget, monkey
 def test_each_route_alone_is_right_or_says_unknown(route):
     problems = [sat2stat.AbsLinear(**random_abs_linear(seed)) for seed in range(40)]
     problems += [zonotope(4, 0, margin=margin) for margin in (0.02, -0.02)]
+    d = sat2stat.variables(3)
+    problems += [(c * abs(d).max() - abs(np.diff(d)).sum()).at() for c in (3, 4)]
     decided = 0
     for problem in problems:
         result = sat2stat.test(problem, engine=f"search:{route}", certificate=True)
