@@ -14,7 +14,8 @@ from sat2stat.referee import page, propositional
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.runtime.watchdog import within_memory
-from stationarity.exact.check import Check, check
+from stationarity.exact.check import Check
+from stationarity.exact.check.bounds import check_as_cited
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.check.writing import save_certificate
@@ -81,8 +82,11 @@ def write_referee_folder(
     binary = files.wants_binary_floats(floats) and not isinstance(problem, Problem)
     evidence, certificate_data = _certificate(certificate)
     function, problem_data = _problem(problem, binary)
-    if not (outcome := check(function, evidence)):
+    outcome, cited = check_as_cited(function, evidence)
+    if not outcome:
         return outcome
+    if cited is not function:
+        function, problem_data = _problem(cited, binary)
     checker = resources.files("sat2stat.referee").joinpath("check.py").read_bytes()
     contents = {
         "problem.json": problem_data,

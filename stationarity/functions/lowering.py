@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,7 @@ Cells: TypeAlias = NDArray[Any]
 
 _MOST_SORTED = 500  # entries in a row; their network already has some 20,000 maxima
 _MOST_MAXIMA = 1_000_000  # in the networks of all rows, which then take about a gigabyte
+_MOST_PAIRS = 250_000  # of entries within rows; sums of the largest take a maximum for each
 _MOST_SMOOTH = 2_000_000  # nodes, which then take a few gigabytes
 _WORK_OF_A_NODE = 25  # its fixed cost, in terms
 _FLINT_FROM = 200_000  # multiplications, which repay converting the matrices
@@ -50,7 +52,26 @@ def problem_at(
     output: Node, dimension: int, point: object, constraints: Sequence[tuple[str, Node, str]] = ()
 ) -> Graph | Program:
     """A constraint is "le" or "eq", the node whose entries it compares with 0, and a name."""
-    lowering = _SmoothLowering(dimension, [output, *(node for _, node, _ in constraints)], math.inf)
+    outputs = [output, *(node for _, node, _ in constraints)]
+    networks = _SmoothLowering(dimension, outputs, math.inf)
+    problem = _problem(networks, output, point, constraints)
+    if not 0 < networks.sorted_pairs <= _MOST_PAIRS:
+        return problem
+    sums = _LoweringBySums(dimension, outputs)
+    if not sums.pulls_one_way([form for node in outputs for form in sums.cells[node].flat]):
+        return problem
+    better = _problem(sums, output, point, constraints)
+    if isinstance(better, Graph) and isinstance(problem, Graph):
+        better._with_networks = problem.model()
+    return better
+
+
+def _problem(
+    lowering: "_SmoothLowering",
+    output: Node,
+    point: object,
+    constraints: Sequence[tuple[str, Node, str]],
+) -> Graph | Program:
     graph = lowering.builder.model(lowering.cells[output].item())
     rows = [
         Constraint(relation, form, f"{name}{list(place)}" if node.size > 1 else name)
@@ -71,6 +92,7 @@ class _Lowering:
         self.builder = ModelBuilder(dimension)
         self.cells: dict[Node, Cells] = {}
         self.sums_of_exp: dict[int, Form] = {}  # by the symbol of their logarithm
+        self.sorted_pairs = 0
         self.uses = Counter(argument for node in nodes for argument in node.arguments)
         self.uses.update(outputs)
         self.shared = {node for node, count in self.uses.items() if count > 1}
@@ -113,6 +135,7 @@ class _Lowering:
                 return map(self.builder.maximum, _rows(arguments[0]))
             case "sort":
                 limits.require_within(_maxima(node), _MOST_MAXIMA, "maxima to sort exactly")
+                self.sorted_pairs += node.size * (node.shape[-1] - 1) // 2
                 return (form for row in _rows(arguments[0]) for form in self._sorted(row))
             case "matmul":
                 return self._matmul(*arguments)
@@ -268,6 +291,33 @@ class _SmoothLowering(_Lowering):
             (symbol,) = self.builder.node(forms)
             self._known[key], self.operations[symbol] = symbol, operation
         return {symbol: ONE}
+
+
+class _LoweringBySums(_SmoothLowering):
+    """The k-th largest entry is T(k) - T(k - 1), where T(k) is the sum of the k largest.
+
+    A sorting network mixes maxima with minima, and so hides that T(k) is convex. Here it takes
+    maxima alone, and a weighted sum of sorted entries cancels to a sum of the T(k).
+    """
+
+    def __init__(self, dimension: int, outputs: list[Node]) -> None:
+        self._maxima: set[int] = set()
+        super().__init__(dimension, outputs, math.inf)
+
+    def pulls_one_way(self, forms: list[Form]) -> bool:
+        """Whether no maximum both raises and lowers the forms, as those of a median do."""
+        graph = self.builder.model({})
+        lowering = self._maxima.intersection(graph.concave_nodes(forms))
+        return lowering.isdisjoint(graph.concave_nodes(map(negated, forms)))
+
+    def _sorted(self, row: list[Form]) -> list[Form]:
+        sums: list[Form] = [{}]  # T(0), T(1) and so on, of the entries so far
+        for entry in row:
+            taken = [plus(total, ONE, entry) for total in sums]
+            larger = [self.builder.maximum(p) for p in zip(sums[1:], taken, strict=False)]
+            self._maxima.update(*larger)
+            sums = [{}, *larger, taken[-1]]
+        return [plus(more, -ONE, fewer) for fewer, more in pairwise(sums)][::-1]
 
 
 def _work(node: Node, arguments: list[Cells]) -> int:

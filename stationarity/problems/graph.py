@@ -82,6 +82,8 @@ class Graph(PiecewiseLinear):
     reports = ("likq",)
     source: NamedGraph | None = None
     _node_names: Mapping[int, str] = MappingProxyType({})
+    _with_networks: Model | None = None
+    """The same function with a network for each sort, whose nodes stored certificates may cite."""
 
     def __init__(
         self, variables: object, nodes: object, output: object, point: object = None

@@ -14,8 +14,10 @@ from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
+from solvers.kernel.memory import checking_memory
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
+from stationarity.exact.check.bounds import check_as_cited
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.constrained import has_constraints, is_constrained
 from stationarity.exact.check.outcome import Invalid
@@ -81,7 +83,12 @@ def explain(
         problem = as_problem(problem)
     elif full:
         raise InputError("a network's witness has no steps to print in full")
-    if not (outcome := check_certificate(problem, certificate, leak=leak)):
+    if isinstance(certificate, Certificate) and leak is None:
+        with checking_memory():
+            outcome, problem = check_as_cited(problem, certificate)
+    else:
+        outcome = check_certificate(problem, certificate, leak=leak)
+    if not outcome:
         raise Invalid(f"the certificate is invalid: {outcome.reason}")
     page = (LatexPage if latex else Page)(full=full)
     if isinstance(certificate, Witness):

@@ -38,11 +38,28 @@ from stationarity.exact.check.merges import apply_merges
 from stationarity.exact.check.outcome import Check, Invalid, require, require_vectors
 from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.base import Problem
+from stationarity.problems.graph import Graph
 from stationarity.problems.notions import Notion, Verdict
 
 
 def check(problem: Problem, certificate: Certificate, deadline: Deadline = NEVER) -> Check:
     """Whether the certificate proves its claim for the problem."""
+    return check_as_cited(problem, certificate, deadline)[0]
+
+
+def check_as_cited(
+    problem: Problem, certificate: Certificate, deadline: Deadline = NEVER
+) -> tuple[Check, Problem]:
+    """Also the problem with the nodes that it cites: an expression that sorts has two graphs."""
+    outcome = _check(problem, certificate, deadline)
+    if not outcome and isinstance(problem, Graph) and problem._with_networks is not None:
+        twin = Graph.from_model(problem._with_networks, problem.point)
+        if second := _check(twin, certificate, deadline):
+            return second, twin
+    return outcome, problem
+
+
+def _check(problem: Problem, certificate: Certificate, deadline: Deadline) -> Check:
     try:
         claim = exact_claim(certificate.claim)
         require_exact([certificate.lower, certificate.upper], deadline)

@@ -21,6 +21,7 @@ from stationarity.functions.notation.numpy_functions import (
     method_of,
     refusal,
 )
+from stationarity.functions.notation.partition import partition
 from stationarity.functions.notation.runs import forgiving
 from stationarity.functions.operands import (
     Condition,
@@ -151,6 +152,8 @@ class NumPyArray(Operand):
 
     def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name == "partition":
+            return call(name, partition, arguments, options)
         if name not in FUNCTIONS:
             raise refusal(name)
         if name in ("shape", "ndim", "size") and arguments[:1] and arguments[0] is self:

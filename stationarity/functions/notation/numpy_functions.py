@@ -44,7 +44,7 @@ _ADVICE = {
     "sign heaviside copysign signbit": "write np.abs, or np.where(x > 0, a, b)",
     "round around rint floor ceil trunc fix floor_divide remainder fmod": "it jumps; leave it out",
     "argsort argmax argmin argpartition searchsorted": "use np.sort, np.max or np.min",
-    "partition": "its order is unspecified; use np.sort",
+    "partition": "it works in place; use np.partition or np.sort",
     "equal not_equal isclose allclose array_equal any all nonzero": NO_TRUTH,
     "isnan isinf isfinite nan_to_num nansum nanmean nanmax nanmin": "leave out the test for NaN",
     "at put copyto place putmask fill_diagonal": "assign by index, as in a[i] = e",

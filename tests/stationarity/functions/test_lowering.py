@@ -54,7 +54,7 @@ def test_dense_products_are_exact():
 
 def test_the_sorting_network_sorts():
     for size in range(1, 10):  # a network that sorts all zeros and ones sorts everything
-        weights = 2 ** np.arange(size)
+        weights = (-2) ** np.arange(size)  # neither convex nor concave, so it takes the network
         problem = (np.sort(variables(size)) @ weights).at()
         for bits in itertools.product((0, 1), repeat=size):
             assert problem.value(bits) == np.sort(bits) @ weights

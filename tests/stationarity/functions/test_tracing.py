@@ -207,7 +207,7 @@ REFUSED = {
     "round(v[0])": "round",
     "v // 2": "floor_divide",
     "v.argsort()": "argsort .* np.sort",
-    "np.partition(v, 1)": "np.sort",
+    "np.partition(v, 1)[2]": "np.sort",
     "v.sort()": "in place",
     "v == 0": "==",
     "v == w": "==",
