@@ -7,13 +7,14 @@ source problem is a family by its `random` instances.
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from reductions.sources import Source, clique, formulas, max_cut
 from reductions.sources.cnf import Cnf
 from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
-from sat2stat.suites import functions, hadamard, market_split, mpec
+from sat2stat.suites import applied, functions, hadamard, market_split, mpec
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
@@ -75,10 +76,10 @@ def _principle(formula: Callable[[int], Cnf], numbers: Callable[[int], float]) -
     )
 
 
-def _both_sides(function: Callable[..., Problem], sizes: tuple[int, ...]) -> Family:
+def _both_sides(function: Callable[..., Any], sizes: tuple[int, ...]) -> Family:
     """Even seeds lie below the threshold of descent, and odd ones above it."""
 
-    def build(size: int, seed: int, margin: float = 0.02, deadline: Deadline = NEVER) -> Problem:
+    def build(size: int, seed: int, margin: float = 0.02, deadline: Deadline = NEVER) -> Any:
         return function(size, seed, margin=-margin if seed % 2 else margin, deadline=deadline)
 
     return Family(build, sizes, _dense, ("margin",), searches=True)
@@ -159,6 +160,13 @@ FAMILIES |= {
         source=clique.CLIQUE,
     ),
     "mpec": Family(mpec.mpec, (4, 12, 50), _dense, ("width",), _is_odd),
+    "interval-matrix": replace(
+        _both_sides(applied.interval_matrix, (3, 4, 6)), source=SOURCES["interval-matrix"]
+    ),
+}
+FAMILIES |= {
+    name: replace(_both_sides(partial(applied.member, sides), sizes), makes=lambda size: size >= 2)
+    for name, (sides, sizes) in applied.SIDES.items()
 }
 
 GRADED: list[dict[str, Any]] = [

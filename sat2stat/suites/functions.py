@@ -24,7 +24,7 @@ def zonotope(
     w is the fraction `margin` below that threshold; a negative margin gives descent.
     """
     generator, d = random.Random(f"zonotope {seed}"), variables(dimension)
-    outer, inner = (_rows(generator, vectors or 2 * dimension, dimension) for _ in range(2))
+    outer, inner = (random_rows(generator, vectors or 2 * dimension, dimension) for _ in range(2))
     return _near_threshold(abs(outer @ d).sum(), abs(inner @ d).sum(), margin, deadline)
 
 
@@ -38,14 +38,14 @@ def dense_layers(
     """
     generator, d = random.Random(f"dense layers {seed}"), variables(dimension)
     width = width or dimension + 2
-    first = abs(_rows(generator, width, dimension) @ d)
-    mixing, skip = _rows(generator, width, width), _rows(generator, width, dimension)
+    first = abs(random_rows(generator, width, dimension) @ d)
+    mixing, skip = random_rows(generator, width, width), random_rows(generator, width, dimension)
     second = abs(mixing @ first + skip @ d)
     half = width // 2
     return _near_threshold(first.sum() + second[:half].sum(), second[half:].sum(), margin, deadline)
 
 
-def _rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
+def random_rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
     """Entries from -9 to 9. The top square is triangular modulo 2, so the rank is full."""
 
     def entry(row: int, column: int) -> int:
@@ -59,9 +59,14 @@ def _rows(generator: random.Random, height: int, width: int) -> list[list[int]]:
 def _near_threshold(
     gain: Expression, loss: Expression, margin: float, deadline: Deadline
 ) -> AbsLinear:
-    """gain - w loss. Dinkelbach's iteration finds the largest w on a grid that has no descent.
+    return _abs_linear((gain - weight_for(gain, loss, margin, deadline) * loss).at())
 
-    That w does not depend on the directions met on the way, so the family is reproducible.
+
+def weight_for(gain: Expression, loss: Expression, margin: float, deadline: Deadline) -> Fraction:
+    """The fraction `margin` below the largest w on a grid for which gain - w loss has no descent.
+
+    Dinkelbach's iteration finds that w. It does not depend on the directions met on the way, so
+    the family is reproducible.
     """
     top, bottom = gain.at(), loss.at()
     weight = Fraction(10**6)
@@ -71,7 +76,7 @@ def _near_threshold(
         while 0 < ratio < step * _STEPS:
             step /= 2
         weight = math.floor(ratio / step) * step
-    return _abs_linear((gain - weight * (1 - Fraction(str(margin))) * loss).at())
+    return weight * (1 - Fraction(str(margin)))
 
 
 def seconds_left(deadline: Deadline) -> float | None:
@@ -104,14 +109,14 @@ def planted_network(
     generator = random.Random(f"planted network {seed}")
     first = np.array([generator.randint(1, 3) for _ in range(dimension)], object)
     # The neurons are opposite, so each sample is active in one of them or a kink of both.
-    rows = np.array(_rows(generator, kinks, dimension - 1), object)
+    rows = np.array(random_rows(generator, kinks, dimension - 1), object)
     rows = np.column_stack([rows * first[-1], -rows @ first[:-1]])
     X, residuals = list(rows), [Fraction(8)] * kinks
     if not sq:
         X.append(rows[0] + rows[1])
         residuals.append(Fraction(-1))
     for side in (1, -1):
-        drawn = np.array(_rows(generator, 2 * dimension, dimension), object)
+        drawn = np.array(random_rows(generator, 2 * dimension, dimension), object)
         active = [row if side * (row @ first) > 0 else -row for row in drawn if row @ first]
         own = [Fraction(generator.randint(1, 3)) for _ in active]
         # One more sample brings the neuron's smooth part to minus a mix of its kinks.
@@ -148,7 +153,7 @@ def near_tie(dimension: int, seed: int) -> AbsLinear:
     e is negative for an even seed, which leaves no descent, and positive for an odd one.
     """
     generator = random.Random(f"near tie {seed}")
-    z = _rows(generator, dimension, dimension) @ variables(dimension)
+    z = random_rows(generator, dimension, dimension) @ variables(dimension)
     excess = Fraction(1 if seed % 2 else -1, 10 ** generator.randint(18, 40))
     return _abs_linear((abs(z).sum() - (1 + excess) * abs(z.sum())).at())
 

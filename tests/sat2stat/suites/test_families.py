@@ -14,7 +14,7 @@ import pytest
 import sat2stat
 from reductions.sources import clique, max_cut
 from sat2stat.manifest import read_manifest
-from sat2stat.suites import hadamard, hardness, market_split
+from sat2stat.suites import applied, hadamard, hardness, market_split
 from sat2stat.suites.families import FAMILIES
 from tests.support import run
 
@@ -36,6 +36,12 @@ def test_the_least_value_on_the_cube_is_beside_zero(name):
             problem = sat2stat.reduce(problem, source=name).problem
         least = min(problem.value(signs) for signs in sign_vectors(size).tolist())
         assert (least < 0, 0 < abs(least) <= 2) == (seed % 2 == 1, True)
+
+
+@pytest.mark.parametrize("name", [*applied.SIDES, "interval-matrix"])
+def test_applied_families_lie_on_both_sides_of_their_threshold(name):
+    entries = sat2stat.generate(name, "suite", sizes=2, margin=0.01)
+    assert [entry.answer for entry in entries] == ["stationary", "not-stationary"]
 
 
 def test_hadamard_matrices_and_their_bound():
