@@ -170,7 +170,7 @@ class Graph(PiecewiseLinear):
         >>> problem.abs_linear().value([1, 4])
         Fraction(3, 1)
         """
-        return AbsLinear.from_model(self._model, self.point)
+        return AbsLinear.from_model(self._with_networks or self._model, self.point)
 
     def variable_name(self, index: int) -> Name:
         """The name that the user gave to a variable, or x0, x1 and so on.

@@ -55,6 +55,13 @@ def test_what_depends_on_the_order_of_a_partition_is_refused(spelling):
         eval(spelling, {"p": np.partition(variables(6), 3)})
 
 
+def test_the_abs_normal_form_keeps_the_nodes_of_the_network():
+    ordered = np.sort(variables(8))
+    problem = (ordered @ np.arange(1, 9)).at().abs_linear()
+    assert len(problem.b) == 2 * 19  # Batcher's network has 19 exchanges for 8 entries
+    assert problem.value(range(8, 0, -1)) == np.arange(1, 9) @ np.arange(1, 9)
+
+
 def null_space(weight):
     sizes = abs(np.array([[1, 0], [0, 1], [1, 1], [1, -1]]) @ variables(2))
     return (weight * sizes.sum() - 8 * np.sort(sizes)[-2:].sum()).at()
