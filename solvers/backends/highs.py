@@ -1,11 +1,11 @@
 """The HiGHS adapter: warm programs whose bounds change between questions."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
-from scipy.sparse import csc_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
@@ -18,6 +18,16 @@ _LARGE = 20_000  # nonzeros, from which a slice of iterations may take long
 _SLICE_SECONDS = 0.5
 _QP_STEPS_PER_COLUMN = 20  # after these, the active-set method is taken to be cycling
 _QP_RIDGE = 1e-12  # HiGHS's default is large enough to change which bounds are active
+_DUAL, _PRIMAL = 1, 4  # simplex strategies
+_WARM_OPTIONS = {
+    "small_matrix_value": 1e-12,
+    "dual_feasibility_tolerance": 1e-9,
+    "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 1,  # Devex; exact weights cost more than a short solve
+    "dual_simplex_cost_perturbation_multiplier": 0.0,  # or duals at a cutoff would be off
+    "primal_simplex_bound_perturbation_multiplier": 0.0,
+}
+_SOLVED = (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kObjectiveBound)
 _PAUSED = (highspy.HighsModelStatus.kIterationLimit, highspy.HighsModelStatus.kTimeLimit)
 
 
@@ -132,6 +142,61 @@ class ElasticProgram:
             return None
         solution = self._highs.getSolution()
         return np.array(solution.col_value)[: self._width], np.array(solution.row_dual)
+
+
+class Solved(NamedTuple):
+    value: float
+    point: Floats
+    duals: Floats
+
+
+class WarmProgram:
+    """Minimise costs . x subject to lower <= A x <= upper and 0 <= x <= most, while these change.
+
+    The caller scales the program, and sees to it that it is feasible.
+    """
+
+    def __init__(self, matrix: Floats, lower: Floats, upper: Floats, most: Floats) -> None:
+        self._highs: Any = _silent_highs()
+        for option, value in _WARM_OPTIONS.items():
+            self._highs.setOptionValue(option, value)
+        self._most, self._columns = most.tolist(), np.arange(len(most), dtype=np.int32)
+        self._highs.addVars(len(most), np.zeros(len(most)), most)
+        rows = csr_array(matrix)
+        self._highs.addRows(
+            len(lower), lower, upper, rows.nnz, rows.indptr, rows.indices, rows.data
+        )
+        self._costs = np.zeros(len(most))
+        self.iterations = 0
+
+    def hold_at_zero(self, column: int, *, is_held: bool) -> None:
+        self._highs.changeColBounds(column, 0.0, 0.0 if is_held else self._most[column])
+
+    def set_row(self, row: int, upper: float, entries: Iterable[tuple[int, float]] = ()) -> None:
+        """Change an inequality's upper end, and its entries in some columns."""
+        for column, entry in entries:
+            self._highs.changeCoeff(row, column, entry)
+        self._highs.changeRowBounds(row, -np.inf, upper)
+
+    def solve(self, costs: Floats, cutoff: float, deadline: Deadline) -> Solved | None:
+        """It may stop once the optimum is known to exceed `cutoff`. None if HiGHS fails twice."""
+        highs = self._highs
+        # New costs leave the last basis primal feasible, and new bounds leave it dual feasible.
+        highs.setOptionValue("simplex_strategy", _DUAL if costs is self._costs else _PRIMAL)
+        highs.setOptionValue("objective_bound", cutoff)
+        if costs is not self._costs:
+            self._costs = costs
+            highs.changeColsCost(len(costs), self._columns, costs)
+        for _ in range(2):
+            _run_in_slices(highs, deadline, is_large=False)
+            self.iterations += max(0, highs.getInfoValue("simplex_iteration_count")[1])
+            if highs.getModelStatus() in _SOLVED:
+                solution = highs.getSolution()
+                point, duals = np.array(solution.col_value), np.array(solution.row_dual)
+                return Solved(highs.getObjectiveValue(), point, duals)
+            highs.clearSolver()
+            highs.setOptionValue("simplex_strategy", _DUAL)
+        return None
 
 
 def _silent_highs() -> Any:

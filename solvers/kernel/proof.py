@@ -153,6 +153,28 @@ class Boxes:
     tree: tuple[int | str, ...]
 
 
+class Cut(NamedTuple):
+    """A split into form >= bound, and then form <= bound."""
+
+    form: Form
+    bound: Q
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Shows that `goal` is nowhere negative where the largest gauge is 1, case by case.
+
+    `tree` is in preorder: None splits on the gauges, a number on that node's arms, and a string is
+    a leaf's multipliers.
+    """
+
+    goal: Form
+    lines: tuple[Form, ...]
+    scales: tuple[Q, ...]
+    gauges: tuple[Form, ...]
+    tree: tuple[int | Cut | str | None, ...]
+
+
 @dataclass(frozen=True)
 class Rays:
     """Shows that `goal` is nowhere negative, by its values on the rays of its cells."""

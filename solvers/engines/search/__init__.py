@@ -12,6 +12,7 @@ from solvers.engines.normalise import blocks, normalise
 from solvers.engines.search import (
     boxes,
     clauses,
+    cuts,
     likq,
     rays,
     relaxation,
@@ -38,6 +39,7 @@ ROUTES = (
     tables.ROUTE,
     clauses.ROUTE,
     boxes.ROUTE,
+    cuts.ROUTE,
 )
 """In the order in which they start. A new route is one file and one entry here."""
 

@@ -12,7 +12,7 @@ from solvers.display import Displayed
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Boxes, Merge, Proof, Rays
+from solvers.kernel.proof import Boxes, Cuts, Merge, Proof, Rays
 from solvers.kernel.rational import Q
 from stationarity.exact.check.outcome import Invalid
 from stationarity.problems.notions import Notion, Verdict
@@ -173,7 +173,7 @@ class Rule(Protocol):
         """The part in an object, which still has its "type". A malformed one is an InputError."""
 
 
-KINDS: dict[str, type] = {"boxes": Boxes, "rays": Rays}
+KINDS: dict[str, type] = {"boxes": Boxes, "cuts": Cuts, "rays": Rays}
 """Frozen dataclasses with a `goal`, of exact numbers, text and integer arrays."""
 
 
