@@ -39,7 +39,7 @@ class Case:
             reach[t] = max(sum((abs(c) * reach[s] for s, c in arm.items()), ZERO) for arm in node)
         self._places = {symbol: place for place, symbol in enumerate([*reach, CONSTANT])}
         self._unit = math.lcm(*(int(value.denominator) for value in reach.values()))
-        self._reach = [int(value * self._unit) for value in reach.values()]
+        self.reach, self._charges = reach, [int(value * self._unit) for value in reach.values()]
         self.floors = floors(model)
         rows = [model.output, *(row for node in self.floors.values() for row in node)]
         rows += [{**gauge, CONSTANT: -ONE} for gauge in self.gauges]
@@ -59,5 +59,5 @@ class Case:
             for place, numerator in terms:
                 total[place] += weight * numerator
         margin = total.pop() * self._unit
-        margin -= sum([abs(left) * reach for left, reach in zip(total, self._reach, strict=True)])
+        margin -= sum([abs(left) * reach for left, reach in zip(total, self._charges, strict=True)])
         return margin > 0 or (margin == 0 and 0 in cited)

@@ -1,7 +1,7 @@
 """Branch and bound with linear programs, where the goal's convex part is 1.
 
 On that surface every node may rise above its arms. That loses nothing at a convex node. A concave
-one is held down by a chord, which linear programs find, and is branched on where that is not enough.
+one is held down by a chord, which linear programs find, and is branched on if that is not enough.
 """
 
 from collections import Counter
@@ -172,16 +172,16 @@ def _search(attempt: Attempt) -> Search:
     program = Program(slacks, lines, attempt.deadline)
     case = program.case
     try:
-        faces = list(program.faces())
         with program.assuming(case.whole(above(case.gauges[0], ONE))):
             tree = yield from _Branching(program, attempt.counters).refute(_ROUNDS)
+        for leaf in program.faces():
+            tree.append(leaf)
+            yield 100 + 0.2 * block.nonzeros()
     except _Found as found:
         return Descent(found.direction)
     except Stuck:
         return GaveUp()
-    part = Cuts(
-        block.output, tuple(lines), program.scales, (case.gauges[0],), (None, *tree, *faces)
-    )
+    part = Cuts(block.output, tuple(lines), program.scales, (case.gauges[0],), (None, *tree))
     return NoDescent(Proof((), (part,)) if attempt.prove else None)
 
 
