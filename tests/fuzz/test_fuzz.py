@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import warnings
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from stationarity.files.tables import load_data
 from stationarity.near.check.argument_files import read_named
 from stationarity.networks.models.training import read_model
 from stationarity.problems.problem_file import problem_from_document
+from tests.fuzz import route_alone
 from tests.fuzz.differential import run_case
 from tests.fuzz.file_edits import damaged, mutated
 from tests.support import DATA, certified, exact, reference_cases, reference_problem
@@ -65,6 +67,12 @@ def test_checker_accepts_only_true_claims(notion):
                     "stationary" if truth <= claim.eps**2 else "not-stationary",
                 )
     assert accepted
+
+
+def test_cuts_alone_agrees_with_enumeration():
+    outcomes = [route_alone.compare("cuts", seed) for seed in range(60)]
+    assert [why for kind, why in outcomes if kind == "DISAGREEMENT"] == []
+    assert {*product(route_alone.KINDS, ("stationary", "not-stationary"))} <= {*outcomes}
 
 
 def read_suite(path):
