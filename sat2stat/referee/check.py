@@ -631,8 +631,8 @@ def tangent(f: Function, is_sharp: bool, evidence: Json) -> None:
 
 def check_nonnegative(f: Function, proof: Json) -> None:
     """Rule (sums). A function is nowhere negative if, after merges, it is a sum of goals that are
-    nowhere negative. Each part of a proof shows this of its goal: by refutation, rays or boxes."""
-    rules = {"boxes": boxes, "rays": rays}
+    nowhere negative. Each part shows this of its goal: by refutation, rays, boxes or cuts."""
+    rules = {"boxes": boxes, "cuts": cuts, "rays": rays}
     f, parts = merge(f, proof["merges"]), proof["parts"]
     require(total(p["goal"] for p in parts) == f.output, "the goals do not sum to the function")
     for k, part in enumerate(parts):
@@ -875,11 +875,65 @@ def leaf_holds(W: Json, ends: Json, signs: dict[int, int], hints: dict[int, int]
     return least(goal, 1) >= 0
 
 
+def cuts(f: Function, part: Json) -> None:
+    """Rule (cuts). Suppose that the goal is negative at d. Scale d so that the largest gauge is 1;
+    the gauges are the listed forms, and -x / s and x / s for each variable x and its scale s. Then
+    these rows are at most 0: the goal, each arm minus its node, and each gauge minus 1. A tree in
+    preorder splits on which gauge is 1, on which arm a node equals, or on which side of a bound a
+    form lies, and each case adds a row. So all rows of some leaf hold. But each leaf has a positive
+    combination of them that is positive over the ranges, or is at least 0 and includes the goal."""
+    ends, sides = ranges(f, part["scales"], part["lines"])
+    gauges, kept = part["gauges"] + sides, ends.keys() - {-1}
+    require(all(g.keys() <= kept for g in gauges), "a gauge has a symbol that the goal lacks")
+    floors = [arm - symbol(s) for s in f.nodes for arm in f.arms(s)]
+    cases = [[f.output, *floors, *(g - ONE for g in gauges)]]  # the rows of each that is open
+    for entry in part["tree"]:
+        require(cases, "the tree goes on after its last case")
+        held, added = cases.pop(), []
+        if entry is None:
+            added = [ONE - g for g in gauges]
+        elif isinstance(entry, int):
+            added = [symbol(entry) - arm for arm in f.arms(entry)]
+        elif isinstance(entry, dict):
+            require(entry["form"].keys() <= kept, "a split has a symbol that the goal lacks")
+            added = [side * (entry["form"] - entry["bound"] * ONE) for side in (-1, 1)]
+        else:
+            require(re.fullmatch(f"{CITED}( {CITED})*", entry), "a leaf is not a list of rows")
+            cited, weights = ([*map(int, entry.split()[k::2])] for k in (0, 1))
+            require(max(cited) < len(held), "a leaf cites a row that its case lacks")
+            margin = total(w * held[k] for k, w in zip(cited, weights, strict=True)).interval(ends)
+            require(margin[0] >= 0 if 0 in cited else margin[0] > 0, "a leaf has no margin")
+        cases += [[*held, row] for row in reversed(added)]
+    require(not cases, "the tree leaves a case open")
+
+
+def ranges(f: Function, scales: list[Fraction], lines: list[Form]) -> tuple[Json, list[Form]]:
+    """Rule (ranges for cuts). If the goal is 0 and all arms tie at a vector, it is constant along
+    that line. A line's pivot is its last variable. Moving d along the lines, last pivot first,
+    makes every pivot 0. Once d is scaled, any other variable is at most its scale in size, and a
+    node is no larger in size than its arms can be."""
+    variables = f.used_variables()
+    require(len(scales) == len(variables), "the scales do not match the variables")
+    require(all(scale > 0 for scale in scales), "a scale is not positive")
+    ends = {x: (-s, s) for x, s in zip(variables, scales, strict=False)}
+    sides = [1 / end * symbol(x) for x in ends for end in ends[x]]
+    for line in lines:
+        require(line and line.keys() <= {*variables}, "a line is not in the goal's variables")
+        require(any(ends[max(line)]), "two lines have one pivot")
+        require(not any(form @ line for form in f.ties()[1]), "arms differ along a line")
+        require(f(line) == 0, "the goal changes along a line")
+        ends[max(line)] = Fraction(0), Fraction(0)
+    for s in f.nodes:
+        reach = max(arm.interval(ends)[1] for arm in f.arms(s))
+        ends[s] = -reach, reach
+    return ends | {-1: INTERVALS[-1]}, sides
+
+
 # Part 5. Reading the files
 
 LARGEST_SIZE, LARGEST_EXPONENT = 30_000_001, 1000  # or a few characters could fill the memory
 NUMBER = re.compile(r"[-+]?(\d+\s*/\s*0*[1-9]\d*|(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?)", re.ASCII)
-HINT = "-?[0-9]{1,9} -?[0-9]{1,9}"
+HINT, CITED = "-?[0-9]{1,9} -?[0-9]{1,9}", "[0-9]{1,9} [1-9][0-9]*"
 ELEMENTARY = ("sqrt", "exp", "log", "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh")
 DEFAULTS: Json = {"two-layer": {"loss": "squared"}, "program": {"constraints": []}}
 ROW_NUMBERS = {"goal": 0, "floor": 2, "ceiling": 2, "sign": 1, "atom": 1}
@@ -1072,7 +1126,10 @@ def read_certificate(document: Json) -> Json:
     merges, booleans = [(integer, integer, number)], [either(integer, dict=form)]
     refutation = {"goal": form, "booleans": booleans, "lemmas": [lemma], "steps": [step]}
     box_trees = {"goal": form, "scales": [number], "tree": [either(str, int=int)]}
-    typed = by_type(boxes=box_trees, rays={"goal": form, "norm": either(integer, NoneType=object)})
+    cut = either(str, int=int, dict={"form": form, "bound": number}, NoneType=object)
+    cut_trees = {"goal": form, "lines": [form], "scales": [number], "gauges": [form], "tree": [cut]}
+    cones = {"goal": form, "norm": either(integer, NoneType=object)}
+    typed = by_type(boxes=box_trees, cuts=cut_trees, rays=cones)
     proof = {"merges": merges, "parts": [part]}
     tree = [either(integer, dict=form, NoneType=object)]
     rate = {"goal": form, "rate": number, "proof": either(proof, list=tree, NoneType=object)}

@@ -1,9 +1,9 @@
 """Do the two checkers agree? `python -m tests.fuzz.edited_certificates COUNT [--seed S]`
 
 It starts from the stored certificates, fresh ones for every reference case, some from the routes
-`boxes` and `rays`, and some for random programs. It gives both checkers these and COUNT edited
-copies. An edit changes the certificate or the problem. The checkers must agree on whether a pair is
-valid, invalid or unreadable.
+`boxes`, `cuts` and `rays`, and some for random programs. It gives both checkers these and COUNT
+edited copies. An edit changes the certificate or the problem. The checkers must agree on whether a
+pair is valid, invalid or unreadable.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from stationarity.problems.problem_file import problem_from_document
 DATA = Path(__file__).resolve().parents[1] / "data"
 OUTCOMES = ("valid", "invalid", "unreadable")  # by exit code
 NOTIONS = ("frechet", "clarke", "limiting")
-ROUTES = ("boxes", "rays")  # each has a kind of part of its own
+ROUTES = ("boxes", "cuts", "rays")  # each has a kind of part of its own
 STORED_PROBLEMS = dict.fromkeys(NOTIONS, "function")  # by certificate, if it has another name
 STORED_PROBLEMS |= {"penalty": "mpec", "sharp": "mpec", "tangent": "disc"}
 WORDS = [

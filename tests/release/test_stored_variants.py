@@ -11,7 +11,7 @@ from tests.support import DATA
 STORED = DATA / "stored"
 
 
-@pytest.mark.parametrize("part", ["boxes", "rays"])
+@pytest.mark.parametrize("part", ["boxes", "cuts", "rays"])
 def test_certificates_of_version_2(part):
     assert sat2stat.check_certificate(STORED / f"{part}.json", STORED / f"certificate-{part}.json")
 

@@ -43,10 +43,10 @@ def test_check_certificate_loads_nothing_that_searches(problem, evidence):
     assert {n for n in watched if not is_within(n, CONTRACT["trusted"])} == FRONT_DOOR
 
 
-@pytest.mark.parametrize("name", ["refuted", "boxes", "rays"])
+@pytest.mark.parametrize("name", ["refuted", "boxes", "cuts", "rays"])
 def test_an_exact_check_loads_only_the_rules_that_its_proof_uses(name):
     loaded = loaded_to_check(f"{name}.json", f"certificate-{name}.json")
-    unused = [f"solvers.kernel.{rule}" for rule in {"balls", "boxes", "rays"} - {name}]
+    unused = [f"solvers.kernel.{rule}" for rule in {"balls", "boxes", "cuts", "rays"} - {name}]
     unused += [f"stationarity.{job}" for job in ("near", "networks", "functions")]
     unused += [f"stationarity.files.{job}" for job in ("archive", "tables", "output")]
     assert [module for module in loaded if is_within(module, unused)] == []

@@ -7,6 +7,7 @@ from sat2stat.presentation.formulas import Formulas
 from sat2stat.presentation.notation import LONGEST_BITS
 from sat2stat.presentation.pages import Summand, counted, joined
 from sat2stat.presentation.proofs.boxes import write_boxes
+from sat2stat.presentation.proofs.cuts import write_cuts
 from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form, negated, plus
@@ -54,6 +55,9 @@ def write_part(part: object, subject: Subject) -> None:
     """Show that the subject, which is the part's goal, is at least 0 everywhere."""
     label = subject.page.math(subject.label)
     subject.page.say(f"The certificate shows that {label} is nowhere negative; we omit how.")
+
+
+write_part.register(write_cuts)
 
 
 @write_part.register

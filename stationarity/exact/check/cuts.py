@@ -23,7 +23,7 @@ def check(model: Model, part: Cuts, deadline: Deadline) -> None:
     variables = set(model.variables())
     for line in part.lines:
         deadline.check()
-        require(bool(line) and line.keys() <= variables, "a line is not a vector of the goal")
+        require(line.keys() <= variables, "a line is not a vector of the goal")
         require(_is_constant_along(model, line), "the goal is not constant along a line")
     pivots = {max(s for s in line if line[s]) for line in part.lines}
     require(len(pivots) == len(part.lines), "two lines have the same pivot")

@@ -278,7 +278,10 @@ LEFT_OUT = r"In outline|too long|omit|\d more|\(about|\\approx|checker (finds|co
     ("path", "certificate"),
     [
         *PAIRS,
-        *((STORED / f"{n}.json", STORED / f"certificate-{n}.json") for n in ("boxes", "rays")),
+        *(
+            (STORED / f"{n}.json", STORED / f"certificate-{n}.json")
+            for n in ("boxes", "cuts", "rays")
+        ),
     ],
     ids=lambda path: path.stem,
 )
@@ -295,6 +298,23 @@ def test_a_long_proof_is_printed_in_full_and_adds_up():
     assert not re.search(LEFT_OUT, " ".join(text.split()))
     assert check_sums(text) > 10
     check_logic(text)
+
+
+def test_every_sum_of_a_proof_by_cuts_adds_up_and_is_absurd():
+    text = explain(STORED / "cuts.json", STORED / "certificate-cuts.json", full=True)
+    text = re.sub(r"\n {8}(?=\S)", " ", text)
+    rows = {number: sides for number, *sides in re.findall(r"\[(\d+)\] (.*) <=? (\S+)\n", text)}
+    sums = re.findall(r"multiples:\s+(.*)\s+(.*) (<=?) (\S+)\s+But .* least\s+(\S+)\.", text)
+    values = valuation(text, lambda name: Fraction(random.Random(name).randint(-99, 99)))
+
+    def gap(left, right):
+        return evaluate(left, values) - Fraction(right)
+
+    assert len(sums) == text.count("Add up") > 1
+    for terms, left, relation, right, least in sums:
+        cited = re.findall(r"(\d+)\*\[(\d+)\]", terms)
+        assert sum(int(m) * gap(*rows[number]) for m, number in cited) == gap(left, right)
+        assert not evaluate(f"{least} {relation} {right}", values)
 
 
 def test_every_line_of_a_proof_by_boxes_holds_in_its_case():

@@ -21,7 +21,7 @@ from stationarity.problems.problem_file import problem_from_document
 from tests import guards
 from tests.fuzz import edited_certificates as edits
 from tests.sat2stat.referee import forged_programs
-from tests.stationarity.exact.check import forged_boxes, forged_rays, forgeries
+from tests.stationarity.exact.check import forged_boxes, forged_cuts, forged_rays, forgeries
 from tests.stationarity.exact.check.forgeries import ABS, BY_LEMMA, PART, edited
 from tests.support import DATA
 
@@ -109,7 +109,7 @@ INVALID |= {
 }
 INVALID |= {
     f"{corpus.__name__}: {name}": texts(pair)
-    for corpus in (forged_boxes, forged_rays)
+    for corpus in (forged_boxes, forged_cuts, forged_rays)
     for name, pair in (corpus.FALSE | corpus.MALFORMED).items()
     if name != "too many symbols"  # the referee has no limits on size
 }
@@ -117,7 +117,7 @@ INVALID |= {name: texts(pair) for name, pair in forged_programs.INVALID.items()}
 UNREADABLE = {name: texts(pair) for name, pair in forgeries.UNREADABLE.items()}
 UNREADABLE |= {
     f"{corpus.__name__}: {name}": texts(pair)
-    for corpus in (forged_boxes, forged_rays, forged_programs)
+    for corpus in (forged_boxes, forged_cuts, forged_rays, forged_programs)
     for name, pair in corpus.UNREADABLE.items()
 }
 UNREADABLE |= {name: texts((problem, BY_LEMMA[1])) for name, problem in BAD_PROBLEMS.items()}
@@ -131,7 +131,8 @@ UNREADABLE |= {
 
 def test_honest_proofs_are_valid():
     of_abs = [(problem, BY_LEMMA[1]) for problem in (LINEAR, CPPAD, ADOLC, entries([0, 0, 1]))]
-    honest = [pair for c in (forgeries, forged_boxes, forged_rays) for pair in c.HONEST.values()]
+    corpora = forgeries, forged_boxes, forged_cuts, forged_rays
+    honest = [pair for corpus in corpora for pair in corpus.HONEST.values()]
     for pair in [*honest, *of_abs]:
         assert edits.referee_outcome(*texts(pair)) == "valid", pair
 
