@@ -5,13 +5,14 @@ $SATLIB, or else beside the checkout.
 """
 
 import os
+import time
 from pathlib import Path
 from statistics import median
 
 import pytest
 
 import sat2stat
-from benchmarks.support import cadical, once, timed
+from benchmarks.support import cadical, once
 
 FOLDER = Path(os.environ.get("SATLIB") or Path(__file__).parents[2] / "shared/data/cnf")
 FILES = [
@@ -19,6 +20,13 @@ FILES = [
     for family in ("bf", "bmc", "logistics", "blocksworld")
     for path in sorted(FOLDER.glob(f"{family}/*.cnf*"))
 ]
+
+
+def timed(function, *arguments):
+    """CPU seconds, which a busy machine disturbs less than the clock."""
+    started = time.process_time()
+    value = function(*arguments)
+    return time.process_time() - started, value
 
 
 def decide(cnf, reduction):

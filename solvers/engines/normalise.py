@@ -20,22 +20,37 @@ from solvers.kernel.rows import Rows
 # Each round costs a pass over the model, and a deep chain could need one for each node. Merging
 # is optional, so it stops after this many nonzeros in all, or after the fewest rounds.
 _WORK, _WORK_PER_ROUND, _FEWEST_ROUNDS = 20_000_000, 5_000, 32
+_FEW_NONZEROS, _EARLY = 100_000, 4  # in a larger model, the first quarter goes first
 
 
 def normalise(model: Model, deadline: Deadline) -> tuple[Model, Merges]:
     """The same function with no zero, parallel or unused switch, and the merges made."""
-    table, merges = model.table, Merges.of(())
-    rounds = max(_FEWEST_ROUNDS, _WORK // (len(table.rows.symbols) + _WORK_PER_ROUND))
+    table, merges = _merged(model.table, deadline)
+    table = _without_unused(table)
+    return (model if table is model.table else Model.from_table(model.dimension, table)), merges
+
+
+def _merged(table: NodeTable, deadline: Deadline) -> tuple[NodeTable, Merges]:
+    nonzeros, merges = len(table.rows.symbols), Merges.of(())
+    if nonzeros > _FEW_NONZEROS:
+        # Most merges are among the early nodes. Found there first, they cost the rest one pass.
+        count = table.rows.starts[table.starts].searchsorted(nonzeros // _EARLY, "right") - 1
+        if count > 1 and len(merges := _merged(table.take(np.arange(count)), deadline)[1]):
+            table = _without(table, merges)
+    rounds = max(_FEWEST_ROUNDS, _WORK // (nonzeros + _WORK_PER_ROUND))
     for _ in range(rounds):
         deadline.check()
         if not len(found := _parallel_switches(table)):
             break
-        sizes = found.targets.with_numerators(np.abs(found.targets.numerators))
-        table = NodeTable(table.symbols, table.starts, table.rows.substituted(found.nodes, sizes))
-        table = table.take(np.delete(np.arange(len(table)), table.positions(found.nodes)))
+        table = _without(table, found)
         merges = _composed(merges, found) if len(merges) else found
-    table = _without_unused(table)
-    return (model if table is model.table else Model.from_table(model.dimension, table)), merges
+    return table, merges
+
+
+def _without(table: NodeTable, merges: Merges) -> NodeTable:
+    sizes = merges.targets.with_numerators(np.abs(merges.targets.numerators))
+    table = table.take(np.delete(np.arange(len(table)), table.positions(merges.nodes)))
+    return NodeTable(table.symbols, table.starts, table.rows.substituted(merges.nodes, sizes))
 
 
 def _parallel_switches(table: NodeTable) -> Merges:

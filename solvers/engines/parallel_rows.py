@@ -19,8 +19,8 @@ def lines(rows: Rows, *, any_sign: bool) -> Matches:
     entries = np.repeat(rows.starts[1:] - starts[1:], lengths) + np.arange(starts[-1])
     tails = Rows(starts, rows.symbols[entries], rows.numerators[entries], rows.denominators)
     first, hashes = _whole_lines(tails, any_sign)
-    suspects = np.flatnonzero(np.bincount(first)[first] > 1)
-    first[suspects] = suspects[_whole_lines(rows.take(suspects), any_sign).first]
+    if len(suspects := np.flatnonzero(np.bincount(first)[first] > 1)):
+        first[suspects] = suspects[_whole_lines(rows.take(suspects), any_sign).first]
     return Matches(first, hashes)
 
 

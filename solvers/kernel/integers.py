@@ -30,16 +30,26 @@ def integers(values: Sequence[Any] | Integers) -> Integers:
             if isinstance(values, np.ndarray)
             else np.fromiter(values, np.int64, len(values))
         )
-        if narrow.min(initial=0) > -_BOUND:
+        if extremes(narrow)[0] > -_BOUND:
             return narrow
     if isinstance(values, np.ndarray):
         return values.astype(object, copy=False)
     return np.fromiter(values, object, len(values))
 
 
+def extremes(values: Integers) -> tuple[int, int]:
+    """The least and the greatest of the values and 0."""
+    # On short arrays, finding the places takes a fraction of the time of `max` and `min`.
+    if not values.size:
+        return 0, 0
+    low, high = int(values.item(values.argmin())), int(values.item(values.argmax()))
+    return low if low < 0 else 0, high if high > 0 else 0
+
+
 def largest(values: Integers) -> int:
     """The largest absolute value."""
-    return max(int(values.max()), -int(values.min())) if len(values) else 0
+    low, high = extremes(values)
+    return high if high > -low else -low
 
 
 def times(first: Integers, second: Integers) -> Integers:
@@ -54,7 +64,7 @@ def times(first: Integers, second: Integers) -> Integers:
 def reduce_runs(operation: Any, values: NDArray[Any], starts: Indices, empty: Any) -> NDArray[Any]:
     """A ufunc folded over each values[starts[i]:starts[i + 1]]; `empty` where that is empty."""
     is_filled = starts[1:] > starts[:-1]
-    if len(values) and is_filled.all():
+    if len(values) and np.count_nonzero(is_filled) == len(is_filled):
         return np.asarray(operation.reduceat(values, starts[:-1]))
     result = np.full(len(is_filled), empty, values.dtype)
     if len(values):
@@ -64,6 +74,11 @@ def reduce_runs(operation: Any, values: NDArray[Any], starts: Indices, empty: An
 
 def sums(values: Integers, starts: Indices) -> Integers:
     """The sum of each run."""
+    if values.dtype != object and largest(values) * len(values) < _BOUND:
+        before = np.zeros(len(values) + 1, np.int64)
+        np.add.accumulate(values, out=before[1:])  # far quicker than `reduceat` on short runs
+        before = before[starts]
+        return before[1:] - before[:-1]
     longest = int((starts[1:] - starts[:-1]).max(initial=0))
     if values.dtype != object and largest(values) * longest >= _BOUND:
         values = values.astype(object)
@@ -80,11 +95,19 @@ def gcds(values: Integers, starts: Indices) -> Integers:
     return abs(reduce_runs(_BIG_GCD if values.dtype == object else np.gcd, values, starts, 0))
 
 
+def common_divisors(values: Integers, starts: Indices, positive: Integers) -> Integers:
+    """The greatest common divisor of each run and its entry of `positive`."""
+    if object in (values.dtype, positive.dtype) or (positive & (positive - 1)).any():
+        return gcd(gcds(values, starts), positive)
+    bits = reduce_runs(np.bitwise_or, values, starts, 0) | positive
+    return np.asarray(bits & -bits)  # with a power of two, it is the lowest bit that any has
+
+
 def small_lcm(values: Integers) -> int | None:
     """The least common multiple of positive integers, or None if it does not fit int64."""
     multiple = largest(values) or 1
     while multiple < _BOUND:
-        if not len(values := values[multiple % values != 0]):
+        if multiple == 1 or not len(values := values[multiple % values != 0]):
             return multiple
         multiple = int(gmpy2.lcm(multiple, int(values[0])))
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from solvers.kernel.integers import Indices
+from solvers.kernel.integers import Indices, extremes
 
 _DENSE_RANGE = 8  # a table over the range of some values beats sorting, up to this much waste
 
@@ -36,14 +36,14 @@ def gather(starts: Indices, chosen: Indices) -> tuple[Indices, Indices]:
 
 def compact(values: Indices) -> tuple[Indices, Indices]:
     """The distinct values in order, and the place of each value among them."""
-    least = int(values.min(initial=0))
-    size = int(values.max(initial=0)) - least + 1
+    least, greatest = extremes(values)
+    size = greatest - least + 1
     if size > _DENSE_RANGE * len(values):
         return np.unique(values, return_inverse=True)
     shifted = values - least if least else values
     occurs = np.zeros(size, bool)
     occurs[shifted] = True
-    return np.flatnonzero(occurs) + least, (np.cumsum(occurs) - 1)[shifted]
+    return occurs.nonzero()[0] + least, (occurs.cumsum() - 1)[shifted]
 
 
 def positions_in(ordered: Indices, values: Indices) -> Indices:

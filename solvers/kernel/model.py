@@ -143,6 +143,8 @@ class Model:
 
     def tilted(self, gradient: Form) -> "Model":
         """d -> self(d) - gradient . d"""
+        if not gradient:
+            return self
         return Model(self.dimension, self.nodes, plus(self.output, -ONE, gradient))
 
     def concave_nodes(self, forms: Iterable[Form]) -> list[int]:

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from solvers.kernel.forms import Form
 from solvers.kernel.integers import (
     Indices,
-    gcd,
-    gcds,
+    common_divisors,
     integers,
     reduce_runs,
     small_lcm,
@@ -145,20 +144,29 @@ def evaluate(table: NodeTable, point: Form) -> TableValues | None:
         if (multiple := small_lcm(wave.denominators)) is None:
             return None
         levels = sums(times(wave.numerators, values[wave.symbols]), wave.starts)
-        levels, common = times(levels, multiple // wave.denominators), integers([multiple])
-        spare = gcd(gcds(levels, np.array([0, len(levels)])), common)
-        levels, common = integers(levels // spare), integers(common // spare)
-        values, scale = times(values, common), times(scale, common)
+        if multiple > 1:
+            levels, common = times(levels, multiple // wave.denominators), integers([multiple])
+            spare = common_divisors(levels, np.array([0, len(levels)]), common)
+            levels, common = levels // spare, integers(common // spare)
+            if common[0] > 1:
+                values, scale = times(values, common), times(scale, common)
+        levels = integers(levels)
         signs[starts[0] : starts[-1]] = np.sign(levels)
-        largest = reduce_runs(np.maximum, levels, starts - starts[0], 0)
+        if len(wave) == stop - first:
+            results = np.abs(levels)
+        else:
+            results = reduce_runs(np.maximum, levels, starts - starts[0], 0)
+            results = np.where(starts[1:] - starts[:-1] == 1, np.abs(results), results)
         values = values.astype(object) if levels.dtype == object else values
-        values[own[first:stop]] = np.where(np.diff(starts) == 1, np.abs(largest), largest)
+        values[own[first:stop]] = results
     return TableValues(Q(levels.item(-1), scale.item(0)), signs)
 
 
 def _waves(table: NodeTable) -> list[tuple[int, int]] | None:
-    entries = table.rows.starts[table.starts]
-    reach = np.maximum.accumulate(reduce_runs(np.maximum, table.rows.symbols, entries, -1))
+    ends = table.rows.starts[1:]  # the symbols of a row rise, so its last is its highest
+    highest = np.full(len(ends), -1)
+    highest[ends > 0] = table.rows.symbols[ends[ends > 0] - 1]
+    reach = np.maximum.accumulate(highest)[table.starts[1:] - 1]
     cuts: list[tuple[int, int]] = []
     first = 0
     while first < len(table):

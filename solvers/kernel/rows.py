@@ -17,9 +17,9 @@ from solvers.kernel.forms import Form
 from solvers.kernel.integers import (
     Indices,
     Integers,
-    gcd,
-    gcds,
+    common_divisors,
     integers,
+    largest,
     lcms,
     reduce_runs,
     sums,
@@ -31,6 +31,8 @@ from solvers.kernel.rational import Q
 
 _CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
 _FEW_ROWS = 100  # copying these is cheaper than finding out that no copy is needed
+_MANY_VALUES = 500
+_FEW_ENTRIES = 24  # beyond this, it pays to make each distinct number once
 _PRIME = 2**61 - 1  # big integers are hashed by their residues
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
@@ -56,16 +58,14 @@ class Rows(Sequence[Form]):
         starts = starts_of(np.fromiter(map(len, listed), np.int64, len(listed)))
         symbols = np.fromiter(chain.from_iterable(listed), np.int64, starts[-1])
         values = list(chain.from_iterable(map(dict.values, listed)))
-        numerators = integers([value.numerator for value in values])
-        denominators = integers([value.denominator for value in values])
-        return cls.from_fractions(starts, symbols, numerators, denominators)
+        return cls.from_fractions(starts, symbols, *fractions(values))
 
     @classmethod
     def from_fractions(
         cls, starts: Indices, symbols: Indices, numerators: Integers, denominators: Integers
     ) -> "Rows":
         """From terms in any order, each with a positive denominator of its own."""
-        if denominators.max(initial=1) == 1:
+        if largest(denominators) <= 1:
             return cls(starts, symbols, numerators, np.ones(len(starts) - 1, np.int64)).summed()
         common = lcms(denominators, starts)
         numerators = times(numerators, common[owners_of(starts)] // denominators)
@@ -99,7 +99,7 @@ class Rows(Sequence[Form]):
 
     def tally(self, is_counted: NDArray[np.bool_]) -> Indices:
         """For each row, how many of its entries are marked."""
-        before = starts_of(is_counted)[self.starts]
+        before = is_counted.nonzero()[0].searchsorted(self.starts)
         return before[1:] - before[:-1]
 
     def take(self, chosen: Indices) -> "Rows":
@@ -123,8 +123,9 @@ class Rows(Sequence[Form]):
 
     def where(self, is_kept: NDArray[np.bool_]) -> "Rows":
         """The same rows with the marked entries alone."""
-        starts = starts_of(is_kept)[self.starts]
-        return Rows(starts, self.symbols[is_kept], self.numerators[is_kept], self.denominators)
+        kept = is_kept.nonzero()[0]
+        starts = kept.searchsorted(self.starts)
+        return Rows(starts, self.symbols[kept], self.numerators[kept], self.denominators)
 
     def with_symbols(self, symbols: Indices) -> "Rows":
         return Rows(self.starts, symbols, self.numerators, self.denominators)
@@ -136,7 +137,7 @@ class Rows(Sequence[Form]):
         """Row i times numerators[i] / denominators[i]; an array of one entry serves all rows."""
         factors = numerators if len(numerators) == 1 else np.repeat(numerators, self.lengths)
         above, below = times(self.numerators, factors), times(self.denominators, denominators)
-        return Rows(self.starts, self.symbols, above, below)._tidied()
+        return Rows(self.starts, self.symbols, above, below).tidied()
 
     def __neg__(self) -> "Rows":
         return self.with_numerators(-self.numerators)
@@ -159,50 +160,54 @@ class Rows(Sequence[Form]):
         return Rows.stack(*(self.between(*cut)._product(table) for cut in pairwise(cuts)))
 
     def _product(self, table: "Rows") -> "Rows":
-        picked = table.take(self.symbols)
-        common = lcms(picked.denominators, self.starts)
-        factors = times(self.numerators, np.repeat(common, self.lengths) // picked.denominators)
-        terms = times(np.repeat(factors, picked.lengths), picked.numerators)
-        below = times(common, self.denominators)
+        picked, factors, below = table.take(self.symbols), self.numerators, self.denominators
+        if np.count_nonzero(picked.denominators != 1):
+            common = lcms(picked.denominators, self.starts)
+            factors = times(factors, common.repeat(self.lengths) // picked.denominators)
+            below = times(common, below)
+        terms = times(factors.repeat(picked.lengths), picked.numerators)
         return Rows(picked.starts[self.starts], picked.symbols, terms, below).summed()
 
     def summed(self) -> "Rows":
         """Proper rows, from terms whose symbols may repeat and come in any order."""
         keys = self._keys(self.owners, self.symbols)
         if (keys[1:] > keys[:-1]).all():
-            return self._tidied()
-        order = np.argsort(keys, kind="stable")  # merges the sorted runs that it finds
+            return self.tidied()
+        order = keys.argsort(kind="stable")  # merges the sorted runs that it finds
         keys = keys[order]
         is_first = np.ones(len(keys) + 1, bool)
         np.not_equal(keys[1:], keys[:-1], out=is_first[1:-1])
-        runs = np.flatnonzero(is_first)
-        return Rows(
-            starts_of(is_first[:-1])[self.starts],
-            self.symbols[order[runs[:-1]]],
-            sums(self.numerators[order], runs),
-            self.denominators,
-        )._tidied()
+        runs = is_first.nonzero()[0]
+        totals = sums(self.numerators[order], runs)
+        kept = (totals != 0).nonzero()[0]
+        firsts = runs[kept]
+        starts = firsts.searchsorted(self.starts)
+        return Rows(starts, self.symbols[order[firsts]], totals[kept], self.denominators).tidied()
 
     def _keys(self, rows: Indices, symbols: Indices) -> Integers:
         """Numbers that order entries by row and then by symbol. The least symbol is -1."""
-        width = int(max(self.symbols.max(initial=0), symbols.max(initial=0))) + 2
+        width = largest(symbols) + 2
         keys: Integers = (rows if width * (len(self) + 1) < 2**63 else rows.astype(object)) * width
         keys += symbols
         return keys
 
-    def _tidied(self) -> "Rows":
+    def tidied(self) -> "Rows":
         """Without zeros, in lowest terms, and as int64 if that fits."""
         rows = self if self.numerators.all() else self.where(self.numerators != 0)
         above, below = rows.numerators, rows.denominators
-        if (below > 1).any():
-            divisors = gcd(gcds(above, rows.starts), below)
-            if (divisors > 1).any():
+        if largest(below) > 1:
+            divisors = common_divisors(above, rows.starts, below)
+            if largest(divisors) > 1:
                 above, below = above // np.repeat(divisors, rows.lengths), below // divisors
         above, below = (integers(a) if a.dtype == object else a for a in (above, below))
         return Rows(rows.starts, rows.symbols, above, below)
 
     def substituted(self, symbols: Indices, replacements: "Rows") -> "Rows":
         """The rows with each of some rising symbols replaced, all at once, by its row."""
+        if replacements.lengths.max(initial=0) <= 1 and (replacements.denominators == 1).all():
+            spans = chunks(self.starts, max(_CHUNK_TERMS, len(symbols)))
+            parts = [self.between(*span)._renamed(symbols, replacements) for span in spans]
+            return Rows.stack(*parts) if parts else self
         distinct, places = compact(self.symbols)
         found = positions_in(symbols, distinct)
         touched = np.flatnonzero(self.tally((found >= 0)[places]))
@@ -214,6 +219,19 @@ class Rows(Sequence[Form]):
         order = np.arange(len(self))
         order[touched] = len(self) + np.arange(len(touched))
         return Rows.stack(self, weights.take(touched) @ table).take(order) if len(touched) else self
+
+    def _renamed(self, symbols: Indices, multiples: "Rows") -> "Rows":
+        """Where each replacement is a whole multiple of one symbol, the entries stay in place."""
+        found = positions_in(symbols, self.symbols)
+        entries = np.flatnonzero(found >= 0)
+        picks = np.where(multiples.lengths, multiples.starts[:-1], -1)[found[entries]]
+        renamed, numerators = self.symbols.copy(), self.numerators
+        renamed[entries] = np.append(multiples.symbols, 0)[picks]
+        if len(multiples.symbols) < len(multiples) or (multiples.numerators != 1).any():
+            products = times(numerators[entries], np.append(multiples.numerators, 0)[picks])
+            numerators = numerators.astype(products.dtype)
+            numerators[entries] = products
+        return Rows(self.starts, renamed, numerators, self.denominators).summed()
 
     def find(self, rows: Indices, symbols: Indices) -> Indices:
         """The entry of each symbol in its row; -1 where it has none."""
@@ -234,10 +252,14 @@ class Rows(Sequence[Form]):
         return len(self.starts) - 1
 
     def __getitem__(self, index: int) -> Form:  # type: ignore[override]
-        index = range(len(self))[index]
-        entries = slice(self.starts[index], self.starts[index + 1])
-        below = repeat(self.denominators.item(index))
-        values = map(Q, self.numerators[entries].tolist(), below)
+        index = range(len(self.starts) - 1)[index]
+        entries = slice(self.starts.item(index), self.starts.item(index + 1))
+        above, below = self.numerators[entries].tolist(), repeat(self.denominators.item(index))
+        if len(above) > _FEW_ENTRIES and 2 * len(distinct := set(above)) < len(above):
+            shared = dict(zip(distinct, map(Q, distinct, below), strict=True))
+            values: Iterable[Q] = map(shared.__getitem__, above)
+        else:
+            values = map(Q, above, below)
         return dict(zip(self.symbols[entries].tolist(), values, strict=True))
 
     def __iter__(self) -> Iterator[Form]:
@@ -257,6 +279,17 @@ class Rows(Sequence[Form]):
         return bool(self.equal(Rows.of(other)).all())
 
     __hash__ = None  # type: ignore[assignment]
+
+
+def fractions(values: list[Q]) -> tuple[Integers, Integers]:
+    """Numerators and denominators. Many values may be one object, which is then read once."""
+    places: Indices | slice = slice(None)
+    if len(values) > _MANY_VALUES:
+        identities = np.fromiter(map(id, values), np.uint64, len(values))
+        _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+        values = [values[first] for first in firsts.tolist()]
+    above = integers([value.numerator for value in values])
+    return above[places], integers([value.denominator for value in values])[places]
 
 
 def added(*tables: Rows) -> Rows:
@@ -288,7 +321,7 @@ def equal_rows(rows: Rows) -> Matches:
     runs = np.flatnonzero(is_new)
     first = np.empty(len(rows), np.int64)
     first[order] = np.repeat(reduce_runs(np.minimum, order, runs, 0), np.diff(runs))
-    later = np.flatnonzero(first != np.arange(len(rows)))
-    mistaken = later[~rows.take(later).equal(rows.take(first[later]))]
-    first[mistaken] = mistaken
+    if len(later := np.flatnonzero(first != np.arange(len(rows)))):
+        mistaken = later[~rows.take(later).equal(rows.take(first[later]))]
+        first[mistaken] = mistaken
     return Matches(first, hashes)

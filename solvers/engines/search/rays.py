@@ -106,6 +106,7 @@ _MOST_NONZEROS = 100_000  # the cells are found through dictionaries
 _TINY, _TINY_WAIT = 40, 10_000  # up to this many nonzeros, a proof by lemmas reads better
 _NONZERO_WORK = 4  # to find them, for each nonzero that is met
 _FORM_WORK = 10  # and for each form
+_FIRST_PIECES = 4  # for each form, in the first try at the pieces
 _PIECES_GROWTH = 8  # from one try at the pieces to the next
 _WAIT = 1 / 4  # of the whole enumeration's work, which the other routes get first
 _CHARGE = 1 / 8  # of each batch's work, from then on
@@ -124,7 +125,10 @@ def _applies(block: Model, _: Deadline) -> bool:
 
 def _search(attempt: Attempt) -> Search:
     block, deadline = attempt.block, attempt.deadline
-    yield _TINY_WAIT if block.nonzeros() <= _TINY else _NONZERO_WORK * block.nonzeros()
+    rows = block.table.rows
+    nested = np.count_nonzero(rows.tally(rows.symbols >= block.dimension)[:-1])
+    work = _NONZERO_WORK * len(rows.symbols) + _FIRST_PIECES * _FORM_WORK * int(nested)
+    yield _TINY_WAIT if len(rows.symbols) <= _TINY else work
     if len(block.variables()) > limits.MOST_VARIABLES:
         return GaveUp()
     block = Model(block.dimension, dict(block.nodes.items()), block.output)
@@ -152,7 +156,7 @@ def _search(attempt: Attempt) -> Search:
 
 def _pieces(block: Model, deadline: Deadline) -> Generator[float, None, dict[int, Pieces] | None]:
     """Nested nodes can have too many pieces, so each longer try waits for its turn."""
-    most = 4 * sum(map(len, block.nodes.values()))
+    most = _FIRST_PIECES * sum(map(len, block.nodes.values()))
     each = _FORM_WORK + _NONZERO_WORK * max(map(len, block.forms()))
     while True:
         try:

@@ -17,13 +17,13 @@ import numpy as np
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, combination
-from solvers.kernel.integers import Indices, Integers, integers, times
+from solvers.kernel.integers import Indices, times
 from solvers.kernel.lists import chunks, compact, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import Lemma, Part, Proof, Refutation, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
-from solvers.kernel.rows import Rows
+from solvers.kernel.rows import Rows, fractions
 from stationarity.exact.check.certificate import rule_of, type_of
 from stationarity.exact.check.merges import apply_merges
 from stationarity.exact.check.outcome import Invalid, require
@@ -244,7 +244,7 @@ class Sums:
         terms = np.frombuffer(self._definitions, np.int64).reshape(-1, 4)[self._terms].ravel()
         sources, places = compact(terms[::2])
         forms = self._rows_of(sources)
-        above, below = _fractions(self._weights)
+        above, below = fractions(self._weights)
         weights = Rows.from_fractions(
             2 * np.array(self._starts), places, times(above.repeat(2), terms[1::2]), below.repeat(2)
         )
@@ -263,12 +263,3 @@ class Sums:
         if isinstance(self._nodes, NodeTable):
             parts.insert(0, self._nodes.rows.take(indices[kinds == _STORED]))
         return Rows.stack(*parts).take(np.argsort(np.argsort(kinds, kind="stable")))
-
-
-def _fractions(values: list[Q]) -> tuple[Integers, Integers]:
-    """Numerators and denominators. Lemmas share their numbers, so each object is read once."""
-    identities = np.fromiter(map(id, values), np.uint64, len(values))
-    _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
-    distinct = [values[first] for first in firsts.tolist()]
-    above = integers([value.numerator for value in distinct])
-    return above[places], integers([value.denominator for value in distinct])[places]

@@ -1,5 +1,6 @@
 """Arrays against plain fractions, with numbers on both sides of the int64 boundary."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -81,3 +82,22 @@ def test_waves_give_the_value_that_forms_give(data, point):
         assert max(value.denominator for form in model.forms() for value in form.values()) > 4
     else:
         assert found.last == model(point[0])
+
+
+@given(forms(5, max_size=5), st.lists(st.tuples(st.integers(0, 4), NUMBERS), max_size=2))
+def test_symbols_replaced_by_whole_multiples_or_by_nothing(rows, multiples):
+    targets = [*({s: Q(value.numerator)} for s, value in multiples), {}, {}][:2]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rows_module, "_CHUNK_TERMS", 2)
+        replaced = Rows.of(rows).substituted(np.array([1, 3]), Rows.of(targets))
+    meanings = dict(zip([1, 3], targets, strict=True))
+    expected = [combined((w, meanings.get(s, {s: 1})) for s, w in row.items()) for row in rows]
+    assert list(replaced) == expected
+    for form, below in zip(expected, replaced.denominators.tolist(), strict=True):
+        assert below == math.lcm(*(value.denominator for value in form.values()))
+
+
+@given(st.lists(NUMBERS, min_size=1, max_size=4))
+def test_long_rows_that_repeat_their_numbers(values):
+    form = dict(enumerate(values * 600))
+    assert Rows.of([form])[0] == form

@@ -30,6 +30,7 @@ from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows
 
+_STRIDE = 3  # depths from one fact with an atom to the next: atoms near the root are long
 _MOST_PAIRS = 400  # of leaves that face each other across one line; LPs find any others
 _WIDEST_ABSORPTION = 16  # alternatives; each costs an exact LP over the others
 _WIDEST_DENSE_CLAUSE = 64  # switches; beyond this, sparse elimination beats an echelon form
@@ -120,7 +121,7 @@ class Encoding:
                 taken: Row = ("ceiling", node, arm)
                 if node not in ledger.switches:
                     taken = ("atom", -ledger.arm_atoms(node)[arm], 0)
-                rows = {self.premise(goal): ONE, taken: -goals.form(goal)[node]}
+                rows = {self.premise(goal): ONE, taken: -goals.weight(goal)}
                 if (child := goals.child.item(edge)) in self._options[goal]:
                     ledger.prove(rows | {self._denied(child): goals.factor(edge)})
 
@@ -143,17 +144,31 @@ class Encoding:
 
     def _literal(self, goal: int) -> int:
         """The Boolean of a goal. A new one is proved if it is a fact, and else awaits encoding."""
-        goals, missing = self.goals, []
+        goals, missing = self.goals, list[int]()
         while goal not in self.literals and goals.is_fact[goal]:
-            missing.append(goal)
+            if not missing or goals.depth.item(goal) % _STRIDE == 0:
+                missing.append(goal)
             goal = goals.parent(goals.reason.item(goal))
         for goal in reversed(missing):
+            rows = self._rows_for(goal)
             self.literals[goal] = self._ledger.atom(goals.form(goal))
-            self._require_arm(goals.reason.item(goal))
+            self._ledger.prove(rows | {self._denied(goal): ONE})
         if goal not in self.literals:
             self.literals[goal] = self._ledger.atom(goals.form(goal))
             self._pending.append(goal)
         return self.literals[goal]
+
+    def _rows_for(self, goal: int) -> Weights:
+        """Rows that sum to a goal's form. A fact without a Boolean takes an ancestor's."""
+        goals, rows, scale = self.goals, Weights(), ONE
+        while goal not in self.literals and goals.is_fact[goal]:
+            edge = goals.reason.item(goal)
+            goal, scale = goals.parent(edge), scale / goals.factor(edge)
+            arm = edge - goals.edge_starts.item(goal)
+            rows["floor", goals.node.item(goal), arm] = scale * goals.weight(goal)
+            if goals.depth.item(goal) % _STRIDE == 0:
+                break
+        return {self.premise(goal): scale} | dict(reversed(rows.items()))
 
     def _denied(self, goal: int) -> Row:
         return ("atom", -self._literal(goal), 0)
@@ -175,7 +190,7 @@ class Encoding:
         goals = self.goals
         goal, child = goals.parent(edge), goals.child.item(edge)
         node, arm = goals.node.item(goal), edge - goals.edge_starts.item(goal)
-        rows: Weights = {self.premise(goal): ONE, ("floor", node, arm): goals.form(goal)[node]}
+        rows: Weights = {self.premise(goal): ONE, ("floor", node, arm): goals.weight(goal)}
         rows[self._denied(child)] = goals.factor(edge)
         self._ledger.prove(rows)
         return child
@@ -188,7 +203,7 @@ class Encoding:
         cases = []
         for arm, (edge, child) in enumerate(zip(goals.edges(goal), children, strict=True)):
             rows: Weights = {self.premise(goal): ONE}
-            rows["ceiling", node, arm] = -goals.form(goal)[node]
+            rows["ceiling", node, arm] = -goals.weight(goal)
             for other, share in recipes[child]:
                 rows[self._denied(other)] = goals.factor(edge) * share
             cases.append(rows)
@@ -242,7 +257,7 @@ class Encoding:
             self._prove_by_terms(goal, slopes)
 
     def _prove_by_terms(self, goal: int, slopes: Form) -> int:
-        rows = {self.premise(goal): ONE}
+        rows = self._rows_for(goal)
         for symbol, weight in self.goals.form(goal).items():
             if symbol >= self._model.dimension:
                 rows |= term_rows(symbol, slopes.get(symbol, ZERO), weight)

@@ -7,11 +7,12 @@ values, because the terms of the other arm then cancel. All goals of one depth a
 wave of array operations. Where nothing cancels, peeling would only double the goals, and stops.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from solvers.engines.parallel_rows import lines
 from solvers.engines.search.clauses.terms import (
@@ -23,7 +24,7 @@ from solvers.engines.search.clauses.terms import (
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.integers import Indices, Integers, reduce_runs
+from solvers.kernel.integers import Indices, Integers, largest, reduce_runs, times
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, Q
@@ -32,6 +33,7 @@ from solvers.kernel.rows import Rows
 ROOT = 0
 NO_NODE = -1
 _FEW_NODES = 3  # this many may be peeled although nothing cancels
+_FEW_TERMS = 2000  # in a wave; below this, SciPy costs more than it saves
 _GROWTH = 16  # all goals together hold at most this many times the model's nonzeros
 
 
@@ -51,6 +53,7 @@ class Goals:
     needs_all: Mask
     is_fact: Mask
     reason: Indices
+    depth: Indices
     edge_starts: Indices
     child: Indices
     leads: tuple[Integers, Integers]
@@ -68,12 +71,21 @@ class Goals:
         return range(self.edge_starts.item(goal), self.edge_starts.item(goal + 1))
 
     def parent(self, edge: int) -> int:
-        return int(self.edge_starts.searchsorted(edge, "right")) - 1
+        return bisect_right(self.edge_starts.data, edge) - 1
 
     def factor(self, edge: int) -> Q:
         """A + b arm is this factor times the child's form."""
-        lead = Q(self.leads[0].item(edge), self.leads[1].item(edge))
-        return lead / next(iter(self.form(self.child.item(edge)).values())) if lead else ONE
+        if not (lead := self.leads[0].item(edge)):
+            return ONE
+        child, forms = self.child.item(edge), self.forms
+        above = lead * forms.denominators.item(child)
+        return Q(above, self.leads[1].item(edge) * forms.numerators.item(forms.starts.item(child)))
+
+    def weight(self, goal: int) -> Q:
+        """The b of a peeled goal."""
+        forms, ends = self.forms, (self.forms.starts.item(goal), self.forms.starts.item(goal + 1))
+        entry = bisect_left(forms.symbols.data, self.node.item(goal), *ends)
+        return Q(forms.numerators.item(entry), forms.denominators.item(goal))
 
 
 class _Split(NamedTuple):
@@ -142,11 +154,34 @@ def _peel(model: Model, terms: TermSum | None, deadline: Deadline) -> Goals:
         needs_all=needs_all,
         is_fact=is_fact,
         reason=reason,
+        depth=np.repeat(np.arange(len(peeler.waves)), list(map(len, peeler.waves))),
         edge_starts=starts_of(arms),
         child=child,
         leads=(fractions[0], fractions[1]),
         terms=terms,
     )
+
+
+def _both_signs(rests: Rows, factors: Integers, switches: Rows) -> Rows | None:
+    """A + b z and A - b z, where b is a factor over A's denominator; None for long integers.
+
+    SciPy merges sorted rows in one pass, where a general product sorts them for each sign.
+    """
+    parts = (rests, switches.denominators), (switches, factors)
+    above = [times(rows.numerators, own.repeat(rows.lengths)) for rows, own in parts]
+    if any(values.dtype == object for values in above) or sum(map(largest, above)) >= 2**63:
+        return None
+    shape = len(rests), 1 + max(rows.symbols.max(initial=0) for rows, _ in parts)
+    first, second = (
+        csr_array((values, rows.symbols, rows.starts), shape)
+        for values, (rows, _) in zip(above, parts, strict=True)
+    )
+    below = times(rests.denominators, switches.denominators)
+    sides = [
+        Rows(side.indptr.astype(np.int64), side.indices.astype(np.int64), side.data, below).tidied()
+        for side in (first + second, first - second)
+    ]
+    return Rows.stack(*sides).take(np.arange(2 * len(rests)).reshape(2, -1).T.ravel())
 
 
 class _Peeler:
@@ -210,6 +245,9 @@ class _Peeler:
         own = (
             own.between(places[0], places[-1] + 1) if len(nodes) == 1 else own.take(places)
         )  # one node may hold most of the model
+        is_long = len(rests.symbols) > _FEW_TERMS and len(own) == len(rests)
+        if is_long and (both := _both_signs(rests, goals.numerators[entries], own)) is not None:
+            return both, rests
         parents = owners_of(starts_of(arms))
         arm = np.arange(len(parents)) - starts_of(arms)[parents]
         is_negated = arm >= np.diff(starts)[parents]  # the second arm of an absolute value
@@ -226,8 +264,11 @@ class _Peeler:
         """Whether at most one child holds a nested node, or each that does has lost a term."""
         starts = starts_of(arms)
         is_unfinished = children.tally(self._is_nested[self._table.positions(children.symbols)]) > 0
-        before = rests.take(owners_of(starts))
-        has_lost = before.tally(children.find(before.owners, before.symbols) < 0) > 0
+        parents = owners_of(starts)
+        has_lost = children.lengths < rests.lengths[parents]
+        if len(unsure := np.flatnonzero(is_unfinished & ~has_lost)):
+            before, after = rests.take(parents[unsure]), children.take(unsure)
+            has_lost[unsure] = before.tally(after.find(before.owners, before.symbols) < 0) > 0
         unfinished = reduce_runs(np.add, is_unfinished.astype(np.int64), starts, 0)
         stuck = reduce_runs(np.logical_or, is_unfinished & ~has_lost, starts, False)
         return np.asarray((unfinished <= 1) | ~stuck)
