@@ -42,7 +42,7 @@ def certify(cnf, reduction):
 
 @pytest.mark.skipif(not FILES, reason="the SATLIB files are not here")
 @pytest.mark.parametrize(
-    ("reduction", "targets"), [("plt", (5, 15)), ("nnt", (5, 15)), ("anft", (40, 80))]
+    ("reduction", "targets"), [("plt", (5, 15)), ("nnt", (5, 15)), ("anft", (25, 30))]
 )
 def test_ratio_to_cadical(benchmark, report, reduction, targets):
     def ratios(path):
