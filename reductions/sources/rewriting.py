@@ -62,7 +62,7 @@ def rewrite(cnf: Cnf, *, split: bool = False, pad: bool = False, tidy: bool = Fa
     `tidy` drops repeated literals and tautologies, `split` cuts clauses down to three literals,
     and `pad` brings shorter ones up to three.
     """
-    clauses = tidied(cnf.lists) if tidy else cnf.lists
+    clauses = _tidied(cnf.lists) if tidy else cnf.lists
     unless: Sequence[Clause] = ()
     if not len(clauses):  # a maximum needs a term, and this one has descent
         clauses, unless = Lists.of([[cnf.variables + 1]]), ((),)
@@ -73,7 +73,7 @@ def rewrite(cnf: Cnf, *, split: bool = False, pad: bool = False, tidy: bool = Fa
     return Rewriting(Cnf(clauses, cnf.variables + len(unless)), unless)
 
 
-def tidied(clauses: Lists) -> Lists:
+def _tidied(clauses: Lists) -> Lists:
     """Without tautologies, and with only the first of a clause's equal literals."""
     items, owners = clauses.items, clauses.owners
     keys = owners * (largest(items) + 1) + np.abs(items)
