@@ -490,7 +490,7 @@ class LocalSearch:
 _MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
 _MOST_SYMBOLS = 600  # a case costs their square, and more
 _MOST_LAYERS = 64  # a step costs their square, however few its cases
-_SUITED_VARIABLES = 12  # up to here, this is usually the best route for a hard block
+_SUITED_VARIABLES = 12  # up to here, this is usually the best route for a deep block
 _SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 5  # told before it is done, to wait its turn
 _LOCAL_SHARE = 0.1  # of the work, for local search
 _CELLS, _LAST_CELLS = 4, 24  # that a local search visits; more in the one before giving up
@@ -505,8 +505,18 @@ def _is_small(block: Model, _: Deadline) -> bool:
     )
 
 
+def is_small_network(block: Model) -> bool:
+    """Whether it has few variables, and concave absolute values of other nodes."""
+    return len(block.variables()) <= _SUITED_VARIABLES and any(
+        len(block.nodes[t]) == 1 and not block.is_flat(t)
+        for t in block.concave_nodes([block.output])
+    )
+
+
 def _share(block: Model) -> float:
-    return 4 if len(block.variables()) <= _SUITED_VARIABLES else 0.2
+    if is_small_network(block):
+        return 6
+    return 1 if len(block.variables()) <= _SUITED_VARIABLES else 0.2
 
 
 def _search(attempt: Attempt) -> Search:

@@ -13,6 +13,7 @@ import numpy as np
 
 from solvers.backends.highs import Solved
 from solvers.engines import Descent, NoDescent
+from solvers.engines.search.boxes import is_small_network
 from solvers.engines.search.cuts.program import Chord, Program, Stuck
 from solvers.engines.search.cuts.slacks import Slacks, short
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
@@ -27,7 +28,8 @@ from solvers.kernel.rational import ONE, Q
 Tree: TypeAlias = list[int | Cut | str | None]
 
 _MOST_ARMS, _MOST_VARIABLES, _MOST_NODES = 1500, 300, 500
-_SET_UP_WORK, _WORK_PER_NONZERO = 10_000, 20
+_SET_UP_WORK, _WORK_PER_NONZERO = 20_000, 20
+_SHORT = 4  # variables in a form
 _ROUNDS, _GAIN = 3, 0.2  # of chords at the root, while each closes this much of the gap
 _WORTH = 12  # a case gets new chords if its sibling took this many times their programs
 _PULL = 8  # towards an arm; a price, unlike a bound, keeps the last basis feasible
@@ -161,6 +163,14 @@ def _applies(block: Model, _: Deadline) -> bool:
     )
 
 
+def _share(block: Model) -> float:
+    """Combinatorial functions, whose forms are short, have routes of their own. So do networks."""
+    rows = block.table.rows
+    lengths = rows.lengths[rows.tally(rows.symbols >= block.dimension) == 0]
+    is_dense = 8 * np.count_nonzero(lengths > _SHORT) >= len(lengths)
+    return 4 if is_dense and not is_small_network(block) else 0.2
+
+
 def _search(attempt: Attempt) -> Search:
     block = attempt.block
     yield _SET_UP_WORK + _WORK_PER_NONZERO * block.nonzeros()
@@ -185,4 +195,4 @@ def _search(attempt: Attempt) -> Search:
     return NoDescent(Proof((), (part,)) if attempt.prove else None)
 
 
-ROUTE = Route("cuts", _applies, _search)
+ROUTE = Route("cuts", _applies, _search, share=_share)
