@@ -33,7 +33,8 @@ _SHORT = 4  # variables in a form
 _ROUNDS, _GAIN = 3, 0.2  # of chords at the root, while each closes this much of the gap
 _WORTH = 12  # a case gets new chords if its sibling took this many times their programs
 _PULL = 8  # towards an arm; a price, unlike a bound, keeps the last basis feasible
-_ROOM = 1e-6  # by which a chord is raised, so that its proof survives rounding
+_ROOMS = (1e-5, 1e-3, 0.1)  # by which a chord is raised, until its proof survives rounding
+_LEAST_WEIGHT = 1e-6
 _ZERO = 1e-7
 _BATCH = 32  # points at which the goal is evaluated together
 
@@ -113,23 +114,25 @@ class _Branching:
                 sums.append(program.multipliers(objective, solved.duals))
         if len(columns) == 2 and heights.any():
             # On each arm only the other slack is left, so the same sums serve for any weights.
-            weights = short(np.maximum(heights / heights.sum(), _ROOM))
+            weights = short(np.maximum(heights / heights.sum(), _LEAST_WEIGHT))
             heights *= weights[::-1]
             for arm, slack in enumerate(columns):
                 sums[arm] *= weights[1 - arm]
                 sums[arm][1 + slack] += weights[1 - arm] - weights[arm]
-        bound = float(short(heights.max() * (1 + _ROOM) + _ROOM / program.gauge.sum()))
-        cut, leaves = Cut(slacks.form(span.start, weights), Q(bound)), Tree()
-        with program.assuming(program.case.whole(row := above(*cut))) as assumed:
-            for slack, multipliers in zip(columns, sums, strict=True):
-                with program.on_arm(slack):
-                    leaves.append(program.leaf(multipliers, assumed))
-        if None in leaves:
-            return []
-        self._counters["chords"] += 1
-        program.case.rows.append(program.case.whole(negated(row)))
-        program.set_chord(index, Chord(weights, bound, len(program.case.rows) - 1))
-        return [cut, slacks.nodes[node], *leaves]
+        form, height = slacks.form(span.start, weights), heights.max()
+        for room in _ROOMS:
+            bound = float(short(height + room * (height + 1 / program.gauge.sum())))
+            leaves = Tree()
+            with program.assuming(program.case.whole(row := above(form, Q(bound)))) as assumed:
+                for slack, multipliers in zip(columns, sums, strict=True):
+                    with program.on_arm(slack):
+                        leaves.append(program.leaf(multipliers, assumed))
+            if None not in leaves:
+                self._counters["chords"] += 1
+                program.case.rows.append(program.case.whole(negated(row)))
+                program.set_chord(index, Chord(weights, bound, len(program.case.rows) - 1))
+                return [Cut(form, Q(bound)), slacks.nodes[node], *leaves]
+        return []
 
     def _solve(self, costs: Floats) -> Generator[float, None, Solved]:
         program, before = self._program, self._program.solver.iterations

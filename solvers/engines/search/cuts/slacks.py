@@ -20,7 +20,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import Q
 
 _PIVOT = 0.1  # of the largest candidate; among those above it the sparsest row is taken
-_NOISE = 1e-12  # what elimination leaves of a zero; entries are about 1
+_NOISE = 1e-14  # what rounding leaves of an entry that cancels
 _SINGULAR = 1e-9
 _FLOOR = 2.0**-10  # of the gauge, for the slacks of all nodes, so that it bounds every direction
 
@@ -125,7 +125,7 @@ def _eliminated(
         row = candidates[np.count_nonzero(table[candidates], axis=1).argmin()]
         pivot, touched = table[row] / table[row, column], np.flatnonzero(table[:, column])
         changed = table[touched] - np.outer(table[touched, column], pivot)
-        table[touched] = np.where(np.abs(changed) > _NOISE, changed, 0)
+        table[touched] = np.where(np.abs(changed) > _NOISE * np.abs(table[touched]), changed, 0)
         table[row], is_left[row], solved[column] = pivot, False, row
     symbols = np.zeros((width, count))
     symbols[list(solved)] = -table[list(solved.values()), width:]
