@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import mul
 from typing import NamedTuple
 
 from solvers.kernel.forms import Form, negated, plus
@@ -59,5 +60,5 @@ class Case:
             for place, numerator in terms:
                 total[place] += weight * numerator
         margin = total.pop() * self._unit
-        margin -= sum([abs(left) * reach for left, reach in zip(total, self._charges, strict=True)])
+        margin -= sum(map(mul, map(abs, total), self._charges))
         return margin > 0 or (margin == 0 and 0 in cited)

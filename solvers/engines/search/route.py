@@ -57,6 +57,13 @@ class Route:
     """How much of the work on a block it gets, beside a route whose share is 1."""
 
 
+def is_dense(block: Model) -> bool:
+    """Whether long forms in the variables are common. In combinatorial functions they are not."""
+    rows = block.table.rows
+    lengths = rows.lengths[rows.tally(rows.symbols >= block.dimension) == 0]
+    return 8 * int((lengths > 4).sum()) >= len(lengths)
+
+
 def in_one_step(decide: Callable[[Attempt], Outcome]) -> Callable[[Attempt], Search]:
     """The search of a route that is too quick to need a pause."""
 

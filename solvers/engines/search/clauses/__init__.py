@@ -18,7 +18,7 @@ from solvers.engines.search.clauses import cubes
 from solvers.engines.search.clauses.encoding import Encoding
 from solvers.engines.search.clauses.peel import peel
 from solvers.engines.search.clauses.theory import Theory
-from solvers.engines.search.route import Attempt, Route, Search
+from solvers.engines.search.route import Attempt, Route, Search, is_dense
 from solvers.exact.linalg import solve
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
@@ -29,7 +29,7 @@ from solvers.kernel.rational import ONE, Q
 from solvers.kernel.rows import Rows
 
 _LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 6  # an assignment, an LP and its exact multipliers
-# Where this route is the best, it mostly needs only a few cheap lemmas. Those go uncharged.
+# On the sparse blocks that suit it, this route mostly needs a few cheap lemmas. Those go uncharged.
 _FREE_LEMMAS, _FREE_WORK = 60, 400_000
 _WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
@@ -67,7 +67,7 @@ def _search(attempt: Attempt) -> Search:
             else:
                 counters["lemmas from LPs"] += 1
                 learnt, work = learnt + 1, _LEMMA_WORK + _LEMMA_WORK_PER_NONZERO * block.nonzeros()
-                if learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK:
+                if learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK or is_dense(block):
                     yield work
 
 

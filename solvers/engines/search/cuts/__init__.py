@@ -16,7 +16,7 @@ from solvers.engines import Descent, NoDescent
 from solvers.engines.search.boxes import is_small_network
 from solvers.engines.search.cuts.program import Chord, Program, Stuck
 from solvers.engines.search.cuts.slacks import Slacks, short
-from solvers.engines.search.route import Attempt, GaveUp, Route, Search
+from solvers.engines.search.route import Attempt, GaveUp, Route, Search, is_dense
 from solvers.kernel.array_types import Floats
 from solvers.kernel.cuts import above
 from solvers.kernel.deadline import Deadline
@@ -28,8 +28,7 @@ from solvers.kernel.rational import ONE, Q
 Tree: TypeAlias = list[int | Cut | str | None]
 
 _MOST_ARMS, _MOST_VARIABLES, _MOST_NODES = 1500, 300, 500
-_SET_UP_WORK, _WORK_PER_NONZERO = 20_000, 20
-_SHORT = 4  # variables in a form
+_SET_UP_WORK, _WORK_PER_NONZERO = 30_000, 20
 _ROUNDS, _GAIN = 3, 0.2  # of chords at the root, while each closes this much of the gap
 _WORTH = 12  # a case gets new chords if its sibling took this many times their programs
 _PULL = 8  # towards an arm; a price, unlike a bound, keeps the last basis feasible
@@ -167,11 +166,7 @@ def _applies(block: Model, _: Deadline) -> bool:
 
 
 def _share(block: Model) -> float:
-    """Combinatorial functions, whose forms are short, have routes of their own. So do networks."""
-    rows = block.table.rows
-    lengths = rows.lengths[rows.tally(rows.symbols >= block.dimension) == 0]
-    is_dense = 8 * np.count_nonzero(lengths > _SHORT) >= len(lengths)
-    return 4 if is_dense and not is_small_network(block) else 0.2
+    return 6 if is_dense(block) and not is_small_network(block) else 0.2
 
 
 def _search(attempt: Attempt) -> Search:

@@ -26,6 +26,7 @@ from solvers.kernel.rational import ONE, Q
 _PENALTY = 100  # for a gauge that falls short of 1; the goal's terms are about as large as it
 _CUTOFF = 1e-3  # a margin that is ample for a leaf
 _BITS = 52  # of the largest multiplier
+_NOISE = 2.0**-48  # of the largest dual value: what rounding leaves of a zero
 _SUPPORT = 1e-9  # a smaller multiplier is taken for zero, when the others are made exact
 
 
@@ -133,6 +134,7 @@ class Program:
     def multipliers(self, objective: Floats, duals: Floats) -> Floats:
         """Under these the inequalities sum to the optimum less the objective."""
         count, reduced = len(self.chords), objective - duals @ self._matrix
+        reduced[np.abs(reduced) < _NOISE * np.abs(duals).max()] = 0
         # A slack that is not held at zero can have no negative multiplier. The gauge pays for it.
         is_free = self._rows[1, 1 : len(reduced) + 1] < 0
         debt = -(reduced / self.gauge).min(initial=0, where=is_free)
@@ -169,4 +171,4 @@ class Program:
     def _checked(self, cited: list[int], whole: list[int]) -> str | None:
         if not self.case.is_refuted(cited, whole):
             return None
-        return " ".join([f"{row} {mpz(size)}" for row, size in zip(cited, whole, strict=True)])
+        return " ".join(map("{} {!s}".format, cited, map(mpz, whole)))  # int limits the digits
