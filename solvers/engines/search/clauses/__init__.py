@@ -31,6 +31,7 @@ from solvers.kernel.rows import Rows
 _LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 6  # an assignment, an LP and its exact multipliers
 # On the sparse blocks that suit it, this route mostly needs a few cheap lemmas. Those go uncharged.
 _FREE_LEMMAS, _FREE_WORK = 60, 400_000
+_DENSE_LEMMA = 6  # times as much: its exact multipliers are long
 _WORK_ALONE = 300_000  # in one SAT call, before it is split among workers
 
 
@@ -67,7 +68,9 @@ def _search(attempt: Attempt) -> Search:
             else:
                 counters["lemmas from LPs"] += 1
                 learnt, work = learnt + 1, _LEMMA_WORK + _LEMMA_WORK_PER_NONZERO * block.nonzeros()
-                if learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK or is_dense(block):
+                if is_dense(block):
+                    yield _DENSE_LEMMA * work
+                elif learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK:
                     yield work
 
 

@@ -16,7 +16,7 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.cuts import floors
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination, primitive
-from solvers.kernel.model import Model
+from solvers.kernel.model import Model, Node
 from solvers.kernel.rational import Q
 
 _PIVOT = 0.1  # of the largest candidate; among those above it the sparsest row is taken
@@ -39,7 +39,7 @@ class Slacks:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.spans = [slice(*ends) for ends in pairwise([*self.starts.tolist(), len(self.floors)])]
         place = {symbol: k for k, symbol in enumerate([*self.variables, *self.nodes])}
-        merged = [{s: c for arm in node for s, c in arm.items()} for node in block.nodes.values()]
+        merged = map(_largest_terms, block.nodes.values())
         forms = [{place[s]: c for s, c in form.items()} for form in [*merged, block.output]]
         *self.scales, goal_scale = choose_scales([{}] * self.dimension + forms, self.dimension)
         owners = np.repeat(np.arange(self.dimension, len(place)), self.sizes)
@@ -101,6 +101,10 @@ class Slacks:
             return rounded_descent(block, self.variables, direction)
         exact = {x: Q(v) * scales[x] for x, v in zip(scales, direction.tolist(), strict=True) if v}
         return primitive(exact) if block(exact) < 0 else None
+
+
+def _largest_terms(node: Node) -> Form:
+    return dict(sorted((term for arm in node for term in arm.items()), key=lambda t: abs(t[1])))
 
 
 def short(values: Floats) -> Floats:
