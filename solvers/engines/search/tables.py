@@ -270,4 +270,5 @@ def _applies(block: Model, _: Deadline) -> bool:
     return len(block.nodes) <= _MOST_NODES and _norm(block) is not None
 
 
-ROUTE = Route("tables", _applies, _search)
+# Where it applies it is the best route, or else gives up after one SAT call.
+ROUTE = Route("tables", _applies, _search, share=lambda _: 64)
