@@ -35,7 +35,7 @@ _PULL = 8  # towards an arm; a price, unlike a bound, keeps the last basis feasi
 _ROOMS = (1e-5, 1e-3, 0.1)  # by which a chord is raised, until its proof survives rounding
 _LEAST_WEIGHT = 1e-6
 _ZERO = 1e-7
-_BATCH = 32  # points at which the goal is evaluated together
+_BATCH = 32  # points at which the goal is evaluated together; fewer at first
 
 
 class _Found(Exception):
@@ -140,7 +140,7 @@ class _Branching:
         self._counters["LPs"] += 1
         if solved.value < _ZERO:
             self._points.append(solved.point)
-            if len(self._points) >= _BATCH:
+            if len(self._points) >= min(_BATCH, self._solves // 2):
                 self._look()
         yield 300 + program.nonzeros * (0.1 + 0.01 * (program.solver.iterations - before))
         return solved
@@ -152,7 +152,7 @@ class _Branching:
         slacks = self._slacks
         directions = slacks.symbols[: slacks.dimension] @ np.array(self._points).T
         self._points.clear()
-        heights, _ = slacks.at(directions)
+        heights = slacks.heights(directions)
         if heights.min() < 0 and (direction := slacks.descent(directions[:, heights.argmin()])):
             raise _Found(direction)
 

@@ -86,13 +86,14 @@ class Slacks:
         terms = enumerate(weights.tolist(), first)
         return combination((-Q(w) / self.units[j + 1], self.floors[j]) for j, w in terms)
 
-    def at(self, directions: Floats) -> tuple[Floats, Floats]:
-        """The goal and the slacks, for each column of variables."""
+    def heights(self, directions: Floats) -> Floats:
+        """The goal, for each column of variables."""
         values = np.zeros((len(self._goal), directions.shape[1]))
         values[: self.dimension] = directions
         for k, span in enumerate(self.spans, self.dimension):
             values[k] = (self._floors[span] @ values).max(axis=0)
-        return self._goal @ values, -self._floors @ values
+        heights: Floats = self._goal @ values
+        return heights
 
     def descent(self, direction: Floats) -> Form | None:
         """A rounding of a direction that is exactly one of descent."""
