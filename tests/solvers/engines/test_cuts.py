@@ -70,6 +70,11 @@ def test_a_slope_along_a_line_is_descent():
     assert not proof_of(triangle(2, slope=Q(1, 10**30)))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_vanishing_convex_part_still_gives_a_gauge():
+    assert not proof_of(triangle(Q(1, 10**60)))
+
+
 def test_a_goal_that_is_zero_on_a_cone_gets_exact_multipliers():
     assert proof_of(triangle(1))
 

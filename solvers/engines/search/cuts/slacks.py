@@ -22,6 +22,7 @@ from solvers.kernel.rational import Q
 _PIVOT = 0.1  # of the largest candidate; among those above it the sparsest row is taken
 _NOISE = 1e-14  # what rounding leaves of an entry that cancels
 _SINGULAR = 1e-9
+_RANGE = 2.0**20  # of the weights in the gauge, either side of 1, that a linear program can use
 _FLOOR = 2.0**-10  # of the gauge, for the slacks of all nodes, so that it bounds every direction
 
 
@@ -77,8 +78,8 @@ class Slacks:
         for k in reversed(range(len(self.nodes))):
             weights[k] = left[self.dimension + k]
             left += weights[k] * self._floors[self.spans[k]].mean(axis=0)
-        weights = np.maximum(weights, 0)
-        weights += _FLOOR * (weights.sum() or 1) / len(weights)
+        weights = np.clip(weights, 0, _RANGE)
+        weights += _FLOOR * (weights.sum() if weights.sum() > 1 / _RANGE else 1) / len(weights)
         return short(np.repeat(weights / self.sizes, self.sizes))
 
     def form(self, first: int, weights: Floats) -> Form:
