@@ -70,7 +70,8 @@ def test_checker_accepts_only_true_claims(notion):
 
 
 def test_cuts_alone_agrees_with_enumeration():
-    outcomes = [route_alone.compare("cuts", seed) for seed in range(60)]
+    seeds = [*range(60), 10216, 10736]  # in the last two, a weight of the gauge underflows
+    outcomes = [route_alone.compare("cuts", seed) for seed in seeds]
     assert [why for kind, why in outcomes if kind == "DISAGREEMENT"] == []
     assert {*product(route_alone.KINDS, ("stationary", "not-stationary"))} <= {*outcomes}
 
