@@ -9,6 +9,8 @@ if `s` is a variable or a node that is no kink at the point. abs(z) has the arms
 structure Model where
   nodes : Array (List Form)
   output : Form
+  /-- Which symbols were made by abs or relu, and not by a maximum. Only these may be merged. -/
+  isAbs : Array Bool := #[]
 
 def Model.arms (model : Model) (symbol : Nat) : List Form := model.nodes.getD symbol []
 
