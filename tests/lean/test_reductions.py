@@ -9,7 +9,8 @@ import pytest
 
 from reductions.sources.formulas import random_ksat
 from reductions.sources.sat import awkward, short_formulas
-from sat2stat import Cnf, reduce, save_problem
+from sat2stat import Cnf, reduce
+from stationarity.problems.problem_file import problem_text
 from tests.support import ROOT
 
 FORMULAS = [
@@ -71,10 +72,8 @@ def assert_same(lean, file):
 
 
 @pytest.mark.parametrize("reduction", ["plt", "max-min", "nnt", "anft"])
-def test_python_writes_the_problem_that_lean_builds(reduction, built_by_lean, tmp_path):
-    path = tmp_path / "problem.json"
+def test_python_writes_the_problem_that_lean_builds(reduction, built_by_lean):
     for formula, lean in zip(FORMULAS, built_by_lean, strict=True):
         problem = reduce(formula, reduction).problem
-        save_problem(problem, path)
-        file = json.loads(path.read_text()) | {"dimension": problem.dimension}
+        file = json.loads(problem_text(problem)) | {"dimension": problem.dimension}
         assert_same(lean[reduction], file)

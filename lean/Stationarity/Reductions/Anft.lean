@@ -11,8 +11,7 @@ structure Term where
 
 def Term.add (p q : Term) : Term := ⟨p.variables ++ q.variables, p.switches ++ q.switches⟩
 
-def Term.scale (c : Rat) (p : Term) : Term :=
-  ⟨p.variables.map fun e => (e.1, c * e.2), p.switches.map fun e => (e.1, c * e.2)⟩
+def Term.scale (c : Rat) (p : Term) : Term := ⟨p.variables.scale c, p.switches.scale c⟩
 
 /-- The absolute value of switch `i`. -/
 def Term.switch (i : Nat) : Term := ⟨[], [(i, 1)]⟩
@@ -72,20 +71,16 @@ variable {x s : Point}
 def Term.eval (p : Term) (x s : Point) : Rat := p.variables.eval x + p.switches.eval s
 
 theorem Term.eval_add (p q : Term) : (p.add q).eval x s = p.eval x s + q.eval x s := by
-  simp only [eval, add, Form.eval, List.map_append, List.sum_append]; grind
+  simp only [eval, add, Form.eval_append]; grind
 
 theorem Term.eval_scale (c) (p : Term) : (p.scale c).eval x s = c * p.eval x s := by
-  have (form : Form) (y) : Form.eval (form.map fun e => (e.1, c * e.2)) y = c * form.eval y := by
-    induction form with
-    | nil => simp
-    | cons e rest ih => rw [List.map_cons, eval_cons, eval_cons, ih]; grind
-  simp only [eval, scale, this]; grind
+  simp only [eval, scale, Form.eval_scale]; grind
 
 theorem Term.eval_switch (i) : (switch i).eval x s = s i := by
-  simp only [eval, switch, eval_cons, eval_nil]; grind
+  simp only [eval, switch, Form.eval_cons, Form.eval_nil]; grind
 
 theorem Literal.eval_term (l : Literal) : l.term.eval x s = l.sign * x l.index := by
-  simp only [Term.eval, term, vector, eval_cons, eval_nil]; grind
+  simp only [Term.eval, term, vector, Form.eval_cons, Form.eval_nil]; grind
 
 /-- The term uses only the first `k` switches. -/
 def Term.Before (p : Term) (k : Nat) : Prop := ∀ e ∈ p.switches, e.1 < k
@@ -96,8 +91,8 @@ theorem Term.Before.mono {p : Term} {j k} (h : p.Before j) (le : j ≤ k) : p.Be
 @[simp] theorem Term.before_add {p q : Term} {k} : (p.add q).Before k ↔ p.Before k ∧ q.Before k :=
   List.forall_mem_append
 
-@[simp] theorem Term.before_scale {p : Term} {c k} : (p.scale c).Before k ↔ p.Before k :=
-  List.forall_mem_map
+@[simp] theorem Term.before_scale {p : Term} {c k} : (p.scale c).Before k ↔ p.Before k := by
+  simp only [Before, scale, Form.scale]; split <;> simp only [List.forall_mem_map]
 
 @[simp] theorem Term.before_switch {i k} : (switch i).Before k ↔ i < k := by simp [Before, switch]
 

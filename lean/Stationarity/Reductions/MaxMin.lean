@@ -25,7 +25,7 @@ theorem gain_le (d : Point) (clause : Clause) (b : Rat) :
   | cons l rest ih =>
     have : gain d (l :: rest) ≤ b ↔ gain d rest ≤ b - relu (l.sign * d l.index) := by
       grind [gain_cons]
-    simp only [this, ih, pieces, List.forall_mem_flatMap, List.forall_mem_cons, eval_cons]
+    simp only [this, ih, pieces, List.forall_mem_flatMap, List.forall_mem_cons, Form.eval_cons]
     refine forall_congr' fun piece => imp_congr_right fun _ => ?_
     grind [relu]
 

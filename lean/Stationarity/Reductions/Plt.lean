@@ -1,4 +1,4 @@
-import Stationarity.Definitions
+import Stationarity.Forms
 import Stationarity.Reductions.Formula
 
 /-! `plt`: f(d) = max over clauses of -Σ relu(y·d). The other reductions rest on this one. -/
@@ -22,11 +22,6 @@ def Formula.vectors (φ : Formula) : List (List Form) := φ.clauses.map (·.map 
 def plt (φ : Formula) : Problem :=
   let φ := φ.nonempty
   .plt φ.variables φ.vectors.flatten.toArray (consecutive 0 φ.vectors) #[]
-
-@[simp] theorem eval_nil (x : Point) : Form.eval [] x = 0 := rfl
-
-@[simp] theorem eval_cons (i c) (form : Form) (x : Point) :
-    Form.eval ((i, c) :: form) x = c * x i + form.eval x := rfl
 
 theorem maxOf_le {values : List Rat} (h : values ≠ []) (b) :
     maxOf values ≤ b ↔ ∀ a ∈ values, a ≤ b := by
