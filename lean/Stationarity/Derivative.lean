@@ -19,12 +19,14 @@ def Problem.localModel (p : Problem) : Except String Model :=
   | .ok slope => if slope.isAcyclic then .ok slope.model else .error "a node depends on itself"
   | .error message => .error message
 
-/-- Whether the derivative along the vector `d` is negative. -/
-def Problem.descends (p : Problem) (d : Form) : Bool :=
+/-- The derivative at the point along the vector `d`. -/
+def Problem.slope (p : Problem) (d : Form) : Except String Rat :=
   let entries := d.foldl (fun x (i, c) => x.modify i (· + c)) (Array.replicate p.dimension 0)
   match p.derivative with
-  | .ok slope => d.isBelow p.dimension &&
-    (slope.solve (.ofArray entries)).any fun values => slope.output.eval (.ofArray values) < 0
-  | .error _ => false
+  | .error message => .error message
+  | .ok slope =>
+    match slope.solve (.ofArray entries), d.isBelow p.dimension with
+    | some values, true => .ok (slope.output.eval (.ofArray values))
+    | _, _ => .error "a direction is not a vector"
 
 end Stationarity
