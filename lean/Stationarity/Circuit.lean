@@ -68,8 +68,8 @@ def tangent (c : Circuit) (v : Point) : Circuit :=
 def isAcyclic (c : Circuit) : Bool :=
   let arms := c.equations.foldl (fun arms e => arms.setIfInBounds e.symbol e.arms)
     (Array.replicate c.size [])
-  let rank := c.equations.zipIdx.reverse.foldl (fun rank (e, k) => rank.setIfInBounds e.symbol (k + 1))
-    (Array.replicate c.size 0)
+  let rank := c.equations.zipIdx.reverse.foldl
+    (fun rank (e, k) => rank.setIfInBounds e.symbol (k + 1)) (Array.replicate c.size 0)
   c.equations.all fun e => c.n ≤ e.symbol ∧ e.arms ≠ [] ∧ arms.getD e.symbol [] = e.arms ∧
     ∀ arm ∈ e.arms, ∀ term ∈ arm.form, rank.getD term.1 0 < rank.getD e.symbol 0
 

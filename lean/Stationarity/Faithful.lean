@@ -43,7 +43,8 @@ theorem Solves.ofMax {top equations arms} (solves : (ofMax n top equations arms)
     (∀ e ∈ equations, e.Holds v) ∧
       (ofMax n top equations arms).output.eval v = maxOf (arms.map (·.eval v)) :=
   ⟨fun e mem => solves.2 e (List.mem_append_left _ mem),
-    (Affine.eval_symbol ..).trans (solves.2 { symbol := top, arms } (by simp [Circuit.ofMax])).value⟩
+    (Affine.eval_symbol ..).trans
+      (solves.2 { symbol := top, arms } (by simp [Circuit.ofMax])).value⟩
 
 theorem Solves.plt {Y groups point} (solves : (plt n Y groups).Solves x v)
     (below : Y.all (·.isBelow n) = true) :
@@ -52,7 +53,8 @@ theorem Solves.plt {Y groups point} (solves : (plt n Y groups).Solves x v)
   refine output.trans (congrArg maxOf ?_)
   rw [List.map_map]
   refine List.map_congr_left fun group mem => ?_
-  simp only [Function.comp, Affine.eval_scale, Affine.eval_sum, List.map_map, Rat.neg_mul, Rat.one_mul]
+  simp only [Function.comp, Affine.eval_scale, Affine.eval_sum, List.map_map, Rat.neg_mul,
+    Rat.one_mul]
   refine congrArg (-List.sum ·) (List.map_congr_left fun j cited => ?_)
   refine (holds _ (List.mem_map_of_mem (List.mem_flatten_of_mem mem cited))).relu.trans ?_
   rw [Affine.eval_mk, Form.eval_normalise, Form.eval_row below solves.1, Rat.zero_add]
@@ -89,7 +91,8 @@ theorem Solves.absLinear {a b Z L c point} (solves : (absLinear n a b Z L c).Sol
           Form.eval_below (triangular i le) earlier, Rat.add_assoc]
       next => exact earlier j (by omega)
   simp only [Circuit.absLinear, Problem.f, Affine.eval_mk, Form.eval_append, Form.eval_rename]
-  rw [Form.eval_below aBelow solves.1, Form.eval_below bBelow (switches _ (Nat.le_refl _)), Rat.zero_add]
+  rw [Form.eval_below aBelow solves.1, Form.eval_below bBelow (switches _ (Nat.le_refl _)),
+    Rat.zero_add]
 
 theorem eval_kink {name s} {node : Node} (holds : (node.kink name s).1.Holds v) :
     (node.kink name s).2.eval v = node.eval fun i => v (name i) := by
@@ -123,7 +126,8 @@ theorem eval_nodes {nodes : List Node} (same : ∀ i < n, v i = x i)
 theorem Solves.ofNodes {cited nodes output kinks point}
     (solves : (ofNodes n cited nodes output kinks).Solves x v)
     (inRange : (Problem.graph n nodes output point).isInRange = true) :
-    (ofNodes n cited nodes output kinks).output.eval v = (Problem.graph n nodes output point).f x := by
+    (ofNodes n cited nodes output kinks).output.eval v =
+      (Problem.graph n nodes output point).f x := by
   obtain ⟨outputBelow, below⟩ := Bool.and_eq_true_iff.mp inRange
   refine (Affine.eval_rename ..).trans (congrArg (output.constant + ·) ?_)
   refine Form.eval_below outputBelow (eval_nodes (fun i lt => ?_) fun entry mem => ?_)
@@ -165,9 +169,9 @@ theorem Circuit.Solves.nnt {Y groups u w} (solves : (Problem.nnt Y groups u w).c
     (List.all_eq_true.mp indices _ (List.mem_map_of_mem mem)) _ (List.mem_map_of_mem cited)
   have kink := (holds _ (List.mem_map_of_mem (List.mem_flatten_of_mem mem cited))).relu
   have row := Form.eval_row below (fun k _ => same (u.size + k) (by omega)) j
-  simp only [Function.comp, Affine.eval_sum, List.map, List.sum_cons, List.sum_nil, Affine.eval_scale,
-    kink, Affine.eval_mk, Form.eval_rename, row, Form.eval_cons, Form.eval_nil, Rat.zero_add,
-    same j (by omega)]
+  simp only [Function.comp, Affine.eval_sum, List.map, List.sum_cons, List.sum_nil,
+    Affine.eval_scale, kink, Affine.eval_mk, Form.eval_rename, row, Form.eval_cons, Form.eval_nil,
+    Rat.zero_add, same j (by omega)]
   grind
 
 /-- Every solution of a problem's circuit has the right output. -/
@@ -244,7 +248,8 @@ theorem Problem.close_linearised (p : Problem) (d : Point) :
   cases p with
   | nnt Y groups u w =>
     refine Close.maxOf (Close.sum fun j => ?_) groups
-    have row (x : Point) := (Y.getD j []).eval_move (fun k => x (u.size + k)) fun k => d (u.size + k)
+    have row (x : Point) :=
+      (Y.getD j []).eval_move (fun k => x (u.size + k)) fun k => d (u.size + k)
     unfold Point.move at row
     simp only [Point.move, row]
     exact Close.product ..

@@ -32,12 +32,14 @@ def Circuit.plt (n : Nat) (Y : Array Form) (groups : List (List Nat)) : Circuit 
     (groups.map fun group => (Affine.sum (group.map fun j => .relu (symbol j) (row j))).scale (-1))
 
 /-- A node for each group of several rows. -/
-def Circuit.maxMin (n : Nat) (A : Array Form) (b : Array Rat) (groups : List (List Nat)) : Circuit :=
+def Circuit.maxMin (n : Nat) (A : Array Form) (b : Array Rat) (groups : List (List Nat)) :
+    Circuit :=
   let isCited := groups.map (·.length != 1)
   let symbols := numberNodes n isCited
   .ofMax n (n + isCited.count true)
     (groups.zipIdx.map fun (group, k) =>
-      { symbol := symbols.getD k 0, arms := group.map fun j => .scale (-1) ⟨b.getD j 0, A.getD j []⟩ })
+      { symbol := symbols.getD k 0
+        arms := group.map fun j => .scale (-1) ⟨b.getD j 0, A.getD j []⟩ })
     (groups.zipIdx.map fun (_, k) => .scale (-1) (.symbol (symbols.getD k 0)))
 
 /-- Pair each member of each group with a symbol of its own, counting from `next`. -/
@@ -74,7 +76,8 @@ def Node.kink (name : Nat → Nat) (s : Nat) : Node → Equation × Affine
   | .linear z => ({ symbol := s, arms := [z.rename name] }, .symbol s)
   | .max arguments => ({ symbol := s, arms := arguments.map (·.rename name) }, .symbol s)
   | .min arguments =>
-    ({ symbol := s, arms := arguments.map fun z => (z.rename name).scale (-1) }, .scale (-1) (.symbol s))
+    ({ symbol := s, arms := arguments.map fun z => (z.rename name).scale (-1) },
+      .scale (-1) (.symbol s))
 
 /-- Two equations for each node of a graph: for its maximum `kinks[k]`, and for its value. -/
 def Circuit.ofNodes (n cited : Nat) (nodes : List Node) (output : Affine) (kinks : Array Nat) :

@@ -73,7 +73,8 @@ theorem witness (p : Eventually P) : ∃ t, 0 < t ∧ P t :=
   let ⟨reach, pos, p⟩ := p
   ⟨reach, pos, p reach pos Rat.le_refl⟩
 
-theorem all {α : Type} {items : List α} {P : α → Rat → Prop} (each : ∀ a ∈ items, Eventually (P a)) :
+theorem all {α : Type} {items : List α} {P : α → Rat → Prop}
+    (each : ∀ a ∈ items, Eventually (P a)) :
     Eventually fun t => ∀ a ∈ items, P a t := by
   induction items with
   | nil => exact always (by simp)
@@ -138,7 +139,8 @@ theorem exists_solves (acyclic : c.isAcyclic = true) (x : Point) : ∃ v, c.Solv
   refine Equation.holds_iff.mpr ⟨some, ?_⟩
   rw [solution, if_neg (by omega), same]
   refine congrArg maxOf (List.map_congr_left fun arm armMem => ?_)
-  exact congrArg (arm.constant + ·) (Form.eval_congr fun term mem => dif_pos (lower arm armMem term mem))
+  exact congrArg (arm.constant + ·)
+    (Form.eval_congr fun term mem => dif_pos (lower arm armMem term mem))
 
 /-- Under `v`, each meaning is its symbol's value and each node is the largest of its arms. -/
 def Agrees (v : Point) (state : Array (Option Form) × Array (List Form)) : Prop :=
@@ -161,7 +163,8 @@ private theorem getD_set {α : Type} (a : Array α) (i j : Nat) (new default : �
 
 theorem Agrees.addNode {state} {e : Equation} (agrees : Agrees v state) (holds : e.Holds v)
     (linear : ∀ arm ∈ e.arms, arm.constant = 0) : Agrees v (addNode state e) := by
-  have same (arm) (mem : arm ∈ e.arms) : (Circuit.substitute state.1 arm.form).eval v = arm.eval v := by
+  have same (arm) (mem : arm ∈ e.arms) :
+      (Circuit.substitute state.1 arm.form).eval v = arm.eval v := by
     rw [agrees.substitute, Affine.eval, linear arm mem, Rat.zero_add]
   obtain ⟨below, top, mem, equal⟩ := holds
   have topMem := List.mem_map_of_mem (f := (Circuit.substitute state.1 ·.form)) mem
