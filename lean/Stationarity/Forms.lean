@@ -2,6 +2,12 @@ import Stationarity.Definitions
 
 /-! Sparse arithmetic on forms. The sum of two forms is `++`, and `normalise` collects terms. -/
 
+/-- `grind` makes auxiliary lemmas about `maxOf` where it first needs them. With this here, the
+checker and the reductions share one copy, and so can be imported together. -/
+theorem Stationarity.maxOf_spec {values : List Rat} (some : values ≠ []) :
+    (∀ a ∈ values, a ≤ maxOf values) ∧ maxOf values ∈ values := by
+  fun_induction maxOf values <;> grind
+
 namespace Stationarity.Form
 
 @[simp] theorem eval_nil (x : Point) : eval [] x = 0 := rfl

@@ -33,10 +33,6 @@ theorem Affine.eval_move (a : Affine) (x d : Point) (t : Rat) :
     a.eval (x.move d t) = a.eval x + t * a.form.eval d := by
   simp only [eval, Form.eval_move, Rat.add_assoc]
 
-theorem maxOf_spec {values : List Rat} (some : values ≠ []) :
-    (∀ a ∈ values, a ≤ maxOf values) ∧ maxOf values ∈ values := by
-  fun_induction maxOf values <;> grind
-
 theorem Equation.holds_iff {e : Equation} {v : Point} :
     e.Holds v ↔ e.arms ≠ [] ∧ v e.symbol = maxOf (e.arms.map (·.eval v)) := by
   by_cases empty : e.arms = []
