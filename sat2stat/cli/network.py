@@ -118,7 +118,8 @@ def network(
         batch.finish()
     console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
     if result.point is not None and better_weights is None and not as_json:
-        say("\nSave the better weights with --better-weights FILE.npz.")
+        say("")
+        say("Save the better weights with --better-weights FILE.npz.")
     for note in result.notes:
         console.warn(note)
     _save(result, getattr(loaded.network, "leak", 0), witness, better_weights, saddle_point, plot)

@@ -94,17 +94,8 @@ def test_command_saves_a_network_that_can_be_certified():
     saved = np.load("net.npz")
     outputs = np.maximum(X @ saved["W"].T + saved["b"], 0) @ saved["U"].T + saved["c"]
     assert (np.sign(outputs[:, 0]) == y).mean() >= 0.95
-    done = run(
-        "network",
-        "net.npz",
-        "--loss",
-        "squared",
-        "--loss-reduction",
-        "sum",
-        "--weight-decay",
-        0,
-        "--json",
-    )
+    objective = ["--loss", "squared", "--loss-reduction", "sum", "--weight-decay", 0]
+    done = run("network", "net.npz", *objective, "--delta", 0.001, "--json")
     assert json.loads(done.stdout)["verdict"] == "improvable"  # it was trained with a penalty
 
 
