@@ -13,6 +13,20 @@ def Affine.scale (c : Rat) (a : Affine) : Affine := ⟨c * a.constant, a.form.sc
 def Affine.sum (terms : List Affine) : Affine :=
   ⟨(terms.map (·.constant)).sum, terms.flatMap (·.form)⟩
 
+/-- Most values are zero at the point, and arithmetic on `Rat` is slow even for those. -/
+def Affine.evalSkippingZeros (a : Affine) (x : Point) : Rat :=
+  a.form.foldl (fun sum (i, c) => if x i = 0 then sum else sum + c * x i) a.constant
+
+/-- Since the two are equal, compiled code may use the faster. -/
+@[csimp] theorem Affine.eval_eq_evalSkippingZeros : @Affine.eval = @Affine.evalSkippingZeros := by
+  funext ⟨constant, form⟩ x
+  simp only [eval, evalSkippingZeros, Form.eval]
+  induction form generalizing constant with
+  | nil => simp [Rat.add_zero]
+  | cons term rest ih =>
+    rw [List.foldl_cons, ← ih, List.map_cons, List.sum_cons]
+    grind
+
 /-- `symbol` is the largest of the `arms`. -/
 structure Equation where
   symbol : Nat
