@@ -25,7 +25,7 @@ from stationarity.near.check.arguments import (
 from stationarity.near.check.redundant import omission_text, redundant_rows, without
 from stationarity.near.check.rewriting import rewritten
 from stationarity.near.check.witness import Exact, Nearness
-from stationarity.near.proofs.feasible_points import exactly_feasible, violation
+from stationarity.near.feasible_points import exactly_feasible, violation
 from stationarity.near.result import NearResult, active_kinks, shown_values
 from stationarity.near.search import SearchOutcome, search_near
 from stationarity.near.tolerances import positive, rounded

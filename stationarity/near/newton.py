@@ -15,9 +15,9 @@ import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats
 from stationarity.functions.node import Node
-from stationarity.near.algebra.directional import tangents
-from stationarity.near.algebra.systems import system_at
+from stationarity.near.directional import tangents
 from stationarity.near.smoothing import Smoothing, State
+from stationarity.near.systems import system_at
 
 _MOST_TRIALS = 25  # points on one line
 _FLAT_ENOUGH = 0.1  # of the slope at the line's start

@@ -29,13 +29,13 @@ from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.near.algebra.active_sets import LEAST_SHIFT, Ridge, active_set
-from stationarity.near.algebra.directional import hessian_times
-from stationarity.near.algebra.hessians import hessian
-from stationarity.near.algebra.jacobians import Matrix, Outer, TooLarge, scaled
 from stationarity.near.check.kinks import enclose
+from stationarity.near.directional import hessian_times
+from stationarity.near.hessians import hessian
+from stationarity.near.jacobians import Matrix, Outer, TooLarge, scaled
 from stationarity.near.newton import slope_changes
 from stationarity.near.smoothing import CONVEX_KINKS, LocalProblem, Smoothing, State
+from stationarity.near.systems import LEAST_SHIFT, Ridge, active_set
 
 # The Lagrangian. A kink that holds the point is replaced by its linear minorant, and all others
 # stay sharp. Where the held kinks stay at zero this equals the function, so its curvature along

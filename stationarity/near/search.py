@@ -32,7 +32,7 @@ from stationarity.near.newton import (
     finest_reach,
     saddle_path,
 )
-from stationarity.near.proofs.proving import NearProof, Prover, centred
+from stationarity.near.proving import NearProof, Prover, centred
 from stationarity.near.smoothing import LocalProblem, gradient
 
 _LOG = logging.getLogger(__name__)

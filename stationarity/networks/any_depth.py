@@ -15,7 +15,7 @@ from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
 from stationarity.near.newton import Candidate, candidate_of
-from stationarity.near.proofs.proving import NearProof, Prover
+from stationarity.near.proving import NearProof, Prover
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.polishing import Polishing
 from stationarity.networks.question import Budget, Question

@@ -14,7 +14,7 @@ from solvers.kernel.deadline import Deadline, OutOfTime
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.function import Function
 from stationarity.near.check.witness import NearWitness
-from stationarity.near.proofs.proving import improvement_witness
+from stationarity.near.proving import improvement_witness
 from stationarity.near.smoothing import gradient
 
 _RATE = 0.1  # Adam's largest, as a share of the typical weight

@@ -28,7 +28,7 @@ from stationarity.functions.function import Function
 from stationarity.functions.node import Node
 from stationarity.near.check import claims, duplicates, kinks, linearisation
 from stationarity.near.check.claims import Centre
-from stationarity.near.proofs.concave_kinks import linearised_proof
+from stationarity.near.proving import linearised_proof
 from tests.fuzz.graph_values import PRECISION, ball, evaluator
 from tests.fuzz.planted_graphs import Planted, constant
 

@@ -9,12 +9,11 @@ from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.tracing import trace
-from stationarity.near import saddles
-from stationarity.near.algebra import jacobians
-from stationarity.near.algebra.active_sets import active_set
-from stationarity.near.algebra.jacobians import TooLarge
+from stationarity.near import jacobians, saddles
+from stationarity.near.jacobians import TooLarge
 from stationarity.near.saddles import second_order_descent
 from stationarity.near.search import search_near
+from stationarity.near.systems import active_set
 
 
 def descent(f, point, spread=1e-14):

@@ -8,11 +8,11 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.tracing import trace
-from stationarity.near.algebra import systems
-from stationarity.near.algebra.active_sets import active_set
-from stationarity.near.algebra.directional import hessian_times
-from stationarity.near.algebra.hessians import hessian
+from stationarity.near import systems
+from stationarity.near.directional import hessian_times
+from stationarity.near.hessians import hessian
 from stationarity.near.smoothing import LocalProblem
+from stationarity.near.systems import active_set
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(9, 6)), RNG.normal(size=9)

@@ -17,7 +17,7 @@ import pytest
 
 import sat2stat
 from sat2stat.suites.functions import planted_network
-from stationarity.near.algebra import systems
+from stationarity.near import systems
 from stationarity.networks.check.witness import check_witness
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.models.losses import loss_from

@@ -7,7 +7,7 @@ from stationarity.functions.constraints import UNCONSTRAINED, Constraints
 from stationarity.functions.tracing import trace
 from stationarity.near.check.claims import Centre
 from stationarity.near.check.witness import Nearness, NearWitness
-from stationarity.near.proofs.concave_kinks import linearised_proof
+from stationarity.near.proving import linearised_proof
 
 NONE = np.zeros(0)
 RADIUS = 1e-9

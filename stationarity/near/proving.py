@@ -8,20 +8,23 @@ residuals in balls and corrections in doubles.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from solvers.engines import Descent, load_engine
 from solvers.kernel.array_types import TINY, Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.errors import LimitError, Undecided
+from solvers.kernel.forms import Form, dot
+from solvers.kernel.model import Model
+from solvers.kernel.rational import ZERO, Q, rational
+from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
 from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node, ancestry
-from stationarity.near.algebra.active_sets import active_set
-from stationarity.near.algebra.jacobians import TooLarge
-from stationarity.near.algebra.systems import system_at
 from stationarity.near.check.claims import (
     Centre,
     SlopeBound,
@@ -33,12 +36,15 @@ from stationarity.near.check.claims import (
     require_no_jump,
     switches,
 )
+from stationarity.near.check.linearisation import Linearisation
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
+from stationarity.near.feasible_points import as_rationals, exactly_feasible
+from stationarity.near.jacobians import TooLarge
 from stationarity.near.newton import Candidate, slope_changes
 from stationarity.near.powers import touching
-from stationarity.near.proofs.concave_kinks import linearised_proof
-from stationarity.near.proofs.feasible_points import as_rationals, exactly_feasible
 from stationarity.near.smoothing import LocalProblem, Smoothing, State
+from stationarity.near.systems import active_set, system_at
+from stationarity.problems.notions import Notion, Verdict
 
 PADDING = 1 + 1e-6  # another machine's balls may be a little wider
 _RADII = 1e-14, 1e-11, 1e-8, 1e-5  # of the point; the first that holds the kinks is tuned
@@ -336,3 +342,105 @@ def _correction(smoothing: Smoothing, point: Balls, idle: bool) -> Floats:
         return np.zeros(len(point))
     factors = held.unit_factors() * (idle or held.stiffness > 0)
     return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))
+
+
+_PENALTIES = 2.0**6, 2.0**16, 2.0**30  # times f's steepness; a sharp corner needs more
+_SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack; the rest is error
+_OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
+
+
+class EngineOutcome(NamedTuple):
+    certificate: Certificate | None
+    """Give it to `Centre.bound`, with the same radius and these multipliers."""
+    multipliers: Floats
+    direction: Floats | None = None
+    """A unit vector along which the model descends."""
+    reason: str = ""
+    """Why there is neither."""
+
+
+def linearised_proof(
+    centre: Centre, radius: float, eps: float, deadline: Deadline
+) -> EngineOutcome:
+    """A proof that the model hardly descends, or a direction in which it does."""
+    try:
+        with np.errstate(all="ignore"):
+            linearisation = Linearisation(centre.box(radius), centre.values)
+        for penalty in _PENALTIES:
+            weight = penalty * (linearisation.change.steepness or 1.0)
+            penalties = _penalties(centre, weight, _SHARE * eps * radius)
+            outcome = _decide(linearisation, centre, penalties, _SHARE * eps, deadline)
+            if outcome.direction is None or not _leaves(centre, penalties, outcome.direction):
+                break
+    except (Invalid, Undecided, LimitError) as reason:
+        return EngineOutcome(None, np.zeros(0), reason=str(reason))
+    return outcome
+
+
+def _decide(
+    linearisation: Linearisation,
+    centre: Centre,
+    penalties: Floats,
+    allowed: float,
+    deadline: Deadline,
+) -> EngineOutcome:
+    """The cushion ties all blocks of the model together, so the first try goes without it."""
+    for cushion in ZERO, rational(allowed):
+        model = linearisation.model(centre.constraints, penalties, cushion)
+        kinked = set(Model(model.dimension, model.nodes, {}).variables())
+        free = {s: v for s, v in model.linear_part(model.output).items() if s not in kinked}
+        if (size := dot(free, free)) > rational(allowed) ** 2:
+            return EngineOutcome(None, penalties, -_unit(free, model.dimension))
+        answer = load_engine("search")(model.tilted(free), deadline, prove=True)
+        if not isinstance(answer, Descent):
+            assert answer.proof is not None
+            verdict = Verdict.from_bounds(ZERO, size, cushion)
+            claim = Claim(Notion.FRECHET, cushion, verdict, ZERO, size)
+            proof = Certificate(claim, model.dimension, upper=Subgradient(free, answer.proof))
+            return EngineOutcome(proof, penalties)
+        direction = {s: v for s, v in answer.direction.items() if s in kinked}
+        if model(direction) < -rational(allowed) * _largest(direction):
+            break
+    return EngineOutcome(None, penalties, _unit(direction, model.dimension))
+
+
+def _penalties(centre: Centre, weight: float, allowed: float) -> Floats:
+    """Signed weights on the rows with the least slack, as many as add at most `allowed` to eta."""
+    constraints = centre.constraints
+    levels = levels_at(constraints, centre.balls)
+    with np.errstate(all="ignore"):
+        to_lower, to_upper = (
+            np.where(np.isfinite(side), np.abs((levels - np.nan_to_num(side)).high), np.inf)
+            for side in (constraints.lower, constraints.upper)
+        )
+        signs = np.where(to_upper <= to_lower, 1.0, -1.0)
+        weights = 2.0 ** np.ceil(np.log2(weight / _row_norms(centre)))
+        costs = weights * np.where(signs > 0, to_upper, to_lower)
+    order = np.argsort(costs)
+    chosen = order[np.cumsum(costs[order]) <= allowed]
+    penalties = np.zeros(len(constraints))
+    penalties[chosen] = (signs * weights)[chosen]
+    return penalties
+
+
+def _leaves(centre: Centre, penalties: Floats, direction: Floats) -> bool:
+    constraints = centre.constraints
+    terms = constraints.entries * direction[constraints.columns]
+    rates = np.bincount(constraints.rows, terms, len(constraints)) * np.sign(penalties)
+    rates = np.where(constraints.lower == constraints.upper, np.abs(rates), rates)
+    return bool((rates > _OUTWARD * _row_norms(centre)).any())
+
+
+def _row_norms(centre: Centre) -> Floats:
+    constraints = centre.constraints
+    return np.sqrt(np.bincount(constraints.rows, constraints.entries**2, len(constraints)))
+
+
+def _largest(form: Form) -> Q:
+    return max(map(abs, form.values()))
+
+
+def _unit(form: Form, dimension: int) -> Floats:
+    vector, largest = np.zeros(dimension), _largest(form)
+    vector[list(form)] = [float(value / largest) for value in form.values()]
+    return np.asarray(vector / np.linalg.norm(vector))

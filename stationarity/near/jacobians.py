@@ -20,7 +20,7 @@ from solvers.kernel.array_types import Floats, Indices
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
 from stationarity.functions.operations import Entrywise, LogSumExp
-from stationarity.near.algebra.directional import entry_slopes, local_values
+from stationarity.near.directional import entry_slopes, local_values
 from stationarity.near.smoothing import State
 
 Matrix: TypeAlias = Any

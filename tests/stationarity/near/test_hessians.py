@@ -8,8 +8,8 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from stationarity.functions.constraints import UNCONSTRAINED
 from stationarity.functions.tracing import trace
-from stationarity.near.algebra import active_sets, hessians, jacobians, systems
-from stationarity.near.algebra.directional import hessian_times
+from stationarity.near import hessians, jacobians, systems
+from stationarity.near.directional import hessian_times
 from stationarity.near.smoothing import LocalProblem
 from stationarity.networks.simplifying import TiedWeights
 
@@ -71,8 +71,8 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(training(network), 0.01)
     rows, lean = (
-        active_sets.active_set(state).rows.toarray(),
-        active_sets.active_set(state, lean=True),
+        systems.active_set(state).rows.toarray(),
+        systems.active_set(state, lean=True),
     )
     weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.hessians.items()]
     rows = rows[np.concatenate(weights) > 0]
@@ -89,7 +89,7 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
 def test_the_stiff_part_of_a_linear_model_is_all_its_curvature(monkeypatch, loss):
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(trace(lambda x: loss(X @ x.reshape(8, 4)), np.zeros(32)))
-    held, force = active_sets.stiff_part(state), np.arange(32.0)
+    held, force = systems.stiff_part(state), np.arange(32.0)
     step = held.ridge(np.sqrt(held.stiffness)).solver(0.01)(force)
     assert hessian_times(state, step) + 0.01 * step == pytest.approx(force, abs=1e-6)
 
@@ -109,11 +109,8 @@ def test_a_hessian_that_did_not_fit_is_not_tried_again(monkeypatch):
 
 def test_many_active_rows_on_few_parameters_are_all_kept(monkeypatch):
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
-    monkeypatch.setattr(active_sets, "_MOST_ACTIVE", 20)
+    monkeypatch.setattr(systems, "_MOST_ACTIVE", 20)
     state = state_of(training(deep))
-    assert (
-        active_sets.active_set(state, lean=True).rows.shape
-        == active_sets.active_set(state).rows.shape
-    )
-    monkeypatch.setattr(active_sets, "DENSE_SIDE", SIZE - 1)
-    assert len(active_sets.stiff_part(state).stiffness) == 20
+    assert systems.active_set(state, lean=True).rows.shape == systems.active_set(state).rows.shape
+    monkeypatch.setattr(systems, "DENSE_SIDE", SIZE - 1)
+    assert len(systems.stiff_part(state).stiffness) == 20

@@ -7,7 +7,7 @@ import pytest
 
 from solvers.kernel.rational import Q, fraction
 from stationarity.functions.constraints import Constraints
-from stationarity.near.proofs.feasible_points import exactly_feasible, violation
+from stationarity.near.feasible_points import exactly_feasible, violation
 
 
 def rows_of(A, lower, upper):

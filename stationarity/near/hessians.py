@@ -12,8 +12,8 @@ from scipy import sparse
 from solvers.kernel.array_types import Floats, Indices
 from stationarity.functions.node import Node
 from stationarity.functions.operations import Entrywise, LogSumExp
-from stationarity.near.algebra.directional import entry_curvatures, local_values
-from stationarity.near.algebra.jacobians import (
+from stationarity.near.directional import entry_curvatures, local_values
+from stationarity.near.jacobians import (
     Matrix,
     ReversePass,
     SparseRows,
