@@ -1,13 +1,16 @@
-"""Deep ReLU networks at stationary points of the mean squared error, made with NumPy alone.
+"""ReLU networks at stationary points of the mean squared error, made without our search.
 
-A network is a list of matrices, each with its biases as the last column. A kink is a layer, a
-neuron and a slope; the first kink is at the first sample, and so on.
+A deep network is a list of matrices, each with its biases as the last column. A kink is a layer,
+a neuron and a slope; the first kink is at the first sample, and so on.
 """
 
 from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+import sat2stat
 
 _BALANCINGS = 500
 _EXACT = 1e-11  # what may be left of the equations; more, and the draw was degenerate
@@ -123,3 +126,36 @@ def widened(rng, layers, width, dead=0):
         wide.append(shares @ np.column_stack([W[:, :-1] @ before.T, W[:, -1]]))
         before = shares
     return wide
+
+
+def two_layer(samples, features, neurons, kinks_each, noise):
+    """A network near a stationary point with convex kinks, and the data."""
+    rng = np.random.default_rng(0)
+    X, W = (
+        rng.normal(size=(samples, features)),
+        rng.normal(size=(neurons, features)) / features**0.5,
+    )
+    u = rng.choice([-1, 1], neurons) / neurons**0.5
+    kinks = list(np.arange(neurons * kinks_each).reshape(neurons, kinks_each))
+    for w, own in zip(W, kinks, strict=True):
+        X[own] -= np.outer(X[own] @ w, w) / (w @ w)
+    slopes, residuals = (X @ W.T > 0).astype(float), np.zeros(samples)
+    for neuron, own in enumerate(kinks):
+        slopes[own, neuron] = rng.uniform(0.2, 0.8, kinks_each)
+        residuals[own] = np.sign(u[neuron]) * rng.uniform(0.5, 1.5, kinks_each)
+    # The other samples' residuals are solved for, so that every neuron's subgradient vanishes.
+    is_free = np.arange(samples) >= neurons * kinks_each
+
+    def forward(r):
+        return ((slopes * r[:, None]).T @ X).ravel()
+
+    def backward(v):
+        return is_free * ((X @ v.reshape(neurons, -1).T) * slopes).sum(axis=1)
+
+    operator = LinearOperator(
+        (W.size, samples), lambda r: forward(is_free * r), backward, dtype=float
+    )
+    residuals += lsqr(operator, -forward(residuals), atol=1e-12, btol=1e-12)[0]
+    star = sat2stat.Network(W, u)
+    near = sat2stat.Network(W + noise * rng.normal(size=W.shape), u)
+    return near, X, star(X)[:, 0] - residuals

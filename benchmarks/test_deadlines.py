@@ -1,6 +1,6 @@
 """Every command that takes --timeout ends within 2 s of it, or of Ctrl-C, under a 2 GB cap.
 
-The clock starts once the input is read.
+The clock starts once the input is read. Run it with `pytest benchmarks`, on a quiet machine.
 """
 
 import functools
@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 import sat2stat
-from benchmarks.support import once
 from reductions.sources.formulas import pigeonhole, random_ksat
 
 LIMIT, SLACK, CAP = 2, 2, 2 * 10**9
@@ -153,11 +152,9 @@ def overrun(folder, *arguments, interrupt=False):
 
 
 @pytest.fixture
-def keeps_its_limit(benchmark, report, tmp_path):
+def keeps_its_limit(tmp_path):
     def measure(*arguments, **options):
-        seconds = once(benchmark, lambda: overrun(tmp_path, *arguments, **options))
-        report(overrun=seconds)
-        assert seconds < SLACK
+        assert overrun(tmp_path, *arguments, **options) < SLACK
 
     return measure
 

@@ -3,12 +3,12 @@
 from statistics import median
 
 import numpy as np
-import pytest
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from scipy.sparse.csgraph import connected_components
 
-import sat2stat
-from benchmarks.support import once, timed, unsatisfiable
+from benchmarks.formulas import unsatisfiable
+from benchmarks.race import Race, certified_verdict
+from benchmarks.timing import timed, timed_apart
 from sat2stat.suites.mpec import Mpec, planted_mpec
 
 PAIRS, SEEDS, LIMIT = 50, 3, 10
@@ -28,8 +28,11 @@ def clauses(seed):
     return Mpec(sum(sides) - 2 * PAIRS * t, np.array(rows), G, H)
 
 
-FAMILIES = {"planted-8": planted(8), "3-sat": clauses}
-HARDER = {"planted-12": planted(12), "planted-50": planted(50)}
+FAMILIES = {
+    "8 pairs to branch on": planted(8),
+    "12 pairs to branch on": planted(12),
+    "a pair for each variable of a 3-SAT formula": clauses,
+}
 
 
 def is_strongly_stationary(mpec):
@@ -64,26 +67,26 @@ def highs(mpec):
 
 
 def race(mpec):
-    """The seconds to prove, to check, and for HiGHS; inf where time ran out."""
     assert not is_strongly_stationary(mpec)
     assert blocks(mpec) == 1
-    problem = mpec.at_origin()
-    proving, result = timed(sat2stat.test, problem, certificate=True, timeout=LIMIT)
-    peer, least = timed(highs, mpec)
-    assert result.verdict != "not-stationary"
+    ours, verdict = timed_apart(LIMIT, certified_verdict, mpec.at_origin())
+    theirs, least = timed(highs, mpec)
+    assert verdict != "not-stationary", "a wrong verdict"
     assert least is None or least > -TOLERANCE
-    peer = np.inf if least is None else peer
-    if result.verdict == "unknown":
-        return np.inf, np.inf, peer
-    checking, valid = timed(sat2stat.check_certificate, problem, result.certificate)
-    assert valid
-    return proving, checking, peer
+    return ours if verdict else np.inf, np.inf if least is None else theirs
 
 
-@pytest.mark.parametrize("family", FAMILIES | HARDER)
-def test_b_stationarity(benchmark, report, family):
-    sat2stat.test(planted_mpec(2, 0).at_origin())  # load the libraries
-    mpecs = [*map((FAMILIES | HARDER)[family], range(SEEDS))]
-    proving, checking, peer = zip(*once(benchmark, lambda: [*map(race, mpecs)]), strict=True)
-    report(prove=median(proving), slowest=max(proving), check=median(checking), highs=median(peer))
-    assert family in HARDER or max(proving) < LIMIT
+def measure(page):
+    rows = []
+    for name, build in FAMILIES.items():
+        ours, theirs = zip(*(race(build(seed)) for seed in range(SEEDS)), strict=True)
+        medians = Race(median(ours), median(theirs), LIMIT)
+        rows.append([name, medians])
+        page.aim(f"The slowest MPEC with {name}", max(ours), " s", most=LIMIT)
+    page.say(f"""Proofs of [B-stationarity](mpec.md) at points with {PAIRS} linked, biactive pairs
+        and no strong stationarity, against HiGHS with one binary for each pair. The figures are
+        medians of {SEEDS} instances, with a limit of {LIMIT} s. The cost follows the number of
+        pairs on which a proof must branch.""")
+    page.table(["Instances", "Seconds"], rows)
+    if lost := [name for name, medians in rows if medians.is_lost]:
+        page.losses.append(f"HiGHS is faster on MPECs with {' and with '.join(lost)}.")
