@@ -28,7 +28,7 @@ from stationarity.files.archive import archive_bytes
 from stationarity.files.files import PathLike
 from stationarity.files.output import require_side_file, together, whole_file, writing
 from stationarity.problems import Nnt, Problem
-from stationarity.problems.matrices import matrices_of
+from stationarity.problems.base import matrices_of
 from stationarity.problems.notions import Notion
 from stationarity.problems.problem_file import as_problem
 

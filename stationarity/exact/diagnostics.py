@@ -15,7 +15,7 @@ from solvers.kernel.rational import ONE, ZERO, Q, approximate, spell
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
 from stationarity.problems import AbsLinear, AbsNormal, Problem, Program, TwoLayer
-from stationarity.problems.abs_normal import is_rounding, missed_nodes
+from stationarity.problems.abs_linear import is_rounding, missed_nodes
 from stationarity.problems.base import PiecewiseLinear
 from stationarity.problems.linearisation import ChainRule
 from stationarity.problems.notions import Notion, Verdict

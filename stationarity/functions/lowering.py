@@ -23,8 +23,8 @@ from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation.arithmetic import ZeroMaximum
 from stationarity.problems import Graph, Program
+from stationarity.problems.graph import SMOOTH
 from stationarity.problems.linearisation import Constraint
-from stationarity.problems.program import SMOOTH
 
 Cells: TypeAlias = NDArray[Any]
 """An array of forms."""

@@ -1,11 +1,9 @@
 """The kinds of problem. A new kind is one module and one entry in `KINDS`."""
 
-from stationarity.problems.abs_linear import AbsLinear
-from stationarity.problems.abs_normal import AbsNormal
+from stationarity.problems.abs_linear import AbsLinear, AbsNormal
 from stationarity.problems.base import Problem
-from stationarity.problems.graph import Graph
+from stationarity.problems.graph import Graph, Program
 from stationarity.problems.grouped import MaxMin, Nnt, Plt
-from stationarity.problems.program import Program
 from stationarity.problems.two_layer import TwoLayer
 
 __all__ = [

@@ -1,7 +1,8 @@
-"""Griewank's abs-linear form."""
+"""Griewank's abs-linear form, and the same as algorithmic differentiation tools give it."""
 
 import math
 from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from operator import is_
 from typing import Any, Self
 
@@ -10,26 +11,31 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import Form, dot
+from solvers.kernel.forms import Form, dot, sparse
 from solvers.kernel.integers import largest
 from solvers.kernel.model import CONSTANT, Model, abs_normal
 from solvers.kernel.node_table import NodeTable, evaluate
-from solvers.kernel.rational import ONE, ZERO
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief
 from solvers.kernel.rows import Rows, added
 from stationarity.files.arrays import (
     Columns,
     Matrix,
     Nonzeros,
     PackedVector,
+    Vector,
     VectorField,
+    as_list,
     matrix,
     matrix_json,
     packed_vector,
+    vector,
     vector_json,
     vector_of,
 )
 from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
 
+ROUNDING = Q(1, 10**13)  # of the terms of a sum: a few hundred roundings of a double
+_OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
 _FEW_SWITCHES = 100  # below this, dictionaries beat the fixed cost of arrays
 
 
@@ -50,12 +56,6 @@ class AbsLinear(PiecewiseLinear):
         The switches' constants; by default zero.
     point : vector, optional
         The point to test; by default the origin.
-
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if L is
-        not strictly lower triangular.
 
     Examples
     --------
@@ -108,34 +108,7 @@ class AbsLinear(PiecewiseLinear):
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
-        """The abs-linear form of a model. A constant term costs one switch that never turns.
-
-        Parameters
-        ----------
-        model : Model
-            The function.
-        point : vector, optional
-            The point to test; by default the origin.
-
-        Returns
-        -------
-        AbsLinear
-            The same function, with absolute values only.
-
-        Raises
-        ------
-        InputError
-            If the point does not fit, or the form would be too large.
-
-        Examples
-        --------
-        >>> from solvers.kernel.model import ModelBuilder
-        >>> from solvers.kernel.rational import Q
-        >>> builder = ModelBuilder(1)
-        >>> model = builder.model(builder.relu({0: Q(1)}))
-        >>> AbsLinear.from_model(model, [3]).value()
-        Fraction(3, 1)
-        """
+        """A model in this form, at a point. A constant costs one switch that never turns."""
         model = _without_constant_term(model if _is_abs_normal(model) else abs_normal(model))
         size, switches, whole = model.dimension, len(model.nodes), model.table.rows
         rows, output = whole.between(0, switches), whole.between(switches, switches + 1)
@@ -180,22 +153,6 @@ class AbsLinear(PiecewiseLinear):
         """The signs of the switches just off the point in a direction; a zero counts as +1.
 
         For a descent direction at the origin, this answers Problem 36 of Tian and So.
-
-        Parameters
-        ----------
-        direction : dict
-            The direction's nonzero entries, by index.
-
-        Returns
-        -------
-        tuple of int
-            +1 or -1 for each switch.
-
-        Examples
-        --------
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.signature({0: -1})
-        (-1,)
         """
         model, point = self.model(), vector_of(self, "point").form
         is_homogeneous = not point and vector_of(self, "c").is_zero
@@ -216,6 +173,163 @@ class AbsLinear(PiecewiseLinear):
         if len(self.L.table.symbols):
             fields["L"] = matrix_json(self.L)
         return fields | unless_zero(c=vector_of(self, "c"), point=vector_of(self, "point"))
+
+
+class AbsNormal(AbsLinear):
+    """The piecewise-linear model that CppAD or ADOL-C gives at a point.
+
+        cppad:  z = c + Z x + L abs(z),     y = b + J x + Y abs(z),     at x = point
+        adolc:  z = cz + Z dx + L abs(z),   y = cy + Y dx + J abs(z),   at dx = 0
+
+    The constants are rounded, which can move a switch off its kink. Pass the switch values `z`
+    that the tool reports, and the constants are recomputed so that they hold exactly. Values
+    that contradict the constants by more than rounding are refused. Without `z`, `test` refuses
+    a form in which a switch is within rounding of zero, but not zero.
+    The output's constant plays no part in stationarity, and `value` leaves it out.
+
+    Parameters
+    ----------
+    dialect : {"cppad", "adolc"}
+        The tool, which fixes the meaning of the letters.
+    J, Y : vector or one-row matrix
+        The output's coefficients, as above.
+    Z : matrix
+        The switches' coefficients; also as one vector, row after row.
+    L : matrix, optional
+        Strictly lower triangular; by default zero.
+    b, c : vector, optional
+        CppAD's constants of the output and the switches.
+    cy, cz : vector, optional
+        ADOL-C's constants of the output and the switches.
+    z : vector, optional
+        The values of the switches at the point.
+    point : vector, optional
+        For CppAD, the point; by default the origin.
+
+    Examples
+    --------
+    >>> AbsNormal("cppad", J=[1], Y=[2], Z=[[1]]).slope([-1])  # x + 2 abs(x)
+    Fraction(1, 1)
+    """
+
+    kind = "abs-normal"
+
+    def __init__(
+        self,
+        dialect: str,
+        J: object,
+        Y: object,
+        Z: object,
+        L: object = None,
+        b: object = None,
+        c: object = None,
+        cy: object = None,
+        cz: object = None,
+        z: object = None,
+        point: object = None,
+    ) -> None:
+        self.dialect = str(dialect).lower().replace("-", "")
+        if self.dialect not in _OWN_FIELDS:
+            raise InputError(f"dialect: expected 'cppad' or 'adolc', found {brief(dialect)}")
+        for name, value in {"b": b, "c": c, "point": point, "cy": cy, "cz": cz}.items():
+            if value is not None and name not in _OWN_FIELDS[self.dialect]:
+                raise InputError(f"{name}: is not part of the {self.dialect} dialect")
+        rows = _single_row(J, "J"), _single_row(Y, "Y")
+        linear, kinked = rows if self.dialect == "cppad" else rows[::-1]
+        switches = len(kinked)
+        nested = None if L is None else matrix(_rows(L, "L", switches, switches), "L")
+        constants = vector(c, "c", switches) if cz is None else vector(cz, "cz", switches)
+        super().__init__(
+            linear, kinked, _rows(Z, "Z", switches, len(linear)), nested, constants, point
+        )
+        self._z = None if z is None else vector(z, "z", switches)
+        if self._z is not None:
+            is_stated = c is not None or cz is not None
+            self.c = self._constants_for(self._z, is_stated)
+        else:
+            self.warnings = tuple(self._near_kinks())
+
+    def _constants_for(self, switches: Vector, is_stated: bool) -> Vector:
+        point, magnitudes = sparse(self.point), sparse(map(abs, switches))
+        constants = []
+        for i, z in enumerate(switches):
+            terms = [value * point.get(j, ZERO) for j, value in self.Z.rows[i].items()]
+            terms += [value * magnitudes.get(j, ZERO) for j, value in self.L.rows[i].items()]
+            implied = sum(terms, self.c[i])
+            is_far = abs(z - implied) > ROUNDING * sum(map(abs, terms), abs(self.c[i]) + abs(z))
+            if is_far and is_stated:
+                raise InputError(
+                    f"z[{i}]: is {approximate(z):.17g}, but the constants make this switch "
+                    f"{approximate(implied):.17g}, which is more than rounding; give all 17 "
+                    "digits of each number, or leave the constants out to have z decide"
+                )
+            constants.append(self.c[i] + z - implied)
+        return tuple(constants)
+
+    def _near_kinks(self) -> list[str]:
+        return [
+            f"switch {symbol - self.dimension} is within rounding of zero but is not zero, so it "
+            "may be a kink that the constants hide; pass the tool's switch values as z"
+            for symbol in missed_nodes(self.model(), sparse(self.point))
+        ]
+
+    def fields(self) -> dict[str, Any]:
+        linear, kinked = vector_json(self.a), vector_json(self.b)
+        shared = {"dialect": self.dialect, "Z": matrix_json(self.Z), "L": matrix_json(self.L)}
+        if self._z is not None and self._near_kinks():  # or the file would raise the doubt again
+            shared["z"] = vector_json(self._z)
+        if self.dialect == "cppad":
+            return shared | {"J": linear, "Y": kinked} | unless_zero(c=self.c, point=self.point)
+        return shared | {"Y": linear, "J": kinked} | unless_zero(cz=self.c)
+
+
+def _is_flat(entries: Sequence[Any]) -> bool:
+    return not entries or not (
+        isinstance(entries[0], list | tuple) or getattr(entries[0], "shape", None)
+    )
+
+
+def _single_row(value: object, name: str) -> Vector:
+    if not isinstance(value, dict) and _is_flat(as_list(value, name)):
+        return vector(value, name)
+    rows = matrix(value, name)
+    if len(rows) != 1:
+        raise InputError(f"{name}: has {len(rows)} rows, but stationarity needs a single output")
+    return tuple(rows.rows[0].get(column, ZERO) for column in range(rows.width))
+
+
+def _rows(value: object, name: str, height: int, width: int) -> object:
+    """CppAD keeps a matrix as one vector, row after row."""
+    if isinstance(value, dict) or hasattr(value, "tocoo") or not _is_flat(as_list(value, name)):
+        return value
+    entries = vector(value, name, height * width)
+    return [entries[row * width : (row + 1) * width] for row in range(height)]
+
+
+def is_rounding(gap: Q, form: Form, values: Form, least: Q = ZERO) -> bool:
+    """Whether a gap is tiny beside the terms of a sum, with each value at least `least`."""
+    size = sum(abs(v) * max(abs(values.get(s, ZERO)), least) for s, v in form.items())
+    return 0 < abs(gap) < ROUNDING * size
+
+
+def missed_nodes(
+    model: Model, point: Form, least: Q = ZERO, deadline: Deadline = NEVER
+) -> Iterator[int]:
+    """The kinks that a point misses by only rounding. An exact test counts them as smooth."""
+    values = model.values(point)
+    reach = ROUNDING * max(least, *map(abs, values.values()))
+    for symbol, node in model.nodes.items():
+        deadline.check()
+        top = values[symbol]
+        gaps = [top] if len(node) == 1 else [top - dot(arm, values) for arm in node]
+        # A rounded arm may be the winner or the loser, so both give the scale.
+        winner = node[gaps.index(ZERO)] if len(node) > 1 else {}
+        pairs = [(gap, arm) for gap, arm in zip(gaps, node, strict=True) if gap]
+        pairs += [(min(gap for gap, _ in pairs), winner)] if pairs else []
+        # A rough and quick bound first, which nearly every kink is far beyond.
+        close = [(gap, form) for gap, form in pairs if gap < reach * sum(map(abs, form.values()))]
+        if any(is_rounding(gap, form, values, least) for gap, form in close):
+            yield symbol
 
 
 def _abs_normal_model(dimension: int, rows: Rows) -> Model:

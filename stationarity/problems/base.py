@@ -6,12 +6,16 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from solvers.display import Displayed
+from solvers.kernel import limits
+from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.errors import located
+from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, sparse
-from solvers.kernel.model import CONSTANT, Model
-from solvers.kernel.rational import Q, fraction
+from solvers.kernel.model import CONSTANT, Model, abs_normal
+from solvers.kernel.rational import Q, approximate, fraction
 from stationarity.files.arrays import (
     PackedVector,
     Vector,
@@ -20,25 +24,22 @@ from stationarity.files.arrays import (
     vector_json,
     vector_of,
 )
-from stationarity.problems.matrices import Matrices, matrices_of
 from stationarity.problems.notions import Notion, tolerance
+
+_LARGEST_DENSE = 10**6  # entries of Z and L together
+
+
+class Matrices(NamedTuple):
+    """The function a.d + b.abs(z), where z = Z d + L abs(z)."""
+
+    a: Floats
+    b: Floats
+    Z: Any
+    L: Any
 
 
 class Name(NamedTuple):
-    """What a variable is called.
-
-    Parameters
-    ----------
-    stem : str
-        The name without subscripts.
-    subscripts : tuple of int, optional
-        Its subscripts, from 1.
-
-    Examples
-    --------
-    >>> Name("W", (1, 2)).subscripts
-    (1, 2)
-    """
+    """What a variable is called. Subscripts count from 1."""
 
     stem: str
     subscripts: tuple[int, ...] = ()
@@ -49,7 +50,8 @@ class Problem(Displayed, ABC):
 
     A constructor's arguments are the fields of the kind's file. A number is an int, a Fraction, a
     string such as "1/3", or a float, which means its binary value. A vector is a sequence or an
-    array of numbers. A matrix is a sequence of rows, an array or a SciPy sparse matrix.
+    array of numbers. A matrix is a sequence of rows, an array or a SciPy sparse matrix. An
+    entry that is no number, sizes that do not fit, and a size beyond a limit raise `InputError`.
 
     Attributes
     ----------
@@ -70,6 +72,15 @@ class Problem(Displayed, ABC):
     >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
     >>> isinstance(problem, Problem), problem.kind
     (True, 'abs-linear')
+    >>> problem.value(["1/2"]), problem.slope([-1])
+    (Fraction(3, 2), Fraction(1, 1))
+    >>> a, b, Z, L = problem.matrices()
+    >>> float(a @ [-1] + b @ abs(Z @ [-1]))
+    1.0
+    >>> problem.question()
+    (<Notion.FRECHET: 'frechet'>, Fraction(0, 1))
+    >>> problem.variable_name(0)
+    Name(stem='x', subscripts=(1,))
     """
 
     kind: ClassVar[str]
@@ -84,116 +95,26 @@ class Problem(Displayed, ABC):
 
     @property
     def dimension(self) -> int:
-        """The number of variables.
-
-        Returns
-        -------
-        int
-            The length of the point.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> AbsLinear(a=[0, 0], b=[1], Z=[[1, -1]]).dimension
-        2
-        """
+        """The number of variables."""
         return vector_of(self, "point").length
 
     @abstractmethod
     def value(self, point: object = None) -> Fraction:
-        """The function's exact value.
-
-        Parameters
-        ----------
-        point : vector, optional
-            Where to evaluate; by default the problem's own point.
-
-        Returns
-        -------
-        Fraction
-            The value.
-
-        Raises
-        ------
-        InputError
-            If `point` is not one number for each variable.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.value(["1/2"])
-        Fraction(3, 2)
-        """
+        """The function's exact value at a point, by default the problem's own."""
 
     @abstractmethod
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        """The directional derivative at the point.
+        """The directional derivative at the point. Certificates cite its node numbers.
 
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the direction. Certificates cite its node numbers.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> len(problem.local_model().nodes)
-        1
+        Past the deadline it raises OutOfTime.
         """
 
     @abstractmethod
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> AbsLinear(**problem.fields()).value([1])
-        Fraction(3, 1)
-        """
+        """The constructor's arguments, ready for JSON."""
 
     def question(self, notion: str | None = None, eps: object = None) -> tuple[Notion, Fraction]:
-        """What `test` asks: the notion and eps in `provenance`, or else Fréchet and 0.
-
-        Parameters
-        ----------
-        notion, eps : optional
-            Each that is given replaces the recorded one.
-
-        Returns
-        -------
-        tuple of Notion and Fraction
-            The subdifferential and the tolerance.
-
-        Raises
-        ------
-        InputError
-            If the notion is unknown, or eps is not a number of at least 0.
-
-        Examples
-        --------
-        >>> from sat2stat import reduce
-        >>> reduce([[1, 2], [-1]], "clarke").problem.question()
-        (<Notion.CLARKE: 'clarke'>, Fraction(0, 1))
-        """
+        """What `test` asks: notion and eps as given, else as recorded, else Fréchet and 0."""
         with located("provenance"):
             if notion is None:
                 notion = Notion.named(self.provenance.get("notion", Notion.FRECHET))
@@ -202,105 +123,24 @@ class Problem(Displayed, ABC):
         return Notion.named(notion), fraction(tolerance(eps))
 
     def slope(self, direction: object) -> Fraction:
-        """The exact directional derivative at the point.
-
-        Parameters
-        ----------
-        direction : vector
-            The direction, of any length.
-
-        Returns
-        -------
-        Fraction
-            The one-sided derivative along it; negative for a direction of descent.
-
-        Raises
-        ------
-        InputError
-            If `direction` is not one number for each variable.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.slope([-1])
-        Fraction(1, 1)
-        """
+        """The exact one-sided derivative along a direction; negative if that leads down."""
         return fraction(self.local_model()(sparse(vector(direction, "direction", self.dimension))))
 
     def matrices(self, *, sparse: bool | None = None) -> Matrices:
-        """The directional derivative at the point, as arrays of the nearest doubles.
+        """The directional derivative at the point, as arrays a, b, Z, L of the nearest doubles.
 
         The slope along d is a.d + b.abs(z), where z = Z d + L abs(z) and L is strictly lower
-        triangular. Only the kinks that pass through the point have a row.
-
-        Parameters
-        ----------
-        sparse : bool, optional
-            Whether Z and L are SciPy CSR arrays, not NumPy arrays. By default they are if
-            together they have more than a million entries.
-
-        Returns
-        -------
-        named tuple
-            The vectors `a` and `b`, and the matrices `Z` and `L`.
-
-        Raises
-        ------
-        InputError
-            If a number is beyond the range of doubles, or the arrays would be too large.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> a, b, Z, L = AbsLinear(a=[1], b=[2], Z=[[1]]).matrices()  # x + 2 abs(x)
-        >>> float(a @ [-1] + b @ abs(Z @ [-1]))
-        1.0
+        triangular. Only the kinks that pass through the point have a row. With `sparse`, Z and L
+        are SciPy CSR arrays; by default they are if together they have over a million entries.
         """
         return matrices_of(self.local_model(), sparse)
 
     def variable_name(self, index: int) -> Name:
-        """What a variable is called: x_1, x_2 and so on, unless the kind has other names.
-
-        Parameters
-        ----------
-        index : int
-            The variable's position, from 0.
-
-        Returns
-        -------
-        Name
-            Its name.
-
-        Raises
-        ------
-        IndexError
-            If there is no such variable.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.variable_name(0)
-        Name(stem='x', subscripts=(1,))
-        """
+        """What the variable with an index from 0 is called: x_1, x_2 and so on by default."""
         return Name("x", (self._position(index) + 1,))
 
     def node_names(self) -> Mapping[int, str]:
-        """The names that the user gave to absolute values and maxima.
-
-        Returns
-        -------
-        mapping from int to str
-            Names by the node's symbol, which is the same in the whole and the local model.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.node_names()
-        {}
-        """
+        """The user's names of nodes, by symbol, which the whole and the local model share."""
         return {}
 
     def _has_same_subdifferentials(self, deadline: Deadline) -> bool:
@@ -315,41 +155,11 @@ class Problem(Displayed, ABC):
 
 
 class PiecewiseLinear(Problem):
-    """A problem whose function is one model everywhere.
-
-    Examples
-    --------
-    >>> from sat2stat import AbsLinear
-    >>> issubclass(AbsLinear, PiecewiseLinear)
-    True
-    """
+    """A problem whose function is one model everywhere."""
 
     @abstractmethod
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        Model
-            A function of the variables.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> from sat2stat import AbsLinear
-        >>> problem = AbsLinear(a=[1], b=[2], Z=[[1]])  # x + 2 abs(x)
-        >>> problem.model().dimension
-        1
-        """
+        """The whole function, constants included. Past the deadline it raises OutOfTime."""
 
     def value(self, point: object = None) -> Fraction:
         at = vector_of(self, "point").form if point is None else sparse(self._or_own(point))
@@ -365,3 +175,23 @@ def affine(form: Form, constant: Q) -> Form:
 
 def unless_zero(**vectors: Vector | PackedVector) -> dict[str, Any]:
     return {name: vector_json(v) for name, v in vectors.items() if not PackedVector.of(v).is_zero}
+
+
+def matrices_of(model: Model, sparse: bool | None) -> Matrices:
+    """Of a model without constants, for other people's code. No verdict rests on them."""
+    from scipy.sparse import csr_array
+
+    forms = list(abs_normal(model).forms())
+    size, switches = model.dimension, len(forms) - 1
+    values = np.array([approximate(value) for form in forms for value in form.values()], float)
+    if not (np.isfinite(values) & (values != 0)).all():
+        raise InputError("a coefficient is too large or too small for a double")
+    columns = np.array([symbol for form in forms for symbol in form], np.int64)
+    starts = np.cumsum([0, *map(len, forms)])
+    table = csr_array((values, columns, starts), (switches + 1, size + switches)).sorted_indices()
+    output, Z, L = table[switches:].toarray()[0], table[:switches, :size], table[:switches, size:]
+    cells = switches * (size + switches)
+    if not (cells > _LARGEST_DENSE if sparse is None else sparse):
+        limits.require_within(cells, limits.DENSE_CELLS, "dense entries")
+        Z, L = Z.toarray(), L.toarray()
+    return Matrices(output[:size], output[size:], Z, L)

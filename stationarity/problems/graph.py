@@ -1,24 +1,34 @@
-"""Any expression of linear maps, abs, relu, max and min."""
+"""The kinds that are written node by node: `Graph` with kinks, `Program` with smooth nodes too."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.forms import Form, add_into
+from solvers.kernel.forms import Form, add_into, sparse
 from solvers.kernel.model import CONSTANT, Model, ModelBuilder
-from solvers.kernel.rational import ONE, ZERO, Q, bit_size, brief, rational
-from stationarity.files.arrays import as_list, number_json, vector
+from solvers.kernel.rational import ONE, ZERO, Q, bit_size, brief, fraction, rational
+from stationarity.files.arrays import as_list, number_json, vector, vector_of
 from stationarity.files.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
-from stationarity.problems.base import Name, PiecewiseLinear, unless_zero
+from stationarity.problems.base import Matrices, Name, PiecewiseLinear, Problem, unless_zero
+from stationarity.problems.linearisation import ELEMENTARY, ChainRule, Constraint, Linearisation
 
 KINKS: dict[str, int | None] = {"abs": 1, "relu": 1, "max": None, "min": None, "linear": 1}
 """The operations, with how many forms each takes; None for one or more."""
+
+SMOOTH: dict[str, int | None] = {
+    **dict.fromkeys(["product", "quotient", "power", "abs_power"], 2),
+    **dict.fromkeys(["sqrt", "log", *ELEMENTARY], 1),
+    "norm": None,
+    "where": 3,
+}
+"""The further operations, with how many forms each takes; None for one or more."""
 
 _UNNAMED = ("relu", "min", "linear")  # whose name is that of a form, not of one node
 
@@ -65,12 +75,6 @@ class Graph(PiecewiseLinear):
     source : NamedGraph or None
         The graph as it was written, if its variables have names.
 
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
-        name is undefined or defined twice.
-
     Examples
     --------
     >>> nodes = [{"name": "m", "max": ["x", {"y": 2, "1": -1}]}]
@@ -88,7 +92,7 @@ class Graph(PiecewiseLinear):
     def __init__(
         self, variables: object, nodes: object, output: object, point: object = None
     ) -> None:
-        reader = GraphReader(variables)
+        reader = _Reader(variables, KINKS)
         model, self.source = reader.read(nodes, output)
         self._model = _compact(model)
         self.point = vector(point, "point", reader.builder.dimension)
@@ -98,149 +102,184 @@ class Graph(PiecewiseLinear):
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
-        """The problem of testing a model at a point.
-
-        Parameters
-        ----------
-        model : Model
-            The function.
-        point : vector, optional
-            The point to test; by default the origin.
-
-        Returns
-        -------
-        Graph
-            A graph with numbered variables, and only the nodes in use.
-
-        Raises
-        ------
-        InputError
-            If the point does not fit, or nested coefficients grow too long.
-
-        Examples
-        --------
-        >>> from solvers.kernel.model import ModelBuilder
-        >>> from solvers.kernel.rational import Q
-        >>> builder = ModelBuilder(1)
-        >>> model = builder.model(builder.relu({0: Q(1)}))
-        >>> Graph.from_model(model, [-3]).value()
-        Fraction(0, 1)
-        """
+        """The problem of testing a model at a point, with only the nodes in use."""
         problem = cls(model.dimension, [], 0, point)
         problem._model = _compact(model)
         return problem
 
     def model(self, deadline: Deadline = NEVER) -> Model:
-        """The whole function, constants included.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            Unused, since the model is already built.
-
-        Returns
-        -------
-        Model
-            A function of the variables.
-
-        Examples
-        --------
-        >>> problem = Graph(["x", "y"], [{"name": "gap", "abs": {"x": 1, "y": -1}}], "gap")
-        >>> list(problem.model().nodes)  # symbols 0 and 1 are x and y
-        [2]
-        """
         return self._model
 
     def abs_linear(self) -> AbsLinear:
-        """The same function and point in abs-normal form.
-
-        Returns
-        -------
-        AbsLinear
-            The problem with absolute values only, and without the names.
-
-        Raises
-        ------
-        InputError
-            If that form would be too large.
-
-        Examples
-        --------
-        >>> problem = Graph(["x", "y"], [{"name": "gap", "abs": {"x": 1, "y": -1}}], "gap")
-        >>> problem.abs_linear().value([1, 4])
-        Fraction(3, 1)
-        """
+        """The same function and point with absolute values only, and without the names."""
         return AbsLinear.from_model(self._with_networks or self._model, self.point)
 
     def variable_name(self, index: int) -> Name:
-        """The name that the user gave to a variable, or x0, x1 and so on.
-
-        Parameters
-        ----------
-        index : int
-            The variable's position, from 0.
-
-        Returns
-        -------
-        Name
-            Its name.
-
-        Raises
-        ------
-        IndexError
-            If there is no such variable.
-
-        Examples
-        --------
-        >>> problem = Graph(["x", "y"], [{"name": "gap", "abs": {"x": 1, "y": -1}}], "gap")
-        >>> problem.variable_name(1).stem
-        'y'
-        """
+        """The name that the user gave to the variable with an index, or x0, x1 and so on."""
         index = self._position(index)
         return Name(self.source.variables[index] if self.source else f"x{index}")
 
     def node_names(self) -> Mapping[int, str]:
-        """The names that the user gave to absolute values and maxima.
-
-        Returns
-        -------
-        mapping from int to str
-            Names by the node's symbol, which is the same in the whole and the local model.
-
-        Examples
-        --------
-        >>> problem = Graph(["x", "y"], [{"name": "gap", "abs": {"x": 1, "y": -1}}], "gap")
-        >>> problem.node_names()
-        {2: 'gap'}
-        """
         return self._node_names
 
     def fields(self) -> dict[str, Any]:
-        """The constructor's arguments, ready for JSON.
-
-        With named variables, all names are kept. With numbered ones, the nodes are t0, t1, ...
-
-        Returns
-        -------
-        dict
-            The fields of the problem's file.
-
-        Examples
-        --------
-        >>> problem = Graph(["x", "y"], [{"name": "gap", "abs": {"x": 1, "y": -1}}], "gap")
-        >>> problem.fields()["variables"]
-        ['x', 'y']
-        """
+        """The constructor's arguments. With numbered variables, the nodes are t0, t1, ..."""
         source, model = self.source, self._model
-        fields = named_fields(source, KINKS) if source else numbered_fields(model, {}, KINKS)
+        fields = _named_fields(source) if source else _numbered_fields(model, {})
         return fields | unless_zero(point=self.point)
 
 
-def spelled_terms(terms: Terms) -> dict[str, int | str]:
+class Program(Problem):
+    """A `Graph` with smooth nodes and constraints. `Expression.at` builds one.
+
+    Parameters
+    ----------
+    variables : list of str, or int
+        The names, or a count n for the names x0 to x(n-1).
+    nodes : list of dict
+        Those of a `Graph`, and smooth ones such as "product", "power" and "exp".
+        `docs/formats.md` lists them.
+    output : form
+        The objective.
+    constraints : list of dict, optional
+        Each has a form as "le" (it is at most 0) or "eq" (it is 0), and perhaps a "name".
+    point : vector, optional
+        The point to test; by default the origin.
+
+    Attributes
+    ----------
+    source : NamedGraph or None
+        The graph as it was written, if its variables have names.
+
+    Raises
+    ------
+    InputError
+        As for a `Graph`, and if the point is infeasible, or the directional derivative there is
+        not a piecewise-linear function with rational coefficients.
+
+    Examples
+    --------
+    >>> nodes = [{"name": "r", "relu": "y"}, {"name": "p", "product": ["x", "r"]}]
+    >>> Program(["x", "y"], nodes, output="p", point=[3, 0]).slope([0, 1])
+    Fraction(3, 1)
+    >>> problem = Program(["x"], [], "x", constraints=[{"le": {"x": 1, "1": -1}}, {"le": "x"}])
+    >>> [active.position for active in problem.linearised().constraints]
+    [1]
+    """
+
+    kind = "program"
+    source: NamedGraph | None = None
+
+    def __init__(
+        self,
+        variables: object,
+        nodes: object,
+        output: object,
+        constraints: object = (),
+        point: object = None,
+    ) -> None:
+        reader = _Reader(variables, KINKS | SMOOTH)
+        graph, self.source = reader.read(nodes, output)
+        self._written: list[Terms] = []
+        read = []
+        for position, constraint in enumerate(as_list(constraints, "constraints")):
+            with located(f"constraints[{position}]"):
+                fields = require_keys(constraint, [], ["le", "eq", "name"])
+                if ("le" in fields) == ("eq" in fields):
+                    raise InputError("expected exactly one of le, eq")
+                if not isinstance(name := fields.get("name"), str | None):
+                    raise InputError(f"name: expected text, found {brief(name)}")
+                relation = "le" if "le" in fields else "eq"
+                self._written.append(_read_terms(fields[relation]))
+                read.append(Constraint(relation, reader.form(self._written[-1]), name))
+        self._names = reader.node_names
+        self._define(graph, reader.operations, read, point)
+
+    @classmethod
+    def _of(
+        cls,
+        graph: Model,
+        operations: Mapping[int, str],
+        constraints: Sequence[Constraint],
+        point: object,
+    ) -> Self:
+        """With numbered variables, and only the nodes in use."""
+        graph, forms, number = _renumbered(graph, [constraint.form for constraint in constraints])
+        problem = cls(graph.dimension, [], 0)
+        problem._define(
+            graph,
+            {new: operations[old] for old, new in number.items() if old in operations},
+            [c._replace(form=form) for c, form in zip(constraints, forms, strict=True)],
+            point,
+        )
+        return problem
+
+    def _define(
+        self,
+        graph: Model,
+        operations: Mapping[int, str],
+        constraints: Sequence[Constraint],
+        point: object,
+    ) -> None:
+        # A node of `_graph` is a kink unless `_operations` names it, so this is no model to call.
+        self._graph, self._operations, self.constraints = graph, operations, tuple(constraints)
+        self.point = vector(point, "point", graph.dimension)
+        self._linearised: tuple[Form, Linearisation] | None = None
+        self.linearised()
+
+    def linearised(self) -> Linearisation:
+        """The directional derivatives of the objective and of the active constraints."""
+        point = vector_of(self, "point").form
+        if self._linearised is None or self._linearised[0] != point:
+            chain = ChainRule(self._graph, self._operations, self._names, point)
+            self._linearised = point, chain.linearisation(self._graph.output, self.constraints)
+        return self._linearised[1]
+
+    def local_model(self, deadline: Deadline = NEVER) -> Model:
+        model = self.linearised().model
+        return model.with_output(model.output)
+
+    def matrices(self, *, sparse: bool | None = None) -> Matrices:
+        if self.linearised().constraints:
+            raise InputError(
+                "matrices() cannot hold constraints; use linearised(), or export to .lp"
+            )
+        return super().matrices(sparse=sparse)
+
+    def _has_same_subdifferentials(self, deadline: Deadline) -> bool:
+        return self.linearised().has_same_subdifferentials(deadline)
+
+    def value(self, point: object = None) -> Fraction:
+        at = sparse(self._or_own(point))
+        chain = ChainRule(self._graph, self._operations, self._names, at, differentiates=False)
+        return fraction(chain.value(self._graph.output))
+
+    def variable_name(self, index: int) -> Name:
+        index = self._position(index)
+        return Name(self.source.variables[index] if self.source else f"x{index}")
+
+    def node_names(self) -> Mapping[int, str]:
+        return self._names
+
+    def fields(self) -> dict[str, Any]:
+        if self.source:
+            fields, forms = _named_fields(self.source), self._written
+        else:
+            fields = _numbered_fields(self._graph, self._operations)
+            forms = [_numbered_terms(c.form, self.dimension) for c in self.constraints]
+        if self.constraints:
+            fields["constraints"] = [
+                ({} if name is None else {"name": name}) | {relation: _spelled_terms(terms)}
+                for (relation, _, name), terms in zip(self.constraints, forms, strict=True)
+            ]
+        return fields | unless_zero(point=self.point)
+
+
+def _spelled_terms(terms: Terms) -> dict[str, int | str]:
     return {name: number_json(value) for name, value in terms.items()}
 
 
-def numbered_terms(form: Form, dimension: int) -> Terms:
+def _numbered_terms(form: Form, dimension: int) -> Terms:
     def name(symbol: int) -> str:
         if symbol == CONSTANT:
             return "1"
@@ -249,34 +288,32 @@ def numbered_terms(form: Form, dimension: int) -> Terms:
     return {name(symbol): form[symbol] for symbol in sorted(form)}
 
 
-def numbered_fields(
-    model: Model, operations: Mapping[int, str], arities: Mapping[str, int | None]
-) -> dict[str, Any]:
+def _numbered_fields(model: Model, operations: Mapping[int, str]) -> dict[str, Any]:
     """A node that `operations` does not name is a kink."""
     nodes = tuple(
         Definition(
             f"t{symbol - model.dimension}",
             operations.get(symbol, "max" if len(node) > 1 else "abs"),
-            tuple(numbered_terms(form, model.dimension) for form in node),
+            tuple(_numbered_terms(form, model.dimension) for form in node),
         )
         for symbol, node in model.nodes.items()
     )
-    source = NamedGraph((), nodes, numbered_terms(model.output, model.dimension))
-    return named_fields(source, arities) | {"variables": model.dimension}
+    source = NamedGraph((), nodes, _numbered_terms(model.output, model.dimension))
+    return _named_fields(source) | {"variables": model.dimension}
 
 
-def named_fields(source: NamedGraph, arities: Mapping[str, int | None]) -> dict[str, Any]:
-    nodes = []
+def _named_fields(source: NamedGraph) -> dict[str, Any]:
+    nodes, arities = [], KINKS | SMOOTH
     for name, operation, arguments in source.nodes:
-        forms: list[Any] = [*map(spelled_terms, arguments)]
+        forms: list[Any] = [*map(_spelled_terms, arguments)]
         if operation in ("power", "abs_power"):
             forms[1] = forms[1]["1"]
         nodes.append({"name": name, operation: forms[0] if arities[operation] == 1 else forms})
-    output = spelled_terms(source.output)
+    output = _spelled_terms(source.output)
     return {"variables": list(source.variables), "nodes": nodes, "output": output}
 
 
-def read_terms(written: object) -> Terms:
+def _read_terms(written: object) -> Terms:
     """An object from names to coefficients, a single name, or a number."""
     if isinstance(written, str) and written[:1].isidentifier():
         return {written: ONE}
@@ -287,12 +324,12 @@ def read_terms(written: object) -> Terms:
 
 
 def _compact(model: Model) -> Model:
-    used, _, _ = renumbered(model, [])
+    used, _, _ = _renumbered(model, [])
     used.require_bounded_growth()
     return used
 
 
-def renumbered(model: Model, forms: Sequence[Form]) -> tuple[Model, list[Form], dict[int, int]]:
+def _renumbered(model: Model, forms: Sequence[Form]) -> tuple[Model, list[Form], dict[int, int]]:
     """Only the nodes in use, numbered without gaps, so that saving keeps certificates valid.
 
     The further forms are kept too. The last result gives each kept node's new number.
@@ -307,10 +344,9 @@ def renumbered(model: Model, forms: Sequence[Form]) -> tuple[Model, list[Form], 
     return Model(model.dimension, nodes, renamed(model.output)), [*map(renamed, forms)], number
 
 
-class GraphReader:
-    arities = KINKS
-
-    def __init__(self, variables: object) -> None:
+class _Reader:
+    def __init__(self, variables: object, arities: Mapping[str, int | None]) -> None:
+        self.arities = arities
         self._forms: dict[str, Form] = {"1": {CONSTANT: ONE}}
         self._nonzeros = 0
         self._numbered = variables if type(variables) is int else 0
@@ -325,6 +361,7 @@ class GraphReader:
         self.variables: tuple[str, ...] = tuple(map(str, names))
         self.definitions: list[Definition] = []
         self.node_names: dict[int, str] = {}
+        self.operations: dict[int, str] = {}  # of the smooth nodes
 
     def _find(self, name: str) -> Form | None:
         if re.fullmatch(r"x(0|[1-9][0-9]{0,9})", name) and int(name[1:]) < self._numbered:
@@ -344,17 +381,25 @@ class GraphReader:
             with located(f"nodes[{position}]"):
                 self._define(node)
         with located("output"):
-            terms = read_terms(output)
+            terms = _read_terms(output)
             model = self.builder.model(self.form(terms))
         source = NamedGraph(self.variables, tuple(self.definitions), terms)
         return model, source if self.variables else None
 
-    def apply(self, operation: str, forms: list[Form]) -> Form:
+    def _apply(self, operation: str, forms: list[Form]) -> Form:
         if operation in ("max", "min"):
             return (self.builder.maximum if operation == "max" else self.builder.minimum)(forms)
+        if operation in ("abs", "relu"):
+            return (self.builder.abs if operation == "abs" else self.builder.relu)(forms[0])
         if operation == "linear":
             return forms[0]
-        return (self.builder.abs if operation == "abs" else self.builder.relu)(forms[0])
+        if operation in ("power", "abs_power") and not forms[1]:
+            raise InputError("the exponent must not be 0")
+        if operation == "abs_power" and forms[1][CONSTANT] <= 1:
+            raise InputError("the exponent must be above 1")
+        result = self.builder.node(tuple(forms))
+        self.operations[next(iter(result))] = operation
+        return result
 
     def _define(self, node: object) -> None:
         fields = require_keys(node, ["name"], self.arities)
@@ -362,13 +407,15 @@ class GraphReader:
             raise InputError(f"expected a name and exactly one of {', '.join(self.arities)}")
         (operation,) = fields.keys() - {"name"}
         arity, written = self.arities[operation], fields[operation]
-        arguments = tuple(map(read_terms, [written] if arity == 1 else as_list(written, operation)))
+        arguments = tuple(
+            map(_read_terms, [written] if arity == 1 else as_list(written, operation))
+        )
         if not arguments or arity not in (None, len(arguments)):
             wanted = f"{arity} arguments" if arity else "at least one argument"
             raise InputError(f"{operation} needs {wanted}")
         if operation in ("power", "abs_power") and arguments[1].keys() != {"1"}:
             raise InputError("the exponent must be a number")
-        result = self.apply(operation, [*map(self.form, arguments)])
+        result = self._apply(operation, [*map(self.form, arguments)])
         digits = int(max(map(bit_size, result.values()), default=0) * math.log10(2))
         limits.require_within(digits, limits.DIGITS, "digits in a coefficient")
         name = str(self._unused(fields["name"]))

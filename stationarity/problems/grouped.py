@@ -35,12 +35,6 @@ class Plt(PiecewiseLinear):
     point : vector, optional
         The point to test; by default the origin.
 
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
-        group names a row that Y lacks.
-
     Examples
     --------
     >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
@@ -70,31 +64,7 @@ class Plt(PiecewiseLinear):
         return switches, Lists(groups.starts, places)
 
     def group_forms(self, builder: ModelBuilder, deadline: Deadline = NEVER) -> list[Form]:
-        """The terms under the maximum, with their switches added to a builder.
-
-        Parameters
-        ----------
-        builder : ModelBuilder
-            Receives one absolute value for each distinct row.
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        list of dict
-            One form for each group.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = Plt(Y=[[1], [-1]], groups=[[0, 1]])  # -abs(x)
-        >>> len(problem.group_forms(ModelBuilder(1)))
-        1
-        """
+        """The terms under the maximum, within a deadline. The builder gets their switches."""
         switches, groups = self._switches(deadline)
         terms = Rows.of({**row, builder.shared_abs(row): ONE} for row in switches)
         return list(group_sums(groups, terms, -1, 2))
@@ -119,12 +89,6 @@ class Nnt(Problem):
         Each group lists rows, numbered from 0.
     u, w : vector
         The outer and inner weights, which together are the point.
-
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
-        group names a row that Y lacks.
 
     Examples
     --------
@@ -172,29 +136,7 @@ class Nnt(Problem):
         return model if w.is_zero else model.localised({}, deadline)
 
     def variable_name(self, index: int) -> Name:
-        """A variable's name: u_1, u_2, ..., then w_1, w_2, ...
-
-        Parameters
-        ----------
-        index : int
-            The variable's position, from 0.
-
-        Returns
-        -------
-        Name
-            Its name.
-
-        Raises
-        ------
-        IndexError
-            If there is no such variable.
-
-        Examples
-        --------
-        >>> problem = Nnt(Y=[[1], [-1]], groups=[[0, 1]], u=[2, 3], w=[0])
-        >>> problem.variable_name(2)
-        Name(stem='w', subscripts=(1,))
-        """
+        """By index: u_1, u_2, ..., then w_1, w_2, ..."""
         index, outer = self._position(index), len(self.Y)
         return Name("u", (index + 1,)) if index < outer else Name("w", (index - outer + 1,))
 
@@ -215,17 +157,11 @@ class MaxMin(PiecewiseLinear):
     A : matrix
         One row for each affine piece.
     groups : list of lists of int
-        Each group lists rows, numbered from 0.
+        Each group lists one or more rows, numbered from 0.
     b : vector, optional
         The pieces' constants; by default zero.
     point : vector, optional
         The point to test; by default the origin.
-
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if a
-        group is empty or names a row that A lacks.
 
     Examples
     --------

@@ -22,8 +22,8 @@ class Notion(StrEnum):
 
     Examples
     --------
-    >>> Notion.CLARKE == "clarke"
-    True
+    >>> Notion.CLARKE == "clarke", Notion.named("Fréchet").label
+    (True, 'Fréchet')
     """
 
     FRECHET = "frechet"
@@ -33,28 +33,7 @@ class Notion(StrEnum):
 
     @classmethod
     def named(cls, name: object) -> "Notion":
-        """The notion with a name.
-
-        Parameters
-        ----------
-        name : str
-            frechet, clarke, limiting or sharp, in any case and with or without the accent.
-
-        Returns
-        -------
-        Notion
-            The notion.
-
-        Raises
-        ------
-        InputError
-            If there is no such notion.
-
-        Examples
-        --------
-        >>> Notion.named("Fréchet")
-        <Notion.FRECHET: 'frechet'>
-        """
+        """The notion with a name, in any case and with or without the accent."""
         try:
             return cls(str(name).lower().replace("é", "e"))
         except ValueError:
@@ -62,18 +41,7 @@ class Notion(StrEnum):
 
     @property
     def label(self) -> str:
-        """The name as it is written in a sentence.
-
-        Returns
-        -------
-        str
-            Fréchet, Clarke, limiting or sharp.
-
-        Examples
-        --------
-        >>> Notion.CLARKE.label
-        'Clarke'
-        """
+        """The name as it is written in a sentence."""
         return {"frechet": "Fréchet", "clarke": "Clarke"}.get(self.value, self.value)
 
 
@@ -101,25 +69,7 @@ class Verdict(StrEnum):
 
     @classmethod
     def from_bounds(cls, lower_sq: Q | float, upper_sq: Q | float, eps: Q) -> "Verdict":
-        """Whether the distance is at most eps, given bounds on its square.
-
-        Parameters
-        ----------
-        lower_sq, upper_sq : rational or inf
-            Bounds on the squared distance.
-        eps : rational
-            The tolerance.
-
-        Returns
-        -------
-        Verdict
-            Unknown if the bounds allow both answers.
-
-        Examples
-        --------
-        >>> Verdict.from_bounds(1, 9, eps=2)
-        <Verdict.UNKNOWN: 'unknown'>
-        """
+        """Whether the distance is at most eps, if its square is from lower_sq to upper_sq."""
         if upper_sq <= eps * eps:
             return cls.STATIONARY
         return cls.NOT_STATIONARY if lower_sq > eps * eps else cls.UNKNOWN

@@ -32,12 +32,6 @@ class TwoLayer(Problem):
     loss : "squared", optional
         No other loss has exact rational derivatives.
 
-    Raises
-    ------
-    InputError
-        If an entry is not a number, the sizes do not fit, or a limit is passed, or if
-        another loss is named.
-
     Examples
     --------
     >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
@@ -62,51 +56,11 @@ class TwoLayer(Problem):
         self.point = (*self.u, *(w for row in self.W.rows for w in dense(row, self.W.width)))
 
     def offset(self, neuron: int) -> int:
-        """The index of a neuron's first inner weight among the variables.
-
-        Parameters
-        ----------
-        neuron : int
-            The neuron, from 0.
-
-        Returns
-        -------
-        int
-            The index, from 0.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> problem.offset(0)
-        1
-        """
+        """The index of a neuron's first inner weight among the variables."""
         return len(self.u) + neuron * self.X.width
 
     def forward(self, deadline: Deadline = NEVER) -> tuple[list[list[Q]], list[Q]]:
-        """The pre-activations, neuron by neuron, and the residual of each sample.
-
-        Parameters
-        ----------
-        deadline : Deadline, optional
-            When to give up; by default never.
-
-        Returns
-        -------
-        (list of lists, list)
-            W[k].X[i] by neuron k and sample i, and each sample's output minus its label.
-
-        Raises
-        ------
-        OutOfTime
-            If the deadline passes.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> levels, residuals = problem.forward()
-        >>> print(*residuals)
-        2 -1
-        """
+        """W[k].X[i] by neuron k and sample i, and each sample's residual, within a deadline."""
         levels = []
         residuals = [-label for label in self.y]
         for outer, weights in zip(self.u, self.W.rows, strict=True):
@@ -141,29 +95,7 @@ class TwoLayer(Problem):
         return builder.model(output)
 
     def variable_name(self, index: int) -> Name:
-        """A variable's name: u_k for neuron k, then W_{k,j} for its weight on feature j.
-
-        Parameters
-        ----------
-        index : int
-            The variable's position, from 0.
-
-        Returns
-        -------
-        Name
-            Its name.
-
-        Raises
-        ------
-        IndexError
-            If there is no such variable.
-
-        Examples
-        --------
-        >>> problem = TwoLayer(X=[[1, 0], [0, 1]], y=[1, 1], u=[1], W=[[3, 0]])
-        >>> problem.variable_name(2)
-        Name(stem='W', subscripts=(1, 2))
-        """
+        """By index: u_k for neuron k, then W_{k,j} for its weight on feature j."""
         if (index := self._position(index)) < len(self.u):
             return Name("u", (index + 1,))
         neuron, feature = divmod(index - len(self.u), self.X.width)

@@ -15,9 +15,9 @@ from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Ta
 from stationarity.exact.check.outcome import Invalid, require, require_vectors
 from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.base import Problem
+from stationarity.problems.graph import Program
 from stationarity.problems.linearisation import ActiveConstraint
 from stationarity.problems.notions import Notion, Verdict
-from stationarity.problems.program import Program
 
 
 class Cone(NamedTuple):
