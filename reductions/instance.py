@@ -28,9 +28,8 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import dense
 from solvers.kernel.rational import Q, fraction, rational
 from solvers.runtime.watchdog import within_memory
-from stationarity.exact.direction_file import direction_in
-from stationarity.exact.posed import Posed, posed
-from stationarity.exact.solver_output import SolverAnswer, read_answer
+from stationarity.exact.constrained import Posed, posed
+from stationarity.exact.solver_output import SolverAnswer, direction_in, read_answer
 from stationarity.files.arrays import Vector, as_list
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict

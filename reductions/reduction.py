@@ -16,7 +16,7 @@ from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.forms import sparse
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, brief, fraction, rational, spell
-from stationarity.exact.posed import Posed, is_tangent
+from stationarity.exact.constrained import Posed, is_tangent
 from stationarity.files.arrays import Vector, as_list, vector
 from stationarity.files.user_code import Script, UserCodeError, blamed
 from stationarity.functions.expression import Expression

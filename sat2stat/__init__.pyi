@@ -29,9 +29,9 @@ from solvers.kernel.errors import InputError as InputError
 from solvers.kernel.errors import Sat2StatError as Sat2StatError
 from stationarity.exact.check import Check as Check
 from stationarity.exact.check.certificate import Certificate as Certificate
-from stationarity.exact.questions import subdifferential as subdifferential
-from stationarity.exact.questions import test as test
+from stationarity.exact.decide import test as test
 from stationarity.exact.result import Result as Result
+from stationarity.exact.sets import subdifferential as subdifferential
 from stationarity.functions.expression import Expression as Expression
 from stationarity.functions.expression import maximum as maximum
 from stationarity.functions.expression import minimum as minimum

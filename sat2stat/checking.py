@@ -166,9 +166,7 @@ def save_certificate(certificate: "Evidence", path: PathLike) -> None:
     True
     """
     if isinstance(certificate, Certificate):
-        from stationarity.exact.check import writing
-
-        writing.save_certificate(certificate, path)
+        certificate_file.save_certificate(certificate, path)
     else:
         from sat2stat import witnesses
 

@@ -14,8 +14,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import ZERO, Q, brief, rational, spell
 from stationarity.files import files
 from stationarity.files.archive import arrays_in
-from stationarity.files.table_layout import TableLayout, is_number, read_layout
-from stationarity.files.tables import Table
+from stationarity.files.tables import Table, TableLayout, is_number, read_layout
 
 _BANNER = re.compile(
     r"%%?matrixmarket\s+matrix\s+(coordinate|array)\s+"

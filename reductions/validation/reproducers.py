@@ -15,7 +15,7 @@ from reductions.reduction import Reduction, links_of
 from reductions.sources import k_of
 from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
-from stationarity.exact.check.writing import save_certificate
+from stationarity.exact.check.certificate_file import save_certificate
 from stationarity.exact.result import Result
 from stationarity.files import output
 from stationarity.files.files import PathLike

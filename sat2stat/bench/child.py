@@ -43,7 +43,7 @@ def _load(reference: str) -> Any:
 
 def _warm_up() -> None:
     """Load what `sat2stat.test` would load on first use, as the built-in testers do."""
-    importlib.import_module("stationarity.exact.questions")
+    importlib.import_module("stationarity.exact.decide")
     for name in ENGINES:
         load_engine(name)
 

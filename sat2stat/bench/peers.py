@@ -20,7 +20,7 @@ from solvers.kernel.forms import Form, plus
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.exact.check.constrained import is_constrained
-from stationarity.exact.posed import posed
+from stationarity.exact.constrained import posed
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
 

@@ -17,9 +17,8 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, scaled, sparse
 from solvers.kernel.rational import fraction, rational
 from solvers.runtime.supervisor import OUTPUT_BYTES, STDERR, STDOUT, Ending, Supervisors
-from stationarity.exact.direction_file import parse_direction
-from stationarity.exact.posed import is_tangent, posed
-from stationarity.exact.solver_output import SolverAnswer, read_answer
+from stationarity.exact.constrained import is_tangent, posed
+from stationarity.exact.solver_output import SolverAnswer, parse_direction, read_answer
 from stationarity.files import files
 from stationarity.files.output import writing
 from stationarity.problems import Problem

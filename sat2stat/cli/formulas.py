@@ -74,7 +74,7 @@ def decode(
     """Turn a solver's answer or a descent direction into a checked solution."""
     from reductions.instance import InvalidWitness, decode_text
     from reductions.sources import k_of, plain
-    from stationarity.exact.direction_file import read_source
+    from stationarity.exact.solver_output import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")

@@ -55,9 +55,9 @@ def test(
     """Decide whether dist(0, subdifferential) <= eps, or B-stationarity under constraints."""
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
-    from stationarity.exact import questions
+    from stationarity.exact import decide
+    from stationarity.exact.check.certificate_file import save_certificate
     from stationarity.exact.check.constrained import has_constraints
-    from stationarity.exact.check.writing import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
 
@@ -81,7 +81,7 @@ def test(
                     entry.content(Path(path).parent.parent)  # refuses a file that has changed
                 problem = load_problem(path, floats=floats)
                 with located(path):
-                    result = questions.test(
+                    result = decide.test(
                         problem,
                         notion=notion or (entry.notion if entry else None),
                         eps=eps or (entry.eps if entry else None),

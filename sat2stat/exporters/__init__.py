@@ -23,7 +23,7 @@ from solvers.kernel.forms import Form
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief, rational
 from stationarity.exact.check.constrained import has_constraints
-from stationarity.exact.posed import Posed, posed
+from stationarity.exact.constrained import Posed, posed
 from stationarity.files.archive import archive_bytes
 from stationarity.files.files import PathLike
 from stationarity.files.output import require_side_file, together, whole_file, writing

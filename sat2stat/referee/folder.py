@@ -17,8 +17,7 @@ from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check
 from stationarity.exact.check.bounds import check_as_cited
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.certificate_file import certificate_from_document
-from stationarity.exact.check.writing import save_certificate
+from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
 from stationarity.files import files, output
 from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.check.witness import Witness

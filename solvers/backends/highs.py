@@ -9,7 +9,7 @@ from scipy.sparse import csc_array, csr_array, hstack
 
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
-from solvers.runtime.native import interruptible
+from solvers.runtime.watchdog import interruptible
 
 _ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
 _SLICES = 200  # after these, HiGHS is taken to be cycling

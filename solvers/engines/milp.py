@@ -22,7 +22,7 @@ from solvers.kernel.errors import Undecided
 from solvers.kernel.forms import Form, primitive
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE
-from solvers.runtime.native import interruptible
+from solvers.runtime.watchdog import interruptible
 
 NEGATIVE = 1e-5
 """An incumbent below minus this ends the search. HiGHS's own tolerance gives ones of -1e-6."""

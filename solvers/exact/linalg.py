@@ -17,7 +17,7 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, add_into, dot, negated, primitive_factor
 from solvers.kernel.model import CONSTANT
 from solvers.kernel.rational import ONE, ZERO, Q
-from solvers.runtime.native import interruptible
+from solvers.runtime.watchdog import interruptible
 
 _DENSE_FROM = 9  # entries in the shortest row; from here on, pivots fill the table quickly
 _DENSE_CELLS = 250_000  # a table this small is cheap however few entries it holds

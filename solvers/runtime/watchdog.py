@@ -4,7 +4,7 @@ Searches check their deadline at each step, but a step's cost depends on the inp
 placement of checks suits every input. So a thread watches the clock and the process's size, and
 raises OutOfTime or MemoryError inside the working thread, as Ctrl-C raises KeyboardInterrupt.
 Memory is watched because GMP and FLINT abort the whole process when an allocation fails.
-Native calls cannot be entered this way; the long ones go through `solvers.runtime.native`.
+Native calls cannot be entered this way; the long ones go through `solvers.runtime.watchdog`.
 
 Code that waits (for a sleep, a socket, a lock or a program) sees no exception until it wakes. So
 the programs that its thread started are killed, and a signal wakes it. Signals wake only the main
@@ -14,8 +14,11 @@ thread, and not on Windows; elsewhere the work gets a thread of its own, which t
 import contextvars
 import ctypes
 import functools
+import gc
 import math
 import os
+import pickle
+import selectors
 import signal
 import sys
 import threading
@@ -25,7 +28,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar, NoReturn, ParamSpec, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime, watches
 from solvers.kernel.memory import MemoryGauge, lazy_collection, memory_caps
@@ -248,3 +251,61 @@ def _kill(processes: list[Any]) -> None:
 def memory_bytes() -> int:
     """The most that this process may use: its cap on address space, or the machine's memory."""
     return min(memory_caps())
+
+
+# Long native calls, such as those into FLINT, which neither a deadline nor Ctrl-C can interrupt.
+#
+# Such a call runs in a forked child. The parent waits, stays responsive, and kills the child when
+# it must stop. If the library aborts for lack of memory, only the child dies. Where there is no
+# fork, as on Windows, the call runs in this process.
+
+
+_Result = TypeVar("_Result")
+
+_QUICK_WORK = 2e8  # word operations; these take a fraction of a second, and a fork costs more
+_POLL_SECONDS = 0.05
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def interruptible(call: Callable[[], _Result], work: float, deadline: Deadline) -> _Result:
+    """The result of `call`, which must be picklable. `work` estimates its word operations."""
+    if work < _QUICK_WORK or not hasattr(os, "fork"):
+        return call()
+    deadline.check()
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        _answer(call, writing)
+    try:
+        os.close(writing)
+        with selectors.DefaultSelector() as selector:  # select() fails on descriptors above 1,024
+            selector.register(reading, selectors.EVENT_READ)
+            while not selector.select(_POLL_SECONDS):
+                deadline.check()
+        with open(reading, "rb", closefd=False) as stream:
+            result: _Result = pickle.load(stream)
+    except (EOFError, pickle.UnpicklingError):
+        raise MemoryError from None
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        os.close(reading)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _answer(call: Callable[[], object], pipe: int) -> NoReturn:
+    try:
+        gc.disable()  # collecting the parent's objects could wait for threads that the child lacks
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        for stream_number in (1, 2):  # an aborting library prints, and the parent reports
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream_number)
+        try:
+            result = call()
+        except Exception as error:
+            result = error
+        with open(pipe, "wb") as stream:
+            pickle.dump(result, stream)
+    finally:
+        os._exit(0)

@@ -1,5 +1,5 @@
-"""`test`: is a point exactly stationary? Start at `questions`, which calls `decide`.
+"""`test`: is a point exactly stationary? Start at `decide`.
 
-`distances` bounds the distance to a subdifferential, `fan` lists the whole set, and `check` checks
+`distances` bounds the distance to a subdifferential, `sets` lists the whole set, and `check` checks
 the certificate.
 """

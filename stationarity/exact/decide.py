@@ -1,4 +1,4 @@
-"""The stationarity test: from a problem and a question to a result and its certificate."""
+"""`test`: from a problem and a question to a result and its certificate."""
 
 import logging
 import math
@@ -13,16 +13,115 @@ from solvers.kernel.errors import InputError, LimitError, Undecided
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
-from solvers.runtime.workers import SERIAL, Pool
+from solvers.runtime.workers import SERIAL, Pool, pool_of
 from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
 from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
 from stationarity.exact.constrained import settle
 from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes, scope_notes
+from stationarity.exact.distances import bound_distance
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
-from stationarity.exact.distances.whole import bound_distance
 from stationarity.exact.result import Result, public_number, public_vector
+from stationarity.files.files import PathLike, wants_binary_floats
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
+from stationarity.problems.problem_file import as_problem
+
+# `test` and `subdifferential`: the public questions about a problem, or the path of its file.
+
+
+def test(
+    problem: Problem | PathLike,
+    *,
+    notion: str | None = None,
+    eps: object = None,
+    distance: bool = False,
+    engine: str = "search",
+    timeout: float | None = None,
+    certificate: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    floats: str = "decimal",
+) -> Result:
+    """Decide whether dist(0, subdifferential) <= eps at the problem's point.
+
+    Parameters
+    ----------
+    problem : Problem or path
+        The function and the point, or a problem file.
+    notion : {"frechet", "clarke", "limiting", "sharp"}, optional
+        Which subdifferential is meant. By default the one that the problem records, as those of
+        `reduce` and `generate` do, or else Fréchet; under constraints that is B-stationarity.
+        "sharp" asks whether the slope is positive in every feasible direction, which proves a
+        strict local minimum. These two questions take no `eps` and no `distance`.
+    eps : number or str, optional
+        The tolerance, 0 or more; by default the recorded one, or else 0. A string such as "1/3" is
+        read exactly.
+    distance : bool
+        Go on until the distance itself is known, and not only its side of `eps`.
+    engine : {"search", "enumerate", "milp"}
+        What looks for descent. "search:ROUTE" runs one route of the search alone.
+    timeout : float, optional
+        After this many seconds the result holds the bounds reached, and may say "unknown".
+    certificate : bool
+        Also build a proof for `check_certificate`.
+    jobs : int, optional
+        How many processes share a hard search. By default there is one, or with a `scheduler` all
+        that the cluster has.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers do that work.
+    floats : {"decimal", "binary"}
+        How to read a file, as in `load_problem`. "binary" also confirms that Python's floats mean
+        doubles where it matters: 10x - 1 is zero at 1/10, but not at the double 0.1.
+
+    Returns
+    -------
+    Result
+        Its `verdict` is "stationary", "not-stationary" or "unknown". It also holds exact bounds on
+        the squared distance, any descent direction found, and the certificate.
+
+    Raises
+    ------
+    InputError
+        If the file or an option cannot be used, the problem passes a size limit, or rounding
+        leaves it in doubt whether the point is on a kink.
+
+    References
+    ----------
+    Tian and So, "Testing Stationarity Concepts for ReLU Networks" (2023), which shows how hard the
+    question is.
+
+    Examples
+    --------
+    2x + abs(x) descends to the left, and its subdifferential at 0 is [1, 3].
+
+    >>> from sat2stat import test, variables
+    >>> x = variables(1)
+    >>> result = test((2 * x + abs(x)).at([0]), distance=True)
+    >>> print(result.verdict, result.distance_sq)
+    not-stationary 1
+    """
+    problem, deadline = as_problem(problem, floats), Deadline(timeout)
+    notion, eps = problem.question(notion, eps)
+    with pool_of(jobs, scheduler, deadline) as pool:
+        return decide(
+            problem,
+            notion=notion,
+            eps=eps,
+            distance=distance,
+            engine=engine,
+            timeout=timeout,
+            certificate=certificate,
+            deadline=deadline,
+            pool=pool,
+            doubts_floats=not (wants_binary_floats(floats) or problem._is_from_file),
+        )
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from users' files
+
+
+# The stationarity test: from a problem and a question to a result and its certificate.
+
 
 _LOG = logging.getLogger(__name__)
 _UNCERTIFIED = "uncertified: this rests on a floating-point claim that there is no descent"

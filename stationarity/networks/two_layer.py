@@ -16,8 +16,7 @@ import numpy as np
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.runtime.native import interruptible
-from solvers.runtime.watchdog import enforce
+from solvers.runtime.watchdog import enforce, interruptible
 from stationarity.exact.check.outcome import Invalid
 from stationarity.networks.check.witness import Witness, enclose
 from stationarity.networks.landscape import Landscape, MeasuredPoint, measure

@@ -14,7 +14,7 @@ import sat2stat
 from sat2stat.bench.testers import testers_from as read_testers
 from sat2stat.manifest import read_manifest
 from stationarity.exact.check.certificate_file import certificate_from_document
-from stationarity.exact.direction_file import direction_in, read_source
+from stationarity.exact.solver_output import direction_in, read_source
 from stationarity.files.tables import load_data
 from stationarity.near.check.argument_files import read_named
 from stationarity.networks.models.training import read_model

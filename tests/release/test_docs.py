@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from stationarity.exact.check.certificate import rule_of
+from stationarity.exact.check.certificate_file import read_part
 from stationarity.problems.problem_file import problem_from_document
 from tests.support import ENVIRONMENT, PACKAGES, ROOT, run
 
@@ -43,7 +43,7 @@ def test_page(page):
         if language == "python":
             exec(block, names)
         elif language == "json" and page.parent.name == "rules":
-            rule_of(page.stem).from_json(json.loads(block))
+            read_part(json.loads(block))
         elif language == "json":
             problem_from_document(json.loads(block))
         elif language == "console":

@@ -22,7 +22,7 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import approximate, rational
 from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.decide import decide
-from stationarity.exact.questions import subdifferential
+from stationarity.exact.sets import subdifferential
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 

@@ -9,7 +9,7 @@ from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Merge
-from stationarity.exact.check.merges import apply_merges
+from stationarity.exact.check.refutation import apply_merges
 from stationarity.problems.base import Name
 
 _MOST_PARTS = 12

@@ -30,7 +30,7 @@ from solvers.kernel.forms import Form, negated, scaled
 from solvers.kernel.model import Model
 from solvers.kernel.proof import GOAL, Row, Weights
 from solvers.kernel.rational import ONE, ZERO, Q
-from solvers.runtime.native import interruptible
+from solvers.runtime.watchdog import interruptible
 
 # Turn approximate solutions of u P = c into exact ones, many at a time.
 #

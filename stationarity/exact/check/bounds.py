@@ -31,12 +31,12 @@ from stationarity.exact.check.certificate import (
     Slopes,
     Subgradient,
     Upper,
+    exact_claim,
+    require_exact,
 )
 from stationarity.exact.check.constrained import check_constrained, is_constrained
-from stationarity.exact.check.exactness import exact_claim, require_exact
-from stationarity.exact.check.merges import apply_merges
 from stationarity.exact.check.outcome import Check, Invalid, require, require_vectors
-from stationarity.exact.check.refutation import check_proof
+from stationarity.exact.check.refutation import apply_merges, check_proof, summand
 from stationarity.problems.base import Problem
 from stationarity.problems.graph import Graph
 from stationarity.problems.notions import Notion, Verdict
@@ -130,17 +130,14 @@ def _certified_rate(model: Model, evidence: Secants, deadline: Deadline) -> Q:
     whole = combination((ONE, part.goal) for part in evidence.parts)
     require(whole == merged.output, "the summands do not add up to the function")
     for part in evidence.parts:
-        known = all(0 <= s < model.dimension or s in merged.nodes for s in part.goal)
-        require(known, "a summand uses an unknown symbol")
-        deadline.check()
-        summand = merged.with_output(part.goal)
+        own = summand(merged, part.goal, deadline)
         if part.proof is None:
-            least = SlopeRanges(summand, evidence.direction).least
+            least = SlopeRanges(own, evidence.direction).least
             require(least >= part.rate, "interval arithmetic does not show a claimed rate")
         elif isinstance(part.proof, Cases):
-            _check_cases(summand, evidence.direction, part.rate, part.proof, deadline)
+            _check_cases(own, evidence.direction, part.rate, part.proof, deadline)
         else:
-            check_proof(secant_model(summand, evidence.direction, part.rate), part.proof, deadline)
+            check_proof(secant_model(own, evidence.direction, part.rate), part.proof, deadline)
     rate = sum((part.rate for part in evidence.parts), ZERO)
     require(rate > 0, "the rates are not positive in total")
     return rate

@@ -7,7 +7,6 @@ in doubles where those are exact and in big integers elsewhere.
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -22,13 +21,9 @@ from solvers.kernel.boxes import (
     symbol_count,
 )
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Boxes
-from solvers.kernel.rational import brief, rational, spell
-from stationarity.exact.check.fields import form_json, read_each, read_form
 from stationarity.exact.check.outcome import require
-from stationarity.files.files import require_keys
 
 _PAIR = "-?[0-9]{1,9} -?[0-9]{1,9}"
 _HINTS = re.compile(f"(?:{_PAIR}(?: {_PAIR})*+)?")
@@ -102,21 +97,3 @@ def tables_of(batch: list[_Leaf], network: RoundedGoal) -> tuple[Table, Table, T
     low, high = np.split(np.array(ends).T, 2)
     sign_table = np.frombuffer(b"".join(signs), np.int8).reshape(len(batch), size).T
     return low, high, sign_table[network.numbers], hints[network.numbers]
-
-
-def to_json(part: Boxes) -> dict[str, Any]:
-    scales = [spell(scale) for scale in part.scales]
-    return {"goal": form_json(part.goal), "scales": scales, "tree": list(part.tree)}
-
-
-def from_json(document: Any) -> Boxes:
-    require_keys(document, {"type", "goal", "scales", "tree"})
-    scales, tree = read_each(document, "scales", rational), read_each(document, "tree", _entry)
-    return Boxes(read_form(document["goal"]), scales, tree)
-
-
-def _entry(entry: Any) -> int | str:
-    if type(entry) not in (int, str):
-        raise InputError(f"expected a symbol's number or a leaf, found {brief(entry)}")
-    checked: int | str = entry
-    return checked

@@ -1,7 +1,6 @@
 """Check a proof by cuts, which `docs/rules/cuts.md` describes."""
 
 import re
-from typing import Any
 
 from gmpy2 import mpz
 
@@ -10,10 +9,8 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, dot, negated
 from solvers.kernel.model import Model, arms
 from solvers.kernel.proof import Cut, Cuts
-from solvers.kernel.rational import ONE, rational, spell
-from stationarity.exact.check.fields import form_json, read_each, read_form, read_integer
+from solvers.kernel.rational import ONE
 from stationarity.exact.check.outcome import require
-from stationarity.files.files import require_keys
 
 _PAIR = "[0-9]{1,9} [1-9][0-9]*+"
 _LEAF = re.compile(f"{_PAIR}(?: {_PAIR})*+")
@@ -71,34 +68,3 @@ def _check_leaf(case: Case, leaf: str) -> None:
     require(max(cited) < len(case.rows), "a leaf cites a row that its case does not have")
     multipliers = [int(mpz(word)) for word in words[1::2]]  # int() alone limits the digits
     require(case.is_refuted(cited, multipliers), "a leaf's rows do not sum to a contradiction")
-
-
-def to_json(part: Cuts) -> dict[str, Any]:
-    return {
-        "goal": form_json(part.goal),
-        "lines": [form_json(line) for line in part.lines],
-        "scales": [spell(scale) for scale in part.scales],
-        "gauges": [form_json(gauge) for gauge in part.gauges],
-        "tree": [
-            {"form": form_json(e.form), "bound": spell(e.bound)} if isinstance(e, Cut) else e
-            for e in part.tree
-        ],
-    }
-
-
-def from_json(document: Any) -> Cuts:
-    require_keys(document, {"type", "goal", "lines", "scales", "gauges", "tree"})
-    return Cuts(
-        read_form(document["goal"]),
-        read_each(document, "lines", read_form),
-        read_each(document, "scales", rational),
-        read_each(document, "gauges", read_form),
-        read_each(document, "tree", _entry),
-    )
-
-
-def _entry(entry: Any) -> int | Cut | str | None:
-    if isinstance(entry, dict):
-        require_keys(entry, {"form", "bound"})
-        return Cut(read_form(entry["form"]), rational(entry["bound"]))
-    return entry if entry is None or isinstance(entry, str) else read_integer(entry)

@@ -3,16 +3,12 @@
 `docs/rules/rays.md` states the rule, with its reason.
 """
 
-from typing import Any
-
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.errors import LimitError, located
+from solvers.kernel.errors import LimitError
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Rays
 from solvers.kernel.rays import MOST_VECTORS, Cells, Generators, convex_pieces, falling
-from stationarity.exact.check.fields import form_json, read_form, read_integer
 from stationarity.exact.check.outcome import Invalid, require
-from stationarity.files.files import require_keys
 
 
 def check(model: Model, part: Rays, deadline: Deadline) -> None:
@@ -36,14 +32,3 @@ def cells_of(model: Model, part: Rays, deadline: Deadline) -> Cells:
     cells = Cells.of(model, pieces, part.norm, deadline)
     require(cells.count <= MOST_VECTORS, f"the part has more than {MOST_VECTORS:,} rays")
     return cells
-
-
-def to_json(part: Rays) -> dict[str, Any]:
-    return {"goal": form_json(part.goal), "norm": part.norm}
-
-
-def from_json(document: Any) -> Rays:
-    require_keys(document, ["type", "goal", "norm"])
-    with located("norm"):
-        norm = None if document["norm"] is None else read_integer(document["norm"])
-    return Rays(read_form(document["goal"]), norm)

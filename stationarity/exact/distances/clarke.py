@@ -21,8 +21,8 @@ from solvers.kernel.forms import Form, dot, negated, plus, primitive, scaled, sp
 from solvers.kernel.model import Model, abs_normal, arms
 from solvers.kernel.rational import HALF, ONE, ZERO, Q
 from solvers.kernel.secant import SlopeRanges, secant_model
-from stationarity.exact.check.certificate import Ascent, Cases, Secants
-from stationarity.exact.distances.convex import raise_by_intervals, supported
+from stationarity.exact.check.certificate import Cases
+from stationarity.exact.distances.frechet import secant_bound, supported
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 
 _RANDOM_TRIES = 4  # random pieces cost little, but few help once the guided tries have failed
@@ -45,7 +45,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
             pieces = tuple((weight, points[index]) for index, weight in hull.weights.items())
             bounds.offer(hull.point, None, pieces)
             ranges = SlopeRanges(block, hull.point)
-            raise_by_intervals(block, supported(hull.point, ranges.least), bounds)
+            bounds.raise_lower(*secant_bound(block, supported(hull.point, ranges.least)))
         yield
         if bounds.lower_sq >= bounds.upper_sq:
             return
@@ -62,9 +62,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
             found = slow_piece(block, direction, rate, inquiry.deadline)
             if isinstance(found, Cases):
                 piece = None
-                bounds.raise_lower(
-                    rate, Secants(direction, (), (Ascent(block.output, rate, found),))
-                )
+                bounds.raise_lower(*secant_bound(block, direction, found))
             else:
                 point = generic_point_near(block, found, inquiry.deadline)
                 piece = point, block.gradient(point) or {}
@@ -73,9 +71,9 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
         if isinstance(outcome, Descent):
             piece = sampler.along_secant(outcome.direction, direction, rate)
         else:
-            ascent = Ascent(block.output, rate, outcome.proof)
+            _, evidence = secant_bound(block, direction, outcome.proof)
             provable = outcome.exact and (outcome.proof is not None or not inquiry.prove)
-            bounds.raise_lower(rate, Secants(direction, (), (ascent,)) if provable else None)
+            bounds.raise_lower(rate, evidence if provable else None)
 
 
 def generic_point_near(model: Model, point: Form, deadline: Deadline) -> Form:
@@ -166,18 +164,13 @@ class _Sampler:
             size *= min(size, _NOISE_STRIDE)
 
 
-# Branch and bound over the pieces of a model, for one that is slow along a direction.
-#
-# It fixes the signs of the switches one by one. A branch closes when interval arithmetic shows that
-# all its slopes reach the rate, or when weights sum its strict inequalities to zero, so that it
-# holds no piece. A branch that fixes every sign and stays open is a slow piece. Otherwise the
-# closed branches cover all pieces, and they are the proof.
-
-
 def slow_piece(model: Model, direction: Form, rate: Q, deadline: Deadline) -> Form | Cases:
     """A point inside a piece with gradient . direction < rate, or the cases that rule one out.
 
-    A switch that is zero all over a piece is not constrained there; any other must be strict.
+    Branch and bound fixes the switches' signs one by one. A branch closes when interval arithmetic
+    shows that its slopes reach the rate, or when weights sum its strict inequalities to zero. One
+    that fixes every sign and stays open is a slow piece. A switch that is zero all over a piece is
+    not constrained there; any other must be strict.
     """
     model = abs_normal(model)
     ranges = SlopeRanges(model, direction)

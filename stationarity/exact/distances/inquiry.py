@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from solvers.engines import Descent, Engine, NoDescent
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, dot, primitive
-from solvers.kernel.model import Model
-from solvers.kernel.rational import ZERO, Q
+from solvers.kernel.forms import Form, dot, plus, primitive, substituted
+from solvers.kernel.model import Model, arms
+from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.exact.check.certificate import Lower, Upper
 
 Refiner: TypeAlias = Callable[[Model, "Inquiry", "DistanceBounds"], Iterator[None]]
@@ -105,3 +105,21 @@ def refine_together(
 def total(squares: Iterable[Q | float]) -> Q | float:
     listed = list(squares)
     return math.inf if math.inf in listed else sum(listed, ZERO)
+
+
+def linear_piece(
+    model: Model, forms: Sequence[Form], pick: Callable[[list[Form]], Form], deadline: Deadline
+) -> tuple[list[Form], list[Form]]:
+    """The forms on the cone where `pick` has each node's largest arm, and its walls, all <= 0."""
+    linear: dict[int, Form] = {}
+    walls: list[Form] = []
+    for symbol in model.support(forms):
+        deadline.check()
+        choices = [substituted(arm, linear) for arm in arms(model.nodes[symbol])]
+        linear[symbol] = largest = pick(choices)
+        walls += [plus(arm, -ONE, largest) for arm in choices if arm != largest]
+    return [substituted(form, linear) for form in forms], walls
+
+
+def largest_at(point: Form) -> Callable[[list[Form]], Form]:
+    return lambda choices: max(choices, key=lambda arm: dot(arm, point))

@@ -20,21 +20,26 @@ from solvers.kernel.forms import Form, combination, dot, plus, primitive, scaled
 from solvers.kernel.model import Model, Node, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.exact.distances import clarke, frechet
-from stationarity.exact.distances.convex import raise_by_intervals, relaxed_nearest
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry, refine_together, total
+from stationarity.problems.notions import Notion
 
 # Pruning a face is optional, so Wolfe's method gets about as many steps as it usually needs.
 _PRUNING_STEPS, _PRUNING_STEPS_PER_NODE = 20, 4
 
 
 def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
-    """The origin's face first, then the Clarke distance as a floor, then the other faces."""
     if not block.concave_nodes([block.output]):
-        for subgradient, direction in relaxed_nearest(block, inquiry.deadline):
-            bounds.offer(subgradient)
-            raise_by_intervals(block, direction, bounds)
-            yield
+        yield from frechet.refine_convex(block, Notion.LIMITING, inquiry, bounds)
         return
+    for _ in _stages(block, inquiry, bounds):
+        yield
+        if bounds.lower_sq >= bounds.upper_sq:
+            return
+    bounds.raise_lower(bounds.upper_sq)
+
+
+def _stages(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[None]:
+    """The origin's face first, then the Clarke distance as a floor, then the other faces."""
     _try_face(block, {}, inquiry, bounds)
     yield
     floor = DistanceBounds()
@@ -46,19 +51,12 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
                 seen.add(id(point))
                 bounds.offer(gradient, None, ((ONE, point),))
         yield
-        if bounds.lower_sq >= bounds.upper_sq:
-            return
     if (split := sides(block)) is not None and spans_are_apart(*split, inquiry.deadline):
         _try_clarkes_point(block, *split, floor, inquiry, bounds)
         yield
-        if bounds.lower_sq >= bounds.upper_sq:
-            return
     for point in _Faces(block, bounds, inquiry.deadline).promising():
         _try_face(block, point, inquiry, bounds)
         yield
-        if bounds.lower_sq >= bounds.upper_sq:
-            return
-    bounds.raise_lower(bounds.upper_sq)
 
 
 def _try_clarkes_point(
@@ -145,7 +143,7 @@ class _Faces:
             else:
                 nodes[symbol] = (substituted(form, linear),)
         partial = Model(self._model.dimension, nodes, substituted(self._model.output, linear))
-        steps = relaxed_nearest(partial, self._deadline)
+        steps = frechet.relaxed_nearest(partial, self._deadline)
         for inside, direction in islice(
             steps, _PRUNING_STEPS + _PRUNING_STEPS_PER_NODE * len(nodes)
         ):

@@ -21,8 +21,7 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
 from stationarity.files.archive import Array, arrays_in, format_of
-from stationarity.files.table_layout import Warn, read_layout
-from stationarity.files.tables import Table, decimal_mark
+from stationarity.files.tables import Table, Warn, decimal_mark, read_layout
 from stationarity.files.user_code import script_member
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.expression import Expression

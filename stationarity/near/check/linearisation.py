@@ -27,8 +27,7 @@ from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.rational import HALF, ONE, Q, rational
 from stationarity.exact.check.bounds import check
-from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.exactness import exact_claim
+from stationarity.exact.check.certificate import Certificate, exact_claim
 from stationarity.exact.check.outcome import require
 from stationarity.functions.constraints import Constraints
 from stationarity.functions.function import Values

@@ -17,8 +17,7 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import approximate, brief
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.certificate_file import certificate_from_document
-from stationarity.exact.check.writing import certificate_text
+from stationarity.exact.check.certificate_file import certificate_from_document, certificate_text
 from stationarity.files import archive, files
 from stationarity.files.archive import (
     Arrays,

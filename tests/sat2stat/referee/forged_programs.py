@@ -2,7 +2,7 @@
 
 import json
 
-from stationarity.exact.check.writing import certificate_text
+from stationarity.exact.check.certificate_file import certificate_text
 from stationarity.problems.problem_file import problem_text
 from tests.stationarity.exact.check import forgeries
 from tests.stationarity.exact.check.forgeries import certificate, descent, no_descent

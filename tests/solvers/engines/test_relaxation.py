@@ -16,7 +16,7 @@ from solvers.engines.ledger import Ledger
 from solvers.kernel.forms import combination
 from solvers.kernel.model import ModelBuilder, arms
 from solvers.kernel.rational import Q
-from stationarity.exact.distances import convex
+from stationarity.exact.distances import frechet
 from tests.support import certified, models_of
 
 NOTIONS = ("frechet", "clarke", "limiting")
@@ -132,7 +132,7 @@ def test_wrong_guesses_never_give_a_wrong_verdict(monkeypatch):
         return found and (found[0], rng.normal(size=len(target)))
 
     monkeypatch.setattr(ElasticProgram, "solve", lying)
-    monkeypatch.setattr(convex, "_FEW_VARIABLES", 0)
+    monkeypatch.setattr(frechet, "_FEW_VARIABLES", 0)
     for problem in map(random_convex, range(15)):
         assert certified(problem, distance=True).verdict == z3_verdict(problem)
 
@@ -150,7 +150,7 @@ def test_convex_distances_by_programs_equal_those_by_wolfes_method(notion, monke
     problems = [random_convex(seed, 3, 4) for seed in range(12)]
     expected = [sat2stat.test(problem, distance=True).distance_sq for problem in problems]
     assert len(set(expected)) > 4
-    monkeypatch.setattr(convex, "_FEW_VARIABLES", 0)
+    monkeypatch.setattr(frechet, "_FEW_VARIABLES", 0)
     for problem, distance_sq in zip(problems, expected, strict=True):
         assert certified(problem, notion=notion, distance=True).distance_sq == distance_sq
         assert certified(problem, notion=notion, eps=5).verdict == (
@@ -161,8 +161,7 @@ def test_convex_distances_by_programs_equal_those_by_wolfes_method(notion, monke
 @pytest.mark.parametrize("notion", NOTIONS)
 @pytest.mark.parametrize("operations", [("abs",), ("abs", "max", "nested")])
 def test_large_convex_distances_need_no_search(notion, operations, monkeypatch):
-    for name in ("frechet", "limiting"):
-        monkeypatch.setattr(f"stationarity.exact.distances.{name}.relaxed_nearest", None)
+    monkeypatch.setattr(frechet, "relaxed_nearest", None)
     problem = random_convex(1, 30, 40, operations, tilt=60)
     result = certified(problem, notion=notion, distance=True)
     assert result.certified
@@ -175,7 +174,7 @@ def test_a_block_decided_by_programs_joins_one_that_is_not(notion, other, monkey
     rows = [[1, 2, 0], [2, -1, 0], [1, 1, 0], [2, 2, 0], [0, 0, 1]]
     problem = sat2stat.AbsLinear([9, -7, 3], [1, 1, 1, 1, other], rows)
     expected = sat2stat.test(problem, notion=notion, distance=True).distance_sq
-    monkeypatch.setattr(convex, "_FEW_VARIABLES", 1)
+    monkeypatch.setattr(frechet, "_FEW_VARIABLES", 1)
     assert certified(problem, notion=notion, distance=True).distance_sq == expected
 
 

@@ -16,7 +16,7 @@ from reductions.sources.formulas import pigeonhole, random_ksat
 from solvers.exact.linalg import rank
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.rational import Q
-from solvers.runtime import native
+from solvers.runtime import watchdog
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.decide import decide
 from tests.support import DATA, ENVIRONMENT, certified
@@ -73,18 +73,18 @@ except MemoryError:
 
 def test_a_native_call_is_killed_at_the_deadline_and_its_abort_is_survived():
     with pytest.raises(OutOfTime):
-        native.interruptible(spin, 1e99, Deadline(0.05))
+        watchdog.interruptible(spin, 1e99, Deadline(0.05))
     with pytest.raises(MemoryError):
-        native.interruptible(lambda: os._exit(1), 1e99, NEVER)
+        watchdog.interruptible(lambda: os._exit(1), 1e99, NEVER)
     with pytest.raises(ZeroDivisionError):
-        native.interruptible(lambda: 1 / 0, 1e99, NEVER)
+        watchdog.interruptible(lambda: 1 / 0, 1e99, NEVER)
 
 
 def test_answers_are_the_same_when_every_native_call_forks(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(24, 10))
     problem = sat2stat.AbsLinear([0] * 10, [5] * 20 + [-1] * 4, rows)
     here = certified(problem)
-    monkeypatch.setattr(native, "_QUICK_WORK", 0)
+    monkeypatch.setattr(watchdog, "_QUICK_WORK", 0)
     assert certified(problem).certificate == here.certificate
 
 

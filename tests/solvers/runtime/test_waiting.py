@@ -18,8 +18,7 @@ import pytest
 import sat2stat
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.runtime import watchdog
-from solvers.runtime.native import interruptible
-from solvers.runtime.watchdog import enforce
+from solvers.runtime.watchdog import enforce, interruptible
 from solvers.runtime.workers import pool_of
 
 LONG = 40

@@ -145,7 +145,7 @@ def test_an_answer_whose_proof_came_too_late_is_not_called_certified(notion, mon
     def expire(_):
         raise OutOfTime
 
-    monkeypatch.setattr("stationarity.exact.distances.whole.Deadline", expire)
+    monkeypatch.setattr("stationarity.exact.distances.Deadline", expire)
     x = sat2stat.variables(1)
     result = sat2stat.test(abs(x).at(), notion=notion, certificate=True)
     assert (result.verdict, result.certified, result.certificate) == ("stationary", False, None)

@@ -12,11 +12,12 @@ from reductions.sources.formulas import random_ksat
 from sat2stat.referee import check as referee
 from solvers.backends import lrat
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
+from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Step, Steps
 from solvers.kernel.rational import Q
-from stationarity.exact.check import Invalid, fields, merges, refutation, steps, writing
+from stationarity.exact.check import Invalid, certificate_file, refutation
 from stationarity.exact.check.refutation import check_proof
 from tests.guards import outcome
 
@@ -43,7 +44,7 @@ def referee_steps(lemmas, listed):
 
 def random_steps(rng):
     """Steps that follow, and then one that may not. Lemma 1 is empty, so the end always follows."""
-    sizes = rng.choice([[1, 2, 3, 4], [0, 1, 2, 3], [1, 2, 2**63 - 1], [1, 2, 2**63]])
+    sizes = rng.choice([[1, 2, 3, 4], [0, 1, 2, 3], [1, 2, 2**63 - 1]])
 
     def clause(least):
         return tuple(rng.choice(sizes) * rng.choice((1, -1)) for _ in range(rng.randint(least, 3)))
@@ -60,27 +61,32 @@ def random_steps(rng):
 
 @pytest.mark.parametrize(
     "limits",
-    [{}, {"_TABLE_CELLS": 1}, {"_CHUNK_HINTS": 9, "_CHUNK_LITERALS": 7, "_MOST_LITERALS": 8}],
+    [
+        {},
+        {"_FEW_HINTS": 10**6},
+        {"_TABLE_CELLS": 1},
+        {"_CHUNK_HINTS": 9, "_CHUNK_LITERALS": 7, "_MOST_LITERALS": 8},
+    ],
     ids=str,
 )
 def test_steps_agree_with_the_referee(monkeypatch, limits):
     for name, value in {"_FEW_HINTS": 0, **limits}.items():
-        monkeypatch.setattr(steps, name, value)
+        monkeypatch.setattr(refutation, name, value)
     rng, seen = random.Random(len(limits)), Counter()
     for _ in range(500):
         lemmas, listed = random_steps(rng)
         expected = verdict(referee_steps, lemmas, listed)
-        assert verdict(steps.check_steps, lemmas, listed, NEVER) == expected, (lemmas, listed)
+        assert verdict(refutation.check_steps, lemmas, listed, NEVER) == expected, (lemmas, listed)
         seen[expected] += 1
     assert seen["rejected"] > seen["accepted"] > 30
 
 
 def test_a_tautology_forces_nothing(monkeypatch):
-    monkeypatch.setattr(steps, "_FEW_HINTS", 0)
+    monkeypatch.setattr(refutation, "_FEW_HINTS", 0)
     for tautology in ((1, -1), (-1, 1)):
         for unit in (1, -1):
             with pytest.raises(Invalid, match="not a unit"):
-                steps.check_steps([tautology, (unit,)], [Step((), (1, 2))], NEVER)
+                refutation.check_steps([tautology, (unit,)], [Step((), (1, 2))], NEVER)
 
 
 def number(rng):
@@ -129,8 +135,7 @@ def random_merges(rng):
 def test_merges_agree_with_the_referee(monkeypatch):
     rng, seen = random.Random(0), Counter()
     for _ in range(500):
-        monkeypatch.setattr(merges, "_CHUNK_NONZEROS", rng.choice((8, 1000, 1000)))
-        monkeypatch.setattr(merges, "_FEW_NONZEROS", rng.choice((0, 0, 1000)))
+        monkeypatch.setattr(refutation, "_MERGED_NONZEROS", rng.choice((8, 1000, 1000)))
         model, claims = random_merges(rng)
         f = referee.Function(2)
         f.nodes = {s: [*map(referee_form, node)] for s, node in model.nodes.items()}
@@ -139,18 +144,16 @@ def test_merges_agree_with_the_referee(monkeypatch):
         held = rng.choice((tuple, Merges.of))(claims)
         seen[expected := verdict(referee.merge, f, listed)] += 1
         if expected == "accepted":
-            ours, theirs = merges.apply_merges(model, held, NEVER), referee.merge(f, listed)
+            ours, theirs = refutation.apply_merges(model, held, NEVER), referee.merge(f, listed)
             assert referee_form(ours.output) == theirs.output
             assert {s: [*map(referee_form, n)] for s, n in ours.nodes.items()} == theirs.nodes
         else:
-            assert verdict(merges.apply_merges, model, held, NEVER) == "rejected"
+            assert verdict(refutation.apply_merges, model, held, NEVER) == "rejected"
     assert min(seen["rejected"], seen["accepted"]) > 100
 
 
-@pytest.mark.parametrize("few_terms", [0, 1000])
 @pytest.mark.parametrize("holder", [dict, NodeTable.of])
-def test_sums_of_lemmas_are_exact(monkeypatch, few_terms, holder):
-    monkeypatch.setattr(refutation, "_FEW_TERMS", few_terms)
+def test_sums_of_lemmas_are_exact(monkeypatch, holder):
     monkeypatch.setattr(refutation, "_BATCH_TERMS", 7)
     monkeypatch.setattr(refutation, "_CHUNK_NONZEROS", 5)
     rng = random.Random(0)
@@ -167,21 +170,27 @@ def test_sums_of_lemmas_are_exact(monkeypatch, few_terms, holder):
             check_proof(model, Proof((), (Refutation(goal, (), lemmas, ()),)), NEVER)
 
 
-def test_steps_keep_their_text(monkeypatch):
-    monkeypatch.setattr(fields, "_CHUNK", 50)
-    monkeypatch.setattr(writing, "_CHUNK", 50)
+def test_steps_keep_their_text():
     rng = random.Random(0)
 
     def numbers():
         count = rng.randint(0, 4)
         return [rng.choice((1, -1)) * rng.randint(1, 10 ** rng.randint(0, 8)) for _ in range(count)]
 
-    listed = [Step(tuple(numbers()), array("i", [*numbers(), 0][:3])) for _ in range(200)]
-    lines = writing.step_lines(Steps.of(listed))
+    def read(lines):
+        part = {"goal": {}, "booleans": [], "lemmas": [], "steps": lines}
+        return certificate_file.read_part(part).steps
+
+    listed = [Step(tuple(numbers()), array("i", [*map(abs, numbers()), 0][:3])) for _ in range(200)]
+    lines = certificate_file._json(Steps.of(listed))
     assert lines == [" ".join(map(str, (*clause, 0, *hints))) for clause, hints in listed]
-    assert list(fields.regular_steps(lines)) == listed
-    for odd in ("", "1", "0  1", "0 1-2", "0 -", "0 1\n0 1", "0 1.5", f"0 {2**31}", "0 \ud800", 0):
-        assert fields.regular_steps([*lines, odd]) is None
+    assert isinstance(read(lines), Steps) and list(read(lines)) == listed
+    assert list(read([])) == [] and list(read(["0"])) == [Step((), array("i"))]
+    for loose in ("2 0  1 -3", "+2 00 1\n-3 "):
+        assert list(read([*lines, loose])) == [*listed, Step((2,), array("i", [1, -3]))]
+    for odd in ("", "1", "0 1-2", "0 -", "0 1.5", f"0 {2**31}", "0 \ud800", 0):
+        with pytest.raises(InputError, match=r"steps\[200\]"):
+            read([*lines, odd])
 
 
 def refutation_of(clauses):
@@ -203,7 +212,7 @@ def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, chunk_bytes):
             for clause, hints in found
         ]
         referee_steps(clauses, listed)
-        steps.check_steps(clauses, Steps.of(listed), NEVER)
+        refutation.check_steps(clauses, Steps.of(listed), NEVER)
         assert {~hint for hint in found.hints.items if hint < 0} == set(range(len(found) - 1))
 
 
@@ -219,4 +228,4 @@ def test_steps_in_arrays_mind_the_deadline():
     deadline = Deadline()
     deadline.expire()
     with pytest.raises(OutOfTime):
-        steps.check_steps([()], Steps.of([Step((), (1,))] * 1000), deadline)
+        refutation.check_steps([()], Steps.of([Step((), (1,))] * 1000), deadline)

@@ -12,30 +12,20 @@ import pytest
 
 import sat2stat
 from solvers.kernel.lists import Lists
-from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Rays, Refutation, Steps
+from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Rays, Refutation, Step, Steps
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
-from stationarity.exact.check import (
-    bounds,
-    certificate_file,
-    check,
-    exactness,
-    fields,
-    merges,
-    outcome,
-    refutation,
-    steps,
-)
+from stationarity.exact.check import bounds, certificate_file, check, outcome, refutation
 from stationarity.exact.check import certificate as evidence
 from stationarity.exact.check.certificate import Hull, Penalty, Slopes, Tangent
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards
-from tests.stationarity.exact.check import forgeries
+from tests.stationarity.exact.check import forged_boxes, forgeries
 from tests.stationarity.exact.check.forgeries import FALSE, HONEST, MALFORMED, UNREADABLE
 from tests.support import ROOT, exact
 
-CHECKERS = bounds, evidence, exactness, merges, outcome, refutation, steps
+CHECKERS = bounds, evidence, outcome, refutation
 GUARDS = guards.guards_of(*CHECKERS)
 
 
@@ -77,7 +67,7 @@ def with_third(output, form):
 
 
 def with_atom(form):
-    lemmas = *[EITHER_LEMMA] * 101, ABS_LEMMA  # enough to be summed in arrays
+    lemmas = EITHER_LEMMA, ABS_LEMMA
     return with_parts(forgeries.ABS, (Refutation({1: Q(1)}, (form,), lemmas, ()),))
 
 
@@ -147,6 +137,20 @@ MALFORMED_OBJECTS = {
     "negative symbol": with_atom({-1: Q(1)}),
     "symbol beyond 64 bits": with_atom({2**63: Q(1)}),
     "merged node beyond 64 bits": with_parts(forgeries.CANCELS, (), (Merge(2**63, 1, Q(1)),)),
+    "negative target that would join the one before": with_parts(
+        forgeries.function(
+            {"a": 1, "b": 1, "c": -1, "d": 1},
+            a={"abs": {}},
+            b={"abs": "x"},
+            c={"abs": "x"},
+            d={"abs": {}},
+        ),
+        (),
+        (Merge(3, 2, Q(1, 2)), Merge(4, -2, Q(1, 2)), Merge(1, 1, Q(0))),
+    ),
+    "literal beyond 64 bits": with_parts(
+        forgeries.ABS, (Refutation({1: Q(1)}, (), (ABS_LEMMA,), (Step((2**63,), (1,)),)),)
+    ),
     "hints in a tuple": with_steps(hints=((1,),)),
     "hints in a list": with_steps(hints=Lists(np.array([0, 1]), [1])),
     "hints in a matrix": with_steps(hints=lists([0, 1], [[1]])),
@@ -252,16 +256,12 @@ def test_honest_arrays_are_valid():
     assert check(*with_atom({0: Q(1)}))
 
 
-@pytest.mark.parametrize("few_nonzeros", [0, 1000], ids=["in arrays", "in forms"])
-def test_forgeries_are_rejected(monkeypatch, few_nonzeros):
-    monkeypatch.setattr(merges, "_FEW_NONZEROS", few_nonzeros)
+def test_forgeries_are_rejected():
     assert [name for name, pair in FORGED.items() if check(*pair)] == []
 
 
 @pytest.mark.parametrize("guard", GUARDS, ids=str)
-def test_each_guard_alone_stops_a_forgery(monkeypatch, guard):
-    if guard.module is exactness:  # it protects the arrays, which small models do not reach
-        monkeypatch.setattr(merges, "_FEW_NONZEROS", 0)
+def test_each_guard_alone_stops_a_forgery(guard):
     with guard.removed():
         assert any(guards.outcome(check, *pair) != "rejected" for pair in FORGED.values())
 
@@ -282,7 +282,7 @@ def test_each_false_claim_is_one_guard_away_from_being_proved():
 def test_inexact_evidence_would_prove_what_is_false(monkeypatch):
     assert value(NEAR_TIE, -1) < 0
     monkeypatch.setattr(bounds, "require_exact", lambda *_: None)
-    assert check(*FALSE_OBJECTS["floats that round a remainder away"])
+    assert guards.outcome(check, *FALSE_OBJECTS["floats that round a remainder away"]) != "rejected"
     assert check(*with_parts(forgeries.MINUS_ABS, iter([Refutation({1: Q(-1)}, (), (), ())])))
 
 
@@ -307,19 +307,17 @@ def test_unreadable_files_are_refused():
     assert [name for name, (_, file) in UNREADABLE.items() if reading(file) != "rejected"] == []
 
 
-@pytest.mark.parametrize("guard", guards.guards_of(certificate_file, fields), ids=str)
+@pytest.mark.parametrize("guard", guards.guards_of(certificate_file), ids=str)
 def test_each_guard_of_the_reader_alone_stops_a_file(guard):
     with guard.removed():
-        assert any(reading(document) != "rejected" for _, document in UNREADABLE.values())
+        files = [*UNREADABLE.values(), *forged_boxes.UNREADABLE.values()]
+        assert any(reading(document) != "rejected" for _, document in files)
 
 
 def test_no_file_of_the_checker_is_left_out():
-    tested = {
-        module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file, fields)
-    }
+    tested = {module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file)}
     others = {"__init__"}
     others.add("constrained")  # in test_constrained_guards.py
-    others.add("writing")  # it refuses nothing, and no check loads it
     for name in evidence.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
         assert any("guards_of(" in text for text in texts), name

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sat2stat import InputError
-from stationarity.exact.direction_file import parse_direction
+from stationarity.exact.solver_output import parse_direction
 from stationarity.near.check.argument_files import arguments_in, read_named
 
 TABLES = [
