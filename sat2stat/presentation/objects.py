@@ -1,20 +1,27 @@
 """How each public object shows itself. `solvers.display` calls `written`."""
 
 import html
+from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
 
 from reductions.sources.cnf import Clause, Cnf
-from sat2stat.presentation.formulas import MOST_TERMS, Formulas, Names, excerpt, is_short
+from sat2stat.presentation.formulas import (
+    MOST_TERMS,
+    Formulas,
+    Names,
+    SmoothGraph,
+    excerpt,
+    is_short,
+)
 from sat2stat.presentation.pages import NotebookPage, Page, ShortPage, counted
 from sat2stat.presentation.problems import problem_line, write_problem
 from solvers.display import Style
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
-from solvers.kernel.model import Model
 from stationarity.functions.expression import Expression
-from stationarity.functions.lowering import lowered
+from stationarity.functions.lowering import Lowering
 from stationarity.functions.node import ancestry
 from stationarity.functions.operations import Linear
 from stationarity.problems import Graph, Problem
@@ -61,8 +68,8 @@ def _expression(expression: Expression, style: Style) -> str | None:
     dimension = expression.variables.size
     title = f"expression of shape {shape} in {counted(dimension, 'variable')}"
     try:
-        builder, cells = lowered(expression.node, dimension, _MOST_WORK)
-    except InputError:  # too large, or not piecewise linear
+        lowering = Lowering(dimension, [expression.node], _MOST_WORK)
+    except InputError:  # too large, or without an exact form
         if style == "line":
             return title
         nodes = [node for node in ancestry([expression.node]) if node.arguments]
@@ -70,7 +77,9 @@ def _expression(expression: Expression, style: Style) -> str | None:
         operations = ", ".join(names).replace("_", " ")
         page.say(f"An {title}, built with {operations}." if names else f"An {title}.")
         return page.finish()
-    entries, definitions = _entries(page, builder.model({}), list(cells.flat[:_MOST_ENTRIES]))
+    graph = SmoothGraph(dimension, lowering.builder.nodes, {}, lowering.operations)
+    forms = list(lowering.cells[expression.node].flat[:_MOST_ENTRIES])
+    entries, definitions = _entries(page, graph, forms)
     rest = int(np.prod(shape)) - len(entries)
     if style == "line":
         formula = ", ".join(entries)
@@ -89,12 +98,13 @@ def _expression(expression: Expression, style: Style) -> str | None:
     return page.finish()
 
 
-def _entries(page: Page, model: Model, forms: list[Form]) -> tuple[list[str], list[str]]:
+def _entries(page: Page, model: SmoothGraph, forms: list[Form]) -> tuple[list[str], list[str]]:
     """Some forms as formulas, and the definitions that these need."""
     names = Names(Graph(model.dimension, [], 0), page.notation)
     coordinates = names.coordinates()
     if sum(map(len, forms)) <= MOST_TERMS:
         used = model.with_output({s: value for form in forms for s, value in form.items()})
+        used = replace(model, nodes=used.nodes, output=used.output)
         if is_short(used):
             formulas = Formulas(used, coordinates, names, as_written=True)
             return [*map(formulas.form, forms)], formulas.definitions()

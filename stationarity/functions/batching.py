@@ -14,7 +14,6 @@ from solvers.kernel.errors import LimitError
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation import moves
-from stationarity.functions.notation.memory import Pool
 from stationarity.functions.operations import Entrywise
 
 _FEW_NODES = 100  # these cost little, and stay as they were written
@@ -45,9 +44,7 @@ def _with_long_sums(function: Function) -> Node:
     new: dict[Node, Node] = {}
     for node in function.nodes:
         arguments = [new[argument] for argument in node.arguments]
-        new[node] = node
-        if arguments != list(node.arguments):
-            new[node] = Node(node.name, *arguments, data=node.data, shape=node.shape)
+        new[node] = node if arguments == list(node.arguments) else node.of(*arguments)
         if node.name not in _SIGNS or node in partial_sums:
             continue
         terms: dict[int, list[Node]] = {1: [], -1: []}
@@ -84,7 +81,7 @@ def _alike(output: Node) -> Iterator[list[Node]]:
 
 
 def _side_by_side(output: Node) -> Node:
-    pool, numbers = Pool(), dict[Node, Any]()
+    pool, numbers = moves.Pool(), dict[Node, Any]()
     for group in _alike(output):
         batches: dict[Hashable, list[Node]] = defaultdict(list)
         for node in group:
@@ -96,7 +93,7 @@ def _side_by_side(output: Node) -> Node:
                 batches[_fit(node, numbers)].append(node)
         for batch in batches.values():
             node, arguments = batch[0], map(pool.gather, _arguments(batch, numbers))
-            result = pool.add(Node(node.name, *arguments, data=node.data, shape=node.shape))
+            result = pool.add(node.of(*arguments))
             is_by_columns = node.name == "matmul" and node.arguments[0].varies
             ends = np.cumsum([each.size for each in batch])
             parts = np.split((result.T if is_by_columns else result).ravel(), ends[:-1])

@@ -5,16 +5,25 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from solvers.display import Displayed
 from solvers.kernel import limits
-from solvers.kernel.errors import InputError
-from stationarity.functions.comparisons import NO_EQUALITY, Equation, constraint_nodes
+from solvers.kernel.errors import InputError, located
+from solvers.kernel.rational import brief
 from stationarity.functions.lowering import problem_at
-from stationarity.functions.node import Node, ancestry, number_after
+from stationarity.functions.node import (
+    Condition,
+    Node,
+    Operand,
+    ancestry,
+    holds_expression,
+    is_sparse,
+    lift,
+    number_after,
+)
 from stationarity.functions.notation import arithmetic, products
 from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
 from stationarity.functions.notation.numpy_array import (
@@ -25,12 +34,15 @@ from stationarity.functions.notation.numpy_array import (
 )
 from stationarity.functions.notation.numpy_functions import NO_TRUTH, UFUNCS, refusal
 from stationarity.functions.notation.runs import choice, forgives
-from stationarity.functions.operands import holds_expression, is_sparse, lift
 from stationarity.problems import Graph, Program
 
 ON_NUMBERS = ContextVar("ON_NUMBERS", default=False)
 """Whether a traced function is running. It is also called on numbers, so `relu` must take them."""
 
+_NO_EQUALITY = (
+    "== and != are not supported: an expression has no truth value, order or equality; use maximum "
+    "or minimum. Only at(point, constraints=[a == b]) takes an equation, and no chained one"
+)
 _PRODUCTS = (operator.mul, operator.matmul)
 
 
@@ -168,26 +180,27 @@ def _built(build: Callable[..., Node], unknowns: Node, *operands: object) -> "Ex
     return Expression(build(*operands), unknowns)
 
 
-def _in_place(
-    function: Callable[..., Any], build: Callable[..., Node]
-) -> Callable[..., "Expression"]:
+def _binary(name: str, build: Callable[..., Node]) -> tuple[Callable[..., "Expression"], ...]:
+    """The methods for a + b, b + a and a += b, or the like."""
+    plain, changing = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+
     def change(array: "Expression", other: object) -> "Expression":
         return array._changed_to(build(array, other))
 
-    def method(self: "Expression", other: object) -> Any:
+    def in_place(self: "Expression", other: object) -> Any:
         require_shared(self.variables, [other])
         if not has_own_rules(other):
             return change(self, other)
-        return replayed(function, (self, other), {}, change) if self.shape else NotImplemented
+        return replayed(changing, (self, other), {}, change) if self.shape else NotImplemented
 
-    return method
+    return _operator(plain, build), _operator(plain, build, is_reflected=True), in_place
 
 
 def _no_equality(_: object, other: object) -> Any:
     """Python's default, identity, would make `x != 0` true. For None or text it is right."""
     if other is None or isinstance(other, str):
         return NotImplemented
-    raise InputError(NO_EQUALITY)
+    raise InputError(_NO_EQUALITY)
 
 
 def _equation(self: "Expression", other: object) -> Any:
@@ -222,6 +235,8 @@ class Expression(NumPyArray, Displayed):
     >>> A = variables(2, 3)
     >>> (A.T @ [1, -1]).shape
     (3,)
+    >>> A.reshape(3, -1).sum(axis=0).shape
+    (2,)
     >>> abs(A).max(axis=1).mean().at([[1, -4, 2], [0, 0, 1]]).value()
     Fraction(5, 2)
     """
@@ -262,7 +277,7 @@ class Expression(NumPyArray, Displayed):
         if values is not None and values.squeeze().ndim > 1 and values.shape != shape:
             raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
         flat = None if values is None else values.ravel()
-        rows = list(constraint_nodes(constraints, self.variables))
+        rows = list(_constraint_nodes(constraints, self.variables))
         return problem_at(lift(self), self.variables.size, flat, rows)
 
     @property
@@ -286,137 +301,23 @@ class Expression(NumPyArray, Displayed):
         return self._call("transpose")
 
     def reshape(self, *shape: Any, order: str = "C") -> "Expression":
-        """The same entries in another shape, in row-major order.
-
-        Parameters
-        ----------
-        *shape : int
-            The new sizes, as in NumPy. One may be -1.
-        order : str
-            "F" for column-major order.
-
-        Returns
-        -------
-        Expression
-
-        Raises
-        ------
-        ValueError
-            If the number of entries would change.
-
-        Examples
-        --------
-        >>> from sat2stat import variables
-        >>> variables(6).reshape(2, -1).shape
-        (2, 3)
-        """
+        """The same entries in another shape, in row-major order or, with "F", column-major."""
         return self._call("reshape", shape[0] if len(shape) == 1 else shape, order=order)
 
     def sum(self, axis: Any = None, **options: Any) -> "Expression":
-        """The sum of the entries.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            Work along these axes only.
-        **options
-            `keepdims`, as in NumPy.
-
-        Returns
-        -------
-        Expression
-            Without that axis; by default a scalar.
-
-        Examples
-        --------
-        >>> from sat2stat import variables
-        >>> variables(3).sum().at([3, -1, 4]).value()
-        Fraction(6, 1)
-        """
+        """The sum of the entries, or that along an axis. The options are NumPy's."""
         return self._call("sum", axis, **options)
 
     def mean(self, axis: Any = None, **options: Any) -> "Expression":
-        """The mean of the entries.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            Work along these axes only.
-        **options
-            `keepdims`, as in NumPy.
-
-        Returns
-        -------
-        Expression
-            Without that axis; by default a scalar.
-
-        Raises
-        ------
-        InputError
-            If there is no entry.
-
-        Examples
-        --------
-        >>> from sat2stat import variables
-        >>> variables(3).mean().at([3, -1, 4]).value()
-        Fraction(2, 1)
-        """
+        """The mean of the entries, or that along an axis. The options are NumPy's."""
         return self._call("mean", axis, **options)
 
     def max(self, axis: Any = None, **options: Any) -> "Expression":
-        """The largest entry.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            Work along these axes only.
-        **options
-            `keepdims`, as in NumPy.
-
-        Returns
-        -------
-        Expression
-            Without that axis; by default a scalar.
-
-        Raises
-        ------
-        InputError
-            If there is no entry.
-
-        Examples
-        --------
-        >>> from sat2stat import variables
-        >>> variables(3).max().at([3, -1, 4]).value()
-        Fraction(4, 1)
-        """
+        """The largest entry, or that along an axis. The options are NumPy's."""
         return self._call("max", axis, **options)
 
     def min(self, axis: Any = None, **options: Any) -> "Expression":
-        """The least entry.
-
-        Parameters
-        ----------
-        axis : int or tuple of int, optional
-            Work along these axes only.
-        **options
-            `keepdims`, as in NumPy.
-
-        Returns
-        -------
-        Expression
-            Without that axis; by default a scalar.
-
-        Raises
-        ------
-        InputError
-            If there is no entry.
-
-        Examples
-        --------
-        >>> from sat2stat import variables
-        >>> variables(3).min().at([3, -1, 4]).value()
-        Fraction(-1, 1)
-        """
+        """The least entry, or that along an axis. The options are NumPy's."""
         return self._call("min", axis, **options)
 
     def __len__(self) -> int:
@@ -426,12 +327,6 @@ class Expression(NumPyArray, Displayed):
 
     def __iter__(self) -> Iterator["Expression"]:
         return (self[index] for index in range(len(self)))
-
-    def __getitem__(self, index: Any) -> "Expression":
-        return self._indexed(index)
-
-    def __setitem__(self, index: Any, value: object) -> None:
-        self._assign(index, value)
 
     def __bool__(self) -> bool:
         return choice(
@@ -444,30 +339,14 @@ class Expression(NumPyArray, Displayed):
     def __pos__(self) -> "Expression":
         return Expression(lift(self), self.variables)
 
-    __add__ = _operator(operator.add, arithmetic.add)
-    __radd__ = _operator(operator.add, arithmetic.add, is_reflected=True)
-    __iadd__ = _in_place(operator.iadd, arithmetic.add)
-    __sub__ = _operator(operator.sub, arithmetic.subtract)
-    __rsub__ = _operator(operator.sub, arithmetic.subtract, is_reflected=True)
-    __isub__ = _in_place(operator.isub, arithmetic.subtract)
-    __mul__ = _operator(operator.mul, arithmetic.multiply)
-    __rmul__ = _operator(operator.mul, arithmetic.multiply, is_reflected=True)
-    __imul__ = _in_place(operator.imul, arithmetic.multiply)
-    __truediv__ = _operator(operator.truediv, arithmetic.divide)
-    __rtruediv__ = _operator(operator.truediv, arithmetic.divide, is_reflected=True)
-    __itruediv__ = _in_place(operator.itruediv, arithmetic.divide)
-    __pow__ = _operator(operator.pow, arithmetic.power)
-    __rpow__ = _operator(operator.pow, arithmetic.power, is_reflected=True)
-    __ipow__ = _in_place(operator.ipow, arithmetic.power)
-    __matmul__ = _operator(operator.matmul, products.matmul)
-    __rmatmul__ = _operator(operator.matmul, products.matmul, is_reflected=True)
-    __imatmul__ = _in_place(operator.imatmul, products.matmul)
-    __and__ = _operator(operator.and_, arithmetic.both)
-    __rand__ = _operator(operator.and_, arithmetic.both, is_reflected=True)
-    __iand__ = _in_place(operator.iand, arithmetic.both)
-    __or__ = _operator(operator.or_, arithmetic.either)
-    __ror__ = _operator(operator.or_, arithmetic.either, is_reflected=True)
-    __ior__ = _in_place(operator.ior, arithmetic.either)
+    __add__, __radd__, __iadd__ = _binary("add", arithmetic.add)
+    __sub__, __rsub__, __isub__ = _binary("sub", arithmetic.subtract)
+    __mul__, __rmul__, __imul__ = _binary("mul", arithmetic.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _binary("truediv", arithmetic.divide)
+    __pow__, __rpow__, __ipow__ = _binary("pow", arithmetic.power)
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul", products.matmul)
+    __and__, __rand__, __iand__ = _binary("and", arithmetic.both)
+    __or__, __ror__, __ior__ = _binary("or", arithmetic.either)
     __abs__ = _operator(operator.abs, UFUNCS["absolute"])
     __neg__ = _operator(operator.neg, arithmetic.negative)
     __invert__ = _operator(operator.invert, arithmetic.opposite)
@@ -509,4 +388,62 @@ def _entrywise(
     raise InputError(
         "expected an expression among the arguments, as in maximum(a, b) or maximum(*terms); "
         "start from variables()"
+    )
+
+
+class Equation(Operand):
+    """What `a == b` gives. It serves as a constraint, and refuses every other use."""
+
+    def __init__(self, gap: Node, variables: Node) -> None:
+        self.gap, self.variables = gap, variables
+
+    def __repr__(self) -> str:
+        return f"<equation of shape {self.gap.shape}>"
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(_NO_EQUALITY)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._refuse()
+
+    __bool__ = __float__ = __int__ = __index__ = __array__ = __getitem__ = __invert__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
+    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _refuse
+    __and__ = __rand__ = __or__ = __ror__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
+
+
+def _constraint_nodes(constraints: Any, variables: Node) -> Iterator[tuple[str, Node, str]]:
+    """For each constraint: "le" for c <= 0 or "eq" for c == 0, then c, and its name."""
+    if constraints is None:
+        return
+    if isinstance(constraints, Operand):
+        constraints = [constraints]
+    if isinstance(constraints, dict | str) or not hasattr(constraints, "__iter__"):
+        raise InputError("constraints: expected a list of comparisons, as in [x >= 0, A @ x == b]")
+    for position, comparison in enumerate(constraints):
+        with located(name := f"constraints[{position}]"):
+            is_equation = isinstance(comparison, Equation)
+            gap = comparison.gap if is_equation else _inequality(comparison)
+            if comparison.variables is not variables:
+                raise InputError("its unknowns are from another call of variables()")
+        yield "eq" if is_equation else "le", gap, name
+
+
+def _inequality(comparison: object) -> Node:
+    if not isinstance(comparison, Operand) or not isinstance(comparison.node, Condition):
+        found = "an expression" if isinstance(comparison, Operand) else brief(comparison)
+        raise InputError(f"expected a comparison of expressions by <=, >= or ==, found {found}")
+    gap, above, other = comparison.node.arguments
+    if above.name == other.name == "constant":
+        if not above.data.any() and other.data.all():
+            return gap
+        if above.data.all() and not other.data.any():
+            raise InputError("a strict comparison is no constraint; write <= or >=")
+    raise InputError(
+        "comparisons joined by & or | are no constraint; list each on its own, or for 'a <= 0 or "
+        "b <= 0' write minimum(a, b) <= 0"
     )

@@ -1,7 +1,7 @@
 """A finished scalar function: its nodes in order, with equal ones merged, and the two passes."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TypeAlias
 
@@ -18,22 +18,6 @@ KinkRule: TypeAlias = Callable[[Node, Array], Array]
 """From a kink and its adjoint to the adjoint of its argument."""
 
 
-def digests(nodes: Iterable[Node]) -> dict[Node, bytes]:
-    """Equal digests mean the same operations on the same data. Arguments must come first."""
-    found: dict[Node, bytes] = {}
-    for node in nodes:
-        kind = "" if node.data is None else node.data.dtype.kind
-        digest = hashlib.sha256(f"{node.name} {[*map(int, node.shape)]} {kind};".encode())
-        for argument in node.arguments:
-            digest.update(found[argument])
-        if kind == "O":
-            digest.update(" ".join(map(str, node.data.flat)).encode())
-        elif kind:
-            digest.update(np.ascontiguousarray(node.data, f"<{kind}8").tobytes())
-        found[node] = digest.digest()
-    return found
-
-
 class Function:
     """`nodes` starts with the variables and ends with the output. Witnesses cite its positions."""
 
@@ -43,15 +27,14 @@ class Function:
         given = ancestry([variables, Node("reshape", output, shape=()) if output.shape else output])
         if [node for node in given if node.name == "variables"] != [variables]:
             raise InputError("a function takes its unknowns from one call of variables(); slice it")
-        names, merged = digests(given), dict[bytes, Node]()
+        merged: dict[bytes, Node] = {}
         for node in given:
-            if names[node] not in merged:
-                arguments = [merged[names[argument]] for argument in node.arguments]
-                merged[names[node]] = Node(node.name, *arguments, data=node.data, shape=node.shape)
+            if node.digest not in merged:
+                merged[node.digest] = node.of(*(merged[a.digest] for a in node.arguments))
         self.nodes = tuple(merged.values())
         self.variables, self.output = self.nodes[0], self.nodes[-1]
         self.dimension = variables.size
-        self.digest = hashlib.sha256(names[variables] + names[given[-1]]).hexdigest()
+        self.digest = hashlib.sha256(variables.digest + given[-1].digest).hexdigest()
 
     @cached_property
     def kinks(self) -> dict[Node, int]:

@@ -39,11 +39,9 @@ _FLINT_FILL = 8  # FLINT gets the zeros too, so one entry in this many must be i
 
 
 @lazy_collection()
-def lowered(
-    output: Node, dimension: int, most_work: float = math.inf
-) -> tuple[ModelBuilder, Cells]:
-    """The kinks, and a form for each entry. Past `most_work` terms it raises a LimitError."""
-    lowering = _Lowering(dimension, [output], most_work)
+def lowered(output: Node, dimension: int) -> tuple[ModelBuilder, Cells]:
+    """The kinks, and a form for each entry. It refuses what is not piecewise linear."""
+    lowering = Lowering(dimension, [output], takes_smooth=False)
     return lowering.builder, lowering.cells[output]
 
 
@@ -52,47 +50,56 @@ def problem_at(
     output: Node, dimension: int, point: object, constraints: Sequence[tuple[str, Node, str]] = ()
 ) -> Graph | Program:
     """A constraint is "le" or "eq", the node whose entries it compares with 0, and a name."""
+
+    def problem_of(lowering: Lowering) -> Graph | Program:
+        graph, operations = (
+            lowering.builder.model(lowering.cells[output].item()),
+            lowering.operations,
+        )
+        rows = [
+            Constraint(relation, form, f"{name}{list(place)}" if node.size > 1 else name)
+            for relation, node, name in constraints
+            for place, form in np.ndenumerate(lowering.cells[node])
+            if relation == "eq" or form != {CONSTANT: -ONE}  # what an infinite bound leaves
+        ]
+        if rows or (operations and not operations.keys().isdisjoint(graph.support([graph.output]))):
+            return Program._of(graph, operations, rows, point)
+        return Graph.from_model(graph, point)
+
     outputs = [output, *(node for _, node, _ in constraints)]
-    networks = _SmoothLowering(dimension, outputs, math.inf)
-    problem = _problem(networks, output, point, constraints)
+    problem = problem_of(networks := Lowering(dimension, outputs))
     if not 0 < networks.sorted_pairs <= _MOST_PAIRS:
         return problem
     sums = _LoweringBySums(dimension, outputs)
     if not sums.pulls_one_way([form for node in outputs for form in sums.cells[node].flat]):
         return problem
-    better = _problem(sums, output, point, constraints)
+    better = problem_of(sums)
     if isinstance(better, Graph) and isinstance(problem, Graph):
         better._with_networks = problem.model()
     return better
 
 
-def _problem(
-    lowering: "_SmoothLowering",
-    output: Node,
-    point: object,
-    constraints: Sequence[tuple[str, Node, str]],
-) -> Graph | Program:
-    graph = lowering.builder.model(lowering.cells[output].item())
-    rows = [
-        Constraint(relation, form, f"{name}{list(place)}" if node.size > 1 else name)
-        for relation, node, name in constraints
-        for place, form in np.ndenumerate(lowering.cells[node])
-    ]
-    operations = lowering.operations
-    if rows or (operations and not operations.keys().isdisjoint(graph.support([graph.output]))):
-        return Program._of(graph, operations, rows, point)
-    return Graph.from_model(graph, point)
+class Lowering:
+    """`cells` has the outputs' forms, and `operations` names the builder's smooth nodes.
 
+    Past `most_work` terms it raises a LimitError.
+    """
 
-class _Lowering:
-    """It refuses what is not piecewise linear."""
-
-    def __init__(self, dimension: int, outputs: list[Node], most_work: float) -> None:
+    def __init__(
+        self,
+        dimension: int,
+        outputs: list[Node],
+        most_work: float = math.inf,
+        *,
+        takes_smooth: bool = True,
+    ) -> None:
         nodes = sorted(ancestry(outputs), key=lambda node: node.serial)
         self.builder = ModelBuilder(dimension)
         self.cells: dict[Node, Cells] = {}
         self.sums_of_exp: dict[int, Form] = {}  # by the symbol of their logarithm
-        self.sorted_pairs = 0
+        self.operations: dict[int, str] = {}
+        self._known: dict[object, int] = {}
+        self._takes_smooth, self._terms, self.sorted_pairs = takes_smooth, 0, 0
         self.uses = Counter(argument for node in nodes for argument in node.arguments)
         self.uses.update(outputs)
         self.shared = {node for node, count in self.uses.items() if count > 1}
@@ -101,14 +108,23 @@ class _Lowering:
             self._lower(node)
 
     def _smooth(self, operation: str, *forms: Form) -> Form:
-        raise InputError(f"{operation} is not piecewise linear")
+        """Equal nodes are one, so they cancel, and a `where` between them is seen as a kink."""
+        if not (self._takes_smooth and operation in SMOOTH):
+            raise InputError(f"{operation} has no exact rule; use sat2stat.certify")
+        key = (operation, *(frozenset(form.items()) for form in forms))
+        if (symbol := self._known.get(key)) is None:
+            self._terms += sum(map(len, forms))
+            limits.require_within(self._terms, limits.NONZEROS, "terms in smooth operations")
+            limits.require_within(len(self._known), _MOST_SMOOTH, "smooth operations")
+            (symbol,) = self.builder.node(forms)
+            self._known[key], self.operations[symbol] = symbol, operation
+        return {symbol: ONE}
 
     def _lower(self, node: Node) -> None:
         arguments = [self.cells[argument] for argument in node.arguments]
         if self.work_left < math.inf:
-            self.work_left -= _work(
-                node, arguments[1:] if self._is_running_sum(node) else arguments
-            )
+            read = arguments[1:] if self._is_running_sum(node) else arguments
+            self.work_left -= _work(node, read)
             if self.work_left < 0:
                 raise LimitError("the expression is too large to expand")
         if node.name == "take":
@@ -203,9 +219,8 @@ class _Lowering:
             return self._smooth(operation, form, {CONSTANT: exponent})
         base = form.get(CONSTANT, ZERO)
         base = base if operation == "power" else abs(base)
-        limits.require_within(
-            int(bit_size(base) * abs(exponent)) // 3, limits.DIGITS, "digits in a power"
-        )
+        digits = int(bit_size(base) * abs(exponent)) // 3
+        limits.require_within(digits, limits.DIGITS, "digits in a power")
         value = {CONSTANT: base ** abs(int(exponent))} if base else {}
         return value if exponent > 0 else self._quotient({CONSTANT: ONE}, value)
 
@@ -272,28 +287,7 @@ class _Lowering:
         return row
 
 
-class _SmoothLowering(_Lowering):
-    def __init__(self, dimension: int, outputs: list[Node], most_work: float) -> None:
-        self.operations: dict[int, str] = {}
-        self._known: dict[object, int] = {}
-        self._terms = 0
-        super().__init__(dimension, outputs, most_work)
-
-    def _smooth(self, operation: str, *forms: Form) -> Form:
-        """Equal nodes are one, so they cancel, and a `where` between them is seen as a kink."""
-        if operation not in SMOOTH:
-            raise InputError(f"{operation} has no exact rule; use sat2stat.certify")
-        key = (operation, *(frozenset(form.items()) for form in forms))
-        if (symbol := self._known.get(key)) is None:
-            self._terms += sum(map(len, forms))
-            limits.require_within(self._terms, limits.NONZEROS, "terms in smooth operations")
-            limits.require_within(len(self._known), _MOST_SMOOTH, "smooth operations")
-            (symbol,) = self.builder.node(forms)
-            self._known[key], self.operations[symbol] = symbol, operation
-        return {symbol: ONE}
-
-
-class _LoweringBySums(_SmoothLowering):
+class _LoweringBySums(Lowering):
     """The k-th largest entry is T(k) - T(k - 1), where T(k) is the sum of the k largest.
 
     A sorting network mixes maxima with minima, and so hides that T(k) is convex. Here it takes
@@ -302,7 +296,7 @@ class _LoweringBySums(_SmoothLowering):
 
     def __init__(self, dimension: int, outputs: list[Node]) -> None:
         self._maxima: set[int] = set()
-        super().__init__(dimension, outputs, math.inf)
+        super().__init__(dimension, outputs)
 
     def pulls_one_way(self, forms: list[Form]) -> bool:
         """Whether no maximum both raises and lowers the forms, as those of a median do."""

@@ -8,6 +8,7 @@ concluded at it is a proof rule, and stands in the checker.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -41,10 +42,10 @@ class NodeView(Protocol):
 class Operation:
     arity: int | None = 1
     """None for one argument or more."""
-    data_kinds = ""
-    """The kinds of dtype that a node's data may have; empty if it has none."""
+    data_kinds: Sequence[str] = ("",)
+    """The kinds of dtype that a node's data may have; "" for no data."""
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         """The result's shape, or an InputError if the arguments do not fit."""
         return broadcast_shape(shapes)
 
@@ -59,16 +60,16 @@ class Operation:
 class Variables(Operation):
     arity = 0
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
-        return stated or ()
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
+        return stated
 
 
 class Constant(Operation):
     """Its data are doubles, or exact rationals as objects."""
 
-    arity, data_kinds = 0, "fO"
+    arity, data_kinds = 0, ("f", "O")
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         return tuple(data.shape)
 
 
@@ -79,9 +80,9 @@ class Linear(Operation):
 class Take(Linear):
     """Its data are row-major positions in the argument: any indexing, transposing or repeating."""
 
-    data_kinds = "i"
+    data_kinds = ("i",)
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         _require_positions(data, shapes[0])
         return tuple(data.shape)
 
@@ -95,13 +96,13 @@ class Take(Linear):
 class Scatter(Linear):
     """Adds each entry to the position that the data name. A sparse product ends with this."""
 
-    data_kinds = "i"
+    data_kinds = ("i",)
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         if data.shape != shapes[0]:
             raise InputError(f"{data.shape} positions do not fit the shape {shapes[0]}")
-        _require_positions(data, stated or ())
-        return stated or ()
+        _require_positions(data, stated)
+        return stated
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
         return scatter(arguments[0], node.data, node.shape)
@@ -111,10 +112,10 @@ class Scatter(Linear):
 
 
 class Reshape(Linear):
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
-        if math.prod(shapes[0]) != math.prod(stated or ()):
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
+        if math.prod(shapes[0]) != math.prod(stated):
             raise InputError(f"the shape {shapes[0]} cannot become {stated}")
-        return stated or ()
+        return stated
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
         return arguments[0].reshape(node.shape)
@@ -128,7 +129,7 @@ class Join(Linear):
 
     arity = None
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         return (sum(map(math.prod, shapes)),)
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
@@ -142,7 +143,7 @@ class Join(Linear):
 class Sum(Linear):
     """Along the last axis."""
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         return _without_last(shapes[0], may_be_empty=True)
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
@@ -157,7 +158,7 @@ class Matmul(Operation):
 
     arity = 2
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         left, right = shapes
         if len(left) != 2 or len(right) != 2 or left[1] != right[0]:
             raise InputError(f"the shapes {left} and {right} cannot be multiplied")
@@ -178,7 +179,7 @@ class Entrywise(Operation):
 
     def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
         """The second derivatives by arguments i <= j that are not zero."""
-        return {}
+        raise NotImplementedError
 
     def pull(self, node: NodeView, adjoint: Array, which: int, values: Sequence[Array]) -> Array:
         slope = self.slope(node, which, values)
@@ -186,73 +187,45 @@ class Entrywise(Operation):
         return unbroadcast(pulled, node.arguments[which].shape)
 
 
-@dataclass(frozen=True)
-class Signed(Entrywise):
-    """A sum of the arguments, each with its sign."""
+@dataclass(eq=False)
+class Arithmetic(Entrywise):
+    """Its derivatives take the arguments and the value. A slope of type int is 1 or -1."""
 
     function: Callable[..., Array]
-    signs: tuple[int, ...]
+    slopes: Sequence[Callable[..., Array]]
+    second: Callable[..., dict[tuple[int, int], Array]] = lambda *_: {}
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "arity", len(self.signs))
+        self.arity = len(self.slopes)
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
         return self.function(*arguments)
 
     def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
-        return self.signs[which]
-
-
-class Multiply(Entrywise):
-    arity = 2
-
-    def value(self, node: NodeView, *arguments: Array) -> Array:
-        return arguments[0] * arguments[1]
-
-    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
-        return values[1 - which]
+        return self.slopes[which](*values)
 
     def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
-        return {(0, 1): 1.0}
+        return self.second(*values)
 
 
-class Divide(Entrywise):
-    arity = 2
+class Smooth(Arithmetic):
+    """A function of one number. Both derivatives take the argument x and the value v."""
 
-    def value(self, node: NodeView, *arguments: Array) -> Array:
-        return arguments[0] / arguments[1]
-
-    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
-        return -values[2] / values[1] if which else 1.0 / values[1]
-
-    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
-        return {(0, 1): -1.0 / values[1] ** 2, (1, 1): 2.0 * values[2] / values[1] ** 2}
-
-
-@dataclass(frozen=True)
-class Smooth(Entrywise):
-    """The derivatives take the argument x and the value v."""
-
-    function: Callable[[Array], Array]
-    first: Callable[[Array, Array], Array]
-    second: Callable[[Array, Array], Array]
-
-    def value(self, node: NodeView, *arguments: Array) -> Array:
-        return self.function(arguments[0])
-
-    def slope(self, node: NodeView, which: int, values: Sequence[Array]) -> Array:
-        return self.first(*values)
-
-    def curvatures(self, node: NodeView, values: Sequence[Array]) -> dict[tuple[int, int], Array]:
-        return {(0, 0): self.second(*values)}
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        first: Callable[..., Array],
+        second: Callable[..., Array],
+    ) -> None:
+        super().__init__(function, [first], lambda x, v: {(0, 0): second(x, v)})
 
 
 class Power(Entrywise):
     """x^p for the rational p of its data, which is not 0. Unless p is whole, x must be positive."""
 
-    data_kinds = "O"
+    data_kinds = ("O",)
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         if data.shape or not data.item():
             raise InputError("a power takes one exponent, which is not 0")
         return shapes[0]
@@ -272,7 +245,7 @@ class Power(Entrywise):
 class AbsPower(Power):
     """abs(x)^p for p > 1, which has a derivative at 0 too."""
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         if data.shape or not data.item() > 1:
             raise InputError("the power of an absolute value takes one exponent above 1")
         return shapes[0]
@@ -291,7 +264,7 @@ class AbsPower(Power):
 class LogSumExp(Operation):
     """Along the last axis. With the shares p, its curvature is diag(p) - p p^T."""
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         return _without_last(shapes[0])
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
@@ -314,7 +287,7 @@ class Kink(Operation):
     is_of_rows: bool = False
     keeps_shape: bool = True
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         rows = _without_last(shapes[0]) if self.is_of_rows else shapes[0]
         return shapes[0] if self.keeps_shape else rows
 
@@ -325,9 +298,9 @@ class Kink(Operation):
 class SharpPower(Kink):
     """abs(x)^p again, as a kink: for p near 1 its slope turns within any box around 0."""
 
-    data_kinds = "O"
+    data_kinds = ("O",)
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         return AbsPower().shape(shapes, data, stated)
 
     def value(self, node: NodeView, *arguments: Array) -> Array:
@@ -337,9 +310,9 @@ class SharpPower(Kink):
 class PNorm(Kink):
     """The p-norm of each row to a power k that is 1 but for rounding. Its data are p and k."""
 
-    data_kinds = "O"
+    data_kinds = ("O",)
 
-    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape | None) -> Shape:
+    def shape(self, shapes: Sequence[Shape], data: Any, stated: Shape) -> Shape:
         if data.shape != (2,) or not data[0] > 1 or abs(data[1] - 1) > NEARLY_ONE:
             raise InputError("a p-norm takes an order above 1, and a power that is nearly 1")
         return _without_last(shapes[0])
@@ -434,11 +407,17 @@ OPERATIONS: dict[str, Operation] = {
     "join": Join(),
     "sum": Sum(),
     "matmul": Matmul(),
-    "add": Signed(np.add, (1, 1)),
-    "subtract": Signed(np.subtract, (1, -1)),
-    "negative": Signed(np.negative, (-1,)),
-    "multiply": Multiply(),
-    "divide": Divide(),
+    "add": Arithmetic(np.add, [lambda a, b, v: 1, lambda a, b, v: 1]),
+    "subtract": Arithmetic(np.subtract, [lambda a, b, v: 1, lambda a, b, v: -1]),
+    "negative": Arithmetic(np.negative, [lambda x, v: -1]),
+    "multiply": Arithmetic(
+        operator.mul, [lambda a, b, v: b, lambda a, b, v: a], lambda a, b, v: {(0, 1): 1.0}
+    ),
+    "divide": Arithmetic(
+        operator.truediv,
+        [lambda a, b, v: 1.0 / b, lambda a, b, v: -v / b],
+        lambda a, b, v: {(0, 1): -1.0 / b**2, (1, 1): 2.0 * v / b**2},
+    ),
     "power": Power(),
     "abs_power": AbsPower(),
     "exp": Smooth(np.exp, lambda x, v: v, lambda x, v: v),

@@ -1,5 +1,9 @@
 """A copy of a function in which the names of NumPy's converting functions mean our stand-ins.
 
+np.asarray(x, float) and np.max([a, b]) never ask their arguments what to do, but convert first, as
+do SciPy's softmax and pandas' dot; and Python's max compares. A stand-in for such a function passes
+on every call that holds no expression.
+
 The copy has the same code. What it reads from its globals, closure, defaults and imports is rebound
 in turn, so helpers, methods and modules are covered at any depth. Nothing that another thread or
 module can see is replaced. What is out of reach runs as it is: its conversions then give arrays of
@@ -8,12 +12,14 @@ scalar expressions, or are refused.
 
 import builtins
 import dis
+import math
+import operator
 import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
-from functools import partial
+from functools import cache, partial, update_wrapper
 from types import (
     BuiltinMethodType,
     CellType,
@@ -27,9 +33,19 @@ from typing import Any
 
 import numpy as np
 
-from stationarity.functions.notation import stand_ins
-from stationarity.functions.notation.runs import DataArray, Untraced, in_gradient
-from stationarity.functions.operands import Operand
+from solvers.kernel.errors import InputError
+from stationarity.functions.node import Node, Operand, holds_expression, lift, operands_in
+from stationarity.functions.notation import arithmetic, moves, products, reducing
+from stationarity.functions.notation.array_classes import has_own_rules, replayed, unclassed
+from stationarity.functions.notation.numpy_functions import FUNCTIONS, UFUNCS, method_of
+from stationarity.functions.notation.runs import (
+    RUN,
+    DataArray,
+    Untraced,
+    allocated,
+    forgiving,
+    in_gradient,
+)
 
 # These rely on getting real arrays back, or never convert one.
 _LEFT_ALONE = ("numpy.", "pandas.", "scipy.sparse.", "sat2stat.", "stationarity.", "solvers.")
@@ -38,6 +54,10 @@ _LARGE_MATRIX = 1000  # entries; below this, `dot` is quick even entry by entry
 _CONTAINERS = (list, tuple, dict, OrderedDict, defaultdict)
 _OF_THE_PROXY = {"__getattribute__", "__getattr__", "__setattr__", "__new__", "__init__", "__del__"}
 _OF_THE_CLASS = {"__init_subclass__", "__subclasshook__", "__class_getitem__", "__class__"}
+_CONVERTING = """array asarray asanyarray ascontiguousarray max amax min amin sum mean prod ptp var
+std sort median""".split()  # noqa: SIM905
+_ALLOCATING = """zeros ones full eye identity copy linspace zeros_like ones_like full_like empty
+empty_like concatenate stack hstack vstack column_stack vander""".split()  # noqa: SIM905
 
 
 def call_rebound(f: Callable[..., Any], argument: object) -> Any:
@@ -75,9 +95,11 @@ class _Rebinder:
     def __init__(self) -> None:
         self.namespaces: dict[int, _Globals] = {}
         self._known: dict[int, tuple[Any, Any]] = {}  # with the original, so that its id stays
-        self.builtins = stand_ins.BUILTINS | {
+        self.builtins = {
+            "max": partial(_extreme, max),
+            "min": partial(_extreme, min),
             "__import__": lambda *given, **named: self.rebound(__import__(*given, **named)),
-            "float": stand_ins.stand_in_for(float) or float,
+            "float": _stand_in_for(float) or float,
             "super": self._super,
             "type": _proxy_class(type)(type, self),  # so that type(a) is A, for two proxies
         }
@@ -94,9 +116,9 @@ class _Rebinder:
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)
-        if value is stand_ins.Float:
+        if value is _Float:
             return value
-        if (stand_in := stand_ins.stand_in_for(value)) is not None:
+        if (stand_in := _stand_in_for(value)) is not None:
             return stand_in
         if kind is FunctionType:
             is_scipy = f"{value.__module__}".startswith("scipy.") and value.__name__[0] != "_"
@@ -114,11 +136,9 @@ class _Rebinder:
             value = self._container(value)
         if isinstance(value, ModuleType):
             name = value.__name__
-            needs_proxy = (
-                name in stand_ins.IN_MODULES or name == "pandas" or not _is_left_alone(name)
-            )
+            needs_proxy = name in _IN_MODULES or name == "pandas" or not _is_left_alone(name)
         elif isinstance(value, type):
-            needs_proxy = value in stand_ins.table_classes() or _is_users(value)
+            needs_proxy = value in table_classes() or _is_users(value)
         else:
             is_cache = hasattr(kind, "cache_info")  # what it returns may need rebinding
             needs_proxy = kind is SimpleNamespace or is_cache or _is_users(kind)
@@ -138,7 +158,7 @@ class _Rebinder:
     def _function(self, f: FunctionType) -> FunctionType:
         """A library's function keeps its globals, but as a decorator it may enclose a user's."""
         names = f.__globals__
-        if isinstance(names, _Globals) or names is vars(stand_ins):
+        if isinstance(names, _Globals) or names is globals():
             return f
         if not _is_left_alone(names.get("__name__")):
             if id(names) not in self.namespaces:
@@ -216,8 +236,8 @@ class _Proxy:
             return lambda _: (value,)
         if name in ("__class__", "__dict__"):
             return getattr(value, name)
-        if isinstance(value, ModuleType) and name in stand_ins.IN_MODULES.get(value.__name__, ()):
-            return stand_ins.IN_MODULES[value.__name__][name]
+        if isinstance(value, ModuleType) and name in _IN_MODULES.get(value.__name__, ()):
+            return _IN_MODULES[value.__name__][name]
         if type(member := getattr(type(value), name, None)) is property:
             return rebinder.rebound(member.fget)(self)
         return rebinder.rebound(getattr(value, name))
@@ -265,3 +285,214 @@ def _construct(self: _Proxy, *arguments: Any, **options: Any) -> Any:
     instance = rebinder.rebound(object.__new__(kind))
     instance.__init__(*arguments, **options)
     return instance
+
+
+def _stand_in(name: str, original: Any, entry: Any) -> Callable[..., Any]:
+    def stand_in(*arguments: Any, **options: Any) -> Any:
+        if arguments and isinstance(arguments[0], Untraced):
+            return arguments[0]
+        if (operand := next(operands_in([*arguments, *options.values()]), None)) is None:
+            result = original(*arguments, **options)
+            is_data = name == "asarray" and type(result) is np.ndarray and result.ndim == 2
+            return result.view(DataArray) if is_data and RUN.get() else result
+        if has_own_rules([*arguments, *options.values()]):
+            return replayed(original, arguments, options, stand_in)
+        return unclassed(operand)._applied(name, entry, arguments, options)
+
+    return update_wrapper(forgiving(stand_in), original)
+
+
+class _Ufunc:
+    """np.maximum or np.minimum, which must take lists of expressions without comparing them."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc, name = ufunc, ufunc.__name__
+        self._call = _stand_in(name, ufunc, lambda a, b: UFUNCS[name](a, b))  # noqa: PLW0108
+        self.reduce = _stand_in(f"{name}.reduce", ufunc.reduce, method_of(name, "reduce"))
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        is_heard = any(isinstance(argument, Operand) for argument in arguments)
+        return (self._ufunc if is_heard else self._call)(*arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ufunc, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._ufunc
+
+    def __hash__(self) -> int:
+        return hash(self._ufunc)
+
+
+def _extreme(original: Any, *arguments: Any, **options: Any) -> Any:
+    """Python's max or min. Arrays and a key go to Python's own, where comparing is refused."""
+    if len(arguments) == 1:
+        arguments = (list(arguments[0]),)
+    values = arguments[0] if len(arguments) == 1 else list(arguments)
+    if untraced := [value for value in values if isinstance(value, Untraced)]:
+        return untraced[0]
+    is_traced = any(isinstance(value, Operand) for value in values)
+    if is_traced and options.get("key") is None and not any(map(np.ndim, values)):
+        start = -math.inf if original is max else math.inf  # as a running maximum has
+        values = [v for v in values if not (isinstance(v, float) and v == start)]
+        return _IN_MODULES["numpy"][original.__name__](values)
+    return original(*arguments, **options)
+
+
+def _allocating(original: Any, *, is_unset: bool = False) -> Callable[..., Any]:
+    def stand_in(*arguments: Any, **options: Any) -> Any:
+        array = original(*arguments, **options)
+        is_new = options.get("copy", True) and not any(
+            array is given for given in (*arguments, *options.values())
+        )
+        return allocated(array, is_unset=is_unset) if is_new else array
+
+    return update_wrapper(stand_in, original)
+
+
+class _FloatClass(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, float)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return issubclass(kind, float)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other == float  # noqa: E721
+
+    def __hash__(cls) -> int:
+        return hash(float)
+
+    def __call__(cls, value: Any = 0.0) -> Any:
+        if isinstance(value, Operand):
+            return unclassed(value).astype(float).item()
+        return value if isinstance(value, Untraced) else float(value)
+
+
+class _Float(float, metaclass=_FloatClass):
+    """Python's float, which leaves an expression of one entry as it is."""
+
+    dtype = np.dtype(float)  # NumPy reads this in dtype=float
+
+
+class _Joining:
+    """np.r_, for numbers and arrays."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if not holds_expression(key):
+            return np.r_[key]
+        parts = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, str) for part in parts):
+            raise InputError("np.r_ with a directive is not supported; use np.concatenate")
+        parts = tuple(np.r_[part] if isinstance(part, slice) else part for part in parts)
+        return np.concatenate([np.atleast_1d(part) for part in parts])
+
+
+def _fsum(numbers: Any) -> Any:
+    terms = list(numbers)
+    return sum(terms) if holds_expression(terms) else math.fsum(terms)
+
+
+def _of_numbers(entry: Callable[..., Node]) -> Callable[..., Node]:
+    return lambda *numbers: entry(*(moves.reshape(lift(number), ()) for number in numbers))
+
+
+def _logarithm(x: Node, base: Node | None = None) -> Node:
+    return Node("log", x) if base is None else arithmetic.divide(Node("log", x), Node("log", base))
+
+
+def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Node:
+    orders = {"euclidean": 2, "sqeuclidean": 2, "cityblock": 1, "chebyshev": math.inf}
+    if metric not in orders:
+        raise InputError(f"the metric {metric!r} is not supported; write it with np.linalg.norm")
+    gaps = arithmetic.subtract(moves.index(XA, slice(None), None), XB)
+    distances = reducing.vector_norm(gaps, axis=-1, ord=orders[metric])
+    return arithmetic.square(distances) if metric == "sqeuclidean" else distances
+
+
+def _rosen(x: Any) -> Node:
+    head, tail = moves.index(x, slice(-1)), moves.index(x, slice(1, None))
+    valley = arithmetic.square(arithmetic.subtract(tail, arithmetic.square(head)))
+    pull = arithmetic.square(arithmetic.subtract(1, head))
+    return reducing.total(arithmetic.add(arithmetic.multiply(100, valley), pull), 0)
+
+
+def _normal_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Node:
+    squares = arithmetic.square(arithmetic.divide(arithmetic.subtract(x, loc), scale))
+    level = arithmetic.add(arithmetic.unary("log", scale), math.log(math.sqrt(2 * math.pi)))
+    return arithmetic.subtract(arithmetic.divide(squares, -2), level)
+
+
+_MATH: dict[str, Callable[..., Node]] = {
+    **{name: entry for name, entry in UFUNCS.items() if hasattr(math, name)},
+    **{f"a{name[3:]}": entry for name, entry in UFUNCS.items() if name.startswith("arc")},
+    "pow": arithmetic.power,
+    "log": _logarithm,
+    "hypot": lambda *sides: reducing.norm(sides),
+}
+_LIBRARIES: dict[str, dict[str, Callable[..., Node]]] = {
+    "scipy.special": {n: getattr(reducing, n) for n in ("logsumexp", "softmax", "log_softmax")},
+    "scipy.integrate": {"trapezoid": FUNCTIONS["trapezoid"]},
+    "scipy.optimize": {"rosen": _rosen},
+    "scipy.spatial.distance": {"cdist": _cdist},
+    "math": {name: _of_numbers(entry) for name, entry in _MATH.items()}
+    | {"dist": lambda p, q: reducing.norm(arithmetic.subtract(p, q))},
+}
+
+_IN_MODULES: dict[str, dict[str, Any]] = {
+    "numpy": {name: _stand_in(name, getattr(np, name), FUNCTIONS[name]) for name in _CONVERTING}
+    | {"maximum": _Ufunc(np.maximum), "minimum": _Ufunc(np.minimum)},
+    "numpy.linalg": {"norm": _stand_in("linalg.norm", np.linalg.norm, reducing.norm)},
+    "math": {},
+}
+_IN_MODULES["numpy"]["array"] = _allocating(_IN_MODULES["numpy"]["array"])
+_BY_IDENTITY: dict[int, Any] = {
+    id(getattr(np, name)): _allocating(getattr(np, name), is_unset="empty" in name)
+    for name in _ALLOCATING
+} | {id(float): _Float, id(np.r_): _Joining(), id(math.fsum): _fsum}
+
+
+def _stand_in_for(value: Any) -> Any:
+    """For a library's function, an array or a table of pandas, under whatever name; else None."""
+    if RUN.get() is not None:
+        if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.ndim:
+            return value.view(DataArray)
+        if id(value) in _BY_IDENTITY:
+            return _BY_IDENTITY[id(value)]
+    for module, entries in _LIBRARIES.items() if callable(value) else ():
+        for name, entry in entries.items():
+            if value is getattr(sys.modules.get(module), name, None):
+                return _stand_in(name, value, entry)
+    normal = getattr(sys.modules.get("scipy.stats"), "norm", None)
+    if type(value) is MethodType and value.__self__ is normal and value.__name__ == "logpdf":
+        return _stand_in("logpdf", value, _normal_logpdf)
+    if type(value) in (classes := table_classes()):
+        return classes[type(value)](value, copy=False)
+    return None
+
+
+def table_classes() -> dict[type, Any]:
+    """For Series and DataFrame, subclasses whose product takes an expression whole."""
+    return _table_classes(pandas) if (pandas := sys.modules.get("pandas")) else {}
+
+
+@cache
+def _table_classes(pandas: Any) -> dict[type, Any]:
+    def subclass(base: Any) -> type:
+        def dot(self: Any, other: Any) -> Any:
+            if holds_expression([self, other]):
+                return replayed(operator.matmul, (self, other), {}, whole)
+            return base.dot(self, other)
+
+        members = {
+            "dot": dot,
+            "__matmul__": dot,
+            "_constructor": property(lambda _: classes[base]),
+            "_constructor_sliced": property(lambda _: classes[pandas.Series]),
+            "_constructor_expanddim": property(lambda _: classes[pandas.DataFrame]),
+        }
+        return type(base.__name__, (base,), members)
+
+    whole = _stand_in("dot", np.matmul, products.matmul)
+    classes = {base: subclass(base) for base in (pandas.Series, pandas.DataFrame)}
+    return classes

@@ -21,13 +21,12 @@ from stationarity.files.user_code import library_call, users_line
 from stationarity.functions.batching import batched
 from stationarity.functions.expression import ON_NUMBERS, Expression
 from stationarity.functions.function import Function
-from stationarity.functions.node import Node
+from stationarity.functions.node import Node, holds_expression, lift
 from stationarity.functions.notation import moves, products
 from stationarity.functions.notation.arithmetic import are_equal
 from stationarity.functions.notation.numpy_array import TracedVariables
 from stationarity.functions.notation.numpy_functions import advice_for
 from stationarity.functions.notation.runs import RUN, PlacedError, Rerun, Run, Untraced
-from stationarity.functions.operands import holds_expression, lift
 from stationarity.functions.rebinding import call_rebound
 
 _STEPS = (1e-3, 0.1)  # to further points, relative to each entry: they leave the kinks at x

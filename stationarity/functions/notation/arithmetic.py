@@ -7,40 +7,34 @@ Each is put in the form that has a derivative or a proof rule where the plain on
 - the root of a sum of squares is a norm, with a kink at 0.
 """
 
-import hashlib
+import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, ONE, ZERO, Q
-from stationarity.functions.node import Node
-from stationarity.functions.notation import moves
-from stationarity.functions.operands import (
+from stationarity.functions.node import (
     Condition,
+    Node,
     Operand,
+    ancestry,
     constant,
     holds_expression,
+    is_sparse,
     is_zero,
     lift,
     rationals,
+    require_unmasked,
 )
+from stationarity.functions.notation import moves
 
 _TRUE, _FALSE = lift(1), lift(0)
 
-Key: TypeAlias = tuple[int, bytes]
-"""A node's height and a digest. Equal keys mean the same operations on the same data.
-
-Keys order the expansion, and so decide where it stops. They are never stored, as `digests` are.
-"""
-
 _MOST_STEPS = 60  # far above what one formula needs; it keeps a loop of `where`s linear
-_KEYS = WeakKeyDictionary[Node, Key]()  # kept, so that such a loop digests each node once
-
 _DEEPEST = 10  # operations between a root and its squares; a weighted mean along an axis has six
 _LARGEST_EXPONENT = 1_000_000
 
@@ -127,16 +121,30 @@ def minimum(*values: Any) -> Node:
 
 
 def greater(left: Any, right: Any) -> Node:
-    return Condition("where", _gap(left, right), _TRUE, _FALSE)
+    return Condition("where", _gap(left, right, math.inf), _TRUE, _FALSE)
 
 
 def at_most(left: Any, right: Any) -> Node:
-    return Condition("where", _gap(left, right), _FALSE, _TRUE)
+    return Condition("where", _gap(left, right, -math.inf), _FALSE, _TRUE)
 
 
-def _gap(left: Any, right: Any) -> Node:
-    first, second = lift(left), lift(right)
-    return first if is_zero(second) and not second.shape else Node("subtract", first, second)
+def _gap(left: Any, right: Any, infinity: float) -> Node:
+    """left - right. Where a bound that every number meets makes it `infinity`, only its sign."""
+    (first, is_left), (second, is_right) = bound(left, infinity), bound(right, -infinity)
+    gap = first if is_zero(second) and not second.shape else Node("subtract", first, second)
+    if not np.any(is_free := is_left | is_right):
+        return gap
+    return add(multiply(~is_free, gap), np.sign(infinity) * is_free)
+
+
+def bound(value: Any, infinity: float) -> tuple[Node, Any]:
+    """Its node, with 0 for the entries that are `infinity`, and which entries those are."""
+    require_unmasked(value)
+    if isinstance(value, Node) or is_sparse(value) or holds_expression(value):
+        return lift(value), np.False_
+    entries = np.asarray(value, None if isinstance(value, np.ndarray) else object)
+    is_free = np.asarray(entries == infinity)
+    return lift(np.where(is_free, 0, entries) if is_free.any() else value), is_free
 
 
 def both(left: Any, right: Any) -> Node:
@@ -208,40 +216,16 @@ def _branches(
 ) -> Node:
     """The same choices, with each constant that they end in replaced."""
     found: dict[Node, Node] = {}
-    waiting = [steps]
-    while waiting:
-        if (node := waiting.pop()) in found:
-            continue
+    for node in ancestry([steps], lambda choice: choice.arguments[:0:-1]):
         if node.name == "constant":
             found[node] = of_leaf(node)
-        elif missing := [branch for branch in node.arguments[1:] if branch not in found]:
-            waiting += [node, *missing]
         else:
             found[node] = choose(node.arguments[0], *map(found.get, node.arguments[1:]))
     return found[steps]
 
 
-def key_of(node: Node) -> Key:
-    waiting = [node]
-    while waiting:
-        if (last := waiting.pop()) in _KEYS:
-            continue
-        if missing := [argument for argument in last.arguments if argument not in _KEYS]:
-            waiting += [last, *missing]
-            continue
-        keys = [_KEYS[argument] for argument in last.arguments]
-        kind = None if last.data is None else last.data.dtype
-        digest = hashlib.sha256(f"{last.name} {last.shape} {kind} {keys};".encode())
-        if kind is not None:
-            digest.update(
-                str(last.data.tolist()).encode() if kind.hasobject else last.data.tobytes()
-            )
-        _KEYS[last] = 1 + max((height for height, _ in keys), default=0), digest.digest()
-    return _KEYS[node]
-
-
 def are_equal(first: Node, second: Node) -> bool:
-    return first is second or key_of(first) == key_of(second)
+    return first is second or first.digest == second.digest
 
 
 def _terms(node: Node) -> list[tuple[Any, Node]]:
@@ -263,15 +247,15 @@ def jump_factor(test: Node, above: Node, other: Node) -> Node | None:
     Both sides are expanded through sums and constant factors, latest node first, with exact
     coefficients for each entry. Wherever the expansion stops, equal coefficients prove it.
     """
-    nodes: dict[Key, Node] = {}
-    pairs: dict[Key | None, tuple[Any, Any]] = {}  # coefficients in the difference and in the test
+    nodes: dict[bytes, Node] = {}
+    pairs: dict[bytes, tuple[Any, Any]] = {}  # coefficients in the difference and in the test
 
     def include(node: Node, in_gap: Any, in_test: Any) -> None:
-        key = None
+        key = b""
         if node.name == "constant":
             in_gap, in_test = in_gap * rationals(node), in_test * rationals(node)
         else:
-            nodes[key := key_of(node)] = node
+            nodes[key := node.digest] = node
         before = pairs.get(key, (ZERO, ZERO))
         pairs[key] = np.asarray(before[0] + in_gap, object), np.asarray(before[1] + in_test, object)
 
@@ -282,7 +266,7 @@ def jump_factor(test: Node, above: Node, other: Node) -> Node | None:
     for _ in range(_MOST_STEPS):
         if len(nodes) + sum(k not in nodes for k in pairs if k) <= 1 or not nodes:
             break
-        key = max(nodes)
+        key = max(nodes, key=lambda digest: (nodes[digest].height, digest))
         if terms := _terms(nodes.pop(key)):
             in_gap, in_test = pairs.pop(key)
             for factor, argument in terms:
@@ -332,7 +316,7 @@ def _power(node: Node, p: Q) -> Node:
     if p > 1 and node.name in ("take", "reshape"):
         inner = node.arguments[0]
         if inner.name in ("abs", "relu", "norm") and node.size >= inner.size:
-            return Node(node.name, _power(inner, p), data=node.data, shape=node.shape)
+            return node.of(_power(inner, p))
         if inner.name in ("abs", "relu", "norm"):
             is_abs = inner.name == "abs"
             chosen = moves.take(inner.arguments[0], node.data) if is_abs else node

@@ -16,17 +16,18 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError
-from stationarity.functions.node import Node, ancestry
-from stationarity.functions.notation import arithmetic, moves
-from stationarity.functions.notation.runs import DataArray, Untraced
-from stationarity.functions.operands import (
+from stationarity.functions.node import (
     Condition,
+    Node,
     Operand,
+    ancestry,
     holds_expression,
     is_sparse,
     lift,
     operands_in,
 )
+from stationarity.functions.notation import arithmetic, moves
+from stationarity.functions.notation.runs import DataArray, Untraced
 
 _PLAIN = {int, float, str, type(None), np.float64, np.ndarray, DataArray, np.memmap, np.recarray}
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")

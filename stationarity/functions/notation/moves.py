@@ -1,6 +1,7 @@
 """Operations that only move entries. NumPy moves their positions, so its rules are ours."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,8 +12,7 @@ from numpy.typing import NDArray
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
-from stationarity.functions.node import Node
-from stationarity.functions.operands import holds_expression, lift
+from stationarity.functions.node import Node, holds_expression, lift
 from stationarity.functions.operations import Shape, broadcast_shape
 
 NO_INDEX = "an index cannot depend on the unknowns; write np.where(condition, a, b)"
@@ -118,3 +118,32 @@ def along(of_rows: Callable[[Node], Node], value: Any, axis: int | None) -> Node
         return of_rows(flat(lift(value)))
     result: Node = moved(np.moveaxis, of_rows(moved(np.moveaxis, value, axis, -1)), -1, axis)
     return result
+
+
+class Pool:
+    """Gives each entry of some nodes a number, so that NumPy can move entries between nodes."""
+
+    def __init__(self) -> None:
+        self._nodes: list[Node] = []
+        self._starts = [0]
+
+    def add(self, node: Node) -> NDArray[np.intp]:
+        self._nodes.append(node)
+        self._starts.append(self._starts[-1] + node.size)
+        return np.arange(*self._starts[-2:]).reshape(node.shape)
+
+    def gather(self, numbers: NDArray[np.intp]) -> Node:
+        """A node of these entries."""
+        if not numbers.size:
+            return Node("constant", data=np.zeros(numbers.shape))
+        first, last = (bisect_right(self._starts, n) - 1 for n in (numbers.min(), numbers.max()))
+        if first == last:
+            return take(self._nodes[first], numbers - self._starts[first])
+        starts = np.array(self._starts[first : last + 1])
+        used, which = np.unique(np.searchsorted(starts, numbers, "right") - 1, return_inverse=True)
+        parts = [self._nodes[first + place] for place in used]
+        whole = Node("join", *parts)
+        shifts = whole.offsets[:-1] - starts[used]
+        if all(part.name == "constant" and part.data.dtype == float for part in parts):
+            whole = Node("constant", data=np.concatenate([part.data.ravel() for part in parts]))
+        return take(whole, numbers + shifts[which.reshape(numbers.shape)])

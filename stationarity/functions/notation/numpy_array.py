@@ -3,15 +3,22 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn, Self
-from weakref import finalize
+from weakref import WeakSet, finalize
 
 import numpy as np
 
 from solvers.kernel.errors import InputError
-from stationarity.functions.node import Node
+from stationarity.functions.node import (
+    Condition,
+    Node,
+    Operand,
+    holds_expression,
+    is_sparse,
+    lift,
+    operands_in,
+)
 from stationarity.functions.notation import arithmetic, moves
 from stationarity.functions.notation.array_classes import calling_module, has_own_rules, replayed
-from stationarity.functions.notation.memory import Memory
 from stationarity.functions.notation.numpy_functions import (
     ADVICE,
     FUNCTIONS,
@@ -21,19 +28,12 @@ from stationarity.functions.notation.numpy_functions import (
     method_of,
     refusal,
 )
-from stationarity.functions.notation.partition import partition
+from stationarity.functions.notation.reducing import partition
 from stationarity.functions.notation.runs import forgiving
-from stationarity.functions.operands import (
-    Condition,
-    Operand,
-    holds_expression,
-    is_sparse,
-    lift,
-    operands_in,
-)
 
 _COPYING = """copy array astype roll tile repeat take delete zeros_like ones_like full_like
 empty_like""".split()  # noqa: SIM905
+_UNSET = -1
 _NEVER_SCALAR = ("squeeze", "reshape")
 _CONVERTING = ("asarray", "asanyarray")
 _NAMED_AS_FUNCTIONS = """astype clip copy cumprod cumsum diagonal dot prod ravel repeat squeeze std
@@ -72,6 +72,42 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
+class Memory:
+    """Slices share one memory. Whether a reshape does depends on a layout that we do not know.
+
+    So it gets a memory of its own among the `neighbours`, and none of those may change while
+    another is alive.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self.version = 0
+        self.neighbours = WeakSet[Memory]([self])
+        self.error: InputError | None = None
+        """Why a change could not be followed. After that, nothing can be read."""
+        self._first, self._pool = node, moves.Pool()
+        self._numbers: Any = None
+
+    def read(self, places: Any) -> Node:
+        if self.error is not None:
+            raise self.error
+        if ((numbers := np.asarray(self._numbers[places])) == _UNSET).any():
+            raise InputError("an entry of np.empty is used before it is set; start from np.zeros")
+        return self._pool.gather(numbers)
+
+    def write(self, places: Any, node: Node | None) -> None:
+        """None leaves the entries unset."""
+        if len(self.neighbours) > 1:
+            raise InputError("a change in place may reach other views; change a .copy() instead")
+        if self._numbers is None:
+            self._numbers = self._pool.add(self._first).reshape(-1)
+        self._numbers[places] = _UNSET if node is None else self._pool.add(node)
+        self.version += 1
+
+    def spoil(self, error: InputError) -> None:
+        for memory in self.neighbours:
+            memory.error, memory.version = error, memory.version + 1
+
+
 class NumPyArray(Operand):
     __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves operators to us
     _memory: Memory | None = None
@@ -97,6 +133,12 @@ class NumPyArray(Operand):
     @property
     def _shape(self) -> tuple[int, ...]:
         return self._node.shape if self._memory is None else self._places.shape
+
+    @property
+    def _is_mutable(self) -> bool:
+        """Whether this is a traced array. A number never changes, nor does a user's expression."""
+        is_array = bool(self._shape) or self._memory is not None
+        return is_array and isinstance(self.variables, TracedVariables)
 
     def __getattr__(self, name: str) -> Any:
         """The other methods of an array. An array of objects also looks for `exp` and the like."""
@@ -218,12 +260,10 @@ class NumPyArray(Operand):
         if self._shape or self._memory is not None:  # a number never changes
             self._held().spoil(error)
 
-    def _indexed(self, key: Any) -> Self:
+    def __getitem__(self, key: Any) -> Self:
         """NumPy indexes the places, so it decides what is a view and what a copy."""
         key = key if isinstance(key, tuple) else (key,)
-        if not isinstance(self.variables, TracedVariables) or holds_expression(key):
-            return type(self)(moves.index(self, *key), self.variables)
-        if not self._shape and self._memory is None:
+        if not self._is_mutable or holds_expression(key):
             return type(self)(moves.index(self, *key), self.variables)
         memory = self._held()
         places, part = self._places[key], type(self)(self._node, self.variables)
@@ -236,7 +276,7 @@ class NumPyArray(Operand):
             part._node = memory.read(places)
         return part
 
-    def _assign(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Any) -> None:
         require_shared(self.variables, [key, value])
         if not isinstance(self.variables, TracedVariables):
             raise InputError(f"item assignment is not supported; {NO_ASSIGNMENT}")
@@ -251,8 +291,7 @@ class NumPyArray(Operand):
 
     def _changed_to(self, node: Node) -> Self:
         """The result of += and its kin. Only a traced array changes under all its names."""
-        is_number = not self._shape and self._memory is None
-        if is_number or not isinstance(self.variables, TracedVariables):
+        if not self._is_mutable:
             return type(self)(node, self.variables)
         if node.shape != self._shape:
             raise InputError(f"a change in place cannot give the shape {node.shape}")

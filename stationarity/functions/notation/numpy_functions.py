@@ -13,7 +13,13 @@ from typing import Any
 import numpy as np
 
 from solvers.kernel.errors import InputError, Sat2StatError, located
-from stationarity.functions.node import Node
+from stationarity.functions.node import (
+    Node,
+    holds_expression,
+    is_zero,
+    lift,
+    rationals,
+)
 from stationarity.functions.notation import arithmetic, moves, products, reducing
 from stationarity.functions.notation.arithmetic import (
     add,
@@ -26,13 +32,6 @@ from stationarity.functions.notation.arithmetic import (
     square,
     subtract,
     unary,
-)
-from stationarity.functions.operands import (
-    holds_expression,
-    is_zero,
-    lift,
-    rationals,
-    require_unmasked,
 )
 from stationarity.functions.operations import OPERATIONS, Smooth
 
@@ -252,11 +251,10 @@ def _clip(
 def _bounded(node: Node, bound: Any, absent: float) -> Node:
     if bound is None:
         return node
-    require_unmasked(bound)
-    limit = arithmetic.maximum if absent < 0 else arithmetic.minimum
-    if holds_expression(bound) or not np.any(is_free := np.asarray(bound) == absent):
-        return limit(node, bound)
-    limited = limit(node, np.where(is_free, 0, np.asarray(bound, object)))
+    finite, is_free = arithmetic.bound(bound, absent)
+    limited = (arithmetic.maximum if absent < 0 else arithmetic.minimum)(node, finite)
+    if not np.any(is_free):
+        return limited
     if np.all(is_free):
         return moves.broadcast(node, limited.shape)
     return arithmetic.where(is_free, node, limited)

@@ -10,10 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from solvers.kernel.errors import InputError
-from stationarity.functions.node import Node
+from stationarity.functions.node import Node, is_sparse, lift
 from stationarity.functions.notation import moves
 from stationarity.functions.notation.arithmetic import multiply
-from stationarity.functions.operands import is_sparse, lift
 
 
 def _misfit(left: Any, right: Any) -> InputError:

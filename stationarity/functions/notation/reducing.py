@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, partialmethod, wraps
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import NDArray
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, Q
-from stationarity.functions.node import Node
+from stationarity.functions.node import Node, holds_expression, lift, number, rationals
 from stationarity.functions.notation import arithmetic, moves
 from stationarity.functions.notation.arithmetic import (
     add,
@@ -21,19 +22,56 @@ from stationarity.functions.notation.arithmetic import (
     unary,
 )
 from stationarity.functions.notation.moves import index, reduced
-from stationarity.functions.operands import lift, number, rationals
+
+_UNSPECIFIED = (
+    "np.partition leaves the order on each side of its pivot unspecified; take the pivot, or the"
+    " sum, mean, max or min of a whole side, or use np.sort"
+)
 
 
-def total(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+def _summing(of_rows: Callable[[Node], Node]) -> Callable[..., Node]:
+    """A reduction of the last axis, with the signature of np.sum."""
+
+    def entry(
+        a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    ) -> Node:
+        return reduced(of_rows, a, axis, keepdims)
+
+    return entry
+
+
+def _product(rows: Node) -> Node:
+    while rows.shape[-1] != 1:
+        if rows.shape[-1] % 2 or not rows.shape[-1]:
+            rows = moves.end_to_end([rows, lift(np.ones((*rows.shape[:-1], 1)))])
+        if rows.shape[-1] > 1:
+            rows = multiply(*(index(rows, ..., slice(start, None, 2)) for start in (0, 1)))
+    return index(rows, ..., 0)
+
+
+total = _summing(partial(Node, "sum"))
+mean = _summing(lambda rows: divide(Node("sum", rows), rows.shape[-1]))
+product = _summing(_product)
+
+
+def variance(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
 ) -> Node:
-    return reduced(partial(Node, "sum"), a, axis, keepdims)
+    def of_rows(rows: Node) -> Node:
+        squares = arithmetic.square(subtract(rows, mean(rows, -1, keepdims=True)))
+        return divide(Node("sum", squares), max(rows.shape[-1] - number(ddof, "ddof"), Q(0)))
+
+    return reduced(of_rows, a, axis, keepdims)
 
 
-def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
-) -> Node:
-    return reduced(lambda rows: divide(Node("sum", rows), rows.shape[-1]), a, axis, keepdims)
+@wraps(variance)  # for its signature, against which the options are checked
+def deviation(*arguments: Any, **options: Any) -> Node:
+    return arithmetic.sqrt(variance(*arguments, **options))
 
 
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Node:
@@ -61,46 +99,6 @@ def least(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) ->
 
 def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Node:
     return subtract(largest(a, axis, keepdims=keepdims), least(a, axis, keepdims=keepdims))
-
-
-def product(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
-) -> Node:
-    def of_rows(rows: Node) -> Node:
-        while rows.shape[-1] != 1:
-            if rows.shape[-1] % 2 or not rows.shape[-1]:
-                rows = moves.end_to_end([rows, lift(np.ones((*rows.shape[:-1], 1)))])
-            if rows.shape[-1] > 1:
-                rows = multiply(*(index(rows, ..., slice(start, None, 2)) for start in (0, 1)))
-        return index(rows, ..., 0)
-
-    return reduced(of_rows, a, axis, keepdims)
-
-
-def variance(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-) -> Node:
-    def of_rows(rows: Node) -> Node:
-        squares = arithmetic.square(subtract(rows, mean(rows, -1, keepdims=True)))
-        return divide(Node("sum", squares), max(rows.shape[-1] - number(ddof, "ddof"), Q(0)))
-
-    return reduced(of_rows, a, axis, keepdims)
-
-
-def deviation(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-) -> Node:
-    return arithmetic.sqrt(variance(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 def running(
@@ -162,15 +160,68 @@ def quantile(
     return moves.reshape(lift(parts), levels.shape + parts[0].shape)
 
 
-def percentile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-) -> Node:
+def percentile(a: Any, q: Any, axis: Any = None, **options: Any) -> Node:
     levels = rationals(node) / 100 if (node := lift(q)).name == "constant" else node
-    return quantile(a, levels, axis, method=method, keepdims=keepdims)
+    return quantile(a, levels, axis, **options)
 
 
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Node:
     return quantile(a, HALF, axis, keepdims=keepdims)
+
+
+def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> "Unordered":
+    """Read as a sort. NumPy leaves the order between the pivots open, and so do we."""
+    ordered, axis = np.sort(a, axis), -1 if axis is None else axis
+    length, pivots = ordered.shape[axis], np.ravel(kth)
+    if pivots.dtype.kind not in "iu" or not all(-length <= k < length for k in pivots.tolist()):
+        raise InputError(f"kth must hold whole numbers from {-length} to {length - 1}")
+    pivots = pivots.astype(np.intp) % length
+    places = moves.positions(ordered.shape)
+    starts = np.isin(np.arange(length), [0, *pivots, *(pivots + 1)])
+    lanes = np.moveaxis(places, axis, -1)
+    sides = np.empty(places.size, np.intp)
+    sides[lanes] = np.broadcast_to(starts, lanes.shape).cumsum().reshape(lanes.shape)
+    return Unordered(ordered, places, sides)
+
+
+class Unordered:
+    """Entries of a partitioned array. It allows only what every valid order answers alike."""
+
+    def __init__(self, ordered: Any, places: NDArray[np.intp], sides: NDArray[np.intp]) -> None:
+        """`sides` numbers each pivot, and each stretch between pivots, by place."""
+        self._ordered, self._places, self._sides = ordered, places, sides
+        self._sizes = np.bincount(sides)
+
+    def __getitem__(self, key: Any) -> Any:
+        if holds_expression(key):
+            raise InputError(moves.NO_INDEX)
+        places = self._places[key]
+        if (self._sizes[self._sides[places]] == 1).all():
+            return self._ordered[key]
+        if not places.ndim:
+            raise InputError(_UNSPECIFIED)
+        return Unordered(self._ordered[key], places, self._sides)
+
+    def _reduced(self, name: str, axis: Any = None, **options: Any) -> Any:
+        rank = self._places.ndim
+        axes = normalize_axis_tuple(range(rank) if axis is None else axis, rank)
+        lanes = np.moveaxis(self._places, axes, range(-len(axes), 0))
+        for lane in lanes.reshape(-1, np.prod(lanes.shape[-len(axes) :])):
+            whole = self._sizes[np.unique(self._sides[lane])].sum()
+            if not len(lane) == len(np.unique(lane)) == whole:
+                raise InputError(_UNSPECIFIED)
+        return getattr(np, name)(self._ordered, axis, **options)
+
+    def _refused(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(_UNSPECIFIED)
+
+    sum = partialmethod(_reduced, "sum")
+    mean = partialmethod(_reduced, "mean")
+    max = partialmethod(_reduced, "max")
+    min = partialmethod(_reduced, "min")
+    __array__ = __iter__ = __bool__ = __neg__ = __abs__ = __pow__ = __truediv__ = _refused
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = _refused
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _refused
 
 
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Node:

@@ -19,9 +19,9 @@ import numpy as np
 
 from solvers.kernel.errors import InputError
 from stationarity.files.user_code import current_line
+from stationarity.functions.node import Operand, holds_expression, lift
 from stationarity.functions.notation.moves import NO_INDEX
 from stationarity.functions.notation.numpy_functions import advice_for
-from stationarity.functions.operands import Operand, holds_expression, lift
 
 _Array = TypeVar("_Array")
 _CHANGING = {"at", "put", "put_along_axis", "copyto", "place", "putmask", "fill_diagonal"}

@@ -32,7 +32,7 @@ from stationarity.functions.expression import Expression
 from stationarity.functions.function import Function
 from stationarity.functions.function_file import StoredFunction, read_function, write_function
 from stationarity.functions.lowering import lowered
-from stationarity.functions.operands import lift
+from stationarity.functions.node import lift
 from stationarity.functions.operations import Shape
 from stationarity.functions.tracing import require_same_value, trace, trace_array
 from stationarity.near.check.claims import check_near

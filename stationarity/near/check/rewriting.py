@@ -12,9 +12,8 @@ from flint import fmpq, fmpq_mpoly_ctx
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import ONE, ZERO, Q
 from stationarity.functions.function import Function
-from stationarity.functions.node import Node, ancestry
+from stationarity.functions.node import Node, ancestry, constant, rationals
 from stationarity.functions.notation import arithmetic, moves
-from stationarity.functions.operands import constant, rationals
 from stationarity.functions.operations import NEARLY_ONE, Entrywise
 
 _MOST_NODES = 200  # in the branches of one `where`; nested ones double

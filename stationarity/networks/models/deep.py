@@ -10,8 +10,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.functions.expression import Expression, variables
 from stationarity.functions.function import Function
-from stationarity.functions.node import Node
-from stationarity.functions.operands import lift
+from stationarity.functions.node import Node, lift
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.network_steps import (
     Activate,

@@ -12,8 +12,7 @@ import numpy as np
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import Q, brief
-from stationarity.functions.node import Node, ancestry
-from stationarity.functions.operands import constant
+from stationarity.functions.node import Node, ancestry, constant
 
 _LONGEST = 2000  # characters
 _SMALL_POWERS = range(33)  # these are whole powers, so their base may be negative

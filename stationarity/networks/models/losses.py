@@ -14,8 +14,7 @@ from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
 from stationarity.functions.expression import Expression, relu
 from stationarity.functions.function import Function, Values
-from stationarity.functions.node import Node
-from stationarity.functions.operands import lift
+from stationarity.functions.node import Node, lift
 from stationarity.functions.operations import Array
 from stationarity.networks.models.loss_formula import Formula
 

@@ -72,3 +72,20 @@ def test_own_functions_and_exact_constants():
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(sat2stat.InputError, match=message):
         mistake(variables(2))
+
+
+def test_an_infinite_bound_is_no_constraint():
+    x = variables(2)
+    for bounds in (
+        [x <= [1, np.inf]],
+        [x <= ["1", np.inf], x >= -np.inf],
+        [np.array([1, np.inf]) >= x],
+    ):
+        problem = (-x[0]).at([1, 5], bounds)
+        assert [c.name for c in problem.constraints] == ["constraints[0][0]"]
+        assert sat2stat.test(problem)
+        assert not sat2stat.test((-x[1]).at([1, 5], bounds))
+    assert np.where(x < [0, np.inf], x, 0).sum().at([3, 5]).value() == 5
+    for never in (lambda: x <= -np.inf, lambda: x == np.inf, lambda: x <= np.nan):
+        with pytest.raises(sat2stat.InputError, match="not a finite"):
+            never()

@@ -83,10 +83,10 @@ def test_a_where_without_its_jump_is_the_same_function():
     assert 30 < rewritten < 80
 
 
-def test_other_expressions_print_their_operations():
-    x = variables(2)
-    assert (
-        str(relu(np.exp(x))) == "An expression of shape (2,) in 2 variables, built with exp, relu."
-    )
-    assert repr(np.exp(x)) == "<expression of shape (2,) in 2 variables>"
-    assert "10,000,000 variables" in str(variables(10**7))
+def test_a_short_expression_prints_its_formula_and_a_long_one_its_operations():
+    x, y = variables(2)
+    assert str(x * relu(y)) == "x0*relu(x1)"
+    assert repr(np.log(x) + abs(y - x**2)) == "<expression log(x0) + |x1 - x0^2|>"
+    long = relu(np.exp(variables(10**7)))
+    assert str(long).endswith("in 10,000,000 variables, built with exp, relu.")
+    assert repr(long) == "<expression of shape (10000000,) in 10,000,000 variables>"

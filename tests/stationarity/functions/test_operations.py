@@ -17,8 +17,10 @@ def test_a_smooth_operation_is_traced_and_has_its_derivatives(name):
     assert UFUNCS[name](sat2stat.variables(2)).name == name
     operation, x, step = OPERATIONS[name], np.array([0.2, 0.7, 1.1]), 1e-4
     below, value, above = (operation.function(x + move) for move in (-step, 0, step))
-    assert np.allclose(operation.first(x, value), (above - below) / (2 * step))
-    assert np.allclose(operation.second(x, value), (above - 2 * value + below) / step**2)
+    assert np.allclose(operation.slope(None, 0, [x, value]), (above - below) / (2 * step))
+    assert np.allclose(
+        operation.curvatures(None, [x, value])[0, 0], (above - 2 * value + below) / step**2
+    )
 
 
 def test_a_new_operation_is_stored_searched_and_checked(monkeypatch):
