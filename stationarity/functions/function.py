@@ -1,11 +1,13 @@
-"""A finished scalar function: its nodes in order, with equal ones merged, and the two passes."""
+"""A finished scalar function, with equal nodes merged; its two passes; and its constraints."""
 
 import hashlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline
@@ -101,3 +103,24 @@ class Function:
                         adjoints[argument] = pulled if known is None else known + pulled
         gradient = adjoints.get(self.variables)
         return (values[self.variables] * 0.0 if gradient is None else gradient).reshape(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """lower <= A y <= upper, in doubles. A bound on one variable is one more row.
+
+    A has `entries` at (`rows`, `columns`), and repeated places add up.
+    A side that is absent is infinite, and a row with equal sides is an equation.
+    """
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    entries: NDArray[np.float64]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+
+UNCONSTRAINED = Constraints(np.zeros(0, np.intp), np.zeros(0, np.intp), *np.zeros((3, 0)))

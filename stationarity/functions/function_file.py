@@ -20,23 +20,19 @@ from stationarity.files.archive import (
     Arrays,
     Envelope,
     read_arrays,
+    read_doubles,
     read_indices,
     small,
     write_arrays,
 )
 from stationarity.files.files import PathLike, is_archive
-from stationarity.functions.constraints import (
-    CONSTRAINT_KEYS,
-    Constraints,
-    constraint_arrays,
-    read_constraints,
-)
-from stationarity.functions.function import Function
+from stationarity.functions.function import Constraints, Function
 from stationarity.functions.node import Node
 
 ENVELOPE = Envelope("sat2stat-function", 1, "function")
 MOST_NODES = 2_000_000  # a node takes a kilobyte of memory
 MOST_ENTRIES = limits.ARRAY_BYTES // 8  # of all nodes, which one evaluation holds as doubles
+CONSTRAINT_KEYS = ("rows", "columns", "entries", "lower", "upper")
 
 _POOLS = {"f": "doubles", "i": "positions", "O": "rationals"}
 _KINDS = ["", *_POOLS]
@@ -92,7 +88,7 @@ def write_function(stored: StoredFunction, path: PathLike) -> None:
         "positions": small(pool("i")),
         "rationals": archive.exact_array(pool("O")),
     }
-    archive.read_doubles(arrays, "doubles")  # what could not be read back is not written
+    read_doubles(arrays, "doubles")  # what could not be read back is not written
     if stored.x is not None:
         arrays["x"] = archive.exact_array(stored.x)
     if stored.constraints is not None:
@@ -118,6 +114,23 @@ def read_function(path: PathLike) -> StoredFunction:
         if arrays.keys().isdisjoint(CONSTRAINT_KEYS):
             return StoredFunction(function, x)
         return StoredFunction(function, x, read_constraints(arrays, size))
+
+
+def constraint_arrays(constraints: Constraints) -> dict[str, Array]:
+    arrays = {key: getattr(constraints, key) for key in CONSTRAINT_KEYS}
+    return arrays | {key: small(arrays[key]) for key in ("rows", "columns")}
+
+
+def read_constraints(arrays: Arrays, dimension: int) -> Constraints:
+    files.require_keys(dict(arrays), CONSTRAINT_KEYS, arrays)
+    entries, lower = read_doubles(arrays, "entries"), read_doubles(arrays, "lower", None, -math.inf)
+    limits.require_within(len(entries), limits.NONZEROS, "nonzeros in the constraints")
+    upper = read_doubles(arrays, "upper", len(lower), math.inf)
+    if (lower > upper).any():
+        raise InputError(f"constraint {(lower > upper).argmax()}: lower is above upper")
+    rows = read_indices(arrays, "rows", len(lower), len(entries))
+    columns = read_indices(arrays, "columns", dimension, len(entries))
+    return Constraints(rows, columns, entries, lower, upper)
 
 
 def _require_room(nodes: int, entries: int) -> None:
@@ -158,7 +171,7 @@ def _graph(arrays: Arrays, names: object) -> Function:
     used = _Pool("arguments", read_indices(arrays, "arguments", count).tolist())
     sides = _Pool("sides", read_indices(arrays, "sides", limits.DENSE_CELLS + 1).tolist())
     pools = (
-        _Pool("doubles", archive.read_doubles(arrays, "doubles")),
+        _Pool("doubles", read_doubles(arrays, "doubles")),
         _Pool("positions", read_indices(arrays, "positions", limits.DENSE_CELLS)),
         _Pool("rationals", archive.read_rationals(arrays, "rationals")),
     )

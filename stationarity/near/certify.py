@@ -13,8 +13,7 @@ from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, within_memory
 from stationarity.exact.decide import attempt
 from stationarity.files.archive import Array
-from stationarity.functions.constraints import UNCONSTRAINED, Constraints
-from stationarity.functions.function import Function
+from stationarity.functions.function import UNCONSTRAINED, Constraints, Function
 from stationarity.near import tolerances
 from stationarity.near.check.arguments import (
     is_python,

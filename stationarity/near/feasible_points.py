@@ -17,7 +17,7 @@ from scipy import linalg, optimize, sparse
 from solvers.exact.linalg import solve
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import ZERO, Q, approximate
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 
 Array: TypeAlias = NDArray[Any]
 

@@ -22,8 +22,7 @@ from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
 from stationarity.exact.check.outcome import Invalid
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function, Values
+from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node, ancestry
 from stationarity.near.check.claims import (
     Centre,

@@ -26,8 +26,7 @@ from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
-from stationarity.functions.constraints import UNCONSTRAINED
-from stationarity.functions.function import Function
+from stationarity.functions.function import UNCONSTRAINED, Function
 from stationarity.functions.node import Node
 from stationarity.near.check.kinks import enclose
 from stationarity.near.directional import hessian_times

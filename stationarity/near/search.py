@@ -20,8 +20,7 @@ from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
 from stationarity.exact.check.outcome import Invalid
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function
+from stationarity.functions.function import Constraints, Function
 from stationarity.near.check.claims import switches
 from stationarity.near.check.witness import Exact, NearWitness
 from stationarity.near.newton import (

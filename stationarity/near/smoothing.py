@@ -20,8 +20,7 @@ from scipy.sparse import csr_array
 from solvers.kernel.array_types import TINY, Floats, Indices
 from solvers.kernel.balls import signed_power
 from solvers.kernel.deadline import Deadline
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function, Values
+from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
 from stationarity.functions.operations import p_norm
 from stationarity.near.powers import dual_projection, power_slopes, touching

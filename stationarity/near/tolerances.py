@@ -18,8 +18,7 @@ from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, brief
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function, Values
+from stationarity.functions.function import Constraints, Function, Values
 from stationarity.near.smoothing import gradient
 
 NEAR = 1e-3  # delta, as a share of the length of x

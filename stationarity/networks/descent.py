@@ -11,8 +11,7 @@ from scipy.optimize import minimize
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.functions.constraints import UNCONSTRAINED
-from stationarity.functions.function import Function
+from stationarity.functions.function import UNCONSTRAINED, Function
 from stationarity.near.check.witness import NearWitness
 from stationarity.near.proving import improvement_witness
 from stationarity.near.smoothing import gradient

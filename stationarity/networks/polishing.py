@@ -16,7 +16,7 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.function import UNCONSTRAINED
 from stationarity.near.newton import (
     Candidate,
     ProximalTerm,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.kernel.rational import Q
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 from stationarity.functions.node import Node
 from tests.fuzz.graph_values import ball, each, value
 

@@ -23,8 +23,8 @@ from stationarity.files import files
 from stationarity.files.archive import Array, arrays_in, format_of
 from stationarity.files.tables import Table, Warn, decimal_mark, read_layout
 from stationarity.files.user_code import script_member
-from stationarity.functions.constraints import Constraints
 from stationarity.functions.expression import Expression
+from stationarity.functions.function import Constraints
 from stationarity.functions.function_file import StoredFunction, read_function
 from stationarity.functions.operations import Shape
 from stationarity.near.check.arguments import bound_rows, matrix_rows, point_from, region_from

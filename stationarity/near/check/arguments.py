@@ -27,10 +27,14 @@ from solvers.kernel.rational import ONE, ZERO, approximate, brief, rational
 from stationarity.exact.check import Check
 from stationarity.files.archive import Array
 from stationarity.files.files import PathLike
-from stationarity.functions.constraints import CONSTRAINT_KEYS, UNCONSTRAINED, Constraints
 from stationarity.functions.expression import Expression
-from stationarity.functions.function import Function
-from stationarity.functions.function_file import StoredFunction, read_function, write_function
+from stationarity.functions.function import UNCONSTRAINED, Constraints, Function
+from stationarity.functions.function_file import (
+    CONSTRAINT_KEYS,
+    StoredFunction,
+    read_function,
+    write_function,
+)
 from stationarity.functions.lowering import lowered
 from stationarity.functions.node import lift
 from stationarity.functions.operations import Shape

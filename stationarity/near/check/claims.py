@@ -33,8 +33,7 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.outcome import Check, Invalid, require
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Function, Values
+from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
 from stationarity.near.check.arithmetic import above, is_finite, length, placed, rationals, total
 from stationarity.near.check.duplicates import Duplicates

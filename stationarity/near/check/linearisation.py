@@ -29,8 +29,7 @@ from solvers.kernel.rational import HALF, ONE, Q, rational
 from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Certificate, exact_claim
 from stationarity.exact.check.outcome import require
-from stationarity.functions.constraints import Constraints
-from stationarity.functions.function import Values
+from stationarity.functions.function import Constraints, Values
 from stationarity.functions.node import Node
 from stationarity.near.check.arithmetic import above, total
 from stationarity.near.check.kinks import Box, Convex, Sort

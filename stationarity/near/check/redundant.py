@@ -10,7 +10,7 @@ import numpy as np
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, combination
 from solvers.kernel.rational import ONE, ZERO, Q
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 
 _ROUNDING = Q(1, 10**12)  # of the right side
 

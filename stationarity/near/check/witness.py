@@ -28,10 +28,9 @@ from stationarity.files.archive import (
     write_arrays,
 )
 from stationarity.files.files import PathLike
-from stationarity.functions.constraints import (
+from stationarity.functions.function import UNCONSTRAINED, Constraints
+from stationarity.functions.function_file import (
     CONSTRAINT_KEYS,
-    UNCONSTRAINED,
-    Constraints,
     constraint_arrays,
     read_constraints,
 )

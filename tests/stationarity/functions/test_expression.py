@@ -86,6 +86,6 @@ def test_an_infinite_bound_is_no_constraint():
         assert sat2stat.test(problem)
         assert not sat2stat.test((-x[1]).at([1, 5], bounds))
     assert np.where(x < [0, np.inf], x, 0).sum().at([3, 5]).value() == 5
-    for never in (lambda: x <= -np.inf, lambda: x == np.inf, lambda: x <= np.nan):
+    for never in (lambda: x <= -np.inf, lambda: x == np.inf, lambda: x <= [1, np.nan]):
         with pytest.raises(sat2stat.InputError, match="not a finite"):
             never()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from solvers.kernel.rational import Q, fraction
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 from stationarity.near.feasible_points import exactly_feasible, violation
 
 

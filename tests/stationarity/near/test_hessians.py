@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import sat2stat
 from solvers.kernel.deadline import NEVER
-from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.function import UNCONSTRAINED
 from stationarity.functions.tracing import trace
 from stationarity.near import hessians, jacobians, systems
 from stationarity.near.directional import hessian_times

@@ -7,7 +7,7 @@ import pytest
 
 from sat2stat import relu
 from solvers.kernel.deadline import NEVER, Deadline
-from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.function import UNCONSTRAINED
 from stationarity.functions.tracing import trace
 from stationarity.near import jacobians, saddles
 from stationarity.near.jacobians import TooLarge

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import sat2stat
 from solvers.kernel.deadline import NEVER
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 from stationarity.functions.tracing import trace
 from stationarity.near import systems
 from stationarity.near.directional import hessian_times

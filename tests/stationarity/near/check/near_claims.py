@@ -3,7 +3,7 @@
 import numpy as np
 
 from solvers.kernel.deadline import NEVER
-from stationarity.functions.constraints import UNCONSTRAINED, Constraints
+from stationarity.functions.function import UNCONSTRAINED, Constraints
 from stationarity.functions.tracing import trace
 from stationarity.near.check.claims import Centre
 from stationarity.near.check.witness import Nearness, NearWitness

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import sat2stat
-from stationarity.functions.constraints import UNCONSTRAINED
+from stationarity.functions.function import UNCONSTRAINED
 from stationarity.functions.node import ancestry
 from stationarity.functions.operations import OPERATIONS
 from stationarity.near.check.claims import distance_bound, improvement

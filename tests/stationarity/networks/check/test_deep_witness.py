@@ -7,7 +7,7 @@ import pytest
 
 import sat2stat
 from sat2stat import DeepWitness, NearWitness
-from stationarity.functions.constraints import Constraints
+from stationarity.functions.function import Constraints
 from stationarity.near.check.witness import Nearness
 from stationarity.networks.check import deep_witness
 from stationarity.networks.models.deep import DeepNetwork, training_loss
