@@ -2,37 +2,40 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from itertools import starmap
+from typing import Any, NamedTuple
 
-from reductions.catalogue import Choice, reduction_named, require_scrambling
-from reductions.reduction import (
-    Reduction,
-    as_fractions,
-    exact_vector,
-    links_of,
-    objection_to,
-    problem_of,
-    solution_of,
-    stops_of,
-    through,
-    witness_of,
-)
-from reductions.sources import Prepared, Rewrites, Source, instance_of, k_of
+from reductions.chain import Chain, Choice, chain_of
+from reductions.reduction import Reduction, run
+from reductions.sources import Source, instance_of, k_of
 from reductions.sources.cnf import Cnf, assignment_of, literal_array, truth_of
+from reductions.sources.layout import Signs, lay_out
+from reductions.sources.rewriting import rewrite
 from reductions.sources.sat import SAT
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.forms import dense
-from solvers.kernel.rational import Q, fraction, rational
+from solvers.kernel.forms import dense, sparse
+from solvers.kernel.rational import ZERO, Q, brief, fraction, rational, spell
 from solvers.runtime.watchdog import within_memory
-from stationarity.exact.constrained import Posed, posed
+from stationarity.exact.constrained import Posed, is_tangent, posed
 from stationarity.exact.solver_output import SolverAnswer, direction_in, read_answer
-from stationarity.files.arrays import Vector, as_list
+from stationarity.files.arrays import Vector, as_list, vector
+from stationarity.functions.expression import Expression
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion, Verdict
+
+
+class _Step(NamedTuple):
+    """A link with its instance. Its functions get `argument`, which may be a rewritten formula."""
+
+    link: Reduction
+    instance: Any
+    argument: Any
+    extend: Callable[[Any], Any] | None = None
+    """Turns a solution of the instance into one of `argument`."""
 
 
 @dataclass(frozen=True)
@@ -69,47 +72,12 @@ class Instance:
 
     formula: Any
     problem: Problem
-    _reduction: Reduction = field(repr=False)
-    _prepared: Prepared = field(repr=False)
-    _next: "Instance | None" = field(default=None, repr=False)
-    """In a chain, the instance that the first link built."""
-
-    @property
-    def chain(self) -> tuple[str, ...]:
-        """The problems on the way, from the source to "stationarity"."""
-        return tuple(stops_of(self._reduction))
-
-    @property
-    def reduction(self) -> str:
-        """The name of the reduction that made the problem."""
-        return self._reduction.name
-
-    @property
-    def notion(self) -> Notion:
-        """The subdifferential to test."""
-        return Notion(self._reduction.notion)
-
-    @property
-    def eps(self) -> Fraction:
-        """The tolerance to test at."""
-        return fraction(rational(self._reduction.eps))
-
-    @property
-    def satisfiable(self) -> Verdict:
-        """The verdict that means that the formula is satisfiable."""
-        return Verdict(self._reduction.satisfiable)
-
-    def _require(self, role: str) -> None:
-        for link in links_of(self._reduction):
-            if getattr(link, role) is None:
-                raise InputError(f"{link.name} has no {role} map; give its Reduction one")
-
-    @cached_property
-    def _posed(self) -> Posed:
-        return posed(self.problem, self.notion)
-
-    def _objection(self, witness: Vector) -> str | None:
-        return objection_to(self._reduction, self.problem, self._posed, witness)
+    reduction: str
+    chain: tuple[str, ...] = field(repr=False)
+    notion: Notion = field(repr=False)
+    eps: Fraction = field(repr=False)
+    satisfiable: Verdict = field(repr=False)
+    _steps: Sequence[_Step] = field(repr=False)
 
     def encode(self, assignment: Any) -> tuple[Fraction, ...]:
         """The witness of a satisfying assignment.
@@ -135,18 +103,7 @@ class Instance:
         >>> reduce([[1, 2], [-1]]).encode([-1, 2])
         (Fraction(-1, 1), Fraction(1, 1))
         """
-        self._require("encode")
-        source, (argument, extend, _) = self._reduction.source, self._prepared
-        solution = extend(
-            assignment if source == SAT else source.solution(self.formula, assignment)
-        )
-        if flaw := source.flaw(self.formula, solution):
-            raise InputError(f"the {source.solution_noun} {flaw}")
-        if (rest := self._next) is not None:
-            return rest.encode(
-                through(self._reduction, "encode", argument, solution, of=rest.formula)
-            )
-        return as_fractions(witness_of(self._reduction, argument, solution, self.problem.dimension))
+        return _as_fractions(self._witness_of(assignment))
 
     def decode(self, witness: object) -> Any:
         """The satisfying assignment behind any valid witness. Both are checked exactly.
@@ -176,12 +133,12 @@ class Instance:
         entries = as_list(witness, "direction")
         several = entries and all(hasattr(e, "__len__") and not isinstance(e, str) for e in entries)
         for candidate in entries if several else [entries]:
-            values = exact_vector(candidate, "direction", self.problem.dimension)
+            values = _exact_vector(candidate, "direction", self.problem.dimension)
             if (objection := self._objection(values)) is None:
                 try:
                     return self._solution_at(values)
                 except InvalidWitness as error:
-                    if self._reduction.objection or self.satisfiable == Verdict.NOT_STATIONARY:
+                    if self._steps[-1].link.objection or self.satisfiable == Verdict.NOT_STATIONARY:
                         raise  # it was checked to be a witness, so it had to decode
                     objection = str(error)
         raise InvalidWitness(objection)
@@ -233,17 +190,59 @@ class Instance:
             raise InputError(f"has more variables than the formula's {self.formula.variables}")
         raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
 
-    def _solution_at(self, values: Sequence[Q]) -> Any:
+    def _require(self, role: str) -> None:
+        for step in self._steps:
+            if getattr(step.link, role) is None:
+                raise InputError(f"{step.link.name} has no {role} map; give its Reduction one")
+
+    def _witness_of(self, solution: Any) -> Vector:
+        """Forward through each link, with a check at each."""
+        self._require("encode")
+        forms = [partial(step.link.source.solution, step.instance) for step in self._steps]
+        forms.append(partial(_exact_vector, name="witness", length=self.problem.dimension))
+        solution = forms[0](solution)
+        for (link, instance, argument, extend), form in zip(self._steps, forms[1:], strict=True):
+            if flaw := link.source.flaw(instance, solution):
+                raise InputError(f"the {link.source.solution_noun} {flaw}")
+            solution = extend(solution) if extend else solution
+            solution = run(link, "encode", argument, solution, standard=form)
+        return tuple(solution)
+
+    def _solution_at(self, witness: Sequence[Q]) -> Any:
+        """Back through each link, with a check at each."""
         self._require("decode")
-        source, argument = self._reduction.source, self._prepared.argument
-        if self._next is None:
-            solution = solution_of(self._reduction, self.formula, argument, values)
-        else:
-            found = self._next._solution_at(values)
-            solution = through(self._reduction, "decode", argument, found, of=self.formula)
-        if flaw := source.flaw(self.formula, solution):
-            raise InvalidWitness(f"the decoded {source.solution_noun} {flaw}")
+        # Users' maps get Fractions. Ours for formulas need none, and their witnesses are long.
+        is_ours = isinstance(getattr(self._steps[-1].link.decode, "__self__", None), Signs)
+        solution = witness if is_ours else _as_fractions(witness)
+        for link, instance, argument, _ in reversed(self._steps):
+            form = partial(link.source.solution, instance)
+            solution = run(link, "decode", argument, solution, standard=form)
+            if flaw := link.source.flaw(instance, solution):
+                raise InvalidWitness(f"the decoded {link.source.solution_noun} {flaw}")
         return solution
+
+    @cached_property
+    def _posed(self) -> Posed:
+        return posed(self.problem, self.notion)
+
+    def _objection(self, witness: Vector) -> str | None:
+        """Why a vector is no witness; None if it is one."""
+        link, question, direction = self._steps[-1].link, self._posed, sparse(witness)
+        must_descend = self.satisfiable == Verdict.NOT_STATIONARY
+        if must_descend and question.constraints:
+            if not question.descends(direction):
+                is_sharp = self.notion == Notion.SHARP
+                wanted = "nonzero, with a slope of at most 0" if is_sharp else "descending"
+                return f"not a direction that is feasible and {wanted}"
+            if question.doubt and not is_tangent(self.problem, self.notion, direction):
+                return question.doubt
+        if link.objection is not None:
+            model = self.problem.local_model() if question.constraints else question.model
+            why = run(link, "objection", model, witness, standard=lambda why: why)
+            return None if why is None else str(why)
+        if must_descend and (slope := question.model(direction)) >= 0:
+            return f"not a descent direction: its slope is {brief(spell(slope))}"
+        return None
 
 
 class InvalidWitness(InputError):
@@ -306,43 +305,64 @@ def reduce(
     >>> print(test(reduce([[1], [-1]], "plt").problem).verdict)
     stationary
     """
-    reduction = reduction_named(to, source)
-    if dense and scramble is None:
-        raise InputError("a dense change of variables needs a scramble seed")
-    require_scrambling(reduction, scramble)
-    if three_sat and all(link.source != SAT for link in links_of(reduction)):
-        raise InputError("only formulas can be rewritten or scrambled")
-    given = instance_of(reduction.source, formula, k)
-    with located(reduction.name):
-        instance = _reduced(given, reduction, Rewrites(three_sat, scramble, dense))
-    origin: dict[str, Any] = (
-        {"chain": " -> ".join(instance.chain)} if instance.chain[:-1] != (SAT.name,) else {}
-    )
-    if (k := k_of(reduction.source, given)) is not None:
-        origin["k"] = k
-    instance.problem.provenance = {
-        "reduction": reduction.name,
-        **origin,
-        **instance._prepared.provenance,
-        "notion": str(reduction.notion),
-        "eps": str(rational(reduction.eps)),
-    }
-    return instance
+    chain = chain_of(to, source, three_sat, scramble, dense)
+    return reduced(instance_of(chain.source, formula, k), chain)
 
 
-def _reduced(given: Any, chain: Reduction, wanted: Rewrites) -> Instance:
-    link, rest = chain._parts or (chain, None)
-    rewrites = (wanted if rest is None else Rewrites())._replace(
-        three_sat=wanted.three_sat and link.source == SAT,
-        split=link.splits_clauses,
-        tidy=link.tidies_clauses,
-        as_layout=link.scrambles,
+@within_memory
+def reduced(given: Any, chain: Chain) -> Instance:
+    """The same, for an instance in standard form."""
+    steps, built = list[_Step](), given
+    with located(chain.name):
+        for link in chain.links:
+            steps.append(step := _step(link, built, chain))
+            form = _as_problem if link.target is None else partial(instance_of, link.target)
+            built = run(link, "build", step.argument, standard=form)
+    last, origin = chain.last, {"chain": " -> ".join(chain.stops), "k": k_of(chain.source, given)}
+    if chain.source == SAT:
+        origin |= {"variables": given.variables, "clauses": len(given.lists)}
+        origin |= {"three_sat": chain.three_sat, "scramble": chain.scramble, "dense": chain.dense}
+    if origin["k"] is None:
+        del origin["k"]
+    if chain.stops[:-1] == (SAT.name,):
+        del origin["chain"]
+    notion, eps, satisfiable = Notion(last.notion), rational(last.eps), Verdict(last.satisfiable)
+    built.provenance = {"reduction": chain.name, **origin, "notion": str(notion), "eps": str(eps)}
+    return Instance(
+        given, built, chain.name, chain.stops, notion, fraction(eps), satisfiable, steps
     )
-    prepared = link.source.prepare(given, rewrites)
-    if rest is None:  # a copy, as `build` may return one object twice
-        return Instance(given, copy.copy(problem_of(link, prepared.argument)), chain, prepared)
-    following = _reduced(through(link, "build", prepared.argument), rest, wanted)
-    return Instance(given, following.problem, chain, prepared, following)
+
+
+def _step(link: Reduction, instance: Any, chain: Chain) -> _Step:
+    """A formula is rewritten as the chain and the link ask."""
+    split, tidy = chain.three_sat or link.splits_clauses, link.tidies_clauses
+    if link.source != SAT or not (split or tidy or link.scrambles):
+        return _Step(link, instance, instance)
+    rewriting = rewrite(instance, split=split, pad=chain.three_sat and not tidy, tidy=tidy)
+    argument, seed = rewriting.formula, chain.scramble if link.target is None else None
+    if link.scrambles:
+        argument = lay_out(argument, seed, dense=chain.dense)
+    return _Step(link, instance, argument, rewriting.extend)
+
+
+def _as_problem(built: object) -> Problem:
+    if not isinstance(built, Problem | Expression):
+        raise InputError(f"expected a problem or an expression, found {brief(built)}")
+    # A copy, as it gets a provenance, and `build` may return one object twice.
+    return built.at() if isinstance(built, Expression) else copy.copy(built)
+
+
+def _exact_vector(value: object, name: str, length: int) -> Vector:
+    """A vector from users' numbers. Witnesses are long, so each fraction is converted once."""
+    entries: Sequence[Fraction] = as_list(value, name)
+    if len(entries) != length or set(map(type, entries)) != {Fraction}:
+        return vector(entries, name, length)
+    convert = cache(lambda above, below: Q(above, below) or ZERO)
+    return tuple(starmap(convert, map(Fraction.as_integer_ratio, entries)))
+
+
+def _as_fractions(values: Sequence[Q]) -> tuple[Fraction, ...]:
+    return tuple(map(cache(fraction), values))
 
 
 def decode_text(instance: Instance, text: str, floats: str) -> Any:

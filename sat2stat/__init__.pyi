@@ -10,7 +10,7 @@ from reductions.sources.dimacs import read_dimacs as read_dimacs
 from reductions.sources.dimacs import write_dimacs as write_dimacs
 from reductions.validation.hunt import Hunt as Hunt
 from reductions.validation.hunt import hunt as hunt
-from reductions.validation.validate import Validation as Validation
+from reductions.validation.trial import Validation as Validation
 from reductions.validation.validate import validate as validate
 from sat2stat import convex as convex
 from sat2stat import paper as paper

@@ -7,11 +7,12 @@ number of nonzeros and coefficients down to 2^-n.
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
-from reductions.reduction import Reduction
-from reductions.sources.layout import SIGNS, Layout
+from reductions.catalogue.plt import CREDIT, by_signs
+from reductions.sources.layout import Layout
 from solvers.kernel import limits
 from solvers.kernel.forms import combination
 from solvers.kernel.integers import Integers, integers, largest, lcms, times
@@ -120,31 +121,24 @@ def build_chain(layout: Layout) -> AbsLinear:
     weighted = clauses * last_row // 2 * (1000 + clauses) // 1000
     limits.require_within(weighted, limits.CHAIN_NONZEROS, "nonzeros would be chained; use anft")
     builder = ModelBuilder(layout.variables)
-    terms = [
-        combination((-ONE, builder.relu(vector)) for vector in vectors)
-        for vectors in layout.clause_vectors()
-    ]
+    relus = [builder.relu(vector) for vector in layout.literal_vectors()]
+    spans = pairwise(layout.lists.starts.tolist())
+    terms = [combination((-ONE, relu) for relu in relus[start:stop]) for start, stop in spans]
     table = builder.model(reduce(builder.larger, terms)).table
     return AbsLinear.from_model(Model.from_table(layout.variables, table))
 
 
-ANFT = Reduction(
+ANFT = by_signs(
     build_tree,
     name="anft",
     proves="The Fréchet test is co-NP-hard in abs-normal form",
     size="a switch for each literal and each maximum",
-    credit="Tian and So (2023)",
-    encode=SIGNS.encode,
-    decode=SIGNS.decode,
-    scrambles=True,
+    credit=CREDIT,
 )
-ANFT_CHAIN = Reduction(
+ANFT_CHAIN = by_signs(
     build_chain,
     name="anft-chain",
     proves="The Fréchet test is co-NP-hard in abs-normal form",
     size="as anft, with quadratically many nonzeros",
-    credit="Tian and So (2023)",
-    encode=SIGNS.encode,
-    decode=SIGNS.decode,
-    scrambles=True,
+    credit=CREDIT,
 )

@@ -1,22 +1,70 @@
-"""max over i of max(min(d_i, (Md)_i), min(-d_i, -(Md)_i)): sharp exactly for a P-matrix M.
+"""Is a square matrix M no P-matrix: is one of its principal minors at most 0?
 
+max over i of max(min(d_i, (Md)_i), min(-d_i, -(Md)_i)) is sharp exactly for a P-matrix.
 The term of i is at most 0 exactly when d_i (Md)_i <= 0. If some d != 0 has that for all i, then on
 its support M + D is singular, for the diagonal D_i = -(Md)_i / d_i >= 0. That determinant is a sum
 of principal minors of M with nonnegative weights, so one is at most 0. `_encode` is the converse.
 """
 
+import random
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
+
+import numpy as np
 
 from reductions.reduction import Reduction
+from reductions.sources import Decision
 from reductions.sources import matrices as m
 from reductions.sources.matrices import Matrix, Vector
-from reductions.sources.p_matrix import P_MATRIX as SOURCE
 from solvers.kernel.forms import scaled
 from solvers.kernel.model import ModelBuilder
 from solvers.kernel.rational import ONE
 from stationarity.problems import Graph
 from stationarity.problems.notions import Notion
+
+
+def _bad_minor(M: Matrix, indices: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The minors that hold a positive pivot have the signs of its Schur complement's minors."""
+    for at, index in enumerate(indices):
+        if M[at][at] <= 0:
+            return (index,)
+    for at, index in enumerate(indices):
+        if found := _bad_minor(m.eliminated(M, at, range(at + 1, len(M))), indices[at + 1 :]):
+            return (index, *found)
+    return None
+
+
+class PMatrix(m.MatrixSource):
+    """A solution lists the minor's rows, from 0."""
+
+    name, question = "p-matrix", "A principal minor is at most 0"
+    solution_noun, no_and_yes = "minor", ("P-matrix", "no P-matrix")
+
+    def solve(self, instance: Matrix) -> Decision:
+        M, every = instance, tuple(range(len(instance)))
+        if m.is_positive_definite(tuple(tuple(M[i][j] + M[j][i] for j in every) for i in every)):
+            return Decision(False)
+        found = _bad_minor(M, every)
+        return Decision(found is not None, found)
+
+    def solution(self, instance: Matrix, decoded: Any) -> tuple[int, ...]:
+        return m.as_indices(decoded, len(instance))
+
+    def flaw(self, instance: Matrix, solution: tuple[int, ...]) -> str | None:
+        return "is positive" if m.determinant(m.principal(instance, solution)) > 0 else None
+
+    def solution_text(self, solution: tuple[int, ...]) -> str:
+        return f"rows and columns, from 1: {m.spelled(i + 1 for i in solution)}"
+
+    def draw(self, rng: random.Random, size: int) -> Any:
+        M = m.random_entries(rng, size, size)
+        if rng.random() < 0.9:  # or else the diagonal would mostly decide
+            np.fill_diagonal(M, abs(M).max(initial=0) * rng.randint(1, 2))
+        return M
+
+
+SOURCE = PMatrix()
 
 
 def build_p_matrix(M: Matrix) -> Graph:
@@ -29,12 +77,11 @@ def build_p_matrix(M: Matrix) -> Graph:
     return Graph.from_model(builder.model(builder.maximum(terms or [{}])))
 
 
-def _encode(M: Matrix, minor: Sequence[int]) -> Vector:
+def _encode(M: Matrix, rows: Sequence[int]) -> Vector:
     """Take the first leading minor that is at most 0, and d with Md = 0 above its last row.
 
     In that row, (Md)_i / d_i is the ratio of that minor to the one before it.
     """
-    rows = m.as_indices(minor, len(M))
     leading = (rows[:count] for count in range(1, len(rows) + 1))
     kept = next(kept for kept in leading if m.determinant(m.principal(M, kept)) <= 0)
     (d,) = m.null_basis(m.principal(M, kept)[:-1], len(kept))

@@ -9,7 +9,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from reductions.sources.graphs import as_graph
+from reductions.sources.graphs import read_graph
+from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 
 _LARGEST_OFFSET = 1e12  # beyond it, doubles blur the optimum that is added to the offset
@@ -74,7 +75,7 @@ def reduce_max_cut(graph: Any) -> GraphInstance:
     >>> instance.optimum(polar(instance.matrix, instance.transfer).value)
     4.0
     """
-    graph = as_graph(graph)
+    graph = _as_graph(graph)
     if (_node_weights(graph) != 1).any():
         warnings.warn("a cut weighs edges, so the node weights are not used", stacklevel=2)
     weights = nx.to_numpy_array(graph)
@@ -114,7 +115,7 @@ def reduce_stable_set(graph: Any) -> GraphInstance:
     >>> instance.decode(polar(instance.matrix, instance.transfer).point)
     {0, 2}
     """
-    graph = as_graph(graph)
+    graph = _as_graph(graph)
     if nx.number_of_selfloops(graph):
         raise InputError("the graph has a loop")
     if any(weight != 1 for *_, weight in graph.edges(data="weight", default=1)):
@@ -127,6 +128,14 @@ def reduce_stable_set(graph: Any) -> GraphInstance:
     penalty, adjacent = math.ceil(weights.sum()), nx.to_numpy_array(graph, weight=None) > 0
     matrix = np.sqrt(np.outer(weights, weights)) - penalty * adjacent
     return GraphInstance(graph, "relu", matrix + penalty * size * np.eye(size), 1, penalty * size)
+
+
+def _as_graph(graph: Any) -> Any:
+    graph = graph if isinstance(graph, nx.Graph) else read_graph(graph)
+    if graph.is_directed() or not len(graph):
+        raise InputError("expected an undirected graph with at least one node")
+    limits.require_within(len(graph), limits.CONVEX_SAMPLES, "nodes")
+    return graph
 
 
 def _node_weights(graph: Any) -> Any:

@@ -9,10 +9,10 @@ span qualification, even a two-layer network is co-NP-hard to test.
 
 import numpy as np
 
-from reductions.reduction import Reduction
+from reductions.catalogue.plt import by_signs
 from reductions.sources.layout import Layout, Signs
 from solvers.kernel import limits
-from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rational import ONE, ZERO
 from solvers.kernel.rows import Rows
 from stationarity.files.arrays import Matrix
 from stationarity.problems import TwoLayer
@@ -52,20 +52,13 @@ def _samples(layout: Layout) -> Rows:
     ).summed()
 
 
-def _step_in_u(_: Layout) -> list[Q]:
-    return [ZERO]
-
-
-_SIGNS = Signs(before=_step_in_u, after=(ONE,))
 # A repeated literal would count twice in its clause's row, so clauses are tidied first.
-TWO_LAYER = Reduction(
+TWO_LAYER = by_signs(
     build_two_layer,
+    Signs(before=(ZERO,), after=(ONE,)),
     name="two-layer",
     proves="The Fréchet test is co-NP-hard for the loss of a two-layer network",
     size="n + 2 variables",
     credit="sat2stat",
-    encode=_SIGNS.encode,
-    decode=_SIGNS.decode,
-    scrambles=True,
     tidies_clauses=True,
 )

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial, wraps
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -43,34 +43,6 @@ class Decision(NamedTuple):
     is_yes: bool | None
     solution: Any = None
     seconds: float = 0.0
-
-
-class Rewrites(NamedTuple):
-    """What the caller and the reduction want done to a formula before it is reduced."""
-
-    three_sat: bool = False
-    scramble: int | None = None
-    dense: bool = False
-    split: bool = False
-    tidy: bool = False
-    as_layout: bool = False
-
-
-class Prepared(NamedTuple):
-    """An instance as a reduction's functions get it."""
-
-    argument: Any
-    extend: Callable[[Any], Any]
-    """Turns a solution of the instance into one of `argument`."""
-    provenance: dict[str, Any]
-
-
-def _unchanged(solution: Any) -> Any:
-    return solution
-
-
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith(__name__)
 
 
 def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -137,14 +109,12 @@ class Source(ABC):
     suffixes: tuple[str, ...] = (".txt",)
     comment: str | None = None
     """What starts a line that `read` skips."""
-    asks_in_background = False
-    """Whether `ask` returns before the oracle has finished."""
     smaller: Callable[[Any], Iterable[Any]] | None = None
     _origin: tuple[Script, str] | None = None
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.name or cls.__name__.lower())
-        if not is_built_in(cls):
+        if not cls.__module__.startswith("reductions."):
             for name, method in list(vars(cls).items()):
                 if isinstance(method, FunctionType) and name[0] != "_" and name in vars(Source):
                     setattr(cls, name, _guarded(method))
@@ -177,7 +147,11 @@ class Source(ABC):
 
     def instance(self, given: Any) -> Any:
         """The instance behind what was given: a file, or one of the ways to hold it."""
-        return self.read(given) if isinstance(given, str | os.PathLike) else given
+        return self.read(given) if isinstance(given, str | os.PathLike) else self.checked(given)
+
+    def checked(self, given: Any) -> Any:
+        """The instance in standard form, from Python's values; or an `InputError`."""
+        return given
 
     def warnings(self, instance: Any) -> tuple[str, ...]:
         """What `read` had to assume of the instance."""
@@ -209,16 +183,6 @@ class Source(ABC):
         Each instance comes with its answer, if known, and with its options for the manifest.
         """
         return []
-
-    def compacted(self, instance: Any) -> tuple[Any, Callable[[Any], Any]]:
-        """An equivalent instance that is cheaper to validate, and the map of its solutions back."""
-        return instance, _unchanged
-
-    def prepare(self, instance: Any, rewrites: Rewrites) -> Prepared:
-        """The instance as a reduction gets it. Only formulas take any rewrites."""
-        if rewrites != Rewrites():
-            raise InputError("only formulas can be rewritten or scrambled")
-        return Prepared(instance, _unchanged, {})
 
     @contextmanager
     def ask(self, instance: Any, timeout: float | None) -> Iterator[Callable[[], Decision]]:
@@ -254,17 +218,25 @@ def checked_k(source: Source, k: object) -> Any:
             return None
         raise InputError(f"{source.name} needs --k (in Python, k=): {source.parameter}")
     with located("k"):
-        value = fraction(rational(k))
-    return value.numerator if value.denominator == 1 else value
+        return exact(k)
+
+
+def exact(value: object) -> int | Fraction:
+    number = fraction(rational(value))
+    return int(number) if number.denominator == 1 else number
+
+
+def require_count(k: Any, things: str) -> None:
+    if k < 0 or k != int(k):
+        raise InputError(f"k: expected a whole number of {things}, 0 or more, not {brief(str(k))}")
 
 
 def instance_of(source: Source, given: Any, k: object = None) -> Any:
     """The instance in a file or an object. Its k comes apart, or as the end of a pair."""
     if source.parameter and k is None and isinstance(given, tuple) and len(given) == 2:
-        if not isinstance(given[0], str | os.PathLike):
-            return source.instance(given)
         given, k = given
-    if (k := checked_k(source, k)) is None:
+    k = checked_k(source, k)
+    if not source.parameter:
         return source.instance(given)
     is_file = isinstance(given, str | os.PathLike)
     return source.read(given, k) if is_file else source.instance((given, k))
@@ -287,27 +259,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, Iterable):
         return list(map(plain, value))
     return int(value) if getattr(value, "denominator", None) == 1 else str(value)
-
-
-@dataclass(frozen=True)
-class OracleSource(Source):
-    """The source problem that the functions given to `hunt` define."""
-
-    oracle: Callable[[Any], object]
-    solves: Callable[[Any, Any], object] | None
-
-    def instance(self, given: Any) -> Any:
-        return given  # a string too is an instance here, and no file
-
-    def solve(self, instance: Any) -> Decision:
-        with located(f"the oracle, on {brief(instance)}"):
-            with blamed():
-                answer = self.oracle(instance)
-            if not isinstance(answer, bool | np.bool_):
-                raise InputError(f"expected True or False, found {brief(answer)}")
-        return Decision(bool(answer))
-
-    def flaw(self, instance: Any, solution: Any) -> str | None:
-        assert self.solves is not None  # `hunt` takes no witness maps without it
-        with blamed():
-            return None if self.solves(instance, solution) else f"is wrong: {brief(solution)}"

@@ -4,9 +4,9 @@ networkx is imported where it is used: it is slow to load, and formulas do not n
 """
 
 import codecs
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import combinations
 from random import Random
 from typing import Any
@@ -23,16 +23,6 @@ GraphInstance = tuple[Any, Any]
 
 _MOST_NODES = 20_000  # as in the largest Gset graph
 _EXAMPLES = 1000
-
-
-def as_graph(graph: Any) -> Any:
-    import networkx as nx
-
-    graph = graph if isinstance(graph, nx.Graph) else read_graph(graph)
-    if graph.is_directed() or not len(graph):
-        raise InputError("expected an undirected graph with at least one node")
-    limits.require_within(len(graph), limits.CONVEX_SAMPLES, "nodes")
-    return graph
 
 
 def read_graph(path: PathLike) -> Any:
@@ -145,6 +135,7 @@ def random_graph(generator: Random, nodes: int, density: float) -> Any:
     return graph
 
 
+@dataclass(frozen=True)
 class GraphSource(Source):
     """A question about a graph and a number k. Its solution is a list of nodes."""
 
@@ -153,7 +144,7 @@ class GraphSource(Source):
     comment = "c"
 
     @abstractmethod
-    def checked(self, graph: Any, k: Any) -> GraphInstance:
+    def simplified(self, graph: Any, k: Any) -> GraphInstance:
         """The instance in standard form, or else an `InputError`."""
 
     @abstractmethod
@@ -163,19 +154,16 @@ class GraphSource(Source):
     def read(self, path: PathLike, k: Any = None) -> GraphInstance:
         graph = read_exact_graph(path)
         with located(path):
-            return self.checked(graph, k)
+            return self.simplified(graph, k)
 
-    def instance(self, given: Any) -> GraphInstance:
+    def checked(self, given: Any) -> GraphInstance:
         import networkx as nx
 
-        is_pair = isinstance(given, tuple | list) and len(given) == 2
-        graph, k = given if is_pair else (given, None)
-        if isinstance(graph, str | os.PathLike):
-            return self.read(graph, k)
+        graph, k = given
         if not isinstance(graph, nx.Graph) or graph.is_directed():
             raise InputError(f"expected an undirected networkx graph, found {brief(graph)}")
         limits.require_within(len(graph), _MOST_NODES, "nodes")
-        return self.checked(graph, k)
+        return self.simplified(graph, k)
 
     def size(self, instance: GraphInstance) -> tuple[int, int]:
         return len(instance[0]), instance[0].number_of_edges()

@@ -1,9 +1,8 @@
 """The vectors that stand for literals, plain or scrambled, and the witnesses that they give."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from solvers.kernel.integers import times
 from solvers.kernel.lists import Lists
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows
-from stationarity.files.arrays import vector
 
 _MINUS_ONE = -ONE
 _OFF_DIAGONAL = 3
@@ -55,11 +53,6 @@ class Layout(HoldsClauses):
             return Rows.units(indices).with_numerators(factors)
         rows = Rows.of(self.mixing).take(indices)
         return rows.with_numerators(times(rows.numerators, factors.repeat(rows.lengths)))
-
-    def clause_vectors(self) -> list[list[Form]]:
-        """The same as forms, clause by clause."""
-        forms = list(self.literal_vectors())
-        return [forms[start:stop] for start, stop in pairwise(self.lists.starts.tolist())]
 
     def nonzeros(self) -> int:
         if self.mixing is None:
@@ -120,28 +113,25 @@ def _dense_mixing(size: int, generator: random.Random) -> list[Form]:
             return rows
 
 
-def _nothing(_: Layout) -> Sequence[Q]:
-    return ()
-
-
 @dataclass(frozen=True)
 class Signs:
     """The witness maps of a reduction in which a variable is true where d is positive.
 
-    A witness is `before(layout)`, then d, then `after`.
+    A witness is `before`, a zero for each literal if it `skips_literals`, then d, then `after`.
     """
 
-    before: Callable[[Layout], Sequence[Q]] = _nothing
+    before: Sequence[Q] = ()
     after: Sequence[Q] = ()
+    skips_literals: bool = False
 
     def encode(self, layout: Layout, assignment: Assignment) -> Sequence[Q]:
         signs = layout.to_problem([ONE if literal > 0 else _MINUS_ONE for literal in assignment])
-        return (*self.before(layout), *signs, *self.after)
+        zeros = [ZERO] * (self.skips_literals * len(layout.lists.items))
+        return (*self.before, *zeros, *signs, *self.after)
 
-    def decode(self, layout: Layout, witness: Sequence[object]) -> Assignment:
-        start = len(self.before(layout))
-        own = tuple(witness[start : start + layout.variables])
-        d = layout.to_formula(vector(own, "witness", layout.variables))
+    def decode(self, layout: Layout, witness: Sequence[Q]) -> Assignment:
+        start = len(self.before) + self.skips_literals * len(layout.lists.items)
+        d = layout.to_formula(witness[start : start + layout.variables])
         return assignment_of(np.fromiter(map(ZERO.__lt__, d), bool, len(d)))
 
 

@@ -1,8 +1,8 @@
 """What the sources whose instances are matrices share."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from random import Random
@@ -147,16 +147,17 @@ def simpler_entries(rows: Matrix, *, symmetric: bool = False) -> Iterator[Matrix
                     )
 
 
+@dataclass(frozen=True)
 class MatrixSource(Source):
     """By default an instance is one square matrix."""
 
     instance_noun, oracle_name = "matrix", "exact enumeration"
     suffixes = ".mtx", ".npy", ".npz", ".csv", ".tsv", ".txt"
     size_names = "rows", "columns"
+    is_symmetric = False
 
-    @abstractmethod
     def checked(self, given: Any) -> Any:
-        """The instance, from Python's values."""
+        return as_matrix(given, square=True)
 
     @abstractmethod
     def draw(self, rng: Random, size: int) -> Any:
@@ -170,15 +171,16 @@ class MatrixSource(Source):
         with located(path):
             return self.checked(only_matrix(matrices_in(path, aspect=1)))
 
-    def instance(self, given: Any) -> Any:
-        return self.read(given) if isinstance(given, str | os.PathLike) else self.checked(given)
-
     def text(self, instance: Any) -> str:
         return market_text(self.table(instance))
 
     def size(self, instance: Any) -> tuple[int, int]:
         rows = self.table(instance)
         return len(rows), len(rows[0]) if rows else 0
+
+    def smaller(self, instance: Any) -> Iterator[Any]:
+        yield from (principal(instance, kept) for kept in all_but_one(len(instance)))
+        yield from simpler_entries(instance, symmetric=self.is_symmetric)
 
     def examples(self) -> list[Any]:
         rng, found = Random(self.name), dict[Any, None]()

@@ -1,8 +1,7 @@
 """Rewritings of a formula that keep its satisfiability. Each treats all the clauses at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,30 +12,21 @@ from solvers.kernel.lists import Lists, compact, owners_of, starts_of
 _MOST_UNUSED = 10_000  # fewer cost nothing, and a reduction should be tried with them
 
 
-class Compaction:
-    """A formula renumbered without its unused variables, if they far outnumber its literals."""
+def compacted(cnf: Cnf) -> tuple[Cnf, Callable[[Assignment], Assignment]]:
+    """The formula without its unused variables, if they far outnumber its literals.
 
-    def __init__(self, original: Cnf) -> None:
-        self.formula = self._original = original
-        self._used: list[int] = []
-        if original.variables > _MOST_UNUSED + original.literals:
-            lists = original.lists
-            used, places = compact(np.abs(lists.items))
-            self._used = used.tolist()
-            renumbered = Lists(lists.starts, (places + 1) * np.sign(lists.items))
-            self.formula = Cnf(renumbered, len(used), original.warnings)
+    With it comes the map of its assignments back, which makes those variables false.
+    """
+    if cnf.variables <= _MOST_UNUSED + cnf.literals:
+        return cnf, tuple
+    used, places = compact(np.abs(cnf.lists.items))
 
-    @cached_property
-    def _all_false(self) -> list[int]:
-        return list(range(-1, -self._original.variables - 1, -1))
+    def expand(assignment: Assignment) -> Assignment:
+        true = used[np.array(assignment) > 0]
+        return tuple(literals_of(truth_of(true, cnf.variables)).tolist())
 
-    def expand(self, assignment: Assignment) -> Assignment:
-        """An assignment of the original formula, in which the unused variables are false."""
-        if self.formula is self._original:
-            return assignment
-        for variable, literal in zip(self._used, assignment, strict=True):
-            self._all_false[variable - 1] = variable if literal > 0 else -variable
-        return tuple(self._all_false)
+    renumbered = Lists(cnf.lists.starts, (places + 1) * np.sign(cnf.lists.items))
+    return Cnf(renumbered, len(used), cnf.warnings), expand
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reductions.sources import Decision, Prepared, Rewrites, Source
+from reductions.sources import Decision, Source
 from reductions.sources.cnf import (
     Assignment,
     Cnf,
@@ -23,8 +23,6 @@ from reductions.sources.cnf import (
 )
 from reductions.sources.dimacs import as_cnf, dimacs_text, read_dimacs
 from reductions.sources.formulas import random_ksat
-from reductions.sources.layout import lay_out
-from reductions.sources.rewriting import Compaction, Rewriting, rewrite
 from solvers.backends.sat import SatSolver
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
@@ -133,7 +131,6 @@ class Sat(Source):
     size_names = "vars", "clauses"
     suffixes = ".cnf", ".dimacs"
     comment = "c"
-    asks_in_background = True
     smaller = staticmethod(smaller_formulas)
 
     def solve(self, instance: Cnf) -> Decision:
@@ -167,13 +164,13 @@ class Sat(Source):
         violated = instance.first_violated(solution)
         return None if violated is None else f"violates clause {violated + 1}"
 
-    def read(self, path: PathLike, k: None = None, *, ignore_header: bool = False) -> Cnf:
-        return read_dimacs(path, ignore_header=ignore_header)
+    def read(self, path: PathLike, k: None = None) -> Cnf:
+        return read_dimacs(path)
 
     def text(self, instance: Cnf) -> str:
         return dimacs_text(instance)
 
-    def instance(self, given: Any) -> Cnf:
+    def checked(self, given: Any) -> Cnf:
         return as_cnf(given)
 
     def warnings(self, instance: Cnf) -> tuple[str, ...]:
@@ -198,26 +195,6 @@ class Sat(Source):
 
     def examples(self) -> list[Cnf]:
         return probes()
-
-    def compacted(self, instance: Cnf) -> tuple[Cnf, Callable[[Assignment], Assignment]]:
-        compaction = Compaction(instance)
-        return compaction.formula, compaction.expand
-
-    def prepare(self, instance: Cnf, rewrites: Rewrites) -> Prepared:
-        three_sat, scramble, dense, split, tidy, as_layout = rewrites
-        rewriting, split = Rewriting(instance, ()), split or three_sat
-        if split or tidy or as_layout:
-            rewriting = rewrite(instance, split=split, pad=three_sat and not tidy, tidy=tidy)
-        formula = rewriting.formula
-        provenance = {
-            "variables": instance.variables,
-            "clauses": len(instance.lists),
-            "three_sat": three_sat,
-            "scramble": scramble,
-            "dense": dense,
-        }
-        argument = lay_out(formula, scramble, dense=dense) if as_layout else formula
-        return Prepared(argument, rewriting.extend, provenance)
 
 
 SAT = Sat()

@@ -9,20 +9,21 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import CATALOGUE, REDUCTIONS
 from reductions.sources import k_of
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
 from reductions.sources.sat import RATIOS, SAT, probes, two_variable_formulas
 from reductions.validation.checkpoint import Checkpoint, code_digest, digest
 from reductions.validation.hunt import Hunt, Tally, described, search
-from reductions.validation.validate import Job, Validation, validate
+from reductions.validation.trial import Validation
+from reductions.validation.validate import Job, validate
 from solvers.kernel.errors import InputError
 from solvers.runtime.workers import in_order
 from stationarity.files import output
 from stationarity.problems.notions import Notion, Verdict
 
-FRECHET = [name for name, r in REDUCTIONS.items() if (r.source, r.notion) == (SAT, Notion.FRECHET)]
+FRECHET = [name for name in REDUCTIONS if CATALOGUE[name].notion == Notion.FRECHET]
 _MARKS = {"counterexample": "a counterexample found by", "error": "an error was met here by"}
 
 
@@ -48,8 +49,8 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
     paths = {stem: path_for(stem, None) for stem in _MARKS}
     settings = {
         "sat2stat": campaign.release,
-        "reductions": [reduction.name for reduction in job.reductions],
-        "code": code_digest(job.reductions),
+        "reductions": [chain.name for chain in job.chains],
+        "code": code_digest(job.chains),
         "options": job.options(),
         "instances": digest(described(source, instance) for instance in instances),
     }
@@ -69,7 +70,7 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
 
     with Checkpoint(campaign.folder, settings, campaign.tell) as checkpoint:
         for part in job.each():
-            name = part.reductions[0].name
+            name = part.chains[0].name
             start = Tally(*checkpoint.resume(name, len(Tally()), len(instances)))
             try:
                 hunt = search(

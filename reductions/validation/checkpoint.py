@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from reductions.reduction import Reduction, links_of
+from reductions.chain import Chain
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files, output
 
@@ -93,11 +93,12 @@ def digest(parts: Iterable[object]) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 
 
-def code_digest(reductions: Iterable[Reduction]) -> str:
+def code_digest(chains: Iterable[Chain]) -> str:
     """Of our reductions, the user's files, and the modules beside them that they may import."""
     texts = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    parts = [each for r in reductions for link in links_of(r) for each in (link, link.source)]
-    for script, _ in (part._origin for part in parts if part._origin is not None):
+    links = [link for chain in chains for link in chain.links]
+    scripts = [link.source._origin[0] for link in links if link.source._origin]
+    for script in scripts + [link._script for link in links if link._script]:
         pending, seen = [script.source, *(text for _, text in script.neighbours)], set[bytes]()
         while pending:  # an import inside a function has not run yet, so go by the words
             texts.append(text := pending.pop())

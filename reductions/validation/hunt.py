@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, tee
 from typing import Any, NamedTuple
 
-from reductions.catalogue import Choice, reduction_named
-from reductions.reduction import links_of, with_source
-from reductions.sources import OracleSource, Source, instance_of, k_of
+import numpy as np
+
+from reductions.chain import Choice, chain_of, with_source
+from reductions.instance import reduced
+from reductions.sources import Decision, Source, instance_of, k_of
 from reductions.sources.sat import SAT
-from reductions.validation.validate import Job, Validation, is_undecided
+from reductions.validation.trial import Validation, is_undecided
+from reductions.validation.validate import Job, Row
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import InputError, located
+from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import in_order
@@ -177,27 +180,51 @@ def hunt(
     >>> hunt(lambda n: abs(x) - n * x, range(5), lambda n: n > 0).counterexample
     1
     """
-    reduction = reduction_named(to, source)
-    if oracle is not None:
+    chain = chain_of(to, source)
+    if oracle is None:
+        if solves is not None:
+            raise InputError("`solves` needs an oracle")
+        start = chain.source
+
+        def read(given: object) -> Any:
+            place = "without an oracle, instances are formulas" if start == SAT else start.name
+            with located(place):
+                return instance_of(start, given)
+
+        instances = start.examples() if instances is None else map(read, instances)
+    else:
         if source is not None:
             raise InputError("a source has its own oracle; give one of the two")
         if instances is None:
             raise InputError("an oracle needs your own instances")
-        reduction = with_source(links_of(reduction)[0], OracleSource(oracle, solves))
-        if (reduction.encode or reduction.decode or solves) and not (reduction.decode and solves):
+        link = with_source(chain.links[0], _OracleSource(oracle, solves))
+        if (link.encode or link.decode or solves) and not (link.decode and solves):
             raise InputError(
                 "with an oracle, witnesses are checked by `decode` and `solves` together"
             )
-    elif solves is not None:
-        raise InputError("`solves` needs an oracle")
-    start = reduction.source
+        chain = replace(chain, links=(link, *chain.links[1:]))
+    return search(Job([chain], engine, timeout), instances, shrink)
 
-    def read(given: object) -> Any:
-        with located("without an oracle, instances are formulas" if start == SAT else start.name):
-            return instance_of(start, given)
 
-    job = Job(reduction, engine, timeout)
-    return search(job, start.examples() if instances is None else map(read, instances), shrink)
+@dataclass(frozen=True)
+class _OracleSource(Source):
+    """The source problem that the functions given to `hunt` define."""
+
+    oracle: Callable[[Any], object]
+    solves: Callable[[Any, Any], object] | None
+
+    def solve(self, instance: Any) -> Decision:
+        with located(f"the oracle, on {brief(instance)}"):
+            with blamed():
+                answer = self.oracle(instance)
+            if not isinstance(answer, bool | np.bool_):
+                raise InputError(f"expected True or False, found {brief(answer)}")
+        return Decision(bool(answer))
+
+    def flaw(self, instance: Any, solution: Any) -> str | None:
+        assert self.solves is not None  # `hunt` takes no witness maps without it
+        with blamed():
+            return None if self.solves(instance, solution) else f"is wrong: {brief(solution)}"
 
 
 def described(source: Source, instance: Any) -> str:
@@ -220,34 +247,39 @@ def search(
     `keep` gets the failing instance at once, and then each smaller one, with whether it is a
     counterexample or only met an error. The instances that `start` counts are skipped.
     """
-    (reduction,), tally, source = job.reductions, start or Tally(), job.source
+    (chain,), tally, source = job.chains, start or Tally(), job.source
     ours, theirs = tee(islice(instances, tally.tried, None))
-    with closing(in_order(partial(_validated_or_error, job), theirs, jobs)) as rows:
+    with closing(in_order(partial(_validated, job), theirs, jobs)) as rows:
         for row in rows:
             instance = next(ours)
-            if isinstance(row, InputError):
+            if isinstance(row, LimitError):
+                tally = tally.after(None, True)
+            elif isinstance(row, MemoryError):
+                raise row
+            elif isinstance(row, InputError):  # from the oracle, or a question that has no sense
                 keep(instance, False)
                 raise _error(job, tally.tried + 1, instance, str(row))
-            tally = tally.after(None if row is None else row.sat, row is None or is_undecided(row))
-            if row is not None and (row.faults or row.error):
-                keep(instance, not row.error)
-                break
+            else:
+                tally = tally.after(row.sat, is_undecided(row))
+                if row.faults or row.error:
+                    break
             progress(tally)
         else:
             if not tally.tried:
                 raise InputError("there are no instances to try")
-            return Hunt(reduction.name, *tally, _no_and_yes=source.no_and_yes)
+            return Hunt(chain.name, *tally, _no_and_yes=source.no_and_yes)
+    keep(instance, not row.error)
     minimal, problem = False, None
     if (smaller := shrink or source.smaller) is not None:
         instance, row, minimal = _shrunk(job, smaller, instance, row, keep)
     if row.error:
         raise _error(job, tally.tried, instance, row.error)
     with suppress(InputError, OutOfTime):
-        problem = enforce(partial(job.reduce, instance, reduction), Deadline(job.timeout)).problem
-    descends = row.sat == (reduction.satisfiable == Verdict.NOT_STATIONARY)
+        problem = enforce(partial(reduced, instance, chain), Deadline(job.timeout)).problem
+    descends = row.sat == (chain.last.satisfiable == Verdict.NOT_STATIONARY)
     expected = Verdict.NOT_STATIONARY if descends else Verdict.STATIONARY
     return Hunt(
-        reduction.name,
+        chain.name,
         *tally,
         faults=row.faults,
         counterexample=instance,
@@ -256,31 +288,22 @@ def search(
         verdict=row.verdict,
         expected=None if row.sat is None else expected,
         minimal=minimal,
-        _counterexample_text=described(job.source, instance),
+        _counterexample_text=described(source, instance),
         _no_and_yes=source.no_and_yes,
     )
 
 
 def _error(job: Job, number: int, instance: Any, cause: str) -> HuntError:
     text = brief(" / ".join(described(job.source, instance).splitlines()))
-    error = HuntError(
-        f"{job.reductions[0].name} could not run: {cause} (at instance {number}; on {text})"
-    )
+    place = f"at instance {number}; on {text}"
+    error = HuntError(f"{job.chains[0].name} could not run: {cause} ({place})")
     error.instance = instance
     return error
 
 
-def _validated_or_error(job: Job, instance: object) -> Validation | InputError | None:
-    try:
-        return _validated(job, instance)
-    except InputError as error:  # from the oracle, or a problem that cannot be asked the question
-        return error
-
-
-def _validated(job: Job, instance: object) -> Validation | None:
-    """None if the problem would pass a size limit."""
-    (row,) = job.run(instance, None)
-    return row if isinstance(row, Validation) else None
+def _validated(job: Job, instance: object) -> Row:
+    ((_, row),) = job.run([(None, instance)])
+    return row
 
 
 def _symptom(row: Validation) -> list[str]:
@@ -304,7 +327,9 @@ def _shrunk(
         while (candidate := enforce(partial(next, candidates, end), deadline)) is not end:
             deadline.check()
             smaller = _validated(job, candidate)
-            if smaller is not None and _symptom(smaller) == _symptom(row):
+            if not isinstance(smaller, Validation | LimitError):
+                raise smaller
+            if isinstance(smaller, Validation) and _symptom(smaller) == _symptom(row):
                 instance, row, candidates = candidate, smaller, _candidates(shrink, candidate)
                 keep(instance, not row.error)
     except OutOfTime:

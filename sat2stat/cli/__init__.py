@@ -63,7 +63,7 @@ _JOBS: dict[str, dict[Callable[..., None], str]] = {
 _REGISTRIES = {
     "{engines}": "solvers.engines:ENGINES",
     "{reductions}": "reductions.catalogue:CATALOGUE",
-    "{sources}": "reductions.sources.registry:SOURCES",
+    "{sources}": "reductions.catalogue:SOURCES",
     "{families}": "sat2stat.suites.families:FAMILIES",
     "{recipes}": "sat2stat.suites.families:RECIPES",
     "{testers}": "sat2stat.bench.builtin:BUILTIN",

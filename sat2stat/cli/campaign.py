@@ -35,9 +35,8 @@ def campaign(
     scramble: console.Scramble = None,
 ) -> None:
     """Validate the built-in reductions on many formulas, or hunt for a counterexample to one."""
-    from reductions.reduction import stops_of
     from reductions.validation.campaign import Campaign, hunts
-    from reductions.validation.validate import Job
+    from reductions.validation.validate import Job, chains_of
 
     is_hunt = to is not None or source not in (None, "sat")
     if not is_hunt and (timeout is not None or three_sat or scramble is not None):
@@ -55,10 +54,10 @@ def campaign(
             say(f"{found.validations} validations, {found.failed} failed; the plot is {picture}")
             raise typer.Exit(console.DISAGREEMENT if found.failed else 0)
         seconds = _SECONDS_EACH if timeout is None else timeout
-        job = Job(to, "search", seconds, three_sat, scramble, source=source)
-        for stops in map(stops_of, job.reductions):
-            if stops[2:]:
-                say(console.chain_line(stops))
+        job = Job(chains_of(to, source, three_sat, scramble), "search", seconds)
+        for chain in job.chains:
+            if chain.links[1:]:
+                say(console.chain_line(chain.stops))
         for hunt in hunts(run, job, sizes):
             for line in str(hunt).splitlines():
                 say(line)

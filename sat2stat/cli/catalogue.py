@@ -27,12 +27,12 @@ def reductions(
     from rich.table import Column, Table
     from rich.text import Text
 
-    from reductions.catalogue import CATALOGUE, graph_of, node_of, reduction_named
-    from reductions.reduction import links_of
+    from reductions.catalogue import CATALOGUE
+    from reductions.chain import chain_of, graph_of, node_of
 
     listed = [r for r in CATALOGUE.values() if source in (None, r.source.name)]
     if source not in (None, "sat"):
-        listed = links_of(reduction_named(None, source))
+        listed = list(chain_of(None, source).links)
     if plot is not None:
         console.require_output(plot)
         import_extra("matplotlib", "bench")

@@ -11,6 +11,7 @@ from sat2stat.cli import console
 from solvers.kernel.errors import InputError, located
 
 if TYPE_CHECKING:
+    from reductions.chain import Chain
     from reductions.instance import Instance
     from reductions.sources import Source
 
@@ -35,13 +36,15 @@ def reduce(
     ignore_header: console.IgnoreHeader = False,
 ) -> None:
     """Write the stationarity problem of a formula, a graph, a matrix or numbers."""
+    from reductions.chain import chain_of
     from stationarity.problems.problem_file import problem_text, save_problem
 
     if output != "-":
         console.require_output(
             output, cnf, *((name or "").rpartition(":")[0] for name in (to, source))
         )
-    instance = _instance(cnf, to, source, k, three_sat, scramble, dense, ignore_header)
+    chain = chain_of(to, source, three_sat, scramble, dense)
+    instance = _instance(cnf, chain, k, ignore_header)
     if instance.chain[2:]:
         print(console.chain_line(instance.chain), file=sys.stderr)
     problem = instance.problem
@@ -72,13 +75,15 @@ def decode(
     as_json: console.Json = False,
 ) -> None:
     """Turn a solver's answer or a descent direction into a checked solution."""
+    from reductions.chain import chain_of
     from reductions.instance import InvalidWitness, decode_text
     from reductions.sources import k_of, plain
     from stationarity.exact.solver_output import read_source
 
     if cnf == direction == "-":
         raise InputError("only one input can be standard input")
-    instance = _instance(cnf, to, source, k, three_sat, scramble, dense, ignore_header)
+    chain = chain_of(to, source, three_sat, scramble, dense)
+    instance = _instance(cnf, chain, k, ignore_header)
     try:
         with located(direction[:200]):
             assignment = decode_text(instance, read_source(direction), floats)
@@ -88,7 +93,7 @@ def decode(
     if assignment is None:
         console.complain("the solver gave up or proved nothing, and left no model that decodes")
         raise typer.Exit(console.UNDECIDED)
-    start, head = instance._reduction.source, {"file": cnf, "reduction": to or instance.reduction}
+    start, head = chain.source, {"file": cnf, "reduction": to or instance.reduction}
     if not as_json:
         for line in start.solution_text(assignment).splitlines():
             console.say(line)
@@ -102,36 +107,23 @@ def decode(
 def reader(source: "Source", k: str | None, ignore_header: bool) -> Callable[[str], Any]:
     """Reads an instance's file. The options are checked at once."""
     from reductions.sources import checked_k
-    from reductions.sources.sat import SAT
+    from reductions.sources.dimacs import read_dimacs
 
     value = checked_k(source, k)
-    if ignore_header and source != SAT:
+    if ignore_header and source.name != "sat":
         raise InputError("--ignore-header is for formulas")
 
     def read(path: str) -> Any:
-        return SAT.read(path, ignore_header=True) if ignore_header else source.read(path, value)
+        return read_dimacs(path, ignore_header=True) if ignore_header else source.read(path, value)
 
     return read
 
 
-def _instance(
-    cnf: str,
-    to: str | None,
-    source: str | None,
-    k: str | None,
-    three_sat: bool,
-    scramble: int | None,
-    dense: bool,
-    ignore_header: bool,
-) -> "Instance":
-    from reductions import catalogue, instance
+def _instance(file: str, chain: "Chain", k: str | None, ignore_header: bool) -> "Instance":
+    from reductions.instance import reduced
 
-    reduction = catalogue.reduction_named(to, source)
-    catalogue.require_scrambling(reduction, scramble)
-    given = reader(reduction.source, k, ignore_header)(cnf)
-    for warning in reduction.source.warnings(given):
-        console.warn(f"{cnf}: {warning}")
-    with located(cnf):
-        return instance.reduce(
-            given, reduction, three_sat=three_sat, scramble=scramble, dense=dense
-        )
+    given = reader(chain.source, k, ignore_header)(file)
+    for warning in chain.source.warnings(given):
+        console.warn(f"{file}: {warning}")
+    with located(file):
+        return reduced(given, chain)

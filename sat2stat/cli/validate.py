@@ -16,7 +16,7 @@ from solvers.kernel.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from reductions.sources import Source
-    from reductions.validation.validate import Validation
+    from reductions.validation.trial import Validation
 
 SAMPLE = Path(__file__).parent.parent / "sample.cnf"
 _HEADINGS = ("verdict", "agree", "certificate", "seconds")
@@ -56,23 +56,24 @@ def validate(
     verbose: console.Verbose = False,
 ) -> None:
     """Reduce instances, test them, check the proofs and compare with an independent oracle."""
-    from reductions.validation.validate import Job, Validation
+    from reductions.validation.trial import Validation
+    from reductions.validation.validate import Job, chains_of
 
     if not inputs and not sample:
         raise InputError(
             "name files or folders" if source else "name DIMACS files or folders, or try --sample"
         )
-    job = Job(to, engine, timeout, three_sat, scramble, reproducers, source)
+    job = Job(chains_of(to, source, three_sat, scramble), engine, timeout, reproducers)
     if sample and job.source.name != "sat":
         raise InputError(f"--sample is a formula, and no instance of {job.source.name}")
     read = reader(job.source, k, ignore_header)
     batch = Batch(as_json)
     paths = {SAMPLE.name: str(SAMPLE)} if sample else {}
     paths |= {name: name for name in batch.expand(inputs or (), job.source.suffixes)}
-    table = _Table(paths, [reduction.name for reduction in job.reductions], job.source)
+    table = _Table(paths, [chain.name for chain in job.chains], job.source)
     warned: dict[str, int] = {}
-    rows = job.run_all(_read(job.source, paths, read, warned), jobs, scheduler)
-    total = len(paths) * len(job.reductions)
+    rows = job.run(_read(job.source, paths, read, warned), jobs, scheduler)
+    total = len(paths) * len(job.chains)
     with closing(rows):
         for number in count(1):
             with console.working_on(f"[{min(number, total)}/{total}] validating"):
@@ -85,7 +86,7 @@ def validate(
                 else:
                     table.add(row)
                 _report(row, row.warnings[warned[name] :], batch)
-            elif isinstance(row, LimitError) and job.skips_oversized and name in warned:
+            elif isinstance(row, LimitError) and to == "all" and name in warned:
                 console.warn(f"{row}; skipped")
             else:
                 batch.refuse(name, row)
@@ -111,7 +112,7 @@ def _read(
 
 
 def _report(row: "Validation", warnings: tuple[str, ...], batch: Batch) -> None:
-    from reductions.validation.validate import is_undecided
+    from reductions.validation.trial import is_undecided
 
     for warning in warnings:
         console.warn(f"{row.file}: {row.reduction}: {warning}")

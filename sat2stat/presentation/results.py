@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import singledispatch
 from typing import NamedTuple
 
-from reductions.validation.validate import Validation
+from reductions.validation.trial import Validation
 from sat2stat.presentation.notation import Rounding
 from sat2stat.presentation.pages import counted
 from sat2stat.presentation.summaries import claim_of, near_summary, network_summary

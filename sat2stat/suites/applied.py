@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from reductions.sources.interval_matrix import INTERVAL_MATRIX, Interval
+from reductions.catalogue.interval_matrix import SOURCE as INTERVAL_MATRIX
+from reductions.catalogue.interval_matrix import Interval
 from sat2stat.suites.functions import random_rows, weight_for
 from solvers.kernel.deadline import Deadline
 from stationarity.functions.expression import Expression, maximum, minimum, variables

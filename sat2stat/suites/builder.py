@@ -15,10 +15,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import CATALOGUE, reduction_named
+from reductions.catalogue import CATALOGUE, SOURCES
+from reductions.chain import chain_of
 from reductions.instance import reduce
 from reductions.reduction import Reduction
-from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
 from sat2stat.manifest import Entry, SuiteWriter
 from sat2stat.suites.families import Offer
@@ -193,7 +193,7 @@ def _reduced(source: SuiteSource, reduction: Any, disguises: dict[str, bool]) ->
     if not (is_ours and source.source in SOURCES.values()):
         flags.append("own_reduction")
     entry = replace(source.entry, options=source.entry.options | dict.fromkeys(flags, True))
-    asked = _question_of(reduction_named(reduction, source.source)) | (source.asked or {})
+    asked = _question_of(chain_of(reduction, source.source).last) | (source.asked or {})
     name = None if reduction is None else str(reduction)
     return replace(entry, reduction=name, notion=asked["notion"], eps=asked["eps"])
 
@@ -206,7 +206,7 @@ def _implied(source: SuiteSource, reduction: Any, is_yes: bool | None) -> Verdic
     """The verdict that follows from the source's answer, unless another question is asked."""
     solved: Verdict | str = Verdict.NOT_STATIONARY
     if source.source is not None:
-        to = reduction_named(reduction, source.source)
+        to = chain_of(reduction, source.source).last
         if not (source.asked or {}).items() <= _question_of(to).items():
             return None
         solved = to.satisfiable

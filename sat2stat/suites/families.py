@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from reductions.sources import Source, clique, formulas, max_cut
+from reductions.catalogue import SOURCES, clique, max_cut
+from reductions.sources import Source, formulas
 from reductions.sources.cnf import Cnf
-from reductions.sources.registry import SOURCES
 from reductions.sources.sat import SAT
 from sat2stat.suites import applied, functions, hadamard, market_split, mpec
 from solvers.kernel.deadline import NEVER, Deadline
@@ -143,21 +143,21 @@ FAMILIES |= {
         makes=lambda size: size >= market_split.SMALLEST,
     ),
     "max-cut": Family(
-        max_cut.MAX_CUT.random,
+        max_cut.SOURCE.random,
         (6, 20, 60),
         lambda n: 100 * n,
         has_solution=_is_odd,
         makes=lambda size: size >= 4,
-        source=max_cut.MAX_CUT,
+        source=max_cut.SOURCE,
     ),
     "clique": Family(
-        clique.CLIQUE.random,
+        clique.SOURCE.random,
         (2, 4, 8),
         _hats,
         ("width",),
         _is_odd,
         makes=lambda size: size >= 2,
-        source=clique.CLIQUE,
+        source=clique.SOURCE,
     ),
     "mpec": Family(mpec.mpec, (4, 12, 50), _dense, ("width",), _is_odd),
     "interval-matrix": replace(

@@ -16,9 +16,9 @@ from fractions import Fraction
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from reductions.catalogue import reduction_names
+from reductions.catalogue import source_named
+from reductions.chain import reduction_names
 from reductions.sources import Source
-from reductions.sources.registry import source_named
 from sat2stat import __version__
 from sat2stat.manifest import Command, Entry, SuiteWriter, open_suite
 from sat2stat.suites.families import FAMILIES, Family

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from reductions.catalogue import source_named
 from reductions.sources import Source
-from reductions.sources.registry import source_named
 from sat2stat.suites.families import FAMILIES, Family, Offer, family_of
 from sat2stat.suites.options import restored, stored
 from solvers.kernel.errors import InputError, located

@@ -10,7 +10,7 @@ from itertools import count, filterfalse, product
 from pathlib import Path
 from typing import Any
 
-from reductions.catalogue import reduction_named, reduction_names
+from reductions.chain import chain_of, reduction_names
 from reductions.sources import Source, instance_of
 from reductions.sources.graphs import GraphSource
 from reductions.sources.sat import SAT
@@ -82,9 +82,7 @@ class Request:
 
     def reductions_from(self, source: Source) -> list[Any]:
         """Those asked for that start there. None stands for the source's usual one."""
-        fitting = [
-            to for to in self.reductions if (self.start or reduction_named(to).source) == source
-        ]
+        fitting = [to for to in self.reductions if (self.start or chain_of(to).source) == source]
         return fitting or ["plt" if source == SAT else None]
 
     @property
@@ -130,7 +128,7 @@ class Request:
         sources = [self.families[name].source for name in self.built(kinds)]
         sources += [SAT] if "formula" in kinds else []
         sources += [self.source_of_files] if "instance" in kinds else []
-        starts = [self.start or reduction_named(to).source for to in self.reductions]
+        starts = [self.start or chain_of(to).source for to in self.reductions]
         for options, users, is_used in (
             (
                 self.question,

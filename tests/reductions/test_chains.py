@@ -12,8 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import CATALOGUE, reduction_named
-from reductions.sources.registry import SOURCES
+from reductions.catalogue import CATALOGUE, SOURCES
+from reductions.chain import chain_of
+from reductions.validation.validate import Job
 from sat2stat.cli import app
 from tests.support import ROOT, run
 
@@ -105,9 +106,15 @@ def test_a_users_source_chains_into_any_reduction_from_sat():
 
 def test_a_users_chain_travels_without_its_file():
     Path("odd.py").write_text(TO_SAT)
-    packed = [pickle.dumps(reduction_named(to, "odd.py:SOURCE")) for to in (None, "odd.py:direct")]
+    packed = [pickle.dumps(chain_of(to, "odd.py:SOURCE")) for to in (None, "odd.py:direct")]
     Path("odd.py").unlink()
-    assert all(sat2stat.validate(3, pickle.loads(each)) for each in packed)
+    job = Job([*map(pickle.loads, packed)], "search", None)
+    assert [row.agree for _, row in job.run([(None, 3)])] == [True, True]
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_each_of_our_chains_reaches_a_worker(name):
+    assert pickle.loads(pickle.dumps(chain := chain_of(name))) == chain
 
 
 def test_a_counterexample_and_its_reproducer_keep_k():

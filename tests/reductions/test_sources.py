@@ -11,7 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import REDUCTIONS, partition
+from reductions.catalogue import CATALOGUE, partition
 from reductions.sources import Decision, Source
 from sat2stat.cli import app
 
@@ -65,7 +65,7 @@ def cli(*words):
 
 
 def test_the_commands_take_a_registered_source(monkeypatch):
-    monkeypatch.setitem(REDUCTIONS, "halves", PARTITION)
+    monkeypatch.setitem(CATALOGUE, "halves", PARTITION)
     Path("numbers").mkdir()
     Path("numbers/no.txt").write_text("[2, 3]")
     Path("numbers/yes.txt").write_text("[5, 3, 2]")
@@ -88,7 +88,7 @@ def test_a_hunt_uses_the_sources_examples_and_shrinking():
 
 
 def test_a_campaign_keeps_the_sources_own_file_and_replaces_none(monkeypatch):
-    monkeypatch.setitem(REDUCTIONS, "halves", BAD_DECODE)
+    monkeypatch.setitem(CATALOGUE, "halves", BAD_DECODE)
     Path("counterexample.txt").write_text("mine")
     assert cli("campaign", "--to", "halves", "-o", ".", "--jobs", "1").exit_code == 1
     assert sat2stat.hunt(BAD_DECODE, ["counterexample-2.txt"]).found

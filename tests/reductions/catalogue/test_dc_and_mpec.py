@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sat2stat
-from reductions.catalogue import CATALOGUE, reduction_names
+from reductions.catalogue import CATALOGUE
+from reductions.chain import reduction_names
 from reductions.sources.formulas import random_ksat
 from tests.support import formulas, models_of
 

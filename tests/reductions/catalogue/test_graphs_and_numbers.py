@@ -9,8 +9,7 @@ import networkx as nx
 import pytest
 
 import sat2stat
-from reductions.catalogue import CATALOGUE
-from reductions.sources.registry import SOURCES
+from reductions.catalogue import CATALOGUE, SOURCES
 
 NAMES = ["partition", "max-cut", "clique", "stable-set"]
 
@@ -88,7 +87,7 @@ def test_parallel_edges_add_up_in_a_cut():
     [
         ("clique", "p edge 2 1\nn 1 1\ne 1 2\n", None, "node 2 has no colour; give k"),
         ("clique", "p edge 2 0\n", -1, "0 or more"),
-        ("stable-set", "p edge 2 0\n", "1/2", "a number of nodes"),
+        ("stable-set", "p edge 2 0\n", "1/2", "a whole number of nodes"),
         ("max-cut", "p edge 2 0\n", None, "needs --k"),
         ("partition", "1 2\n3.5\n", None, "line 2: expected an integer"),
         ("partition", "1,200\n300\n", None, "line 1: .* one number or several"),

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sat2stat
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import CATALOGUE, REDUCTIONS
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
 from reductions.sources.layout import Layout
@@ -101,12 +101,12 @@ def test_public_files(public_data):
 
 
 def broken(monkeypatch, damage):
-    honest = REDUCTIONS["plt"]
+    honest = CATALOGUE["plt"]
 
     def build(layout):
         return honest.build(Layout(layout.variables, damage(layout.clauses)))
 
-    monkeypatch.setitem(REDUCTIONS, "plt", dataclasses.replace(honest, build=build))
+    monkeypatch.setitem(CATALOGUE, "plt", dataclasses.replace(honest, build=build))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +175,6 @@ def test_problems_are_written_as_the_release_wrote_them(name):
 def test_the_tree_is_exact_on_both_sides_of_int64(size):
     mixing = [{0: size, 1: Q(1)}, {1: -size}, {0: Q(1, 2), 2: size}]
     layout = Layout(3, random_ksat(3, 1, width=2).clauses, mixing)
-    tree, plain = (REDUCTIONS[name].build(layout) for name in ("anft", "plt"))
+    tree, plain = (CATALOGUE[name].build(layout) for name in ("anft", "plt"))
     for point in ([1, 2, 3], [-1, Fraction(1, 3), 5], [7, -2, -1], [0, 1, -1]):
         assert tree.value(point) == plain.value(point)

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy import io, sparse
 
-from reductions.sources.copositivity import COPOSITIVITY
-from reductions.sources.interval_matrix import INTERVAL_MATRIX
-from reductions.sources.null_space import NULL_SPACE
-from reductions.sources.p_matrix import P_MATRIX
+from reductions.catalogue.copositivity import SOURCE as COPOSITIVITY
+from reductions.catalogue.interval_matrix import SOURCE as INTERVAL_MATRIX
+from reductions.catalogue.null_space import SOURCE as NULL_SPACE
+from reductions.catalogue.p_matrix import SOURCE as P_MATRIX
 from sat2stat import InputError
 
 A = np.array([[0, 1, 2], [4, 0.5, -6], [0, 8, 9]])

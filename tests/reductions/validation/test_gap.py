@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import sat2stat
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import CATALOGUE
 from sat2stat import InputError, Reduction
 
 TINY = Fraction(1, 10**30)
@@ -42,7 +42,7 @@ def test_either_side_is_refuted_exactly_and_shrunk(near, far, smallest, fault, n
 
 
 def test_our_own_gap_is_proved_and_no_wider():
-    wider = dataclasses.replace(REDUCTIONS["gap"], gap=(0, "1.001"))
+    wider = dataclasses.replace(CATALOGUE["gap"], gap=(0, "1.001"))
     kept, broken = sat2stat.validate([[1, 2], [-1]], ["gap", wider], reproducers="saved")
     assert (kept.agree, kept.certified, broken.agree, broken.certified) == (True, True, False, True)
     proof = sat2stat.load_certificate(f"{broken.reproducer}/certificate.json")

@@ -14,8 +14,9 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import reduction_named
+from reductions.chain import chain_of
 from reductions.sources.sat import probes
+from reductions.validation.validate import Job
 from sat2stat import Cnf, InputError, Reduction
 from sat2stat.cli import app
 from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, models_of
@@ -159,10 +160,10 @@ def test_a_pickle_carries_the_file_and_its_neighbours():
     Path("own").mkdir()
     shutil.copy(EXAMPLE, "own/neighbour.py")
     Path("own/mine.py").write_text("from neighbour import build\n")
-    packed = pickle.dumps(reduction_named("own/mine.py:build"))
+    packed = pickle.dumps(Job([chain_of("own/mine.py:build")], "search", None))
     shutil.rmtree("own")
-    script = "import pickle, sys, sat2stat as s; r = pickle.load(sys.stdin.buffer);"
-    script += "assert s.validate([[1]], r)[0].agree"
+    script = "import pickle, sys, sat2stat as s; job = pickle.load(sys.stdin.buffer);"
+    script += "assert next(job.run([(None, s.Cnf([[1]]))]))[1].agree"
     subprocess.run([COMMAND[0], "-c", script], input=packed, env=ENVIRONMENT, check=True)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from reductions.sources import clique, max_cut
+from reductions.catalogue import clique, max_cut
 from sat2stat.manifest import read_manifest
 from sat2stat.suites import applied, hadamard, hardness, market_split
 from sat2stat.suites.families import FAMILIES
@@ -94,7 +94,7 @@ def test_cliques_exist_for_odd_seeds_only():
 
 def test_the_clique_function_at_whole_points():
     for seed in range(2):
-        problem = sat2stat.reduce(clique.CLIQUE.random(2, seed, width=3), "clique").problem
+        problem = sat2stat.reduce(clique.SOURCE.random(2, seed, width=3), "clique").problem
         labels = [14 * i + i * i % 7 for i in range(7)]
         least = min(problem.value([*x, 1]) for x in product(labels, repeat=3))
         assert least == Fraction(-1 if seed else 1, 2)
