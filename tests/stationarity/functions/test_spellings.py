@@ -113,6 +113,56 @@ def test_a_refusal_names_its_cause(code):
         trace(function_of(code), np.arange(1.0, 5))
 
 
+def hinge(x):
+    loss, g = 0, np.zeros(4)
+    for row, t in zip(A, b, strict=True):
+        margin = 1 - t * (row @ x)
+        loss += max(0, margin)
+        if margin > 0:
+            g -= t * row
+        elif margin == 0:
+            g = g - t * row / 2
+    return loss, g
+
+
+def signs(r):
+    return np.array([1.0 if entry > 0 else -1.0 for entry in r])
+
+
+def deviations(x):
+    return abs(A @ x - b).sum(), A.T @ signs(A @ x - b)
+
+
+@pytest.mark.parametrize("f", [hinge, deviations, lambda x: (x @ x, A.T @ signs(A @ x))])
+def test_the_gradient_may_have_many_ifs(f):
+    first, other = np.random.default_rng(1).normal(size=(2, 4))
+    assert trace(f, first)(other) == pytest.approx(f(other)[0])
+
+
+def by_a_pattern(x):
+    """Its value is x.sum() near 0, and also if all `if`s are true, or all false."""
+    count = 0
+    for row in A:
+        if row @ x > 99:
+            count += 1
+    return x.sum() + (count == 7), x
+
+
+def by_another_name(x):
+    r = x * 1
+    same = r
+    for row in A:
+        if row @ x > 99:
+            same[0] = 0
+    return r.sum(), x
+
+
+@pytest.mark.parametrize("f", [by_a_pattern, by_another_name])
+def test_many_ifs_that_steer_the_value_are_refused(f):
+    with pytest.raises(sat2stat.InputError, match="truth value"):
+        trace(f, np.zeros(4))
+
+
 def test_a_refusal_names_the_call_that_the_user_wrote():
     def f(x):
         return abs(linalg.svdvals(np.outer(x, x))[0])
