@@ -12,8 +12,7 @@ import psutil
 import sat2stat
 from benchmarks.page import shown
 from benchmarks.timing import timed
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.results import Limits, Outcome, Run
+from sat2stat.bench.results import Journal, Outcome, Run
 
 
 def measure(page):
@@ -64,7 +63,7 @@ def campaign_of_2000_runs(folder):
 def report_of_50000_runs(folder):
     """Ten testers on 5,000 instances of ten families."""
     rng = random.Random(0)
-    with Journal(folder / "results.jsonl", Limits(60, 4096)) as journal:
+    with Journal(folder / "results.jsonl", 60, 4096) as journal:
         for index in range(50_000):
             instance, tester = divmod(index, 10)
             size = 10 * (1 + instance // 10 % 20)

@@ -9,8 +9,8 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,6 @@ import msgspec
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief, rational
 from stationarity.files import files, output
-from stationarity.files.arrays import as_list
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Notion, Verdict
 
@@ -33,8 +32,6 @@ MANIFEST = "manifest.json"
 PROGRESS = "manifest.progress.jsonl"
 """What an unfinished `generate` has added: a header, then a line for each entry as it changes."""
 PROGRESS_FORMAT = "sat2stat-suite-progress"
-# The manifest is rewritten once this share of it has changed, so all rewrites cost linear time.
-_STALE_SHARE = 1 / 32
 _LONGEST_SEARCH = 1e15  # seconds; JSON has no infinity
 _FILE_NOTES = ("source", "warnings", "cut", "weights_times")
 
@@ -89,6 +86,23 @@ class Command:
     command: str
 
 
+@dataclass(frozen=True)
+class _Manifest:
+    instances: list[Entry]
+    commands: list[Command] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    entry: Entry
+    sought: float
+    """The seconds for which its answer was sought in vain."""
+
+    def line(self) -> str:
+        sought = min(self.sought, _LONGEST_SEARCH)
+        return json.dumps({"entry": vars(self.entry), "sought": sought}) + "\n"
+
+
 def is_manifest(path: PathLike) -> bool:
     if Path(path).name != MANIFEST:
         return False
@@ -120,14 +134,12 @@ def without_inner_suites(paths: list[str], named: Iterable[PathLike]) -> list[st
 
 def read_manifest(folder: PathLike) -> list[Entry]:
     """The suite's entries, with those that an unfinished `generate` has added."""
-    recent = [entry for entry, _ in read_progress(folder)]
-    return list({entry.name: entry for entry in [*_listed(folder)[0], *recent]}.values())
+    recent = [progress.entry for progress in read_progress(folder)]
+    return list({entry.name: entry for entry in [*_listed(folder).instances, *recent]}.values())
 
 
-def read_progress(folder: PathLike) -> list[tuple[Entry, float]]:
-    """Entries, each with the seconds for which its answer was sought in vain."""
-    path = Path(folder, PROGRESS)
-    with located(path):
+def read_progress(folder: PathLike) -> list[Progress]:
+    with located(path := Path(folder, PROGRESS)):
         try:
             content = files.read_bytes(path)
         except InputError:
@@ -136,45 +148,40 @@ def read_progress(folder: PathLike) -> list[tuple[Entry, float]]:
             return []
         # What follows the last line end was cut short by a kill.
         lines = [files.parse_json(line, binary_floats=True) for line in content.split(b"\n")[:-1]]
-        if not lines or not isinstance(lines[0], dict) or lines[0].get("format") != PROGRESS_FORMAT:
-            raise InputError("not a progress file of sat2stat generate")
-        files.require_version(lines[0].get("version"), VERSION, "suite format")
-        records = [files.require_keys(line, ["entry", "sought"]) for line in lines[1:]]
-        if not all(isinstance(record["sought"], int | float) for record in records):
-            raise InputError("sought: expected a number of seconds")
-        return [(_entry(record["entry"]), record["sought"]) for record in records]
+        require_format(lines and lines[0], PROGRESS_FORMAT, VERSION, "a progress file of generate")
+        records = [record_of(Progress, line) for line in lines[1:]]
+        _require_usable(record.entry for record in records)
+        return records
 
 
-def _listed(folder: PathLike) -> tuple[list[Entry], list[Command]]:
-    path = Path(folder, MANIFEST)
-    with located(path):
+def _listed(folder: PathLike) -> _Manifest:
+    with located(path := Path(folder, MANIFEST)):
         document = files.parse_json(files.read_bytes(path), binary_floats=True)
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise InputError("not a suite's manifest")
-        files.require_version(document.get("version"), VERSION, "suite format")
-        files.require_keys(document, ["format", "version", "instances"], ["commands"])
-        entries = []
-        for position, item in enumerate(as_list(document["instances"], "instances")):
-            with located(f"instances[{position}]"):
-                entries.append(_entry(item))
-        if len({entry.name for entry in entries}) < len(entries):
+        require_format(document, FORMAT, VERSION, "a suite's manifest")
+        manifest = record_of(_Manifest, document, "format", "version")
+        _require_usable(manifest.instances)
+        if len({entry.name for entry in manifest.instances}) < len(manifest.instances):
             raise InputError("two instances have the same name")
-        commands = as_list(document.get("commands", []), "commands")
-        with located("commands"):
-            return entries, [record_of(Command, item) for item in commands]
+        return manifest
 
 
-def _entry(item: Any) -> Entry:
-    entry = record_of(Entry, item, "file")
-    if not re.fullmatch(r"[\w-]+", entry.name):
-        raise InputError(f"name: {brief(entry.name)} is not a plain file name")
-    if entry.answer not in list(Verdict) or entry.notion not in list(Notion):
-        raise InputError(f"unknown answer {brief(entry.answer)} or notion {brief(entry.notion)}")
-    if not all(isinstance(value, Scalar) for value in entry.settings.values()):
-        raise InputError("options: expected numbers, texts or truth values")
-    if rational(entry.eps) < 0:
-        raise InputError('eps: expected a string such as "0" or "1/2"')
-    return entry
+def _require_usable(entries: Iterable[Entry]) -> None:
+    for position, entry in enumerate(entries):
+        with located(f"instances[{position}]"):
+            if not re.fullmatch(r"[\w-]+", entry.name):
+                raise InputError(f"name: {brief(entry.name)} is not a plain file name")
+            if entry.answer not in list(Verdict) or entry.notion not in list(Notion):
+                raise InputError(f"unknown answer or notion: {brief([entry.answer, entry.notion])}")
+            if not all(isinstance(value, Scalar) for value in entry.settings.values()):
+                raise InputError("options: expected numbers, texts or truth values")
+            if rational(entry.eps) < 0:
+                raise InputError('eps: expected a string such as "0" or "1/2"')
+
+
+def require_format(document: Any, name: str, newest: int, what: str) -> None:
+    if not isinstance(document, dict) or document.get("format") != name:
+        raise InputError(f"not {what}")
+    files.require_version(document.get("version"), newest, f"{name} format")
 
 
 def record_of(kind: type[_Record], document: Any, *ignored: str) -> _Record:
@@ -186,43 +193,39 @@ def record_of(kind: type[_Record], document: Any, *ignored: str) -> _Record:
         raise InputError(str(error)) from None
 
 
-def write_manifest(folder: PathLike, entries: Iterable[Entry], commands: list[Command]) -> None:
-    lines = ",\n".join(json.dumps({"file": entry.file, **vars(entry)}) for entry in entries)
-    made_by = ",\n".join(json.dumps(vars(command)) for command in commands)
-    head = f'{{"format": "{FORMAT}", "version": {VERSION}, "commands": [\n{made_by}\n], '
-    head += '"instances": [\n'
-    output.write_text(Path(folder, MANIFEST), f"{head}{lines}\n]}}\n", follow_link=False)
-
-
 class SuiteWriter:
-    """Every change goes at once to the progress file, and now and then to the manifest."""
+    """Every change goes at once to the progress file, and to the manifest at the end."""
 
     def __init__(self, folder: PathLike) -> None:
-        self.folder = folder
-        progress = read_progress(folder)
-        if os.path.lexists(Path(folder, MANIFEST)):
-            known, self.commands = read_manifest(folder), _listed(folder)[1]
-        else:
-            known, self.commands, progress = [], [], []
+        self.folder, progress = folder, read_progress(folder)
+        is_new = not os.path.lexists(Path(folder, MANIFEST))
+        known = [] if is_new else read_manifest(folder)
+        self.commands = [] if is_new else _listed(folder).commands
         self.entries = {entry.name: entry for entry in known}
-        self.sought = {entry.name: seconds for entry, seconds in progress if seconds}
+        self.sought = {p.entry.name: p.sought for p in progress if p.sought and not is_new}
         """For how many seconds an interrupted run has already sought each answer."""
         # A formula file may have changed under its name, so only seeded entries are looked up.
         self._by_recipe = {_recipe(entry): entry.name for entry in known if entry.seed is not None}
-        self._unlisted = 0
         Path(folder, "problems").mkdir(exist_ok=True)
         output.remove_partials(Path(folder, "problems"), "[0-9a-f]" * 16 + ".json")
         for name in (MANIFEST, PROGRESS):
             output.remove_partials(folder, name)
-        self.list_all()
+        self.write_manifest()
         lines = [json.dumps({"format": PROGRESS_FORMAT, "version": VERSION}) + "\n"]
-        lines += [_line(self.entries[name], seconds) for name, seconds in self.sought.items()]
+        lines += [Progress(self.entries[name], spent).line() for name, spent in self.sought.items()]
         output.write_text(Path(folder, PROGRESS), "".join(lines), follow_link=False)
+
+    def write_manifest(self) -> None:
+        lines = ",\n".join(json.dumps({"file": e.file, **vars(e)}) for e in self.entries.values())
+        made_by = ",\n".join(json.dumps(vars(command)) for command in self.commands)
+        head = f'"format": "{FORMAT}", "version": {VERSION}, "commands": [\n{made_by}\n]'
+        text = f'{{{head}, "instances": [\n{lines}\n]}}\n'
+        output.write_text(Path(self.folder, MANIFEST), text, follow_link=False)
 
     def note(self, command: Command) -> None:
         if command not in self.commands:
             self.commands.append(command)
-            self.list_all()
+            self.write_manifest()
 
     def made_like(self, blank: Entry) -> Entry | None:
         """The entry of the same family, size, seed, reduction and options, if its file is whole."""
@@ -245,24 +248,16 @@ class SuiteWriter:
             entry = replace(entry, name=digest.hexdigest()[:16])
         if not self._is_whole(entry):
             output.write_text(Path(self.folder, entry.file), text, follow_link=False)
-        if entry.name not in self.entries:
-            self.record(entry)
-        return self.entries[entry.name]
+        return self.entries.get(entry.name) or self.record(entry)
 
-    def record(self, entry: Entry, sought: float = 0) -> None:
+    def record(self, entry: Entry, sought: float = 0) -> Entry:
         path = Path(self.folder, PROGRESS)
         with output.writing(path), open(path, "a", encoding="utf-8") as stream:
-            stream.write(_line(entry, sought))
+            stream.write(Progress(entry, sought).line())
         self.entries[entry.name], self.sought[entry.name] = entry, sought
         if entry.seed is not None:
             self._by_recipe[_recipe(entry)] = entry.name
-        self._unlisted += 1
-        if self._unlisted >= _STALE_SHARE * len(self.entries):
-            self.list_all()
-
-    def list_all(self) -> None:
-        write_manifest(self.folder, self.entries.values(), self.commands)
-        self._unlisted = 0
+        return entry
 
     def _is_whole(self, entry: Entry) -> bool:
         try:
@@ -275,32 +270,22 @@ class SuiteWriter:
 @contextmanager
 def open_suite(folder: PathLike) -> Iterator[SuiteWriter]:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with _locked(folder):
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            # The lock is on the folder and ends with the process, so no kill leaves it behind.
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{folder}: another generate is writing to this suite") from None
         writer = SuiteWriter(folder)
         try:
             yield writer
         finally:
-            writer.list_all()
+            writer.write_manifest()
         Path(folder, PROGRESS).unlink()
-
-
-@contextmanager
-def _locked(folder: PathLike) -> Iterator[None]:
-    """The lock is on the folder itself and ends with the process, so no kill leaves it behind."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{folder}: another generate is writing to this suite") from None
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _recipe(entry: Entry) -> str:
@@ -311,7 +296,3 @@ def _recipe(entry: Entry) -> str:
     }
     parts = [entry.family, entry.size, entry.seed, asked, options]
     return json.dumps(parts, sort_keys=True)
-
-
-def _line(entry: Entry, sought: float) -> str:
-    return json.dumps({"entry": vars(entry), "sought": min(sought, _LONGEST_SEARCH)}) + "\n"

@@ -25,13 +25,18 @@ def format_of(path: PathLike) -> str:
     return suffix
 
 
-def save(figure: Figure, path: PathLike, metadata: dict[str, str] | None = None) -> None:
+def rendered(figure: Figure, suffix: str, metadata: dict[str, str] | None = None) -> bytes:
     picture = io.BytesIO()  # on a stream that fails, matplotlib hides the cause
     # TrueType, as publishers refuse the Type 3 fonts that matplotlib embeds by default.
     with rc_context({"pdf.fonttype": 42}):
-        figure.savefig(picture, format=format_of(path), dpi=130, metadata=metadata)
+        figure.savefig(picture, format=suffix, dpi=130, metadata=metadata)
+    return picture.getvalue()
+
+
+def save(figure: Figure, path: PathLike) -> None:
+    content = rendered(figure, format_of(path))
     with output.whole_file(path) as stream:
-        stream.write(picture.getvalue())
+        stream.write(content)
 
 
 def new_axes(xlabel: str, ylabel: str, size: tuple[float, float] = (6.4, 4)) -> Any:

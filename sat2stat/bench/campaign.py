@@ -4,18 +4,17 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 from typing import Any
 
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.provenance import this_machine, version_of
-from sat2stat.bench.results import Limits, Plan, Run
-from sat2stat.bench.runs import RunJob, described, execute, with_facts
-from sat2stat.bench.testers import Tester, testers_from
-from sat2stat.manifest import Entry, read_manifest
+from sat2stat.bench.results import Journal, Plan, Run
+from sat2stat.bench.runs import RunJob, described, execute, facts, this_machine
+from sat2stat.bench.testers import testers_from, version_of
+from sat2stat.manifest import read_manifest
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
 from solvers.runtime.supervisor import Supervisors
 from solvers.runtime.workers import cores, dask_client, dask_threads
@@ -78,56 +77,34 @@ def run_campaign(
     """
     if not (0 < timeout < math.inf and 0 < memory_mb < math.inf and (jobs is None or jobs > 0)):
         raise InputError("the time limit, the memory limit and the number of jobs must be positive")
-    entries, chosen = read_manifest(suite), testers_from(testers)
+    entries, chosen = {entry.name: entry for entry in read_manifest(suite)}, testers_from(testers)
     definitions = {tester.name: tester.definition() for tester in chosen}
     chosen = chosen if scheduler is None else [tester.packed() for tester in chosen]
     counts: Counter[str] = Counter()
-    with Journal(results, Limits(timeout, memory_mb), mix_versions) as journal:
-        for name, definition in definitions.items():
-            journal.admit_tester(name, definition)
+    campaign, total = uuid.uuid4().hex, 0
 
-        def missing() -> Iterator[tuple[Entry, Tester]]:
-            pairs = product(entries, chosen)
-            return ((e, t) for e, t in pairs if e.name not in journal.done.get(t.name, ()))
+    def completed(run: Run) -> Run:
+        return replace(run, **facts(entries[run.instance])) if run.instance in entries else run
 
-        total = sum(1 for _ in missing())
-        campaign = uuid.uuid4().hex
-        versions: dict[str, str] = {}
-        if scheduler is None:  # a cluster's versions and machines are known only from its runs
-            for tester in {t.name: t for _, t in missing()}.values():
-                versions[tester.name] = version_of(tester)
-                journal.admit_version(tester.name, versions[tester.name])
-                journal.admit_machine(this_machine())
+    with Journal(results, timeout, memory_mb, mix_versions) as journal:
+        for tester in chosen:
+            total += (missing := len(entries.keys() - journal.done[tester.name]))
+            # A cluster's versions and machines are known only from its runs.
+            is_known = missing and scheduler is None
+            here = (version_of(tester, campaign), this_machine()) if is_known else ()
+            journal.admit(tester.name, definitions[tester.name], *here)
         if total:
-            named = {entry.name: entry for entry in entries}
-            journal.plan(
-                Plan(list(definitions), {e.name: described(e) for e in entries}),
-                lambda run: with_facts(run, named[run.instance]) if run.instance in named else run,
-            )
+            instances = {name: described(entry) for name, entry in entries.items()}
+            journal.plan(Plan(list(definitions), instances), completed)
         waiting = (
-            RunJob(
-                entry=entry,
-                content=entry.content(suite),
-                tester=tester,
-                definition=definitions[tester.name],
-                timeout=timeout,
-                memory_mb=memory_mb,
-                campaign=campaign,
-                version=versions.get(tester.name, ""),
-            )
-            for entry, tester in missing()
+            RunJob(e, e.content(suite), t, definitions[t.name], timeout, memory_mb, campaign)
+            for e, t in product(entries.values(), chosen)
+            if e.name not in journal.done[t.name]
         )
-        runs = (
-            _here(waiting, jobs or cores())
-            if scheduler is None
-            else _on_dask(waiting, scheduler, jobs)
-        )
+        runs = _here(waiting, jobs) if scheduler is None else _on_dask(waiting, scheduler, jobs)
         with closing(runs):
-            for run in runs:
-                if run is None:
-                    continue
-                journal.admit_version(run.tester, run.version)
-                journal.admit_machine(run.machine)
+            for run in (run for run in runs if run is not None):
+                journal.admit(run.tester, run.definition, run.version, run.machine)
                 journal.append(run)
                 counts[run.outcome.value] += 1
                 if progress is not None:
@@ -140,11 +117,11 @@ def run_campaign(
     return dict(counts)
 
 
-def _here(waiting: Iterator[RunJob], workers: int) -> Generator[Run | None, None, None]:
+def _here(waiting: Iterator[RunJob], jobs: int | None) -> Generator[Run | None, None, None]:
+    workers = jobs or cores()
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
-        run = partial(execute, supervisors=supervisors)
-        for future in _as_finished(pool, run, waiting, lambda: workers):
-            yield future.result()
+        submit = partial(pool.submit, execute, supervisors=supervisors)
+        yield from map(Future.result, _as_finished(map(submit, waiting), lambda: workers))
 
 
 def _on_dask(
@@ -153,8 +130,8 @@ def _on_dask(
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
     distributed = import_extra("distributed", "bench")
     with dask_client(address) as client:
-        pool = client.get_executor(pure=False)
-        for future in _as_finished(pool, execute, waiting, lambda: jobs or dask_threads(client)):
+        submit = partial(client.get_executor(pure=False).submit, execute)
+        for future in _as_finished(map(submit, waiting), lambda: jobs or dask_threads(client)):
             try:
                 yield future.result()
             except distributed.KilledWorker:  # no crash of the tester, which runs apart
@@ -163,18 +140,10 @@ def _on_dask(
                 raise InputError(f"{address}: on a worker, {error}") from None
 
 
-def _as_finished(
-    pool: Executor,
-    run: Callable[[RunJob], Run | None],
-    waiting: Iterator[RunJob],
-    width: Callable[[], int],
-) -> Iterator[Future[Run | None]]:
+def _as_finished(starts: Iterator[Future[Any]], width: Callable[[], int]) -> Iterator[Future[Any]]:
     """Not in order, so that a kill loses no finished run that waits behind a slow one."""
-    running: set[Future[Run | None]] = set()
-    while True:
-        room = max(0, width() - len(running))
-        running |= {pool.submit(run, job) for job in islice(waiting, room)}
-        if not running:
-            return
+    running = set(islice(starts, width()))
+    while running:
         finished, running = wait(running, return_when=FIRST_COMPLETED)
         yield from finished
+        running.update(islice(starts, max(0, width() - len(running))))

@@ -27,25 +27,18 @@ PICKLED = "tester.pickle"
 
 def _load(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
-    if reference == PICKLED:  # the caller's own function, which the campaign wrote here
-        function = pickle.loads(Path(PICKLED).read_bytes())
-    elif place.endswith(".py"):
-        sys.path.insert(0, folder := str(Path(place).parent))
-        function = getattr(Script(place, folder, Path(place).read_bytes()).run(), name)
-    elif place:
-        function = getattr(importlib.import_module(place), name)
-    else:
-        function = importlib.import_module("sat2stat.bench.builtin").BUILTIN[name]()
-    if place or reference == PICKLED:
-        _warm_up()
-    return function
-
-
-def _warm_up() -> None:
-    """Load what `sat2stat.test` would load on first use, as the built-in testers do."""
+    if not place and reference != PICKLED:
+        return importlib.import_module("sat2stat.bench.builtin").load(name)
+    # What `sat2stat.test` would load on first use is not timed, as for the built-in testers.
     importlib.import_module("stationarity.exact.decide")
-    for name in ENGINES:
-        load_engine(name)
+    for engine in ENGINES:
+        load_engine(engine)
+    if not place:  # the caller's own function, which the campaign wrote here
+        return pickle.loads(Path(PICKLED).read_bytes())
+    if not place.endswith(".py"):
+        return getattr(importlib.import_module(place), name)
+    sys.path.insert(0, folder := str(Path(place).parent))
+    return getattr(Script(place, folder, Path(place).read_bytes()).run(), name)
 
 
 def _note_cpu(path: Path) -> None:

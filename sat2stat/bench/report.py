@@ -3,26 +3,23 @@
 import base64
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from sat2stat.bench import latex
-from sat2stat.bench.scores import Row, Scores, csv_files, flat, score, shown
+from sat2stat.bench import tables
+from sat2stat.bench.scores import Row, Scores, score
+from sat2stat.bench.tables import html_table, shown
 from solvers.kernel.errors import InputError, import_extra
 from solvers.kernel.memory import lazy_collection
 from stationarity.files import files, output
 from stationarity.files.files import PathLike
 
-if TYPE_CHECKING:
-    from sat2stat.bench.figures import Plot
-
+_OVERVIEW_PANELS = 12
 _LONGEST_STEM = 100
 _LARGEST_PLOT = 2**24  # bytes
+_SIGNATURE = "sat2stat report: {.name}"  # of a PDF; with its name, a renamed copy is the user's
 _TITLE = "<title>Stationarity testers compared</title>"
-_SHOWN_ROWS = 500
-_UNSCROLLED_ROWS = 20
 _MEDIANS = (
     "Medians, with bars between the quartiles. A bar ends in dots if its upper quartile was not "
     "measured. A hollow mark above the limit means that too few runs were solved for a median."
@@ -105,116 +102,96 @@ def write_report(
     with lazy_collection():  # the garbage collector would take a tenth of a large report's time
         scores = score(inputs, by, cpu)
         if folder is not None:
-            _write_files(scores, inputs, folder)
+            _write_files(scores, inputs, Path(folder))
     return scores
 
 
-def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: PathLike) -> None:
+def _write_files(scores: Scores, inputs: Sequence[PathLike], folder: Path) -> None:
     import_extra("matplotlib", "bench")
-    from sat2stat import plots
-    from sat2stat.bench import figures
+    from sat2stat.plots import MARK
 
-    drawing = figures.Plots(scores)
-    singles = dict(zip(_file_names(p.name for p in drawing.singles), drawing.singles, strict=True))
-    overviews = {f"{plot.name}.pdf": plot for plot in drawing.overviews}
-    tables = csv_files(scores)
-    marks = {
-        **{name: ",".join(text.split(",", 3)[:3]).encode() for name, text in tables.items()},
-        "index.html": _TITLE.encode(),
-        **dict.fromkeys(("table.tex", "families.tex"), latex.MARK.encode()),
-        **dict.fromkeys((*overviews, *singles), plots.MARK),
-    }
-    tables |= {"table.tex": latex.summary_table(scores), "families.tex": latex.family_table(scores)}
-    inner = Path(folder, "figures")
+    inner = folder / "figures"
     if inner.is_symlink() or (inner.exists() and not inner.is_dir()):
         raise InputError(f"{inner}: is a link or a file, but the figures go there; move it")
-    for name, mark in marks.items():
-        output.require_not_input(Path(folder, name), *inputs)
-        output.require_side_file(Path(folder, name), mark)
-    stale = [  # they show an earlier report's runs
-        path
-        for path in {*(Path(folder, f"{name}.pdf") for name in _CAPTIONS), *inner.glob("*.pdf")}
-        - {Path(folder, name) for name in marks}
-        if not path.is_symlink()
-        and os.fsencode(f"({figures.signature(path)})") in files.leading_bytes(path, _LARGEST_PLOT)
-    ]
-    inner.mkdir(parents=True, exist_ok=True)
-    with output.together((Path(folder, name) for name in marks), stale):
-        for name, text in tables.items():
-            output.write_text(Path(folder, name), text)
-        for name, plot in singles.items():
-            drawing.save(plot, Path(folder, name))
-        pictures = {
-            plot: figures.png(drawing.save(plot, Path(folder, name)))
-            for name, plot in overviews.items()
-        }
-        index = _page(scores, pictures)
-        output.write_text(Path(folder, "index.html"), index)
+    contents, pictures = _plots(scores)
+    texts = tables.csv_files(scores) | {"index.html": _page(scores, pictures)}
+    texts["table.tex"] = tables.latex_summary(scores)
+    texts["families.tex"] = tables.latex_families(scores)
+    contents |= {name: text.encode(errors="replace") for name, text in texts.items()}
+    marks = {".pdf": MARK, ".tex": tables.LATEX_MARK.encode(), ".html": _TITLE.encode()}
+    for name, content in contents.items():
+        columns = b",".join(content.split(b",", 3)[:3])  # the mark of a CSV file
+        output.require_not_input(folder / name, *inputs)
+        output.require_side_file(folder / name, marks.get(Path(name).suffix, columns))
+    earlier = [f"{kind}.pdf" for kind in _CAPTIONS]
+    earlier += [f"figures/{path.name}" for path in inner.glob("*.pdf")]
+    stale = [name for name in earlier if name not in contents and _is_signed(folder / name)]
+    output.write_folder(folder, contents, stale)
 
 
-def _file_names(names: Iterable[str]) -> list[str]:
-    """Different names that any file system and LaTeX take."""
-    stems: dict[str, None] = {}
-    for number, name in enumerate(names, 1):
-        stem = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:_LONGEST_STEM]
-        stems[f"{stem}--{number}" if stem in stems else stem] = None
-    return [f"figures/{stem}.pdf" for stem in stems]
+def _is_signed(path: Path) -> bool:
+    signature = os.fsencode(f"({_SIGNATURE.format(path)})")
+    return not path.is_symlink() and signature in files.leading_bytes(path, _LARGEST_PLOT)
 
 
-def _page(scores: Scores, pictures: dict["Plot", bytes]) -> str:
+def _plots(scores: Scores) -> tuple[dict[str, bytes], list[str]]:
+    """The PDF files by name, and the page's section for each kind of plot."""
+    from sat2stat.bench import figures
+
+    def keep(stem: str, kind: str, names: list[str]) -> "figures.Figure":
+        figure, path = plots.figure(kind, names), f"{stem}.pdf"
+        contents[path] = figures.pdf(figure, _SIGNATURE.format(Path(path)))
+        return figure
+
+    contents: dict[str, bytes] = {}
+    plots, sections = figures.Plots(scores), []
+    for kind, panels in plots.panels.items():
+        for number, name in enumerate(filter(None, panels), 1):
+            words = re.findall(r"[a-z0-9]+", name.lower())  # as any file system and LaTeX take
+            stem = "figures/" + "-".join([kind, *words])[:_LONGEST_STEM]
+            keep(f"{stem}--{number}" if f"{stem}.pdf" in contents else stem, kind, [name])
+        if panels:
+            picture = figures.png(keep(kind, kind, [*panels][:_OVERVIEW_PANELS]))
+            source = "data:image/png;base64," + base64.b64encode(picture).decode()
+            title, caption = _CAPTIONS[kind]
+            title = escape(title.format(by=scores.by))
+            if (left_out := len(panels) - _OVERVIEW_PANELS) > 0:
+                caption += f" The folder figures has these and {left_out} more."
+            sections.append(f'<h2>{title}</h2><p>{caption}</p><img alt="{title}" src="{source}">')
+    return contents, sections
+
+
+def _page(scores: Scores, pictures: list[str]) -> str:
     """It is self-contained, and its size does not grow with the runs."""
-    wrong = scores.wrong
-    parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"{_TITLE}<style>{_STYLE}</style>",
-        "<h1>Stationarity testers compared</h1>",
-        f"<p>{len(scores.testers)} testers on {scores.instances} instances, with a time limit of "
-        f"{scores.timeout:g} s.</p>",
-        *(f'<p class="caveat">{escape(note)}</p>' for note in scores.caveats),
-    ]
-    if wrong:
-        rows = [(r.tester, r.label, r.family, r.instance, r.verdict, r.detail) for r in wrong]
-        header = ("tester", "instance", "family", "name in the suite", "it said", "but")
-        parts += [
-            f'<h2 class="wrong">Wrong answers: {len(wrong)}</h2>',
-            _html_table([dict(zip(header, row, strict=True)) for row in rows], "runs.csv"),
-        ]
-    else:
-        parts.append("<h2>No wrong answer</h2>")
+    header = ("tester", "instance", "family", "name in the suite", "it said", "but")
+    cells = ((r.tester, r.label, r.family, r.instance, r.verdict, r.detail) for r in scores.wrong)
+    wrong = "<h2>No wrong answer</h2>"
+    if rows := [dict(zip(header, row, strict=True)) for row in cells]:
+        wrong = f'<h2 class="wrong">Wrong answers: {len(rows)}</h2>\n{html_table(rows, "runs.csv")}'
     cpu = {name: "unknown" if s is None else f"{s:.2f} s" for name, s in scores.cpu_seconds.items()}
-    versions = [
-        {"tester": name, "version": version, "total CPU time": cpu[name]}
-        for name, version in scores.versions.items()
-    ]
-    parts += [
-        "<h2>Scores</h2>",
-        _html_table(scores.summary, "summary.csv"),
-        f"<p>PAR-2 is the mean time in {scores.unit}, with anything but a correct answer counted "
-        "as twice the limit. <i>Alone</i> counts what no other tester solved. The virtual best "
-        "takes the fastest correct answer to each instance. Testers with wrong answers are listed "
-        "first. For a paper, see table.tex and families.tex.</p>",
-        "<h2>By family</h2>",
-        _html_table(flat(scores.families), "families.csv"),
-    ]
-    for plot, picture in pictures.items():
-        title, caption = _CAPTIONS[plot.name]
-        title = escape(title.format(by=scores.by))
-        if plot.left_out:
-            caption += f" The folder figures has these and {plot.left_out} more."
-        source = "data:image/png;base64," + base64.b64encode(picture).decode()
-        parts.append(f'<h2>{title}</h2><p>{caption}</p><img alt="{title}" src="{source}">')
-    parts += [
-        "<h2>Growth with size</h2>",
-        "<p>Time is fitted as factor<sup>size</sup> and as size<sup>degree</sup>, with 95% "
-        "intervals. A timeout counts as a time that is at least as long. A law that the times "
-        "contradict is left out, and none holds beyond these sizes.</p>",
-        _html_table([_growth_row(row) for row in flat(scores.growth)], "growth.csv"),
-        "<h2>Versions and machines</h2>",
-        _html_table(versions, "summary.csv"),
-        _html_table([{"machine": machine} for machine in scores.machines], "runs.csv"),
-    ]
-    return "\n".join([*parts, "</html>\n"])
+    versions = [{"tester": t, "version": scores.versions[t], "total CPU time": cpu[t]} for t in cpu]
+    return f"""<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+{_TITLE}<style>{_STYLE}</style>
+<h1>Stationarity testers compared</h1>
+<p>{len(cpu)} testers on {scores.instances} instances, with a time limit of {scores.timeout:g} s.
+</p>{"".join(f'<p class="caveat">{escape(note)}</p>' for note in scores.caveats)}
+{wrong}
+<h2>Scores</h2>{html_table(scores.summary, "summary.csv")}
+<p>PAR-2 is the mean time in {scores.unit}, with anything but a correct answer counted as twice the
+limit. <i>Alone</i> counts what no other tester solved. The virtual best takes the fastest correct
+answer to each instance. Testers with wrong answers are listed first. For a paper, see table.tex
+and families.tex.</p>
+<h2>By family</h2>{html_table(scores.families, "families.csv")}
+{"".join(pictures)}
+<h2>Growth with size</h2>
+<p>Time is fitted as factor<sup>size</sup> and as size<sup>degree</sup>, with 95% intervals. A
+timeout counts as a time that is at least as long. A law that the times contradict is left out, and
+none holds beyond these sizes.</p>{html_table([*map(_growth_row, scores.growth)], "growth.csv")}
+<h2>Versions and machines</h2>{html_table(versions, "summary.csv")}
+{html_table([{"machine": machine} for machine in scores.machines], "runs.csv")}
+</html>
+"""
 
 
 def _growth_row(row: Row) -> Row:
@@ -226,22 +203,3 @@ def _growth_row(row: Row) -> Row:
     fits = {name: interval(name) for name in ("factor", "degree")}
     names = {"family": row["family"], "tester": row["tester"]}
     return {**names, "sizes": sizes, **fits, "note": row["note"]}
-
-
-def _html_table(rows: Sequence[Row], whole: str) -> str:
-    kinds = ["" if isinstance(value, str) else ' class="number"' for value in rows[0].values()]
-
-    def line(tag: str, cells: Iterable[object]) -> str:
-        texts = (escape(shown(cell)) for cell in cells)
-        return (
-            "<tr>"
-            + "".join(f"<{tag}{k}>{t}</{tag}>" for k, t in zip(kinds, texts, strict=True))
-            + "</tr>"
-        )
-
-    body = "".join(line("td", row.values()) for row in rows[:_SHOWN_ROWS])
-    rest = f"<p>{whole} lists the rest.</p>" if len(rows) > _SHOWN_ROWS else ""
-    start = "<div>"
-    if len(rows) > _UNSCROLLED_ROWS:
-        start = f'<p>{len(rows)} rows; scroll the table for more.</p><div class="long">'
-    return f"{start}<table>{line('th', rows[0])}{body}</table></div>{rest}"

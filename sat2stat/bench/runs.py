@@ -1,16 +1,19 @@
 """One run: lay out a folder, have a supervisor run the tester there, and judge what it printed."""
 
 import os
+import platform
 import re
 import signal
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sat2stat.bench.provenance import this_machine, version_of
+import psutil
+
 from sat2stat.bench.results import Outcome, PlannedInstance, Run
-from sat2stat.bench.testers import Tester
+from sat2stat.bench.testers import Tester, version_of
 from sat2stat.exporters import exported
 from sat2stat.manifest import Entry
 from solvers.kernel.errors import InputError
@@ -31,9 +34,7 @@ _NO_MEMORY = re.compile(
 )
 _ROUNDING = 10**6  # floating-point solvers keep a constraint to within its inverse
 _SOLUTION = "solution.sol"
-_NOT_STARTED = Ending(None)
 _ON_WORKER = Supervisors()  # these end when the worker does
-_VERSIONS_ON_WORKER: dict[tuple[str, str], str] = {}
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ class RunJob:
     definition: str
     timeout: float
     memory_mb: float
-    campaign: str = ""
-    """Tells campaigns apart, so that a worker looks up versions anew for each."""
-    version: str = ""
-    """The tester's, if the job runs where it was made."""
+    campaign: str
+
+    @cached_property
+    def problem(self) -> Problem:
+        return problem_from_document(files.parse_json(self.content))
 
 
 class _Judgement(NamedTuple):
@@ -59,11 +61,8 @@ class _Judgement(NamedTuple):
 
 def execute(job: RunJob, supervisors: Supervisors = _ON_WORKER) -> Run | None:
     """None for a run that was lost, which says nothing about the tester."""
-    if not job.version:
-        if (key := (job.campaign, job.tester.name)) not in _VERSIONS_ON_WORKER:
-            _VERSIONS_ON_WORKER[key] = version_of(job.tester)
-        job = replace(job, version=_VERSIONS_ON_WORKER[key])
     entry, tester = job.entry, job.tester
+    version_of(tester, job.campaign)  # noted before the run, which may be long
     asks_more = (entry.notion, entry.eps) != ("frechet", "0")
     is_told = tester.format == "smt2" or any("{notion}" in word for word in tester.command)
     if asks_more and not is_told:
@@ -73,7 +72,7 @@ def execute(job: RunJob, supervisors: Supervisors = _ON_WORKER) -> Run | None:
             contents = (
                 {"json": job.content}
                 if tester.format == "json"
-                else exported(_problem(job), tester.format, entry.notion, entry.eps)
+                else exported(job.problem, tester.format, entry.notion, entry.eps)
             )
         except InputError as error:
             return _run(job, _Judgement(Outcome.UNKNOWN, f"not exported: {error}"))
@@ -163,7 +162,7 @@ def _descends(job: RunJob, answer: SolverAnswer) -> bool | None:
 
     None if it has none, misses a constraint by no more than rounding, or may not be tangent.
     """
-    problem = _problem(job)
+    problem = job.problem
     if listed := answer.listed():
         # Printed decimals may be meant as they are spelled, or as the doubles behind them.
         size = problem.dimension
@@ -188,10 +187,6 @@ def _unrounded(direction: Form) -> Form:
     return {index: rational(value) for index, value in simple.items() if value}
 
 
-def _problem(job: RunJob) -> Problem:
-    return problem_from_document(files.parse_json(job.content))
-
-
 def _text(path: Path) -> str:
     if not path.is_file():
         return ""
@@ -207,28 +202,40 @@ def _cause(folder: Path) -> str:
     return (errors or (named[0] if named else output)).rpartition("\n")[2][:200]
 
 
-def _run(job: RunJob, judged: _Judgement, ended: Ending = _NOT_STARTED) -> Run:
-    instance = described(job.entry)
-    run = Run(
-        instance=job.entry.name,
-        family=instance.family,
-        size=job.entry.size,
+@cache
+def this_machine() -> str:
+    """The host's name, a colon, and its hardware."""
+    described = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", described.read_text() if described.exists() else "")
+    processor = " ".join((model[1] if model else platform.machine()).split())
+    gigabytes = psutil.virtual_memory().total / 2**30
+    return (
+        f"{platform.node()}: {processor}, {os.cpu_count()} logical cores, {gigabytes:.0f} GB, "
+        f"{platform.system()}"
+    )
+
+
+def _run(job: RunJob, judged: _Judgement, ended: Ending | None = None) -> Run:
+    entry, ended = job.entry, ended or Ending(None)
+    return Run(
+        **described(entry)._asdict(),
+        **judged._asdict(),
+        **facts(entry),
+        instance=entry.name,
+        size=entry.size,
         tester=job.tester.name,
         definition=job.definition,
-        **judged._asdict(),
-        seconds=round(ended.seconds, 6),
-        megabytes=round(ended.peak_bytes / 2**20, 1),
-        label=instance.label,
-        version=job.version,
+        version=version_of(job.tester, job.campaign),
         machine=this_machine(),
+        seconds=round(ended.seconds, 6),
         cpu_seconds=round(ended.cpu_seconds, 6),
+        megabytes=round(ended.peak_bytes / 2**20, 1),
     )
-    return with_facts(run, job.entry)
 
 
-def with_facts(run: Run, entry: Entry) -> Run:
-    """The run with what the manifest says of its instance."""
-    return replace(run, seed=entry.seed, answer=Verdict(entry.answer), options=entry.settings)
+def facts(entry: Entry) -> dict[str, Any]:
+    """The fields of a run that versions 1 and 2 lack."""
+    return {"seed": entry.seed, "answer": Verdict(entry.answer), "options": entry.settings}
 
 
 def described(entry: Entry) -> PlannedInstance:

@@ -2,40 +2,28 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sat2stat.bench.censored import Growth, Time, growth, quartiles
-from sat2stat.bench.results import RUN_FIELDS, Outcome, Plan, PlannedInstance, Run, read_campaign
-from sat2stat.presentation.spreadsheet import csv_text
+from sat2stat.bench.results import Outcome, Plan, PlannedInstance, Run, read_results
 from solvers.kernel.errors import InputError
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
 
-COLUMNS = (
-    "tester",
-    "wrong",
-    "solved",
-    "unknown",
-    "timeout",
-    "out-of-memory",
-    "crashed",
-    "not run",
-    "PAR-2",
-)
-
 Row = dict[str, Any]
+_Item = TypeVar("_Item")
 
 
 class Setting(NamedTuple):
     """A family, with the values of the options in which its instances differ."""
 
     family: str
-    options: tuple[tuple[str, str], ...]
+    options: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
         return ", ".join([self.family, *(f"{name}={value}" for name, value in self.options)])
@@ -59,8 +47,17 @@ def value_order(value: str) -> tuple[float, str]:
     return number if math.isfinite(number) else math.inf, value
 
 
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Any]) -> dict[Any, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
 @dataclass(frozen=True)
 class Scores:
+    """A table is a list of rows. Where a row has a `family`, that is a `Setting`."""
+
     timeout: float
     runs: list[Run]
     """Wrong answers first."""
@@ -79,11 +76,6 @@ class Scores:
     def wrong(self) -> list[Run]:
         return [run for run in self.runs if run.outcome == Outcome.WRONG]
 
-    @cached_property
-    def testers(self) -> list[str]:
-        """Those with wrong answers first, then by PAR-2."""
-        return [row[0] for row in self.table]
-
     @property
     def unit(self) -> str:
         return "CPU seconds" if self.cpu else "seconds"
@@ -92,32 +84,36 @@ class Scores:
     def instances(self) -> int:
         return len(self.plan.instances)
 
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        found: dict[str, set[str]] = {name: set() for name in self.testers}
-        for run in self.runs:
-            if run.version or run.cpu_seconds is None:  # else it died with its workers
-                found[run.tester].add(run.version or "unknown")
-        return {name: " and ".join(sorted(own)) or "unknown" for name, own in found.items()}
-
-    @cached_property
-    def machines(self) -> list[str]:
-        recorded = (run for run in self.runs if run.machine or run.cpu_seconds is None)
-        return sorted({run.machine or "unknown" for run in recorded}) or ["unknown"]
-
-    @cached_property
-    def cpu_seconds(self) -> dict[str, float | None]:
-        """Each tester's total; None if any of its runs did not record it."""
-        totals: dict[str, float | None] = dict.fromkeys(self.testers, 0.0)
-        for run in self.runs:
-            total, more = totals[run.tester], run.cpu_seconds
-            totals[run.tester] = None if total is None or more is None else round(total + more, 6)
-        return totals
-
     def seconds(self, run: Run) -> float:
         if self.cpu:
             return run.cpu_seconds or 0.0
         return self.timeout if run.outcome == Outcome.TIMEOUT else run.seconds
+
+    @cached_property
+    def runs_of(self) -> dict[str, list[Run]]:
+        """Those of each tester."""
+        return grouped(self.runs, attrgetter("tester"))
+
+    @cached_property
+    def testers(self) -> list[str]:
+        """Those with wrong answers first, then by PAR-2."""
+        rows = [self._tally(name, self.runs_of[name], self.instances) for name in self.plan.testers]
+        rows.sort(key=lambda row: (not row["wrong"], row["PAR-2"], row["tester"]))
+        return [row["tester"] for row in rows]
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {t: " and ".join(_recorded(self.runs_of[t], "version")) for t in self.testers}
+
+    @cached_property
+    def machines(self) -> list[str]:
+        return _recorded(self.runs, "machine")
+
+    @cached_property
+    def cpu_seconds(self) -> dict[str, float | None]:
+        """Each tester's total; None if any of its runs did not record it."""
+        times: dict[str, Any] = {t: [r.cpu_seconds for r in self.runs_of[t]] for t in self.testers}
+        return {t: None if None in own else round(math.fsum(own), 6) for t, own in times.items()}
 
     @cached_property
     def examples(self) -> dict[str, Run]:
@@ -125,40 +121,36 @@ class Scores:
         return {run.instance: run for run in sorted(self.runs, key=lambda run: bool(run.options))}
 
     @cached_property
-    def options(self) -> dict[str, dict[str, str]]:
-        """Each instance's, as text."""
-        return {
-            instance: {name: _text(v) for name, v in run.options.items()}
-            for instance, run in self.examples.items()
-        }
+    def options(self) -> list[str]:
+        return sorted({name for run in self.examples.values() for name in run.options})
+
+    @cached_property
+    def setting_of(self) -> dict[str, Setting]:
+        """Instances of one setting may be pooled."""
+        found = {name: Setting(own.family) for name, own in self.plan.instances.items()}
+        for whole, names in grouped(found, found.get).items():
+            pairs = {name: _pairs(self.examples[name]) for name in names if name in self.examples}
+            if not any(pairs.values()):
+                continue
+            common = {pair for pair in set.intersection(*pairs.values()) if pair[0] != self.by}
+            for name in names:
+                if name in pairs:
+                    found[name] = Setting(whole.family, tuple(sorted(pairs[name] - common)))
+                else:  # only a run tells the options
+                    found[name] = Setting(f"{whole.family} (not run)")
+        return found
 
     @cached_property
     def settings(self) -> dict[Setting, list[str]]:
-        """The instances that may be pooled."""
-        kinds: dict[str, set[frozenset[tuple[str, str]]]] = defaultdict(set)
-        for instance, options in self.options.items():
-            kinds[self.plan.instances[instance].family].add(frozenset(options.items()))
-        common = {family: frozenset.intersection(*own) for family, own in kinds.items()}
-        found = defaultdict(list)
-        for instance, planned in self.plan.instances.items():
-            family = planned.family
-            if instance not in self.options and any(kinds.get(family, ())):
-                found[Setting(f"{family} (not run)", ())].append(instance)  # options unknown
-                continue
-            own = sorted(self.options.get(instance, {}).items())
-            shown = (pair for pair in own if pair not in common[family] or pair[0] == self.by)
-            found[Setting(family, tuple(shown))].append(instance)
+        """The instances of each, in the order of the tables."""
+        found = grouped(self.setting_of, self.setting_of.get)
         return {setting: found[setting] for setting in sorted(found, key=Setting.order)}
 
     @cached_property
-    def runs_by_setting(self) -> dict[Setting, dict[str, list[Run]]]:
-        found: dict[Setting, dict[str, list[Run]]] = {
-            setting: {tester: [] for tester in self.testers} for setting in self.settings
-        }
-        places = {name: found[setting] for setting, own in self.settings.items() for name in own}
-        for run in self.runs:
-            places[run.instance][run.tester].append(run)
-        return found
+    def _cells(self) -> dict[tuple[Setting, str], list[Run]]:
+        """The runs of each setting and tester."""
+        found = grouped(self.runs, lambda run: (self.setting_of[run.instance], run.tester))
+        return {(setting, t): found[setting, t] for setting in self.settings for t in self.testers}
 
     @cached_property
     def solved(self) -> dict[str, dict[str, float]]:
@@ -168,38 +160,22 @@ class Scores:
             found[run.instance][run.tester] = self.seconds(run)
         return found
 
-    @cached_property
-    def table(self) -> list[tuple[Any, ...]]:
-        """One row of `COLUMNS` for each tester."""
-        groups: dict[str, list[Run]] = {tester: [] for tester in self.plan.testers}
-        for run in self.runs:
-            groups[run.tester].append(run)
-        rows = [(name, *self._tally(own, self.instances)) for name, own in groups.items()]
-        return sorted(rows, key=lambda row: (not row[1], row[-1], row[0]))
-
-    @cached_property
-    def by_family(self) -> list[tuple[Any, ...]]:
-        """For each setting and tester: their names, the instances, and the other `COLUMNS`."""
-        return [
-            (str(setting), tester, len(names), *self._tally(runs, len(names)))
-            for setting, names in self.settings.items()
-            for tester, runs in self.runs_by_setting[setting].items()
-        ]
-
-    def _tally(self, runs: list[Run], instances: int) -> tuple[Any, ...]:
-        """The `COLUMNS` after the tester's name."""
+    def _tally(self, tester: str, runs: list[Run], instances: int) -> Row:
         counts = Counter(run.outcome for run in runs)
-        par2 = self._par2([self.seconds(run) for run in runs if run], instances)
-        return (*(counts[outcome] for outcome in Outcome), instances - len(runs), par2)
+        row: Row = {"tester": tester}
+        row |= {"solved" if o == Outcome.CORRECT else o.value: counts[o] for o in Outcome}
+        times = [self.seconds(run) for run in runs if run]
+        return row | {"not run": instances - len(runs), "PAR-2": self._par2(times, instances)}
 
     def _par2(self, times: list[float], instances: int) -> float:
+        """The mean time, with anything but a correct answer counted as twice the limit."""
         return round((sum(times) + 2 * self.timeout * (instances - len(times))) / instances, 4)
 
-    def _compared(self, tallies: Iterable[Sequence[Any]], instances: Iterable[str]) -> list[Row]:
-        """Add what each tester alone solves, and the virtual best tester."""
+    def _compared(self, runs_of: dict[str, list[Run]], instances: Collection[str]) -> list[Row]:
+        """A row for each tester, and then one for the virtual best."""
         solved = [self.solved[name] for name in instances]
         alone = Counter(next(iter(times)) for times in solved if len(times) == 1)
-        rows = [dict(zip(COLUMNS, row, strict=True), alone=alone[row[0]]) for row in tallies]
+        rows = [self._tally(t, runs_of[t], len(solved)) | {"alone": alone[t]} for t in self.testers]
         if len(rows) > 1:
             name = "virtual best"
             while name in self.testers:
@@ -211,64 +187,69 @@ class Scores:
 
     @cached_property
     def summary(self) -> list[Row]:
-        return self._compared(self.table, self.plan.instances)
+        return self._compared(self.runs_of, self.plan.instances)
 
     @cached_property
-    def families(self) -> dict[Setting, list[Row]]:
-        tallies, found = iter(self.by_family), {}
-        for setting, names in self.settings.items():
-            own = [(tester, *next(tallies)[3:]) for tester in self.testers]
-            found[setting] = [
-                {"tester": row["tester"], "instances": len(names)} | row
-                for row in self._compared(own, names)
-            ]
-        return found
+    def families(self) -> list[Row]:
+        return [
+            {"family": setting, "tester": row["tester"], "instances": len(names)} | row
+            for setting, names in self.settings.items()
+            for row in self._compared({t: self._cells[setting, t] for t in self.testers}, names)
+        ]
+
+    @property
+    def table(self) -> list[tuple[Any, ...]]:
+        """For each tester: its name, its count of each outcome and of missing runs, and PAR-2."""
+        return [tuple(row.values())[:-1] for row in self.summary if row["tester"] in self.testers]
+
+    @property
+    def by_family(self) -> list[tuple[Any, ...]]:
+        """The same for each setting, with its name first and its size after the tester."""
+        rows = (row.values() for row in self.families if row["tester"] in self.testers)
+        return [(str(setting), *cells) for setting, *cells, _ in rows]
 
     def _times(self, runs: list[Run]) -> list[Time]:
         timeout = Outcome.TIMEOUT
         return [Time(r.size, self.seconds(r), bool(r), r.outcome == timeout) for r in runs]
 
     @cached_property
-    def medians(self) -> dict[Setting, list[Row]]:
-        """A row for each tester and size."""
-        found: dict[Setting, list[Row]] = {setting: [] for setting in self.settings}
-        for setting, testers in self.runs_by_setting.items():
-            for tester, runs in testers.items():
-                for size, own in _by_size(runs):
-                    low, median, high = quartiles(self._times(own))
-                    row = {"tester": tester, "size": size, "runs": len(own)}
-                    row |= {"solved": sum(map(bool, own)), "q1": low, "median": median, "q3": high}
-                    found[setting].append(row)
-        return found
+    def medians(self) -> list[Row]:
+        rows = []
+        for (setting, tester), runs in self._cells.items():
+            for size, own in sorted(grouped(runs, attrgetter("size")).items()):
+                low, median, high = quartiles(self._times(own))
+                row = {"family": setting, "tester": tester, "size": size, "runs": len(own)}
+                row |= {"solved": sum(map(bool, own)), "q1": low, "median": median, "q3": high}
+                rows.append(row)
+        return rows
 
     @cached_property
-    def growth(self) -> dict[Setting, list[Row]]:
-        """A row for each tester."""
-        found: dict[Setting, list[Row]] = {setting: [] for setting in self.settings}
-        for setting, testers in self.runs_by_setting.items():
-            measured = [row for row in self.medians[setting] if row["median"] is not None]
-            for tester, runs in testers.items():
-                counts = Counter(run.outcome for run in runs)
-                sizes = [row["size"] for row in measured if row["tester"] == tester]
-                fit = Growth(note="no fit: it gave wrong answers")
-                if not counts[Outcome.WRONG]:
-                    fit = growth(self._times(runs), sizes)
-                row = {"tester": tester, "runs": len(runs), "solved": counts[Outcome.CORRECT]}
-                found[setting].append(row | {"timeout": counts[Outcome.TIMEOUT]} | fit._asdict())
-        return found
+    def growth(self) -> list[Row]:
+        rows, medians = [], grouped(self.medians, lambda row: (row["family"], row["tester"]))
+        for (setting, tester), runs in self._cells.items():
+            counts = Counter(run.outcome for run in runs)
+            sizes = [row["size"] for row in medians[setting, tester] if row["median"] is not None]
+            fit = Growth(note="no fit: it gave wrong answers")
+            if not counts[Outcome.WRONG]:
+                fit = growth(self._times(runs), sizes)
+            row = {"family": setting, "tester": tester, "runs": len(runs)}
+            row |= {"solved": counts[Outcome.CORRECT], "timeout": counts[Outcome.TIMEOUT]}
+            rows.append(row | fit._asdict())
+        return rows
 
     @cached_property
-    def answers(self) -> dict[Setting, list[Row]]:
-        """A row for each size. The share is of the known answers."""
-        found: dict[Setting, list[Row]] = {setting: [] for setting in self.settings}
+    def answers(self) -> list[Row]:
+        """The share is of the known answers."""
+        rows = []
         for setting, names in self.settings.items():
-            for size, runs in _by_size(self.examples[n] for n in names if n in self.examples):
+            examples = (self.examples[name] for name in names if name in self.examples)
+            for size, runs in sorted(grouped(examples, attrgetter("size")).items()):
                 counts = Counter(run.answer for run in runs)
                 yes, unknown = counts[Verdict.STATIONARY], counts[Verdict.UNKNOWN]
                 share = round(yes / (len(runs) - unknown), 6) if unknown < len(runs) else None
-                row = {"size": size, "instances": len(runs), "stationary": yes, "unknown": unknown}
-                found[setting].append({**row, "share": share})
-        return found
+                row = {"family": setting, "size": size, "instances": len(runs)}
+                rows.append(row | {"stationary": yes, "unknown": unknown, "share": share})
+        return rows
 
     @cached_property
     def pooled(self) -> str:
@@ -285,10 +266,10 @@ class Scores:
     @cached_property
     def incomplete(self) -> str:
         """A sentence on the runs that are missing; empty if none is."""
-        planned = self.instances * len(self.table)
+        planned = self.instances * len(self.testers)
         if len(self.runs) == planned:
             return ""
-        untouched = self.instances - len({run.instance for run in self.runs})
+        untouched = self.instances - len(self.examples)
         nobody = f", and no tester ran {untouched} of the {self.instances} instances"
         return (
             f"The campaign is incomplete: {planned - len(self.runs)} of {planned} runs are missing"
@@ -299,71 +280,88 @@ class Scores:
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the table."""
         notes = [note for note in (self.incomplete, self.pooled) if note]
-        if any(
-            run.seed is None and not run.options and ", seed " in run.label
-            for run in self.examples.values()
-        ):
-            notes.append(
-                "Old runs do not record their options, so instances that differ in one may be "
-                "pooled."
-            )
-        if len(self.testers) > 1 and self.table[0][1]:
+        if any(r.seed is None and ", seed " in r.label for r in self.examples.values()):
+            notes.append("Old runs lack their options, so instances that differ may be pooled.")
+        if len(self.testers) > 1 and self.wrong:
             notes.append(
                 "The virtual best and the profile count the correct answers of testers that also "
                 "gave wrong ones, and these may be guesses."
             )
         if not self.is_plan_recorded:
-            notes.append(
-                "Some results do not record what was planned, so instances may be missing."
-            )
-        if unknown := sorted({run.tester for run in self.runs if run.cpu_seconds is None}):
-            notes.append(
-                f"Versions, machine and CPU time are unknown for old runs of {', '.join(unknown)}."
-            )
-        known = Counter(t for t, v in {(run.tester, run.version) for run in self.runs} if v)
-        notes += [
-            f"The runs of {t} mix versions: {self.versions[t]}."
-            for t in sorted(known)
-            if known[t] > 1
-        ]
+            notes.append("Old results do not say what was planned, so instances may be missing.")
+        if old := ", ".join(sorted(t for t, total in self.cpu_seconds.items() if total is None)):
+            notes.append(f"Versions, machine and CPU time are unknown for old runs of {old}.")
+        for tester in self.testers:
+            if len({run.version for run in self.runs_of[tester]} - {""}) > 1:
+                notes.append(f"The runs of {tester} mix versions: {self.versions[tester]}.")
         if (count := len(set(self.machines) - {"unknown"})) > 1:
             notes.append(f"The runs come from {count} machines, so their times may not compare.")
         return notes
 
 
+def _recorded(runs: list[Run], field: str) -> list[str]:
+    """Runs of version 1 lack the field. A later one that does was lost with its worker."""
+    values = {getattr(run, field) for run in runs if getattr(run, field) or run.cpu_seconds is None}
+    return sorted({value or "unknown" for value in values}) or ["unknown"]
+
+
+def _pairs(run: Run) -> set[tuple[str, str]]:
+    """Its options as text, which is the same for 3 and 3.0."""
+    return {
+        (name, str(value).removesuffix(".0") if isinstance(value, float) else str(value))
+        for name, value in run.options.items()
+    }
+
+
 def score(paths: Sequence[PathLike], by: str | None = None, cpu: bool = False) -> Scores:
-    """PAR-2 is the mean time, with anything but a correct answer counted as twice the limit."""
-    read = [read_campaign(path) for path in paths]
-    if len({limits.timeout for limits, _, _ in read}) != 1:
+    if not paths:
+        raise InputError("name a results file")
+    headers, lists = zip(*map(read_results, paths), strict=True)
+    if len({header.timeout for header in headers}) != 1:
         raise InputError("the results have different time limits, so they cannot be compared")
-    timeout, runs = read[0][0].timeout, [run for _, _, own in read for run in own]
+    runs: list[Run] = [run for own in lists for run in own]
     if not runs:
         raise InputError(f"{paths[0]}: holds no runs yet, so the campaign is incomplete")
     if len({(run.tester, run.instance) for run in runs}) < len(runs):
         raise InputError("a tester has two runs on one instance; give each version its own name")
     if cpu and any(run.cpu_seconds is None for run in runs):
         raise InputError("some runs are too old to have a CPU time; report them without it")
-    plan = _plan_of(runs)
-    for _, planned, _ in read:
-        plan = plan.joined(planned)
-    descending = {run.instance for run in runs if run.proved}
-    runs = [_in_hindsight(run) if run.instance in descending else run for run in runs]
-    runs = [r if r.label else replace(r, label=plan.instances[r.instance].label) for r in runs]
-    known = {run.instance: answer for run in runs if (answer := _answer_shown(run))}
-    known |= dict.fromkeys(descending, Verdict.NOT_STATIONARY)
-    runs = [
-        run
-        if run.answer == (answer := known.get(run.instance, Verdict.UNKNOWN))
-        else replace(run, answer=answer)
-        for run in runs
-    ]
+    runs_on = grouped(runs, attrgetter("instance"))
+    instances = {
+        name: PlannedInstance(run.family, run.label or f"{run.family}, size {run.size}")
+        for name, (*_, run) in runs_on.items()
+    }
+    plan = Plan(sorted({run.tester for run in runs}), instances)
+    for header in headers:
+        plan = plan.joined(header.planned)
+    runs = [run for name in runs_on for run in _in_hindsight(runs_on[name], plan.instances[name])]
     runs.sort(key=lambda run: (run.outcome != Outcome.WRONG, run.tester, run.family, run.size))
-    scores = Scores(timeout, runs, plan, all(planned.testers for _, planned, _ in read), cpu, by)
-    names = sorted({name for options in scores.options.values() for name in options})
-    if by is not None and by not in names:
-        have = f"they have {', '.join(names)}" if names else "they record none"
+    is_plan_recorded = all(header.planned.testers for header in headers)
+    scores = Scores(headers[0].timeout, runs, plan, is_plan_recorded, cpu, by)
+    if by is not None and by not in scores.options:
+        have = f"they have {', '.join(scores.options)}" if scores.options else "they record none"
         raise InputError(f"no instance has the option {by!r}; {have}. Size is always plotted")
     return scores
+
+
+def _in_hindsight(runs: list[Run], instance: PlannedInstance) -> Iterable[Run]:
+    """The runs on one instance, with what they know together.
+
+    Any tester's checked direction settles the instance, whatever the manifest knew.
+    """
+    descends = any(run.proved for run in runs)
+    shown = next(filter(None, map(_answer_shown, reversed(runs))), Verdict.UNKNOWN)
+    answer = Verdict.NOT_STATIONARY if descends else shown
+    for run in runs:
+        changes: Row = {}
+        if descends and run.verdict == Verdict.STATIONARY and run.outcome != Outcome.WRONG:
+            changes = {"outcome": Outcome.WRONG}
+            changes["detail"] = "another tester found a descent direction"
+        elif descends and run.verdict == answer and run.outcome == Outcome.UNKNOWN:
+            changes = {"outcome": Outcome.CORRECT, "detail": ""}
+        if run.answer != answer or not run.label:
+            changes |= {"answer": answer, "label": run.label or instance.label}
+        yield replace(run, **changes) if changes else run
 
 
 def _answer_shown(run: Run) -> Verdict | None:
@@ -373,87 +371,3 @@ def _answer_shown(run: Run) -> Verdict | None:
     if run.outcome == Outcome.WRONG and run.verdict == Verdict.STATIONARY:
         return Verdict.NOT_STATIONARY
     return run.verdict if run else None
-
-
-def _text(value: object) -> str:
-    """The same for 3 and 3.0."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _by_size(runs: Iterable[Run]) -> list[tuple[int, list[Run]]]:
-    found = defaultdict(list)
-    for run in runs:
-        found[run.size].append(run)
-    return sorted(found.items())
-
-
-def _plan_of(runs: list[Run]) -> Plan:
-    examples = {run.instance: run for run in runs}
-    instances = {
-        name: PlannedInstance(run.family, run.label or f"{run.family}, size {run.size}")
-        for name, run in examples.items()
-    }
-    return Plan(sorted({run.tester for run in runs}), instances)
-
-
-def _in_hindsight(run: Run) -> Run:
-    """Some tester's checked direction settles the instance, whatever the manifest knew."""
-    if run.verdict == Verdict.STATIONARY and run.outcome != Outcome.WRONG:
-        return replace(
-            run, outcome=Outcome.WRONG, detail="another tester found a descent direction"
-        )
-    if run.verdict == Verdict.NOT_STATIONARY and run.outcome == Outcome.UNKNOWN:
-        return replace(run, outcome=Outcome.CORRECT, detail="")
-    return run
-
-
-def flat(table: dict[Setting, list[Row]]) -> list[Row]:
-    return [{"family": str(setting)} | row for setting, rows in table.items() for row in rows]
-
-
-def csv_files(scores: Scores) -> dict[str, str]:
-    """Those about instances end with a column for each option."""
-    names = sorted({name for run in scores.examples.values() for name in run.options})
-
-    def with_options(header: Sequence[str], rows: Iterable[tuple[Iterable[Any], Row]]) -> str:
-        columns = list(header)
-        for name in names:
-            column = name
-            while column in columns or (column != name and column in names):
-                column = f"option_{column}"
-            columns.append(column)
-        return csv_text(columns, ((*cells, *map(own.get, names)) for cells, own in rows))
-
-    def by_setting(table: dict[Setting, list[Row]]) -> str:
-        rows = []
-        for setting, own in table.items():
-            first = scores.examples.get(scores.settings[setting][0])
-            options = first.options if first else {}
-            rows += [((str(setting), *row.values()), options) for row in own]
-        return with_options(list(flat(table)[0]), rows)
-
-    summary = (
-        (
-            *map(row.get, COLUMNS),
-            scores.versions.get(name),
-            scores.cpu_seconds.get(name),
-            row["alone"],
-        )
-        for row in scores.summary
-        for name in [row["tester"]]
-    )
-    cells = attrgetter(*RUN_FIELDS)
-    runs = ((cells(run), scores.examples[run.instance].options) for run in scores.runs)
-    return {
-        "summary.csv": csv_text((*COLUMNS, "version", "cpu_seconds", "alone"), summary),
-        "runs.csv": with_options(RUN_FIELDS, runs),
-        "families.csv": by_setting(scores.families),
-        "medians.csv": by_setting(scores.medians),
-        "growth.csv": by_setting(scores.growth),
-        "answers.csv": by_setting(scores.answers),
-    }
-
-
-def shown(value: object) -> str:
-    """A cell of a table for people."""
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

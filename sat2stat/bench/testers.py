@@ -1,32 +1,42 @@
-"""Who takes part: built-in testers, Python functions, and commands named in a TOML file."""
+"""Who takes part: built-in testers, Python functions, and commands named in a TOML file.
+
+Results files hold the digests that are made here, so what these cover must not change.
+"""
 
 import hashlib
+import importlib.metadata
+import importlib.util
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
+import tempfile
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Number
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+import sat2stat
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.child import PICKLED
 from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
+from solvers.engines import ENGINES
 from solvers.kernel.errors import InputError, import_extra, located
 from stationarity.files import files
 from stationarity.files.arrays import as_list
 
 _CHILD = ("{python}", "-m", "sat2stat.bench.child")
-LONGEST_VERSION = 120
+_LONGEST_VERSION = 120
+_PATIENCE_SECONDS = 20  # for a program to print its version, on a busy machine
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,7 @@ class Tester:
     format: str = "json"
     home: str | None = None
     needs: tuple[str, ...] = ()
-    attachments: dict[str, bytes] = field(default_factory=dict, repr=False)
+    attachments: dict[str, bytes] = field(default_factory=dict, repr=False, hash=False)
     version: str = ""
     version_command: tuple[str, ...] = ()
     version_needs: tuple[str, ...] = ()
@@ -71,10 +81,10 @@ class Tester:
 
     def packed(self) -> "Tester":
         """The same tester, for a machine that does not see our files."""
-        contents = {
-            name: Path(self.home or ".", name).read_bytes()
-            for name in self.needs + self.version_needs
-        }
+        if outside := [name for name in self.needs if not _stays_inside(name)]:
+            raise InputError(f"{self.name}: a worker gets no {outside[0]}; move it to {self.home}")
+        names = self.needs + self.version_needs
+        contents = {name: Path(self.home or ".", name).read_bytes() for name in names}
         return replace(self, home=None, attachments=self.attachments | contents)
 
 
@@ -153,61 +163,42 @@ def _from_toml(path: Path) -> list[Tester]:
     testers = []
     for name, table in tables.items():
         with located(f"testers.{name}"):
-            home = path.resolve().parent
-            testers.append(_versioned(_from_table(name, table, home), table, home))
+            testers.append(_from_table(name, table, path.resolve().parent))
     return testers
 
 
-def _versioned(tester: Tester, table: dict[str, Any], home: Path) -> Tester:
-    if "version" in table and "version_command" in table:
-        raise InputError("expected either a version or a version_command")
-    if "version_command" in table:
-        words, local = _words(table, "version_command", home)
-        root = tester.home or str(home)
-        places = {f"{{here}}/{word}": os.path.relpath(home / word, root) for word in local}
-        command = tuple(f"{{here}}/{places[word]}" if word in places else word for word in words)
-        return replace(
-            tester,
-            home=root,
-            version_command=command,
-            version_needs=tuple(filter(_stays_inside, places.values())),
-        )
-    if "version" not in table:
-        return tester
-    version = table["version"]
-    if not isinstance(version, str) or not 0 < len(version.strip()) <= LONGEST_VERSION:
-        raise InputError('version: expected a short text in quotes, such as "1.10"')
-    return replace(tester, version=version.strip())
-
-
 def _from_table(name: str, table: Any, home: Path) -> Tester:
-    files.require_keys(
-        table, [], ["command", "callable", "format", "files", "version", "version_command"]
-    )
+    keys = ["command", "callable", "format", "files", "version", "version_command"]
+    files.require_keys(table, [], keys)
     if ("command" in table) == ("callable" in table):
         raise InputError("expected either a command or a callable")
-    extra = tuple(map(str, as_list(table.get("files", []), "files")))
-    for item in extra:
-        if not (home / item).is_file() or not _stays_inside(item):
-            raise InputError(f"files: {item} is not a file in or below {home}")
-    if "callable" in table:
-        tester = _python(name, str(table["callable"]), home)
-        root = Path(tester.home or home)
-        return replace(
-            tester,
-            home=str(root),
-            needs=(*tester.needs, *(os.path.relpath(home / f, root) for f in extra)),
-        )
+    if "version" in table and "version_command" in table:
+        raise InputError("expected either a version or a version_command")
+    version = table.get("version", "")
+    is_short = isinstance(version, str) and 0 < len(version.strip()) <= _LONGEST_VERSION
+    if "version" in table and not is_short:
+        raise InputError('version: expected a short text in quotes, such as "1.10"')
     if (suffix := str(table.get("format", "json")).lower().lstrip(".")) not in ("json", *FORMATS):
         raise InputError(f"format: expected json or one of {', '.join(FORMATS)}")
-    command, local = _words(table, "command", home)
-    if not any("{problem}" in word for word in command):
-        command.append("{problem}")
-    return Tester(name, tuple(command), suffix, str(home), (*filter(_stays_inside, local), *extra))
+    if "callable" in table:
+        tester = _python(name, str(table["callable"]), home)
+    else:
+        command, needs = _words(table, "command", home, home)
+        is_told = any("{problem}" in word for word in command)
+        tester = Tester(name, command if is_told else (*command, "{problem}"), suffix, needs=needs)
+    here, needs = Path(tester.home or home), tester.needs
+    for item in map(str, as_list(table.get("files", []), "files")):
+        if not (home / item).is_file() or not _stays_inside(item):
+            raise InputError(f"files: {item} is not a file in or below {home}")
+        needs += (os.path.relpath(home / item, here),)
+    if "version_command" in table:
+        command, used = _words(table, "version_command", home, here)
+        tester = replace(tester, version_command=command, version_needs=used)
+    return replace(tester, home=str(here), needs=needs, version=version.strip())
 
 
-def _words(table: dict[str, Any], key: str, home: Path) -> tuple[list[str], list[str]]:
-    """A command's words, and the files beside the TOML file that it names."""
+def _words(table: Any, key: str, home: Path, here: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """A command's words, and the files beside the TOML file that it names, as seen from `here`."""
     try:
         words = shlex.split(table[key]) if isinstance(table[key], str) else table[key]
     except ValueError as error:
@@ -216,11 +207,87 @@ def _words(table: dict[str, Any], key: str, home: Path) -> tuple[list[str], list
     local = [word for word in words if os.path.isfile(home / word) and not os.path.isabs(word)]
     if not words or not (words[0] in ("{python}", *local) or shutil.which(words[0])):
         raise InputError(f"{key}: the program {words[0] if words else ''!r} was not found")
-    return [f"{{here}}/{word}" if word in local else word for word in words], local
+    places = {word: word if here == home else os.path.relpath(home / word, here) for word in local}
+    command = tuple(f"{{here}}/{places[word]}" if word in local else word for word in words)
+    return command, tuple(filter(_stays_inside, (places[word] for word in local)))
 
 
 def _stays_inside(name: str) -> bool:
     return not os.path.isabs(name) and ".." not in Path(name).parts
+
+
+@cache
+def version_of(tester: Tester, campaign: str) -> str:
+    """As it is installed on this machine. A worker looks it up anew for each campaign."""
+    if tester.version:
+        return tester.version
+    reference = tester.command[3] if tester.is_python else ""
+    if reference in BUILTIN and not tester.version_command:
+        return _builtin_version(reference)
+    with tempfile.TemporaryDirectory() as folder:
+        tester.unpack(folder)
+        if tester.version_command:
+            return _printed(tester.name, tester.filled(tester.version_command, folder), folder)
+        words = tester.filled(tester.command, folder)
+        paths = [Path(tester.home or folder, name) for name in tester.needs]
+        paths += [Path(word) for word in words[1:] if os.path.isabs(word) and os.path.isfile(word)]
+        if tester.command[0] != "{python}":
+            return f"digest {_digest([Path(shutil.which(words[0]) or words[0]), *paths])}"
+        if not tester.is_python and "-m" in words[:-1]:
+            paths += _sources(words[words.index("-m") + 1])
+        elif reference not in ("", PICKLED) and not reference.startswith("{here}"):
+            paths += _sources(reference.partition(":")[0])
+        return f"digest {_digest(paths)}"
+
+
+def _builtin_version(name: str) -> str:
+    ours = f"sat2stat {sat2stat.__version__}"
+    if name in ENGINES:  # a checkout can change while its number stays
+        ours += f" (code {_digest([*_sources('solvers'), *_sources('stationarity')])})"
+    if name in ("highs", "milp"):
+        return f"HiGHS {importlib.metadata.version('highspy')}, {ours}"
+    if name in ALL_PEERS:
+        return f"{_printed(name, [find_program(program_of(name)), '--version'], None)}, {ours}"
+    return ours
+
+
+def _printed(name: str, command: list[str], folder: str | None) -> str:
+    """The first line of the command's output that holds a digit, or else its first line."""
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE_SECONDS,
+            check=True,
+        )
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise InputError(f"the tester {name} did not give its version: {error}") from None
+    lines = (done.stdout.strip() or done.stderr.strip()).decode(errors="replace").splitlines()
+    if not lines:
+        raise InputError(f"the tester {name} did not give its version: {command} printed nothing")
+    line = next((line for line in lines if re.search(r"\d", line)), lines[0])
+    return " ".join(line.split())[:_LONGEST_VERSION]
+
+
+def _sources(module: str) -> list[Path]:
+    """The files of the package that holds a module, found without importing it."""
+    package = module.partition(".")[0]
+    if not package or (spec := importlib.util.find_spec(package)) is None:
+        return []
+    folders = spec.submodule_search_locations or []
+    found = [p for f in folders for p in Path(f).rglob("*") if p.suffix in (".py", ".so")]
+    return sorted(found) or [Path(spec.origin or "")]
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        if path.is_file() and os.access(path, os.R_OK):
+            with open(path, "rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:12]
 
 
 def fingerprint(function: Any) -> str:

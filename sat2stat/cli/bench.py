@@ -1,18 +1,13 @@
 """The `bench` and `report` commands."""
 
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from sat2stat.cli import console
 from sat2stat.cli.console import say
-
-if TYPE_CHECKING:
-    from sat2stat.bench.results import Run
-    from sat2stat.bench.scores import Scores
 
 _SHOWN_WRONG = 10
 
@@ -42,7 +37,7 @@ def bench(
 
     crashed: set[str] = set()
 
-    def progress(run: "Run", done: int, total: int) -> None:
+    def progress(run: Any, done: int, total: int) -> None:
         show(f"[{done}/{total}] {run.tester}: {run.outcome}")
         if run.outcome == "crashed" and run.tester not in crashed:
             crashed.add(run.tester)  # once is enough to stop a campaign with a broken tester
@@ -83,48 +78,26 @@ def report(
 ) -> None:
     """Compare the testers of a campaign. Wrong answers come first."""
     from sat2stat.bench.report import write_report
+    from sat2stat.bench.tables import text_table
 
     with console.working_on("drawing"):
         scores = write_report(results, output, by=by, cpu=cpu)
-    _print_scores(scores)
-    if output is not None:
-        say()
-        say(f"{Path(output, 'index.html')} has the plots; CSV, LaTeX and PDF files are beside it")
-
-
-def _print_scores(scores: "Scores") -> None:
-    from sat2stat.bench.scores import flat
-
-    wrong = scores.wrong
-    say(
-        f"{len(wrong)} wrong answers on {scores.instances} instances, at {scores.timeout:g} s a run"
-    )
+    wrong, limit = scores.wrong, f"{scores.timeout:g} s a run"
+    say(f"{len(wrong)} wrong answers on {scores.instances} instances, at {limit}")
     for run in wrong[:_SHOWN_WRONG]:
         say(f"  {run.tester} on {run.label} ({run.instance}): {run.detail}")
     if len(wrong) > _SHOWN_WRONG:
         say(f"  and {len(wrong) - _SHOWN_WRONG} more")
-    for note in scores.caveats:
-        say(note)
-    _print_table(scores.summary)
+    lines = [*scores.caveats, "", *text_table(scores.summary)]
     if len(scores.settings) > 1:
-        _print_table(flat(scores.families))
-    if scores.by:
-        _print_table(flat(scores.answers))
-        _print_table(flat(scores.medians))
-        say(f"q1, median and q3 are quartiles in {scores.unit}; - where too few runs were solved")
-    say()
-    for tester, version in scores.versions.items():
-        say(f"version of {tester}: {version}")
-    for machine in scores.machines:
-        say(f"machine: {machine}")
-
-
-def _print_table(table: Sequence[dict[str, Any]]) -> None:
-    from sat2stat.bench.scores import shown
-
-    rows = [list(table[0]), *([*map(shown, row.values())] for row in table)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.ljust if isinstance(value, str) else str.rjust for value in table[0].values()]
-    say()
-    for row in rows:
-        say("  ".join(pad(c, width) for pad, c, width in zip(pads, row, widths, strict=True)))
+        lines += ["", *text_table(scores.families)]
+    if by:
+        legend = f"q1, median and q3 are quartiles in {scores.unit}; - where too few were solved"
+        lines += ["", *text_table(scores.answers), "", *text_table(scores.medians), legend]
+    lines += ["", *(f"version of {name}: {text}" for name, text in scores.versions.items())]
+    lines += [f"machine: {machine}" for machine in scores.machines]
+    if output is not None:
+        page = Path(output, "index.html")
+        lines += ["", f"{page} has the plots; CSV, LaTeX and PDF files are beside it"]
+    for line in lines:
+        say(line)

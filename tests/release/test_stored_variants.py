@@ -44,7 +44,7 @@ def test_witness_with_a_frozen_model():
 
 
 def test_progress_of_an_unfinished_suite():
-    found = [(entry.answer, sought) for entry, sought in read_progress(STORED / "unfinished")]
+    found = [(line.entry.answer, line.sought) for line in read_progress(STORED / "unfinished")]
     assert found == [("unknown", 0), ("not-stationary", 60)] * 2
 
 

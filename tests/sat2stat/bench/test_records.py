@@ -11,8 +11,7 @@ import pytest
 
 import sat2stat
 from sat2stat.bench import figures
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.results import Limits, Outcome, Run, read_results
+from sat2stat.bench.results import Journal, Outcome, Run, read_results
 from sat2stat.bench.testers import fingerprint
 from tests.support import DATA
 
@@ -121,7 +120,7 @@ def test_old_results_gain_runs_and_keep_their_own():
 @pytest.fixture
 def awkward():
     first = Run("", "", 3, "", "", Outcome.CORRECT, "stationary", False, 0.5, 1, "")
-    with Journal("r.jsonl", Limits(1, 100)) as journal:
+    with Journal("r.jsonl", 1, 100) as journal:
         for family in NAMES[::2]:
             for tester in NAMES[1:]:
                 journal.append(replace(first, instance=family, family=family, tester=tester))
@@ -134,8 +133,8 @@ def test_report_files_with_awkward_names(awkward):
     assert len(list(Path("out/figures").iterdir())) == 3 + 2
     assert not any(b"/Type3" in path.read_bytes() for path in Path("out").rglob("*.pdf"))
     drawing = figures.Plots(awkward)
-    for plot in drawing.overviews:
-        figure = drawing.save(plot, Path("again.pdf"))
+    for kind in ("cactus", "profile", "scaling", "scatter"):
+        figures.pdf(figure := drawing.figure(kind, [*drawing.panels[kind]]), "")
         boxes = [part.get_tightbbox() for part in (*figure.axes, *figure.legends)]
         assert all(box.count_overlaps(boxes) == 1 for box in boxes)
         assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
@@ -149,7 +148,7 @@ def test_report_files_with_awkward_names(awkward):
 def test_a_new_report_removes_only_its_own_stale_plots(awkward):
     shutil.copy(next(Path("out/figures").iterdir()), "out/figures/scaling-kept.pdf")
     Path("out/figures/scatter-mine.pdf").write_text("Matplotlib")
-    with Journal("one.jsonl", Limits(1, 100)) as journal:
+    with Journal("one.jsonl", 1, 100) as journal:
         journal.append(Run("i", "new", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, ""))
     sat2stat.write_report("one.jsonl", "out")
     left = {path.stem for path in Path("out").rglob("*.pdf")}
@@ -158,7 +157,7 @@ def test_a_new_report_removes_only_its_own_stale_plots(awkward):
 
 
 def test_a_run_with_a_repeated_key_is_refused():
-    with Journal("r.jsonl", Limits(1, 100)) as journal:
+    with Journal("r.jsonl", 1, 100) as journal:
         journal.append(Run("i", "f", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, ""))
     Path("r.jsonl").write_text(Path("r.jsonl").read_text().replace('"size"', '"size" : 2, "size"'))
     with pytest.raises(sat2stat.InputError, match="line 2: the key 'size' appears twice"):
@@ -179,7 +178,7 @@ def test_the_tables_compile(awkward):
 )
 def test_a_bad_field_is_named(key, value):
     run = Run("a", "f", 1, "t", "", Outcome.CORRECT, "stationary", False, 1, 1, "")
-    with Journal("r.jsonl", Limits(1, 100)) as journal:
+    with Journal("r.jsonl", 1, 100) as journal:
         journal.append(replace(run, **{key: value}))
     with pytest.raises(sat2stat.InputError, match=rf"r\.jsonl: line 2: .*{key}"):
         read_results("r.jsonl")

@@ -11,8 +11,7 @@ from scipy import stats
 import sat2stat
 from sat2stat.bench import figures
 from sat2stat.bench.censored import Time, growth, quartiles
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.results import Limits, Outcome, Run
+from sat2stat.bench.results import Journal, Outcome, Run
 from tests.support import run
 
 SIZES = [8, 12, 16, 20, 24]
@@ -24,7 +23,7 @@ def made(instance, tester, seconds, outcome="correct", size=3, answer="stationar
 
 
 def write(runs):
-    with Journal("r.jsonl", Limits(10, 100)) as journal:
+    with Journal("r.jsonl", 10, 100) as journal:
         for one in runs:
             journal.append(one)
     return "r.jsonl"
@@ -101,8 +100,7 @@ def test_a_wrong_answer_is_never_solved():
     assert table["PAR-2"]["virtual best"] == pytest.approx((4 + 2 + 20) / 3, abs=1e-4)
     assert pd.read_csv("out/medians.csv")["median"].fillna(-1).tolist() == [-1, 4]
     assert pd.read_csv("out/growth.csv").note[0] == "no fit: it gave wrong answers"
-    drawing = figures.Plots(scores)
-    hasty, sound = drawing.save(drawing.overviews[1], Path("p.pdf")).axes[0].lines
+    hasty, sound = figures.Plots(scores).figure("profile", [""]).axes[0].lines
     assert hasty.get_ydata() * 3 == pytest.approx([1, 1])
     assert sound.get_xydata()[:2] == pytest.approx(np.array([[0, 1 / 3], [1, 2 / 3]]))
 

@@ -12,8 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.results import Limits, Outcome, Run, read_results
+from sat2stat.bench.results import Journal, Outcome, Run, read_results
 from sat2stat.cli import app
 from solvers.kernel.errors import Sat2StatError
 from stationarity.problems.notions import Verdict
@@ -39,7 +38,7 @@ def contents(folder):
 
 
 def results_file(path):
-    with Journal(path, Limits(1, 100)) as journal:
+    with Journal(path, 1, 100) as journal:
         journal.append(RUN)
     return Path(path).read_bytes()
 
@@ -64,7 +63,7 @@ def test_results_resume_from_a_cut_at_any_byte():
     content = results_file("whole.jsonl")
     for length in range(len(content) + 1):
         Path("r.jsonl").write_bytes(content[:length])
-        with Journal("r.jsonl", Limits(1, 100)) as journal:
+        with Journal("r.jsonl", 1, 100) as journal:
             assert bool(journal.done) == (length >= len(content) - 1)
             if not journal.done:
                 journal.append(RUN)

@@ -11,10 +11,9 @@ from typer.testing import CliRunner
 
 import sat2stat
 from reductions.catalogue import REDUCTIONS
-from sat2stat.bench import latex
 from sat2stat.bench.builtin import BUILTIN
-from sat2stat.bench.journal import Journal
-from sat2stat.bench.results import Limits, Outcome, Run
+from sat2stat.bench.results import Journal, Outcome, Run
+from sat2stat.bench.tables import latex_families
 from sat2stat.cli import app, problems
 from sat2stat.suites.families import FAMILIES, RECIPES
 from solvers.engines import ENGINES
@@ -64,7 +63,7 @@ def test_the_help_lists_every_registered_name(command, registry, monkeypatch):
 
 
 def write_runs(testers):
-    with Journal("runs.jsonl", Limits(1, 1)) as journal:
+    with Journal("runs.jsonl", 1, 1) as journal:
         for name in testers:
             outcome = Outcome.CORRECT, Verdict.STATIONARY
             journal.append(Run("a", "ksat", 3, name, "", *outcome, False, 0.1, 1, ""))
@@ -72,7 +71,7 @@ def write_runs(testers):
 
 def test_five_testers_share_two_labelled_tables():
     write_runs("ABCDE")
-    tables = latex.family_table(sat2stat.write_report("runs.jsonl")).split(r"\begin{table}")[1:]
+    tables = latex_families(sat2stat.write_report("runs.jsonl")).split(r"\begin{table}")[1:]
     assert [re.findall(r"strut (\w)\\", table) for table in tables] == [[*"ABC"], [*"DE"]]
     labels = [re.search(r"label\{(.*)\}", table)[1] for table in tables]
     assert labels == ["tab:sat2stat-families", "tab:sat2stat-families-2"]

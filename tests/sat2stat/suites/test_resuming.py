@@ -83,13 +83,10 @@ def test_a_search_in_vain_is_not_repeated_on_resume(monkeypatch):
     assert not sought
 
 
-def test_manifest_writes_grow_linearly(monkeypatch):
-    written = []
-    monkeypatch.setattr(
-        suite, "write_manifest", lambda _, entries, __: written.append(len(entries))
-    )
-    count = len(sat2stat.generate("ksat", "suite", sizes=[4], seeds=400, timeout=0))
-    assert sum(written) < 40 * count
+def test_manifest_writes_do_not_grow_with_the_suite(monkeypatch):
+    written = spy(monkeypatch, suite.SuiteWriter, "write_manifest")
+    assert len(sat2stat.generate("ksat", "suite", sizes=[4], seeds=40, timeout=0)) == 40
+    assert len(written) <= 3
 
 
 def test_a_damaged_problem_is_made_again_without_following_links():

@@ -1,0 +1,181 @@
+"""A report's tables: as CSV, for a terminal, for a page, and in LaTeX that needs no package."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from html import escape
+from operator import attrgetter, call
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from sat2stat.bench.results import Run, hardware
+from sat2stat.bench.scores import Row, Scores, Setting
+from sat2stat.presentation.notation import latex_character
+from sat2stat.presentation.spreadsheet import csv_text
+
+LATEX_MARK = "% Written by sat2stat report."
+_SHOWN_ROWS, _UNSCROLLED_ROWS = 500, 20  # of a table on a page
+_LINES = 30  # of a LaTeX table, so that it fits a page with its caption
+_TESTERS = 4  # the most columns of one table by family
+_LINE_LETTERS = 18  # about what a line of the first column holds
+_LATEX = Template(r"""\begin{table}[tp]
+\caption{$caption}\label{tab:sat2stat-$label}
+\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}
+\begin{tabular*}{\linewidth}{@{\extracolsep{\fill}}l$columns@{}}
+\hline\noalign{\smallskip}
+$header \\ \noalign{\smallskip}\hline\noalign{\smallskip}
+$body \\
+\noalign{\smallskip}\hline
+\end{tabular*}\par\smallskip
+\parbox{\linewidth}{\raggedright $note}
+\end{table}
+""")
+
+
+def csv_files(scores: Scores) -> dict[str, str]:
+    """Those about instances end with a column for each option."""
+
+    def with_options(header: list[str], rows: Iterable[tuple[Iterable[Any], str]]) -> str:
+        """Each row comes with an instance that has its options."""
+        for name in scores.options:
+            column = name
+            while column in header or (column != name and column in scores.options):
+                column = f"option_{column}"
+            header.append(column)
+        return csv_text(header, ((*cells, *values.get(name, blank)) for cells, name in rows))
+
+    blank = [None] * len(scores.options)
+    values = {name: [*map(r.options.get, scores.options)] for name, r in scores.examples.items()}
+    files = {}
+    for name in ("families", "medians", "growth", "answers"):
+        table = getattr(scores, name)
+        rows = (((str(s), *rest), scores.settings[s][0]) for s, *rest in map(dict.values, table))
+        files[f"{name}.csv"] = with_options([*table[0]], rows)
+    header = [field.name for field in fields(Run) if field.name != "options"]
+    cells = attrgetter(*header)
+    files["runs.csv"] = with_options(header, ((cells(run), run.instance) for run in scores.runs))
+    summary = [
+        [tester, *counts, scores.versions.get(tester), scores.cpu_seconds.get(tester), alone]
+        for tester, *counts, alone in map(dict.values, scores.summary)
+    ]
+    header = [*list(scores.summary[0])[:-1], "version", "cpu_seconds", "alone"]
+    return files | {"summary.csv": csv_text(header, summary)}
+
+
+def shown(value: object) -> str:
+    """A cell of a table for people."""
+    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def text_table(rows: Sequence[Row]) -> list[str]:
+    lines = [list(rows[0]), *([*map(shown, row.values())] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [str.ljust if isinstance(v, str | Setting) else str.rjust for v in rows[0].values()]
+    return ["  ".join(map(call, pads, line, widths)) for line in lines]
+
+
+def html_table(rows: Sequence[Row], whole: str) -> str:
+    """`whole` names the file that has the rows which are not shown."""
+    kinds = ["" if isinstance(v, str | Setting) else ' class="number"' for v in rows[0].values()]
+
+    def line(tag: str, cells: Iterable[object]) -> str:
+        pairs = zip(kinds, map(escape, map(shown, cells)), strict=True)
+        return "<tr>" + "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in pairs) + "</tr>"
+
+    body = "".join(line("td", row.values()) for row in rows[:_SHOWN_ROWS])
+    rest = f"<p>{whole} lists the rest.</p>" if len(rows) > _SHOWN_ROWS else ""
+    start = "<div>"
+    if len(rows) > _UNSCROLLED_ROWS:
+        start = f'<p>{len(rows)} rows; scroll the table for more.</p><div class="long">'
+    return f"{start}<table>{line('th', rows[0])}{body}</table></div>{rest}"
+
+
+def latex_summary(scores: Scores) -> str:
+    header = ["Tester", "Solved", "Alone", "Wrong", "Timeout", "Other", "PAR-2", "CPU"]
+    versions, rows = scores.versions, {}
+    for row in sorted(scores.summary, key=lambda r: (r["tester"] not in versions, r["PAR-2"])):
+        counts = [row[column] for column in ("solved", "alone", "wrong", "timeout")]
+        other = scores.instances - row["solved"] - row["wrong"] - (row["timeout"] or 0)
+        cpu = scores.cpu_seconds.get(row["tester"])
+        cells = [*counts, other, row["PAR-2"], None if cpu is None else f"{cpu:.2f}"]
+        rows[row["tester"]] = ["--" if cell is None else shown(cell) for cell in cells]
+    caption = (
+        f"Testers on {scores.instances} instances. PAR-2 is the mean time in {scores.unit}, with "
+        "anything but a correct answer counted as twice the limit; CPU is the total in seconds. "
+        "Alone counts what no other tester solved. "
+        "Other runs gave no answer, ran out of memory, crashed or were not made. "
+        f"{_escaped(scores.pooled)}"
+    )
+    return _latex(scores, "testers", caption.strip(), [(header, rows)], versions)
+
+
+def latex_families(scores: Scores) -> str:
+    cells = {}
+    for row in scores.families:
+        alone = f"$^{{{row['alone']}}}$" if row["alone"] and len(scores.testers) > 1 else ""
+        cells[row["family"], row["tester"]] = f"{row['solved']}{alone} ({row['PAR-2']:.2f})"
+    caption = (
+        f"Instances solved in each family, with PAR-2 in {scores.unit} in parentheses. "
+        "A superscript counts those that no other tester solved."
+    )
+    tables = []
+    for testers in _even_parts([row["tester"] for row in scores.summary], _TESTERS):
+        header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
+        rows = {
+            str(setting): [str(len(names)), *(cells[setting, tester] for tester in testers)]
+            for setting, names in scores.settings.items()
+        }
+        tables.append((header, rows))
+    return _latex(scores, "families", caption, tables, {})
+
+
+def _latex(
+    scores: Scores,
+    label: str,
+    caption: str,
+    tables: list[tuple[list[str], dict[str, list[str]]]],
+    versions: dict[str, str],
+) -> str:
+    """Each table is a header and named rows, and is split so that every part fits a page."""
+    machines = "; ".join(sorted({hardware(machine) for machine in scores.machines}))
+    note = f"\\textbf{{{_escaped(scores.incomplete)}}} " if scores.incomplete else ""
+    note += f"Time limit: {scores.timeout:g}~s. Machine: {_escaped(machines)}."
+    parts = [LATEX_MARK]
+    for header, rows in tables:
+        letters = max(len(name) + len(versions.get(name, "")) // 4 for name in rows)
+        for names in _even_parts([*rows], max(1, _LINES // (1 + letters // _LINE_LETTERS))):
+            used = "; ".join(f"{name}: {versions[name]}" for name in names if name in versions)
+            lines = ([_box(name, 0.24, "raggedright", "t"), *rows[name]] for name in names)
+            part = _LATEX.substitute(
+                caption=caption,
+                label=label if len(parts) == 1 else f"{label}-{len(parts)}",
+                columns="r" * len(header[1:]),
+                header=" & ".join(header),
+                body=" \\\\\n".join(map(" & ".join, lines)),
+                note=f"{note} Versions: {_escaped(used)}." if used else note,
+            )
+            parts.append(part)
+    return "\n".join(parts)
+
+
+def _even_parts(names: list[str], most: int) -> list[Any]:
+    """Five make parts of three and two, so that none stands alone."""
+    return np.array_split(np.array(names, object), math.ceil(len(names) / most))
+
+
+def _box(text: str, width: float, ragged: str, anchor: str) -> str:
+    return f"\\parbox[{anchor}]{{{width}\\linewidth}}{{\\{ragged}\\strut {_escaped(text)}\\strut}}"
+
+
+def _escaped(text: str) -> str:
+    """Text that pdflatex prints as it is, and can break where a word is long."""
+
+    def word(found: re.Match[str]) -> str:
+        joint = r"\allowbreak{}" if len(found[0]) > _LINE_LETTERS * 2 // 3 else ""
+        return joint.join(map(latex_character, found[0]))
+
+    return re.sub(r"\S+", word, " ".join(unicodedata.normalize("NFC", text).split()))
