@@ -22,7 +22,7 @@ from sat2stat.checking import save_certificate as save_certificate
 from sat2stat.convex.classifier import ConvexTwoLayerClassifier as ConvexTwoLayerClassifier
 from sat2stat.exporters import export as export
 from sat2stat.presentation.problems import show as show
-from sat2stat.presentation.proofs.explanation import explain as explain
+from sat2stat.presentation.proofs import explain as explain
 from sat2stat.referee.folder import write_referee_folder as write_referee_folder
 from sat2stat.suites.generation import generate as generate
 from solvers.kernel.errors import InputError as InputError

@@ -49,7 +49,7 @@ def certify(
     bounds, A_ub, b_ub, A_eq and b_eq are constraints.
     """
     from sat2stat.checking import save_certificate
-    from sat2stat.presentation.summaries import near_summary
+    from sat2stat.presentation.results import near_summary
     from solvers.kernel.deadline import Deadline
     from stationarity.files.user_code import script_of
     from stationarity.near import certify as near

@@ -193,7 +193,7 @@ def training_data(
 
 
 def _describe(result: "NetworkResult") -> None:
-    from sat2stat.presentation.summaries import network_summary
+    from sat2stat.presentation.results import network_summary
 
     title, rows = network_summary(result)
     for label, text in [("verdict", title), ("objective", result.objective), *rows]:

@@ -197,7 +197,7 @@ def show(
     if plot is not None:
         import_extra("matplotlib", "bench")
         from sat2stat import plots
-        from sat2stat.presentation.pictures.figure import problem_figure
+        from sat2stat.presentation.figure import problem_figure
 
         plots.format_of(plot)
         console.require_output(plot, problem)

@@ -103,7 +103,7 @@ def explain(
 ) -> None:
     """Check a certificate, and print it as a proof to read; a large one in outline."""
     from sat2stat.checking import load_certificate, refuse_witness
-    from sat2stat.presentation.proofs import explanation
+    from sat2stat.presentation import proofs
     from stationarity.exact.check.outcome import Invalid
     from stationarity.networks.check.witness import Witness
     from stationarity.problems.problem_file import load_problem
@@ -114,7 +114,7 @@ def explain(
             evidence: Any = load_certificate(certificate)
             is_network = isinstance(evidence, Witness)
             subject = problem if is_network else load_problem(problem, floats=floats)
-            proof = explanation.explain(subject, evidence, latex=latex, full=full, leak=leak)
+            proof = proofs.explain(subject, evidence, latex=latex, full=full, leak=leak)
     except Invalid as error:
         console.complain(f"{certificate}: {error}")
         raise typer.Exit(console.DISAGREEMENT) from None

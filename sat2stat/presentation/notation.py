@@ -3,16 +3,23 @@
 import math
 import re
 import sys
+import textwrap
 import unicodedata
 from collections.abc import Iterable
 from decimal import MAX_EMAX, MIN_EMIN, Context
+from fractions import Fraction
+from typing import Literal, TypeAlias
 
 from solvers.kernel.rational import Q, bit_size, rational
 from stationarity.problems.base import Name
 
-LONGEST_BITS = 300  # about 90 digits: a longer fraction fits on no line, and is shown rounded
+Length: TypeAlias = Literal["glance", "usual", "full"]
+"""A glance rounds floats and cuts endless names. In full, nothing is rounded or left out."""
+
+_LONGEST_BITS = 300  # about 90 digits: a longer fraction fits on no line, and is shown rounded
 _LONGEST_DENOMINATOR = 10**12  # a longer one is nearly always a float's, and unreadable
 _LONGEST_NAME = 60
+_UNBROKEN_DIGITS = 40  # of a fraction in LaTeX; a longer one may not fit a column
 
 _SPECIAL = {
     **{c: f"\\{c}" for c in "#%&_{}"},
@@ -31,19 +38,24 @@ _ACCENTS = dict(
 )
 _CAPITALS = "gamma|delta|theta|lambda|xi|pi|sigma|upsilon|phi|psi|omega"
 _SMALL = _CAPITALS + "|alpha|beta|epsilon|zeta|eta|iota|kappa|mu|nu|rho|tau|chi"
+_SIGNS = {"<=": r"\le", ">=": r"\ge", " . ": r" \cdot ", "...": r"\dots ", "||": r"\|"}
 
 
 class Notation:
-    """Plain text. A formula is a string in the notation, and `Page.math` sets one into prose."""
+    """Plain text. In every notation, a formula is a string that may hold the keys of `_SIGNS`."""
 
-    at_most, at_least, times, dot, infinity, ellipsis = "<=", ">=", "*", ".", "infinity", "..."
+    infinity = "infinity"
 
-    def __init__(self, *, full: bool = False) -> None:
-        self.is_full = full
+    def __init__(self, length: Length = "usual") -> None:
+        self.is_glance, self.is_full = length == "glance", length == "full"
 
     def most(self, usual: int) -> int:
         """How much of something is written before the rest is left out."""
         return sys.maxsize if self.is_full else usual
+
+    def formula(self, formula: str) -> str:
+        """A formula as it goes on the page."""
+        return formula
 
     def prose(self, text: str) -> str:
         """Text from outside, made safe."""
@@ -54,40 +66,40 @@ class Notation:
         return text
 
     def name(self, name: Name) -> str:
-        stem = name.stem if name.stem.isidentifier() else repr(name.stem)
-        below = ",".join(map(str, name.subscripts))
-        if len(name.subscripts) > 1:
-            below = f"{{{below}}}"
-        return f"{stem}_{below}" if below else stem
+        stem, half = name.stem, _LONGEST_NAME // 2
+        if self.is_glance and len(stem) > _LONGEST_NAME:
+            stem = f"{stem[:half]}...{stem[-half:]}"
+        return self._subscripted(stem, ",".join(map(str, name.subscripts)))
 
-    def is_long(self, value: Q) -> bool:
-        """Whether a number is shown rounded."""
-        return bit_size(value) > self.most(LONGEST_BITS)
+    def is_rounded(self, value: Q) -> bool:
+        is_float = self.is_glance and value.denominator > _LONGEST_DENOMINATOR
+        return is_float or bit_size(value) > self.most(_LONGEST_BITS)
 
-    def number(self, value: Q | float) -> str:
+    def number(self, value: Q | Fraction | float) -> str:
         if value == math.inf:
             return self.infinity
         exact = rational(value)
-        if self.is_long(exact):
-            digits = Context(prec=6, Emax=MAX_EMAX, Emin=MIN_EMIN)
-            return self._about(f"{digits.divide(int(exact.numerator), int(exact.denominator)):g}")
-        return ("-" if exact < 0 else "") + self._fraction(abs(exact))
+        if not self.is_rounded(exact):
+            return ("-" if exact < 0 else "") + self._fraction(abs(exact))
+        context = Context(prec=6, Emax=MAX_EMAX, Emin=MIN_EMIN)
+        digits = f"{context.divide(int(exact.numerator), int(exact.denominator)):g}"
+        trimmed = re.sub(r"\.0+\b|(\.\d*[1-9])0+\b", r"\1", digits)
+        return f"({self.words(f'about {trimmed}')})"
 
     def sum(self, terms: Iterable[tuple[Q, str]]) -> str:
         """A sum of multiples of factors, in which the empty factor is 1."""
         written = ""
         for coefficient, factor in terms:
-            size = abs(coefficient)
-            if not size:
+            if not (size := abs(coefficient)):
                 continue
-            if not factor:
-                term = self.number(size)
-            else:
-                term = factor if size == 1 else self._multiple(size, factor)
             if written:
-                written += f" {'-' if coefficient < 0 else '+'} {term}"
+                written += " - " if coefficient < 0 else " + "
+            elif coefficient < 0:
+                written = "-"
+            if factor:
+                written += factor if size == 1 else self._multiple(size, factor)
             else:
-                written = f"-{term}" if coefficient < 0 else term
+                written += self.number(size)
         return written or "0"
 
     def absolute(self, inside: str) -> str:
@@ -99,54 +111,46 @@ class Notation:
     def listed(self, entries: Iterable[str]) -> str:
         return f"({', '.join(entries)})"
 
-    def norm_sq(self, vector: str) -> str:
-        return f"||{vector}||^2"
-
     def product(self, left: str, right: str) -> str:
-        return f"{left}*{right}"
+        return f"{bracketed(left, '[-+/]')}*{bracketed(right, '[-+/]')}"
 
     def quotient(self, above: str, below: str) -> str:
-        return f"{above}/{below}"
+        return f"{bracketed(above)}/{bracketed(below)}"
 
     def power(self, base: str, exponent: str) -> str:
-        return f"{base}^{exponent}" if exponent.isdigit() else f"{base}^({exponent})"
+        return f"{bracketed(base)}^{exponent if exponent.isdigit() else f'({exponent})'}"
+
+    def _subscripted(self, stem: str, below: str) -> str:
+        stem = stem if stem.isidentifier() else repr(stem)
+        if "," in below:
+            below = f"{{{below}}}"
+        return f"{stem}_{below}" if below else stem
 
     def _fraction(self, size: Q) -> str:
         return str(size)
 
-    def _about(self, digits: str) -> str:
-        return f"(about {digits})"
-
     def _multiple(self, size: Q, factor: str) -> str:
-        if self.is_long(size):
-            return self.product(self.number(size), factor)
-        above = factor if size.numerator == 1 else self.product(str(size.numerator), factor)
+        if self.is_rounded(size):
+            return f"{self.number(size)}*{factor}"
+        above = factor if size.numerator == 1 else f"{size.numerator}*{factor}"
         return above if size.denominator == 1 else f"{above}/{size.denominator}"
 
 
 class Latex(Notation):
     """LaTeX that needs only amsmath."""
 
-    at_most, at_least, times, dot = r"\le", r"\ge", r"\times", r"\cdot"
-    infinity, ellipsis = r"\infty", r"\dots"
+    infinity, _break = r"\infty", r"\allowbreak "
+
+    def formula(self, formula: str) -> str:
+        for sign, macro in _SIGNS.items():
+            formula = formula.replace(sign, macro)
+        return formula
 
     def prose(self, text: str) -> str:
         return "".join(map(latex_character, text))
 
     def words(self, text: str) -> str:
         return rf"\text{{{text}}}"
-
-    def name(self, name: Name) -> str:
-        stem, below = name.stem, ",".join(map(str, name.subscripts))
-        if not below and (numbered := re.fullmatch(r"([A-Za-z]+)([0-9]+)", stem)):
-            stem, below = numbered.groups()
-        if not re.fullmatch("[A-Za-z]", stem):
-            quoted = stem if stem.isidentifier() else f"'{stem}'"
-            stem = self.italic(quoted)
-        return f"{stem}_{{{below}}}" if below else stem
-
-    def italic(self, text: str) -> str:
-        return rf"\text{{\itshape {self.prose(text)}}}"
 
     def absolute(self, inside: str) -> str:
         if r"\lvert" in inside:
@@ -157,60 +161,60 @@ class Latex(Notation):
         return rf"\operatorname{{{function}}}{self.listed(arguments)}"
 
     def listed(self, entries: Iterable[str]) -> str:
-        return "(" + r",\allowbreak ".join(entries) + ")"
-
-    def norm_sq(self, vector: str) -> str:
-        return rf"\lVert {vector}\rVert^2"
+        return f"({f', {self._break}'.join(entries)})"
 
     def product(self, left: str, right: str) -> str:
-        return rf"{left}\,{right}"
+        return _side_by_side(bracketed(left, "[-+/]"), bracketed(right, "[-+/]"))
 
     def quotient(self, above: str, below: str) -> str:
         return rf"\frac{{{above}}}{{{below}}}"
 
     def power(self, base: str, exponent: str) -> str:
-        return f"{{{base}}}^{{{exponent}}}"
+        return f"{{{bracketed(base)}}}^{{{exponent}}}"
+
+    def _subscripted(self, stem: str, below: str) -> str:
+        if not below and (numbered := re.fullmatch(r"([A-Za-z]+)([0-9]+)", stem)):
+            stem, below = numbered.groups()
+        if not re.fullmatch("[A-Za-z]", stem):
+            stem = self._italic(stem if stem.isidentifier() else f"'{stem}'")
+        return f"{stem}_{{{below}}}" if below else stem
+
+    def _italic(self, text: str) -> str:
+        return rf"\text{{\itshape {self.prose(text).replace('.', '{.}')}}}"  # a dot is no sign
 
     def _fraction(self, size: Q) -> str:
+        if len(digits := str(size)) > _UNBROKEN_DIGITS:
+            return f"({self._break.join(textwrap.wrap(digits, 10))})"
         if size.denominator == 1:
-            return str(size)
+            return digits
         return rf"\tfrac{{{size.numerator}}}{{{size.denominator}}}"
 
-    def _about(self, digits: str) -> str:
-        return rf"(\text{{about {digits}}})"
-
     def _multiple(self, size: Q, factor: str) -> str:
-        return self.product(self.number(size), factor)
+        return _side_by_side(self.number(size), factor)
 
 
-class Rounding(Notation):
-    """Plain text for a glance: long fractions are rounded, and endless names are cut."""
-
-    def is_long(self, value: Q) -> bool:
-        return value.denominator > _LONGEST_DENOMINATOR or super().is_long(value)
-
-    def _about(self, digits: str) -> str:
-        return super()._about(re.sub(r"\.0+\b|(\.\d*[1-9])0+\b", r"\1", digits))
-
-    def name(self, name: Name) -> str:
-        if len(name.stem) > _LONGEST_NAME:
-            half = _LONGEST_NAME // 2
-            name = name._replace(stem=f"{name.stem[:half]}...{name.stem[-half:]}")
-        return super().name(name)
-
-
-class RoundingLatex(Rounding, Latex):
-    """The same in LaTeX."""
-
-
-class MathJax(RoundingLatex):
+class MathJax(Latex):
     """The LaTeX that MathJax and KaTeX share. They differ on macros in text, so it has none."""
 
-    def listed(self, entries: Iterable[str]) -> str:
-        return f"({', '.join(entries)})"
+    _break = ""
 
-    def italic(self, text: str) -> str:
+    def _italic(self, text: str) -> str:
         return rf"\mathit{{{''.join(map(_in_math, text))}}}"
+
+
+def bracketed(operand: str, looser: str = r"[-+/*^]|\\,|cdot|frac") -> str:
+    """In brackets, if a sign that binds more loosely stands outside all brackets and bars."""
+    enclosed = r"\([^()]*\)|\{[^{}]*\}|\|[^|]*\||\\lvert((?!\\[lr]vert).)*\\rvert"
+    outside, count = operand, int("'" not in operand)  # a quoted name may hold any bracket
+    while count:
+        outside, count = re.subn(enclosed, "", outside)
+    return f"({operand})" if re.search(looser, outside) else operand
+
+
+def _side_by_side(left: str, right: str) -> str:
+    """A product. Without a dot, 3 times 2x would read as 32x."""
+    is_number = re.match(r"\{*\d|\\t?frac", right)
+    return rf"{left} \cdot {right}" if is_number else rf"{left}\,{right}"
 
 
 def _in_math(character: str) -> str:

@@ -4,26 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sat2stat.presentation.formulas import (
-    Coordinates,
-    Formulas,
-    Names,
-    SmoothGraph,
-    WrittenFunction,
-    constrained,
-    counted_nodes,
-    excerpt,
-    function_of,
-    is_short,
-    relation_of,
-)
-from sat2stat.presentation.notation import Latex, Rounding
-from sat2stat.presentation.pages import Page, ShortLatexPage, ShortPage, counted, joined
+from sat2stat.presentation import formulas
+from sat2stat.presentation.formulas import Formulas, Names, Statement, excerpt, is_short, stated
+from sat2stat.presentation.functions import Function, function_of
+from sat2stat.presentation.notation import Latex, Notation
+from sat2stat.presentation.pages import LatexPage, Page, counted, joined
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot, negated, sparse
 from solvers.kernel.model import Model, Node
-from solvers.kernel.rational import ONE, ZERO, rational
+from solvers.kernel.rational import ONE, ZERO
 from stationarity.files.files import PathLike
 from stationarity.problems import Nnt, Problem, Program, TwoLayer
 from stationarity.problems.base import PiecewiseLinear
@@ -32,8 +22,15 @@ from stationarity.problems.problem_file import as_problem
 _PATIENCE = 2.0  # seconds to find the kinks; nobody waits longer for a print
 _LINE_PATIENCE = 0.1  # the same for one line, of which a list holds many
 _LINE = 60  # characters of a formula that is worth giving in one line
-_MOST_KINKS, _MOST_EXCERPTS = 12, 4
-_MOST_ARMS = 6
+_MOST_KINKS, _MOST_EXCERPTS, _MOST_ARMS = 12, 4, 6
+_POOLED = (  # in text and in LaTeX
+    "max over groups G of the sum over j in G of u_j*relu(Y_j . w)",
+    r"\max_G \sum_{j \in G} u_j \operatorname{relu}(Y_j . w)",
+)
+_SQUARED_LOSS = (
+    "sum over i of (sum over k of u_k*relu(W_k . X_i) - y_i)^2/2",
+    r"\tfrac{1}{2} \sum_i (\sum_k u_k \operatorname{relu}(W_k . X_i) - y_i)^2",
+)
 
 
 def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
@@ -68,13 +65,12 @@ def show(problem: Problem | PathLike, *, latex: bool = False) -> str:
     It lies on 1 kink:
         x_1 - x_2 = 0
     """
-    return write_problem(ShortLatexPage() if latex else ShortPage(), as_problem(problem))
+    return write_problem((LatexPage if latex else Page)("glance"), as_problem(problem))
 
 
 def write_problem(page: Page, problem: Problem) -> str:
-    deadline = Deadline(_PATIENCE)
     try:
-        _write(page, problem, deadline)
+        _write(page, Names(problem, page.notation), Deadline(_PATIENCE))
     except OutOfTime:
         size = counted(problem.dimension, "variable")
         page.say(f"This {problem.kind} problem in {size} is too large to show more of.")
@@ -85,120 +81,90 @@ def problem_line(problem: Problem) -> str:
     line = f"{problem.kind} problem in {counted(problem.dimension, 'variable')}"
     if isinstance(problem, Program) and problem.constraints:
         return f"{line}, with {counted(len(problem.constraints), 'constraint')}"
-    notation = Rounding()
-    coordinates = Coordinates(notation, problem.dimension, problem.variable_name)
+    names = Names(problem, Notation("glance"))
     with suppress(OutOfTime):
-        if coordinates.is_listed:
+        if names.coordinates.is_listed:
             _whole_model(problem, Deadline(_LINE_PATIENCE))
-            function = function_of(problem, Names(problem, notation))
-            if function and not function.definitions and len(function.formula) <= _LINE:
-                line += f": {function.formula} at {coordinates.vector(sparse(problem.point))}"
+            if formula := one_line(names):
+                line += f": {formula} at {names.coordinates.vector(sparse(problem.point))}"
     return line
+
+
+def one_line(names: Names) -> str | None:
+    """The function's formula, if it is that short."""
+    found = stated(names)
+    return (
+        found.formula if found and not found.definitions and len(found.formula) <= _LINE else None
+    )
 
 
 def _whole_model(problem: Problem, deadline: Deadline) -> Model | None:
     return problem.model(deadline) if isinstance(problem, PiecewiseLinear) else None
 
 
-def _write(page: Page, problem: Problem, deadline: Deadline) -> None:
-    notation, names = page.notation, Names(problem, page.notation)
-    coordinates = names.coordinates()
-    whole, label = _whole_model(problem, deadline), names.letter("F")
-    function, remark = function_of(problem, names), ""
-    if function is None:
-        function, remark = _outline(page, problem, whole, coordinates)
-    page.say(page.math(f"{label}{coordinates.variables()} = {function.formula}"))
-    page.define(function.constraints, "subject to")
-    page.define(function.definitions)
-    if remark:
-        page.say(f"This {problem.kind} problem has {remark}.")
+def _write(page: Page, names: Names, deadline: Deadline) -> None:
+    problem, notation, label = names.problem, page.notation, names.letter("F")
+    whole, point = _whole_model(problem, deadline), sparse(problem.point)
+    statement, size = stated(names), ""
+    if statement is None:
+        statement, size = _outline(names)
+    page.say(f"${label}{names.coordinates.variables()} = {statement.formula}$")
+    statement.write_conditions(page)
+    if size:
+        page.say(f"This {problem.kind} problem has {counted(problem.dimension, 'variable')}{size}.")
+    local = whole.localised(point, deadline) if whole else problem.local_model(deadline)
+    level = ""
+    with suppress(InputError):  # it may be irrational
+        level = f", where ${label} = {notation.number(whole(point) if whole else problem.value())}$"
+    page.say(f"The point is ${names.coordinates.vector(point)}${level}.")
     if isinstance(problem, Program):
-        _write_linearisation(page, names, problem)
+        slopes = Function(problem.linearised().model, problem.linearised().constraints)
+        kinks = counted(len(slopes.graph.nodes), "kink") if slopes.graph.nodes else "no kink"
+        active = f", with {counted(len(slopes.constraints), 'active constraint')}"
+        page.say(f"It lies on {kinks}{active if problem.constraints else ''}.")
     else:
-        _write_point(page, names, whole, function, deadline)
+        _write_kinks(page, problem, whole, local, statement.definitions)
+        slopes = Function(local.with_output(local.output))
+    if local != whole and is_short(slopes, notation):
+        lead = f"Its derivative in the direction ${names.steps.variables()}$ is"
+        formulas.write_slopes(page, names, slopes, lead)
     notion, eps = problem.question()
     if notion == "sharp":
         page.say("It asks whether the point is a sharp minimum.")
     elif notion != "frechet" or eps:
-        bound = page.math(notation.number(rational(eps)))
-        page.say(f"It asks whether the {notion.label} subdifferential comes within {bound} of 0.")
+        bound = notation.number(eps)
+        page.say(f"It asks whether the {notion.label} subdifferential comes within ${bound}$ of 0.")
 
 
-def _write_linearisation(page: Page, names: Names, problem: Program) -> None:
-    notation, model, value = page.notation, problem.linearised().model, ""
-    active, steps = problem.linearised().constraints, names.steps()
-    with suppress(InputError):  # it may be irrational
-        level = notation.number(rational(problem.value()))
-        value = f", where {page.math(names.letter('F') + ' = ' + level)}"
-    page.say(f"The point is {page.math(names.coordinates().vector(sparse(problem.point)))}{value}.")
-    kinks = counted(len(model.nodes), "kink")
-    count = f", with {counted(len(active), 'active constraint')}" if problem.constraints else ""
-    page.say(f"It lies on {kinks if model.nodes else 'no kink'}{count}.")
-    if slopes := constrained(model, active, steps, names):
-        page.say(f"Its derivative in the direction {page.math(steps.variables())} is")
-        page.display([slopes.formula])
-        page.define(slopes.constraints, "To first order, the active constraints ask that")
-        page.define(slopes.definitions)
-
-
-def _write_point(
-    page: Page, names: Names, whole: Model | None, function: WrittenFunction, deadline: Deadline
-) -> None:
-    problem, notation, label = names.problem, page.notation, names.letter("F")
-    point, coordinates = sparse(problem.point), names.coordinates()
-    local = whole.localised(point, deadline) if whole else problem.local_model(deadline)
-    value = notation.number(whole(point) if whole else rational(problem.value()))
-    place = page.math(coordinates.vector(point))
-    page.say(f"The point is {place}, where {page.math(f'{label} = {value}')}.")
-    fresh = Names(problem, notation)  # so that long nodes are numbered as in the function
-    _write_kinks(page, fresh, whole, local, function.definitions)
-    if local != whole and is_short(local := local.with_output(local.output)):
-        _write_derivative(page, names, local)
-
-
-def _write_derivative(page: Page, names: Names, local: Model) -> None:
-    steps = names.steps()
-    formulas = Formulas(local, steps, names, as_written=True)
-    formula = formulas.form(local.output)
-    if not formulas.definitions():
-        page.say(f"Its derivative in the direction {page.math(steps.variables())} is")
-        page.display([formula])
-
-
-def _outline(
-    page: Page, problem: Problem, whole: Model | None, coordinates: Coordinates
-) -> tuple[WrittenFunction, str]:
-    """What stands for a function that is too long, and its size in words."""
-    is_latex, size = isinstance(page.notation, Latex), counted(problem.dimension, "variable")
-    if whole is not None:
-        formula = excerpt(whole, coordinates, whole.output)
-        return WrittenFunction(formula), f"{size} and {counted_nodes(whole)}"
+def _outline(names: Names) -> tuple[Statement, str]:
+    """What stands for a function that is too long, and what it has besides variables."""
+    problem, notation = names.problem, names.notation
+    if isinstance(problem, Nnt | TwoLayer):
+        formula, parts = (
+            (_POOLED, counted(len(problem.groups), "group"))
+            if isinstance(problem, Nnt)
+            else (_SQUARED_LOSS, counted(len(problem.y), "sample"))
+        )
+        neurons = counted(len(problem.u), "neuron")
+        return Statement(formula[isinstance(notation, Latex)]), f", {parts} and {neurons}"
+    if (function := function_of(problem, 0)) is None:
+        return Statement("..."), ""
+    write = partial(excerpt, function, names.coordinates)
+    graph, constraints = function.graph, function.constraints
+    shown = constraints[:_MOST_EXCERPTS]
+    rows = [formulas.constraint(notation, c.relation, c.form, write) for c in shown]
+    size = f" and {formulas.counted_nodes(graph)}"
     if isinstance(problem, Program):
-        write, rest = (
-            partial(excerpt, graph := SmoothGraph.of(problem), coordinates),
-            problem.constraints,
+        size = (
+            f", {counted(len(graph.nodes), 'node')} and {counted(len(constraints), 'constraint')}"
         )
-        rows = [
-            relation_of(page.notation, c.relation, c.form, write) for c in rest[:_MOST_EXCERPTS]
-        ]
-        rows += [page.notation.words(f"and {len(rest) - len(rows):,} more")] * (
-            len(rows) < len(rest)
-        )
-        size += f", {counted(len(graph.nodes), 'node')} and {counted(len(rest), 'constraint')}"
-        return WrittenFunction(write(graph.output), (), rows), size
-    if isinstance(problem, Nnt):
-        formula = "max over groups G of the sum over j in G of u_j*relu(Y_j . w)"
-        if is_latex:
-            formula = r"\max_G \sum_{j \in G} u_j \operatorname{relu}(Y_j \cdot w)"
-        parts = counted(len(problem.groups), "group"), counted(len(problem.u), "neuron")
-    elif isinstance(problem, TwoLayer):
-        formula = "sum over i of (sum over k of u_k*relu(W_k . X_i) - y_i)^2/2"
-        if is_latex:
-            formula = r"\tfrac{1}{2} \sum_i (\sum_k u_k \operatorname{relu}(W_k \cdot X_i) - y_i)^2"
-        parts = counted(len(problem.y), "sample"), counted(len(problem.u), "neuron")
-    else:
-        return WrittenFunction(page.notation.ellipsis), size
-    return WrittenFunction(formula), f"{size}, {parts[0]} and {parts[1]}"
+    return Statement(write(graph.output), and_more(notation, rows, len(constraints))), size
+
+
+def and_more(notation: Notation, lines: list[str], count: int) -> list[str]:
+    """The first of so many lines, and how many are left out."""
+    rest = count - len(lines)
+    return [*lines, notation.words(f"and {rest:,} more")] if rest else lines
 
 
 def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
@@ -220,55 +186,46 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
 
 
 def _write_kinks(
-    page: Page, names: Names, whole: Model | None, local: Model, defined: Sequence[str]
+    page: Page, problem: Problem, whole: Model | None, local: Model, defined: Sequence[str]
 ) -> None:
     """`whole` is the function, if it is one model, and `local` its directional derivative."""
-    problem, notation = names.problem, page.notation
     if not (kinks := active_kinks(local, whole)):
         page.say("There is no kink at the point.")
         return
-    coordinates = names.coordinates()
+    notation = page.notation
+    names = Names(problem, notation)  # afresh, so that long nodes are numbered as in the function
     # A network's kinks are linear and pass through 0, so its derivative has the same equations.
-    model = whole or local
-    write: Callable[[Form], str] = partial(excerpt, model, coordinates)
-    formulas = None
-    if is_short(model):
-        formulas = Formulas(model, coordinates, names, names.nodes(), as_written=True)
-        write = formulas.form
-    shown = kinks[: _MOST_KINKS if formulas else _MOST_EXCERPTS]
-    values = model.values(sparse(problem.point) if whole else {})
+    function = (function_of(problem, 0) if whole else None) or Function(local)
+    spelled = Formulas(function, names.coordinates, names) if is_short(function, notation) else None
+    write: Callable[[Form], str] = partial(excerpt, function, names.coordinates)
+    values = function.graph.values(sparse(problem.point) if whole else {})
     equations = []
-    for symbol in shown:
-        node = model.nodes[symbol]
+    for symbol in kinks[: _MOST_KINKS if spelled else _MOST_EXCERPTS]:
+        node = function.graph.nodes[symbol]
         if isinstance(problem, Nnt) and len(node) > 1:
             equations.append(notation.words(_tied_groups(problem)))
             continue
-        tied = (_plain(node[0]), {}) if len(node) == 1 else _tied(node, values, symbol)
-        sides = [*map(write, tied[:_MOST_ARMS])]
-        if len(tied) > _MOST_ARMS:
-            sides.append(notation.ellipsis)
-        equations.append(" = ".join(sides))
-    page.say(f"It lies on {counted(len(kinks), 'kink')}:")
-    if len(shown) < len(kinks):
-        equations.append(notation.words(f"and {len(kinks) - len(shown):,} more"))
-    page.display(equations)
+        tied = _tied(node, values, symbol)
+        sides = [*map(spelled.form if spelled else write, tied[:_MOST_ARMS])]
+        equations.append(" = ".join(sides + ["..."] * (len(tied) > _MOST_ARMS)))
+    page.present(
+        f"It lies on {counted(len(kinks), 'kink')}:", and_more(notation, equations, len(kinks))
+    )
     known = {definition.rsplit(" = ", 1)[0] for definition in defined}
-    needed = formulas.definitions() if formulas else []
-    page.define([each for each in needed if each.rsplit(" = ", 1)[0] not in known])
-
-
-def _plain(form: Form) -> Form:
-    """A multiple of a form whose first term is positive."""
-    first = min(form, key=lambda symbol: (symbol < 0, symbol))
-    if len(form) == 1:
-        return {first: ONE}
-    return form if form[first] > 0 else negated(form)
+    needed = spelled.definitions() if spelled else []
+    page.present("where", [each for each in needed if each.rsplit(" = ", 1)[0] not in known])
 
 
 def _tied(node: Node, values: Form, symbol: int) -> Node:
-    tied = tuple(arm for arm in node if dot(arm, values) == values[symbol])
-    is_minimum = sum(1 if value < 0 else -1 for arm in tied for value in arm.values()) > 0
-    return tuple(map(negated, tied)) if is_minimum else tied
+    """The sides of a kink's equation, with few minus signs."""
+    if len(node) > 1:
+        tied = tuple(arm for arm in node if dot(arm, values) == values[symbol])
+        return tuple(map(negated, tied)) if formulas.excess_of_minus_signs(tied) > 0 else tied
+    (form,) = node
+    first = min(form, key=formulas.constant_last)
+    if len(form) == 1:
+        return {first: ONE}, {}
+    return form if form[first] > 0 else negated(form), {}
 
 
 def _tied_groups(problem: Nnt) -> str:

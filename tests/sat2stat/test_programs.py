@@ -14,8 +14,7 @@ import sat2stat
 from sat2stat import InputError, minimum, relu, variables
 from sat2stat.bench.peers import run_peer
 from sat2stat.bench.results import read_results
-from sat2stat.presentation.pictures.sampling import Sampler
-from sat2stat.presentation.pictures.section import change_of, plane_for
+from sat2stat.presentation.section import Sampler, plane_for
 from sat2stat.suites.mpec import planted_mpec
 
 x, y = variables(2)
@@ -175,7 +174,7 @@ def test_show_and_explain_state_the_constraints():
 def test_a_picture_has_the_functions_values_and_its_feasible_set():
     problem = (x * relu(y) + np.log(x)).at([1, 0], constraints=[y >= (x - 1) ** 2])
     plane = plane_for(problem.local_model(), None)
-    samples = Sampler(change_of(problem)[0], 60, plane).sample(None)
+    samples = Sampler(problem).sample(plane, None)
     s, t = np.meshgrid(samples.ticks, samples.ticks)
     assert np.allclose(samples.changes, (1 + s) * np.maximum(t, 0) + np.log(1 + s))
     assert not samples.infeasible[t >= s**2].any()

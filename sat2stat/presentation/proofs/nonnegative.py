@@ -1,121 +1,80 @@
-"""Proofs that a function is nowhere negative. Each rule registers with `write_part`."""
+"""Proofs that a function is nowhere negative, with one writer for each kind of part."""
 
-from functools import singledispatch
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 from sat2stat.presentation.formulas import Formulas
-from sat2stat.presentation.notation import LONGEST_BITS
-from sat2stat.presentation.pages import Summand, counted, joined
-from sat2stat.presentation.proofs.boxes import write_boxes
-from sat2stat.presentation.proofs.cuts import write_cuts
+from sat2stat.presentation.functions import Function
+from sat2stat.presentation.pages import counted
+from sat2stat.presentation.proofs.refutations import write_refutation
 from sat2stat.presentation.proofs.subject import Subject
+from solvers.kernel.boxes import GRID, HINT_GRID, NO_HINT, BoxBounds, RoundedGoal, numbered_forms
+from solvers.kernel.cuts import Case, above
 from solvers.kernel.deadline import NEVER
-from solvers.kernel.forms import Form, negated, plus
-from solvers.kernel.model import Model, arms
-from solvers.kernel.proof import Boxes, Clause, Lemma, Proof, Rays, Refutation, Row, Weights
-from solvers.kernel.rational import ONE, ZERO, Q, bit_size
+from solvers.kernel.forms import Form, combination, negated
+from solvers.kernel.model import CONSTANT, Model, abs_normal
+from solvers.kernel.proof import Boxes, Cut, Cuts, Proof, Rays, Refutation
+from solvers.kernel.rational import ONE, ZERO, Q, rational
 from solvers.kernel.rays import Generators
+from stationarity.exact.check.boxes import leaves_of, tables_of
 from stationarity.exact.check.rays import cells_of
+from stationarity.problems.base import Name
 
-_MOST_CLAUSES = 2000  # a longer proof is not worth shortening: what is left would not fit
-_LINES_AROUND_A_SUM = 4
 _MOST_SYSTEMS = 400  # many give the same ray, so the list may still be short
-_MOST_LISTED = 40
+_MOST_RAYS = 40
+_BATCH = 64  # of boxes
 
 
 def write_proof(subject: Subject, proof: Proof) -> None:
     """Show that the subject is at least 0 everywhere."""
     subject = subject.merged(proof.merges)
-    page, formulas, parts = subject.page, subject.formulas, proof.parts
-    label, nonnegative = page.math(subject.label), f"{page.notation.at_least} 0"
+    say, f, parts = subject.page.say, subject.label, proof.parts
     if not subject.model.output:
-        page.say(f"As {label} is zero everywhere, there is nothing more to show.")
+        say(f"As ${f}$ is zero everywhere, there is nothing more to show.")
         return
-    if len(parts) == 1:
-        write_part(parts[0], subject)
-        subject.define("Above,")
-        return
-    page.say(
-        f"The function {label} is a sum of {len(parts):,} terms, and we show that each is "
-        "nowhere negative."
-    )
-    for part in parts[: subject.most_parts]:
-        term = subject.summand(subject.names.numbered("q"), part.goal)
-        equation = f" = {formulas.form(part.goal)}" if formulas else ""
-        page.say(f"Take the term {page.math(term.label + equation)}.")
-        write_part(part, term)
-        term.define("Above,")
-    if (more := len(parts) - subject.most_parts) > 0:
-        page.say(f"The certificate treats {counted(more, 'more term')} alike.")
-    page.say(f"Adding the terms gives {page.math(f'{subject.label} {nonnegative}')} everywhere.")
+    if len(parts) > 1:
+        say(
+            f"The function ${f}$ is a sum of {len(parts):,} terms, and we show that each is "
+            "nowhere negative."
+        )
+    for index, term in enumerate(subject.terms([part.goal for part in parts])):
+        _WRITERS[type(parts[index])](parts[index], term)
+    if len(parts) > 1:
+        say(f"Adding the terms gives ${f} >= 0$ everywhere.")
 
 
-@singledispatch
-def write_part(part: object, subject: Subject) -> None:
-    """Show that the subject, which is the part's goal, is at least 0 everywhere."""
-    label = subject.page.math(subject.label)
-    subject.page.say(f"The certificate shows that {label} is nowhere negative; we omit how.")
-
-
-write_part.register(write_cuts)
-
-
-@write_part.register
-def _refutation(part: Refutation, subject: Subject) -> None:
-    page = subject.page
-    clauses = len(part.lemmas) + len(part.steps)
-    if subject.formulas is not None and clauses <= page.notation.most(_MOST_CLAUSES):
-        argument = Argument(part)
-        if page.reserve(sum(map(_lines, argument.deductions.values()))):
-            _Contradiction(part, argument, subject, subject.formulas).write()
-            return
-    sums = sum(len(lemma.cases) for lemma in part.lemmas)
-    page.say(
-        f"In outline: suppose that {page.math(f'{subject.label} < 0')} at some point.",
-        f"The certificate has {counted(sums, 'sum')} of inequalities, each giving "
-        f"{page.math('0 < 0')} and so ruling out a combination of signs at that point.",
-        f"It then shows, in {counted(len(part.steps), 'step')} of pure logic, that no "
-        "combination is left."
-        if part.steps
-        else "Together they leave no combination, so there is no such point.",
-    )
-
-
-@write_part.register
 def _rays(part: Rays, subject: Subject) -> None:
     """A small proof lists the rays, with the value of the function on each."""
-    page, model = subject.page, subject.model.with_output(part.goal)
-    cells, label = cells_of(model, part, NEVER), page.math(subject.label)
+    page, model, f = subject.page, subject.model.with_output(part.goal), subject.label
+    cells, notation = cells_of(model, part, NEVER), page.notation
     page.say(
         "Cut the space into cones along the kinks of the absolute values and maxima that enter "
-        f"{label} with a plus sign. On each cone these are linear, so {label} is concave there."
+        f"${f}$ with a plus sign. On each cone these are linear, so ${f}$ is concave there."
         if cells.axes
-        else f"The function {label} is concave, so take the whole space as one cone.",
-        f"As {label} is also positively homogeneous, it is at least 0 on a cone if it is at "
+        else f"The function ${f}$ is concave, so take the whole space as one cone.",
+        f"As ${f}$ is also positively homogeneous, it is at least 0 on a cone if it is at "
         "vectors that generate the cone.",
     )
-    count = cells.count + 2 * len(cells.lines)
-    if subject.formulas is not None and count <= page.notation.most(_MOST_SYSTEMS):
+    count, values = cells.count + 2 * len(cells.lines), []
+    if subject.formulas and count <= notation.most(_MOST_SYSTEMS):
         values = _values(model, Generators(model, cells))
-        numbers = (number for vector, value in values for number in (*vector.values(), value))
-        is_short = (
-            len(values) <= _MOST_LISTED and max(map(bit_size, numbers), default=0) <= LONGEST_BITS
-        )
-        if (is_short or page.notation.is_full) and page.reserve(len(values)):
-            name = page.math(subject.coordinates.variables())
-            page.say(f"Each cone is generated by some of these values of {name}:")
-            page.display(
-                f"{subject.label} = {page.notation.number(value)} {page.notation.words('at')} "
-                + subject.coordinates.vector(vector)
-                for vector, value in values
-            )
-            page.say(f"No value is negative, so {label} is nowhere negative.")
-            return
-    page.say(
-        "Such vectors lie where enough kinks meet. The checker finds them all, at most "
-        f"{counted(count, 'vector')}, and computes {label} exactly at each.",
-        f"No value is negative, so {label} is nowhere negative.",
+    numbers = (number for vector, value in values for number in (*vector.values(), value))
+    is_short = len(values) <= notation.most(_MOST_RAYS) and not any(
+        map(notation.is_rounded, numbers)
     )
+    if values and is_short and page.reserve(len(values)):
+        at, space = notation.words(" at "), subject.coordinates
+        page.present(
+            f"Each cone is generated by some of these values of ${space.variables()}$:",
+            [f"{f} = {notation.number(value)}{at}{space.vector(ray)}" for ray, value in values],
+        )
+    else:
+        page.say(
+            "Such vectors lie where enough kinks meet. The checker finds them all, at most "
+            f"{counted(count, 'vector')}, and computes ${f}$ exactly at each."
+        )
+    page.say(f"No value is negative, so ${f}$ is nowhere negative.")
 
 
 def _values(model: Model, generators: Generators) -> list[tuple[Form, Q]]:
@@ -125,236 +84,210 @@ def _values(model: Model, generators: Generators) -> list[tuple[Form, Q]]:
     return [(v, model(v)) for v in {frozenset(v.items()): v for v in signed}.values()]
 
 
-@write_part.register
 def _boxes(part: Boxes, subject: Subject) -> None:
-    """Its bounds are too many to list, so it gets an outline unless all is asked for."""
-    if subject.page.notation.is_full:
-        write_boxes(part, subject)
-        return
-    page, dimension = subject.page, len(subject.model.with_output(part.goal).variables())
-    label, nonnegative = page.math(subject.label), f"{subject.label} {page.notation.at_least} 0"
+    """Its bounds are too many to list, unless all is asked for."""
+    page, model, f = subject.page, subject.model.with_output(part.goal), subject.label
+    dimension = len(model.variables())
     splits = [entry for entry in part.tree if isinstance(entry, int)]
     halvings = sum(symbol < dimension for symbol in splits)
-    cutting = (
+    page.say(
+        f"As ${f}$ is positively homogeneous, it is enough to show that ${f} >= 0$ on the surface "
+        "of a box around the origin.",
         f"The certificate cuts its {2 * dimension} faces into {len(part.tree) - len(splits):,} "
         f"cases, by {counted(halvings, 'split')} on a variable's range and "
         f"{counted(len(splits) - halvings, 'split')} on the sign at a kink."
-    )
-    page.say(
-        f"As {label} is positively homogeneous, it is enough to show that {page.math(nonnegative)} "
-        "on the surface of a box around the origin.",
-        cutting if splits else f"Take each of its {2 * dimension} faces as one case.",
+        if splits
+        else f"Take each of its {2 * dimension} faces as one case.",
     )
     page.say(
         "Write each maximum with absolute values. In each case, the argument of an absolute value "
         "stays in an interval, on which the absolute value lies between two lines.",
-        f"Putting these lines in its place gives an affine function that is at most {label}.",
-        "The checker computes it in integers, allows for every rounding, and finds that it is not "
-        f"negative on the case's part of the face. So {label} is nowhere negative.",
+        f"Putting these lines in its place gives an affine function that is at most ${f}$.",
     )
+    if page.notation.is_full:
+        _all_boxes(part, subject, model)
+    else:
+        page.say("The checker computes it in integers, and allows for every rounding.")
+    page.say(f"In no case is that function negative, so ${f}$ is nowhere negative.")
 
 
-class Deduction(NamedTuple):
-    """A clause, by a lemma's sums or by a chain of earlier deductions.
+class _Enclosure(NamedTuple):
+    """A symbol in one case, in the integers of `docs/rules/boxes.md`."""
 
-    `facts` says which deduction gave each literal that a lemma uses without assuming it. Each
-    link of `chain` is a deduction and the literal that it forces, or None for the conflict.
-    """
-
-    clause: Clause
-    lemma: Lemma | None
-    facts: dict[int, int]
-    chain: tuple[tuple[int, int | None], ...] = ()
-
-
-class Argument:
-    """A refutation, cut down to what a reader needs.
-
-    Deductions that the final contradiction does not use are dropped. An inequality that is itself
-    a sum of others is replaced by that sum where it is used, which turns a chain of small lemmas
-    into one sum. Sums stay sums to 0 < 0 under that, since the replacement is at least as strict.
-    `deductions` holds the needed ones by position, in order; the last clause is empty.
-    """
-
-    def __init__(self, part: Refutation) -> None:
-        meanings = list(enumerate(part.booleans, 1))
-        self._switches = {node: number for number, node in meanings if isinstance(node, int)}
-        self._facts: dict[int, int] = {}
-        self._sums: dict[int, Weights] = {}
-        self._all: list[Deduction] = []
-        self._first: dict[frozenset[int], int] = {}
-        for lemma in part.lemmas:
-            self._add_lemma(lemma)
-        for clause, hints in part.steps:
-            self._add(Deduction(clause, None, {}, self._chain(clause, list(hints))))
-        needed = {self._first[frozenset()]}
-        for position in reversed(range(len(self._all))):
-            if position in needed:
-                needed.update(self._all[position].facts.values())
-                needed.update(earlier for earlier, _ in self._all[position].chain)
-        self.deductions = {position: self._all[position] for position in sorted(needed)}
-
-    def condition(self, row: Row, split: tuple[int | None, int]) -> int | None:
-        """The literal under which a row holds, in one case of a split; None if it needs none."""
-        kind, index, arm = row
-        if kind == "atom":
-            return index
-        if kind == "sign":
-            return -self._switches[index]
-        if kind == "ceiling" and (index, arm) != split:
-            return self._switches[index] * (-1 if arm else 1)
-        return None
-
-    def _add(self, deduction: Deduction) -> None:
-        self._first.setdefault(frozenset(deduction.clause), len(self._all))
-        self._all.append(deduction)
-
-    def _add_lemma(self, lemma: Lemma) -> None:
-        cases = tuple(self._expanded(weights, lemma.clause) for weights in lemma.cases)
-        facts = {
-            needed: self._facts[needed]
-            for case, weights in enumerate(cases)
-            for row in weights
-            if (needed := self.condition(row, (lemma.split, case))) and -needed not in lemma.clause
-        }
-        if len(lemma.clause) == 1 and (literal := lemma.clause[0]) not in self._facts:
-            self._facts[literal] = len(self._all)
-            rest = {row: w for row, w in cases[0].items() if row[:2] != ("atom", -literal)}
-            denied = sum(cases[0].values(), ZERO) - sum(rest.values(), ZERO)
-            if lemma.split is None and denied:
-                self._sums[literal] = {row: weight / denied for row, weight in rest.items()}
-        self._add(Deduction(lemma.clause, lemma._replace(cases=cases), facts))
-
-    def _expanded(self, weights: Weights, clause: Clause) -> Weights:
-        total: Weights = {}
-        for row, weight in weights.items():
-            kind, literal, _ = row
-            is_sum = kind == "atom" and literal in self._sums and -literal not in clause
-            for term, factor in (self._sums[literal] if is_sum else {row: ONE}).items():
-                total[term] = total.get(term, ZERO) + weight * factor
-        return total
-
-    def _chain(self, clause: Clause, hints: list[int]) -> tuple[tuple[int, int | None], ...]:
-        false = set(clause)
-        links: list[tuple[int, int | None]] = []
-        for hint in hints:
-            literals = frozenset(self._all[hint - 1].clause)
-            forced = next(iter(literals - false), None)
-            links.append((self._first[literals], forced))
-            if forced is None:
-                break
-            false.add(-forced)
-        return tuple(links)
+    low: int
+    high: int
+    below: int
+    above: int
+    lift: int
+    sign: int
+    hint: int
 
 
-def _lines(deduction: Deduction) -> int:
-    if deduction.lemma is None:
-        return 1 + len(deduction.chain) // 2
-    return sum(len(weights) + _LINES_AROUND_A_SUM for weights in deduction.lemma.cases)
+def _all_boxes(part: Boxes, subject: Subject, model: Model) -> None:
+    page, notation, names = subject.page, subject.page.notation, subject.names
+    normal, variables = abs_normal(model), model.variables()
+    switches = {node: names.numbered("z") for node in normal.nodes}
+    sizes = {node: Name(names.free("a"), (index,)) for index, node in enumerate(normal.nodes, 1)}
+    formulas = Formulas(Function(normal, (), sizes), subject.coordinates, names)
+    definitions = [
+        f"{switches[node]} = {formulas.form(inside)}{notation.words(' and ')}"
+        f"{formulas.symbol(node)} = {notation.absolute(switches[node])}"
+        for node, (inside,) in normal.nodes.items()
+    ]
+    whole = f"{subject.label} = {formulas.form(normal.output)}"
+    page.present("With absolute values alone, we have", [*definitions, whole])
+    page.say(
+        "Each bound below follows from the lines above it: go through the absolute values from "
+        "last to first, and put in the lower line where the coefficient is positive and the upper "
+        "one where it is negative. The affine function is least at a corner of the case.",
+        "The bounds are rounded outwards.",
+    )
+    symbols = [*map(subject.coordinates.variable, variables), *switches.values()]
+    for number, (enclosures, bound) in enumerate(_cases(model, part), 1):
+        page.say(f"Case {number}.")
+        page.display(_lines(subject, symbols, len(variables), part.scales, enclosures, bound))
 
 
-class _Contradiction:
-    """Writes an argument as numbered statements about a point where the goal is negative."""
+def _cases(model: Model, part: Boxes) -> Iterator[tuple[list[_Enclosure], int]]:
+    """Each leaf's symbols in the rule's order, and its bound on the goal."""
+    exact = RoundedGoal.of(numbered_forms(model), len(model.variables()), part.scales)
+    fast, leaves = exact.in_doubles(), leaves_of(part.tree, exact.dimension, exact.size)
+    order = exact.numbers.argsort()
+    while batch := list(islice(leaves, _BATCH)):
+        *tables, hints = tables_of(batch, exact)
+        together = BoxBounds(fast, *tables)
+        bounds = together.goal_bound(hints)[0]
+        for leaf in range(len(batch)):
+            case, column, bound = together, leaf, bounds[leaf]
+            if not together.is_exact[leaf]:
+                case, column = BoxBounds(exact, *(table[:, [leaf]] for table in tables)), 0
+                bound = case.goal_bound(hints[:, [leaf]])[0][0]
+            found = case.low, case.high, case.below, case.above, case.lift, case.signs
+            columns = [*(table[order, column] for table in found), hints[order, leaf]]
+            yield [_Enclosure(*map(int, row)) for row in zip(*columns, strict=True)], int(bound)
 
-    def __init__(
-        self, part: Refutation, argument: Argument, subject: Subject, formulas: Formulas
-    ) -> None:
-        self._part, self._argument, self._formulas = part, argument, formulas
-        self._page, self._nodes, self._label = subject.page, subject.model.nodes, subject.label
-        self._math, self._notation = subject.page.math, subject.page.notation
-        self._numbers = {old: f"({new})" for new, old in enumerate(argument.deductions, 1)}
 
-    def write(self) -> None:
-        page, math = self._page, self._math
+def _lines(
+    subject: Subject,
+    names: list[str],
+    dimension: int,
+    scales: tuple[Q, ...],
+    enclosures: list[_Enclosure],
+    bound: int,
+) -> Iterator[str]:
+    notation = subject.page.notation
+    number, words = notation.number, notation.words
+    for name, symbol in zip(names, enclosures, strict=True):
+        if symbol.sign:
+            yield f"{words('given ')}{name} {'>=' if symbol.sign > 0 else '<='} 0"
+    pushes, last_lines = [], []
+    for index, (name, scale, symbol) in enumerate(zip(names, scales, enclosures, strict=False)):
+        unit, size = scale / GRID, notation.absolute(name)
+        interval = f"{number(symbol.low * unit)} <= {name} <= {number(symbol.high * unit)}"
+        if index < dimension:
+            yield words("given ") + interval
+            continue
+        if symbol.low > symbol.high:
+            yield interval + words(", so this case is empty")
+            return
+        lower = notation.sum([(Q(symbol.below, GRID), name)])
+        upper = notation.sum([(Q(symbol.above, GRID), name), (symbol.lift * unit, "")])
+        yield f"{interval}{words(', so ')}{lower} <= {size} <= {upper}"
+        if symbol.sign and symbol.hint > 0:
+            pushes.append((-Q(symbol.sign * symbol.hint, HINT_GRID) * scales[-1] / scale, name))
+        elif not symbol.sign and symbol.hint != NO_HINT:
+            slope = Q(max(-HINT_GRID, min(symbol.hint, HINT_GRID)), HINT_GRID)
+            last_lines.append(f"{notation.sum([(slope, name)])} <= {size}")
+    yield from (words("for the last bound, take ") + line for line in last_lines)
+    lowered = [notation.sum([(ONE, subject.label), *pushes])] if pushes else []
+    least = number(bound * scales[-1] / GRID)
+    yield " >= ".join([subject.label, *lowered, least])
+
+
+def _cuts(part: Cuts, subject: Subject) -> None:
+    page, f = subject.page, subject.label
+    page.say(
+        f"Suppose that ${f} < 0$ at some point.",
+        f"As ${f}$ is positively homogeneous, we may choose that point's length.",
+    )
+    if page.notation.is_full and subject.formulas:
+        _all_cuts(part, subject, subject.formulas)
+    else:
+        leaves = sum(isinstance(entry, str) for entry in part.tree)
         page.say(
-            f"Suppose that {math(f'{self._label} < 0')} at some point.",
-            "All statements below are about that point." if len(self._numbers) > 1 else "",
+            f"In outline: the certificate divides the points of that length into "
+            f"{counted(leaves, 'case')}, by the arms of maxima and by bounds on linear forms.",
+            "For each it gives a sum of inequalities that hold in that case.",
+            "The checker computes each sum exactly, and finds that no point of that length "
+            "satisfies it.",
         )
-        for position, deduction in self._argument.deductions.items():
-            number = self._numbers[position] if len(self._numbers) > 1 else ""
-            supposed = [self._statement(-literal) for literal in dict.fromkeys(deduction.clause)]
-            opening = [number, f"Suppose also that {joined(supposed)}." if supposed else ""]
-            if deduction.lemma is None:
-                page.say(*opening, self._chain(deduction), self._conclusion(deduction.clause))
-            else:
-                self._sums(deduction, opening)
-                page.say("This is absurd.", self._conclusion(deduction.clause))
+    page.say(f"So there is no such point: ${f}$ is nowhere negative.")
 
-    def _conclusion(self, clause: Clause) -> str:
-        if clause:
-            return f"So {joined([*map(self._statement, dict.fromkeys(clause))], 'or')}."
-        claim = self._math(f"{self._label} {self._notation.at_least} 0")
-        return f"So there is no such point: {claim} everywhere."
 
-    def _chain(self, deduction: Deduction) -> str:
-        links = [
-            f"{self._numbers[earlier]} gives {self._statement(forced)}"
-            for earlier, forced in deduction.chain
-            if forced is not None
-        ]
-        last = self._numbers[deduction.chain[-1][0]]
-        if not links:
-            return f"This contradicts {last}."
-        return (
-            f"{'Then' if deduction.clause else 'Now'} {'; '.join(links)}. This contradicts {last}."
-        )
+def _all_cuts(part: Cuts, subject: Subject, formulas: Formulas) -> None:
+    """The rule's rows as numbered inequalities, and its tree from the root down."""
+    page, notation, number = subject.page, subject.page.notation, subject.page.notation.number
+    pivots = [max(line) for line in part.lines]
+    case = Case(subject.model.with_output(part.goal), pivots, part.scales, part.gauges)
+    rows: list[Form] = []  # all that were written; the first is the goal
 
-    def _sums(self, deduction: Deduction, opening: list[str]) -> None:
-        assert deduction.lemma is not None
-        page, split = self._page, deduction.lemma.split
-        if split is None:
-            page.say(*opening, "Add these inequalities:")
+    def inequality(row: Form, is_strict: bool) -> str:
+        left = formulas.form({s: c for s, c in row.items() if s != CONSTANT})
+        return f"{left} {'<' if is_strict else '<='} {number(-row.get(CONSTANT, ZERO))}"
+
+    def numbered(row: Form) -> str:
+        rows.append(row)
+        return notation.words(f"[{len(rows)}] ") + inequality(row, len(rows) == 1)
+
+    def refute(leaf: list[str], held: list[int]) -> None:
+        cited = [(rational(m), held[int(r)]) for r, m in zip(leaf[::2], leaf[1::2], strict=True)]
+        total = combination((weight, rows[row]) for weight, row in cited)
+        least = -sum((abs(c) * case.reach[s] for s, c in total.items() if s != CONSTANT), ZERO)
+        terms = " + ".join(notation.product(number(m), f"[{row + 1}]") for m, row in cited)
+        is_strict = any(row == 0 for _, row in cited)
+        page.present("Add up these multiples:", [terms, inequality(total, is_strict)])
+        page.say(f"But by the ranges, the left side is at least ${number(least)}$.")
+
+    if pivots:
+        lines = [*map(subject.coordinates.vector, part.lines)]
+        page.present("All arms of each maximum tie, and the function is 0, at", lines)
+        zeros = " = ".join(map(formulas.symbol, pivots))
+        page.say(f"So it is constant along them, and we may move the point to where ${zeros} = 0$.")
+    gauges = [*map(formulas.form, case.gauges)]
+    page.present("Scale the point so that the largest of these, the gauges, is 1:", gauges)
+    page.present(
+        "That gives these ranges, each from those before it:",
+        [f"{number(-r)} <= {formulas.symbol(s)} <= {number(r)}" for s, r in case.reach.items()],
+    )
+    always = [part.goal, *(row for floors in case.floors.values() for row in floors)]
+    always += [negated(above(gauge, ONE)) for gauge in case.gauges]
+    lead = "At that point no arm exceeds its maximum and no gauge exceeds 1, so we have"
+    page.present(lead, [*map(numbered, always)])
+    # Each open case has its name, the numbers of its rows so far, and its own row.
+    pending: list[tuple[str, list[int], Form]] = [("", [*range(len(always))], {})]
+    for entry in part.tree:
+        name, held, row = pending.pop()
+        if name:
+            held = [*held, len(rows)]
+            page.present(f"Case {name[1:]}. Suppose also", [numbered(row)])
+        if isinstance(entry, str):
+            refute(entry.split(), held)
+            continue
+        if entry is None:
+            reason, options = "Some gauge is 1", [above(gauge, ONE) for gauge in case.gauges]
+        elif isinstance(entry, Cut):
+            reason = f"Compare ${formulas.form(entry.form)}$ with ${number(entry.bound)}$"
+            options = [above(*entry), negated(above(*entry))]
         else:
-            node = self._math(self._formulas.symbol(split))
-            values = [self._math(self._formulas.form(arm)) for arm in arms(self._nodes[split])]
-            page.say(*opening, f"The value of {node} is {joined(values, 'or')}.")
-        for case, weights in enumerate(deduction.lemma.cases):
-            if split is not None:
-                page.say(f"If it is {values[case]}, add these inequalities:")
-            page.add_up(
-                [self._summand(row, w, deduction, (split, case)) for row, w in weights.items()]
-            )
+            reason = f"The value of ${formulas.symbol(entry)}$ is that of one of its arms"
+            options = [*map(negated, case.floors[entry])]
+        page.say(f"{reason}, which gives {counted(len(options), 'case')}.")
+        pending += reversed([(f"{name}.{k}", held, row) for k, row in enumerate(options, 1)])
 
-    def _summand(
-        self, row: Row, weight: Q, deduction: Deduction, split: tuple[int | None, int]
-    ) -> Summand:
-        kind, index, arm = row
-        written, notation = self._formulas.form, self._notation
-        literal = self._argument.condition(row, split)
-        is_fact = literal is not None and literal in deduction.facts
-        source = f"by {self._numbers[deduction.facts[literal or 0]]}" if is_fact else "as supposed"
-        if kind == "goal":
-            form, is_strict = self._part.goal, True
-            reason = f"{self._math(f'{self._label} < 0')}, as supposed"
-        elif kind in ("atom", "sign"):
-            assert literal is not None
-            (form, is_strict), reason = self._inequality(literal), source
-            if kind == "sign" and len(self._nodes[index]) == 1:
-                weight *= 2  # the arms of abs(z) differ by 2z
-        else:
-            node, value = self._formulas.symbol(index), arms(self._nodes[index])[arm]
-            form, is_strict = plus(value, -ONE, {index: ONE}), False
-            if kind == "floor":
-                reason = f"{self._math(f'{node} {notation.at_least} {written(value)}')} always"
-            else:
-                form, reason = negated(form), self._math(f"{node} = {written(value)}")
-                reason += f", since {self._statement(literal)}" if literal else " in this case"
-                reason += f" {source}" if is_fact else ""
-        inequality = f"{written(form)} {'<' if is_strict else notation.at_most} 0"
-        return Summand("" if weight == 1 else notation.number(weight), inequality, reason)
 
-    def _inequality(self, literal: int) -> tuple[Form, bool]:
-        """A literal as form < 0 if strict, or else as form <= 0."""
-        booleans = self._part.booleans
-        meaning = booleans[abs(literal) - 1] if 0 < abs(literal) <= len(booleans) else {}
-        if isinstance(meaning, dict):
-            return (meaning, True) if literal >= 0 else (negated(meaning), False)
-        node = self._nodes[meaning]
-        gap = node[0] if len(node) == 1 else plus(node[0], -ONE, node[1])
-        return (gap, True) if literal < 0 else (negated(gap), False)
-
-    def _statement(self, literal: int) -> str:
-        form, is_strict = self._inequality(literal)
-        if is_strict:
-            return self._math(f"{self._formulas.form(form)} < 0")
-        return self._math(f"{self._formulas.form(negated(form))} {self._notation.at_least} 0")
+_WRITERS: dict[type, Callable[[Any, Subject], None]] = {
+    Refutation: write_refutation,
+    Rays: _rays,
+    Boxes: _boxes,
+    Cuts: _cuts,
+}

@@ -97,7 +97,7 @@ def test_a_drawing_that_does_not_end_is_stopped(monkeypatch):
         while True:
             pass
 
-    monkeypatch.setattr("sat2stat.presentation.pictures.figure.Sampler.sample", endless)
+    monkeypatch.setattr("sat2stat.presentation.figure.Sampler.sample", endless)
     monkeypatch.setattr(problems, "_LEAST_DRAWING_SECONDS", 0)
     sat2stat.save_problem(abs(sat2stat.variables(2)).sum().at(), "f.json")
     done = cli("show f.json --plot f.png --timeout 0.05")

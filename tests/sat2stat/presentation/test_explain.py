@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import sat2stat
 from sat2stat.cli.proofs import explain as command
-from sat2stat.presentation.proofs.explanation import explain
+from sat2stat.presentation.proofs import explain
 from solvers.kernel.rational import Q
 from stationarity.problems.problem_file import problem_text
 from tests.support import DATA, random_abs_linear

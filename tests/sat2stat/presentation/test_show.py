@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import sat2stat
+from sat2stat.presentation.figure import problem_figure
 from sat2stat.presentation.objects import written
-from sat2stat.presentation.pictures.figure import problem_figure
-from sat2stat.presentation.pictures.section import Section, change_of, plane_for
+from sat2stat.presentation.section import Sampler, plane_for
 from tests.support import run
 
 X, Y = sat2stat.variables(2)
@@ -93,7 +93,7 @@ def test_the_drawn_values_are_the_functions(problem):
     places = np.random.default_rng(0).normal(size=(2, 10)) * 3
     points = np.array(problem.point, float) + places.T @ plane.units
     expected = [float(problem.value(point) - problem.value()) for point in points]
-    assert change_of(problem)[0](Section(plane, places)) == pytest.approx(expected, abs=1e-9)
+    assert Sampler(problem).at(plane, places)[0] == pytest.approx(expected, abs=1e-9)
 
 
 def test_the_picture_has_the_visible_kinks_and_the_three_sets():

@@ -1,4 +1,4 @@
-"""The figure of a problem: its function near the point, and its subdifferentials."""
+"""A picture of a function near its point, and its subdifferentials. Floats draw it."""
 
 import textwrap
 from typing import Any
@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy.spatial import ConvexHull, QhullError
 
 from sat2stat.plots import tidy
-from sat2stat.presentation.formulas import Coordinates, Names, function_of
-from sat2stat.presentation.notation import Rounding
-from sat2stat.presentation.pictures.sampling import GridValues, Sampler, grid_side
-from sat2stat.presentation.pictures.section import Plane, change_of, plane_for, unit
+from sat2stat.presentation.formulas import Names
+from sat2stat.presentation.notation import Notation
+from sat2stat.presentation.problems import one_line
+from sat2stat.presentation.section import GridValues, Plane, Sampler, plane_for, unit
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, OutOfTime
 from solvers.kernel.errors import InputError
@@ -31,16 +31,6 @@ _RESOLVED = 1e-4  # a window narrower than this share of the point's size is lab
 _DESCENT = "tab:green"
 _INFEASIBLE: dict[str, Any] = {"color": "0.55", "alpha": 0.75, "label": "infeasible"}
 _TEXT: dict[str, Any] = {"parse_math": False}  # a name may hold dollar signs
-_FINDINGS = {
-    Verdict.NOT_STATIONARY: "The point has a descent direction",
-    Verdict.STATIONARY: "The point has no descent direction",
-    Verdict.UNKNOWN: "No descent direction was found in time",
-}
-_CONSTRAINED_FINDINGS = {
-    Verdict.NOT_STATIONARY: "The point has a feasible descent direction",
-    Verdict.STATIONARY: "The point has no feasible descent direction",
-    Verdict.UNKNOWN: "No descent direction was proved feasible",
-}
 _NOTIONS = {"frechet": "Fréchet", "limiting": "Limiting", "clarke": "Clarke"}
 _COLOUR = "tab:blue"
 
@@ -49,28 +39,23 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     """`timeout` bounds the search for descent, and again that for the subdifferentials."""
     if not problem.dimension:
         raise InputError("a function without variables cannot be drawn")
-    change, arrays = change_of(problem)
-    side = grid_side(arrays)
+    sampler, spelling = Sampler(problem), Names(problem, Notation("glance"))
     result = decide(problem, timeout=timeout)
     plane = plane_for(problem.local_model(), result.direction)
     descent = None
     if result.direction is not None:
         descent = plane.units @ unit(sparse(map(rational, result.direction)), problem.dimension)
-    samples = Sampler(change, side, plane).sample(descent)
-    is_line, is_small = (
-        problem.dimension == 1,
-        problem.dimension <= _SMALL and not has_constraints(problem),
-    )
+    samples = sampler.sample(plane, descent)
+    is_line, is_constrained = problem.dimension == 1, has_constraints(problem)
     heights = [4 if is_line else 5.6]
-    if is_small:
+    if problem.dimension <= _SMALL and not is_constrained:
         heights.append(1.6 if is_line else 3.2)
     figure = Figure(figsize=(8, sum(heights)), layout="constrained")
     top, *bottom = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     axes = top.subplots()
-    names, centre = _label(axes, problem, plane, samples)
+    names, centre = _label(axes, spelling, plane, samples)
     (_draw_curve if is_line else _draw_surface)(axes, samples, centre, descent)
-    findings = _CONSTRAINED_FINDINGS if has_constraints(problem) else _FINDINGS
-    axes.set_title(f"{_formula(problem)}{findings[result.verdict]}", fontsize=11, **_TEXT)
+    axes.set_title(_title(spelling, result.verdict, is_constrained), fontsize=11, **_TEXT)
     top.legend(loc="outside lower center", ncols=3, frameon=False)
     for part in bottom:
         panels = [tidy(panel) for panel in part.subplots(1, 3, sharey=True)]
@@ -84,19 +69,22 @@ def problem_figure(problem: Problem, timeout: float) -> Figure:
     return figure
 
 
-def _formula(problem: Problem) -> str:
-    names = Names(problem, Rounding())
-    function = function_of(problem, names)
-    if function is None or function.definitions or len(function.formula) > 60:
-        return ""
-    return f"{names.letter('F')} = {function.formula}\n"
+def _title(names: Names, verdict: Verdict, is_constrained: bool) -> str:
+    found = "a" if verdict == Verdict.NOT_STATIONARY else "no"
+    finding = f"The point has {found} {'feasible ' * is_constrained}descent direction"
+    if verdict == Verdict.UNKNOWN:
+        finding = (
+            f"No descent direction was {'proved feasible' if is_constrained else 'found in time'}"
+        )
+    formula = one_line(names)
+    return f"{names.letter('F')} = {formula}\n{finding}" if formula else finding
 
 
 def _label(
-    axes: Any, problem: Problem, plane: Plane, samples: GridValues
+    axes: Any, spelling: Names, plane: Plane, samples: GridValues
 ) -> tuple[list[str], Floats]:
     """Name the axes. Gives their short names, and the point's place on them."""
-    coordinates = Coordinates(Rounding(), problem.dimension, problem.variable_name)
+    problem, coordinates = spelling.problem, spelling.coordinates
     centre = np.zeros(len(plane.units))
     if problem.dimension > 2:
         names = ["s", "t"]

@@ -1,1 +1,0 @@
-"""Pictures of a function near its point. They are drawn in floating point, and prove nothing."""
