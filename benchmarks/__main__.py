@@ -59,6 +59,8 @@ def main():
     if unknown := set(names) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}; there are {', '.join(SECTIONS)}")
     page, started, has_failed = Page(), time.monotonic(), False
+    output = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)  # what the solvers print must not reach the page
     psutil.cpu_percent()
     for name in names:
         title, measure = SECTIONS[name]
@@ -73,7 +75,8 @@ def main():
             page.say(f"**This section failed:** {error!r}")
             has_failed = True
     minutes = (time.monotonic() - started) / 60
-    print(*opening(page, minutes, psutil.cpu_percent()), *page.blocks, sep="\n\n")
+    with output:
+        print(*opening(page, minutes, psutil.cpu_percent()), *page.blocks, sep="\n\n", file=output)
     return has_failed
 
 
