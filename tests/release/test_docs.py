@@ -37,8 +37,6 @@ def typed(command):
 def test_page(page):
     text, names = page.read_text(), {"__name__": "__main__"}
     Path("examples").symlink_to(ROOT / "examples")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(block, names)
@@ -51,6 +49,19 @@ def test_page(page):
                 done = typed(command)
                 assert done.returncode == 0, done.stderr
                 assert not shown or without_times(done.stdout) == without_times(shown)
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "instances/README.md"], ids=lambda p: p.name
+)
+def test_links_lead_to_a_file_and_its_heading(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def module_name(path):

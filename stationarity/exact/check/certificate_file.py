@@ -1,4 +1,4 @@
-"""Certificates as JSON. `docs/certificates.md` describes the format, and `_FIELDS` defines it."""
+"""Certificates as JSON. `docs/rules/certificate.md` describes what `_FIELDS` defines."""
 
 import math
 import re
