@@ -6,8 +6,9 @@ and there are finitely many pieces, so the rounds end. `docs/rules/constraints.m
 """
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, count
 from operator import itemgetter
 from random import Random
 from typing import NamedTuple
@@ -18,14 +19,20 @@ from solvers.exact.linalg import rank, solve
 from solvers.exact.simplex import cone_membership
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import Undecided
-from solvers.kernel.forms import Form, combination, dot, negated, plus, primitive, substituted
-from solvers.kernel.model import Model, arms
+from solvers.kernel.forms import Form, combination, dot, negated, plus, primitive
+from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
 from solvers.kernel.rational import ONE, ZERO, Q, spell
 from stationarity.exact.check.certificate import Penalty, Tangent
 from stationarity.exact.check.constrained import Cone, check_tangent, cone_of, penalised
 from stationarity.exact.check.outcome import Invalid
-from stationarity.exact.distances.inquiry import Inquiry
+from stationarity.exact.distances.inquiry import (
+    DistanceBounds,
+    Inquiry,
+    Pick,
+    largest_at,
+    linear_piece,
+)
 from stationarity.problems import Problem, Program
 from stationarity.problems.notions import Notion
 
@@ -36,26 +43,49 @@ _FEW_ROWS = 40  # up to which the exact simplex method is as quick
 _RANDOM_PIECES = 6  # tried for a constraint qualification, after the first and the last
 
 
-def settle(cone: Cone, is_sharp: bool, inquiry: Inquiry) -> Penalty | Tangent:
-    """The evidence for a verdict. A penalty's proof is empty unless the inquiry asks for one."""
+def settle(cone: Cone, is_sharp: bool, inquiry: Inquiry, found: DistanceBounds) -> None:
+    """Record the evidence for a verdict. A penalty's proof is empty unless one is asked for."""
+    outcome = _penalty_or_direction(cone, is_sharp, inquiry)
+    if isinstance(outcome, Penalty):
+        found.upper = outcome
+        return
+    deadline = inquiry.deadline
+    # Where the first direction lacks a constraint qualification, another piece may have one.
+    pieces = (_piece(cone, cone.model.output, pick, deadline) for pick in _some_picks())
+    others = (_separator(rows, negated(gradient), deadline) for rows, gradient in pieces)
+    for direction in chain([outcome], filter(None, others)):
+        if tangent := _proved_tangent(cone, direction, is_sharp, deadline):
+            found.lower, found.direction = tangent, direction
+            return
+    entries = ", ".join(spell(outcome.get(i, ZERO)) for i in range(cone.model.dimension))
+    raise Undecided(
+        f"d = ({entries}) meets the linearised constraints and has the slope "
+        f"{spell(cone.model(outcome))}, but no constraint qualification was found that shows it "
+        "tangent; if a constraint is a * b == 0 with a, b >= 0, write minimum(a, b) == 0 alone"
+    )
+
+
+def _penalty_or_direction(cone: Cone, is_sharp: bool, inquiry: Inquiry) -> Penalty | Form:
+    """A direction refutes the notion for the linearised problem."""
     deadline, violation = inquiry.deadline, cone.violation()
     sizes = [abs(value) for value in cone.model.output.values()] or [ONE]
     weight = _STEP * _power_above(max(sizes)) if cone.constraints else ZERO
     margin = _power_above(min(sizes)) / _STEP**2 if is_sharp else ZERO
     if is_sharp and (line := _straight_line(cone, deadline)):
-        return proved_tangent(cone, line, is_sharp, deadline)
+        return line
     rounds = count()
     while True:
         _LOG.info("penalty weight %s, margin %s", weight, margin)
         if isinstance(outcome := inquiry.search(penalised(cone, weight, margin)), NoDescent):
             return Penalty(weight, margin, outcome.proof or Proof((), ()))
-        values = cone.model.values(outcome.direction)
+        values = cone.model.values(near := outcome.direction)
         slope, excess = dot(cone.model.output, values), dot(violation, values)
         if not excess and slope <= 0:
-            return proved_tangent(cone, outcome.direction, is_sharp, deadline)
-        rows, target = _refuting_cone(cone, outcome.direction, is_sharp, deadline)
+            return near
+        rows, gradient = _piece(cone, cone.model.output, largest_at(near), deadline)
+        rows, target = ([*rows, gradient], near) if is_sharp else (rows, negated(gradient))
         if found := _separator(rows, target, deadline, may_miss=next(rounds) < _QUICK_ROUNDS):
-            return proved_tangent(cone, found, is_sharp, deadline)
+            return found
         if slope < 0:
             weight = max(weight, _power_above(-slope / excess))
         elif slope > 0:
@@ -63,20 +93,14 @@ def settle(cone: Cone, is_sharp: bool, inquiry: Inquiry) -> Penalty | Tangent:
         weight, margin = weight * _STEP, margin / _STEP
 
 
-def proved_tangent(cone: Cone, direction: Form, is_sharp: bool, deadline: Deadline) -> Tangent:
-    """The evidence for a direction that refutes the linearised problem, or else `Undecided`."""
+def _proved_tangent(
+    cone: Cone, direction: Form, is_sharp: bool, deadline: Deadline
+) -> Tangent | None:
     for inward in _inward_vectors(cone.along(direction, deadline), deadline):
-        try:
+        with suppress(Invalid):
             check_tangent(cone, tangent := Tangent(direction, inward), is_sharp, deadline)
-        except Invalid:
-            continue
-        return tangent
-    entries = ", ".join(spell(direction.get(i, ZERO)) for i in range(cone.model.dimension))
-    raise Undecided(
-        f"d = ({entries}) meets the linearised constraints and has the slope "
-        f"{spell(cone.model(direction))}, but no constraint qualification was found that shows it "
-        "tangent; if a constraint is a * b == 0 with a, b >= 0, write minimum(a, b) == 0 alone"
-    )
+            return tangent
+    return None
 
 
 def _power_above(number: Q) -> Q:
@@ -96,44 +120,17 @@ def _straight_line(cone: Cone, deadline: Deadline) -> Form | None:
     return primitive(line if cone.model(line) <= 0 else negated(line))
 
 
-class _Piece:
-    """A cone on which the slopes are linear and the linearised constraints hold."""
-
-    def __init__(
-        self,
-        cone: Cone,
-        objective: Form,
-        pick: Callable[[Sequence[Form]], Form],
-        deadline: Deadline,
-    ) -> None:
-        """`pick` chooses the largest of a node's arms."""
-        model, linear = cone.model, dict[int, Form]()
-        forms = {symbol: model.nodes[symbol][0] for symbol in cone.constraints}
-        self.rows: list[Form] = []
-        """Each is at most 0 on the cone."""
-        for symbol in model.support([objective, *forms.values()]):
-            deadline.check()
-            choices = [substituted(arm, linear) for arm in arms(model.nodes[symbol])]
-            linear[symbol] = largest = pick(choices)
-            self.rows += [plus(arm, -ONE, largest) for arm in choices if arm != largest]
-        for symbol, constraint in cone.constraints.items():
-            row = substituted(forms[symbol], linear)
-            self.rows += [row, negated(row)] if constraint.relation == "eq" else [row]
-        self.gradient = substituted(objective, linear)
+def _piece(cone: Cone, objective: Form, pick: Pick, deadline: Deadline) -> tuple[list[Form], Form]:
+    """The walls of a cone where slopes are linear and the constraints hold, and the gradient."""
+    forms = [objective, *(cone.model.nodes[symbol][0] for symbol in cone.constraints)]
+    (gradient, *linear), rows = linear_piece(cone.model, forms, pick, deadline)
+    for row, constraint in zip(linear, cone.constraints.values(), strict=True):
+        rows += [row, negated(row)] if constraint.relation == "eq" else [row]
+    return rows, gradient
 
 
-def _refuting_cone(
-    cone: Cone, near: Form, is_sharp: bool, deadline: Deadline
-) -> tuple[list[Form], Form]:
-    """Rows and a target whose separators refute the linearised problem, in the piece of `near`."""
-
-    def largest(choices: Sequence[Form]) -> Form:
-        return max(choices, key=lambda arm: dot(arm, near))
-
-    piece = _Piece(cone, cone.model.output, largest, deadline)
-    if is_sharp:
-        return [*piece.rows, piece.gradient], near
-    return piece.rows, negated(piece.gradient)
+def _some_picks() -> list[Pick]:
+    return [itemgetter(0), itemgetter(-1), *[Random(0).choice] * _RANDOM_PIECES]
 
 
 def _separator(
@@ -151,10 +148,8 @@ def _inward_vectors(cone: Cone, deadline: Deadline) -> Iterator[Form]:
     """Zero, and then a point of the relative interior of several pieces."""
     yield {}
     tried = []
-    picks: list[Callable[[Sequence[Form]], Form]] = [itemgetter(0), itemgetter(-1)]
-    picks += [Random(0).choice] * _RANDOM_PIECES
-    for pick in picks:
-        if (rows := _Piece(cone, {}, pick, deadline).rows) in tried:
+    for rows, _ in (_piece(cone, {}, pick, deadline) for pick in _some_picks()):
+        if rows in tried:
             continue
         tried.append(rows)
         inward: Form = {}
@@ -165,14 +160,11 @@ def _inward_vectors(cone: Cone, deadline: Deadline) -> Iterator[Form]:
         yield primitive(inward)
 
 
-# A problem's question as other solvers are asked it, and the check of their directions.
-
-
 class Posed(NamedTuple):
-    """Under constraints or for `sharp`: is the model negative where no constraint is positive?
+    """The question for other solvers: is the model negative where no constraint is positive?
 
-    Otherwise the model is the directional derivative. `stationary` always carries over to the
-    problem; `doubt` says why `not-stationary` may not.
+    Unless it is for `sharp`, the model is the directional derivative. `stationary` always carries
+    over to the problem; `doubt` says why `not-stationary` may not.
     """
 
     model: Model
@@ -208,8 +200,4 @@ def posed(problem: Problem, notion: Notion, deadline: Deadline = NEVER) -> Posed
 
 def is_tangent(problem: Problem, notion: Notion, direction: Form) -> bool:
     """Whether a constraint qualification is found for a direction that `descends`."""
-    try:
-        proved_tangent(cone_of(problem), direction, notion == Notion.SHARP, NEVER)
-    except Undecided:
-        return False
-    return True
+    return bool(_proved_tangent(cone_of(problem), direction, notion == Notion.SHARP, NEVER))

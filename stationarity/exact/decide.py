@@ -1,7 +1,6 @@
 """`test`: from a problem and a question to a result and its certificate."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,10 +13,10 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import SERIAL, Pool, pool_of
-from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
+from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
 from stationarity.exact.constrained import settle
-from stationarity.exact.diagnostics import REPORTS, PartialResult, rounding_notes, scope_notes
+from stationarity.exact.diagnostics import REPORTS, Report, rounding_notes, scope_notes
 from stationarity.exact.distances import bound_distance
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.exact.result import Result, public_number, public_vector
@@ -124,7 +123,6 @@ test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect i
 
 
 _LOG = logging.getLogger(__name__)
-_UNCERTIFIED = "uncertified: this rests on a floating-point claim that there is no descent"
 _REPORT_SECONDS = 0.1  # after a time limit, which is enough for the reports on a small problem
 _TOO_LATE_SECONDS = 0.5  # a search that overran by this much leaves no time for reports
 
@@ -149,117 +147,76 @@ def decide(
     """
     wanted, threshold = Notion.named(notion), tolerance(eps)
     require_answerable(problem, wanted)
+    if (on_cone := is_constrained(problem, wanted)) and (threshold or distance):
+        asked = "sharp" if wanted == Notion.SHARP else "B-stationarity, under constraints,"
+        raise InputError(f"{asked} has no {'eps' if threshold else 'distance'}; leave it out")
     find_descent = load_engine(engine, pool)
-    started, deadline = time.perf_counter(), deadline or Deadline(timeout)
-    inquiry = Inquiry(find_descent, deadline, certificate, None if distance else threshold)
-    if is_constrained(problem, wanted):
-        if threshold or distance:
-            asked = "sharp" if wanted == Notion.SHARP else "B-stationarity, under constraints,"
-            raise InputError(f"{asked} has no {'eps' if threshold else 'distance'}; leave it out")
-        return _decide_constrained(problem, wanted, engine, inquiry, timeout, doubts_floats)
-    bounds = DistanceBounds()
-    notes: list[str] = []
-
-    details: dict[str, Any] = {}
+    started, limit = time.perf_counter(), deadline or Deadline(timeout)
+    inquiry = Inquiry(find_descent, limit, certificate, None if distance else threshold)
+    bounds, notes, details, model = DistanceBounds(), list[str](), dict[str, Any](), None
     _LOG.info("%s in %d variables: %s test", problem.kind, problem.dimension, wanted.label)
 
-    findings = PartialResult()
+    def search() -> None:
+        nonlocal model
+        if on_cone:
+            settle(cone_of(problem, limit), wanted == Notion.SHARP, inquiry, bounds)
+        else:
+            model = problem.local_model(limit)
+            bound_distance(model, wanted, inquiry, bounds)
 
-    def answer() -> None:
-        findings.model = problem.local_model(inquiry.deadline)
-        bound_distance(findings.model, wanted, inquiry, bounds)
+    def add(report: Report) -> None:
+        details.update(report.find(problem, model, bounds.direction, late))
 
-    if (reason := attempt(answer, inquiry.deadline, timeout)) is not None:
+    if reason := attempt(search, limit, timeout):
         notes.append(reason)
-    if (bounds.lower_sq or bounds.is_positive) and not carries_over(problem, wanted, deadline):
+    is_bounded_below = bounds.lower_sq or bounds.is_positive
+    if is_bounded_below and not _carries_over(problem, wanted, limit):
         bounds.lower_sq = bounds.certified_lower_sq = ZERO
         bounds.lower, bounds.is_positive = None, False
         notes.append(f"no lower bound on the distance carries over: {larger_set(wanted)}")
-    findings.direction = bounds.direction
-    is_too_late = deadline.overdue() > _TOO_LATE_SECONDS
-    late = deadline if is_too_late else Deadline(deadline.remaining() + _REPORT_SECONDS)
-    for report in (REPORTS[name] for name in problem.reports):
+    is_too_late = limit.overdue() > _TOO_LATE_SECONDS
+    late = limit if is_too_late else Deadline(limit.remaining() + _REPORT_SECONDS)
+    for report in (REPORTS[name] for name in problem.reports if not on_cone):
         details |= dict.fromkeys(report.fields)
-        fill = partial(report.fill, details, problem, findings, late)
-        if (reason := attempt(fill, late, timeout)) is not None:
+        if reason := attempt(partial(add, report), late, timeout):
             notes.append(f"{report.name} was skipped: {reason}")
-    if not inquiry.exact:
-        notes.append(_UNCERTIFIED)
-    verdict = Verdict.from_bounds(bounds.lower_sq, bounds.upper_sq, threshold)
-    if bounds.is_positive and not threshold:
-        verdict = Verdict.NOT_STATIONARY
-    provable = inquiry.exact and inquiry.settles(bounds.certified_lower_sq, bounds.upper_sq)
+    verdict = bounds.verdict(threshold)
     is_answered = bounds.lower_sq == bounds.upper_sq if distance else verdict != Verdict.UNKNOWN
-    if inquiry.exact and is_answered and not provable:
-        notes.append(
-            "the lower bound is exact, but above the Clarke distance it has no certificate"
-        )
-    lacks_upper = certificate and bounds.upper is None
-    if provable and lacks_upper and not inquiry.settles(bounds.certified_lower_sq, math.inf):
-        provable = False
-        notes.append("the upper bound is exact, but time ran out before its certificate was made")
+    if doubt := _lack_of_proof(bounds, inquiry, is_answered and not on_cone):
+        notes.append(doubt)
     attempt(lambda: notes.extend(rounding_notes(problem, late, doubts_floats)), late, timeout)
+    size, is_proved = problem.dimension, certificate and (inquiry.exact or not on_cone)
     return Result(
         verdict=verdict,
-        certified=provable,
+        certified=is_answered and not doubt,
         notion=wanted,
         eps=fraction(threshold),
         engine=engine,
         exact=inquiry.exact,
         lower_sq=public_number(bounds.lower_sq),
         upper_sq=public_number(bounds.upper_sq),
-        direction=public_vector(bounds.direction, problem.dimension),
-        subgradient=public_vector(bounds.subgradient, problem.dimension),
-        pieces=tuple(
-            (fraction(weight), public_vector(point, problem.dimension) or ())
-            for weight, point in bounds.pieces
-        ),
-        certificate=_certificate(problem, wanted, threshold, bounds) if certificate else None,
+        direction=public_vector(bounds.direction, size),
+        subgradient=public_vector(bounds.subgradient, size),
+        pieces=tuple((fraction(w), public_vector(at, size) or ()) for w, at in bounds.pieces),
+        certificate=_certificate(bounds.proved(), wanted, threshold, size) if is_proved else None,
         seconds=time.perf_counter() - started,
         notes=(*notes, *scope_notes(problem, wanted, verdict)),
         details=details,
+        constrained=has_constraints(problem),
     )
 
 
-def _decide_constrained(
-    problem: Problem,
-    notion: Notion,
-    engine: str,
-    inquiry: Inquiry,
-    timeout: float | None,
-    doubts_floats: bool,
-) -> Result:
-    started, deadline, found = time.perf_counter(), inquiry.deadline, list[Penalty | Tangent]()
-
-    def answer() -> None:
-        found.append(settle(cone_of(problem, deadline), notion == Notion.SHARP, inquiry))
-
-    notes = [] if (reason := attempt(answer, deadline, timeout)) is None else [reason]
-    upper = next((evidence for evidence in found if isinstance(evidence, Penalty)), None)
-    lower = next((evidence for evidence in found if isinstance(evidence, Tangent)), None)
-    verdict = Verdict.STATIONARY if upper else Verdict.NOT_STATIONARY if lower else Verdict.UNKNOWN
+def _lack_of_proof(bounds: DistanceBounds, inquiry: Inquiry, bounds_answer: bool) -> str | None:
+    """Why no certificate proves the whole answer. `bounds_answer` if it follows from bounds."""
     if not inquiry.exact:
-        notes.append(_UNCERTIFIED)
-    late = Deadline(deadline.remaining() + _REPORT_SECONDS)
-    attempt(lambda: notes.extend(rounding_notes(problem, late, doubts_floats)), late, timeout)
-    is_proved, claim = bool(found) and inquiry.exact, Claim(notion, ZERO, verdict, ZERO, math.inf)
-    proof = Certificate(claim, problem.dimension, lower, upper)
-    return Result(
-        verdict=verdict,
-        certified=is_proved,
-        notion=notion,
-        eps=fraction(ZERO),
-        engine=engine,
-        exact=inquiry.exact,
-        lower_sq=fraction(ZERO),
-        upper_sq=math.inf,
-        direction=public_vector(lower.direction if lower else None, problem.dimension),
-        subgradient=None,
-        pieces=(),
-        certificate=proof if is_proved and inquiry.prove else None,
-        seconds=time.perf_counter() - started,
-        notes=(*notes, *scope_notes(problem, notion, verdict)),
-    )
+        return "uncertified: this rests on a floating-point claim that there is no descent"
+    if not bounds_answer:
+        return None
+    if not inquiry.settles(bounds.certified_lower_sq, bounds.upper_sq):
+        return "the lower bound is exact, but above the Clarke distance it has no certificate"
+    if inquiry.prove and not inquiry.settles(bounds.certified_lower_sq, bounds.proved().upper_sq):
+        return "the upper bound is exact, but time ran out before its certificate was made"
+    return None
 
 
 def require_answerable(problem: Problem, notion: Notion) -> None:
@@ -276,7 +233,7 @@ def require_answerable(problem: Problem, notion: Notion) -> None:
         raise InputError(problem.warnings[0])
 
 
-def carries_over(problem: Problem, notion: Notion, deadline: Deadline) -> bool:
+def _carries_over(problem: Problem, notion: Notion, deadline: Deadline) -> bool:
     """Whether the function's subdifferential is shown to be that of its local model."""
     try:
         return notion == Notion.FRECHET or problem._has_same_subdifferentials(deadline)
@@ -306,12 +263,10 @@ def attempt(step: Callable[[], None], deadline: Deadline, timeout: float | None)
 
 
 def _certificate(
-    problem: Problem, notion: Notion, eps: Q, bounds: DistanceBounds
+    proved: DistanceBounds, notion: Notion, eps: Q, dimension: int
 ) -> Certificate | None:
     """A certificate claims what its evidence proves, which may be less than the result."""
-    if bounds.lower is None and bounds.upper is None:
+    if proved.lower is None and proved.upper is None:
         return None
-    lower_sq = bounds.certified_lower_sq
-    upper_sq = math.inf if bounds.upper is None else bounds.upper_sq
-    claim = Claim(notion, eps, Verdict.from_bounds(lower_sq, upper_sq, eps), lower_sq, upper_sq)
-    return Certificate(claim, problem.dimension, bounds.lower, bounds.upper)
+    claim = Claim(notion, eps, proved.verdict(eps), proved.lower_sq, proved.upper_sq)
+    return Certificate(claim, dimension, proved.lower, proved.upper)

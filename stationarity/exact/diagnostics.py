@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -10,8 +9,8 @@ from solvers.exact.qualification import is_abs_normal, satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot
-from solvers.kernel.model import CONSTANT, Model, abs_normal
-from solvers.kernel.rational import ONE, ZERO, Q, approximate, spell
+from solvers.kernel.model import CONSTANT, Model, abs_normal, arms
+from solvers.kernel.rational import ONE, Q, approximate, spell
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
 from stationarity.problems import AbsLinear, AbsNormal, Problem, Program, TwoLayer
@@ -24,55 +23,39 @@ _TYPED_DIGITS = 12  # a computed double is so short only by rare chance
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
 
-@dataclass
-class PartialResult:
-    """What the test has made already, as far as it came."""
-
-    model: Model | None = None
-    direction: Form | None = None
-
-
 class Report(NamedTuple):
-    """`fill` writes into the details; `fields` stay None there if it is skipped."""
+    """`find` gets what the test has of the local model and a descent. `fields` are None without."""
 
     name: str
     fields: tuple[str, ...]
-    fill: Callable[[dict[str, Any], Any, PartialResult, Deadline], None]
+    find: Callable[[Any, Model | None, Form | None, Deadline], dict[str, Any]]
 
 
-def _signature(
-    details: dict[str, Any], problem: AbsLinear, found: PartialResult, _: Deadline
-) -> None:
-    if found.direction is not None:
-        details["signature"] = list(problem.signature(found.direction))
+def _signature(problem: AbsLinear, _: object, direction: Form | None, __: object) -> dict[str, Any]:
+    return {} if direction is None else {"signature": list(problem.signature(direction))}
 
 
-def _likq(
-    details: dict[str, Any], problem: Problem, found: PartialResult, deadline: Deadline
-) -> None:
-    model = found.model or problem.local_model(deadline)
-    if is_abs_normal(model):
-        details["likq"] = satisfies_likq(model, deadline)
-        return
-    switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
-    details["likq"] = switches <= model.dimension and satisfies_likq(
-        abs_normal(model, _LIKQ_NONZEROS), deadline
-    )
+def _likq(problem: Problem, model: Model | None, _: object, deadline: Deadline) -> dict[str, Any]:
+    model = model or problem.local_model(deadline)
+    if not is_abs_normal(model):
+        if sum(max(1, len(node) - 1) for node in model.nodes.values()) > model.dimension:
+            return {"likq": False}
+        model = abs_normal(model, _LIKQ_NONZEROS)
+    return {"likq": satisfies_likq(model, deadline)}
 
 
-def _spans(
-    details: dict[str, Any], problem: TwoLayer, _: PartialResult, deadline: Deadline
-) -> None:
-    report = regularity_of(problem, neurons(problem, deadline), 0, deadline)
-    details |= {
-        "sq": report.sq,
-        "sq_as_printed": report.sq_as_printed,
-        "liad": report.liad,
-        "sq_failures": [
-            {"neuron": failure.neuron, "vector": [spell(entry) for entry in failure.vector]}
-            for failure in report.failures
-        ],
-    }
+def _spans(problem: TwoLayer, _: object, __: object, deadline: Deadline) -> dict[str, Any]:
+    found = regularity_of(problem, neurons(problem, deadline), 0, deadline)
+    failures = [{"neuron": f.neuron, "vector": [*map(spell, f.vector)]} for f in found.failures]
+    holds = {name: getattr(found, name) for name in ("sq", "sq_as_printed", "liad")}
+    return holds | {"sq_failures": failures}
+
+
+REPORTS = {
+    "signature": Report("the signature", (), _signature),
+    "likq": Report("the LIKQ report", ("likq",), _likq),
+    "sq": Report("the SQ report", ("sq", "liad"), _spans),
+}
 
 
 def scope_notes(problem: Problem, notion: Notion, verdict: Verdict) -> list[str]:
@@ -103,13 +86,9 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
             deadline.check()
             count += sum(is_rounding(dot(row, weights), row, weights) for row in problem.X.rows)
     elif isinstance(problem, PiecewiseLinear | Program):
-        point = vector_of(problem, "point").form
         # A solver's error in one coordinate is relative to the largest.
-        least = max(map(abs, point.values()), default=ZERO)
-        if isinstance(problem, PiecewiseLinear):
-            model = problem.model(deadline)
-        elif (model := _switches(problem)).nodes:
-            point = _with_nodes(problem, dict)
+        least = max(map(abs, vector_of(problem, "point").form.values()))
+        model, point = _kinks(problem, dict, deadline)
         count = sum(1 for _ in missed_nodes(model, point, least, deadline))
     if not count:
         return []
@@ -126,48 +105,49 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
     ]
 
 
-def _switches(problem: Program) -> Model:
-    """The kinks, and as further ones the tests and constraints. Smooth nodes need given values."""
-    graph, operations = problem._graph, problem._operations
+def _kinks(problem: Any, read: Callable[[Form], Form], deadline: Deadline) -> tuple[Model, Form]:
+    """The kinks, and the point with all numbers as `read` takes them.
+
+    A program's tests and constraints are further kinks, and its point gives every node a value.
+    """
+    point = read(vector_of(problem, "point").form)
+    if isinstance(problem, PiecewiseLinear):
+        return problem.model(deadline), point
+    graph, operations, size = problem._graph, problem._operations, problem.dimension
     nodes = {symbol: node for symbol, node in graph.nodes.items() if symbol not in operations}
     forms = [graph.nodes[symbol][0] for symbol, name in operations.items() if name == "where"]
     forms += [constraint.form for constraint in problem.constraints]
-    nodes.update(enumerate(((form,) for form in forms), graph.dimension + len(graph.nodes)))
-    return Model(graph.dimension, nodes, {})
-
-
-def _with_nodes(problem: Program, read: Callable[[Form], Form]) -> Form:
-    """The point and the nodes' values, with all numbers as `read` takes them."""
-    nodes = {symbol: tuple(map(read, node)) for symbol, node in problem._graph.nodes.items()}
-    graph, point = Model(problem.dimension, nodes, {}), read(vector_of(problem, "point").form)
-    chain = ChainRule(graph, problem._operations, {}, point, differentiates=False)
-    return point | chain.approximate_values()
+    nodes.update(enumerate(((form,) for form in forms), size + len(graph.nodes)))
+    if nodes:
+        meant = {symbol: tuple(map(read, node)) for symbol, node in graph.nodes.items()}
+        chain = ChainRule(Model(size, meant, {}), operations, {}, point, differentiates=False)
+        point = point | chain.approximate_values()
+    return Model(size, nodes, {}), point
 
 
 def _is_on_kink_as_typed(problem: Problem, deadline: Deadline) -> bool:
-    if isinstance(problem, Program):
-        point, meant = _with_nodes(problem, dict), _with_nodes(problem, as_typed)
-        return ties_as_typed(_switches(problem), point, deadline, meant)
-    if isinstance(problem, PiecewiseLinear):
-        return ties_as_typed(problem.model(deadline), vector_of(problem, "point").form, deadline)
-    assert isinstance(problem, TwoLayer)
-    samples = [(row, as_typed(row)) for row in problem.X.rows]
-    for weights in problem.W.rows:
+    """Whether the decimals behind the doubles put the point on a kink that the doubles miss."""
+    if isinstance(problem, TwoLayer):
+        samples = [(row, _as_typed(row)) for row in problem.X.rows]
+        for weights in problem.W.rows:
+            deadline.check()
+            meant = _as_typed(weights)
+            if any(not dot(typed, meant) and dot(row, weights) for row, typed in samples):
+                return True
+        return False
+    model, point = _kinks(problem, dict, deadline)
+    values, meant = model.values(point), _kinks(problem, _as_typed, deadline)[1] | {CONSTANT: ONE}
+    for symbol, node in model.nodes.items():
         deadline.check()
-        typed = as_typed(weights)
-        if any(not dot(meant, typed) and dot(row, weights) for row, meant in samples):
+        own = [dot(arm, values) for arm in arms(node)]
+        levels = [dot(_as_typed(arm), meant) for arm in arms(node)]
+        meant[symbol] = max(levels)
+        if levels.count(meant[symbol]) > own.count(values[symbol]):
             return True
     return False
 
 
-REPORTS = {
-    "signature": Report("the signature", (), _signature),
-    "likq": Report("the LIKQ report", ("likq",), _likq),
-    "sq": Report("the SQ report", ("sq", "liad"), _spans),
-}
-
-
-def as_typed(form: Form) -> Form:
+def _as_typed(form: Form) -> Form:
     """Each double that prints as a short decimal, such as 0.1, becomes that decimal."""
 
     def typed(number: Q) -> Q:
@@ -177,17 +157,3 @@ def as_typed(form: Form) -> Form:
         return Q(Fraction(text)) if is_short else number
 
     return {symbol: typed(number) for symbol, number in form.items()}
-
-
-def ties_as_typed(model: Model, point: Form, deadline: Deadline, meant: Form | None = None) -> bool:
-    """Whether the decimals behind the doubles put the point on a kink that the doubles miss."""
-    values, meant = model.values(point), {**(meant or as_typed(point)), CONSTANT: ONE}
-    for symbol, node in model.nodes.items():
-        deadline.check()
-        own, typed = [dot(arm, values) for arm in node], [dot(as_typed(a), meant) for a in node]
-        if len(node) == 1:
-            own, typed = [own[0], -own[0]], [typed[0], -typed[0]]
-        meant[symbol] = max(typed)
-        if typed.count(meant[symbol]) > own.count(values[symbol]):
-            return True
-    return False

@@ -49,6 +49,8 @@ class Result(Displayed):
         Why an answer is unknown or not certified.
     details : dict
         Facts particular to the kind of problem, such as `signature`, `likq` or `sq`.
+    constrained : bool
+        Whether the problem has constraints, under which "frechet" asks for B-stationarity.
 
     Examples
     --------
@@ -73,6 +75,7 @@ class Result(Displayed):
     seconds: float
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict, repr=False)
+    constrained: bool = False
 
     @property
     def distance_sq(self) -> Fraction | float | None:

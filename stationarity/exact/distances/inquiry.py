@@ -10,8 +10,11 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, dot, plus, primitive, substituted
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import ONE, ZERO, Q
-from stationarity.exact.check.certificate import Lower, Upper
+from stationarity.exact.check.certificate import Lower, Penalty, Tangent, Upper
+from stationarity.problems.notions import Verdict
 
+Pick: TypeAlias = Callable[[list[Form]], Form]
+"""Chooses the largest of a node's arms."""
 Refiner: TypeAlias = Callable[[Model, "Inquiry", "DistanceBounds"], Iterator[None]]
 """Tightens the bounds of one block until they meet, and yields after each step."""
 
@@ -47,6 +50,19 @@ class DistanceBounds:
         if (length := dot(subgradient, subgradient)) < self.upper_sq:
             self.upper_sq, self.subgradient, self.upper = length, subgradient, evidence
             self.pieces = pieces
+
+    def verdict(self, eps: Q) -> Verdict:
+        """A penalty or a tangent is a verdict by itself, and bounds nothing."""
+        if isinstance(self.upper, Penalty):
+            return Verdict.STATIONARY
+        if isinstance(self.lower, Tangent) or (self.is_positive and not eps):
+            return Verdict.NOT_STATIONARY
+        return Verdict.from_bounds(self.lower_sq, self.upper_sq, eps)
+
+    def proved(self) -> "DistanceBounds":
+        """The bounds that have evidence."""
+        upper_sq = math.inf if self.upper is None else self.upper_sq
+        return DistanceBounds(self.certified_lower_sq, upper_sq, lower=self.lower, upper=self.upper)
 
 
 @dataclass(frozen=True)
@@ -108,7 +124,7 @@ def total(squares: Iterable[Q | float]) -> Q | float:
 
 
 def linear_piece(
-    model: Model, forms: Sequence[Form], pick: Callable[[list[Form]], Form], deadline: Deadline
+    model: Model, forms: Sequence[Form], pick: Pick, deadline: Deadline
 ) -> tuple[list[Form], list[Form]]:
     """The forms on the cone where `pick` has each node's largest arm, and its walls, all <= 0."""
     linear: dict[int, Form] = {}
@@ -121,5 +137,5 @@ def linear_piece(
     return [substituted(form, linear) for form in forms], walls
 
 
-def largest_at(point: Form) -> Callable[[list[Form]], Form]:
+def largest_at(point: Form) -> Pick:
     return lambda choices: max(choices, key=lambda arm: dot(arm, point))
