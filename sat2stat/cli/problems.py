@@ -57,7 +57,6 @@ def test(
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import decide
     from stationarity.exact.check.certificate_file import save_certificate
-    from stationarity.exact.check.constrained import has_constraints
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import load_problem
 
@@ -98,7 +97,7 @@ def test(
         if as_json:
             console.say_json({"file": path, **result.to_json()})
         else:
-            _describe(path, result, distance or result.eps > 0, has_constraints(problem))
+            _describe(path, result, distance or result.eps > 0)
         for note in result.notes:
             console.warn(f"{path}: {note}")
         if result.verdict == "unknown" or (distance and result.distance_sq is None):
@@ -131,14 +130,13 @@ def _with_suites(
     return [(path, entry) for path, entry in problems if entry or Path(path) not in listed]
 
 
-def _describe(path: str, result: "Result", asked_more: bool, is_constrained: bool) -> None:
+def _describe(path: str, result: "Result", asked_more: bool) -> None:
     label = "" if result.certified or result.verdict == "unknown" else ", uncertified"
-    question = "B-stationarity" if is_constrained else f"{result.notion.label}, eps = {result.eps}"
-    question, way = (
-        ("sharp", "direction that does not rise")
-        if result.notion == "sharp"
-        else (question, "descent direction")
-    )
+    question, way = f"{result.notion.label}, eps = {result.eps}", "descent direction"
+    if result.notion == "sharp":
+        question, way = "sharp", "direction that does not rise"
+    elif result.constrained:
+        question = "B-stationarity"
     say(f"{path}: {result.verdict} ({question}{label}, {result.seconds:.3f} s)")
     if result.distance_sq is not None:
         say(f"  squared distance: {_number(result.distance_sq)}")

@@ -49,7 +49,7 @@ def summarised(value: Any, style: Style) -> str | None:
 
 def _result(result: "Result") -> Summary:
     doubt = "" if result.certified or result.verdict == Verdict.UNKNOWN else ", uncertified"
-    title = f"{result.verdict} ({_question(result.notion, result.eps)}{doubt})"
+    title = f"{result.verdict} ({_question(result.notion, result.eps, result.constrained)}{doubt})"
     rows = _distance(result.lower_sq, result.upper_sq)
     if result.subgradient is not None and result.upper_sq:
         label = "a subgradient" if result.distance_sq is None else "nearest subgradient"
@@ -67,8 +67,10 @@ def _result(result: "Result") -> Summary:
 
 
 def _certificate(certificate: "Certificate") -> Summary:
+    from stationarity.exact.check.certificate import is_about_constraints
+
     claim = certificate.claim
-    question = _question(claim.notion, claim.eps)
+    question = _question(claim.notion, claim.eps, is_about_constraints(certificate))
     rows = [*_distance(claim.lower_sq, claim.upper_sq), ("variables", f"{certificate.dimension:,}")]
     return f"certificate that claims {claim.verdict} ({question})", rows
 
@@ -189,8 +191,10 @@ def network_summary(result: "NetworkResult") -> Summary:
     return str(result.verdict), [*rows, ("time", f"{result.seconds:.3f} s")]
 
 
-def _question(notion: Notion, eps: Q | Fraction) -> str:
-    return "sharp" if notion == Notion.SHARP else f"{notion.label}, eps = {_number(eps)}"
+def _question(notion: Notion, eps: Q | Fraction, is_constrained: bool) -> str:
+    if notion == Notion.SHARP:
+        return "sharp"
+    return "B-stationarity" if is_constrained else f"{notion.label}, eps = {_number(eps)}"
 
 
 def _distance(lower: Q | Fraction | float, upper: Q | Fraction | float) -> list[tuple[str, str]]:

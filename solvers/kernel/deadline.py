@@ -45,7 +45,7 @@ NEVER = Deadline()
 
 
 watches = ContextVar[tuple[Any, ...]]("watches", default=())
-"""The watchdog's threads over the current work. Each counts its `interrupts`."""
+"""The watchdog's records of the current work. Each counts its `interrupts`."""
 
 
 def require_uninterrupted() -> None:

@@ -4,7 +4,7 @@ Searches check their deadline at each step, but a step's cost depends on the inp
 placement of checks suits every input. So a thread watches the clock and the process's size, and
 raises OutOfTime or MemoryError inside the working thread, as Ctrl-C raises KeyboardInterrupt.
 Memory is watched because GMP and FLINT abort the whole process when an allocation fails.
-Native calls cannot be entered this way; the long ones go through `solvers.runtime.watchdog`.
+Native calls cannot be entered this way; the long ones go through `interruptible`.
 
 Code that waits (for a sleep, a socket, a lock or a program) sees no exception until it wakes. So
 the programs that its thread started are killed, and a signal wakes it. Signals wake only the main
@@ -23,7 +23,6 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -40,6 +39,8 @@ _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 0.6  # a search that notices its deadline gets this long to tidy up
 _CATCHABLE_INTERRUPTS = 2  # a loop that retries after `except Exception` would swallow them all
 _THREADS = Path("/proc/self/task")
+_QUICK_WORK = 2e8  # word operations; these take a fraction of a second, and a fork costs more
+_SET_PARENT_DEATH_SIGNAL = 1
 
 _raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
 
@@ -68,15 +69,14 @@ def _watched(work: Callable[[], _Result], watch: "_Watch") -> _Result:
     try:
         try:
             watches.set((*outer, watch))
-            _Starter.add(watch)
+            _Watchdog.add(watch)
             return work()
         finally:
             # A plain assignment comes first, as Python delivers no exception before the next call.
             watch.is_over = True
             watches.set(outer)
-            watch.wake.set()
-            if watch.interrupts:
-                watch.join()  # until the work's programs are killed
+            with watch.stopping:  # until the work's programs are killed
+                pass
     except _Overrun:
         raise OutOfTime from None
 
@@ -120,81 +120,73 @@ def within_memory(function: Callable[_Arguments, _Result]) -> Callable[_Argument
     return guarded
 
 
-class _Starter(threading.Thread):
-    """Starts the watches whose work outlasts a poll. Most work is shorter than a thread's start.
+class _Watchdog(threading.Thread):
+    """One thread looks after all work, and ends with the last. Most work is shorter than a poll.
 
-    It takes no lock, as an outer watch may interrupt `add`. Two starters at once do no harm.
+    It takes no lock, as an outer watch may interrupt `add`. Two of them at once do no harm.
     """
 
-    waiting: ClassVar[deque["_Watch"]] = deque()
-    current: ClassVar["_Starter | None"] = None
+    watched: ClassVar[set["_Watch"]] = set()
+    current: ClassVar["_Watchdog | None"] = None
 
     @classmethod
     def add(cls, watch: "_Watch") -> None:
-        cls.waiting.append(watch)
+        cls.watched.add(watch)
         if (current := cls.current) is None or not current.is_alive():
             cls.current = current = cls(daemon=True)
             current.start()
 
     def run(self) -> None:
-        time.sleep(_POLL_SECONDS)
-        while self.waiting:
-            self._start_waiting()
+        gauge = MemoryGauge()
+        while self.watched or _Watchdog.current is self:
             time.sleep(_POLL_SECONDS)
-        _Starter.current = None
-        self._start_waiting()  # those that came just now
-
-    def _start_waiting(self) -> None:
-        with suppress(IndexError):
-            while True:
-                if not (watch := self.waiting.popleft()).is_over:
-                    watch.start()
+            self.watched.difference_update([w for w in self.watched.copy() if w.is_over])
+            if not self.watched and _Watchdog.current is self:
+                _Watchdog.current = None  # what is added before this line, the loop still sees
+            if self.watched and gauge.is_running_out():
+                for watch in self.watched.copy():
+                    if watch.is_outermost:
+                        watch.interrupt(MemoryError)
+            for watch in self.watched.copy():
+                watch.keep_time()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Starter.waiting.clear)
+    os.register_at_fork(after_in_child=_Watchdog.watched.clear)
 
 
-class _Watch(threading.Thread):
+class _Watch:
     def __init__(
         self, deadline: Deadline, waking_signal: int | None = None, caller: int | None = None
     ) -> None:
-        super().__init__(daemon=True)
-        self.is_over = False
-        self.interrupts = 0
-        self.wake = threading.Event()
-        self._deadline, self._waking_signal = deadline, waking_signal
+        self.is_over, self.interrupts, self.stopping = False, 0, threading.Lock()
+        self._deadline, self._patience = deadline, _PATIENCE_SECONDS
+        self._waking_signal, self._caller = waking_signal, caller
         self._worker: int = threading.get_ident()
-        self._watches_memory = all(watch._worker != self._worker for watch in watches.get())
-        self._caller, self._worker_task = caller, threading.get_native_id()
+        self._worker_task = threading.get_native_id()
+        self.is_outermost = all(watch._worker != self._worker for watch in watches.get())
         if deadline.remaining() < math.inf:
             self._earlier_children = _children(self._worker_task)
 
-    def run(self) -> None:
-        gauge, patience = MemoryGauge(), _PATIENCE_SECONDS
-        gauge.is_running_out()  # the first look gives the size that growth is measured from
-        while not self.wake.wait(_POLL_SECONDS) and not self.is_over:
-            if self._deadline.overdue() > patience:
-                patience = self._deadline.overdue() + _PATIENCE_SECONDS / 2
-                self._stop_work()
-            elif self._watches_memory and gauge.is_running_out():
-                self._interrupt(MemoryError)
-
-    def _stop_work(self) -> None:
+    def keep_time(self) -> None:
+        if self.is_over or self._deadline.overdue() <= self._patience:
+            return
+        self._patience = self._deadline.overdue() + _PATIENCE_SECONDS / 2
         # They are listed first: the work's own tidying may end a shell, and orphan its children.
         is_alone = all(
-            isinstance(thread, _Watch | _Starter) or thread.ident in (self._worker, self._caller)
+            isinstance(thread, _Watchdog) or thread.ident in (self._worker, self._caller)
             for thread in threading.enumerate()
         )
         own = _children(self._worker_task) if _tells_parents() or is_alone else set()
         started = _with_descendants(own - self._earlier_children)
-        self.interrupts += 1
-        if self._interrupt(OutOfTime if self.interrupts <= _CATCHABLE_INTERRUPTS else _Overrun):
-            _kill(started)
-            if self._waking_signal is not None:
-                signal.pthread_kill(self._worker, self._waking_signal)
+        with self.stopping:
+            self.interrupts += 1
+            if self.interrupt(OutOfTime if self.interrupts <= _CATCHABLE_INTERRUPTS else _Overrun):
+                _kill(started)
+                if self._waking_signal is not None:
+                    signal.pthread_kill(self._worker, self._waking_signal)
 
-    def _interrupt(self, kind: type[BaseException]) -> bool:
+    def interrupt(self, kind: type[BaseException]) -> bool:
         # No call comes between the look and the raising, so the work cannot end in between.
         worker, exception = ctypes.c_ulong(self._worker), ctypes.py_object(kind)
         return not self.is_over and bool(_raise_in_thread(worker, exception))
@@ -253,22 +245,12 @@ def memory_bytes() -> int:
     return min(memory_caps())
 
 
-# Long native calls, such as those into FLINT, which neither a deadline nor Ctrl-C can interrupt.
-#
-# Such a call runs in a forked child. The parent waits, stays responsive, and kills the child when
-# it must stop. If the library aborts for lack of memory, only the child dies. Where there is no
-# fork, as on Windows, the call runs in this process.
-
-
-_Result = TypeVar("_Result")
-
-_QUICK_WORK = 2e8  # word operations; these take a fraction of a second, and a fork costs more
-_POLL_SECONDS = 0.05
-_SET_PARENT_DEATH_SIGNAL = 1
-
-
 def interruptible(call: Callable[[], _Result], work: float, deadline: Deadline) -> _Result:
-    """The result of `call`, which must be picklable. `work` estimates its word operations."""
+    """A long native call, as into FLINT, in a forked child that a deadline or Ctrl-C can kill.
+
+    `work` estimates its word operations, and its result must be picklable. If the library aborts
+    for lack of memory, only the child dies. Without fork, as on Windows, it runs in this process.
+    """
     if work < _QUICK_WORK or not hasattr(os, "fork"):
         return call()
     deadline.check()

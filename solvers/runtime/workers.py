@@ -9,8 +9,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, Sat2StatError, import_extra
@@ -21,34 +23,28 @@ _Result = TypeVar("_Result")
 _BACKLOG = 64  # results for each worker that may wait behind a slow job
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
+_Submit: TypeAlias = Callable[..., Future[Any]]
 
 
-class Pool(Protocol):
-    @property
-    def size(self) -> int:
-        """How many jobs run at once."""
+@dataclass(frozen=True)
+class Pool:
+    """The workers of one search, whose waiting keeps the search's deadline."""
+
+    size: int = 1
+    submit: _Submit | None = None
+    deadline: Deadline = NEVER
 
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Iterator[_Result]:
         """The results in order. The function and the items must be picklable."""
+        if self.submit is None:
+            return map(function, items)
+        # One job waits behind each worker, which then need not idle while the search does.
+        return _results(partial(self.submit, function), items, lambda: 2 * self.size, self.deadline)
 
 
-class _Serial:
-    size = 1
-
-    def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
-    ) -> Iterator[_Result]:
-        return map(function, items)
-
-
-SERIAL: Pool = _Serial()
-
-
-class _Executor(NamedTuple):
-    submit: Callable[..., Future[Any]]
-    width: Callable[[], int]
+SERIAL = Pool()
 
 
 def in_order(
@@ -65,25 +61,9 @@ def in_order(
     if jobs == 1 and scheduler is None:
         yield from map(function, items)
         return
-    with (
-        _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs) as executor
-    ):
-        yield from _results(executor, function, items, NEVER)
-
-
-class _Workers:
-    """A search's pool, whose waiting keeps the search's deadline."""
-
-    def __init__(self, executor: _Executor, deadline: Deadline) -> None:
-        self._executor, self._deadline = executor, deadline
-        self.size = executor.width()
-
-    def map(
-        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
-    ) -> Iterator[_Result]:
-        # One job waits behind each worker, which then need not idle while the search does.
-        ahead = self._executor._replace(width=lambda: 2 * self.size)
-        return _results(ahead, function, items, self._deadline)
+    workers = _processes(jobs or cores()) if scheduler is None else _cluster(scheduler, jobs)
+    with workers as (submit, width):
+        yield from _results(partial(submit, function), items, width, NEVER)
 
 
 @contextmanager
@@ -91,33 +71,28 @@ def pool_of(jobs: int | None, scheduler: str | None, deadline: Deadline) -> Iter
     """The pool for one search; by default this process alone. Workers start with the first job."""
     if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
         raise InputError(f"jobs must be 1 or more, not {jobs!r}")
-    if scheduler is not None:
-        with _cluster(scheduler, jobs) as executor:
-            yield _Workers(executor, deadline)
-    elif jobs is None or jobs == 1:
+    if scheduler is None and jobs in (None, 1):
         yield SERIAL
-    else:
-        # A fork is ready at once, where a new interpreter would import for over a second.
-        with _processes(jobs, "fork" if sys.platform == "linux" else "spawn") as executor:
-            yield _Workers(executor, deadline)
+        return
+    # A fork is ready at once, where a new interpreter would import for over a second.
+    start = "fork" if sys.platform == "linux" else "spawn"
+    workers = _processes(jobs or 1, start) if scheduler is None else _cluster(scheduler, jobs)
+    with workers as (submit, width):
+        yield Pool(width(), submit, deadline)
 
 
 def _results(
-    executor: _Executor,
-    function: Callable[[_Item], _Result],
-    items: Iterable[_Item],
-    deadline: Deadline,
-) -> Generator[_Result, None, None]:
+    submit: _Submit, items: Iterable[object], width: Callable[[], int], deadline: Deadline
+) -> Generator[Any, None, None]:
     waiting = iter(items)
-    started: deque[Future[_Result]] = deque()
+    started: deque[Future[Any]] = deque()
     try:
         while True:
             deadline.check()
-            width = executor.width()
-            running = [future for future in started if not future.done()]
-            room = min(width - len(running), _BACKLOG * width - len(started))
+            running, most = [future for future in started if not future.done()], width()
+            room = min(most - len(running), _BACKLOG * most - len(started))
             for item in islice(waiting, max(0, room)):
-                started.append(executor.submit(function, item))
+                started.append(submit(item))
                 running.append(started[-1])
             if not started:
                 return
@@ -135,7 +110,7 @@ def cores() -> int:
 
 
 @contextmanager
-def _processes(count: int, start: str = "spawn") -> Iterator[_Executor]:
+def _processes(count: int, start: str = "spawn") -> Iterator[tuple[_Submit, Callable[[], int]]]:
     executor = ProcessPoolExecutor(count, multiprocessing.get_context(start), _follow_parent)
     own: set[multiprocessing.process.BaseProcess] = set()
 
@@ -148,7 +123,7 @@ def _processes(count: int, start: str = "spawn") -> Iterator[_Executor]:
                 own.update(set(multiprocessing.active_children()) - others)
 
     try:
-        yield _Executor(submit, lambda: count)
+        yield submit, lambda: count
     except BrokenExecutor:
         raise Sat2StatError("a worker process died; try again with --jobs 1") from None
     finally:
@@ -183,11 +158,11 @@ def _follow_parent() -> None:
 
 
 @contextmanager
-def _cluster(address: str, jobs: int | None) -> Iterator[_Executor]:
+def _cluster(address: str, jobs: int | None) -> Iterator[tuple[_Submit, Callable[[], int]]]:
     with dask_client(address) as client:
         executor = client.get_executor(pure=False)
         try:
-            yield _Executor(executor.submit, lambda: jobs or dask_threads(client))
+            yield executor.submit, lambda: jobs or dask_threads(client)
         finally:
             executor.shutdown(wait=False)
 

@@ -6,8 +6,9 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from solvers.kernel.deadline import OutOfTime, require_uninterrupted
+from solvers.kernel.deadline import Deadline, OutOfTime, require_uninterrupted
 from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
 from stationarity.files import files
@@ -26,6 +27,8 @@ _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     "<frozen",
 )
+_time_limit = ContextVar[tuple[float, Callable[..., Any]] | None]("time limit", default=None)
+_LEAST_SECONDS = 1  # for a script's imports, however short the limit
 
 
 class UserCodeError(InputError):
@@ -109,6 +112,16 @@ def script_member(name: str, example: str) -> "tuple[Script, str] | None":
     return None
 
 
+@contextmanager
+def loading_within(seconds: float | None, enforce: Callable[..., Any]) -> Iterator[None]:
+    """Refuse a script that takes longer to load. `enforce` is the watchdog's, which is untrusted."""
+    token = _time_limit.set((max(seconds, _LEAST_SECONDS), enforce) if seconds else None)
+    try:
+        yield
+    finally:
+        _time_limit.reset(token)
+
+
 @dataclass(frozen=True)
 class Script:
     """A Python file with its text, so that it can run on a machine that lacks it."""
@@ -147,8 +160,22 @@ class Script:
         module = ModuleType(f"_sat2stat_script_{hashlib.sha256(self.source).hexdigest()[:16]}")
         module.__file__ = str(Path(self.folder, Path(self.path).name))
         sys.modules[module.__name__] = module  # dataclasses look their module up
-        with blamed():
+
+        @blamed()
+        def execute() -> None:
             exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
+
+        if (limit := _time_limit.get()) is None:
+            execute()
+            return module
+        seconds, enforce = limit
+        try:
+            enforce(execute, Deadline(seconds))
+        except OutOfTime:
+            raise UserCodeError(
+                f"{self.path}: was still loading after {seconds:g} s; raise the time limit, or put "
+                'its slow work under `if __name__ == "__main__":`'
+            ) from None
         return module
 
     @contextmanager

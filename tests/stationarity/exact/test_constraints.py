@@ -149,3 +149,17 @@ def test_the_guided_separator_is_exact(seed):
     found = likely_separator(rows, target, NEVER)
     assert (found is None) == (cone_membership(rows, target, NEVER).separator is None)
     assert found is None or dot(target, found) > 0 >= max(dot(row, found) for row in rows)
+
+
+@pytest.mark.parametrize("function", [x, -x])
+def test_a_constrained_answer_prints_its_question(function):
+    result = sat2stat.test(function.at(constraints=[x >= 0]), certificate=True)
+    for shown in (repr(result), repr(result.certificate)):
+        assert "B-stationarity" in shown and "Fréchet" not in shown
+
+
+@pytest.mark.parametrize("steep", [x, y])
+def test_another_branch_may_hold_the_tangent(steep):
+    """Along one axis the constraint is z**2 <= 0, which has no qualification."""
+    constraints = [minimum(x, y) == 0, z**2 <= x + y - steep]
+    assert verdict((-x - y - 9 * steep).at(constraints=constraints)) == "not-stationary"
