@@ -114,7 +114,7 @@ def script_member(name: str, example: str) -> "tuple[Script, str] | None":
 
 @contextmanager
 def loading_within(seconds: float | None, enforce: Callable[..., Any]) -> Iterator[None]:
-    """Refuse a script that takes longer to load. `enforce` is the watchdog's, which is untrusted."""
+    """Refuse a script that loads for longer. Trusted code cannot itself import `enforce`."""
     token = _time_limit.set((max(seconds, _LEAST_SECONDS), enforce) if seconds else None)
     try:
         yield
