@@ -1,18 +1,20 @@
-"""`certify`: read the question, run the search, and report only what the checker accepted."""
+"""`certify`: read the question, let the search propose a witness, and let the checker decide."""
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from solvers.kernel.errors import InputError
+from solvers.kernel.errors import InputError, Undecided
 from solvers.runtime.watchdog import enforce, within_memory
+from stationarity.exact.check.outcome import Invalid
 from stationarity.exact.decide import attempt
-from stationarity.files.archive import Array
 from stationarity.functions.function import UNCONSTRAINED, Constraints, Function
 from stationarity.near import tolerances
 from stationarity.near.check.arguments import (
@@ -21,12 +23,12 @@ from stationarity.near.check.arguments import (
     question_from,
     require_traced_at,
 )
-from stationarity.near.check.redundant import omission_text, redundant_rows, without
+from stationarity.near.check.claims import check_near, omission_text, redundant_rows, without
 from stationarity.near.check.rewriting import rewritten
-from stationarity.near.check.witness import Exact, Nearness
+from stationarity.near.check.witness import Exact, Nearness, NearWitness
 from stationarity.near.feasible_points import exactly_feasible, violation
 from stationarity.near.result import NearResult, active_kinks, shown_values
-from stationarity.near.search import SearchOutcome, search_near
+from stationarity.near.search import Proposal, Search
 from stationarity.near.tolerances import positive, rounded
 
 
@@ -90,57 +92,68 @@ def certify(
     """
     eps, delta = positive(eps, "eps"), positive(delta, "delta")
     started, deadline = time.perf_counter(), Deadline(timeout)
-    is_code = is_python(f)
     try:
         asked = enforce(
-            lambda: question_from(f, x, bounds, constraints, args), deadline if is_code else NEVER
+            lambda: question_from(f, x, bounds, constraints, args),
+            deadline if is_python(f) else NEVER,
         )
     except OutOfTime:
-        return _untraced(x, eps, delta, timeout, started)
+        reason = f"the time limit of {timeout:g} s was reached while f was traced"
+        return NearResult(
+            asked_eps=eps or math.nan,
+            asked_delta=delta or math.nan,
+            point=point_from(x).astype(float),
+            reason=reason,
+            notes=(reason,),
+            seconds=time.perf_counter() - started,
+        )
     if asked.x is None:
         raise InputError("x: is needed, as f comes without a point")
     function, region = asked.function, asked.constraints or UNCONSTRAINED
     shape, flat = asked.x.shape, asked.x.reshape(-1)
     _require_defined(function, flat.astype(float))
-    excess, question = violation(region, flat), _Question(function, flat, region, eps, delta)
-    # The search keeps its own deadline, so that its best is not lost.
-    stopped = attempt(lambda: question.answer(deadline), NEVER, timeout)
-    found = question.found
-    witness, best = (found.witness, found.best) if found else (None, None)
-    claim = witness or best
-    end = claim.point if claim else found.point if found else flat
-    point = np.array(end, float).reshape(shape)
-    if claim and is_code:
-        try:  # with time of its own, so that the best claim outlasts the search
-            enforce(lambda: require_traced_at(f, args, function, point), Deadline(timeout))
-        except OutOfTime:
-            return _untraced(x, eps, delta, timeout, started)
-    reason = "" if witness else found.reason if found else stopped or ""
-    is_improvable = witness is not None and witness.verdict == Nearness.IMPROVABLE
-    if claim:
-        with np.errstate(all="ignore"):
-            before, after = (question.function(Balls.of(y)) for y in (flat, end))
-        value_at_x, value_at_point = shown_values(before, after, is_lower=is_improvable)
-    else:  # the time may be up, and balls are slow
-        value_at_x, value_at_point = (float(function(y)) for y in (flat.astype(float), point))
+    excess, proposals, omitted = violation(region, flat), list[Proposal](), list[int]()
+
+    def search() -> None:
+        if excess and exactly_feasible(region, flat, deadline) is None:
+            omitted.extend(redundant_rows(region, deadline))
+        for form in _forms(function, flat.astype(float), deadline):
+            proposals.append(_propose(form, flat, without(region, omitted), eps, delta, deadline))
+            if not proposals[-1].shortfall:
+                return
+
+    try:  # the search keeps its own deadline, so that its best is not lost
+        stopped = attempt(search, NEVER, timeout)
+    except Invalid as contradiction:
+        stopped = str(contradiction)
+    nothing = Proposal(function, eps or math.nan, delta or math.nan, None, stopped or "")
+    found = min(proposals, key=_rank, default=nothing)
+    result = NearResult(point=flat.astype(float).reshape(shape))
+
+    def check() -> None:
+        nonlocal result
+        if found.witness is None:
+            return
+        witness = replace(found.witness, x=flat, shape=shape, constraints=region)
+        if not (outcome := check_near(function, witness)):
+            raise Undecided(f"the checker rejected what the search found: {outcome.reason}")
+        require_traced_at(f, args, function, witness.point.astype(float).reshape(shape))
+        result = _accepted(witness, found)
+
+    # With time of its own, so that the best claim outlasts the search.
+    reason = attempt(check, Deadline(timeout), timeout) or found.shortfall
+    if not (result.witness or result.best):  # the time may be up, and balls are slow
+        value = float(function(flat.astype(float)))
+        result = replace(result, value_at_x=value, value_at_point=value)
     notes = [reason] if reason else []
-    if question.omitted:
-        notes.append(omission_text(question.omitted))
+    if omitted:
+        notes.append(omission_text(omitted))
     if excess:
         notes.append(f"x violates the constraints by {excess:.3g}; distances are measured from x")
-    return NearResult(
-        verdict=witness.verdict if witness else Nearness.UNKNOWN,
-        verified=witness is not None,
-        epsilon=float(claim.epsilon) if claim else math.inf,
-        delta=float(claim.delta) if claim else math.inf,
-        asked_eps=question.eps or math.nan,
-        asked_delta=question.delta or math.nan,
-        point=point,
-        witness=replace(witness, shape=shape, constraints=region) if witness else None,
-        best=replace(best, shape=shape, constraints=region) if best and not witness else None,
-        value_at_x=value_at_x,
-        value_at_point=value_at_point,
-        kinks=active_kinks(question.function, dict(found.active)) if found else (),
+    return replace(
+        result,
+        asked_eps=found.eps,
+        asked_delta=found.delta,
         violation=excess,
         reason=reason,
         notes=tuple(notes),
@@ -148,109 +161,70 @@ def certify(
     )
 
 
-def _untraced(
-    x: Any, eps: float | None, delta: float | None, timeout: float | None, started: float
-) -> NearResult:
-    """Nothing is known of a function whose code has not finished."""
-    reason = f"the time limit of {timeout:g} s was reached while f was traced"
+def _rank(proposal: Proposal) -> tuple[bool, float]:
+    return bool(proposal.shortfall), proposal.witness.epsilon if proposal.witness else math.inf
+
+
+def _accepted(witness: NearWitness, found: Proposal) -> NearResult:
+    """The result for a witness that the checker has accepted."""
+    is_lower, sizes = witness.verdict == Nearness.IMPROVABLE, [witness.epsilon, witness.delta]
+    suffices = np.greater_equal if is_lower else np.less_equal
+    is_verdict = bool(suffices(sizes, [found.eps, found.delta]).all())
+    values = (found.function(Balls.of(y)) for y in (witness.x, witness.point))
+    before, after = shown_values(*values, is_lower=is_lower)
     return NearResult(
-        verdict=Nearness.UNKNOWN,
-        verified=False,
-        epsilon=math.inf,
-        delta=math.inf,
-        asked_eps=eps or math.nan,
-        asked_delta=delta or math.nan,
-        point=point_from(x).astype(float),
-        witness=None,
-        best=None,
-        value_at_x=math.nan,
-        value_at_point=math.nan,
-        kinks=(),
-        violation=math.nan,
-        reason=reason,
-        notes=(reason,),
-        seconds=time.perf_counter() - started,
+        verdict=witness.verdict if is_verdict else Nearness.UNKNOWN,
+        verified=is_verdict,
+        epsilon=float(witness.epsilon),
+        delta=float(witness.delta),
+        point=witness.point.astype(float).reshape(witness.x_shape),
+        witness=witness if is_verdict else None,
+        best=None if is_verdict else witness,
+        value_at_x=before,
+        value_at_point=after,
+        kinks=active_kinks(found.function, found.active),
     )
 
 
-@dataclass
-class _Question:
-    """A tolerance that is None is chosen while answering. `found` is for the present two."""
-
-    function: Function
-    x: Exact
-    constraints: Constraints
-    eps: float | None
-    delta: float | None
-    found: SearchOutcome | None = None
-    omitted: list[int] = field(default_factory=list)
-    """The redundant equations that `constraints` has lost."""
-
-    def answer(self, deadline: Deadline) -> None:
-        """In each form of the question that the checker knows, until one has a verdict."""
-        asked, traced = (self.eps, self.delta), self.function
-        if is_at_tip := _is_at_tip(traced, self.x.astype(float), deadline):
-            self.function = rewritten(traced, deadline)
-        self._answer(deadline)
-        is_stuck = self._epsilon == math.inf
-        if is_stuck and exactly_feasible(self.constraints, self.x, deadline) is None:
-            self.omitted = redundant_rows(self.constraints, deadline)
-        if self.omitted:
-            self.constraints = without(self.constraints, self.omitted)
-            self.eps, self.delta = asked
-            self._answer(deadline)
-        if not self._epsilon:
-            return
-        other = traced if is_at_tip else rewritten(traced, deadline)
-        if other.digest != self.function.digest:
-            second = _Question(other, self.x, self.constraints, *asked)
-            second._answer(deadline)
-            if second._epsilon < self._epsilon:
-                self.function, self.found = other, second.found
-                self.eps, self.delta = second.eps, second.delta
-
-    @property
-    def _epsilon(self) -> float:
-        """What was proved: 0 for a verdict, and infinite for nothing."""
-        if self.found is not None and self.found.witness is not None:
-            return 0.0
-        return self.found.best.epsilon if self.found and self.found.best else math.inf
-
-    def _answer(self, deadline: Deadline) -> None:
-        function, start, eps, delta = self.function, self.x.astype(float), self.eps, self.delta
-        near = math.nan
-        if eps is None or delta is None:
-            length = tolerances.length_scale(function, self.constraints, start, deadline)
-            near = rounded(tolerances.NEAR * length)
-        witness = self._search(eps, delta or near, min(delta or near, near), deadline).witness
-        is_inside, nearer = not violation(self.constraints, self.x), near
-        while delta is None and witness is not None and witness.verdict == Nearness.NEAR_STATIONARY:
-            self.found, first = None, self.found  # it does not count if time runs out here
-            point = witness.point.astype(float)
-            nearer = rounded(
-                tolerances.delta_at_solution(function, start, point, nearer, is_inside, deadline)
-            )
-            if witness.delta <= nearer:
-                self.found, self.delta = first, nearer
-                return
-            witness = self._search(eps, nearer, near, deadline).witness
-
-    def _search(
-        self, eps: float | None, delta: float, probe: float, deadline: Deadline
-    ) -> SearchOutcome:
-        lenient = 0.0
-        if eps is None:
-            slope = tolerances.slope_scale(self.function, self.x.astype(float), probe, deadline)
-            eps, lenient = (rounded(s * slope) for s in (tolerances.VERY_SMALL, tolerances.SMALL))
-        self.eps, self.delta = eps, delta
-        found = search_near(self.function, self.x, self.constraints, eps, delta, deadline)
-        if found.best is not None and found.is_balanced and found.best.epsilon <= lenient:
-            self.eps, found = lenient, replace(found, witness=found.best, best=None)
-        self.found = found
-        return found
+def _propose(
+    function: Function,
+    x: Exact,
+    constraints: Constraints,
+    eps: float | None,
+    delta: float | None,
+    deadline: Deadline,
+) -> Proposal:
+    """A default delta shrinks until it also suits the stationary point that was found."""
+    start, near = x.astype(float), math.inf
+    if eps is None or delta is None:
+        length = tolerances.length_scale(function, constraints, start, deadline)
+        near = rounded(tolerances.NEAR * length)
+    small, lenient = eps or 0.0, 0.0
+    if eps is None:
+        slope = tolerances.slope_scale(function, start, min(delta or near, near), deadline)
+        small, lenient = rounded(tolerances.VERY_SMALL * slope), rounded(tolerances.SMALL * slope)
+    while True:
+        found = Search(function, x, constraints, small, delta or near, deadline).run(lenient)
+        witness = found.witness
+        if delta or found.shortfall or not witness or witness.verdict == Nearness.IMPROVABLE:
+            return found
+        point, is_inside = witness.point.astype(float), not violation(constraints, x)
+        near = tolerances.delta_at_solution(function, start, point, near, is_inside, deadline)
+        if witness.delta <= near:
+            return replace(found, delta=near)
 
 
-def _is_at_tip(function: Function, x: Array, deadline: Deadline) -> bool:
+def _forms(traced: Function, x: Floats, deadline: Deadline) -> Iterator[Function]:
+    """The graphs of f that the checker knows, the more promising first."""
+    if not (is_at_tip := _is_at_tip(traced, x, deadline)):
+        yield traced
+    if (other := rewritten(traced, deadline)).digest != traced.digest:
+        yield other
+    if is_at_tip:
+        yield traced
+
+
+def _is_at_tip(function: Function, x: Floats, deadline: Deadline) -> bool:
     """Whether a root or a low power is near 0, where a search on the traced graph is futile."""
     powers = (node for node in function.nodes if node.name in ("sqrt", "power", "abs_power"))
     if not (nodes := [n for n in powers if n.varies and (n.data is None or 0 < n.data.item() < 2)]):
@@ -260,7 +234,7 @@ def _is_at_tip(function: Function, x: Array, deadline: Deadline) -> bool:
     return any(np.any(2 * here[node] < there[node]) for node in nodes)
 
 
-def _require_defined(function: Function, x: Array) -> None:
+def _require_defined(function: Function, x: Floats) -> None:
     values = function.values(x)
     if not math.isfinite(float(values[function.output])):
         first = next(node for node in function.nodes if not np.isfinite(values[node]).all())

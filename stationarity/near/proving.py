@@ -1,4 +1,4 @@
-"""Turn a candidate into a witness: choose its centre and radius, and let the checker measure it.
+"""Turn a candidate into a witness: choose its centre and radius, by the checker's own measure.
 
 A witness pays for the distance from its centre to the kinks with that distance's square root. In
 doubles this would end near 1e-8. So the centre is put onto its kinks to some 30 digits, with
@@ -6,7 +6,6 @@ residuals in balls and corrections in doubles.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, rational
 from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
-from stationarity.exact.check.outcome import Invalid
+from stationarity.exact.check.outcome import Invalid, require
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node, ancestry
 from stationarity.near.check.claims import (
@@ -30,18 +29,17 @@ from stationarity.near.check.claims import (
     distance_bound,
     improvement,
     levels_at,
-    require_improvement_reached,
-    require_nearness_reached,
     require_no_jump,
     switches,
 )
+from stationarity.near.check.kinks import rationals
 from stationarity.near.check.linearisation import Linearisation
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
-from stationarity.near.feasible_points import as_rationals, exactly_feasible
+from stationarity.near.feasible_points import exactly_feasible
 from stationarity.near.jacobians import TooLarge
 from stationarity.near.newton import Candidate, slope_changes
 from stationarity.near.powers import touching
-from stationarity.near.smoothing import LocalProblem, Smoothing, State
+from stationarity.near.smoothing import LocalProblem, Smoothing, State, row_norms
 from stationarity.near.systems import active_set, system_at
 from stationarity.problems.notions import Notion, Verdict
 
@@ -64,6 +62,11 @@ _TIP = 1 - 1e-12  # a norm whose slopes have a smaller squared length is held at
 _STALLED = 0.2  # corrections that shrink less than this meet kinks that cannot all be reached
 
 
+_PENALTIES = 2.0**6, 2.0**16, 2.0**30  # times f's steepness; a sharp corner needs more
+_SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack; the rest is error
+_OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
+
+
 @dataclass(frozen=True, eq=False)
 class NearProof:
     """A near-stationary witness that the checker has measured, whatever its epsilon."""
@@ -84,7 +87,7 @@ class Prover:
         problem = self.problem
         exact: Exact = point.high
         if point.low.any():
-            exact = np.asarray(as_rationals(point.high) + as_rationals(point.low))
+            exact = np.asarray(rationals(point.high) + rationals(point.low))
         if len(problem.constraints):
             if (feasible := exactly_feasible(problem.constraints, exact, problem.deadline)) is None:
                 raise Invalid("no exactly feasible point was found beside it")
@@ -103,13 +106,10 @@ class Prover:
         return proof
 
     def _measured(self, candidate: Candidate, point: Balls) -> NearProof:
-        smoothing, evidence = (
-            candidate.smoothing(),
-            (self._slopes(candidate), candidate.multipliers),
-        )
+        smoothing = candidate.smoothing()
         centre = self.centre(centred(smoothing, point))
         try:
-            return self._around(centre, *evidence, self._room(centre))
+            return self._around(centre, candidate, self._room(centre))
         except Invalid:
             if not switches(self.problem.function):
                 raise
@@ -117,7 +117,7 @@ class Prover:
         step = _BESIDE * max(float(np.abs(point.high).max(initial=0)), self.delta)
         way = np.random.default_rng(0).normal(size=len(point))
         centre = self.centre(centred(smoothing, centre.balls + step * way, idle=False))
-        return self._around(centre, *evidence, min(self._room(centre), _CLEAR * step / len(way)))
+        return self._around(centre, candidate, min(self._room(centre), _CLEAR * step / len(way)))
 
     def _sharpened(self, candidate: Candidate, proof: NearProof) -> tuple[Candidate, Balls] | None:
         """A Newton step on the checker's residual, for a function too steep for any double."""
@@ -136,25 +136,19 @@ class Prover:
         moved = replace(candidate, slopes=slopes, multipliers=candidate.multipliers + multipliers)
         return moved, point + step
 
-    def _slopes(self, candidate: Candidate) -> dict[int, Floats]:
-        state, slopes = candidate.state, {}
+    def _around(self, centre: Centre, candidate: Candidate, room: float) -> NearProof:
+        """With the best radius that was tried."""
+        state, constraints, slopes = candidate.state, self.problem.constraints, {}
         for kink, position in self.problem.function.kinks.items():
             slopes[position] = np.array(candidate.slopes[kink], float)
             if kink.name == "sort":
                 sharp = state.adjoint(kink) - state.smoothing.weights[kink]
                 slopes[position] += state.pull(kink, sharp)
-        return slopes
-
-    def _around(
-        self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
-    ) -> NearProof:
-        """With the best radius that was tried."""
-        constraints = self.problem.constraints
-        has_side = np.isfinite(np.where(multipliers > 0, constraints.upper, constraints.lower))
-        multipliers = np.where(has_side, multipliers, 0.0)
-        tried = dict(self._bounds(centre, slopes, multipliers, room))
-        radius = min(tried, key=lambda r: tried[r].epsilon)
-        return self._proof(centre, radius, tried[radius], slopes=slopes, multipliers=multipliers)
+        sides = np.where(candidate.multipliers > 0, constraints.upper, constraints.lower)
+        multipliers = np.where(np.isfinite(sides), candidate.multipliers, 0.0)
+        tried = self._bounds(centre, slopes, multipliers, room)
+        radius, bound = min(tried, key=lambda pair: pair[1].epsilon)
+        return self._proof(centre, radius, bound, slopes=slopes, multipliers=multipliers)
 
     def by_engine(self, centre: Centre) -> NearProof | Floats | None:
         """By the exact engine, where convex kinks outweigh concave ones; or a way down."""
@@ -178,8 +172,7 @@ class Prover:
 
     def _room(self, centre: Centre) -> float:
         room = (self.delta / PADDING - distance_bound(self.x, centre.point, 0.0)) / 2
-        if not room > 0:
-            raise Invalid("it lies beyond delta")
+        require(room > 0, "it lies beyond delta")
         return room
 
     def _radii(self, centre: Centre, room: float) -> list[float]:
@@ -191,6 +184,7 @@ class Prover:
     ) -> NearProof:
         require_no_jump(centre.function, Balls.of(self.x), centre.balls, centre.deadline)
         distance = distance_bound(self.x, centre.point, radius)
+        require(distance <= self.delta, "it lies beyond delta")
         witness = NearWitness(
             Nearness.NEAR_STATIONARY,
             self.problem.function.digest,
@@ -202,34 +196,28 @@ class Prover:
             radius,
             **evidence,
         )
-        require_nearness_reached(witness, bound, distance)
         return NearProof(witness, bound, centre)
 
     def _bounds(
         self, centre: Centre, slopes: dict[int, Floats], multipliers: Floats, room: float
-    ) -> Iterator[tuple[float, SlopeBound]]:
+    ) -> list[tuple[float, SlopeBound]]:
         """Epsilon is about residual + L r + eta / r, once the box holds all the kinks in use."""
-        has_one = False
-        for first in self._radii(centre, room):
-            radius = first
-            for _ in range(_TUNINGS):
-                try:
-                    bound = centre.bound(radius, slopes, multipliers)
-                except Invalid:
-                    if has_one:
-                        return
-                    raise
-                has_one = True
-                yield radius, bound
-                residual = float(np.linalg.norm(bound.residual))
-                if (better := self._tuned(radius, bound, room)) is None:
+        tried = list[tuple[float, SlopeBound]]()
+        try:
+            for radius in self._radii(centre, room):
+                for _ in range(_TUNINGS):
+                    tried.append((radius, bound := centre.bound(radius, slopes, multipliers)))
+                    if not (radius := self._tuned(radius, bound, room)):
+                        break
+                if min(float(np.linalg.norm(bound.residual)), bound.epsilon) <= self.eps:
                     break
-                radius = better
-            if residual <= self.eps or bound.epsilon <= self.eps:
-                return
+        except Invalid:
+            if not tried:
+                raise
+        return tried
 
-    def _tuned(self, radius: float, bound: SlopeBound, room: float) -> float | None:
-        """The radius that balances L r and eta / r, if it is worth another pass."""
+    def _tuned(self, radius: float, bound: SlopeBound, room: float) -> float:
+        """The radius that balances L r and eta / r; 0 if it is not worth another pass."""
         residual = float(np.linalg.norm(bound.residual))
         rate = max(bound.gamma - residual, _NOISE * bound.gamma, TINY) / radius
         balanced = math.sqrt(bound.eta / rate)
@@ -237,9 +225,8 @@ class Prover:
         promise = residual + rate * better + bound.eta / better
         gains_little = promise * _WORTH_TUNING > bound.epsilon
         reaches_eps = bound.epsilon > self.eps >= promise
-        if (gains_little and not reaches_eps) or bound.epsilon < self.eps / _AMPLE:
-            return None
-        return better
+        is_ample = bound.epsilon < self.eps / _AMPLE
+        return 0.0 if is_ample or (gains_little and not reaches_eps) else better
 
     def far(self, point: Floats) -> NearWitness | None:
         """The witness that the point improves on x, if it does."""
@@ -266,15 +253,16 @@ def improvement_witness(
     eps, delta = asked
     try:
         rate, distance = improvement(function, constraints, x, point, deadline)
-        if not 0 < rate < math.inf:
+        if not (rate > 0 and eps <= rate < math.inf and delta <= distance):
             return None
-        claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
-        witness = NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)
-        require_improvement_reached(witness, rate, distance)
         require_no_jump(function, Balls.of(x), Balls.of(point), deadline)
     except Invalid:
         return None
-    return witness
+    claim = max(eps, rate / PADDING), max(delta, distance / PADDING)
+    return NearWitness(Nearness.IMPROVABLE, function.digest, x, point, *claim, constraints)
+
+
+# Onto the kinks
 
 
 def centred(smoothing: Smoothing, point: Balls, *, idle: bool = True) -> Balls:
@@ -306,9 +294,7 @@ def _linearised(smoothing: Smoothing, point: Balls) -> tuple[State, Values]:
         smoothing.problem.deadline.check()
         values[node] = node.operation.value(node, *map(values.get, node.arguments))
         if node in function.kinks and node.name not in ("sort", "sharp_power"):
-            values[node] = values[node] - _excess(
-                smoothing, node, values[node.arguments[0]], values[node]
-            )
+            values[node] -= _excess(smoothing, node, values[node.arguments[0]], values[node])
     return smoothing.at(point.high, {node: value.high for node, value in values.items()}), values
 
 
@@ -343,9 +329,7 @@ def _correction(smoothing: Smoothing, point: Balls, idle: bool) -> Floats:
     return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))
 
 
-_PENALTIES = 2.0**6, 2.0**16, 2.0**30  # times f's steepness; a sharp corner needs more
-_SHARE = 0.25  # of eps for each of the cushion, the free gradient and the slack; the rest is error
-_OUTWARD = 1e-12  # a unit direction that leaves a unit row by less is feasible but for rounding
+# Where single kinks prove nothing, the exact engine is asked about the piecewise linearisation
 
 
 class EngineOutcome(NamedTuple):
@@ -354,25 +338,23 @@ class EngineOutcome(NamedTuple):
     multipliers: Floats
     direction: Floats | None = None
     """A unit vector along which the model descends."""
-    reason: str = ""
-    """Why there is neither."""
 
 
+@np.errstate(all="ignore")
 def linearised_proof(
     centre: Centre, radius: float, eps: float, deadline: Deadline
 ) -> EngineOutcome:
     """A proof that the model hardly descends, or a direction in which it does."""
     try:
-        with np.errstate(all="ignore"):
-            linearisation = Linearisation(centre.box(radius), centre.values)
+        linearisation = Linearisation(centre.box(radius), centre.values)
         for penalty in _PENALTIES:
             weight = penalty * (linearisation.change.steepness or 1.0)
             penalties = _penalties(centre, weight, _SHARE * eps * radius)
             outcome = _decide(linearisation, centre, penalties, _SHARE * eps, deadline)
             if outcome.direction is None or not _leaves(centre, penalties, outcome.direction):
                 break
-    except (Invalid, Undecided, LimitError) as reason:
-        return EngineOutcome(None, np.zeros(0), reason=str(reason))
+    except (Invalid, Undecided, LimitError):
+        return EngineOutcome(None, np.zeros(0))
     return outcome
 
 
@@ -407,14 +389,13 @@ def _penalties(centre: Centre, weight: float, allowed: float) -> Floats:
     """Signed weights on the rows with the least slack, as many as add at most `allowed` to eta."""
     constraints = centre.constraints
     levels = levels_at(constraints, centre.balls)
-    with np.errstate(all="ignore"):
-        to_lower, to_upper = (
-            np.where(np.isfinite(side), np.abs((levels - np.nan_to_num(side)).high), np.inf)
-            for side in (constraints.lower, constraints.upper)
-        )
-        signs = np.where(to_upper <= to_lower, 1.0, -1.0)
-        weights = 2.0 ** np.ceil(np.log2(weight / _row_norms(centre)))
-        costs = weights * np.where(signs > 0, to_upper, to_lower)
+    to_lower, to_upper = (
+        np.where(np.isfinite(side), np.abs((levels - np.nan_to_num(side)).high), np.inf)
+        for side in (constraints.lower, constraints.upper)
+    )
+    signs = np.where(to_upper <= to_lower, 1.0, -1.0)
+    weights = 2.0 ** np.ceil(np.log2(weight / row_norms(constraints)))
+    costs = weights * np.where(signs > 0, to_upper, to_lower)
     order = np.argsort(costs)
     chosen = order[np.cumsum(costs[order]) <= allowed]
     penalties = np.zeros(len(constraints))
@@ -427,12 +408,7 @@ def _leaves(centre: Centre, penalties: Floats, direction: Floats) -> bool:
     terms = constraints.entries * direction[constraints.columns]
     rates = np.bincount(constraints.rows, terms, len(constraints)) * np.sign(penalties)
     rates = np.where(constraints.lower == constraints.upper, np.abs(rates), rates)
-    return bool((rates > _OUTWARD * _row_norms(centre)).any())
-
-
-def _row_norms(centre: Centre) -> Floats:
-    constraints = centre.constraints
-    return np.sqrt(np.bincount(constraints.rows, constraints.entries**2, len(constraints)))
+    return bool((rates > _OUTWARD * row_norms(constraints)).any())
 
 
 def _largest(form: Form) -> Q:

@@ -58,7 +58,7 @@ def active_kinks(function: Function, masks: dict[int, Any]) -> tuple[ActiveKinks
     return tuple(found)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NearResult(Displayed):
     """What `certify` proved about x. The slope at a point is the fastest rate of feasible descent.
 
@@ -108,22 +108,22 @@ class NearResult(Displayed):
     (True, 'abs', 2)
     """
 
-    verdict: Nearness
-    verified: bool
-    epsilon: float
-    delta: float
-    asked_eps: float
-    asked_delta: float
+    verdict: Nearness = Nearness.UNKNOWN
+    verified: bool = False
+    epsilon: float = math.inf
+    delta: float = math.inf
+    asked_eps: float = math.nan
+    asked_delta: float = math.nan
     point: NDArray[np.float64]
-    witness: NearWitness | None
-    best: NearWitness | None
-    value_at_x: float
-    value_at_point: float
-    kinks: tuple[ActiveKinks, ...]
-    violation: float
-    reason: str
-    notes: tuple[str, ...]
-    seconds: float
+    witness: NearWitness | None = None
+    best: NearWitness | None = None
+    value_at_x: float = math.nan
+    value_at_point: float = math.nan
+    kinks: tuple[ActiveKinks, ...] = ()
+    violation: float = math.nan
+    reason: str = ""
+    notes: tuple[str, ...] = ()
+    seconds: float = 0.0
 
     def __bool__(self) -> bool:
         return self.verdict == Nearness.NEAR_STATIONARY

@@ -235,6 +235,10 @@ def gradient(function: Function, values: Values, seeds: Values | None = None) ->
     return np.asarray(function.adjoints(values, seeds or {function.output: np.ones(())}, rule))
 
 
+def row_norms(constraints: Constraints) -> Floats:
+    return np.sqrt(np.bincount(constraints.rows, constraints.entries**2, len(constraints)))
+
+
 class LocalProblem:
     """A function near a point, with the scales that make one reach fit all its kinks."""
 
@@ -251,7 +255,7 @@ class LocalProblem:
             (constraints.entries, (constraints.rows, constraints.columns)),
             (len(constraints), function.dimension),
         )
-        self.row_lengths = np.sqrt((self.rows**2).sum(axis=1))
+        self.row_lengths = row_norms(constraints)
         self.row_lengths[self.row_lengths == 0] = 1.0
         self.random = np.random.default_rng(0)
         here = function.values(x, deadline)

@@ -19,7 +19,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import approximate, brief
 from stationarity.functions.function import Constraints, Function, Values
-from stationarity.near.smoothing import gradient
+from stationarity.near.smoothing import gradient, row_norms
 
 NEAR = 1e-3  # delta, as a share of the length of x
 SMALL = 1e-6  # eps, as a share of the slope around x
@@ -63,40 +63,39 @@ def length_scale(
     if side <= size:
         return size
     # A bound only lowers the scale, since people write 1e9 for no bound.
-    bend = _DISCOUNT * _bend_distance(function, size, deadline)
+    origin, way = np.zeros(len(x)), next(_directions(len(x)))
+    bend = _DISCOUNT * _bend_distance(function, origin, way, size, deadline)
     return max(size, min(side, bend if bend < math.inf else 1.0)) or 1.0
 
 
 def _side_distance(constraints: Constraints) -> float:
     """From the origin to the nearest side of a constraint that does not pass through it."""
-    norms = np.sqrt(np.bincount(constraints.rows, constraints.entries**2, len(constraints)))
-    distances = np.abs([constraints.lower, constraints.upper]) / norms
+    distances = np.abs([constraints.lower, constraints.upper]) / row_norms(constraints)
     return float(distances.min(initial=math.inf, where=distances > 0))
 
 
-def _bend_distance(function: Function, size: float, deadline: Deadline) -> float:
-    """How far from the origin some node stops growing like a power, as it does at a kink.
+def _bend_distance(
+    function: Function, start: Floats, way: Floats, size: float, deadline: Deadline
+) -> float:
+    """How far along the line some node stops growing like a power, as it does at a kink.
 
     Infinite only if f was seen to be a power throughout. What cannot be seen leaves x its own size.
     """
-    zero = np.zeros(function.dimension)
-    origin = function.values(zero, deadline)
+    origin = function.values(start, deadline)
     if not all(np.isfinite(origin[node]).all() for node in function.nodes if node.varies):
         return size
-    first = (size or _LEAST_LENGTH) * next(_directions(function.dimension))
-    changes = []
+    first, changes = (size or _LEAST_LENGTH) * way, []
     # Most answers lie beyond a bend, which the first walk finds in a few steps.
     for steps in range(2, -_STEPS_DOWN, -1), range(-1, _STEPS_UP):
         rays: dict[int, list[Values]] = {1: [], -1: []}
         for step, (sign, ray) in itertools.product(steps, rays.items()):
-            ray[:] = *ray[-2:], function.values(sign * _RATIO**step * first, deadline)
+            ray[:] = *ray[-2:], function.values(start + sign * _RATIO**step * first, deadline)
             changes.append(abs(float(ray[-1][function.output] - origin[function.output])))
             if len(ray) == 3 and _bends(function, origin, ray):
-                points = [zero, *(values[function.variables] for values in ray)]
+                points = [start, *(values[function.variables] for values in ray)]
                 exact, *along = (function.values(Balls.of(y), deadline) for y in points)
-                if not _bends(function, exact, along):  # it was rounding
-                    continue
-                return (size or _LEAST_LENGTH) * _RATIO ** (step - steps.step)
+                if _bends(function, exact, along):  # else it was rounding
+                    return (size or _LEAST_LENGTH) * _RATIO ** (step - steps.step)
     # A slow bend, as from one power to a similar one, shows only over the whole walk.
     walks = np.split(np.reshape(changes, (-1, 2)), [_STEPS_DOWN + 2])
     sizes = np.concatenate([walks[0][:3:-1], walks[1]])
@@ -147,7 +146,7 @@ def delta_at_solution(
     if math.hypot(*point) > delta:
         limits.append(_typical_delta(function, point, deadline))
         limits.extend(_small_entries_deltas(function, x, point, deadline))
-    return min(limits)
+    return rounded(min(limits))
 
 
 def _well_width(
@@ -180,26 +179,42 @@ def _well_width(
 def _small_entries_deltas(
     function: Function, x: Floats, point: Floats, deadline: Deadline
 ) -> Iterator[float]:
-    """Entries far smaller than the rest have a unit of their own, if f feels them far more."""
+    """Entries far smaller than the rest have a unit of their own, if f feels them far more.
 
-    def change(entries: Indices, distance: float) -> float:
-        move = np.zeros(len(point))
-        move[entries] = distance * next(_directions(len(entries)))
-        here, *sides = (
-            function.values(Balls.of(point) + Balls.of(sign * move), deadline)[function.output]
-            for sign in (0, 1, -1)
-        )
-        return float(np.fmax.reduce([abs((side - here).high) for side in sides]))
+    It is their length. Those that vanish have none. If f is a sum of their part and that of the
+    largest, these give them none either, so it is found as for an x near 0.
+    """
 
+    def way(entries: Indices) -> Floats:
+        return np.bincount(entries, next(_directions(len(entries))), len(point)).astype(float)
+
+    def change(move: Floats) -> Any:
+        return function.values(Balls.of(point) + move, deadline)[function.output] - here
+
+    def stands_out(own: Floats, other: Floats) -> bool:
+        felt = [np.fmax(abs(change(move).high), abs(change(-move).high)) for move in (own, other)]
+        return bool(felt[0] > math.sqrt(_GAP) * felt[1])
+
+    here = function.values(Balls.of(point), deadline)[function.output]
     order = np.argsort(np.abs(point))
-    order = order[np.abs(point[order]) > _NOISE * math.hypot(*point)]
+    zeros, order = np.split(order, [np.sum(np.abs(point) <= _NOISE * math.hypot(*point))])
     sizes = np.abs(point[order])
-    groups = np.split(order, np.flatnonzero(sizes[1:] > _GAP * sizes[:-1]) + 1)
-    for group in groups[:-1]:
+    *groups, largest = np.split(order, np.flatnonzero(sizes[1:] > _GAP * sizes[:-1]) + 1)
+    for group in groups:
         size = math.hypot(*point[group])
         is_off = math.hypot(*(x - point)[group]) > NEAR * size
-        if is_off and change(group, size) > math.sqrt(_GAP) * change(groups[-1], size):
+        if is_off and stands_out(size * way(group), size * way(largest)):
             yield NEAR * size
+    if not len(zeros := zeros[x[zeros] != 0]):
+        return
+    # Over a short way any kink stands out from a smooth minimum, so these moves go far.
+    own, other = sizes[-1] * way(zeros), sizes[-1] * way(largest)
+    mixed = change(own + other) - change(own) - change(other)
+    if abs(mixed.high) <= mixed.radius and stands_out(own, other):
+        error = math.hypot(*x[zeros])
+        bend = _bend_distance(function, point * (own == 0), way(zeros), error, deadline)
+        if (limit := NEAR * _DISCOUNT * (bend if bend < math.inf else 1.0)) < error:
+            yield limit
 
 
 def _typical_delta(function: Function, point: Floats, deadline: Deadline) -> float:

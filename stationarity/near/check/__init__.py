@@ -3,7 +3,7 @@
 Whether a proof holds, in the order of docs/rules/near.md:
 
 - `claims` has the two claims, the lemma behind the first, constraints and jumps. Start there.
-- `kinks` has the rule at each kink, and `arithmetic` the sums that are rounded the safe way.
+- `kinks` has the rule at each kink, and `rewriting` turns seams and roots into kinks.
 - `duplicates` and `linearisation` sharpen the bound where a kink is concave.
 
 What a proof is about:

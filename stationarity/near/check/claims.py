@@ -14,6 +14,9 @@ Constraints. A multiplier m > 0 on a row with a.y <= u gives f(y) >= f(y) + m a.
 m (u - a.c) at every feasible y. So m a joins the gradient, and m times the slack joins eta. The
 lower side is alike.
 
+Redundant equations. Rounding can make one contradict the others, so that nothing is feasible. It is
+left out only if rounding the right sides explains all that it misses by.
+
 Jumps. A plateau behind a barrier has slope 0, and says nothing about x. Only a `where` can jump,
 but many do not: Huber's loss switches where its branches agree. So each switch between x and the
 point is examined. This rule only rejects; the inequalities of a claim are proved without it.
@@ -25,23 +28,26 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import gmpy2
 import numpy as np
 
 from solvers.kernel.array_types import Floats, Mask
-from solvers.kernel.balls import Balls
+from solvers.kernel.balls import Balls, above, length, placed, total
 from solvers.kernel.deadline import NEVER, Deadline
-from solvers.kernel.rational import ZERO, Q, rational
+from solvers.kernel.forms import Form, combination
+from solvers.kernel.rational import ONE, ZERO, Q, approximate
 from stationarity.exact.check.certificate import Certificate
 from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
-from stationarity.near.check.arithmetic import above, is_finite, length, placed, rationals, total
 from stationarity.near.check.duplicates import Duplicates
-from stationarity.near.check.kinks import Box, enclose
-from stationarity.near.check.linearisation import Linearisation
-from stationarity.near.check.redundant import omission_text, redundant_rows, without
+from stationarity.near.check.kinks import Box, enclose, rationals
+from stationarity.near.check.linearisation import Linearisation, row_forms
 from stationarity.near.check.rewriting import rewritten
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
+
+_LAST_PLACES = Q(1, 2**51)  # of a right side: two to four units in its last place
+_MOST_MISS = Q(1, 10**12)  # of its own right side, by which a redundant equation may miss
 
 # For the rule on jumps.
 _ROUNDING = 1e-12  # of the branches: constants such as 1.345**2 / 2 were rounded
@@ -51,13 +57,16 @@ _HALVINGS = 24
 _SUDDEN = 100  # times the change of f on the two neighbouring pieces of equal length
 
 
+@np.errstate(all="ignore")
 def check_near(function: Function, witness: NearWitness, deadline: Deadline = NEVER) -> Check:
     """Whether the witness proves its claim for the function, under the witness's constraints."""
     try:
         if witness.function != function.digest:
             function = rewritten(function, deadline)
         require(witness.function == function.digest, "the witness is for another function")
-        if omitted := _omitted_rows(witness, function.dimension, deadline):
+        point, omitted = _enclosed(witness.point, function.dimension, "the point"), []
+        if _violated_row(witness.constraints, witness.point, point) is not None:
+            omitted = redundant_rows(witness.constraints, deadline)
             witness = replace(witness, constraints=without(witness.constraints, omitted))
         for claimed in witness.epsilon, witness.delta:
             require(_is_size(claimed), "epsilon and delta must be finite doubles, not negative")
@@ -65,31 +74,16 @@ def check_near(function: Function, witness: NearWitness, deadline: Deadline = NE
             _require_near(function, witness, deadline)
         else:
             _require_improvable(function, witness, deadline)
-        x, point = (_enclosed(y, function.dimension, "a point") for y in (witness.x, witness.point))
-        require_no_jump(function, x, point, deadline)
+        require_no_jump(function, _enclosed(witness.x, function.dimension, "x"), point, deadline)
     except Invalid as error:
         return Check(False, str(error))
     return Check(True, describe_near(witness) + (f"; {omission_text(omitted)}" if omitted else ""))
-
-
-@np.errstate(all="ignore")
-def _omitted_rows(witness: NearWitness, dimension: int, deadline: Deadline) -> list[int]:
-    """None if the point meets all constraints, which spares the elimination."""
-    centre = _enclosed(witness.point, dimension, "the point")
-    if _violated_row(witness.constraints, witness.point, centre) is None:
-        return []
-    return redundant_rows(witness.constraints, deadline)
 
 
 def _require_near(function: Function, witness: NearWitness, deadline: Deadline) -> None:
     centre = Centre(function, witness.constraints, witness.point, deadline)
     slope = centre.bound(witness.radius, witness.slopes, witness.multipliers, witness.frozen)
     distance = distance_bound(witness.x, witness.point, witness.radius)
-    require_nearness_reached(witness, slope, distance)
-
-
-def require_nearness_reached(witness: NearWitness, slope: "SlopeBound", distance: float) -> None:
-    """The two bounds are those for the witness's points and radius."""
     require(slope.epsilon <= witness.epsilon, f"it proves only the slope {slope.epsilon:.3g}")
     require(distance <= witness.delta, f"it proves only the distance {distance:.3g}")
 
@@ -98,11 +92,6 @@ def _require_improvable(function: Function, witness: NearWitness, deadline: Dead
     require(witness.verdict == Nearness.IMPROVABLE, "the witness claims nothing")
     require(witness.epsilon > 0, "with epsilon 0, f need not be lower at the point")
     rate, distance = improvement(function, witness.constraints, witness.x, witness.point, deadline)
-    require_improvement_reached(witness, rate, distance)
-
-
-def require_improvement_reached(witness: NearWitness, rate: float, distance: float) -> None:
-    """The two numbers are those that `improvement` gives for the witness's points."""
     require(rate >= witness.epsilon, f"f is proved to fall only at the rate {rate:.3g}")
     require(distance >= witness.delta, f"the point is only {distance:.3g} from x")
 
@@ -116,7 +105,7 @@ def improvement(
     before = enclose(function, _enclosed(x, function.dimension, "x"), "at x", deadline)
     distance = _separation(x, point)
     rate = (before[function.output] - after) / distance
-    return float(rate.lower()) if is_finite(rate) else -math.inf, float(distance.lower())
+    return float(rate.lower()) if rate.is_finite() else -math.inf, float(distance.lower())
 
 
 def distance_bound(x: Exact, point: Exact, radius: float) -> float:
@@ -172,20 +161,21 @@ class _Pass(NamedTuple):
 class Centre:
     """An exactly feasible point, with every node enclosed there in `values`."""
 
+    @np.errstate(all="ignore")
     def __init__(
         self, function: Function, constraints: Constraints, point: Exact, deadline: Deadline = NEVER
     ) -> None:
         self.function, self.constraints = function, constraints
         self.point, self.deadline = point, deadline
-        with np.errstate(all="ignore"):
-            self.balls = _enclosed(point, function.dimension, "the point")
-            require_feasible(constraints, point, self.balls)
-            self.values = enclose(function, self.balls, "at the point", deadline)
+        self.balls = _enclosed(point, function.dimension, "the point")
+        row = _violated_row(constraints, point, self.balls)
+        require(row is None, f"the point violates constraint {row}")
+        self.values = enclose(function, self.balls, "at the point", deadline)
 
+    @np.errstate(all="ignore")
     def box(self, radius: float) -> Box:
         require(_is_size(radius) and radius > 0, "the radius must be a positive double")
-        with np.errstate(all="ignore"):
-            return Box(self.function, self.balls, float(radius), self.deadline)
+        return Box(self.function, self.balls, float(radius), self.deadline)
 
     @np.errstate(all="ignore")
     def bound(
@@ -205,7 +195,8 @@ class Centre:
             gamma = model.gamma(self.constraints, multipliers, frozen)
             found = _Pass(gamma, model.change.eta, np.zeros(self.function.dimension), False)
         else:
-            normal = constraint_gradient(self.constraints, multipliers, self.function.dimension)
+            terms = Balls.of(self.constraints.entries) * multipliers[self.constraints.rows]
+            normal = placed(terms, self.constraints.columns, self.balls.shape)
             found = self._backward(box, None, given, normal)
             if found.concave:
                 merged = self._backward(box, Duplicates(box), given, normal)
@@ -249,11 +240,6 @@ class Centre:
 # Constraints
 
 
-def require_feasible(constraints: Constraints, point: Exact, centre: Balls) -> None:
-    row = _violated_row(constraints, point, centre)
-    require(row is None, f"the point violates constraint {row}")
-
-
 def _violated_row(constraints: Constraints, point: Exact, centre: Balls) -> int | None:
     """`centre` encloses the point. Balls decide most rows, and rationals the others."""
     _require_well_formed(constraints, len(point))
@@ -261,16 +247,22 @@ def _violated_row(constraints: Constraints, point: Exact, centre: Balls) -> int 
         return None
     levels = levels_at(constraints, centre)
     is_clear = (constraints.lower < levels.lower()) & (levels.upper() < constraints.upper)
-    exact: dict[int, Q] = dict.fromkeys(np.flatnonzero(~is_clear).tolist(), ZERO)
-    cells = ~is_clear[constraints.rows]
-    terms = rationals(constraints.entries[cells]) * rationals(point[constraints.columns[cells]])
-    for row, term in zip(constraints.rows[cells].tolist(), terms, strict=True):
-        exact[row] += term
-    for row, level in exact.items():
-        lower, upper = (_side(s[row]) for s in (constraints.lower, constraints.upper))
-        if not lower <= level <= upper:
-            return row
-    return None
+    exact = exact_levels(constraints, point, ~is_clear)
+    lower, upper = rationals(constraints.lower), rationals(constraints.upper)
+    is_met = is_clear | ((lower <= exact) & (exact <= upper))
+    return None if is_met.all() else int(is_met.argmin())
+
+
+def exact_levels(constraints: Constraints, point: Exact, is_wanted: Mask) -> Exact:
+    """The rows' values in rationals, and 0 for those that are not wanted."""
+    cells, levels = is_wanted[constraints.rows], np.full(len(constraints), ZERO, object)
+    used, places = np.unique(constraints.columns[cells], return_inverse=True)
+    values, common = rationals(point[used]), gmpy2.mpz(1)
+    if len(places) > 2 * len(used):  # one denominator spares a long gcd for every entry
+        common = gmpy2.lcm(common, *{value.denominator for value in values})
+    terms = rationals(constraints.entries[cells]) * (values * common)[places]
+    np.add.at(levels, constraints.rows[cells], terms)
+    return np.asarray(levels / common)
 
 
 def levels_at(constraints: Constraints, centre: Balls) -> Balls:
@@ -287,14 +279,52 @@ def slack_cost(constraints: Constraints, centre: Balls, multipliers: Floats) -> 
     return above((Balls.of(sides) - levels_at(constraints, centre)[used]) * multipliers[used])
 
 
-def constraint_gradient(constraints: Constraints, multipliers: Floats, dimension: int) -> Balls:
-    """What the multipliers add to the gradient."""
-    terms = Balls.of(constraints.entries) * multipliers[constraints.rows]
-    return placed(terms, constraints.columns, (dimension,))
+def redundant_rows(constraints: Constraints, deadline: Deadline) -> list[int]:
+    """Their left sides are exact combinations of equations that stay, and their right sides not.
+
+    Small right sides come first and stay, so that a sum which must be 0 remains so.
+    """
+    is_equation = (constraints.lower == constraints.upper) & np.isfinite(constraints.lower)
+    forms = row_forms(constraints, is_equation)
+    sides = {row: Q(constraints.lower[row]) for row in forms}
+    kept, found = list[tuple[int, Form, Form]](), []
+    for row in sorted(forms, key=lambda r: abs(sides[r]) / max(map(abs, forms[r].values()))):
+        form, shares = forms[row], {row: ONE}  # the form is this combination of the rows
+        for column, other, its_shares in kept:
+            if factor := form.get(column, ZERO) / other[column]:
+                deadline.check()
+                form = combination([(ONE, form), (-factor, other)])
+                shares = combination([(ONE, shares), (-factor, its_shares)])
+        terms = [share * sides[each] for each, share in shares.items()]
+        if form:
+            kept.append((min(form), form, shares))
+        elif miss := abs(sum(terms)):
+            require(
+                miss <= min(_LAST_PLACES * sum(map(abs, terms)), _MOST_MISS * abs(sides[row])),
+                f"no point is feasible: the equations in {_listed(sorted(shares))} contradict "
+                f"each other by {approximate(miss):.3g}, which is more than rounding",
+            )
+            found.append(row)
+    return sorted(found)
 
 
-def _side(side: float) -> Q | float:
-    return rational(float(side)) if np.isfinite(side) else float(side)
+def without(constraints: Constraints, rows: list[int]) -> Constraints:
+    """These rows lose their sides, and all keep their numbers."""
+    lower, upper = constraints.lower.copy(), constraints.upper.copy()
+    lower[rows], upper[rows] = -np.inf, np.inf
+    return replace(constraints, lower=lower, upper=upper)
+
+
+def omission_text(rows: list[int]) -> str:
+    return (
+        "no point meets all equations exactly, so the claim leaves out what follows from the "
+        f"others up to rounding: {_listed(rows)}"
+    )
+
+
+def _listed(rows: list[int]) -> str:
+    numbers = ", ".join(map(str, rows[:6])) + ", ..." * (len(rows) > 6)
+    return f"constraint{'s' * (len(rows) > 1)} {numbers}"
 
 
 # Jumps

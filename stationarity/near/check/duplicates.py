@@ -13,10 +13,9 @@ from collections.abc import Hashable, Iterable, Mapping
 import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
-from solvers.kernel.balls import Balls
+from solvers.kernel.balls import Balls, chosen, placed
 from stationarity.functions.function import Values
 from stationarity.functions.node import Node, ancestry
-from stationarity.near.check.arithmetic import chosen, placed
 from stationarity.near.check.kinks import AbsOrRelu, Box, Convex, Maximum, Pulled, Sort
 
 _ZERO, _RULED_OUT = 0, -1

@@ -20,6 +20,7 @@ sorted by itself, into places of its own. Split its adjoint as w + (v - w), with
   to each member a number in its hull.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -27,25 +28,30 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats, Indices, Mask
-from solvers.kernel.balls import Balls, signed_power
+from solvers.kernel.balls import Balls, above, chosen, length, placed, signed_power
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.rational import ONE
+from solvers.kernel.rational import ONE, Q
 from stationarity.exact.check.outcome import require
 from stationarity.functions.function import Function, KinkRule, Values
 from stationarity.functions.node import Node
 from stationarity.functions.operations import Array, Entrywise, p_norm
-from stationarity.near.check.arithmetic import (
-    above,
-    between,
-    chosen,
-    is_finite,
-    length,
-    placed,
-    rationals,
-)
 from stationarity.near.check.witness import Exact
 
 _ROUNDING = 2.0**-48  # adjoints that differ by less, relatively, are equal but for rounding
+
+
+def rationals(numbers: Exact) -> Exact:
+    """Exactly. An infinity or a NaN stays as it is."""
+    exact = (v if isinstance(v, float) and not math.isfinite(v) else Q(v) for v in numbers.tolist())
+    return np.fromiter(exact, object, len(numbers))
+
+
+def _between(lower: Floats, upper: Floats) -> Balls:
+    return Balls.of(lower).hull(upper)
+
+
+def _is_finite(balls: Balls) -> bool:
+    return bool(balls.is_finite().all())
 
 
 # Two passes
@@ -55,7 +61,7 @@ def enclose(function: Function, where: Balls, place: str, deadline: Deadline) ->
     """All nodes must be finite, even unused branches: a later node could hide an undefined one."""
     values = function.values(where, deadline)
     for node in function.nodes:
-        require(is_finite(values[node]), f"{node.name} is not proved finite {place}")
+        require(_is_finite(values[node]), f"{node.name} is not proved finite {place}")
     return values
 
 
@@ -87,7 +93,7 @@ class Box:
         return self._finite(self.function.adjoints(self.values, seeds, guarded, self.deadline))
 
     def _finite(self, adjoint: Balls) -> Balls:
-        culprit = "" if is_finite(adjoint) else self._steep_operation()
+        culprit = "" if _is_finite(adjoint) else self._steep_operation()
         require(not culprit, f"{culprit} has no bounded derivative {self.place}")
         return adjoint
 
@@ -96,7 +102,7 @@ class Box:
             if node.varies and isinstance(node.operation, Entrywise):
                 local = [self.values[n] for n in (*node.arguments, node)]
                 slope = node.operation.slope(node, len(node.arguments) - 1, local)
-                if isinstance(slope, Balls) and not is_finite(slope):
+                if isinstance(slope, Balls) and not _is_finite(slope):
                     return node.name
         return "the function"
 
@@ -178,7 +184,7 @@ class AbsOrRelu(Convex):
 
     def hull(self, rows: Indices) -> Balls:
         ones = np.ones((len(rows), 1))
-        return between(self.least * ones, ones)
+        return _between(self.least * ones, ones)
 
     def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         return Balls.of(np.clip(slopes, self.least, 1.0)), np.ones(len(rows), bool)
@@ -210,7 +216,7 @@ class Maximum(Convex):
         return moved
 
     def hull(self, rows: Indices) -> Balls:
-        return between(np.zeros((len(rows), self.width)), self.undecided[rows].astype(float))
+        return _between(np.zeros((len(rows), self.width)), self.undecided[rows].astype(float))
 
     def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         weights = self._gathered(rows, np.maximum(slopes, 0.0)) * self.undecided[rows]
@@ -232,7 +238,7 @@ class Norm(Convex):
 
     def hull(self, rows: Indices) -> Balls:
         ones = np.ones((len(rows), self.width))
-        return between(-ones, ones)
+        return _between(-ones, ones)
 
     def admissible(self, rows: Indices, slopes: Floats) -> tuple[Balls, Mask]:
         given = Balls.of(slopes)
@@ -359,7 +365,7 @@ class Sort:
         rest = weights - rising
         least = np.repeat(np.minimum.reduceat(rest.lower(), starts), sizes)
         most = np.repeat(np.maximum.reduceat(rest.upper(), starts), sizes)
-        passed = placed(passed + between(least, most), members, self.argument.shape)
+        passed = placed(passed + _between(least, most), members, self.argument.shape)
         noise = 2 * np.repeat(np.maximum.reduceat(rest.radius, starts), sizes)
         is_notable = np.abs(rest.high) > noise + _ROUNDING * np.abs(rising)
         return Pulled(self.decided(adjoint) + passed, eta, bool(is_notable.any()))

@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from solvers.kernel.array_types import Floats, Indices
-from solvers.kernel.balls import Balls, signed_power
+from solvers.kernel.array_types import Floats, Indices, Mask
+from solvers.kernel.balls import Balls, above, signed_power, total
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import Model, ModelBuilder
@@ -31,7 +31,6 @@ from stationarity.exact.check.certificate import Certificate, exact_claim
 from stationarity.exact.check.outcome import require
 from stationarity.functions.function import Constraints, Values
 from stationarity.functions.node import Node
-from stationarity.near.check.arithmetic import above, total
 from stationarity.near.check.kinks import Box, Convex, Sort
 from stationarity.problems.base import Problem
 from stationarity.problems.notions import Notion
@@ -77,10 +76,10 @@ class Linearisation:
         builder = ModelBuilder(self._builder.dimension)
         builder.nodes = dict(self._builder.nodes)
         terms = [(ONE, self.change.form)]
-        for row, form in _rows(constraints, multipliers != 0).items():
+        for row, form in row_forms(constraints, multipliers != 0).items():
             kink = builder.abs if constraints.lower[row] == constraints.upper[row] else builder.relu
             outward = form if multipliers[row] > 0 else negated(form)
-            terms += [(abs(rational(multipliers[row])), kink(outward))] if form else []
+            terms += [(abs(rational(multipliers[row])), kink(outward))]
         model = builder.model({}).with_output(combination(terms))
         used = Model(model.dimension, model.nodes, {}).variables()
         if cushion and used:
@@ -178,12 +177,12 @@ def _middle(balls: Balls) -> Floats:
     return np.where(np.abs(balls.high) > balls.radius, balls.high, 0.0)
 
 
-def _rows(constraints: Constraints, is_wanted: Any) -> dict[int, Form]:
+def row_forms(constraints: Constraints, is_wanted: Mask) -> dict[int, Form]:
     terms: dict[int, list[tuple[Q, Form]]] = {}
     for cell in np.flatnonzero(is_wanted[constraints.rows] & (constraints.entries != 0)):
         term = rational(constraints.entries[cell]), {int(constraints.columns[cell]): ONE}
         terms.setdefault(int(constraints.rows[cell]), []).append(term)
-    return {row: combination(terms[row]) for row in sorted(terms)}
+    return {row: form for row in sorted(terms) if (form := combination(terms[row]))}
 
 
 class _Local(Problem):

@@ -211,37 +211,6 @@ def _squares(form: Any, deadline: Deadline) -> tuple[list[Q], list[Any]] | None:
     return None if np.any(form != 0) else (pivots, rows)
 
 
-class _Polynomial:
-    """An entry of an array. NumPy would take FLINT's own polynomial for a list of terms."""
-
-    def __init__(self, terms: Any) -> None:
-        self.terms = terms
-
-    def __add__(self, other: Any) -> "_Polynomial":
-        return _Polynomial(self.terms + _bare(other))
-
-    def __mul__(self, other: Any) -> "_Polynomial":
-        return _Polynomial(self.terms * _bare(other))
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> "_Polynomial":
-        return self * -1
-
-    def __sub__(self, other: Any) -> "_Polynomial":
-        return _Polynomial(self.terms - _bare(other))
-
-    def __rsub__(self, other: Any) -> "_Polynomial":
-        return _Polynomial(other - self.terms)
-
-    def __truediv__(self, number: Any) -> "_Polynomial":
-        return _Polynomial(self.terms / number)
-
-
-def _bare(entry: Any) -> Any:
-    return entry.terms if isinstance(entry, _Polynomial) else entry
-
-
 def _expanded(output: Node, deadline: Deadline) -> tuple[Node, list[Any]] | None:
     """The atoms, and each entry as a polynomial in them, if its degree is 2.
 
@@ -270,19 +239,21 @@ def _expanded(output: Node, deadline: Deadline) -> tuple[Node, list[Any]] | None
     if max(degrees.values()) != 2 or count > _MOST_ATOMS or terms > _MOST_TERMS:
         return None
     ring = fmpq_mpoly_ctx.get(("a", count), "lex")
-    unknowns = map(_Polynomial, ring.gens())
+    unknowns = iter(ring.gens())
     values = {a: np.fromiter(unknowns, object, a.size).reshape(a.shape) for a in atoms}
     for node in nodes:
         deadline.check()
         if node.name == "constant":
             numbers = (fmpq(int(q.numerator), int(q.denominator)) for q in rationals(node).flat)
-            value = np.fromiter(numbers, object, node.size).reshape(node.shape)
+            value = np.fromiter(numbers, object, node.size)
         elif node.name in ("power", "abs_power"):
             value = values[node.arguments[0]] * values[node.arguments[0]]
         else:
             value = node.value(values)
-        values[node] = np.asarray(value, object)
-    return Node("join", *atoms), [ring.constant(0) + _bare(entry) for entry in values[output].flat]
+        # NumPy would take a single polynomial for the list of its terms.
+        value = value if isinstance(value, np.ndarray) else np.fromiter([value], object)
+        values[node] = value.reshape(node.shape)
+    return Node("join", *atoms), [ring.constant(0) + entry for entry in values[output].flat]
 
 
 def _is_polynomial(node: Node) -> bool:

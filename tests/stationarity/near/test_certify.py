@@ -16,8 +16,7 @@ import sat2stat
 from sat2stat import InputError, certify, check_certificate
 from sat2stat.cli import app
 from stationarity.files.archive import read_arrays, write_arrays
-from stationarity.near import certify as near
-from stationarity.near.search import SearchOutcome
+from stationarity.near.search import Proposal, Search
 from tests.support import DATA, ROOT
 
 FUNCTION, WITNESS = (DATA / "stored" / f"near-{name}.npz" for name in ("function", "witness"))
@@ -108,8 +107,11 @@ def test_a_witness_overrules_nothing_that_is_stated():
 
 def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     best = replace(certify(distance, [1.0]).witness, epsilon=0.12301, delta=0.5)
-    stopped = SearchOutcome(None, best, np.ones(1), {}, "the time limit was reached")
-    monkeypatch.setattr(near, "search_near", lambda *_: stopped)
+
+    def stopped(search, _):
+        return Proposal(search.function, search.eps, search.delta, best, "the time is up")
+
+    monkeypatch.setattr(Search, "run", stopped)
     result = certify(distance, [1.0])
     assert (result.verdict, result.verified, result.witness) == ("unknown", False, None)
     assert result.epsilon == 0.12301 and "at most 0.124" in str(result)
@@ -119,9 +121,18 @@ def test_unknown_gives_the_best_claim_and_the_cause(monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr(near, "search_near", exhausted)
+    monkeypatch.setattr(Search, "run", exhausted)
     report = certify(distance, [1.0]).to_json()
     assert (report["reason"], report["epsilon"]) == ("memory ran out", None)
+
+
+@pytest.mark.parametrize("claim", [{}, {"verdict": "improvable", "point": np.array([4.0])}])
+def test_only_the_checker_gives_a_verdict(monkeypatch, claim):
+    false = replace(certify(distance, [1.0]).witness, epsilon=1e-6, delta=1e-3, **claim)
+    monkeypatch.setattr(Search, "run", lambda s, _: Proposal(s.function, s.eps, s.delta, false))
+    result = certify(distance, [3.0], eps=1e-6, delta=1e-3)
+    assert (result.verdict, result.witness, result.best) == ("unknown", None, None)
+    assert "the checker rejected" in result.reason
 
 
 def test_a_file_keeps_the_graph_and_exact_numbers():

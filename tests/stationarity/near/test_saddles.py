@@ -12,7 +12,7 @@ from stationarity.functions.tracing import trace
 from stationarity.near import jacobians, saddles
 from stationarity.near.jacobians import TooLarge
 from stationarity.near.saddles import second_order_descent
-from stationarity.near.search import search_near
+from stationarity.near.search import Search
 from stationarity.near.systems import active_set
 
 
@@ -107,9 +107,10 @@ def test_nothing_is_found_after_the_deadline():
 
 
 def located(function, start):
-    outcome = search_near(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER)
-    assert outcome.witness.verdict == "near-stationary"
-    return outcome.point, outcome.witness.slopes, outcome.witness.radius + 1e-15
+    outcome = Search(function, start, UNCONSTRAINED, 1e-7, 10.0, NEVER).run()
+    witness = outcome.witness
+    assert witness.verdict == "near-stationary" and not outcome.shortfall
+    return witness.point.astype(float), witness.slopes, witness.radius + 1e-15
 
 
 def test_a_lasso_fit_is_no_saddle():

@@ -100,9 +100,19 @@ def test_a_redundant_equation_is_left_out_and_named(x, verdict):
     assert "rounding: constraint 10" in result.notes[0]
 
 
-def test_equations_that_contradict_each_other_give_no_verdict():
-    region = transport([0.4, 0.6, 0.1, 0.2, 0.7 + 1e-9])
-    assert sat2stat.certify(cost, [0.1, 0.0, 0.3, 0.0, 0.2, 0.4], **region).verdict == "unknown"
+@pytest.mark.parametrize("miss", [1e-9, 1e-13, 1e-14])
+def test_equations_that_contradict_each_other_give_no_verdict(miss):
+    region = transport([0.4, 0.6, 0.1, 0.2, 0.7 + miss])
+    result = sat2stat.certify(cost, [0.1, 0.0, 0.3, 0.0, 0.2, 0.4], **region)
+    assert result.verdict == "unknown"
+    assert "constraints 6, 7, 8, 9, 10 contradict each other" in result.reason
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_normalised_marginals_differ_only_by_rounding(seed):
+    p, q = (w / w.sum() for w in np.split(np.random.default_rng(seed).random(5), [2]))
+    result = sat2stat.certify(cost, np.outer(p, q).ravel(), **transport([*p, *q]))
+    assert result.verdict == "improvable"
 
 
 def test_a_witness_for_a_tip_checks_where_tracing_shortens_the_graph():

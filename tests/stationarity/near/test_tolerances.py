@@ -36,6 +36,11 @@ PROBLEMS = {  # f, a good answer and a bad one
         [1e6, 1e6, 2e-3 * NEAR],
         [1e6, 1e6, 1e-3],
     ),
+    "a zero with a large feature": (
+        lambda x: ((x[0] + 1e4 * x[1] * CENTRE - DATA) ** 2).sum() + 1e6 * abs(x[1]),
+        [4 * NEAR, 1e-8],
+        [4, 1e-2],
+    ),
     "inactive penalty": (steep(lambda r: 1e12 * np.maximum(r - 1, 0)), [1, 2 * NEAR], [2, 1]),
     "exact penalty": (steep(lambda r: 1e7 * abs(r)), [1, 2 * NEAR], [2, 1]),
     "square penalty": (steep(lambda r: 1e9 * r**2), [1, 2 * NEAR], [2, 1]),
@@ -54,6 +59,21 @@ def test_units_do_not_change_a_verdict(name):
         assert [r.verdict for r in results] == ["near-stationary", "improvable"], (factor, unit)
         assert [*map(bool, results)] == [True, False]
         assert results[1].value_at_point < results[1].value_at_x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p: abs(p[0] - 1e6) + abs(1e3 * p[1]),
+        lambda p: abs(p[0] - 1e6) + abs(1e3 * p[1]) + abs(p[1] - 1),
+        lambda p: (p[0] / 1e6 - 1) ** 2 + abs(p[1]),
+        lambda p: (p[0] - 1e6) ** 2 + (1e3 * p[1]) ** 2,
+    ],
+)
+def test_a_large_entry_sets_no_scale_for_one_that_vanishes_and_matters_more(f):
+    assert certify(f, [1e6, 1e-3]).verdict == "improvable"
+    assert certify(f, [1e6, 1e-9]).verdict == "near-stationary"
+    assert certify(f, [1e6 + 1e-3, 0]).verdict == "near-stationary"
 
 
 def test_small_variances():

@@ -10,22 +10,13 @@ import pytest
 
 import sat2stat
 from stationarity.near import check as near
-from stationarity.near.check import (
-    arithmetic,
-    check_near,
-    claims,
-    duplicates,
-    kinks,
-    linearisation,
-    redundant,
-    rewriting,
-)
+from stationarity.near.check import check_near, claims, duplicates, kinks, linearisation, rewriting
 from stationarity.near.check.witness import Nearness
 from tests import guards
 from tests.stationarity.near.check import near_claims
 from tests.stationarity.near.check.near_claims import claim, rows
 
-MODULES = arithmetic, claims, duplicates, kinks, linearisation, redundant, rewriting
+MODULES = claims, duplicates, kinks, linearisation, rewriting
 GUARDS = guards.guards_of(*MODULES)
 # Without these two an enclosure is infinite and proves nothing, but the reason is lost.
 ONLY_EXPLAIN = "no bounded derivative", "side that its constraint lacks"
@@ -103,6 +94,7 @@ FORGED = [
     ("violates constraint 0", on_bound(rows([[-1]], [-np.inf], [0]), 1.0, at=-1e-300)),
     ("violates constraint 0", on_bound(THIRD, -1 / 3, at=1 / 3)),
     ("violates constraint 0", altered(upper=one(np.nan))),
+    ("contradict each other", claim(flat, [1], constraints=rows([[1], [1]], [1, 2], [1, 2]))),
     ("side that its constraint lacks", on_bound(rows([[1]], [-np.inf], [0]))),
     ("only the slope 1e+09", on_bound(at=1.0)),
     ("multipliers must be doubles", claim(vee, [0], 0, multipliers=[1.0])),

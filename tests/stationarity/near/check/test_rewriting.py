@@ -11,8 +11,7 @@ import sat2stat
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.rational import Q
 from stationarity.functions.tracing import trace
-from stationarity.near.check.claims import Centre, check_near
-from stationarity.near.check.redundant import redundant_rows
+from stationarity.near.check.claims import Centre, check_near, redundant_rows
 from stationarity.near.check.rewriting import rewritten
 from tests.fuzz.graph_values import PRECISION, evaluator
 from tests.stationarity.near.check.near_claims import NONE, claim, rows, slopes_of
@@ -91,7 +90,6 @@ def test_a_rounded_root_pays_for_being_below_the_norm():
     [
         ([[1, 0], [0, 1], [1, 1]], [0.1, 0.2, 0.3], [2]),
         ([[1, 0], [0, 1], [1, 1]], [0.25, 0.5, 0.75], []),
-        ([[1, 0], [0, 1], [1, 1]], [0.1, 0.2, 0.3 + 1e-10], []),
         ([[1, 1], [1, 1 + 2.0**-52]], [0.3, 0.1 + 0.2], []),
     ],
 )
@@ -100,6 +98,15 @@ def test_only_an_exactly_dependent_row_that_misses_by_rounding_is_left_out(matri
     assert redundant_rows(constraints, NEVER) == omitted
     function, witness = claim(lambda x: 0 * x.sum(), [0.1, 0.2], constraints=constraints)
     assert bool(check_near(function, witness)) == bool(omitted)
+
+
+@pytest.mark.parametrize(
+    "sides", [[0.1, 0.2, 0.3 + 1e-10], [0.1, 0.2, 0.3 + 1e-15], [1e13, 1, 1e13]]
+)
+def test_a_miss_that_rounding_does_not_explain_is_named(sides):
+    constraints = rows([[1, 0], [0, 1], [1, 1]], sides, sides)
+    function, witness = claim(lambda x: 0 * x.sum(), sides[:2], constraints=constraints)
+    assert "constraints 0, 1, 2 contradict each other" in check_near(function, witness).reason
 
 
 def test_a_row_that_was_left_out_takes_no_multiplier():
