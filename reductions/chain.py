@@ -51,10 +51,6 @@ class Chain:
     def stops(self) -> tuple[str, ...]:
         return *(link.source.name for link in self.links), STATIONARITY
 
-    def lacking(self, role: str) -> str | None:
-        """The name of a link that has no such witness map."""
-        return next((link.name for link in self.links if getattr(link, role) is None), None)
-
 
 def chain_of(
     to: Choice | Member | None,

@@ -29,9 +29,8 @@ from stationarity.problems.notions import Notion, Verdict
 
 
 class _Step(NamedTuple):
-    """A link with its instance. Its functions get `argument`, which may be a rewritten formula."""
+    """A link's instance. Its functions get `argument`, which may be a rewritten formula."""
 
-    link: Reduction
     instance: Any
     argument: Any
     extend: Callable[[Any], Any] | None = None
@@ -52,12 +51,6 @@ class Instance:
         The formula that `reduce` was given.
     problem : Problem
         What it became.
-    reduction : str
-        The reduction's name.
-    chain : tuple of str
-        The problems on the way, from the source to "stationarity".
-    notion, eps, satisfiable
-        The question to ask of `problem`, and the verdict that means "satisfiable".
 
     Examples
     --------
@@ -72,12 +65,33 @@ class Instance:
 
     formula: Any
     problem: Problem
-    reduction: str
-    chain: tuple[str, ...] = field(repr=False)
-    notion: Notion = field(repr=False)
-    eps: Fraction = field(repr=False)
-    satisfiable: Verdict = field(repr=False)
+    _chain: Chain = field(repr=False)
     _steps: Sequence[_Step] = field(repr=False)
+
+    @property
+    def chain(self) -> tuple[str, ...]:
+        """The problems on the way, from the source to "stationarity"."""
+        return self._chain.stops
+
+    @property
+    def reduction(self) -> str:
+        """The name of the reduction that made the problem."""
+        return self._chain.name
+
+    @property
+    def notion(self) -> Notion:
+        """The subdifferential to test."""
+        return Notion(self._chain.last.notion)
+
+    @property
+    def eps(self) -> Fraction:
+        """The tolerance to test at."""
+        return fraction(rational(self._chain.last.eps))
+
+    @property
+    def satisfiable(self) -> Verdict:
+        """The verdict that means that the formula is satisfiable."""
+        return Verdict(self._chain.last.satisfiable)
 
     def encode(self, assignment: Any) -> tuple[Fraction, ...]:
         """The witness of a satisfying assignment.
@@ -138,7 +152,7 @@ class Instance:
                 try:
                     return self._solution_at(values)
                 except InvalidWitness as error:
-                    if self._steps[-1].link.objection or self.satisfiable == Verdict.NOT_STATIONARY:
+                    if self._chain.last.objection or self.satisfiable == Verdict.NOT_STATIONARY:
                         raise  # it was checked to be a witness, so it had to decode
                     objection = str(error)
         raise InvalidWitness(objection)
@@ -190,18 +204,22 @@ class Instance:
             raise InputError(f"has more variables than the formula's {self.formula.variables}")
         raise InvalidWitness(f"the solver's assignment violates clause {violated + 1}")
 
+    def _lacking(self, role: str) -> str | None:
+        """The name of a link that has no such witness map."""
+        return next((link.name for link in self._chain.links if not getattr(link, role)), None)
+
     def _require(self, role: str) -> None:
-        for step in self._steps:
-            if getattr(step.link, role) is None:
-                raise InputError(f"{step.link.name} has no {role} map; give its Reduction one")
+        if name := self._lacking(role):
+            raise InputError(f"{name} has no {role} map; give its Reduction one")
 
     def _witness_of(self, solution: Any) -> Vector:
         """Forward through each link, with a check at each."""
         self._require("encode")
-        forms = [partial(step.link.source.solution, step.instance) for step in self._steps]
+        links = list(zip(self._chain.links, self._steps, strict=True))
+        forms = [partial(link.source.solution, step.instance) for link, step in links]
         forms.append(partial(_exact_vector, name="witness", length=self.problem.dimension))
         solution = forms[0](solution)
-        for (link, instance, argument, extend), form in zip(self._steps, forms[1:], strict=True):
+        for (link, (instance, argument, extend)), form in zip(links, forms[1:], strict=True):
             if flaw := link.source.flaw(instance, solution):
                 raise InputError(f"the {link.source.solution_noun} {flaw}")
             solution = extend(solution) if extend else solution
@@ -212,12 +230,12 @@ class Instance:
         """Back through each link, with a check at each."""
         self._require("decode")
         # Users' maps get Fractions. Ours for formulas need none, and their witnesses are long.
-        is_ours = isinstance(getattr(self._steps[-1].link.decode, "__self__", None), Signs)
+        is_ours = isinstance(getattr(self._chain.last.decode, "__self__", None), Signs)
         solution = witness if is_ours else _as_fractions(witness)
-        for link, instance, argument, _ in reversed(self._steps):
-            form = partial(link.source.solution, instance)
-            solution = run(link, "decode", argument, solution, standard=form)
-            if flaw := link.source.flaw(instance, solution):
+        for link, step in zip(self._chain.links[::-1], self._steps[::-1], strict=True):
+            form = partial(link.source.solution, step.instance)
+            solution = run(link, "decode", step.argument, solution, standard=form)
+            if flaw := link.source.flaw(step.instance, solution):
                 raise InvalidWitness(f"the decoded {link.source.solution_noun} {flaw}")
         return solution
 
@@ -227,7 +245,7 @@ class Instance:
 
     def _objection(self, witness: Vector) -> str | None:
         """Why a vector is no witness; None if it is one."""
-        link, question, direction = self._steps[-1].link, self._posed, sparse(witness)
+        link, question, direction = self._chain.last, self._posed, sparse(witness)
         must_descend = self.satisfiable == Verdict.NOT_STATIONARY
         if must_descend and question.constraints:
             if not question.descends(direction):
@@ -318,31 +336,29 @@ def reduced(given: Any, chain: Chain) -> Instance:
             steps.append(step := _step(link, built, chain))
             form = _as_problem if link.target is None else partial(instance_of, link.target)
             built = run(link, "build", step.argument, standard=form)
-    last, origin = chain.last, {"chain": " -> ".join(chain.stops), "k": k_of(chain.source, given)}
+    last, origin = chain.last, dict[str, Any]()
+    if chain.stops[:-1] != (SAT.name,):
+        origin["chain"] = " -> ".join(chain.stops)
+    if (k := k_of(chain.source, given)) is not None:
+        origin["k"] = k
     if chain.source == SAT:
         origin |= {"variables": given.variables, "clauses": len(given.lists)}
         origin |= {"three_sat": chain.three_sat, "scramble": chain.scramble, "dense": chain.dense}
-    if origin["k"] is None:
-        del origin["k"]
-    if chain.stops[:-1] == (SAT.name,):
-        del origin["chain"]
-    notion, eps, satisfiable = Notion(last.notion), rational(last.eps), Verdict(last.satisfiable)
-    built.provenance = {"reduction": chain.name, **origin, "notion": str(notion), "eps": str(eps)}
-    return Instance(
-        given, built, chain.name, chain.stops, notion, fraction(eps), satisfiable, steps
-    )
+    question = {"notion": str(last.notion), "eps": str(last.eps)}
+    built.provenance = {"reduction": chain.name, **origin, **question}
+    return Instance(given, built, chain, steps)
 
 
 def _step(link: Reduction, instance: Any, chain: Chain) -> _Step:
     """A formula is rewritten as the chain and the link ask."""
     split, tidy = chain.three_sat or link.splits_clauses, link.tidies_clauses
     if link.source != SAT or not (split or tidy or link.scrambles):
-        return _Step(link, instance, instance)
+        return _Step(instance, instance)
     rewriting = rewrite(instance, split=split, pad=chain.three_sat and not tidy, tidy=tidy)
-    argument, seed = rewriting.formula, chain.scramble if link.target is None else None
-    if link.scrambles:
-        argument = lay_out(argument, seed, dense=chain.dense)
-    return _Step(link, instance, argument, rewriting.extend)
+    argument: Any = rewriting.formula
+    if link.scrambles:  # only the last link is scrambled
+        argument = lay_out(argument, None if link.target else chain.scramble, dense=chain.dense)
+    return _Step(instance, argument, rewriting.extend)
 
 
 def _as_problem(built: object) -> Problem:

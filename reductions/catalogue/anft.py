@@ -86,16 +86,8 @@ def _sums_and_differences(rows: Rows, width: int) -> tuple[Rows, Rows]:
     totals[shared] += values[seconds]
     differences[shared] -= values[seconds]
     ones = rows.denominators[:pairs]
-    return (
-        _without_zeros(Rows(starts, symbols, totals, ones)),
-        _without_zeros(Rows(starts, symbols, differences, ones)),
-    )
-
-
-def _without_zeros(rows: Rows) -> Rows:
-    is_kept = rows.numerators != 0
-    starts = rows.starts - np.flatnonzero(~is_kept).searchsorted(rows.starts)
-    return Rows(starts, rows.symbols[is_kept], rows.numerators[is_kept], rows.denominators)
+    both = Rows(starts, symbols, totals, ones), Rows(starts, symbols, differences, ones)
+    return both[0].where(totals != 0), both[1].where(differences != 0)
 
 
 def _plus_switches(rows: Rows, first: int, numerator: Integers) -> Rows:

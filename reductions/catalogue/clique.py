@@ -21,16 +21,16 @@ from gmpy2 import next_prime
 from reductions.catalogue import copositivity
 from reductions.reduction import Reduction
 from reductions.sources import Decision, require_count
-from reductions.sources.graphs import GraphInstance, GraphSource, random_graph, read_exact_graph
+from reductions.sources.graphs import GraphInstance, GraphSource, random_graph
 from solvers.kernel import limits
-from solvers.kernel.errors import InputError, located
-from stationarity.files.files import PathLike
+from solvers.kernel.errors import InputError
 from stationarity.functions.expression import Expression, variables
 
 Vertex = tuple[int, int]
 """A colour, and a number within that colour."""
 
 COLOURS = 4
+_NODE_RADIUS, _EDGE_RADIUS = Fraction(1, 8), Fraction(1, 4)
 
 
 class _NodeSet(GraphSource):
@@ -48,7 +48,7 @@ class _NodeSet(GraphSource):
         return _unweighted(graph), k
 
     def solve(self, instance: GraphInstance) -> Decision:
-        found = _find_clique(self.fitting(*instance), wanted(instance))
+        found = _find_clique(self.fitting(*instance), (1 << len(instance[0])) - 1, wanted(instance))
         if found is None:
             return Decision(False)
         nodes = list(instance[0])
@@ -104,14 +104,6 @@ class Clique(_NodeSet):
         except TypeError:
             raise InputError("a colour must be hashable, such as a number or a text") from None
         return _unweighted(graph), None
-
-    def read(self, path: PathLike, k: Any = None) -> GraphInstance:
-        graph = read_exact_graph(path)
-        if k is None:
-            for _, attributes in graph.nodes(data=True):
-                attributes["colour"] = attributes.pop("weight", None)
-        with located(path):
-            return self.simplified(graph, k)
 
     def node_lines(self, instance: GraphInstance) -> list[str]:
         graph, k = instance
@@ -180,11 +172,11 @@ def wanted(instance: GraphInstance) -> int:
     return len(colour_classes(graph)) if k is None else int(k)
 
 
-def _find_clique(around: list[int], size: int) -> list[int] | None:
+def _find_clique(around: list[int], among: int, size: int) -> list[int] | None:
     """Sets of nodes are bits. The stack is our own, as a clique may be deeper than Python's."""
     if not size:
         return []
-    stack = [(-1, _branches(around, (1 << len(around)) - 1, size))]
+    stack = [(-1, _branches(around, among, size))]
     while stack:
         if (branch := next(stack[-1][1], None)) is None:
             stack.pop()
@@ -223,11 +215,18 @@ def coloured_graph(size: int, seed: int, colours: int) -> list[tuple[Vertex, Ver
     planted = list(combinations([(c, generator.randrange(size)) for c in range(colours)], 2))
     missing = generator.choice(planted)
     first, second = ((c, (n + generator.randrange(1, size)) % size) for c, n in missing)
-    edges = {(first, second) if edge == missing else edge for edge in planted}
-    around: dict[Vertex, set[Vertex]] = defaultdict(set)
-    for u, v in edges:
-        around[u].add(v)
-        around[v].add(u)
+    edges, around = set[tuple[Vertex, Vertex]](), [0] * (colours * size)
+
+    def place(vertex: Vertex) -> int:
+        return vertex[0] * size + vertex[1]
+
+    def join(u: Vertex, v: Vertex) -> None:
+        edges.add((u, v))
+        around[place(u)] |= 1 << place(v)
+        around[place(v)] |= 1 << place(u)
+
+    for edge in planted:
+        join(*((first, second) if edge == missing else edge))
     # Twice the density at which a random graph expects one clique, so that near misses abound.
     wanted = round(size**2 * min(1 / 2, 2 * size ** (-2 / (colours - 1))))
     counts = dict.fromkeys(combinations(range(colours), 2), 1)
@@ -237,26 +236,10 @@ def coloured_graph(size: int, seed: int, colours: int) -> list[tuple[Vertex, Ver
         u, v = (i, m), (j, n)
         if counts[i, j] >= wanted or (u, v) in edges:
             continue
-        if not _has_clique(around, around[u] & around[v], set(range(colours)) - {i, j}):
-            edges.add((u, v))
-            around[u].add(v)
-            around[v].add(u)
+        if _find_clique(around, around[place(u)] & around[place(v)], colours - 2) is None:
+            join(u, v)
             counts[i, j] += 1
     return sorted(edges - {(first, second)} | {missing} if seed % 2 else edges)
-
-
-def _has_clique(around: dict[Vertex, set[Vertex]], among: set[Vertex], colours: set[int]) -> bool:
-    if not colours:
-        return True
-    colour = min(colours)
-    return any(
-        _has_clique(around, among & around[vertex], colours - {colour})
-        for vertex in among
-        if vertex[0] == colour
-    )
-
-
-_NODE_RADIUS, _EDGE_RADIUS = Fraction(1, 8), Fraction(1, 4)
 
 
 def build(instance: GraphInstance) -> Expression:

@@ -150,7 +150,7 @@ class Source(ABC):
         return self.read(given) if isinstance(given, str | os.PathLike) else self.checked(given)
 
     def checked(self, given: Any) -> Any:
-        """The instance in standard form, from Python's values; or an `InputError`."""
+        """The instance in standard form, from the given Python values; or an `InputError`."""
         return given
 
     def warnings(self, instance: Any) -> tuple[str, ...]:

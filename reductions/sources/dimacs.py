@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reductions.sources.cnf import Cnf
 from solvers.kernel import limits
@@ -26,8 +25,7 @@ _INDENT = re.compile(rb"\n +(?=[cp%])")
 _HEADER = re.compile(rb"\np[^\n]*")
 _OPEN_LINE = re.compile(rb"(?:[1-9]|[0-9]0) *+(?:\n|\Z)")
 _BAD_TOKEN = re.compile(rb"[^-+0-9 \n]|[-+](?:(?![0-9])|(?<=[^ \n].))|[1-9][0-9]{17}")
-_WINDOW = 1 << 18  # bytes examined at once, which stay in the cache
-_LONG_TOKEN = 16  # digits; a power of two, and fewer than a token that is too large has
+_SHAPES = bytes.maketrans(b"123456789+\n", b"000000000- ")  # of digits, signs and blanks
 _GRAPH = "this is a graph, not CNF; `sat2stat generate max-cut` reads graphs"
 _WEIGHTS = "so this may be WCNF (weighted MaxSAT) with a weight before each clause"
 _NOT_CNF = {
@@ -183,12 +181,8 @@ def _without_trailer(text: bytes) -> bytes:
 
 
 def _numbers(text: bytes) -> Indices:
-    tokens, is_plain = 0, not text.translate(None, b"+-0123456789 \n")
-    for start in range(0, len(text), _WINDOW):
-        window = np.frombuffer(text[start : start + _WINDOW + 2 * _LONG_TOKEN] + b" ", np.uint8)
-        is_blank = window <= ord(" ")
-        tokens += int(np.count_nonzero((is_blank[:-1] > is_blank[1:])[:_WINDOW]))
-        is_plain = is_plain and _has_plain_tokens(window, is_blank)
+    """Of a text that starts with a line end."""
+    tokens, is_plain = _tokens(text)
     limits.require_within(tokens, limits.LITERALS, "literals and zeros")
     if not is_plain and (bad := _BAD_TOKEN.search(text)):
         start = max(text.rfind(blank, 0, bad.start()) for blank in (b" ", b"\n")) + 1
@@ -199,18 +193,15 @@ def _numbers(text: bytes) -> Indices:
     return np.fromstring(text, np.int64, sep=" ") if tokens else np.zeros(0, np.int64)
 
 
-def _has_plain_tokens(window: NDArray[np.uint8], is_blank: NDArray[np.bool_]) -> bool:
-    """Whether signs stand between a blank and a digit, and no token is long.
+def _tokens(text: bytes) -> tuple[int, bool]:
+    """How many numbers there are, and whether there is surely no bad token.
 
     The pattern for a bad token takes ten times as long, so it only looks at what fails here.
     """
-    is_digit = window >= ord("0")
-    is_sign = ~(is_blank | is_digit)
-    is_misplaced = is_sign[1:-1] & ~(is_blank[:-2] & is_digit[2:])
-    is_long, length = is_digit, 1
-    while length < _LONG_TOKEN:
-        is_long, length = is_long[:-length] & is_long[length:], 2 * length
-    return not (is_misplaced[:_WINDOW].any() or is_long.any())
+    shape = text.translate(_SHAPES)
+    signed = shape.count(b" -0")
+    is_odd = shape.translate(None, b"0 ") != b"-" * signed or b"0" * 18 in shape
+    return shape.count(b" 0") + signed, not is_odd
 
 
 def _refuse(text: bytes, position: int, cause: str) -> NoReturn:

@@ -54,15 +54,11 @@ def read_graph(path: PathLike) -> Any:
     >>> list(read_graph("path.col").edges)
     [(1, 2), (2, 3)]
     """
-    return _read(path, approximate, limits.CONVEX_SAMPLES)
+    return _read(path, approximate, limits.CONVEX_SAMPLES, "weight")
 
 
-def read_exact_graph(path: PathLike) -> Any:
-    """As `read_graph`, but the weights are fractions."""
-    return _read(path, fraction, _MOST_NODES)
-
-
-def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int) -> Any:
+def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int, of_node: str) -> Any:
+    """`of_node` names the attribute that a line "n U NUMBER" gives."""
     import networkx as nx
 
     with located(path):
@@ -72,11 +68,11 @@ def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int) -> Any:
             raise InputError("this is UTF-16 or binary; save it as ASCII or UTF-8")
         graph, declared, is_gset = None, 0, False
         widths: list[int] = []
-        for number, line in enumerate(text.splitlines(keepends=True), 1):
+        for place, line in enumerate(text.splitlines(keepends=True), 1):
             words = line.decode("ascii", "replace").split(None, 5)
             if not words or words[0].startswith(("c", "#", "%")):
                 continue
-            with located(f"line {number}"):
+            with located(f"line {place}"):
                 match ["e", *words] if is_gset and len(words) == 3 else words:
                     case ["p", "edge" | "edges" | "col", nodes, edges] | [nodes, edges] if (
                         graph is None
@@ -86,13 +82,17 @@ def _read(path: PathLike, convert: Callable[[Q], Any], most_nodes: int) -> Any:
                         graph = nx.empty_graph(range(1, size + 1))
                     case ["e", u, v, *rest] if graph is not None and len(rest) < 2:
                         graph.add_edge(*(ends := (_node(u, graph), _node(v, graph))))
-                        _weigh(graph.edges[ends], convert(rational([*rest, "1"][0])), "edge")
+                        _set(
+                            graph.edges[ends], "weight", convert(rational([*rest, "1"][0])), "edge"
+                        )
                         is_open = not rest and (10 * ends[1] <= len(graph) or 4 in widths[-1:])
                         if is_open and not line.endswith((b"\n", b"\r")):
                             raise InputError("may be cut off; if it is whole, add a line end")
                         widths.append(len(words))
-                    case ["n", u, weight] if graph is not None:
-                        _weigh(graph.nodes[_node(u, graph)], convert(rational(weight)), "node")
+                    case ["n", u, number] if graph is not None:
+                        _set(
+                            graph.nodes[_node(u, graph)], of_node, convert(rational(number)), "node"
+                        )
                     case _:
                         wanted = "U V WEIGHT" if is_gset else "e U V' or 'n U WEIGHT"
                         wanted = "p edge NODES EDGES" if graph is None else wanted
@@ -114,11 +114,9 @@ def _node(word: str, graph: Any) -> int:
     return node
 
 
-def _weigh(attributes: dict[str, Any], weight: Any, what: str) -> None:
-    if attributes.setdefault("weight", weight) != weight:
-        raise InputError(
-            f"this {what} already has the weight {approximate(rational(attributes['weight'])):g}"
-        )
+def _set(attributes: dict[str, Any], key: str, value: Any, what: str) -> None:
+    if (old := attributes.setdefault(key, value)) != value:
+        raise InputError(f"this {what} already has the {key} {approximate(rational(old)):g}")
 
 
 def _count(word: str) -> int:
@@ -152,7 +150,7 @@ class GraphSource(Source):
         """A question about this small graph, usually near the threshold."""
 
     def read(self, path: PathLike, k: Any = None) -> GraphInstance:
-        graph = read_exact_graph(path)
+        graph = _read(path, fraction, _MOST_NODES, "colour" if k is None else "weight")
         with located(path):
             return self.simplified(graph, k)
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -109,8 +108,7 @@ def _path_for(folder: Path, job: Job, stem: str, k: object) -> Path:
     return path
 
 
-@dataclass(frozen=True)
-class Transition:
+class Transition(NamedTuple):
     """`shares` has a row for each ratio: it, the share that is UNSAT, and that which each of
     `FRECHET` makes stationary.
     """

@@ -65,8 +65,12 @@ def _reproducer(row: Validation, trial: Trial, given: object, options: list[str]
             words, contents = [*words, option, word], contents | files
     words += [*([] if row.k is None else [f"--k={row.k}"]), *options]
     digest = hashlib.sha256(repr((words, chain.name, contents)).encode()).hexdigest()
-    report = {"version": VERSION, "command": shlex.join(words) if all(words) else None}
-    report |= {**row.to_json(), "test": trial.results[-1].to_json() if trial.results else None}
+    report = {
+        "version": VERSION,
+        "command": shlex.join(words) if all(words) else None,
+        **row.to_json(),
+        "test": trial.results[-1].to_json() if trial.results else None,
+    }
     contents["report.json"] = (json.dumps(report, indent=1) + "\n").encode()
     if trial.instance is not None:
         contents["problem.json"] = problem_text(trial.instance.problem).encode()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from reductions.catalogue import CATALOGUE
 from reductions.chain import STATIONARITY, Chain
@@ -140,6 +140,16 @@ def is_undecided(row: Validation) -> bool:
     return row.agree is None or (row.certificate == "none" and row.seconds["check"] > 0)
 
 
+class Case(NamedTuple):
+    """An instance as it is validated."""
+
+    file: str | None
+    given: Any
+    compact: Any
+    """An equivalent one that is cheaper to validate. `expand` maps its solutions back."""
+    expand: Callable[[Any], Any]
+
+
 class Trial:
     """Runs the stages in turn. What was found stays when time runs out, or a user's code fails."""
 
@@ -153,13 +163,13 @@ class Trial:
         self._agree: bool | None = None
 
     @lazy_collection()
-    def run(self, given: Any, oracle: Callable[[], Decision], deadline: Deadline) -> Validation:
+    def run(self, case: Case, oracle: Callable[[], Decision], deadline: Deadline) -> Validation:
         """`deadline` is for reducing and testing. The later stages get their own."""
         source, crash = self.chain.source, None
         status: Literal["valid", "invalid", "none"] = "none"
         try:
             with self._timed("the reduction", "reduce"):
-                self.instance = enforce(partial(reduced, given, self.chain), deadline)
+                self.instance = enforce(partial(reduced, case.compact, self.chain), deadline)
             verdict = self._test(self.instance, deadline).verdict
             self._stage, decision = "decoding", oracle()
             if verdict != Verdict.UNKNOWN:
@@ -179,9 +189,9 @@ class Trial:
         is_yes, _, self._seconds["sat"] = oracle()
         if is_yes is None:
             self._warnings.append(f"{source.oracle_name} reached the time limit")
-        variables, clauses = source.size(given)
+        variables, clauses = source.size(case.given)
         return Validation(
-            file=None,
+            file=case.file,
             reduction=self.chain.name,
             variables=variables,
             clauses=clauses,
@@ -190,14 +200,14 @@ class Trial:
             agree=self._agree,
             certificate=status,
             certified=status == "valid",
-            assignment=self._solution,
-            warnings=(*source.warnings(given), *dict.fromkeys(self._warnings)),
+            assignment=None if self._solution is None else case.expand(self._solution),
+            warnings=(*source.warnings(case.given), *dict.fromkeys(self._warnings)),
             faults=tuple(self._faults),
             seconds=self._seconds,
             error=crash,
             chain=self.chain.stops,
             size=dict(zip(source.size_names, (variables, clauses), strict=False)),
-            k=k_of(source, given),
+            k=k_of(source, case.given),
         )
 
     @contextmanager
@@ -224,7 +234,7 @@ class Trial:
         if both_answered and claims_yes != is_yes:
             said = f"{source.oracle_name} says {source.no_and_yes[bool(is_yes)]}"
             self._faults.append(f"{said}, but the verdict is {result.verdict}")
-        decodes = not self.chain.lacking("decode")
+        decodes = not instance._lacking("decode")
         if claims_yes and decodes:
             if result.verdict == Verdict.STATIONARY:
                 witnesses = [point for _, point in result.pieces]  # one of them should decode
@@ -240,7 +250,7 @@ class Trial:
         solution, whose = decision.solution, f"{source.oracle_name}'s {source.solution_noun}"
         if solution is None and is_yes:
             solution, whose = self._solution, f"the decoded {source.solution_noun}"
-        if solution is not None and not self.chain.lacking("encode"):
+        if solution is not None and not instance._lacking("encode"):
             with self._fault_if_refused(f"{whose} does not encode to a witness"):
                 witness = instance._witness_of(solution)
                 if objection := instance._objection(witness):

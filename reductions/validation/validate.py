@@ -12,7 +12,7 @@ from reductions.sources import Source, instance_of
 from reductions.sources.rewriting import compacted
 from reductions.sources.sat import SAT
 from reductions.validation.reproducers import Reproducer, reproducer_of
-from reductions.validation.trial import Trial, Validation
+from reductions.validation.trial import Case, Trial, Validation
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, LimitError, located
@@ -178,24 +178,20 @@ class Job:
 
     def _trials(self, file: str | None, given: Any) -> Iterator[_Attempt]:
         source, deadline = self.source, Deadline(self.timeout)
-        compact, expand = compacted(given) if source == SAT else (given, None)
-        with source.ask(compact, self.timeout) as oracle:
+        case = Case(file, given, *(compacted(given) if source == SAT else (given, lambda x: x)))
+        with source.ask(case.compact, self.timeout) as oracle:
             for number, chain in enumerate(self.chains):
                 if number or source != SAT:  # PySAT's time runs beside that of the first test
                     deadline = Deadline(self.timeout)
                 trial, reproducer = Trial(chain, self.engine, self.timeout), None
                 try:
                     with located(file or source.instance_noun):
-                        row = replace(trial.run(compact, oracle, deadline), file=file)
+                        row = trial.run(case, oracle, deadline)
                 except LimitError as error:
                     yield file, error, None
                     continue
-                if expand is not None and compact is not given:
-                    whole = None if row.assignment is None else expand(row.assignment)
-                    size = row.size | {source.size_names[0]: given.variables}
-                    row = replace(row, variables=given.variables, size=size, assignment=whole)
                 if (row.faults or row.error) and self.reproducers is not None:
-                    row, reproducer = reproducer_of(row, trial, compact, self.options())
+                    row, reproducer = reproducer_of(row, trial, case.compact, self.options())
                 yield file, row, reproducer
 
 

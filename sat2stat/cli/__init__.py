@@ -14,8 +14,6 @@ from typer.core import TyperCommand, TyperGroup
 from sat2stat import __version__
 from sat2stat.cli import (
     bench,
-    campaign,
-    catalogue,
     certify,
     convex,
     export,
@@ -34,10 +32,10 @@ from solvers.runtime.watchdog import enforce
 _JOBS: dict[str, dict[Callable[..., None], str]] = {
     "Validate a reduction": {
         validate.validate: "Reduce instances, test them, and compare answers.",
-        campaign.campaign: "Try reductions on many instances, to find a failure.",
+        validate.campaign: "Try reductions on many instances, to find a failure.",
         formulas.reduce: "Write the stationarity problem of an instance.",
         formulas.decode: "Turn a descent direction back into a solution.",
-        catalogue.reductions: "List the reductions, or draw their graph.",
+        formulas.reductions: "List the reductions, or draw their graph.",
     },
     "Generate instances and benchmark testers": {
         generate.generate: "Build a suite of problems, with their answers.",

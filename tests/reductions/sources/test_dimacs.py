@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 
 import sat2stat
-from reductions.sources import dimacs
 from reductions.sources.dimacs import parse_dimacs
 from solvers.kernel import limits
 from tests.support import DATA, formulas, models_of
@@ -113,11 +112,10 @@ def test_round_trip(name, cnf):
 
 
 @pytest.mark.parametrize("token", ["1-2", "-", "--1", "+-1", "1" * 18, "2+"])
-def test_a_bad_token_is_found_wherever_a_window_ends(monkeypatch, token):
-    monkeypatch.setattr(dimacs, "_WINDOW", 8)
+def test_a_bad_token_is_found_wherever_it_stands(token):
     for shift in range(10):
         for tail in ("", " -1 0" * 20):
             start = " " * shift + "-1 +2 0 " * 8
-            assert dimacs.parse_dimacs(f"{start}{tail}".encode()).clauses[:8] == ((-1, 2),) * 8
+            assert parse_dimacs(f"{start}{tail}".encode()).clauses[:8] == ((-1, 2),) * 8
             with pytest.raises(sat2stat.InputError, match=r"not an integer|too large"):
-                dimacs.parse_dimacs(f"{start}{token}{tail}".encode())
+                parse_dimacs(f"{start}{token}{tail}".encode())
