@@ -58,7 +58,7 @@ def test(
     from stationarity.exact import decide
     from stationarity.exact.check.certificate_file import save_certificate
     from stationarity.problems.notions import Notion, tolerance
-    from stationarity.problems.problem_file import load_problem
+    from stationarity.problems.problem_file import as_problem
 
     if notion is not None:
         Notion.named(notion)
@@ -78,7 +78,7 @@ def test(
             with console.working_on(f"[{number}/{len(paths)}] {path}"):
                 if entry is not None:
                     entry.content(Path(path).parent.parent)  # refuses a file that has changed
-                problem = load_problem(path, floats=floats)
+                problem = as_problem(path, floats, is_timed=True)
                 with located(path):
                     result = decide.test(
                         problem,

@@ -99,7 +99,7 @@ def test(
     >>> print(result.verdict, result.distance_sq)
     not-stationary 1
     """
-    problem, deadline = as_problem(problem, floats), Deadline(timeout)
+    problem, deadline = as_problem(problem, floats, is_timed=True), Deadline(timeout)
     notion, eps = problem.question(notion, eps)
     with pool_of(jobs, scheduler, deadline) as pool:
         return decide(

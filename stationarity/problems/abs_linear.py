@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -69,8 +68,7 @@ class AbsLinear(PiecewiseLinear):
     a = VectorField()
     b = VectorField()
     c = VectorField()
-    _built: tuple[list[object], Model] | None = None
-    """The last model, and the attributes that it was built from."""
+    _model: Model | None = None
 
     def __init__(
         self,
@@ -94,17 +92,10 @@ class AbsLinear(PiecewiseLinear):
         self.point = packed_vector(point, "point", linear.length)
         _require_sound_nesting(self.L)
 
-    def _parts(self) -> list[object]:
-        return [vars(self).get(name) for name in ("a", "b", "Z", "L", "c")]
-
-    def __copy__(self) -> Self:
-        """Unlike a pickle, a copy keeps the model."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_built"}
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("a", "b", "Z", "L", "c"):
+            self._model = None
+        super().__setattr__(name, value)
 
     @classmethod
     def from_model(cls, model: Model, point: object = None) -> Self:
@@ -125,14 +116,14 @@ class AbsLinear(PiecewiseLinear):
             PackedVector(constants, switches),
             point,
         )
-        problem._built = problem._parts(), model
+        problem._model = model
         return problem
 
     def model(self, deadline: Deadline = NEVER) -> Model:
         deadline.check()
-        if self._built is None or not all(map(is_, self._built[0], self._parts())):
-            self._built = self._parts(), _abs_normal_model(self.dimension, self._rows())
-        return self._built[1]
+        if self._model is None:
+            self._model = _abs_normal_model(self.dimension, self._rows())
+        return self._model
 
     def _rows(self) -> Rows:
         """The switches, and after them the output."""
@@ -239,9 +230,8 @@ class AbsNormal(AbsLinear):
         switches = len(kinked)
         nested = None if L is None else matrix(_rows(L, "L", switches, switches), "L")
         constants = vector(c, "c", switches) if cz is None else vector(cz, "cz", switches)
-        super().__init__(
-            linear, kinked, _rows(Z, "Z", switches, len(linear)), nested, constants, point
-        )
+        direct = _rows(Z, "Z", switches, len(linear))
+        super().__init__(linear, kinked, direct, nested, constants, point)
         self._z = None if z is None else vector(z, "z", switches)
         if self._z is not None:
             is_stated = c is not None or cz is not None

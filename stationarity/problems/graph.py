@@ -151,12 +151,6 @@ class Program(Problem):
     source : NamedGraph or None
         The graph as it was written, if its variables have names.
 
-    Raises
-    ------
-    InputError
-        As for a `Graph`, and if the point is infeasible, or the directional derivative there is
-        not a piecewise-linear function with rational coefficients.
-
     Examples
     --------
     >>> nodes = [{"name": "r", "relu": "y"}, {"name": "p", "product": ["x", "r"]}]
@@ -169,6 +163,7 @@ class Program(Problem):
 
     kind = "program"
     source: NamedGraph | None = None
+    _linearised: tuple[Form, Linearisation] | None = None
 
     def __init__(
         self,
@@ -192,8 +187,10 @@ class Program(Problem):
                 relation = "le" if "le" in fields else "eq"
                 self._written.append(_read_terms(fields[relation]))
                 read.append(Constraint(relation, reader.form(self._written[-1]), name))
-        self._names = reader.node_names
-        self._define(graph, reader.operations, read, point)
+        self._names, self.constraints = reader.node_names, tuple(read)
+        # A node of `_graph` is a kink unless `_operations` names it, so this is no model to call.
+        self._graph, self._operations = graph, reader.operations
+        self.point = vector(point, "point", graph.dimension)
 
     @classmethod
     def _of(
@@ -205,38 +202,28 @@ class Program(Problem):
     ) -> Self:
         """With numbered variables, and only the nodes in use."""
         graph, forms, number = _renumbered(graph, [constraint.form for constraint in constraints])
-        problem = cls(graph.dimension, [], 0)
-        problem._define(
-            graph,
-            {new: operations[old] for old, new in number.items() if old in operations},
-            [c._replace(form=form) for c, form in zip(constraints, forms, strict=True)],
-            point,
-        )
+        problem = cls(graph.dimension, [], 0, point=point)
+        problem._graph = graph
+        problem._operations = {n: operations[old] for old, n in number.items() if old in operations}
+        pairs = zip(constraints, forms, strict=True)
+        problem.constraints = tuple(constraint._replace(form=form) for constraint, form in pairs)
+        problem.linearised()  # which refuses a point that cannot be tested
         return problem
 
-    def _define(
-        self,
-        graph: Model,
-        operations: Mapping[int, str],
-        constraints: Sequence[Constraint],
-        point: object,
-    ) -> None:
-        # A node of `_graph` is a kink unless `_operations` names it, so this is no model to call.
-        self._graph, self._operations, self.constraints = graph, operations, tuple(constraints)
-        self.point = vector(point, "point", graph.dimension)
-        self._linearised: tuple[Form, Linearisation] | None = None
-        self.linearised()
+    def linearised(self, deadline: Deadline = NEVER) -> Linearisation:
+        """The directional derivatives of the objective and of the active constraints.
 
-    def linearised(self) -> Linearisation:
-        """The directional derivatives of the objective and of the active constraints."""
+        They are found on first use, within its deadline. It raises InputError if the point is
+        infeasible, or they are not piecewise linear with rational coefficients.
+        """
         point = vector_of(self, "point").form
         if self._linearised is None or self._linearised[0] != point:
-            chain = ChainRule(self._graph, self._operations, self._names, point)
+            chain = ChainRule(self._graph, self._operations, self._names, point, deadline=deadline)
             self._linearised = point, chain.linearisation(self._graph.output, self.constraints)
         return self._linearised[1]
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
-        model = self.linearised().model
+        model = self.linearised(deadline).model
         return model.with_output(model.output)
 
     def matrices(self, *, sparse: bool | None = None) -> Matrices:
@@ -247,7 +234,7 @@ class Program(Problem):
         return super().matrices(sparse=sparse)
 
     def _has_same_subdifferentials(self, deadline: Deadline) -> bool:
-        return self.linearised().has_same_subdifferentials(deadline)
+        return self.linearised(deadline).has_same_subdifferentials(deadline)
 
     def value(self, point: object = None) -> Fraction:
         at = sparse(self._or_own(point))

@@ -92,7 +92,7 @@ class _Jet(NamedTuple):
 
 
 class _Singular(InputError):
-    """A node is not defined near the point, or is not Lipschitz there."""
+    """There is no exact derivative, as where a node is not defined or not Lipschitz."""
 
 
 class ChainRule:
@@ -110,6 +110,7 @@ class ChainRule:
         point: Form,
         *,
         differentiates: bool = True,
+        deadline: Deadline = NEVER,
     ) -> None:
         self._dimension, self._point, self._names = graph.dimension, point, names
         self._differentiates = differentiates
@@ -121,6 +122,7 @@ class ChainRule:
         self._balls: list[Any] = []
         self._nonzeros = 0
         for symbol, node in graph.nodes.items():
+            deadline.check()
             try:
                 jet = self._node(symbol, operations.get(symbol), node)
             except _Singular as reason:  # which matters only to the nodes that use this one
@@ -147,9 +149,7 @@ class ChainRule:
         for position, (relation, form, name) in enumerate(constraints):
             jet, label = self._of(form), f"constraint {position if name is None else repr(name)}"
             if (sign := self._sign(jet.value)) is None:
-                raise InputError(
-                    _refusal(f"{label} is irrational, and too near 0 to tell its sign")
-                )
+                raise _refusal(f"{label} is irrational, and too near 0 to tell its sign")
             if sign > 0 or (sign and relation == "eq"):
                 excess = abs(self._approximate(jet.value))
                 raise InputError(
@@ -157,16 +157,13 @@ class ChainRule:
                     'numbers such as "1/10", or use sat2stat.certify for a solver\'s answer'
                 )
             if not sign:
-                active.append(
-                    ActiveConstraint(
-                        position, relation, jet.derivative, jet.is_piecewise_linear, name
-                    )
-                )
+                _, derivative, is_linear = jet
+                active.append(ActiveConstraint(position, relation, derivative, is_linear, name))
         slope = self._of(output).derivative
         every = Model(self._dimension, self._kinks | dict.fromkeys(self._unknown, ()), slope)
         used = every.support([slope, *(constraint.form for constraint in active)])
         if unknown := [symbol for symbol in used if symbol in self._unknown]:
-            raise InputError(_refusal(self._unknown[unknown[0]]))
+            raise _refusal(self._unknown[unknown[0]])
         model = Model(self._dimension, {symbol: self._kinks[symbol] for symbol in used}, slope)
         model.require_bounded_growth()
         curved = frozenset(symbol for symbol in used if not self._jets[symbol].is_piecewise_linear)
@@ -196,11 +193,9 @@ class ChainRule:
             test = self._of(node[0]).value
             sign = self._sign(test)
             if sign is None or (not sign and self._differentiates):
-                raise _Singular(
-                    _refusal(
-                        f"{self._label(symbol, operation)} switches at the point, where it may "
-                        "jump; write it with abs, maximum or minimum"
-                    )
+                raise _refusal(
+                    f"{self._label(symbol, operation)} switches at the point, where it may jump; "
+                    "write it with abs, maximum or minimum"
                 )
             return self._of(node[1 if sign > 0 else 2])
         jets = [*map(self._of, node)]
@@ -291,7 +286,7 @@ class ChainRule:
         if operation != "abs_power" and (p.denominator > 1 or p < 0):
             what = "sqrt of" if operation == "sqrt" else f"the power {p} of"
             if sign == 0 and 0 < p < 1 and self._differentiates:
-                raise _Singular(_refusal(f"{self._label(symbol, f'{what} 0')} is not Lipschitz"))
+                raise _refusal(f"{self._label(symbol, f'{what} 0')} is not Lipschitz")
             is_defined = sign == 1 or (sign == -1 and p.denominator == 1)
             is_edge = sign == 0 and p > 0 and not self._differentiates
             self._require(is_defined or is_edge, symbol, what, base)
@@ -306,7 +301,7 @@ class ChainRule:
     def _require(self, is_defined: bool, symbol: int, what: str, value: Form) -> None:
         if not is_defined:
             label = self._label(symbol, f"{what} {self._approximate(value):.6g}")
-            raise _Singular(_refusal(f"{label} is not defined all around the point"))
+            raise _refusal(f"{label} is not defined all around the point")
 
     def _why_unknown(self, symbol: int, operation: str, jets: list[_Jet]) -> str:
         if operation == "norm" and not any(jet.value for jet in jets):
@@ -394,5 +389,5 @@ def _rational(value: Form) -> Q | None:
     return value.get(CONSTANT, ZERO) if len(value) == (CONSTANT in value) else None
 
 
-def _refusal(cause: str) -> str:
-    return f"{cause}; the test cannot be exact here, so use sat2stat.certify"
+def _refusal(cause: str) -> _Singular:
+    return _Singular(f"{cause}; the test cannot be exact here, so use sat2stat.certify")

@@ -10,7 +10,7 @@ from solvers.kernel.memory import checking_memory, lazy_collection
 from solvers.kernel.rational import brief
 from stationarity.files import files
 from stationarity.files.files import PathLike
-from stationarity.problems import KINDS
+from stationarity.problems import KINDS, Program
 from stationarity.problems.base import Problem
 
 VERSION = 1
@@ -18,7 +18,6 @@ _COMMON = ("kind", "version", "provenance", "comment")
 _NEEDED = "here a piecewise-linear problem is needed, such as Expression.at and save_problem give"
 
 
-@checking_memory()
 def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     """Read a problem file, which may be compressed.
 
@@ -47,10 +46,15 @@ def load_problem(path: PathLike, *, floats: str = "decimal") -> Problem:
     >>> load_problem("abs.json").value([1])
     Fraction(1, 10)
     """
+    return _read(path, floats, is_timed=False)
+
+
+@checking_memory()
+def _read(path: PathLike, floats: str, *, is_timed: bool) -> Problem:
     binary = files.wants_binary_floats(floats)
     with located(path):
         document = files.parse_json(_content(path), binary_floats=binary)
-        return problem_from_document(document)
+        return problem_from_document(document, is_timed=is_timed)
 
 
 def _content(path: PathLike) -> bytes:
@@ -62,9 +66,10 @@ def _content(path: PathLike) -> bytes:
     raise InputError(f"this is {found}, but {_NEEDED}")
 
 
-def as_problem(problem: object, floats: str = "decimal") -> Problem:
+def as_problem(problem: object, floats: str = "decimal", *, is_timed: bool = False) -> Problem:
+    """With `is_timed`, linearising a program is left to the caller, under its time limit."""
     if isinstance(problem, str | os.PathLike):
-        return load_problem(problem, floats=floats)
+        return _read(problem, floats, is_timed=is_timed)
     if not isinstance(problem, Problem):
         if inspect.isfunction(problem) or hasattr(problem, "function"):
             raise InputError(f"this is a function for certify, but {_NEEDED}")
@@ -73,7 +78,7 @@ def as_problem(problem: object, floats: str = "decimal") -> Problem:
     return problem
 
 
-def problem_from_document(document: Any) -> Problem:
+def problem_from_document(document: Any, *, is_timed: bool = False) -> Problem:
     if not isinstance(document, dict) or "kind" not in document:
         raise InputError(f"not a problem: expected an object whose 'kind' is {', '.join(KINDS)}")
     files.require_version(document.get("version", 1), VERSION, "problem format")
@@ -88,6 +93,8 @@ def problem_from_document(document: Any) -> Problem:
     if not isinstance(provenance := document.get("provenance", {}), dict):
         raise InputError(f"provenance: expected an object, found {brief(provenance)}")
     problem.provenance, problem._is_from_file = provenance, True
+    if isinstance(problem, Program) and not is_timed:
+        problem.linearised()  # which refuses a point that cannot be tested
     return problem
 
 

@@ -72,7 +72,7 @@ def is_constrained(problem: Problem, notion: Notion) -> bool:
 def cone_of(problem: Problem, deadline: Deadline = NEVER) -> Cone:
     active: Sequence[ActiveConstraint] = ()
     if isinstance(problem, Program):
-        linearised = problem.linearised()
+        linearised = problem.linearised(deadline)
         model, active = linearised.model, linearised.constraints
     else:
         model = problem.local_model(deadline)

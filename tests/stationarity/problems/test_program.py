@@ -222,4 +222,22 @@ def test_values_need_no_derivative_but_must_be_rational():
 )
 def test_mistakes_in_a_file_are_explained(node, constraints, message):
     with pytest.raises(InputError, match=message):
-        Program(["x"], [{"name": "n", **node}], "n", constraints, [2])
+        Program(["x"], [{"name": "n", **node}], "n", constraints, [2]).linearised()
+
+
+def test_the_time_limit_covers_linearising_a_file(monkeypatch):
+    sat2stat.save_problem(Program(["x"], [{"name": "n", "exp": "x"}], "n"), "p.json")
+
+    def endless(*_):
+        while True:
+            pass
+
+    monkeypatch.setattr("stationarity.problems.linearisation.ChainRule._node", endless)
+    assert sat2stat.test("p.json", timeout=0.05).verdict == "unknown"
+
+
+def test_a_file_with_an_infeasible_point_is_refused():
+    sat2stat.save_problem(Program(["x"], [], "x", [{"le": "x"}], [1]), "p.json")
+    for use in (sat2stat.load_problem, sat2stat.test):
+        with pytest.raises(InputError, match="infeasible"):
+            use("p.json")
