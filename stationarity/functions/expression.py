@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from stationarity.functions.lowering import problem_at
 from stationarity.functions.node import (
     Condition,
     Node,
+    Opaque,
     Operand,
     ancestry,
     holds_expression,
@@ -141,17 +142,12 @@ def minimum(*values: object) -> "Expression":
     Parameters
     ----------
     *values : Expression, array_like or number
-        They broadcast as in NumPy. At least one is an expression.
+        As for `maximum`.
 
     Returns
     -------
     Expression
         Of the broadcast shape.
-
-    Raises
-    ------
-    InputError
-        If none is an expression, the shapes do not broadcast, or the unknowns differ.
 
     Examples
     --------
@@ -167,17 +163,16 @@ def _operator(
     function: Callable[..., Any], build: Callable[..., Node], *, is_reflected: bool = False
 ) -> Callable[..., "Expression"]:
     def method(self: "Expression", *other: object) -> Any:
+        def built(*operands: object) -> Expression:
+            return Expression(build(*operands), self.variables)
+
         require_shared(self.variables, other)
         operands = (*other, self) if is_reflected else (self, *other)
         if has_own_rules(other) and not (is_sparse(other[0]) and function in _PRODUCTS):
-            return replayed(function, operands, {}, partial(_built, build, self.variables))
-        return _built(build, self.variables, *operands)
+            return replayed(function, operands, {}, built)
+        return built(*operands)
 
     return method
-
-
-def _built(build: Callable[..., Node], unknowns: Node, *operands: object) -> "Expression":
-    return Expression(build(*operands), unknowns)
 
 
 def _binary(name: str, build: Callable[..., Node]) -> tuple[Callable[..., "Expression"], ...]:
@@ -391,8 +386,10 @@ def _entrywise(
     )
 
 
-class Equation(Operand):
+class Equation(Operand, Opaque):
     """What `a == b` gives. It serves as a constraint, and refuses every other use."""
+
+    _reason = _NO_EQUALITY
 
     def __init__(self, gap: Node, variables: Node) -> None:
         self.gap, self.variables = gap, variables
@@ -400,20 +397,10 @@ class Equation(Operand):
     def __repr__(self) -> str:
         return f"<equation of shape {self.gap.shape}>"
 
-    def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise InputError(_NO_EQUALITY)
-
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         self._refuse()
-
-    __bool__ = __float__ = __int__ = __index__ = __array__ = __getitem__ = __invert__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = __abs__ = _refuse
-    __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _refuse
-    __and__ = __rand__ = __or__ = __ror__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __eq__ = __ne__ = _refuse
-    __hash__ = object.__hash__
 
 
 def _constraint_nodes(constraints: Any, variables: Node) -> Iterator[tuple[str, Node, str]]:

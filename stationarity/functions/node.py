@@ -9,7 +9,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ from stationarity.functions.operations import OPERATIONS, Array, Operation, Shap
 
 _EXACT_IN_DOUBLES = 2**53
 _SEQUENCES = (list, tuple, range)
+_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor".split()  # noqa: SIM905
+_OTHER = "neg pos abs invert round lt le gt ge eq ne getitem".split()  # noqa: SIM905
+OPERATORS = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHER)]
+CHANGES = ["__setitem__", *(f"__i{name}__" for name in _BINARY)]
 _SERIALS = itertools.count()
 
 
@@ -116,6 +120,21 @@ class Operand:
 
     node: Node
     variables: Node
+
+
+class Opaque:
+    """It refuses every operator and conversion, where Python or NumPy would guess."""
+
+    _reason: str
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(self._reason)
+
+    __bool__ = __float__ = __int__ = __index__ = __array__ = __iter__ = _refuse
+
+
+for _name in OPERATORS:
+    setattr(Opaque, _name, Opaque._refuse)
 
 
 class Condition(Node):

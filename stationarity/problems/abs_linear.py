@@ -31,7 +31,7 @@ from stationarity.files.arrays import (
     vector_json,
     vector_of,
 )
-from stationarity.problems.base import PiecewiseLinear, affine, unless_zero
+from stationarity.problems.base import PiecewiseLinear, unless_zero
 
 ROUNDING = Q(1, 10**13)  # of the terms of a sum: a few hundred roundings of a double
 _OWN_FIELDS = {"cppad": ("b", "c", "point"), "adolc": ("cy", "cz")}
@@ -128,14 +128,6 @@ class AbsLinear(PiecewiseLinear):
     def _rows(self) -> Rows:
         """The switches, and after them the output."""
         size, (a, b, c) = self.dimension, (vector_of(self, name) for name in "abc")
-        if b.length <= _FEW_SWITCHES and not self.Z.is_packed:  # one conversion instead of five
-            parts = zip(
-                [*self.Z.rows, a.form], [*self.L.rows, b.form], (*c.values, ZERO), strict=True
-            )
-            return Rows.of(
-                affine(direct | {size + k: value for k, value in nested.items()}, constant)
-                for direct, nested, constant in parts
-            )
         shifted = self.L.table.with_symbols(self.L.table.symbols + size)
         switches = added(c.constants(np.arange(c.length)), self.Z.table, shifted)
         return Rows.stack(switches, a.followed_by(b).row())

@@ -10,6 +10,7 @@ Each is put in the form that has a derivative or a proof rule where the plain on
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -140,11 +141,12 @@ def _gap(left: Any, right: Any, infinity: float) -> Node:
 def bound(value: Any, infinity: float) -> tuple[Node, Any]:
     """Its node, with 0 for the entries that are `infinity`, and which entries those are."""
     require_unmasked(value)
-    if isinstance(value, Node) or is_sparse(value) or holds_expression(value):
-        return lift(value), np.False_
-    entries = np.asarray(value, None if isinstance(value, np.ndarray) else object)
-    is_free = np.asarray(entries == infinity)
-    return lift(np.where(is_free, 0, entries) if is_free.any() else value), is_free
+    if not (isinstance(value, Node) or is_sparse(value) or holds_expression(value)):
+        with suppress(ValueError):  # rows of several lengths, which `lift` names
+            entries = np.asarray(value, None if isinstance(value, np.ndarray) else object)
+            if np.any(is_free := np.asarray(entries == infinity)):
+                return lift(np.where(is_free, 0, entries)), is_free
+    return lift(value), np.False_
 
 
 def both(left: Any, right: Any) -> Node:

@@ -9,7 +9,7 @@ refused. The numbers are not f's own, so no kink of f can hide a difference.
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, partialmethod
 from traceback import walk_stack
 from typing import Any
 
@@ -325,16 +325,14 @@ class _NoAttribute(InputError, AttributeError):
     """A refusal that `hasattr` understands."""
 
 
-def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: replayed(function, arguments, {})
+def _applied(
+    array: ClassedExpression, function: Any, *other: Any, is_reflected: bool = False
+) -> Any:
+    return replayed(function, (*other, array) if is_reflected else (array, *other), {})
 
 
-def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda right, left: replayed(function, (left, right), {})
-
-
-def _as_plain(name: str) -> Callable[..., Any]:
-    return lambda array, *arguments: getattr(array.plain, name)(*arguments)
+def _as_plain(array: ClassedExpression, name: str, *arguments: Any) -> Any:
+    return getattr(array.plain, name)(*arguments)
 
 
 _OPERATORS = {
@@ -345,8 +343,9 @@ _OPERATORS = {
     )
 }
 for _function, _name in _OPERATORS.items():
-    setattr(ClassedExpression, _name, _forward(_function))
+    setattr(ClassedExpression, _name, partialmethod(_applied, _function))
 for _name in _ARITHMETIC:
-    setattr(ClassedExpression, f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
+    _method = partialmethod(_applied, getattr(operator, f"__{_name}__"), is_reflected=True)
+    setattr(ClassedExpression, f"__r{_name}__", _method)
 for _name in ("__bool__", "__float__", "__eq__", "__ne__", "__contains__"):
-    setattr(ClassedExpression, _name, _as_plain(_name))  # all are refused
+    setattr(ClassedExpression, _name, partialmethod(_as_plain, _name))  # all are refused

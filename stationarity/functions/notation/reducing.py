@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial, partialmethod, wraps
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import HALF, Q
-from stationarity.functions.node import Node, holds_expression, lift, number, rationals
+from stationarity.functions.node import Node, Opaque, holds_expression, lift, number, rationals
 from stationarity.functions.notation import arithmetic, moves
 from stationarity.functions.notation.arithmetic import (
     add,
@@ -22,11 +22,6 @@ from stationarity.functions.notation.arithmetic import (
     unary,
 )
 from stationarity.functions.notation.moves import index, reduced
-
-_UNSPECIFIED = (
-    "np.partition leaves the order on each side of its pivot unspecified; take the pivot, or the"
-    " sum, mean, max or min of a whole side, or use np.sort"
-)
 
 
 def _summing(of_rows: Callable[[Node], Node]) -> Callable[..., Node]:
@@ -160,6 +155,7 @@ def quantile(
     return moves.reshape(lift(parts), levels.shape + parts[0].shape)
 
 
+@wraps(quantile)
 def percentile(a: Any, q: Any, axis: Any = None, **options: Any) -> Node:
     levels = rationals(node) / 100 if (node := lift(q)).name == "constant" else node
     return quantile(a, levels, axis, **options)
@@ -184,8 +180,13 @@ def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> "U
     return Unordered(ordered, places, sides)
 
 
-class Unordered:
+class Unordered(Opaque):
     """Entries of a partitioned array. It allows only what every valid order answers alike."""
+
+    _reason = (
+        "np.partition leaves the order on each side of its pivot unspecified; take the pivot, or "
+        "the sum, mean, max or min of a whole side, or use np.sort"
+    )
 
     def __init__(self, ordered: Any, places: NDArray[np.intp], sides: NDArray[np.intp]) -> None:
         """`sides` numbers each pivot, and each stretch between pivots, by place."""
@@ -199,7 +200,7 @@ class Unordered:
         if (self._sizes[self._sides[places]] == 1).all():
             return self._ordered[key]
         if not places.ndim:
-            raise InputError(_UNSPECIFIED)
+            self._refuse()
         return Unordered(self._ordered[key], places, self._sides)
 
     def _reduced(self, name: str, axis: Any = None, **options: Any) -> Any:
@@ -209,19 +210,13 @@ class Unordered:
         for lane in lanes.reshape(-1, np.prod(lanes.shape[-len(axes) :])):
             whole = self._sizes[np.unique(self._sides[lane])].sum()
             if not len(lane) == len(np.unique(lane)) == whole:
-                raise InputError(_UNSPECIFIED)
+                self._refuse()
         return getattr(np, name)(self._ordered, axis, **options)
-
-    def _refused(self, *_: object, **__: object) -> NoReturn:
-        raise InputError(_UNSPECIFIED)
 
     sum = partialmethod(_reduced, "sum")
     mean = partialmethod(_reduced, "mean")
     max = partialmethod(_reduced, "max")
     min = partialmethod(_reduced, "min")
-    __array__ = __iter__ = __bool__ = __neg__ = __abs__ = __pow__ = __truediv__ = _refused
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = _refused
-    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _refused
 
 
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Node:
@@ -231,9 +226,8 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
         raise InputError(f"a vector norm of order {ord} is not supported; use 1 or more")
     if p == 2:
         return reduced(arithmetic.norm, x, axis, keepdims)
-    return arithmetic.power(
-        total(arithmetic.power(unary("abs", x), p), axis, keepdims=keepdims), 1 / p
-    )
+    powers = arithmetic.power(unary("abs", x), p)
+    return arithmetic.power(total(powers, axis, keepdims=keepdims), 1 / p)
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:

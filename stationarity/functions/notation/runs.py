@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache, wraps
+from functools import lru_cache, partialmethod, wraps
 from inspect import signature
 from itertools import islice, takewhile
 from traceback import walk_stack
@@ -23,7 +23,7 @@ import numpy as np
 
 from solvers.kernel.errors import InputError
 from stationarity.files.user_code import current_line
-from stationarity.functions.node import Operand, holds_expression, lift
+from stationarity.functions.node import CHANGES, OPERATORS, Operand, holds_expression, lift
 from stationarity.functions.notation.moves import NO_INDEX
 from stationarity.functions.notation.numpy_functions import advice_for
 
@@ -33,10 +33,6 @@ _CHANGING_METHODS = {"sort", "partition", "fill", "put", "resize"}
 _NEVER_VIEWS = """where select dot outer sum mean clip copy solve zeros_like ones_like
 concatenate""".split()  # noqa: SIM905
 _MOST_REPEATS = 100_000  # of one `if`; then it is false, which ends a `while`
-_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor".split()  # noqa: SIM905
-_OTHER = "neg pos abs invert round lt le gt ge eq ne getitem".split()  # noqa: SIM905
-OPERATORS = [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHER)]
-CHANGES = ["__setitem__", *(f"__i{name}__" for name in _BINARY)]
 
 
 @dataclass
@@ -125,15 +121,11 @@ class DataArray(np.ndarray[Any, Any]):
         return allocated(super().copy(order))
 
 
-def _storing(name: str) -> Callable[..., Any]:
-    def method(self: DataArray, *given: Any) -> Any:
-        is_symbolic = _is_symbolic(given)
-        if is_symbolic and self.place and (run := RUN.get()) and self.place not in run.filled:
-            run.filled.add(self.place)
-            raise Rerun
-        return getattr(np.ndarray, name)(self, *given)
-
-    return method
+def _stored(self: DataArray, name: str, *given: Any) -> Any:
+    if _is_symbolic(given) and self.place and (run := RUN.get()) and self.place not in run.filled:
+        run.filled.add(self.place)
+        raise Rerun
+    return getattr(np.ndarray, name)(self, *given)
 
 
 def _is_symbolic(values: Any) -> bool:
@@ -191,14 +183,14 @@ class Untraced:
     __iter__ = __len__ = __float__ = __index__ = tolist = _refuse
 
 
-def _absorbing(name: str) -> Callable[..., Any]:
-    return lambda self, *given: _failed(self._error, name, (self, *given), {})
+def _absorbed(self: Untraced, name: str, *given: Any) -> Untraced:
+    return _failed(self._error, name, (self, *given), {})
 
 
 for _name in CHANGES:
-    setattr(DataArray, _name, _storing(_name))
+    setattr(DataArray, _name, partialmethod(_stored, _name))
 for _name in (*OPERATORS, *CHANGES):
-    setattr(Untraced, _name, _absorbing(_name))
+    setattr(Untraced, _name, partialmethod(_absorbed, _name))
 
 
 def _failed(error: InputError, name: str, arguments: Any, options: Any) -> Untraced:
@@ -310,13 +302,14 @@ def _is_in_gradient_code() -> bool:
 @lru_cache(maxsize=8)
 def _gradient_code(code: CodeType) -> list[Any]:
     """Of a function that ends in `return value, gradient`: a backward slice, by names."""
+    start = code.co_firstlineno
     for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
         match node:
             case ast.Lambda(body=ast.Tuple(elts=[_, gradient])):
-                if (node.lineno, "<lambda>") == (code.co_firstlineno, code.co_name):
+                if node.lineno == start and code.co_name == "<lambda>":
                     return [gradient]
             case ast.FunctionDef(body=[*body, ast.Return(value=ast.Tuple(elts=[value, gradient]))]):
-                if [*node.decorator_list, node][0].lineno == code.co_firstlineno:
+                if min([node.lineno, *(d.lineno for d in node.decorator_list)]) == start:
                     needed, count = set(_read(value)), -1
                     while count < len(needed):
                         count, unused = len(needed), list(_unused(body, needed))

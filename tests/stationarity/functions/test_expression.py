@@ -65,6 +65,7 @@ def test_own_functions_and_exact_constants():
         (lambda x: np.sum(x, initial=1), "numpy.sum of an expression"),
         (lambda x: maximum([x[0], x[1]]), r"maximum\(\*terms\)"),
         (lambda _: variables(2, 3).sum().at(np.ones((3, 2))), r"the variables \(2, 3\)"),
+        (lambda x: x <= [np.ones(2), np.ones(3)], "differ in length"),
         (lambda x: x / 0, "by zero"),
         (lambda x: x * np.nan, "not a finite"),
     ],
