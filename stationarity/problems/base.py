@@ -13,9 +13,9 @@ from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.forms import sparse
-from solvers.kernel.model import Model, abs_normal
-from solvers.kernel.rational import approximate, fraction
+from solvers.kernel.forms import Form, sparse
+from solvers.kernel.model import CONSTANT, Model, abs_normal
+from solvers.kernel.rational import Q, approximate, fraction
 from stationarity.files.arrays import (
     PackedVector,
     Vector,
@@ -167,6 +167,10 @@ class PiecewiseLinear(Problem):
 
     def local_model(self, deadline: Deadline = NEVER) -> Model:
         return self.model(deadline).localised(vector_of(self, "point").form, deadline)
+
+
+def affine(form: Form, constant: Q) -> Form:
+    return {**form, CONSTANT: constant} if constant else form
 
 
 def unless_zero(**vectors: Vector | PackedVector) -> dict[str, Any]:
