@@ -75,7 +75,11 @@ DecayBiases = Annotated[
     ),
 ]
 Leak = Annotated[
-    float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")
+    float | None,
+    typer.Option(
+        metavar="SLOPE",
+        help="The ReLUs' slope below 0, if the model stores none. A state dictionary needs it.",
+    ),
 ]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")

@@ -122,7 +122,8 @@ def network(
         say("Save the better weights with --better-weights FILE.npz.")
     for note in result.notes:
         console.warn(note)
-    _save(result, getattr(loaded.network, "leak", 0), witness, better_weights, saddle_point, plot)
+    leaks = loaded.general.leaks
+    _save(result, leaks[0] if len(leaks) == 1 else 0, witness, better_weights, saddle_point, plot)
     if result.witness is None:
         batch.note(console.UNDECIDED)
     batch.finish()

@@ -6,36 +6,35 @@ stationary point is close. Most networks are near none, and then the answer is a
 
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
-from solvers.kernel.deadline import Deadline, OutOfTime
+from solvers.kernel.deadline import OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
-from stationarity.functions.function import Function
+from stationarity.functions.function import UNCONSTRAINED
 from stationarity.near import tolerances
 from stationarity.near.check import distance_bound
 from stationarity.near.check.witness import Nearness
+from stationarity.near.proving import improvement_witness
 from stationarity.near.result import shown_values
 from stationarity.near.saddles import second_order_descent
-from stationarity.networks import any_depth, descent, two_layer
 from stationarity.networks.check.deep_witness import DeepWitness
 from stationarity.networks.check.witness import enclose
+from stationarity.networks.descent import descend
 from stationarity.networks.models.deep import DeepNetwork, training_loss
-from stationarity.networks.models.network import Network
 from stationarity.networks.models.training import Training, training_from
-from stationarity.networks.question import DESCENT_STEPS, Budget, Options, Question
 from stationarity.networks.result import NetworkResult
-from stationarity.problems.notions import subdifferential_named
+from stationarity.networks.search import Budget, Question, search
+from stationarity.problems.notions import Notion, subdifferential_named
 
-Naming = Callable[[Floats], dict[str, Floats]]
-
+_METHODS = ("polish", "round", "paper")
 _UNEXPLAINED = 4  # an epsilon so many times the residual is due to the kinks
 
 
@@ -57,7 +56,7 @@ def certify_network(
     notion: str = "clarke",
     method: str = "polish",
     timeout: float | None = None,
-    descent_steps: int = DESCENT_STEPS,
+    descent_steps: int = 500,
 ) -> NetworkResult:
     """Prove that a stationary point is near the weights, or else find weights with a lower loss.
 
@@ -84,14 +83,15 @@ def certify_network(
     sample_weight : array_like, optional
         A weight of 0 or more for each sample.
     leak : float, optional
-        The activation's slope below zero, for a file that stores none.
+        The activation's slope below zero, for a file that stores none. A state dictionary does not
+        say its activations, so it needs this: 0 says that they are ReLUs.
     l1_penalty : float
         The objective adds this times the sum of the weights' absolute values.
     delta : float, optional
         The Euclidean distance that counts as near. By default, 0.001 of the weights' length.
     eps : float, optional
         The subgradient norm that counts as small; the search stops there. By default it follows
-        the slope of the loss around the weights, and the search goes as low as it can.
+        the slope of the loss around the weights, and the search goes on to rounding errors.
     notion : {"clarke", "frechet", "limiting"}
         Which subdifferential is meant.
     method : {"polish", "round", "paper"}
@@ -139,8 +139,19 @@ def certify_network(
         leak=leak,
         l1_penalty=l1_penalty,
     )
-    options = Options(eps, delta, subdifferential_named(notion), method, timeout, descent_steps)
-    return _verdict(training, options)
+    if eps != 0:
+        tolerances.positive(eps, "eps")
+    if delta is not None and not 0 <= delta < math.inf:
+        raise InputError(f"delta must be 0 or more, not {delta}")
+    if method not in _METHODS:
+        raise InputError(f"unknown method {method!r}; use {', '.join(_METHODS)}")
+    if not descent_steps >= 0:
+        raise InputError(f"descent_steps must be 0 or more, not {descent_steps}")
+    started = time.perf_counter()
+    with np.errstate(all="ignore"):
+        question = _question(training, subdifferential_named(notion), method, eps, delta, timeout)
+        result = _verdict(training, question, descent_steps)
+    return replace(result, seconds=round(time.perf_counter() - started, 6))
 
 
 class StoppingRule:
@@ -201,72 +212,72 @@ class StoppingRule:
         return self.result.verified
 
 
-@np.errstate(all="ignore")
-def _verdict(training: Training, options: Options) -> NetworkResult:
-    network, objective, named = training.network, training.objective, training.named
-    started, budget = time.perf_counter(), Budget(options.timeout)
-    general = DeepNetwork.of(network) if isinstance(network, Network) else network
-    function, x = training_loss(general, objective), general.parameters()
-    asked = _tolerances(function, x, options, budget.proof)
-    question = Question(general, objective, function, options, *asked)
-    if isinstance(network, Network) and objective.is_smooth:
-        result, lowest = two_layer.search(network, question, budget)
-    else:
-        result, lowest = any_depth.search(question, budget)
-    result = replace(result, value_at_x=float(function(x)))
-    if result.witness is not None and result.epsilon <= question.eps:
-        result = replace(result, verdict=Nearness.NEAR_STATIONARY)
-        if options.method == "polish":
-            with suppress(OutOfTime):
-                result = enforce(
-                    lambda: _with_saddle(result, question, named, budget.end), budget.end
-                )
-    else:
-        result = replace(result, witness=None)
-        try:
-            result = enforce(lambda: _improved(result, question, lowest, named, budget), budget.end)
-        except OutOfTime:
-            result = replace(result, notes=(*result.notes, budget.proof_stopped))
-    reasons = [_shortfall(result)] if result.verdict == Nearness.UNKNOWN else []
-    return replace(
-        result,
-        notes=tuple(dict.fromkeys([*training.notes, *result.notes, *reasons])),
-        seconds=round(time.perf_counter() - started, 6),
+def _question(
+    training: Training,
+    notion: Notion,
+    method: str,
+    eps: float | None,
+    delta: float | None,
+    timeout: float | None,
+) -> Question:
+    """A tolerance that is None follows the problem. With no time to measure the slope, eps is 0."""
+    budget, network, objective = (
+        Budget(timeout),
+        DeepNetwork.of(training.network),
+        training.objective,
     )
-
-
-def _tolerances(
-    function: Function, x: Floats, options: Options, deadline: Deadline
-) -> tuple[float, float]:
-    """If there is no time to measure the slope, only 0 counts as small."""
+    function, x = training_loss(network, objective), network.parameters()
     # Weights of 0 are stationary but for the last bias, so only their own length is a scale.
     near, slope = tolerances.rounded(tolerances.NEAR * (math.hypot(*x) or 1.0)), 0.0
-    if options.eps is None:
+    if eps is None:
         with suppress(OutOfTime):
-            slope = enforce(lambda: tolerances.slope_scale(function, x, near, deadline), deadline)
-    eps = tolerances.rounded(tolerances.SMALL * slope) if options.eps is None else options.eps
-    return float(eps), float(near if options.delta is None else options.delta)
+            measure = partial(tolerances.slope_scale, function, x, near, budget.proof)
+            slope = enforce(measure, budget.proof)
+    small = tolerances.rounded(tolerances.SMALL * slope)
+    asked = float(small if eps is None else eps), float(near if delta is None else delta)
+    given = eps is not None, delta is not None
+    return Question(network, objective, function, x, notion, method, *asked, *given, budget)
+
+
+def _verdict(training: Training, question: Question, steps: int) -> NetworkResult:
+    result, lowest = search(training.network, question)
+    result = replace(result, value_at_x=float(question.function(question.x)))
+    budget, notes = question.budget, [*training.notes, *result.notes]
+    if result.witness is not None and result.epsilon <= question.eps:
+        result = replace(result, verdict=Nearness.NEAR_STATIONARY)
+        if question.method == "polish":
+            with suppress(OutOfTime):
+                result = enforce(partial(_with_saddle, result, question, training), budget.end)
+    else:
+        result = replace(result, witness=None)
+        improve = partial(_improved, result, question, training, lowest, steps)
+        try:
+            result = enforce(improve, budget.end) if steps else result
+        except OutOfTime:
+            notes.append(budget.proof_stopped)
+    if result.verdict == Nearness.UNKNOWN:
+        notes.append(_shortfall(result))
+    return replace(result, notes=tuple(dict.fromkeys(notes)))
 
 
 def _improved(
-    result: NetworkResult, question: Question, lowest: Floats | None, named: Naming, budget: Budget
+    result: NetworkResult, question: Question, training: Training, start: Floats, steps: int
 ) -> NetworkResult:
     """Descend from the lowest point that the search saw, which may have got past some kinks."""
-    function, x, steps = question.function, question.x, question.options.descent_steps
-    if not steps:
-        return result
-    start = x if lowest is None else lowest
-    end = descent.descend(function, start, steps, budget.descent)
-    for point in end, start:
-        proof = descent.proved(function, x, point, question.eps, question.delta, budget.end)
-        if proof is not None:
+    function, x, budget = question.function, question.x, question.budget
+    points = [descend(function, start, steps, budget.descent), start]
+    if np.array_equal(x, x.astype(np.float32)):  # so that loading the weights rounds nothing
+        points = [point.astype(kind).astype(float) for point in points for kind in ("f4", "f8")]
+    for point in points:
+        asked = question.eps, question.delta
+        if proof := improvement_witness(function, UNCONSTRAINED, x, point, asked, budget.end):
             before, after = (function(Balls.of(y)) for y in (x, proof.point))
             value_at_x, value_at_point = shown_values(before, after, is_lower=True)
             return replace(
                 result,
                 verdict=Nearness.IMPROVABLE,
                 witness=DeepWitness(question.objective, proof),
-                point=named(proof.point),
+                point=training.named(proof.point),
                 value_at_x=value_at_x,
                 value_at_point=value_at_point,
                 loss_drop=float((before - after).lower()),
@@ -274,10 +285,8 @@ def _improved(
     return result
 
 
-def _with_saddle(
-    result: NetworkResult, question: Question, named: Naming, deadline: Deadline
-) -> NetworkResult:
-    witness = result.witness
+def _with_saddle(result: NetworkResult, question: Question, training: Training) -> NetworkResult:
+    witness, deadline = result.witness, question.budget.end
     assert witness is not None
     if isinstance(witness, DeepWitness):
         point, slopes = witness.proof.point.astype(float), witness.proof.slopes
@@ -288,7 +297,8 @@ def _with_saddle(
     saddle = second_order_descent(question.function, point, slopes, spread, deadline)
     if saddle is None:
         return result
-    return replace(result, saddle=True, saddle_point=named(saddle.point), saddle_drop=saddle.drop)
+    lower = training.named(saddle.point)
+    return replace(result, saddle=True, saddle_point=lower, saddle_drop=saddle.drop)
 
 
 def _shortfall(result: NetworkResult) -> str:

@@ -1,4 +1,4 @@
-"""Go on training on all the data, and prove how much lower the loss gets.
+"""Go on training on all the data, to see how much lower the loss gets.
 
 Adam with a falling rate steps over the kinks at which a line search fails. L-BFGS then converges
 much faster, from the lowest point so far. No step depends on the unit of the loss or the weights.
@@ -11,9 +11,7 @@ from scipy.optimize import minimize
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import Deadline, OutOfTime
-from stationarity.functions.function import UNCONSTRAINED, Function
-from stationarity.near.check.witness import NearWitness
-from stationarity.near.proving import improvement_witness
+from stationarity.functions.function import Function
 from stationarity.near.smoothing import gradient
 
 _RATE = 0.1  # Adam's largest, as a share of the typical weight
@@ -84,14 +82,3 @@ def _quasi_newton(loss: _Loss) -> None:
         minimize(scaled, z, jac=True, method="L-BFGS-B", options={"ftol": 0, "gtol": 0})
         if restart and loss.lowest == before:
             return
-
-
-def proved(
-    function: Function, x: Floats, point: Floats, eps: float, delta: float, deadline: Deadline
-) -> NearWitness | None:
-    """Weights in single precision stay so if they can, so that loading them rounds nothing."""
-    is_single = np.array_equal(x, x.astype(np.float32))
-    for end in [point.astype(np.float32).astype(float)] * is_single + [point]:
-        if witness := improvement_witness(function, UNCONSTRAINED, x, end, (eps, delta), deadline):
-            return witness
-    return None

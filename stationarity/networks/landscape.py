@@ -37,11 +37,24 @@ class Pass:
     gradient: Floats
 
 
+@dataclass(frozen=True)
+class MeasuredPoint:
+    """A point, and the shortest vector that the chain rule gives there. Nothing is proved yet."""
+
+    point: Floats
+    kinks: Kinks
+    slopes: list[Floats]
+    residual: Floats
+    epsilon: float
+    delta: float
+    is_convex: bool
+    """Whether no kink has a negative coefficient, so that the vector is a Fréchet subgradient."""
+
+
 class Landscape:
     """Parameters are each neuron's weights and bias, then U, then c. Equal rows are merged."""
 
     def __init__(self, network: Network, objective: Objective) -> None:
-        objective.require_fit(network)
         self.network, self.objective = network, objective
         self.loss = objective.loss.total(objective.y)
         rows = network.inputs(objective.X)
@@ -79,12 +92,9 @@ class Landscape:
             inner[:, :features], outer, b, bias if len(bias) else None, self.network.leak
         )
 
-    def no_kinks(self) -> Kinks:
-        return [np.zeros(0, np.intp)] * self.neurons
-
     def evaluate(self, point: Floats, kinks: Kinks | None = None) -> Pass:
         inner, outer, bias = self.split(point)
-        kinks = kinks or self.no_kinks()
+        kinks = kinks or [np.zeros(0, np.intp)] * self.neurons
         levels = self.rows @ inner.T
         for neuron, own in enumerate(kinks):
             levels[own, neuron] = 0
@@ -93,21 +103,39 @@ class Landscape:
             slopes = self.network.leak + self.bend * slopes
         hidden = levels * slopes
         out = hidden @ outer.T + (bias if len(bias) else 0)
-        by_sample = loss_slopes(self.loss, self._by_sample(out))
+        by_sample = loss_slopes(self.loss, out if self._row_of is None else out[self._row_of])
         errors = self.by_row(by_sample * self.weights[:, None])
         pulls = errors @ outer
-        gradient = self.joined(
-            (pulls * slopes).T @ self.rows, errors.T @ hidden, errors.sum(axis=0)
-        )
-        gradient += self.decay * point
+        parts = (pulls * slopes).T @ self.rows, errors.T @ hidden, errors.sum(axis=0)[: len(bias)]
+        gradient = np.concatenate(parts, axis=None) + self.decay * point
         return Pass(point, kinks, levels, pulls, gradient)
 
-    def joined(self, inner: Floats, outer: Floats, bias: Floats) -> Floats:
-        return np.concatenate(
-            [inner.ravel(), outer.ravel(), [] if self.network.c is None else bias]
-        )
+    def measure(self, point: Floats, kinks: Kinks | None = None) -> MeasuredPoint:
+        """Algorithms 1 and 2 of Tian and So, in floating point, at a point that lies on its kinks.
 
-    def touched(self, state: Pass) -> Kinks:
+        The chain rule lets each kink take any slope between its two sides. Neurons choose
+        independently, so the shortest such vector is one least-squares problem over a box for each.
+        It is a Fréchet subgradient if no kink is concave, and a Clarke one under the span
+        qualification. Where that fails, epsilon is inf.
+        """
+        state = self.evaluate(point, kinks)
+        kinks = self._touched(state)
+        if any(len(new) != len(old) for new, old in zip(kinks, state.kinks, strict=True)):
+            state = self.evaluate(point, kinks)
+        residual, slopes, is_convex, is_qualified = state.gradient, [], True, True
+        for part, pulls, own in zip(self.split(residual)[0], state.pulls.T, kinks, strict=True):
+            rows, coefficients = self.rows[own], self.bend * pulls[own]
+            if (coefficients < 0).any():
+                is_convex = False
+                is_qualified = is_qualified and _spans_are_apart(rows, coefficients)
+            columns = rows.T * coefficients
+            slopes.append(box_least_squares(columns, part) if is_qualified else np.zeros(len(own)))
+            part += columns @ slopes[-1]
+        epsilon, delta = float(np.linalg.norm(residual)), float(np.linalg.norm(point - self.start))
+        epsilon = epsilon if is_qualified and np.isfinite(epsilon) else np.inf
+        return MeasuredPoint(point, kinks, slopes, residual, epsilon, delta, is_convex)
+
+    def _touched(self, state: Pass) -> Kinks:
         """The state's kinks, and every other row that rounding cannot tell from one."""
         inner, outer, _ = self.split(state.point)
         sizes = np.abs(inner).max(axis=1)
@@ -117,23 +145,14 @@ class Landscape:
         rows, neurons = np.divmod(np.flatnonzero(close), self.neurons)
         return [rows[neurons == neuron] for neuron in range(self.neurons)]
 
-    def onto_kinks(self, weights: Floats, own: Indices) -> Floats:
-        """One neuron's weights, projected onto its kinks."""
-        if not len(own):
-            return weights
-        normals = self.rows[own] / self.lengths[own, None]
-        move, _, rank, _ = np.linalg.lstsq(normals, normals @ weights, rcond=RANK_CUTOFF)
-        return np.zeros_like(weights) if rank == self.width else weights - move
-
     def projected(self, point: Floats, kinks: Kinks) -> Floats:
+        """With each neuron's weights projected onto its kinks."""
         moved = point.copy()
-        inner = self.split(moved)[0]
-        for neuron, own in enumerate(kinks):
-            inner[neuron] = self.onto_kinks(inner[neuron], own)
+        for weights, own in zip(self.split(moved)[0], kinks, strict=True):
+            normals = self.rows[own] / self.lengths[own, None]
+            move, _, rank, _ = np.linalg.lstsq(normals, normals @ weights, rcond=RANK_CUTOFF)
+            weights[:] = 0 if rank == self.width else weights - move
         return moved
-
-    def _by_sample(self, values: Floats) -> Floats:
-        return values if self._row_of is None else values[self._row_of]
 
     def by_row(self, values: Floats) -> Floats:
         if self._row_of is None:
@@ -154,58 +173,6 @@ def _distinct_rows(rows: Floats) -> tuple[Indices, Indices | None]:
     return first, row_of.ravel()
 
 
-@dataclass(frozen=True)
-class MeasuredPoint:
-    """A point, and the shortest vector that the chain rule gives there. Nothing is proved yet."""
-
-    point: Floats
-    kinks: Kinks
-    slopes: list[Floats]
-    residual: Floats
-    epsilon: float
-    delta: float
-    is_convex: bool
-    """Whether no kink has a negative coefficient, so that the vector is a Fréchet subgradient."""
-    method: str
-
-
-def measure(landscape: Landscape, state: Pass, method: str) -> MeasuredPoint:
-    """Algorithms 1 and 2 of Tian and So, in floating point, at a point that lies on its kinks.
-
-    The chain rule lets each kink take any slope between its two sides. Neurons choose
-    independently, so the shortest such vector is one least-squares problem over a box for each. It
-    is a Fréchet subgradient if no kink is concave, and a Clarke one under the span qualification.
-    Where that fails, epsilon is inf.
-    """
-    kinks = landscape.touched(state)
-    if any(len(new) != len(old) for new, old in zip(kinks, state.kinks, strict=True)):
-        state = landscape.evaluate(state.point, kinks)
-    residual = state.gradient.copy()
-    inner = landscape.split(residual)[0]
-    slopes, is_convex, qualified = [], True, True
-    for neuron, own in enumerate(kinks):
-        coefficients = landscape.bend * state.pulls[own, neuron]
-        rows = landscape.rows[own]
-        if (coefficients < 0).any():
-            is_convex = False
-            qualified = qualified and _spans_are_apart(
-                rows[coefficients > 0], rows[coefficients < 0]
-            )
-        columns = rows.T * coefficients
-        slopes.append(
-            box_least_squares(columns, inner[neuron]) if qualified else np.zeros(len(own))
-        )
-        inner[neuron] += columns @ slopes[-1]
-    epsilon = float(np.linalg.norm(residual))
-    delta = float(np.linalg.norm(state.point - landscape.start))
-    epsilon = epsilon if qualified and np.isfinite(epsilon) else np.inf
-    return MeasuredPoint(state.point, kinks, slopes, residual, epsilon, delta, is_convex, method)
-
-
-def _spans_are_apart(convex: Floats, concave: Floats) -> bool:
-    if not len(convex):
-        return True
-    ranks = [
-        np.linalg.matrix_rank(rows) for rows in (convex, concave, np.vstack([convex, concave]))
-    ]
-    return bool(ranks[0] + ranks[1] == ranks[2])
+def _spans_are_apart(rows: Floats, coefficients: Floats) -> bool:
+    convex, concave, rank = rows[coefficients > 0], rows[coefficients < 0], np.linalg.matrix_rank
+    return not len(convex) or bool(rank(convex) + rank(concave) == rank(rows[coefficients != 0]))

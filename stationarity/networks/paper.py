@@ -33,7 +33,7 @@ from stationarity.exact.result import public_number, public_vector
 from stationarity.exact.sets import Subdifferential, Union, product
 from stationarity.exact.span_qualification import Neuron, neurons, regularity_of
 from stationarity.files.arrays import Matrix
-from stationarity.networks import neural_rounding as floating
+from stationarity.networks import rounding as floating
 from stationarity.networks.landscape import Landscape
 from stationarity.networks.models.losses import LOSSES
 from stationarity.networks.models.network import Network, Objective, finite_array

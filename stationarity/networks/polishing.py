@@ -16,7 +16,7 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from stationarity.functions.function import UNCONSTRAINED
+from stationarity.functions.function import UNCONSTRAINED, Function
 from stationarity.near.newton import (
     Candidate,
     ProximalTerm,
@@ -27,7 +27,7 @@ from stationarity.near.newton import (
 )
 from stationarity.near.smoothing import LocalProblem, Smoothing, State
 from stationarity.near.tolerances import slope_scale
-from stationarity.networks.question import Question
+from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.simplifying import TiedWeights, hidden_layers, size_of, subspaces
 
 _LOG = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ _STEPS = 120  # on one path
 _SMALL = 1000  # parameters, up to which many paths are affordable
 _PATHS_IF_SMALL, _PATHS_IF_LARGE = 10, 3
 _STEEP = 0.2  # of the known slope: a path that leaves the radius this steeply is far from its end
+_DEPARTURES = 2  # the default radius is small, so other paths would leave it as these did
 _WORTH_PROXIMAL = 1.5  # of the known slope; a stage that has not settled overstates its own
 _EXPLORING = 0.7  # of the time; the rest is kept for proximal steps
 _AT_REST = 1e-11  # of the unit slope: what only rounding sustains
@@ -61,20 +62,25 @@ class _Place(NamedTuple):
 
 
 class Polishing:
-    def __init__(self, question: Question, radius: float, deadline: Deadline) -> None:
-        self.function = function = question.function
-        self.x = x = question.x
-        self._eps = question.eps
+    def __init__(
+        self,
+        network: DeepNetwork,
+        function: Function,
+        eps: float,
+        radius: float,
+        deadline: Deadline,
+    ) -> None:
+        self.function, self.radius, self._eps, self._deadline = function, radius, eps, deadline
+        self.x = x = network.parameters()
         self._size = size = size_of(x, radius)
-        self.radius, self._layers = radius, hidden_layers(question.network)
-        self._deadline = deadline
+        self._layers = hidden_layers(network)
         finest = finest_reach(x, radius)
         self._reach = max(finest, min(_FIRST_REACH * size, _FIRST_SHARE * radius))
         self._widest = max(finest, min(_WIDEST_REACH * size, _WIDEST_SHARE * radius))
         self._value = float(function(x))
         self._promising: _Place | None = None
-        self._goes_on = False
-        """Whether a path went on downhill beyond the radius."""
+        self._departures = 0
+        """How many paths went on downhill beyond the radius."""
         self.lowest, self._lowest_value = x, self._value
         """The point with the least loss on all paths."""
 
@@ -107,7 +113,7 @@ class Polishing:
             2 * finest_reach(self.x, self.radius),
         )
 
-    def candidates(self, known: float) -> Iterator[Candidate]:
+    def candidates(self, known: float, *, is_thorough: bool) -> Iterator[Candidate]:
         """The end of each stage within the radius. The caller stops when it has enough.
 
         `known` is a slope that the caller can already prove.
@@ -123,7 +129,8 @@ class Polishing:
                 function = subspace.restricted(self.function)
                 problem = LocalProblem(function, UNCONSTRAINED, start, self._reach, exploring)
                 yield from self._follow(subspace, self._first_smoothing(problem), start, self._plan)
-                if self._goes_on and self._least > _STEEP * known:
+                is_steep = self._departures and self._least > _STEEP * known
+                if is_steep or (self._departures >= _DEPARTURES and not is_thorough):
                     break
         self._deadline.check()
         if self._least < min(_WORTH_PROXIMAL * known, _WITHIN_REACH * self._eps):
@@ -194,7 +201,7 @@ class Polishing:
 
     def _observe(self, place: _Place) -> None:
         subspace, candidate, distance = place
-        self._goes_on |= distance >= self.radius and candidate.state.value < self._value
+        self._departures += distance >= self.radius and candidate.state.value < self._value
         if candidate.state.value < self._lowest_value:
             self.lowest, self._lowest_value = subspace.point(candidate.point), candidate.state.value
         places = [place] if self._promising is None else [self._promising, place]

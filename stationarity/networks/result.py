@@ -2,11 +2,8 @@
 
 import importlib
 import math
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from solvers.display import Displayed
 from solvers.kernel.array_types import Floats
@@ -88,17 +85,16 @@ class NetworkResult(Displayed):
 
     objective: str
     gradient_norm: float
-    epsilon: float
-    delta: float
-    kinks: int
     notion: Notion
     asked_eps: float
     asked_delta: float
-    curve: tuple[CurvePoint, ...] = field(repr=False)
-    neuron_residuals: tuple[float, ...] = field(repr=False)
-    """The part of epsilon in each neuron's incoming and outgoing weights."""
-    neuron_kinks: tuple[int, ...] = field(repr=False)
-    witness: Witness | DeepWitness | None = field(repr=False)
+    epsilon: float = math.inf
+    delta: float = 0.0
+    kinks: int = 0
+    curve: tuple[CurvePoint, ...] = ()
+    neuron_residuals: tuple[float, ...] = ()
+    neuron_kinks: tuple[int, ...] = ()
+    witness: Witness | DeepWitness | None = None
     notes: tuple[str, ...] = ()
     layer_residuals: dict[str, float] = field(default_factory=dict)
     verdict: Nearness = Nearness.UNKNOWN
@@ -163,15 +159,3 @@ class NetworkResult(Displayed):
         verdict = {"verdict": str(self.verdict), "verified": self.verified}
         curve = [point._asdict() for point in self.curve]
         return fields | verdict | {"epsilon": epsilon, "curve": curve}
-
-
-def frontier(points: Iterable[CurvePoint]) -> tuple[CurvePoint, ...]:
-    curve: list[CurvePoint] = []
-    for point in sorted(points):
-        if not curve or point.epsilon < curve[-1].epsilon:
-            curve.append(point)
-    return tuple(curve)
-
-
-def sizes(arrays: Mapping[str, Floats]) -> dict[str, float]:
-    return {name: float(np.linalg.norm(array)) for name, array in arrays.items()}

@@ -15,9 +15,8 @@ import numpy as np
 from solvers.kernel.array_types import TINY, Floats, Indices
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node
-from stationarity.networks.models import network_steps as kinds
+from stationarity.networks.models import graph
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.network_steps import PADDING, NetworkStep
 
 _TOLERANCES = 2.0 ** np.arange(-16, 0.1, 0.5)  # in radii: the most that a neuron is moved
 _MOST_MOVE = 0.9  # in radii, of all neurons together
@@ -148,75 +147,64 @@ def _subspace(x: Floats, layers: Sequence[Neurons], leaders: Sequence[Indices]) 
 
 def hidden_layers(network: DeepNetwork) -> list[Neurons]:
     """Those with the scaling symmetry, from the input on."""
-    steps, widths = network.steps, network.widths()
-    return list(filter(None, (_scalable(steps, widths, place) for place in range(len(steps)))))
+    matrices = (layer for layer in network.layers[1:] if isinstance(layer, graph.Windowed))
+    return list(filter(None, (_scalable(network, matrix) for matrix in matrices)))
 
 
-def _scalable(steps: Sequence[NetworkStep], widths: Sequence[int], start: int) -> Neurons | None:
-    """The neurons of steps[start], if rescaling them changes no output.
+def _scalable(network: DeepNetwork, first: graph.Windowed) -> Neurons | None:
+    """The neurons of a layer, if rescaling them changes no output.
 
     The entries that the layer gives are labelled with their neuron, and the labels are followed to
-    the weights that use them. Every step on the way must be positively homogeneous in each neuron,
+    the weights that use them. Every layer on the way must be positively homogeneous in each neuron,
     and the parameters must have no other use.
     """
-    first = steps[start]
-    if not isinstance(first, kinds.Weigh):
+    origins = {layer: graph.trained_origin(layer) for layer in network.layers}
+    positions = {layer: network.placed(origin) for layer, origin in origins.items() if origin}
+    if first not in positions:
         return None
-    count = first.positions.shape[1]
-    labels = {start + 1: np.tile(np.arange(count), len(first.windows))}
-    incoming = [(np.arange(count), first.positions)]
-    outgoing: list[tuple[Indices, Indices]] = []
-    met, is_bent = {start}, False
-    for place, step in enumerate(steps):
-        if labels.keys().isdisjoint(step.sources):
+    count = len(first.weights)
+    labels: dict[graph.Layer, Indices] = {first: np.tile(np.arange(count), len(first.windows))}
+    incoming, outgoing = [(np.arange(count), positions.pop(first).T)], []
+    for layer in network.layers:
+        if labels.keys().isdisjoint(layer.sources):
             continue
-        given = [labels.get(s, np.full(widths[s], _OTHER)) for s in step.sources]
-        own = given[0]
-        if isinstance(step, kinds.Weigh):
-            if (users := _common(own, step.windows.T)) is None:
+        own, *others = (labels.get(s, np.full(s.width, _OTHER)) for s in layer.sources)
+        match layer:
+            case graph.Windowed() if layer in positions:
+                if (users := _common(own, layer.windows.T)) is None:
+                    return None
+                outgoing.append((users[:, None], positions[layer].T))
+                positions[layer] = positions[layer][:, users == _OTHER]
+            case graph.Shift() if layer in positions and (own != _OTHER).all():
+                incoming.append((own, positions.pop(layer)))
+                labels[layer] = own
+            case graph.Select():
+                labels[layer] = own[layer.entries]
+            case graph.Pooling() if (pooled := _common(own, layer.windows)) is not None:
+                labels[layer] = pooled
+            case graph.Concatenation():
+                labels[layer] = np.concatenate([own, *others])
+            case graph.Rectify() | graph.Scale() | graph.Addition():
+                if others and not np.array_equal(own, others[0]):
+                    return None
+                labels[layer] = own
+            case _:
                 return None
-            outgoing.append((users[:, None], step.positions))
-            met.add(place)
-            continue
-        if isinstance(step, kinds.Plus):
-            other = steps[step.sources[1] - 1] if step.sources[1] else None
-            if isinstance(other, kinds.Learnt) and (own != _OTHER).all():
-                incoming.append((own, other.positions))
-                met.add(step.sources[1] - 1)
-            elif not np.array_equal(own, np.broadcast_to(given[1], own.shape)):
-                return None
-        elif isinstance(step, kinds.Pick):
-            own = np.append(own, _ZERO)[step.entries]
-        elif isinstance(step, kinds.Largest | kinds.Total):
-            if (pooled := _common(own, step.windows)) is None:
-                return None
-            own = pooled
-        elif isinstance(step, kinds.Beside):
-            own = np.concatenate(given)
-        elif isinstance(step, kinds.Mix):
-            return None
-        is_bent |= isinstance(step, kinds.Activate | kinds.Largest)
-        labels[place + 1] = own
-    if len(steps) in labels or not outgoing or not is_bent:
+    is_bent = any(isinstance(x, graph.Rectify) or getattr(x, "is_max", False) for x in labels)
+    if network.layers[-1] in labels or not outgoing or not is_bent:
         return None
     rows = _by_neuron(incoming, count), _by_neuron(outgoing, count)
     if rows[0] is None or rows[1] is None:
         return None
     used = np.concatenate([rows[0].ravel(), rows[1].ravel()])
-    elsewhere = [
-        step.positions
-        for place, step in enumerate(steps)
-        if isinstance(step, kinds.Weigh | kinds.Learnt) and place not in met
-    ]
-    elsewhere += [positions[users[:, 0] == _OTHER] for users, positions in outgoing]
-    if len(np.unique(used)) < len(used) or any(np.isin(p, used).any() for p in elsewhere):
+    if len(np.unique(used)) < len(used) or any(np.isin(p, used).any() for p in positions.values()):
         return None
     return Neurons(rows[0], rows[1])
 
 
 def _common(labels: Indices, groups: Indices) -> Indices | None:
     """The one label of each group of entries."""
-    found = np.where(groups == PADDING, _ZERO, labels[groups])
+    found = np.where(groups == graph.PADDING, _ZERO, labels[groups])
     common: Indices = found.max(axis=1)
     return common if ((found == common[:, None]) | (found == _ZERO)).all() else None
 

@@ -29,7 +29,7 @@ from stationarity.functions.function import Function
 from stationarity.near.check.arguments import matrix_rows
 from stationarity.near.check.claims import Centre, distance_bound, improvement
 from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.models.deep import DeepNetwork, training_loss
+from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.losses import loss_from
 from tests.fuzz import known_slopes as known
 from tests.fuzz.edited_inputs import boxes_or_rays, onnx_graph, point_file, state_dict
@@ -38,6 +38,7 @@ from tests.fuzz.file_edits import (
     write_edited,
 )
 from tests.fuzz.known_slopes import exact
+from tests.stationarity.networks.chains import chain
 
 PATIENCE = 5  # CPU seconds for one small file
 FAILURES = ("FALSE", "CRASH", "HANG")
@@ -136,7 +137,7 @@ def near_files(rng):
     return np.isclose(stored.function(y), subject(y)) and _holds(subject, witness)
 
 
-CHAIN = DeepNetwork.dense([[[1.0]]] * 3)
+CHAIN = chain([[[1.0]]] * 3)
 
 
 @cache

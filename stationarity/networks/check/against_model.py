@@ -17,9 +17,9 @@ from stationarity.exact.check import Check, Invalid, require
 from stationarity.networks.check.deep_witness import DeepWitness, check_deep_witness
 from stationarity.networks.check.witness import Witness, check_witness
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, finite_array
+from stationarity.networks.models.reading import LoadedModel
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.training import (
@@ -176,6 +176,10 @@ def _against(
         require(outcome.valid, outcome.reason)
     except Invalid as error:
         return Check(False, str(error))
+    if stored.doubt:
+        notes.append(
+            f"the model is read as the witness has it, though {stored.doubt.split(';')[0]}"
+        )
     if stored.squash is not None and claimed.loss.name not in ("logistic", "softmax"):
         notes.append(f"out is the value before {stored.squash.name}")
     reason = outcome.reason if has_data else f"{outcome.reason}, on the witness's own data"
@@ -196,8 +200,7 @@ def _checked(stored: LoadedModel, witness: Witness | DeepWitness) -> Check:
     if is_folded and (claimed.weight_decay or claimed.l1_penalty or claimed.decays):
         return Check(False, f"its weight decay or L1 penalty is on {_FOLDED}")
     if isinstance(witness, DeepWitness):
-        deep = DeepNetwork.of(network) if isinstance(network, Network) else network
-        outcome = check_deep_witness(deep, witness)
+        outcome = check_deep_witness(DeepNetwork.of(network), witness)
     elif isinstance(network, Network):
         outcome = check_witness(network, witness)
     else:

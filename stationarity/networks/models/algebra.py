@@ -10,6 +10,7 @@ import numpy as np
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.graph import (
+    PADDING,
     ZERO,
     Addition,
     Concatenation,
@@ -35,7 +36,6 @@ from stationarity.networks.models.graph import (
     per_sample,
     share_entries,
 )
-from stationarity.networks.models.network_steps import PADDING
 
 _MIXES = "runs along an axis that mixes the samples of a batch"
 EVALUATION = "to judge the evaluation objective instead, call eval() on the model first"

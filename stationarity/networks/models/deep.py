@@ -1,26 +1,22 @@
 """A network of any depth: its stored parameters, its outputs and its training objective."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
+from solvers.kernel.rational import Q
 from stationarity.functions.expression import Expression, variables
 from stationarity.functions.function import Function
 from stationarity.functions.node import Node, lift
+from stationarity.networks.models import graph
+from stationarity.networks.models.graph import PADDING, Layer, Origin, Rows, picked, trained_origin
 from stationarity.networks.models.network import Network, Objective, finite_array
-from stationarity.networks.models.network_steps import (
-    Activate,
-    Largest,
-    Learnt,
-    NetworkStep,
-    Plus,
-    Times,
-    Weigh,
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,171 +27,298 @@ class DeepNetwork:
     """
 
     arrays: dict[str, Floats]
-    biases: frozenset[str]
-    input_size: int
-    steps: tuple[NetworkStep, ...]
-    """The last one gives the outputs."""
+    layers: Sequence[Layer]
+    """The first stands for the input, and the last gives the outputs."""
 
     @classmethod
     def dense(
         cls,
-        weights: Sequence[Any] | Mapping[str, Any],
-        biases: Sequence[Any] | Mapping[str, Any] | None = None,
-        leaks: float | Sequence[float] = 0.0,
+        given: Mapping[str, Any],
+        names: Sequence[tuple[str, str]],
+        leak: float = 0,
+        *,
+        is_transposed: bool = False,
     ) -> "DeepNetwork":
-        """Matrices of outputs x inputs, with a ReLU between each two. A bias may be None.
+        """A chain with a ReLU between each two layers, whose matrices are outputs x inputs.
 
-        Lists are named W1, b1, W2, ... A leak serves all hidden layers, or each has its own.
+        `names` holds each layer's matrix and bias. A bias may be missing from the arrays.
         """
-        matrices = _with_names(weights, "W")
-        offsets = _with_names([None] * len(matrices) if biases is None else biases, "b")
-        slopes = finite_array(leaks, "leak")
-        slopes = slopes if slopes.ndim else np.full(max(len(matrices) - 1, 0), slopes)
-        if not len(matrices) == len(offsets) == len(slopes) + 1:
-            raise InputError("expected a bias for each matrix, and a leak for each hidden layer")
-        if ((slopes < 0) | (slopes >= 1)).any():
-            raise InputError(f"leak: expected a slope from 0 up to 1, found {leaks}")
-        arrays: dict[str, Floats] = {}
-        steps: list[NetworkStep] = []
-        widths: list[int] = []
-        for depth, (name, bias) in enumerate(zip(matrices, offsets, strict=True)):
-            matrix = arrays[name] = finite_array(matrices[name], name, 2).copy()
-            widths = widths or [matrix.shape[1]]
-            if matrix.shape[1] != widths[-1] or not matrix.size:
-                raise InputError(
-                    f"{name} has shape {matrix.shape}; expected outputs x {widths[-1]} inputs"
+        if not 0 <= leak < 1:
+            raise InputError(f"leak: expected a slope from 0 up to 1, found {leak}")
+        arrays = {name: finite_array(array, name).copy() for name, array in given.items()}
+        layers: list[Layer] = []
+        for name, bias in names:
+            matrix = graph.KnownArray.stored(name, finite_array(arrays[name], name, 2), "parameter")
+            matrix = matrix.moved(np.transpose) if is_transposed else matrix
+            width, inputs = matrix.shape
+            if not layers:
+                layers.append(graph.Input("the input", inputs, ()))
+            elif inputs == layers[-1].width:
+                layers.append(
+                    graph.Rectify(name, inputs, (layers[-1],), np.full(inputs, leak + 0.0))
                 )
-            if depth:
-                steps.append(Activate((len(steps),), slopes[depth - 1 : depth]))
-            window = np.arange(widths[-1])[None]
-            steps.append(Weigh((len(steps),), window, positions_in(arrays)[name].T.copy()))
-            widths.append(len(matrix))
-            if offsets[bias] is not None:
-                arrays[bias] = finite_array(offsets[bias], bias).flatten()
-                if (found := len(arrays[bias])) != len(matrix):
-                    raise InputError(f"{bias}: expected {len(matrix)} entries, found {found}")
-                steps += [Learnt((), positions_in(arrays)[bias])]
-                steps += [Plus((len(steps) - 1, len(steps)))]
-        return cls(arrays, frozenset(offsets).intersection(arrays), widths[0], tuple(steps))
+            if inputs != (wanted := layers[-1].width) or not width * inputs:
+                raise InputError(
+                    f"{name} has shape {matrix.shape}; expected outputs x {wanted} inputs"
+                )
+            weights = np.arange(inputs)[None], matrix.array, matrix.origin
+            layers.append(graph.Windowed(name, width, (layers[-1],), *weights))
+            if bias in arrays:
+                arrays[bias] = arrays[bias].ravel()
+                if (found := len(arrays[bias])) != width:
+                    raise InputError(f"{bias}: expected {width} entries, found {found}")
+                origin = graph.KnownArray.stored(bias, arrays[bias], "parameter").origin
+                layers.append(graph.Shift(bias, width, (layers[-1],), arrays[bias], origin))
+        return cls(arrays, layers)
 
     @classmethod
-    def of(cls, network: Network) -> "DeepNetwork":
-        """The same function, with the arrays in the order of `network.arrays()`."""
-        weights, biases = {"W": network.W, "U": network.U}, {"b": network.b, "c": network.c}
-        return cls.dense(weights, biases, network.leak).ordered(list(network.arrays()))
+    def of(cls, network: "Network | DeepNetwork") -> "DeepNetwork":
+        if isinstance(network, DeepNetwork):
+            return network
+        return cls.dense(network.arrays(), [("W", "b"), ("U", "c")], network.leak)
 
-    def ordered(self, names: Sequence[str]) -> "DeepNetwork":
-        """The same function, with its arrays in another order."""
-        arrays = {name: self.arrays[name] for name in names}
-        return self._stored_as(arrays, positions_in(arrays))
+    @property
+    def input_size(self) -> int:
+        return self.layers[0].width
 
-    def transposed(self, names: Sequence[str]) -> "DeepNetwork":
-        """The same function, with these matrices stored as their transposes."""
-        arrays = {name: a.T.copy() if name in names else a for name, a in self.arrays.items()}
-        new = positions_in(arrays)
-        return self._stored_as(arrays, new | {name: new[name].T for name in names})
+    @property
+    def output_size(self) -> int:
+        return self.layers[-1].width
 
-    def _stored_as(self, arrays: dict[str, Floats], new: dict[str, Indices]) -> "DeepNetwork":
-        moved = np.concatenate([new[name].ravel() for name in self.arrays])
-        steps = [
-            replace(s, positions=moved[s.positions]) if isinstance(s, Weigh | Learnt) else s
-            for s in self.steps
-        ]
-        return replace(self, arrays=arrays, steps=tuple(steps))
+    @property
+    def biases(self) -> set[str]:
+        """The arrays that are only ever added."""
+        origins = (trained_origin(x) for x in self.layers if not isinstance(x, graph.Shift))
+        return self.arrays.keys() - {origin.source.name for origin in origins if origin}
+
+    @property
+    def leaks(self) -> list[float]:
+        """The different slopes below zero."""
+        kinks = (layer for layer in self.layers[1:] if isinstance(layer, graph.Rectify))
+        return list(dict.fromkeys(slope for kink in kinks for slope in kink.leaks.tolist()))
+
+    @cached_property
+    def positions(self) -> dict[str, Indices]:
+        """Where each entry of each array stands in the flat parameters."""
+        found, start = {}, 0
+        for name, array in self.arrays.items():
+            found[name] = np.arange(start, start + array.size).reshape(array.shape)
+            start += array.size
+        return found
+
+    def placed(self, origin: Origin) -> Indices:
+        """The same for the entries that a layer uses."""
+        return self.positions[origin.source.name].ravel()[origin.places]
 
     def parameters(self) -> Floats:
         return np.concatenate([array.ravel() for array in self.arrays.values()])
 
     def named(self, flat: Any) -> dict[str, Any]:
         """Anything with one entry for each parameter, cut into the arrays' shapes."""
-        flat = flat if isinstance(flat, Expression) else np.asarray(flat)
-        if flat.shape != (count := sum(array.size for array in self.arrays.values()),):
-            raise InputError(f"expected {count} parameters, found the shape {flat.shape}")
-        return {name: flat[places] for name, places in positions_in(self.arrays).items()}
+        return {name: flat[places] for name, places in self.positions.items()}
 
-    def with_parameters(self, flat: Any) -> "DeepNetwork":
-        return replace(self, arrays=self.named(finite_array(flat, "the parameters")))
+    def with_parameters(self, flat: Floats) -> "DeepNetwork":
+        return replace(self, arrays=self.named(flat))
 
-    @property
-    def output_size(self) -> int:
-        return self.widths()[-1]
-
-    def outputs(self, parameters: Expression, X: Floats) -> Expression:
-        """Samples x outputs. Nothing is rounded: only exact steps are done on the data at once."""
-        values: list[Any] = [self._rows(X)]
-        for step in self.steps:
-            rows = [values[source] for source in step.sources]
-            is_data = rows and all(isinstance(row, np.ndarray) for row in rows)
-            if is_data and step.rounds and not isinstance(step, Weigh):
-                rows[0] = Expression(lift(rows[0]), parameters.variables)
-            values.append(step.apply(parameters, *rows))
-        return Expression(lift(values[-1]), parameters.variables)
+    def outputs(self, parameters: Expression | Floats, X: Floats) -> Rows:
+        """Samples x outputs, as an expression or in doubles, as the parameters are."""
+        return _ForwardPass(self, parameters).outputs(X)
 
     def __call__(self, X: object) -> Floats:
-        return self._values(self._rows(X))[-1]
-
-    @property
-    def leaks(self) -> list[float]:
-        """The different slopes below zero."""
-        slopes = (step.leaks.tolist() for step in self.steps if isinstance(step, Activate))
-        return list(dict.fromkeys(slope for some in slopes for slope in some))
+        return np.asarray(self.outputs(self.parameters(), finite_array(X, "X", 2)))
 
     def __repr__(self) -> str:
         sizes, parts = [str(self.input_size)], []
-        behind = [{0}]  # for each value, the input and the layers that it depends on
-        for place, step in enumerate(self.steps, 1):
-            given = [behind[source] for source in step.sources]
-            behind.append(set().union(*given, [place] * isinstance(step, Weigh)))
-            if isinstance(step, Weigh):
-                places, channels = len(step.windows), step.positions.shape[1]
+        behind = {self.layers[0]: set[Layer]()}  # the trained matrices that each depends on
+        for layer in self.layers[1:]:
+            given = [behind[source] for source in layer.sources]
+            behind[layer] = set().union(*given)
+            if isinstance(layer, graph.Windowed) and trained_origin(layer):
+                behind[layer].add(layer)
+                places, channels = len(layer.windows), len(layer.weights)
                 sizes.append(f"{channels}x{places}" if places > 1 else str(channels))
                 parts += ["convolutions"] * (places > 1)
-            elif isinstance(step, Plus):
-                parts += ["residual connections"] * (all(given) and given[0] != given[1])
-            elif isinstance(step, Times) and step.sources[1]:
-                parts += ["learnt factors"] * isinstance(self.steps[step.sources[1] - 1], Learnt)
-            parts += ["max-pooling"] * isinstance(step, Largest)
-        leaks = self.leaks
-        if any(leaks):
+            elif isinstance(layer, graph.Addition) and given[0] != given[1]:
+                parts.append("residual connections")
+            elif isinstance(layer, graph.Scale) and trained_origin(layer):
+                parts.append("learnt factors")
+            elif isinstance(layer, graph.Pooling) and layer.is_max:
+                parts.append("max-pooling")
+        if any(leaks := self.leaks):
             shown = ", ".join(map(repr, leaks[:4])) + ", ..." * (len(leaks) > 4)
             parts.append(f"leak{'s' * (len(leaks) > 1)} {shown}")
         kind = "leaky ReLU " if any(leaks) else "ReLU " if leaks else ""
         extras = f" with {', '.join(dict.fromkeys(parts))}" if parts else ""
         return f"<{'-'.join(sizes)} {kind}network{extras}>"
 
-    def _rows(self, X: object) -> Floats:
-        rows = finite_array(X, "X")
-        if rows.ndim < 2 or (found := int(np.prod(rows.shape[1:]))) != self.input_size:
-            raise InputError(
-                f"X has shape {rows.shape}, but the network has {self.input_size} inputs"
-            )
-        return rows.reshape(len(rows), found)
 
-    def _values(self, rows: Floats) -> list[Floats]:
-        parameters, values = self.parameters(), [rows]
-        for step in self.steps:
-            values.append(step.apply(parameters, *(values[source] for source in step.sources)))
-        return values
+class _View(NamedTuple):
+    """Some entries of each row."""
 
-    def widths(self) -> list[int]:
-        """Of the input, and of each step's result."""
-        with np.errstate(all="ignore"):
-            return [value.shape[1] for value in self._values(np.zeros((1, self.input_size)))]
+    rows: Rows
+    entries: Indices
+
+    @classmethod
+    def whole(cls, rows: Rows) -> "_View":
+        return cls(rows, np.arange(rows.shape[1]))
+
+    def at(self, places: Indices) -> Indices:
+        return np.where(places == PADDING, PADDING, self.entries[places])
 
 
-def positions_in(arrays: Mapping[str, Floats]) -> dict[str, Indices]:
-    """Where each entry of each array stands in the flat parameters."""
-    found, start = {}, 0
-    for name, array in arrays.items():
-        found[name] = np.arange(start, start + array.size).reshape(array.shape)
-        start += array.size
-    return found
+class _ForwardPass:
+    """The layers in NumPy's notation. Witnesses cite the graph that this gives, so it must stay.
+
+    Rearranging entries is put off until a window or the output needs it, and equal steps are made
+    once, so a kink of the model is one kink of the function however often it is used.
+    """
+
+    def __init__(self, network: DeepNetwork, parameters: Expression | Floats) -> None:
+        self._network, self._parameters = network, parameters
+        self._known: dict[object, Rows] = {}
+        self._before_relu: dict[int, tuple[Rows, Floats]] = {}
+
+    def outputs(self, X: Floats) -> Rows:
+        first, *layers = self._network.layers
+        views = {first: _View.whole(X)}
+        for layer in layers:
+            views[layer] = self._applied(layer, *(views[source] for source in layer.sources))
+        return self._plain(views[layers[-1]])
+
+    def _applied(self, layer: Layer, view: _View, *others: _View) -> _View:
+        match layer:
+            case graph.Select():
+                return _View(view.rows, view.entries[layer.entries])
+            case graph.Rectify():
+                return self._rectified(view, layer.leaks)
+            case graph.Shift():
+                return self._entrywise(operator.add, view, layer.offsets, trained_origin(layer))
+            case graph.Scale():
+                return self._entrywise(operator.mul, view, layer.factors, trained_origin(layer))
+            case graph.Windowed():
+                return self._weighed(view, layer)
+            case graph.Pooling():
+                return self._largest(view, layer) if layer.is_max else self._total(view, layer)
+            case graph.Addition():
+                rows, entries = self._permuted(view)
+                second = self._plain(_View(others[0].rows, others[0].entries[np.argsort(entries)]))
+                return _View(self._step(operator.add, [rows, second]), entries)
+        assert isinstance(layer, graph.Concatenation)
+        return self._joined([view, *others])
+
+    def _step(self, step: Callable[..., Rows], rows: list[Rows], *arrays: Any) -> Rows:
+        """Nothing is rounded in an expression: only exact steps are done on the data at once."""
+        key = step, *map(id, rows), *((array.shape, array.tobytes()) for array in arrays)
+        if key not in self._known:
+            is_data = all(isinstance(row, np.ndarray) for row in rows)
+            if isinstance(self._parameters, Expression) and is_data and step not in _EXACT:
+                rows = [Expression(lift(rows[0]), self._parameters.variables), *rows[1:]]
+            self._known[key] = step(*rows, *arrays)
+        return self._known[key]
+
+    def _learnt(self, origin: Origin) -> Rows:
+        weights = self._step(operator.getitem, [self._parameters], self._network.placed(origin))
+        is_scaled = (origin.factors != 1).any()
+        return self._step(operator.mul, [weights], origin.factors) if is_scaled else weights
+
+    def _plain(self, view: _View) -> Rows:
+        is_whole = np.array_equal(view.entries, np.arange(view.rows.shape[1]))
+        return view.rows if is_whole else self._step(picked, [view.rows], view.entries)
+
+    def _permuted(self, view: _View) -> _View:
+        """The same entries, as a view that holds each entry of its rows once."""
+        if np.array_equal(np.sort(view.entries), np.arange(view.rows.shape[1])):
+            return view
+        return _View.whole(self._plain(view))
+
+    def _rectified(self, view: _View, leaks: Floats) -> _View:
+        if np.ptp(leaks):
+            levels, entries = self._permuted(view)
+            return _View(self._step(_leaky_relu, [levels], leaks[np.argsort(entries)]), entries)
+        used, entries = np.unique(view.entries, return_inverse=True)
+        levels = self._plain(_View(view.rows, used))
+        rows = self._step(_leaky_relu, [levels], leaks[:1])
+        if leaks[0] >= 0:
+            self._before_relu[id(rows)] = levels, leaks[:1]
+        return _View(rows, entries)
+
+    def _entrywise(
+        self, step: Callable[..., Rows], view: _View, numbers: Floats, origin: Origin | None
+    ) -> _View:
+        rows, entries = self._permuted(view)
+        order = np.argsort(entries)[None]
+        if origin is None:
+            return _View(self._step(step, [rows], numbers[order]), entries)
+        learnt = self._learnt(origin.moved(lambda a: a[order]))
+        return _View(self._step(step, [rows, learnt]), entries)
+
+    def _weighed(self, view: _View, layer: graph.Windowed) -> _View:
+        windows = view.at(layer.windows)
+        # In the order of the rows, a dense layer needs no rearranging at all.
+        order = np.argsort(windows[0]) if len(windows) == 1 else np.arange(windows.shape[1])
+        if origin := trained_origin(layer):
+            matrix = self._learnt(origin.moved(lambda a: a.T[order]))
+            return _View.whole(self._step(graph.weighed, [view.rows, matrix], windows[:, order]))
+        matrix = layer.weights.T[order]
+        return _View.whole(self._step(graph.weighed, [view.rows], matrix, windows[:, order]))
+
+    def _pooled(self, step: Callable[..., Rows], rows: Rows, windows: Indices) -> _View:
+        if windows.shape[1] == 1:
+            return _View(rows, windows[:, 0])
+        return _View.whole(self._step(step, [rows], windows))
+
+    def _total(self, view: _View, layer: graph.Pooling) -> _View:
+        view = self._pooled(_sums, view.rows, view.at(layer.windows))
+        if (layer.divisors == 1).all():
+            return view
+        return self._entrywise(operator.truediv, view, layer.divisors, None)
+
+    def _largest(self, view: _View, layer: graph.Pooling) -> _View:
+        if id(view.rows) in self._before_relu:
+            # max(relu(a), relu(b)) = relu(max(a, b)), which has no tie where both are negative.
+            levels, leak = self._before_relu[id(view.rows)]
+            return self._rectified(self._largest(_View(levels, view.entries), layer), leak)
+        # A window at the border is smaller. Filling it up would make ties that never part.
+        is_seen = layer.windows != PADDING
+        sizes, parts = is_seen.sum(axis=1), []
+        for size in np.unique(sizes).tolist():
+            own = sizes == size
+            windows = view.entries[layer.windows[own][is_seen[own]]].reshape(-1, size)
+            parts.append(self._pooled(_maxima, view.rows, windows))
+        rows, entries = self._joined(parts)
+        return _View(rows, entries[np.argsort(np.argsort(sizes, kind="stable"))])
+
+    def _joined(self, views: Sequence[_View]) -> _View:
+        parts = {id(view.rows): view.rows for view in views}
+        ends = np.cumsum([0, *(rows.shape[1] for rows in parts.values())])
+        starts = dict(zip(parts, ends, strict=False))
+        entries = [np.where(e == PADDING, PADDING, e + starts[id(rows)]) for rows, e in views]
+        joined = views[0].rows if len(parts) == 1 else self._step(_beside, [*parts.values()])
+        return _View(joined, np.concatenate(entries))
 
 
-def _with_names(arrays: Sequence[Any] | Mapping[str, Any], letter: str) -> Mapping[str, Any]:
-    if isinstance(arrays, Mapping):
-        return arrays
-    return {f"{letter}{depth}": array for depth, array in enumerate(arrays, 1)}
+def _leaky_relu(levels: Rows, leaks: Floats) -> Rows:
+    if not leaks.any():
+        return np.maximum(levels, 0)
+    if isinstance(levels, np.ndarray):
+        return np.where(levels > 0, levels, levels * leaks)
+    rest = [1 - Q(leak) for leak in leaks.tolist()]
+    return levels * leaks + np.maximum(levels, 0) * rest
+
+
+def _sums(rows: Rows, windows: Indices) -> Rows:
+    return picked(rows, windows).sum(axis=-1)
+
+
+def _maxima(rows: Rows, windows: Indices) -> Rows:
+    return picked(rows, windows).max(axis=-1)
+
+
+def _beside(*rows: Rows) -> Rows:
+    return np.concatenate(rows, axis=1)
+
+
+_EXACT = (picked, _maxima, _beside)
 
 
 def training_loss(network: DeepNetwork, objective: Objective) -> Function:
@@ -213,7 +336,10 @@ def training_loss(network: DeepNetwork, objective: Objective) -> Function:
         total, count = (losses * weights).sum(), weights.sum()
     if objective.reduction == "mean":
         total = total / count
-    places = penalised(network, objective)
+    free = frozenset() if objective.decay_biases else network.biases
+    places = np.concatenate(
+        [p.ravel() for name, p in network.positions.items() if name not in free]
+    )
     covered = parameters if len(places) == parameters.size else parameters[places]
     if objective.decays is not None:
         if objective.decays.keys() != network.arrays.keys():
@@ -225,15 +351,6 @@ def training_loss(network: DeepNetwork, objective: Objective) -> Function:
     if objective.l1_penalty:
         total = total + abs(covered).sum() * float(objective.l1_penalty)
     return Function(parameters.variables, lift(total))
-
-
-def penalised(network: DeepNetwork, objective: Objective) -> Indices:
-    """The positions of the parameters that the penalties cover."""
-    is_covered = [
-        np.full(array.size, objective.decay_biases or name not in network.biases)
-        for name, array in network.arrays.items()
-    ]
-    return np.flatnonzero(np.concatenate(is_covered))
 
 
 def gradient_of(total: Expression, point: Floats) -> tuple[float, Floats]:

@@ -10,7 +10,7 @@ no table of spellings is needed. Reshaping only moves the entries about.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -20,8 +20,11 @@ from solvers.kernel import limits
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.network import finite_array
-from stationarity.networks.models.network_steps import PADDING, picked, weighed
 
+Rows: TypeAlias = Any
+"""Doubles or an expression, with a row for each sample, or one row for all."""
+PADDING = -1
+"""In place of an entry's number, it stands for zero."""
 Role: TypeAlias = Literal["parameter", "initializer", "literal", "fixed"]
 """torch says what is trained. ONNX does not, so there an array's use decides."""
 _ROLES: tuple[Role, ...] = ("parameter", "initializer", "literal", "fixed")
@@ -199,11 +202,11 @@ class Windowed(Layer):
     origin: Origin | None
 
     def apply(self, *inputs: Floats) -> Floats:
-        return np.asarray(weighed(inputs[0], self.windows, self.weights.T))
+        return np.asarray(weighed(inputs[0], self.weights.T, self.windows))
 
     def magnitude(self, *inputs: Floats) -> Floats:
         # The worst case grows so fast with depth that no comparison could fail.
-        return np.asarray(np.sqrt(weighed(inputs[0] ** 2, self.windows, self.weights.T**2)))
+        return np.asarray(np.sqrt(weighed(inputs[0] ** 2, self.weights.T**2, self.windows)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,6 +256,36 @@ class Squash(Layer):
         return np.broadcast_to(1 + 2 * inputs[0].max(axis=1, keepdims=True), inputs[0].shape)
 
 
+def weighed(rows: Rows, matrix: Any, windows: Indices) -> Rows:
+    products = picked(rows, windows).reshape(-1, len(matrix)) @ matrix
+    return products.reshape(len(rows), len(windows) * matrix.shape[1])
+
+
+def picked(rows: Rows, entries: Indices) -> Rows:
+    if (entries == PADDING).any():
+        rows = np.concatenate([rows, np.zeros((len(rows), 1))], axis=1)
+    elif np.array_equal(entries.ravel(), np.arange(rows.shape[1])):
+        return rows.reshape(len(rows), *entries.shape)
+    return rows[:, entries]
+
+
+def trained_origin(layer: Layer) -> Origin | None:
+    origin: Origin | None = getattr(layer, "origin", None)
+    return origin if origin is not None and origin.is_trained else None
+
+
+def in_order(output: Layer, known: Container[Layer] = ()) -> list[Layer]:
+    """The layers that lead to the output, sources first, without those behind `known` ones."""
+    ordered: dict[Layer, None] = {}
+    waiting = [] if output in known else [output]
+    while waiting:
+        if missing := [s for s in waiting[-1].sources if s not in ordered and s not in known]:
+            waiting += reversed(missing)
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
+
+
 class LayerValues:
     """The values of layers on some samples, and their magnitudes. Each is computed once."""
 
@@ -260,20 +293,11 @@ class LayerValues:
         self._known = {start: (samples, np.abs(samples))}
 
     def __getitem__(self, layer: Layer) -> tuple[Floats, Floats]:
-        waiting = [layer]
-        while layer not in self._known:
-            if missing := [s for s in waiting[-1].sources if s not in self._known]:
-                waiting += missing
-                continue
-            ready = waiting.pop()
+        for ready in in_order(layer, self._known):
             values, sizes = zip(*(self._known[s] for s in ready.sources), strict=True)
             result = ready.apply(*values)
             self._known[ready] = result, np.maximum(ready.magnitude(*sizes), np.abs(result))
         return self._known[layer]
-
-
-def names_of(layers: Sequence[Layer]) -> str:
-    return ", ".join(list(dict.fromkeys(layer.name for layer in layers))[:6])
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,14 @@ from stationarity.networks.models.graph import (
     computed,
     counts_seen,
 )
-from stationarity.networks.models.loaded import LoadedModel
-from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, at_node, unsupported
+from stationarity.networks.models.reading import (
+    PROBE_CELLS,
+    LoadedModel,
+    Probe,
+    Reading,
+    at_node,
+    unsupported,
+)
 
 
 def _gemm(do: Algebra, at: Any, a: Any, b: Any, c: Any = None) -> Value:
@@ -317,7 +323,12 @@ class _OnnxGraph:
             with at_node(node.name):
                 self._run(node, theirs)
         reading.confirm(name, stored, ours[output], other, theirs[output])
-        stored = replace(stored, doubtful=tuple(_doubtful(nodes, ours, stored)))
+        if doubtful := next(_doubtful(nodes, ours, stored), None):
+            doubt = (
+                f"the file does not say whether {doubtful} was trained; pass the torch module, or "
+                "store it as a Constant node if it was fixed"
+            )
+            stored = replace(stored, doubt=doubt)
         return replace(stored, sample_shape=shape[1:]) if axis == 0 else stored
 
     def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
 from solvers.kernel.rational import brief
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.loaded import LoadedModel
+from stationarity.networks.models.reading import LoadedModel, with_two_layers
 
 _LOSSES = {
     "identity": "squared",
@@ -64,11 +64,11 @@ class SklearnModel:
 
     @property
     def stored(self) -> LoadedModel:
-        coefs, intercepts = self.mlp.coefs_, self.mlp.intercepts_
-        weights = {f"coefs_[{depth}]": matrix.T for depth, matrix in enumerate(coefs)}
-        biases = {f"intercepts_[{depth}]": bias for depth, bias in enumerate(intercepts)}
-        chain = DeepNetwork.dense(weights, biases).transposed(list(weights))
-        return LoadedModel.of_chain(chain, is_transposed=True)
+        arrays, names = {}, []
+        for depth, layer in enumerate(zip(self.mlp.coefs_, self.mlp.intercepts_, strict=True)):
+            names.append((f"coefs_[{depth}]", f"intercepts_[{depth}]"))
+            arrays |= dict(zip(names[-1], layer, strict=True))
+        return with_two_layers(DeepNetwork.dense(arrays, names, is_transposed=True))
 
     @property
     def loss(self) -> str:

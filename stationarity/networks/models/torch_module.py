@@ -9,7 +9,7 @@ import importlib
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,14 +20,31 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
-from stationarity.functions.expression import variables
 from stationarity.networks.models.algebra import EVALUATION, Algebra
-from stationarity.networks.models.deep import gradient_of
-from stationarity.networks.models.graph import ZERO, KnownArray, Role, Signal, Value, computed
-from stationarity.networks.models.loaded import LoadedModel
+from stationarity.networks.models.graph import (
+    ZERO,
+    KnownArray,
+    Role,
+    Signal,
+    Sliding,
+    Value,
+    adaptive,
+    computed,
+    counts_seen,
+)
 from stationarity.networks.models.network import finite_array
-from stationarity.networks.models.reading import PROBE_CELLS, Probe, Reading, unsupported
-from stationarity.networks.models.torch_rules import RULES
+from stationarity.networks.models.reading import (
+    PROBE_CELLS,
+    LoadedModel,
+    Probe,
+    Reading,
+    unsupported,
+)
+from stationarity.networks.models.torch_training import (
+    array_of,
+    reached_by_autograd,
+    require_same_gradient,
+)
 
 _MOST_SHAPES = 12  # two layers suggest fewer; each costs a forward pass
 _BATCH_CELLS = 100_000  # of X in one forward pass; every layer's values are kept
@@ -43,6 +60,137 @@ _BLANKS = {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "n
 _BLANKS |= {"new_full", "new_empty"}
 _LOOKUPS = {"embedding", "embedding_bag", "one_hot"}
 _LEAVING_TORCH = {"numpy", "tolist", "__array__", "__dlpack__"}  # no kernel shows what follows
+
+
+def _value(x: Any) -> Any:
+    return KnownArray(x) if isinstance(x, int | float) else x
+
+
+def _conv(do: Algebra, x: Any, kernel: Any, bias: Any, *settings: Any) -> Value:
+    strides, padding, dilations, transposed, _, groups = settings
+    if transposed:
+        raise InputError("is a transposed convolution; not supported")
+    sliding = Sliding(kernel.shape[2:], strides, padding, padding, dilations)
+    return do.convolve(x, kernel, bias, sliding, groups)
+
+
+def _max_pool(rank: int) -> Callable[..., Value]:
+    def rule(
+        do: Algebra,
+        x: Any,
+        kernel: Any,
+        stride: Any = (),
+        padding: Any = (),
+        dilation: Any = (),
+        ceil_mode: bool = False,
+    ) -> Value:
+        sliding = Sliding(kernel, stride or kernel, padding, padding, dilation, ceil_mode)
+        return do.pool("max", x, sliding.tables(x.shape[-rank:]))
+
+    return rule
+
+
+def _average_pool(rank: int) -> Callable[..., Value]:
+    def rule(
+        do: Algebra,
+        x: Any,
+        kernel: Any,
+        stride: Any = (),
+        padding: Any = (),
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Value:
+        sliding = Sliding(kernel, stride or kernel, padding, padding, (), ceil_mode)
+        counts = counts_seen(sliding.tables(x.shape[-rank:], with_padding=count_include_pad))
+        return do.pool("sum", x, sliding.tables(x.shape[-rank:]), divisor_override or counts)
+
+    return rule
+
+
+def _adaptive_pool(how: str) -> Callable[..., Value]:
+    def rule(do: Algebra, x: Any, sizes: Any) -> Value:
+        tables = adaptive(x.shape[-len(sizes) :], sizes)
+        return do.pool(how, x, tables, counts_seen(tables) if how == "sum" else 1)
+
+    return rule
+
+
+def _max(do: Algebra, x: Any, axis: Any = None, keep: bool = False) -> Value:
+    return do.reduce("max", x, [axis] if isinstance(axis, int) else axis, keep)
+
+
+def _pad(do: Algebra, x: Any, sides: Any, value: float = 0) -> Value:
+    if value or min(sides) < 0:
+        raise InputError("crops, or pads with a number other than zero; not supported")
+    pairs = np.reshape([*sides, *[0] * (2 * len(x.shape) - len(sides))], (-1, 2))[::-1]
+    return do.pad(x, lambda places: np.pad(places, pairs))
+
+
+def _add(do: Algebra, a: Any, b: Any, alpha: float = 1) -> Value:
+    return do.add(_value(a), do.multiply(_value(b), KnownArray(alpha)))
+
+
+def _affine(do: Algebra, c: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Value:
+    return do.gemm(a, b, c, alpha, beta)
+
+
+def _comparison(relation: Any) -> Callable[..., Value]:
+    return lambda do, a, b: do.compare(relation, a, _value(b))
+
+
+# Each rule takes the algebra and the kernel's arguments.
+RULES: dict[str, Callable[..., Value]] = {
+    **dict.fromkeys(("mm", "bmm", "mv", "dot"), lambda do, *xs: do.matmul(*xs)),
+    **dict.fromkeys(("addmm", "addmv", "baddbmm"), _affine),
+    **dict.fromkeys(("convolution", "_convolution"), lambda do, *xs: _conv(do, *xs[:9])),
+    "sum": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("sum", x, axes, keep),
+    "mean": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("mean", x, axes, keep),
+    **dict.fromkeys(("max", "amax"), _max),
+    **dict.fromkeys(("min", "amin"), lambda do, x, *rest: do.negate(_max(do, do.negate(x), *rest))),
+    **{f"max_pool{n}d{end}": _max_pool(n) for n in (1, 2, 3) for end in ("", "_with_indices")},
+    **{f"avg_pool{n}d": _average_pool(n) for n in (2, 3)},
+    **{f"adaptive_max_pool{n}d": _adaptive_pool("max") for n in (2, 3)},
+    **{f"_adaptive_avg_pool{n}d": _adaptive_pool("sum") for n in (2, 3)},
+    "cat": lambda do, xs, axis=0: do.concatenate(xs, axis),
+    "stack": lambda do, xs, axis=0: do.concatenate(
+        [x.moved(lambda a: np.expand_dims(a, axis)) for x in xs], axis
+    ),
+    "constant_pad_nd": _pad,
+    "add": _add,
+    "sub": lambda do, a, b, alpha=1: _add(do, a, b, -alpha),
+    "rsub": lambda do, a, b, alpha=1: _add(do, b, a, -alpha),
+    "mul": lambda do, a, b: do.multiply(a, _value(b)),
+    "div": lambda do, a, b: do.divide(a, _value(b)),
+    "neg": lambda do, *xs: do.negate(*xs),
+    "native_batch_norm": lambda do, x, *rest: do.normalise(
+        x, [None] * 4 if rest[4] else rest[:4], rest[6]
+    ),
+    "relu": lambda do, x: do.maximum(x, ZERO),
+    "leaky_relu": lambda do, x, slope=0.01: do.leaky(x, KnownArray(slope)),
+    "_prelu_kernel": lambda do, *xs: do.leaky(*xs),
+    "threshold": lambda do, x, level, fill: do.where(
+        do.compare(np.greater, x, KnownArray(level)), x, KnownArray(fill)
+    ),
+    **dict.fromkeys(("maximum", "fmax"), lambda do, *xs: do.maximum(*xs)),
+    **dict.fromkeys(("minimum", "fmin"), lambda do, *xs: do.minimum(*xs)),
+    "clamp": lambda do, x, low=None, high=None: do.clip(x, _value(low), _value(high)),
+    "clamp_min": lambda do, x, low: do.clip(x, _value(low), None),
+    "clamp_max": lambda do, x, high: do.clip(x, None, _value(high)),
+    "hardtanh": lambda do, x, low=-1, high=1: do.clip(x, _value(low), _value(high)),
+    "abs": lambda do, *xs: do.absolute(*xs),
+    **dict.fromkeys(("sign", "sgn"), lambda do, *xs: do.sign(*xs)),
+    "gt": _comparison(np.greater),
+    "ge": _comparison(np.greater_equal),
+    "lt": _comparison(np.less),
+    "le": _comparison(np.less_equal),
+    **dict.fromkeys(("bitwise_not", "logical_not"), lambda do, x: do.subtract(KnownArray(1.0), x)),
+    "where": lambda do, *xs: do.where(*xs),
+    "masked_fill": lambda do, x, mask, fill: do.where(mask, _value(fill), x),
+    "sigmoid": lambda do, x: do.squash("sigmoid", x),
+    "_softmax": lambda do, x, axis, _: do.squash("softmax", x, axis),
+    "_log_softmax": lambda do, x, axis, _: do.squash("log_softmax", x, axis),
+}
 
 
 @dataclass(frozen=True)
@@ -67,14 +215,14 @@ class _Call:
         if self.kind in _RESHAPES:
             return places.reshape(self.arrays[0].shape)
         tensor = sys.modules["torch"].tensor(places, device=self.results[0].device)
-        return _array(
+        return array_of(
             self.kernel(tensor.double() if "pad" in self.kind else tensor, *self.arguments[1:])
         )
 
     def part(self, number: int, places: Any) -> Any:
         """Likewise for one result of a call that splits its first argument."""
         tensor = sys.modules["torch"].tensor(places)
-        return _array(self.kernel(tensor, *self.arguments[1:], **self.options)[number])
+        return array_of(self.kernel(tensor, *self.arguments[1:], **self.options)[number])
 
 
 def is_torch_module(model: object) -> bool:
@@ -95,7 +243,7 @@ def network_from_torch(
     with _left_unchanged(module), torch.no_grad(), torch.jit.optimized_execution(False):
         probe, start, output, calls, functions = _first_run(module, reals, data_shape)
         if chosen is None:
-            trained = _reached(module, start, optimised)
+            trained = reached_by_autograd(module, start, optimised)
         else:
             trained = {name: named[name] for name in chosen}
         reader = _TorchReader(Reading(probe), start, module, trained.keys())
@@ -111,8 +259,8 @@ def network_from_torch(
             reader.reading.confirm(name, stored, signal, batch, theirs)
             batches.append(batch)
         if trained and chosen is None and not stored.computed:
-            guard = _GradientCheck(module, trained, stored, reader.reading, signal)
-            guard.require_same_gradient(batches[:2][-1], start)
+            read = reader.reading, signal, stored
+            require_same_gradient(module, trained, batches[:2][-1], start, *read)
     notes = [
         f"forward calls {function}, so it was compared with the network on all of the data"
         for function in sorted(functions & _LEAVING_TORCH)[:1]
@@ -125,107 +273,14 @@ def network_from_torch(
     return replace(stored, notes=(*stored.notes, *notes), output_shape=tuple(output.shape[1:]))
 
 
-def _reached(module: Any, start: Any, optimised: Set[str] | None) -> dict[str, Any]:
-    """A parameter that gets no gradient, being frozen, detached or unused, does not even decay."""
-    torch, parameters = sys.modules["torch"], dict(module.named_parameters())
-    if not parameters:
-        return {}
-    free = {
-        name: tensor
-        for name, tensor in parameters.items()
-        if tensor.requires_grad and (optimised is None or name in optimised)
-    }
-    try:
-        with torch.enable_grad():
-            total = module(start.clone()).sum()
-            is_live = free and total.requires_grad
-            found = (
-                torch.autograd.grad(total, [*free.values()], allow_unused=True) if is_live else ()
-            )
-    except RuntimeError as error:
-        raise InputError(f"autograd fails on the module: {str(error)[:200]}") from None
-    reached = {name: free[name] for name, g in zip(free, found, strict=False) if g is not None}
-    if not reached:
-        raise InputError("no parameter of the module is trained: autograd reaches none of them")
-    return reached
-
-
-@dataclass(frozen=True)
-class _GradientCheck:
-    """Compares the network's outputs and gradient with autograd's.
-
-    Training ends where the gradient is small and on kinks, which hides differences and makes false
-    ones. So the outputs get random weights, and the parameters are moved, a little and a lot.
-    """
-
-    module: Any
-    trained: dict[str, Any]
-    stored: LoadedModel
-    reading: Reading
-    output: Signal
-
-    def require_same_gradient(self, batch: Probe, like: Any) -> None:
-        random, own = np.random.default_rng(0), {k: p.data for k, p in self.trained.items()}
-        try:
-            for spread in (1e-3, 0.5):
-                # Rounding may put a sample across a kink at one point; a fault shows at all.
-                for _ in range(3):
-                    for name, weights in own.items():
-                        noise = random.normal(size=tuple(weights.shape))
-                        size = np.abs(_array(weights)).mean() or 0.1
-                        self.trained[name].data = weights + weights.new_tensor(
-                            spread * size * noise
-                        )
-                    if (difference := self._difference(batch, like, random)) is None:
-                        break
-                else:
-                    raise InputError(
-                        f"{difference}; training followed something else than the derivative of "
-                        "forward, as with detach, no_grad, a gradient hook or a custom backward"
-                    )
-        finally:
-            for name, weights in own.items():
-                self.trained[name].data = weights
-            self.module(like.clone())  # pruning keeps the weights of the last pass
-
-    def _difference(self, batch: Probe, like: Any, random: np.random.Generator) -> str | None:
-        torch, network, squash = sys.modules["torch"], self.stored.general, self.stored.squash
-        point = np.concatenate([_array(self.trained[name]).ravel() for name in network.arrays])
-        rows = self.stored.features(batch.rows)
-        raw = network.with_parameters(point)(rows)
-        ours, shares = raw if squash is None else squash.apply(raw), random.normal(size=raw.shape)
-        with torch.enable_grad():
-            out = self.module(torch.tensor(batch.tensor).to(like))
-            weights = out.new_tensor(self.reading.laid_out(self.output, shares)).reshape(out.shape)
-            theirs = torch.autograd.grad(out, [*self.trained.values()], weights, allow_unused=True)
-        precision, norm = self.reading.precision, np.linalg.norm
-        allowed = min(8 * math.sqrt(precision), 0.25)
-        if norm(self.reading.laid_out(self.output, ours) - _array(out).ravel()) > allowed * norm(
-            ours
-        ):
-            return "at other weights, the module's own forward pass differs from the one read"
-        outputs = network.outputs(variables(len(point)), rows)
-        whole = gradient_of((outputs * shares).sum(), point)[1]
-        if squash is None:
-            gradient = network.named(whole)
-        else:
-            pulled = (outputs * squash.pull(ours, shares)).sum()
-            gradient = network.named(gradient_of(pulled, point)[1])
-        for name, given in zip(self.trained, theirs, strict=True):
-            found, own = 0.0 if given is None else _array(given), gradient.get(name, 0.0)
-            if norm(found - own) > allowed * norm(own) + 16 * precision * norm(whole):
-                return f"autograd's gradient in {name} is not that of the layers read"
-        return None
-
-
 def _second_run(module: Any, start: Any) -> tuple[Probe, Any]:
     torch = sys.modules["torch"]
     other = Probe((16, *start.shape[1:]), 0, spread=8)
     try:
-        return other, _array(module(torch.tensor(other.tensor).to(start)))
+        return other, array_of(module(torch.tensor(other.tensor).to(start)))
     except (RuntimeError, AssertionError):  # it knows one batch size only
         other = Probe(tuple(start.shape), 0, spread=8)
-        return other, _array(module(torch.tensor(other.tensor).to(start)))
+        return other, array_of(module(torch.tensor(other.tensor).to(start)))
 
 
 def _runs_on_data(
@@ -240,8 +295,8 @@ def _runs_on_data(
         rows = data[order.take(range(first, first + size), mode="wrap")].reshape(size, -1)
         batch = sys.modules["torch"].tensor(rows).to(start)
         probe = Probe((size, *start.shape[1:]), 0)
-        probe.rows = _array(batch)
-        return probe, _array(module(batch.reshape(probe.cells.shape)))
+        probe.rows = array_of(batch)
+        return probe, array_of(module(batch.reshape(probe.cells.shape)))
 
     size = min(len(data), max(1, _BATCH_CELLS // data[0].size))
     order = _telling_first(data.reshape(len(data), -1), size)
@@ -338,7 +393,7 @@ def _recording() -> Iterator[tuple[list[_Call], set[str]]]:
             listed = result if isinstance(result, tuple | list) else [result]
             tensors = list(filter(torch.is_tensor, listed))
             theirs = set(functions)
-            calls.append(_Call(kernel, args, kwargs or {}, tensors, list(map(_array, tensors))))
+            calls.append(_Call(kernel, args, kwargs or {}, tensors, list(map(array_of, tensors))))
             functions.intersection_update(theirs)  # under TorchScript, our own calls are seen too
             return result
 
@@ -349,11 +404,6 @@ def _recording() -> Iterator[tuple[list[_Call], set[str]]]:
 
     with Functions(), Kernels():
         yield calls, functions
-
-
-def _array(tensor: Any) -> Any:
-    plain = tensor.detach().cpu()
-    return np.array((plain.double() if plain.is_floating_point() else plain).numpy())
 
 
 def _dtype(tensor: Any) -> str:
@@ -383,7 +433,7 @@ class _TorchReader:
         if id(x) in self._unread:
             raise InputError(self._unread[id(x)])
         if id(x) not in self._values:
-            self._values[id(x)] = self._stored(self._names.get(id(x)), _array(x))
+            self._values[id(x)] = self._stored(self._names.get(id(x)), array_of(x))
         return self._values[id(x)]
 
     def _stored(self, name: str | None, array: Any) -> KnownArray:

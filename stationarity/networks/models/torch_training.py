@@ -1,7 +1,9 @@
-"""What torch's loss objects and optimizers say about the objective."""
+"""What torch's autograd, optimizers and loss objects say about the objective."""
 
 import copy
+import math
 import sys
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,8 +13,10 @@ from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.functions.expression import variables
 from stationarity.networks.models.deep import gradient_of
+from stationarity.networks.models.graph import Value
 from stationarity.networks.models.losses import OF_CLASSES, Loss
 from stationarity.networks.models.network import finite_array
+from stationarity.networks.models.reading import LoadedModel, Probe, Reading
 
 _NAMES = {
     "MSELoss": "mse",
@@ -54,6 +58,97 @@ _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "ravel", "flo
 _OPTIMIZERS = ["SGD", "ASGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "SparseAdam", "RMSprop"]
 _OPTIMIZERS += ["Adagrad", "Adadelta", "Rprop", "LBFGS", "Adafactor", "Muon"]
 _DECOUPLED = ("AdamW", "Adafactor", "Muon")
+
+
+def array_of(tensor: Any) -> Any:
+    plain = tensor.detach().cpu()
+    return np.array((plain.double() if plain.is_floating_point() else plain).numpy())
+
+
+def reached_by_autograd(module: Any, start: Any, optimised: Set[str] | None) -> dict[str, Any]:
+    """A parameter that gets no gradient, being frozen, detached or unused, does not even decay."""
+    torch, parameters = sys.modules["torch"], dict(module.named_parameters())
+    if not parameters:
+        return {}
+    free = {
+        name: tensor
+        for name, tensor in parameters.items()
+        if tensor.requires_grad and (optimised is None or name in optimised)
+    }
+    try:
+        with torch.enable_grad():
+            total = module(start.clone()).sum()
+            is_live = free and total.requires_grad
+            found = (
+                torch.autograd.grad(total, [*free.values()], allow_unused=True) if is_live else ()
+            )
+    except RuntimeError as error:
+        raise InputError(f"autograd fails on the module: {str(error)[:200]}") from None
+    reached = {name: free[name] for name, g in zip(free, found, strict=False) if g is not None}
+    if not reached:
+        raise InputError("no parameter of the module is trained: autograd reaches none of them")
+    return reached
+
+
+def require_same_gradient(
+    module: Any,
+    trained: dict[str, Any],
+    batch: Probe,
+    like: Any,
+    reading: Reading,
+    output: Value,
+    stored: LoadedModel,
+) -> None:
+    """Compare the network's outputs and gradient with autograd's.
+
+    Training ends where the gradient is small and on kinks, which hides differences and makes false
+    ones. So the outputs get random weights, and the parameters are moved, a little and a lot.
+    """
+    torch, network, squash, norm = (
+        sys.modules["torch"],
+        stored.general,
+        stored.squash,
+        np.linalg.norm,
+    )
+    random, saved = np.random.default_rng(0), {name: p.data for name, p in trained.items()}
+    rows, allowed = stored.features(batch.rows), min(8 * math.sqrt(reading.precision), 0.25)
+    outputs = network.outputs(variables(len(network.parameters())), rows)
+
+    def difference(spread: float) -> str | None:
+        for name, weights in saved.items():
+            noise = (np.abs(array_of(weights)).mean() or 0.1) * random.normal(size=weights.shape)
+            trained[name].data = weights + weights.new_tensor(spread * noise)
+        point = np.concatenate([array_of(trained[name]).ravel() for name in network.arrays])
+        raw = network.outputs(point, rows)
+        ours, shares = raw if squash is None else squash.apply(raw), random.normal(size=raw.shape)
+        with torch.enable_grad():
+            out = module(torch.tensor(batch.tensor).to(like))
+            seeds = out.new_tensor(reading.laid_out(output, shares)).reshape(out.shape)
+            theirs = torch.autograd.grad(out, [*trained.values()], seeds, allow_unused=True)
+        if norm(reading.laid_out(output, ours) - array_of(out).ravel()) > allowed * norm(ours):
+            return "at other weights, the module's own forward pass differs from the one read"
+        flat = whole = gradient_of((outputs * shares).sum(), point)[1]
+        if squash is not None:
+            flat = gradient_of((outputs * squash.pull(ours, shares)).sum(), point)[1]
+        gradient = network.named(flat)
+        for name, given in zip(trained, theirs, strict=True):
+            found, own = 0.0 if given is None else array_of(given), gradient.get(name, 0.0)
+            if norm(found - own) > allowed * norm(own) + 16 * reading.precision * norm(whole):
+                return f"autograd's gradient in {name} is not that of the layers read"
+        return None
+
+    try:
+        for spread in (1e-3, 0.5):
+            # Rounding may put a sample across a kink at one point; a fault shows at all.
+            if difference(spread) and difference(spread) and (fault := difference(spread)):
+                raise InputError(
+                    f"{fault}; training followed something else than the derivative of forward, "
+                    "as with detach, no_grad, a gradient hook or a custom backward"
+                )
+    finally:
+        for name, weights in saved.items():
+            trained[name].data = weights
+        module(like.clone())  # pruning keeps the weights of the last pass
 
 
 def decays_from(optimizer: Any, module: Any, *, is_overruled: bool) -> dict[str, float]:

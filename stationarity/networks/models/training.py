@@ -11,10 +11,9 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.loaded import LoadedModel
-from stationarity.networks.models.loss_formula import traced
-from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from
+from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from, traced
 from stationarity.networks.models.network import Network, Objective, finite_array
+from stationarity.networks.models.reading import LoadedModel
 from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.torch_training import (
@@ -94,9 +93,7 @@ def read_model(
             "expected a weights file, a Network, a fitted scikit-learn MLP or a torch module, "
             f"not {type(model).__name__}"
         )
-    network = stored.network
-    own = [network.leak] if isinstance(network, Network) else network.leaks or [0.0]
-    if leak is not None and own != [leak]:
+    if leak is not None and (own := stored.general.leaks or [0.0]) != [leak]:
         raise InputError(f"leak is {leak}, but the model's own is {', '.join(map(str, own[:4]))}")
     return stored
 
@@ -111,11 +108,8 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
             f"a layer uses {stored.computed[0]}, which is computed from the trained arrays, as by "
             "weight_norm or a mask in a file; its entries were not the variables of training"
         )
-    if stored.doubtful:
-        raise InputError(
-            f"the file does not say whether {stored.doubtful[0]} was trained; pass the torch "
-            "module, or store it as a Constant node if it was fixed"
-        )
+    if stored.doubt:
+        raise InputError(stored.doubt)
     notes = list(stored.notes)
     fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
     if X is not None and sample_weight is None and "sample_weight" in stored.data:

@@ -17,13 +17,18 @@ from stationarity.files import files
 from stationarity.files.archive import read_arrays, write_arrays
 from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.onnx_graph import network_from_onnx
+from stationarity.networks.models.reading import LoadedModel, with_two_layers
 
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")
 _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
+_UNSTATED = (
+    "a state dictionary does not say what stands between its layers; if they form a plain chain "
+    "with a ReLU between each two and nothing after the last, say so with leak=0 (--leak 0), or "
+    "give the slope of leaky ones. Otherwise pass the torch module or its ONNX export"
+)
 
 
 def load_weights(
@@ -61,10 +66,12 @@ def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> LoadedM
     data = {name: arrays[name] for name in _DATA if name in arrays}
     if "version" in arrays:
         files.require_version(np.asarray(arrays["version"]).tolist(), VERSION, "network format")
-    leak = float(finite_array(arrays.get("leak", leak or 0), "leak", 0))
+    stated = arrays.get("leak", leak)
+    leak = 0.0 if stated is None else float(finite_array(stated, "leak", 0))
     weights = {k: v for k, v in arrays.items() if k not in (*_DATA, "version", "leak", "comment")}
-    if any("weight" in name or is_weight(name) for name in weights):
-        return replace(from_state_dict(weights, leak), data=data)
+    if any("weight" in name or _is_weight(name) for name in weights):
+        doubt = _UNSTATED if stated is None else None
+        return replace(_from_state_dict(weights, leak), data=data, doubt=doubt)
     files.require_keys(weights, ["W", "U"], ["b", "c"])
     return LoadedModel(Network(**weights, leak=leak), data)
 
@@ -91,11 +98,11 @@ _NUMBERED = re.compile(r"[Ww]_?\d+")
 _MOST_LAYERS = 500  # every two names are compared
 
 
-def is_weight(name: str) -> bool:
+def _is_weight(name: str) -> bool:
     return name.endswith("weight") or bool(_NUMBERED.fullmatch(name))
 
 
-def from_state_dict(arrays: Mapping[str, Any], leak: float) -> LoadedModel:
+def _from_state_dict(arrays: Mapping[str, Any], leak: float) -> LoadedModel:
     weights, pruned = dict(arrays), []
     for name in [key.removesuffix("_orig") for key in arrays if key.endswith("_orig")]:
         if f"{name}_mask" in weights:
@@ -106,23 +113,24 @@ def from_state_dict(arrays: Mapping[str, Any], leak: float) -> LoadedModel:
                 raise InputError(f"{name}_mask: expected the shape {dense.shape}")
             weights[name] = dense * mask
             pruned.append(f"the pruned {name}")
-    layers = sorted(filter(is_weight, weights))
+    layers = sorted(filter(_is_weight, weights))
     if not layers:
         raise InputError(f"has no layers ({', '.join(list(weights)[:6])}); expected 0.weight, ...")
     limits.require_within(len(layers), _MOST_LAYERS, "layers")
-    matrices = {name: _matrix(name, weights[name]) for name in layers}
-    biases = {name: _bias_of(name) for name in layers}
-    files.require_keys(weights, layers, list(biases.values()))
+    shapes = {name: _matrix(name, weights[name]).shape for name in layers}
+    files.require_keys(weights, layers, list(map(_bias_of, layers)))
     if all(map(_NUMBERED.fullmatch, layers)):
         order = sorted(layers, key=lambda name: int(name.lstrip("Ww_")))
     else:
-        order = in_order({name: matrix.shape for name, matrix in matrices.items()})
-    offsets = {biases[name]: weights.get(biases[name]) for name in order}
-    if len(offsets) < len(order):
+        order = _in_order(shapes)
+    if len(set(map(_bias_of, order))) < len(order):
         raise InputError(f"two of {', '.join(order[:6])} name the same layer")
     _require_room_for_relus(order)
-    chain = DeepNetwork.dense({name: matrices[name] for name in order}, offsets, leak)
-    return replace(LoadedModel.of_chain(chain, leak), computed=tuple(pruned))
+    names = [(name, _bias_of(name)) for name in order]
+    given = {
+        name: weights[name] for pair in names for name in pair if weights.get(name) is not None
+    }
+    return replace(with_two_layers(DeepNetwork.dense(given, names, leak)), computed=tuple(pruned))
 
 
 def _bias_of(name: str) -> str:
@@ -171,7 +179,7 @@ _PLACES = {
 }
 
 
-def in_order(shapes: Shapes) -> list[str]:
+def _in_order(shapes: Shapes) -> list[str]:
     """From the input on. Shapes and numbers in names must both fit; words settle what is left."""
     names = sorted(shapes)
     if len(names) == 2:

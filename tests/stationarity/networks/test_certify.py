@@ -324,14 +324,14 @@ def test_a_thread_that_finishes_first_leaves_the_precision_to_the_other():
     ("step", "note"),
     [
         ("enclose", "the proof did not fit"),
-        ("roundings", "the search stopped"),
+        ("rounding.roundings", "the search stopped"),
         ("Landscape", "the search stopped"),
     ],
 )
 def test_a_step_that_never_ends_is_given_up(step, note, monkeypatch):
-    monkeypatch.setattr(f"stationarity.networks.two_layer.{step}", lambda *_: time.sleep(60))
-    monkeypatch.setattr("stationarity.networks.question._GRACE_SECONDS", 0.3)
-    monkeypatch.setattr("stationarity.networks.two_layer._WORK_PER_PRODUCT", 1e12)
+    monkeypatch.setattr(f"stationarity.networks.search.{step}", lambda *_: time.sleep(60))
+    monkeypatch.setattr("stationarity.networks.search._GRACE_SECONDS", 0.3)
+    monkeypatch.setattr("stationarity.networks.search._WORK_PER_PRODUCT", 1e12)
     result = sat2stat.certify_network(ONE_UNIT, [[1]], [0], **SUM, eps=2, timeout=0.2)
     # After a stuck search there may be time to prove the unmoved point, but never a better one.
     assert not result.verified or (step != "enclose" and result.epsilon > 1)

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import sat2stat
-from stationarity.networks.models.deep import DeepNetwork, training_loss
+from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.training import training_from
 from stationarity.networks.simplifying import hidden_layers, subspaces
+from tests.stationarity.networks.chains import chain
 
 DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}
 
@@ -16,7 +17,7 @@ def widened(rng, noise):
     W1, W2, W3 = rng.normal(size=(3, 3)), rng.normal(size=(3, 3)), rng.normal(size=(1, 3))
     weights = [W1[first] * a[:, None], W2[second][:, first] * np.outer(b, a), W3[:, second] * b]
     biases = [rng.normal(size=3)[first] * a, rng.normal(size=3)[second] * b, np.ones(1)]
-    network = DeepNetwork.dense(weights, biases, [0.0, 0.0])
+    network = chain(weights, biases)
     x = network.parameters()
     return network.with_parameters(x + noise * rng.normal(size=len(x))), x
 
@@ -58,6 +59,6 @@ def test_split_neurons_and_the_zero_saddle(public_data):
 def test_a_public_deep_network(public_data):
     path = public_data / "deep-networks" / "wine_8x8_s0.npz"
     objective = DECAYED | {"loss": "softmax", "weight_decay": 0.02}
-    result = sat2stat.certify_network(path, **objective, delta=1)
+    result = sat2stat.certify_network(path, **objective, delta=1, leak=0)
     assert result.epsilon <= 1e-6 and result.kinks == 29
     assert sat2stat.check_certificate(path, result.witness, **objective)

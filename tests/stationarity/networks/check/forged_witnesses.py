@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from sat2stat import Network, Witness
-from stationarity.networks.models.deep import DeepNetwork
-from stationarity.networks.models.loaded import LoadedModel
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
+from stationarity.networks.models.reading import LoadedModel
 from stationarity.problems.notions import Notion
+from tests.stationarity.networks.chains import chain
 
 LINEAR = "out * y"
 UNIT = Network([[1]], [[1]])
@@ -84,7 +84,7 @@ MALFORMED = {
     "sharp": alone(replace(CONVEX_KINK, notion=Notion.SHARP)),
     "decays that the proof leaves out": alone(witness(UNIT, [1], [1], decays={"W": 1, "U": 0})),
     "decay on folded weights": (
-        LoadedModel(DeepNetwork.dense([[[1]]] * 3), folded=UNIT),
+        LoadedModel(chain([[[1]]] * 3), folded=UNIT),
         SUMMED,
         {},
     ),
@@ -96,7 +96,7 @@ MALFORMED = {
     "a sample left out": stating(
         witness(UNIT, [1, 1], [1, 5], sample_weight=np.array([1.0, 0.0])), X=[[1], [1]], y=[1, 5]
     ),
-    "deeper model": (DeepNetwork.dense([[[1]]] * 3), FITS, {}),
+    "deeper model": (chain([[[1]]] * 3), FITS, {}),
     "data of another width": alone(witness(UNIT, [[1, 1]], [1])),
     "data in single precision": alone(replace(CONVEX_KINK, objective=_SINGLES)),
     "negative sample": alone(replace(CONVEX_KINK, kinks=np.array([[0, -1]]))),

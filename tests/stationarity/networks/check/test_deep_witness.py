@@ -10,14 +10,15 @@ from sat2stat import DeepWitness, NearWitness
 from stationarity.functions.function import Constraints
 from stationarity.near.check.witness import Nearness
 from stationarity.networks.check import deep_witness
-from stationarity.networks.models.deep import DeepNetwork, training_loss
+from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
 from tests import guards
+from tests.stationarity.networks import chains
 
 
 def chain(*weights, leak=0.0):
-    return DeepNetwork.dense([[[w]] for w in weights], leaks=leak)
+    return chains.chain([[[w]] for w in weights], leak=leak)
 
 
 def witness(network, y, loss="squared", *, slope=None, l1_penalty=0.0, **changes):

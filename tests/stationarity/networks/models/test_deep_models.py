@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import sat2stat
-from stationarity.networks.models import torch_rules
+from stationarity.networks.models import torch_module
 from stationarity.networks.models.deep import DeepNetwork, gradient_of
 from stationarity.networks.models.training import read_model
 from stationarity.networks.simplifying import hidden_layers
@@ -104,7 +104,7 @@ MODELS = {
             *dense(4, 5, 5, 2),
         ),
         FLAT,
-        1,
+        2,
     ),
     "pruned": (pruned, FLAT, 2),
     "maxout": (
@@ -255,7 +255,7 @@ def test_a_wrong_rule_is_caught_far_from_the_input(monkeypatch):
         nn.init.kaiming_normal_(layer.weight)
     assert read_model(module).network.leaks == [0, 0.1]
     monkeypatch.setitem(
-        torch_rules.RULES, "leaky_relu", lambda do, x, _: torch_rules.RULES["relu"](do, x)
+        torch_module.RULES, "leaky_relu", lambda do, x, _: torch_module.RULES["relu"](do, x)
     )
     with pytest.raises(sat2stat.InputError, match=r"leaky_relu .* own forward pass"):
         read_model(module)
@@ -327,6 +327,19 @@ def test_numbered_arrays_with_a_leak():
 def test_state_dictionaries_that_do_not_say_enough(shapes, message):
     with pytest.raises(sat2stat.InputError, match=message):
         read_model({f"{name}.weight": np.ones(shape) for name, shape in shapes.items()})
+
+
+@pytest.mark.parametrize("names", [("0.weight", "2.weight"), ("W1", "W2", "W3")])
+def test_a_state_dictionary_must_be_told_its_activation(names):
+    model = {name: [[1.0]] for name in names}
+    stated = {"X": [[1]], "y": [1], "loss": "mse", "loss_reduction": "sum", "weight_decay": 0}
+    with pytest.raises(sat2stat.InputError, match=r"between its layers.*--leak 0"):
+        sat2stat.certify_network(model, **stated)
+    assert sat2stat.certify_network(model | {"leak": 0}, **stated)
+    witness = sat2stat.certify_network(model, **stated, leak=0).witness
+    for leak in (None, 0):
+        check = sat2stat.check_certificate(model, witness, **stated, leak=leak)
+        assert (check.valid, "does not say" in check.reason) == (True, leak is None)
 
 
 def test_a_missing_relu_is_refused():

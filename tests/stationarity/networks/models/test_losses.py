@@ -11,8 +11,7 @@ import sat2stat
 from solvers.kernel.balls import Balls
 from solvers.kernel.balls.elementary import PRECISION
 from stationarity.networks.check.witness import check_witness, enclose
-from stationarity.networks.models.loss_formula import traced
-from stationarity.networks.models.losses import LOSSES, loss_from, loss_slopes
+from stationarity.networks.models.losses import LOSSES, loss_from, loss_slopes, traced
 from tests.stationarity.networks.check.forged_witnesses import AT_KINK, LINEAR, UNIT, witness
 
 SMOOTH = [name for name, loss in LOSSES.items() if loss.is_smooth]

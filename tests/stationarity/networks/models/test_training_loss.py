@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 
 import sat2stat
-from stationarity.networks.models.deep import DeepNetwork, training_loss
-from stationarity.networks.models.loss_formula import traced
-from stationarity.networks.models.losses import loss_from
+from stationarity.networks.models.deep import training_loss
+from stationarity.networks.models.losses import loss_from, traced
 from stationarity.networks.models.network import Objective
 from stationarity.networks.models.training import targets_from, training_from
+from tests.stationarity.networks.chains import chain
 
 torch = pytest.importorskip("torch")
 nn, RNG = torch.nn, np.random.default_rng(0)
 X, VALUES, LABELS = RNG.normal(size=(9, 2)), 2 * RNG.normal(size=(9, 3)), np.arange(9) % 3
 SIGNS, WEIGHTS = 2 * np.eye(3)[LABELS] - 1, RNG.random(9)
-NETWORK = DeepNetwork.dense(
+NETWORK = chain(
     [RNG.normal(size=shape) for shape in [(5, 2), (4, 5), (3, 4)]],
     [RNG.normal(size=size) for size in (5, 4, 3)],
-    leaks=0.25,
+    leak=0.25,
 )
 
 

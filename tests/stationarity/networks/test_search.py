@@ -27,7 +27,7 @@ def save_beside_a_fit(name, shift=1e-4):
         weights = rng.random(shape)
         out = values @ weights.T
         arrays[f"{layer}.weight"], values = weights + shift, np.maximum(out, 0)
-    np.savez(name, **arrays, X=X, y=out)
+    np.savez(name, **arrays, leak=0, X=X, y=out)
 
 
 @pytest.mark.parametrize("loss", ["mse", "l1", "huber:0.5"])
@@ -72,6 +72,13 @@ def test_the_command_saves_better_weights_and_their_proof():
 
     assert loss(better) < loss(given) / 100
     assert command("check-certificate", "model.npz", "w.npz").stdout.startswith("valid: improvable")
+
+
+def test_better_weights_keep_the_leak():
+    save_beside_a_fit("model.npz", 1)
+    np.savez("leaky.npz", **dict(np.load("model.npz"), leak=0.5))
+    command("network", "leaky.npz", "--loss", "mse", *SUMMED, "--better-weights", "better.npz")
+    assert np.load("better.npz")["leak"] == 0.5
 
 
 def test_the_point_below_a_saddle_is_a_model_with_a_lower_loss():
