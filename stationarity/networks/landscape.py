@@ -130,7 +130,7 @@ class Landscape:
                 is_qualified = is_qualified and _spans_are_apart(rows, coefficients)
             columns = rows.T * coefficients
             slopes.append(box_least_squares(columns, part) if is_qualified else np.zeros(len(own)))
-            part += columns @ slopes[-1]
+            part[:] += columns @ slopes[-1]
         epsilon, delta = float(np.linalg.norm(residual)), float(np.linalg.norm(point - self.start))
         epsilon = epsilon if is_qualified and np.isfinite(epsilon) else np.inf
         return MeasuredPoint(point, kinks, slopes, residual, epsilon, delta, is_convex)
