@@ -11,9 +11,9 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
-from solvers.kernel.errors import InputError, Undecided
+from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, within_memory
-from stationarity.exact.check.outcome import Invalid
+from stationarity.exact.check.outcome import Invalid, require
 from stationarity.exact.decide import attempt
 from stationarity.functions.function import UNCONSTRAINED, Constraints, Function
 from stationarity.near import tolerances
@@ -128,23 +128,18 @@ def certify(
         stopped = str(contradiction)
     nothing = Proposal(function, eps or math.nan, delta or math.nan, None, stopped or "")
     found = min(proposals, key=_rank, default=nothing)
-    result = NearResult(point=flat.astype(float).reshape(shape))
-
-    def check() -> None:
-        nonlocal result
-        if found.witness is None:
-            return
+    result, reason = None, found.shortfall
+    if found.witness is not None:
         witness = replace(found.witness, x=flat, shape=shape, constraints=region)
-        if not (outcome := check_near(function, witness)):
-            raise Undecided(f"the checker rejected what the search found: {outcome.reason}")
-        require_traced_at(f, args, function, witness.point.astype(float).reshape(shape))
-        result = _accepted(witness, found)
-
-    # With time of its own, so that the best claim outlasts the search.
-    reason = attempt(check, Deadline(timeout), timeout) or found.shortfall
-    if not (result.witness or result.best):  # the time may be up, and balls are slow
-        value = float(function(flat.astype(float)))
-        result = replace(result, value_at_x=value, value_at_point=value)
+        try:  # with time of its own, so that the best claim outlasts the search
+            result = enforce(lambda: _checked(f, args, function, witness, found), Deadline(timeout))
+        except OutOfTime:
+            reason = f"the time limit of {timeout:g} s was reached while the witness was checked"
+        except Invalid as error:
+            reason = f"the checker rejected what the search found: {error}"
+    if result is None:
+        value = float(function(point := asked.x.astype(float)))
+        result = NearResult(point=point, value_at_x=value, value_at_point=value)
     notes = [reason] if reason else []
     if omitted:
         notes.append(omission_text(omitted))
@@ -165,8 +160,14 @@ def _rank(proposal: Proposal) -> tuple[bool, float]:
     return bool(proposal.shortfall), proposal.witness.epsilon if proposal.witness else math.inf
 
 
-def _accepted(witness: NearWitness, found: Proposal) -> NearResult:
-    """The result for a witness that the checker has accepted."""
+def _checked(
+    f: Any, args: Any, traced: Function, witness: NearWitness, found: Proposal
+) -> NearResult:
+    """The only way to a verdict."""
+    outcome = check_near(traced, witness)
+    require(outcome.valid, outcome.reason)
+    point = witness.point.astype(float).reshape(witness.x_shape)
+    require_traced_at(f, args, traced, point)
     is_lower, sizes = witness.verdict == Nearness.IMPROVABLE, [witness.epsilon, witness.delta]
     suffices = np.greater_equal if is_lower else np.less_equal
     is_verdict = bool(suffices(sizes, [found.eps, found.delta]).all())
@@ -177,7 +178,7 @@ def _accepted(witness: NearWitness, found: Proposal) -> NearResult:
         verified=is_verdict,
         epsilon=float(witness.epsilon),
         delta=float(witness.delta),
-        point=witness.point.astype(float).reshape(witness.x_shape),
+        point=point,
         witness=witness if is_verdict else None,
         best=None if is_verdict else witness,
         value_at_x=before,

@@ -1,4 +1,4 @@
-"""The rows of a Jacobian, all in one reverse pass.
+"""First derivatives of a smoothing's nodes: along one vector, or many rows in one reverse pass.
 
 In a network most rows concern a single sample, so they are kept as lists of entries, and cost no
 more than that sample does. Rows that fill a node become an array, which BLAS multiplies. Rows at a
@@ -6,21 +6,18 @@ large matrix of weights may stay outer products.
 """
 
 import heapq
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csr_array
 
-from solvers.kernel.array_types import Floats, Indices
-from stationarity.functions.function import Function
+from solvers.kernel.array_types import Floats, Indices, Mask
+from stationarity.functions.function import Function, Values
 from stationarity.functions.node import Node
-from stationarity.functions.operations import Entrywise, LogSumExp
-from stationarity.near.directional import entry_slopes, local_values
+from stationarity.functions.operations import Entrywise, Linear, LogSumExp
 from stationarity.near.smoothing import State
 
 Matrix: TypeAlias = Any
@@ -42,6 +39,60 @@ class TooLarge(Exception):
 def require_room(cells: float) -> None:
     if cells > _MOST_CELLS:
         raise TooLarge
+
+
+# One node
+
+
+def local_values(state: State, node: Node) -> list[Floats]:
+    return [*(state.values[argument] for argument in node.arguments), state.values[node]]
+
+
+def _entry_slopes(state: State, node: Node, which: int) -> Floats | None:
+    """The derivative by one argument, if the node works entry by entry."""
+    if isinstance(node.operation, Entrywise):
+        return np.asarray(node.operation.slope(node, which, local_values(state, node)), float)
+    if node.name == "where":
+        is_above = np.asarray(state.values[node.arguments[0]] > 0)
+        return np.asarray((np.zeros(()), is_above, ~is_above)[which], float)
+    return state.kinks[node].slopes if node.name in ("abs", "relu", "sharp_power") else None
+
+
+def _row_slopes(state: State, node: Node) -> Floats:
+    """The derivative of a node that makes one number of each row."""
+    if isinstance(node.operation, LogSumExp):
+        return np.asarray(node.operation.shares(local_values(state, node)))
+    return state.kinks[node].slopes if node in state.kinks else np.ones(node.arguments[0].shape)
+
+
+def _is_one(slopes: Floats) -> bool:
+    return not slopes.ndim and bool(slopes == 1)
+
+
+def tangents(state: State, vector: Floats) -> Values:
+    """How each node that varies changes along the vector."""
+    function = state.smoothing.problem.function
+    moves: Values = {function.variables: vector.reshape(function.variables.shape)}
+    for node in (node for node in function.nodes[1:] if node.varies):
+        if isinstance(node.operation, Linear):
+            parts = (moves[a] if a.varies else np.zeros(a.shape) for a in node.arguments)
+            moves[node] = np.asarray(node.operation.value(node, *parts))
+        else:
+            moving = ((which, a) for which, a in enumerate(node.arguments) if a.varies)
+            first, *rest = (_pushed(state, node, which, moves[a]) for which, a in moving)
+            moves[node] = np.broadcast_to(sum(rest, first), node.shape)
+    return moves
+
+
+def _pushed(state: State, node: Node, which: int, move: Floats) -> Any:
+    if (slopes := _entry_slopes(state, node, which)) is not None:
+        return move if _is_one(slopes) else slopes * move
+    if node.name == "matmul":
+        left, right, _ = local_values(state, node)
+        return left @ move if which else move @ right
+    if node.name == "sort":
+        return np.take_along_axis(move, state.orders[node], -1)
+    return (_row_slopes(state, node) * move).sum(axis=-1)
 
 
 # Rows as lists, arrays or outer products
@@ -69,6 +120,23 @@ Rows: TypeAlias = SparseRows | Floats
 """An array has one column for each row."""
 
 
+class Term(NamedTuple):
+    """Sums of a node's entries, each with a weight."""
+
+    node: Node
+    rows: SparseRows
+    weights: Floats
+
+    def only(self, is_kept: Mask) -> "Term":
+        rows = self.rows.only(is_kept[self.rows.owners])
+        owners = np.cumsum(is_kept)[rows.owners] - 1
+        return Term(self.node, rows._replace(owners=owners), self.weights[is_kept])
+
+
+def picked(node: Node, places: Indices, weights: Floats) -> Term:
+    return Term(node, evenly(places[:, None], 1.0), weights)
+
+
 class Outer(NamedTuple):
     """Row owners[i] has the outer product of left[i] and right[i] at a matrix of parameters."""
 
@@ -82,17 +150,16 @@ def evenly(places: Indices, data: Any, owners: Indices | None = None) -> SparseR
     """Row owners[i], or else row i, has data[i] at places[i]."""
     count, each = places.shape
     owners = np.arange(count) if owners is None else owners
-    return SparseRows(np.repeat(owners, each), places.ravel(), flattened(data, places.shape))
+    return SparseRows(np.repeat(owners, each), places.ravel(), _flattened(data, places.shape))
 
 
-def joined(parts: list[SparseRows]) -> SparseRows:
-    if len(parts) == 1:
-        return parts[0]
+def _joined(parts: list[SparseRows]) -> SparseRows:
     nothing = SparseRows(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-    return SparseRows(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+    columns = zip(nothing, *parts, strict=True)
+    return parts[0] if len(parts) == 1 else SparseRows(*map(np.concatenate, columns))
 
 
-def flattened(data: Any, shape: tuple[int, ...]) -> Floats:
+def _flattened(data: Any, shape: tuple[int, ...]) -> Floats:
     return np.ravel(data if np.shape(data) == shape else np.broadcast_to(data, shape))
 
 
@@ -125,31 +192,25 @@ class ParameterLayout:
 _LAYOUTS = WeakKeyDictionary[Function, ParameterLayout]()
 
 
-def layout_of(function: Function) -> ParameterLayout:
-    if function not in _LAYOUTS:
+def layout_of(state: State) -> ParameterLayout:
+    if (function := state.smoothing.problem.function) not in _LAYOUTS:
         _LAYOUTS[function] = ParameterLayout(function)
     return _LAYOUTS[function]
 
 
 def _subspace(function: Function) -> tuple[Node, Any]:
     """The parameters and their basis, if the variables are used only as x[groups] * factors."""
-    users = defaultdict[Node, list[Node]](list)
-    for node in function.nodes:
-        for argument in node.arguments:
-            users[argument].append(node)
-    match users[function.variables]:
-        case [Node(name="take") as spread] if len(users[spread]) == 1:
-            (product,) = users[spread]
-        case _:
-            return function.variables, None
-    factors = function.doubles.get(product.arguments[-1])
-    if product.name != "multiply" or factors is None or factors.shape != spread.shape:
-        return function.variables, None
-    entries = np.ravel(factors), (np.arange(spread.size), spread.data.ravel())
-    basis = csr_array(entries, (spread.size, function.dimension))
-    return (
-        (product, basis) if np.allclose((basis**2).sum(axis=0), 1) else (function.variables, None)
-    )
+    variables, *others = (node for node in function.nodes if node.varies)
+    if [node.name for node in others[:2]] == ["take", "multiply"]:
+        spread, product, *rest = others
+        factors = function.doubles.get(product.arguments[1], np.zeros(0))
+        is_alone = all({variables, spread}.isdisjoint(node.arguments) for node in rest)
+        if is_alone and product.arguments[0] is spread and factors.shape == spread.shape:
+            entries = np.ravel(factors), (np.arange(spread.size), spread.data.ravel())
+            basis = sparse.csr_array(entries, (spread.size, function.dimension))
+            if np.allclose((basis**2).sum(axis=0), 1):
+                return product, basis
+    return variables, None
 
 
 # The reverse pass
@@ -166,31 +227,32 @@ def is_worth_factors(product: Node) -> bool:
 
 
 class ReversePass:
-    """The gradients of `count` weighted sums of the nodes' entries, by the parameters.
+    """`matrix` has the gradients of the terms' sums by the variables, without their weights.
 
-    With `factors`, the part of a row at a large matrix of weights is left in `outers`.
+    With `factors`, the part of a row at a large matrix of weights is left in `outers`. If there are
+    any, all is by the layout's parameters.
     """
 
-    def __init__(self, state: State, count: int, *, factors: bool = False) -> None:
-        self._state, self._count, self._factors = state, count, factors
-        function = self._function = state.smoothing.problem.function
-        self._layout = layout_of(function)
+    def __init__(self, state: State, terms: Sequence[Term], *, factors: bool = False) -> None:
+        self._state, self._factors, self._count = state, factors, 0
+        self._layout, problem = layout_of(state), state.smoothing.problem
         self._pending: dict[Node, list[Rows]] = {}
         self._waiting: list[int] = []
         self._arrived: list[tuple[Node, Rows]] = []
         self.outers: list[Outer] = []
-
-    def gradients(self, seeds: Iterable[tuple[Node, Rows]]) -> Matrix:
-        for node, rows in seeds:
-            self._add(node, rows)
+        for node, seeds, weights in terms:
+            self._add(node, seeds._replace(owners=seeds.owners + self._count))
+            self._count += len(weights)
         while self._waiting:
-            node = self._function.nodes[-heapq.heappop(self._waiting)]
-            self._state.smoothing.problem.deadline.check()
+            node = problem.function.nodes[-heapq.heappop(self._waiting)]
+            problem.deadline.check()
             rows = self._summed(node, self._pending.pop(node))
             for which, argument in enumerate(node.arguments):
                 if argument.varies:
                     self._add(argument, self._pulled(node, which, rows))
-        return self._assembled()
+        self.matrix = self._assembled()
+        if self._layout.basis is not None and not self.outers:
+            self.matrix = self.matrix @ self._layout.basis
 
     def _add(self, node: Node, rows: Rows) -> None:
         if isinstance(rows, SparseRows) and not len(rows.data):
@@ -205,7 +267,7 @@ class ReversePass:
     def _summed(self, node: Node, parts: list[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
-        listed = joined([part for part in parts if isinstance(part, SparseRows)])
+        listed = _joined([part for part in parts if isinstance(part, SparseRows)])
         if arrays := [part for part in parts if not isinstance(part, SparseRows)]:
             return sum(arrays, listed.array(self._count, node.size))
         return _merged(listed, node.size)
@@ -229,8 +291,8 @@ class ReversePass:
             for node, array in arrays:
                 places, owners = np.nonzero(array)
                 lists.append(SparseRows(owners, variables[node][places], array[places, owners]))
-            return joined(lists).matrix(count, size)
-        total = joined(lists).array(count, size)
+            return _joined(lists).matrix(count, size)
+        total = _joined(lists).array(count, size)
         for node, array in arrays:
             if self._layout.has_repeats(node):
                 np.add.at(total, variables[node], array)
@@ -252,8 +314,8 @@ class ReversePass:
             if which:
                 return np.asarray(left.T @ rows.reshape(len(left), -1)).reshape(size, self._count)
             return np.asarray(right @ rows.reshape(*node.shape, -1)).reshape(size, self._count)
-        if size == node.size and (slopes := _slopes(state, node, which)) is not None:
-            return rows if _is_one(slopes) else flattened(slopes, node.shape)[:, None] * rows
+        if size == node.size and (slopes := _entry_slopes(state, node, which)) is not None:
+            return rows if _is_one(slopes) else _flattened(slopes, node.shape)[:, None] * rows
         local = _moved(state, node, which, evenly(node.positions.reshape(-1, 1), 1.0))
         if not self._is_dense(self._count * len(local.data), size):
             return evenly(
@@ -269,7 +331,7 @@ class ReversePass:
         left, right, _ = local_values(self._state, node)
         indices = np.divmod(rows.places, node.shape[1])
         if which and self._keeps_factors(node, rows, *indices):
-            return joined([])
+            return _joined([])
         other, lines, along = left if which else right.T, indices[which], indices[1 - which]
         side, inner = node.shape[which], len(right)
         keys, pairs = _distinct(lines * count + rows.owners, side * count)
@@ -323,27 +385,16 @@ def _merged(rows: SparseRows, size: int) -> SparseRows:
     return SparseRows(*np.divmod(keys, size), np.asarray(np.bincount(own, rows.data), float))
 
 
-def _is_one(slopes: Floats) -> bool:
-    return not slopes.ndim and bool(slopes == 1)
-
-
-def _slopes(state: State, node: Node, which: int) -> Floats | None:
-    """Of a node that works entry by entry."""
-    if node.name in ("abs", "relu", "sharp_power"):
-        return np.asarray(state.kinks[node].slopes)
-    is_entrywise = isinstance(node.operation, Entrywise) or node.name == "where"
-    return entry_slopes(state, node, which) if is_entrywise else None
-
-
 def _moved(state: State, node: Node, which: int, rows: SparseRows) -> SparseRows:
     """From a node that is no matrix product to one of its arguments."""
     argument, places = node.arguments[which], rows.places
-    if (slopes := _slopes(state, node, which)) is not None:
+    if (slopes := _entry_slopes(state, node, which)) is not None:
         if argument.size != node.size:
             rows = rows._replace(places=sources(node, which)[places])
         if _is_one(slopes):
             return rows
-        return _nonzero(rows._replace(data=rows.data * flattened(slopes, node.shape)[places]))
+        rows = rows._replace(data=rows.data * _flattened(slopes, node.shape)[places])
+        return rows if rows.data.all() else rows.only(np.flatnonzero(rows.data))
     if node.name == "take":
         return rows._replace(places=node.data.ravel()[places])
     if node.name == "join":
@@ -355,23 +406,13 @@ def _moved(state: State, node: Node, which: int, rows: SparseRows) -> SparseRows
     return _spread(_gathered(state, node), rows) if len(places) else rows
 
 
-def _nonzero(rows: SparseRows) -> SparseRows:
-    kept = np.flatnonzero(rows.data != 0)
-    return rows if len(kept) == len(rows.data) else rows.only(kept)
-
-
 def _gathered(state: State, node: Node) -> Matrix:
     """The derivative of a node whose entries each come from several of its argument."""
     argument = node.arguments[0]
     if node.name == "scatter":
         terms = SparseRows(node.data.ravel(), argument.positions.ravel(), np.ones(argument.size))
         return terms.matrix(node.size, argument.size)
-    if node in state.kinks:
-        slopes = np.ravel(state.kinks[node].slopes)
-    elif isinstance(node.operation, LogSumExp):
-        slopes = node.operation.shares(local_values(state, node)).ravel()
-    else:
-        slopes = np.ones(argument.size)
+    slopes = _row_slopes(state, node).ravel()
     used = np.flatnonzero(slopes != 0)
     starts = np.searchsorted(used, np.arange(node.size + 1) * argument.shape[-1])
     return sparse.csr_array((slopes[used], used, starts), (node.size, argument.size))

@@ -15,9 +15,11 @@ import numpy as np
 
 from solvers.kernel.array_types import TINY, Floats
 from stationarity.functions.node import Node
-from stationarity.near.directional import tangents
+from stationarity.near.jacobians import tangents
 from stationarity.near.smoothing import Smoothing, State
 from stationarity.near.systems import system_at
+
+_LOG = logging.getLogger(__name__)
 
 _MOST_TRIALS = 25  # points on one line
 _FLAT_ENOUGH = 0.1  # of the slope at the line's start
@@ -87,9 +89,7 @@ class Stepper:
         if share > _NEARLY_WHOLE:
             self.damping /= _FALL
         elif share < _CUT_SHORT:
-            curvature = -float(
-                np.vdot(proximal.gradient(state), direction) / np.vdot(direction, direction)
-            )
+            curvature = -float(proximal.gradient(state) @ direction / (direction @ direction))
             self.damping = max(_RISE * self.damping, curvature / _RISE)
         return reached
 
@@ -137,14 +137,8 @@ def _between(low: _Probe, high: _Probe, count: int) -> float:
 def slope_changes(state: State, step: Floats) -> tuple[dict[Node, Floats], Floats]:
     """How the slopes and the multipliers change along a short step, by its linear model."""
     moves, smoothing = tangents(state, step), state.smoothing
-    slopes = {
-        k: curvature.times(np.asarray(moves[k.arguments[0]]))
-        for k, curvature in state.hessians.items()
-    }
+    slopes = {k: own.times(np.asarray(moves[k.arguments[0]])) for k, own in state.hessians.items()}
     return slopes, (state.duals != 0) * (smoothing.problem.rows @ step) / smoothing.row_widths
-
-
-_LOG = logging.getLogger(__name__)
 
 
 # Paths
@@ -203,10 +197,8 @@ def candidate_at(
         / (np.abs(smoothing.weights.get(kink, 1.0)).max(initial=0) or np.inf)
         for kink in slopes
     ]
-    changes += [
-        np.abs((duals - smoothing.multipliers) * problem.row_lengths).max(initial=0)
-        / problem.steepness
-    ]
+    forces = np.abs(duals - smoothing.multipliers) * problem.row_lengths
+    changes.append(forces.max(initial=0) / problem.steepness)
     residual = float(np.linalg.norm(there.gradient))
     return Candidate(there, point, slopes, duals, residual, smoothing.reach * float(max(changes)))
 
@@ -239,10 +231,8 @@ def descent_path(
         # A stage that does not settle meets its kinks one by one, as its smoothing is too narrow.
         reach = smoothing.reach / narrowing if is_settled else smoothing.reach * _WIDENING
         narrowing = min(_NARROWING, _RECOVERY * narrowing) if is_settled else _CAUTIOUS
-        point, smoothing = (
-            state.point,
-            state.next_smoothing(max(finest, min(reach, schedule.widest))),
-        )
+        point = state.point
+        smoothing = state.next_smoothing(max(finest, min(reach, schedule.widest)))
 
 
 def _stage(
@@ -280,7 +270,6 @@ def saddle_path(
         if not np.linalg.norm(state.point + direction - smoothing.problem.x) < _FAR * delta:
             return
         yield (found := _after(state, direction))
-        narrower = state.next_smoothing(
-            max(finest, state.smoothing.reach / _NARROWING), found.slopes
-        )
+        reach = max(finest, state.smoothing.reach / _NARROWING)
+        narrower = state.next_smoothing(reach, found.slopes)
         state = replace(narrower, multipliers=found.multipliers).at(found.point)

@@ -38,9 +38,8 @@ from stationarity.near.check.witness import Exact, Nearness, NearWitness
 from stationarity.near.feasible_points import exactly_feasible
 from stationarity.near.jacobians import TooLarge
 from stationarity.near.newton import Candidate, slope_changes
-from stationarity.near.powers import touching
-from stationarity.near.smoothing import LocalProblem, Smoothing, State, row_norms
-from stationarity.near.systems import active_set, system_at
+from stationarity.near.smoothing import LocalProblem, Smoothing, State, order, row_norms, touching
+from stationarity.near.systems import Ridge, active_set, system_at
 from stationarity.problems.notions import Notion, Verdict
 
 PADDING = 1 + 1e-6  # another machine's balls may be a little wider
@@ -303,7 +302,7 @@ def _excess(smoothing: Smoothing, kink: Node, z: Balls, value: Balls) -> Floats:
     if kink.name == "max":
         return np.asarray((slopes * (value[..., None] - z).high).sum(axis=-1))
     if kink.name in ("norm", "p_norm"):
-        p = 2.0 if kink.data is None else float(kink.data[0])
+        p = order(kink)
         is_tip = (np.abs(slopes) ** (p / (p - 1))).sum(axis=-1) < _TIP
         return np.asarray(is_tip * (value.high - (slopes * z.high).sum(axis=-1)))
     return np.asarray(value.high - slopes * z.high)
@@ -317,16 +316,16 @@ def _correction(smoothing: Smoothing, point: Balls, idle: bool) -> Floats:
     for kink, selector in held.selectors.items():
         z = values[kink.arguments[0]]
         if kink.name == "sharp_power":
-            z = z - touching(smoothing.guesses[kink], float(kink.data.item()))
+            z = z - touching(smoothing.guesses[kink], order(kink))
         offsets.append(selector @ z.high.ravel() + selector @ z.low.ravel())
     if len(active := np.flatnonzero(state.duals)):
         levels = levels_at(constraints, point)
         sides = np.where(state.duals > 0, constraints.upper, constraints.lower)
         offsets.append((levels[active] - sides[active]).high)
-    if not (held.rows.nnz or held.outers):
+    if held.rows.is_zero:
         return np.zeros(len(point))
-    factors = held.unit_factors() * (idle or held.stiffness > 0)
-    return -held.ridge(factors).least_squares(factors * np.concatenate(offsets))
+    factors = held.rows.unit_factors() * (idle or held.stiffness > 0)
+    return -Ridge(held.rows.scaled(factors)).least_squares()(factors * np.concatenate(offsets))
 
 
 # Where single kinks prove nothing, the exact engine is asked about the piecewise linearisation

@@ -10,7 +10,7 @@ itself is measured in doubles, by three tests:
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,12 +29,11 @@ from stationarity.exact.check.outcome import Invalid
 from stationarity.functions.function import UNCONSTRAINED, Function
 from stationarity.functions.node import Node
 from stationarity.near.check.kinks import enclose
-from stationarity.near.directional import hessian_times
-from stationarity.near.hessians import hessian
-from stationarity.near.jacobians import Matrix, Outer, TooLarge, scaled
+from stationarity.near.hessians import hessian, hessian_times
+from stationarity.near.jacobians import TooLarge
 from stationarity.near.newton import slope_changes
-from stationarity.near.smoothing import CONVEX_KINKS, LocalProblem, Smoothing, State
-from stationarity.near.systems import LEAST_SHIFT, Ridge, active_set
+from stationarity.near.smoothing import LocalProblem, Smoothing, State, side
+from stationarity.near.systems import LEAST_SHIFT, Jacobian, Ridge, active_set
 
 # The Lagrangian. A kink that holds the point is replaced by its linear minorant, and all others
 # stay sharp. Where the held kinks stay at zero this equals the function, so its curvature along
@@ -67,18 +66,16 @@ class _Linearised(Smoothing):
 
 
 class NullSpace:
-    """The moves that leave some rows, of length at most 1, unchanged. `Ridge` defines the rows."""
+    """The moves that leave some rows, of length at most 1, unchanged."""
 
-    def __init__(self, rows: Matrix, outers: Sequence[Outer] = ()) -> None:
-        self.rows, self.outers = rows, outers
-        self.is_whole = not (rows.nnz or outers)
-        if not self.is_whole:
-            self._ridge = Ridge(rows, outers)
-            self.shortest = self._ridge.least_squares_solver(LEAST_SHIFT)
+    def __init__(self, rows: Jacobian) -> None:
+        self.rows = rows
+        if not rows.is_zero:
+            self.shortest = Ridge(rows).least_squares(LEAST_SHIFT)
             """The shortest move that changes the rows by so much."""
 
     def project(self, move: Floats) -> Floats:
-        return move if self.is_whole else move - self.shortest(self._ridge.times(move))
+        return move if self.rows.is_zero else move - self.shortest(self.rows.times(move))
 
 
 class Lagrangian:
@@ -98,7 +95,7 @@ class Lagrangian:
             self.along = self._along_held_kinks()
         except TooLarge:
             self.is_straight, self.state = True, _all_sharp(self.state)
-            self.along = NullSpace(csr_array((0, len(self.point))))
+            self.along = NullSpace(Jacobian(csr_array((0, len(self.point)))))
         self.leftover = self.along.project(balanced.gradient)
         """The gradient that the slopes of all the kinks leave, along those that hold."""
 
@@ -107,8 +104,8 @@ class Lagrangian:
             held = active_set(self.state)
         except TooLarge:
             held = active_set(self.state, lean=True)
-        self._factors, self._selectors = held.unit_factors(), held.selectors
-        return NullSpace(*held.scaled_rows(self._factors))
+        self._factors, self._selectors = held.rows.unit_factors(), held.selectors
+        return NullSpace(held.rows.scaled(self._factors))
 
     def gradient(self, move: Floats) -> Floats:
         return self.state.smoothing.at(self.point + move).gradient
@@ -116,7 +113,7 @@ class Lagrangian:
     def followed(self, move: Floats) -> Floats:
         """The point after a move along the held kinks, put back on them where they curve."""
         point = self.point + move
-        for _ in range(0 if self.along.is_whole else _CORRECTIONS):
+        for _ in range(0 if self.along.rows.is_zero else _CORRECTIONS):
             offsets = self._levels(self.state.smoothing.at(point)) - self._levels(self.state)
             point = point - self.along.shortest(self._factors * offsets)
         return point
@@ -142,12 +139,10 @@ def _balanced(
     smoothing = _Linearised(problem, scale, guesses, narrow.smoothing.weights, np.zeros(0), held)
     best = state = smoothing.at(problem.x)
     for _ in range(0 if is_complete else _BALANCINGS):
-        holding = active_set(state)
-        rows = scaled(np.sqrt(holding.stiffness), holding.rows)
-        if not rows.nnz:
+        if (rows := active_set(state).stiff_rows()).is_zero:
             break
-        forces = Ridge(rows.T.tocsr()).least_squares(-state.gradient)
-        changes, _ = slope_changes(state, Ridge(rows).least_squares(forces))
+        forces = Ridge(Jacobian(rows.matrix.T.tocsr())).least_squares()(-state.gradient)
+        changes, _ = slope_changes(state, Ridge(rows).least_squares()(forces))
         guesses = {k: own.slopes + held[k] * changes[k] for k, own in state.kinks.items()}
         state = replace(smoothing, guesses=guesses).at(problem.x)
         gain = np.linalg.norm(best.gradient) / np.linalg.norm(state.gradient)
@@ -184,10 +179,10 @@ def _released(state: State, asleep: State) -> State:
     for kink, force in forces.items():
         slopes = state.kinks[kink].slopes
         held[kink] = force * _slack(kink, slopes) > largest * np.clip(share, _SLIGHT, _FIRM)
-        side = CONVEX_KINKS[kink.name].side(slopes - 0.5 if kink.name == "relu" else slopes)
+        own = side(kink, slopes - 0.5 if kink.name == "relu" else slopes)
         if kink.name == "relu":  # the signs within a dead neuron are noise
-            side = side * ((asleep.adjoint(kink) != 0) | (asleep.values[kink.arguments[0]] != 0))
-        guesses[kink] = np.where(held[kink], slopes, side)
+            own = own * ((asleep.adjoint(kink) != 0) | (asleep.values[kink.arguments[0]] != 0))
+        guesses[kink] = np.where(held[kink], slopes, own)
     # At the point itself a released kink keeps its side, whichever way its argument was rounded.
     sharp = replace(smoothing, guesses=guesses, held=held).at(state.point)
     sided = {kink: sharp.kinks[kink]._replace(slopes=guesses[kink]) for kink in forces}
@@ -258,7 +253,7 @@ def _eigenpairs(lagrangian: Lagrangian) -> Iterator[tuple[float, Floats]]:
 
 def _restricted_hessian(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
     """Orthonormal rows along the held kinks, and the Hessian between them."""
-    rows = lagrangian.along.rows
+    rows = lagrangian.along.rows.matrix
     if rows.shape[1] <= _DENSE:
         with suppress(TooLarge):
             values, vectors = np.linalg.eigh((rows.T @ rows).toarray())
@@ -269,7 +264,7 @@ def _restricted_hessian(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
 
 def _lanczos(lagrangian: Lagrangian) -> tuple[Floats, Floats]:
     """SciPy's eigsh gives nothing back from a fixed number of products."""
-    limits = _PRODUCTS_IF_HUGE if lagrangian.along.outers else _PRODUCTS
+    limits = _PRODUCTS_IF_HUGE if lagrangian.along.rows.outers else _PRODUCTS
     count, size = _affordable(lagrangian, 2, limits), len(lagrangian.point)
     basis, matrix = np.zeros((count, size)), np.zeros((count, count))
     product = lagrangian.problem.random.normal(size=size)
@@ -291,8 +286,8 @@ def _dead_neuron_directions(lagrangian: Lagrangian) -> Iterator[Direction]:
     dead = np.flatnonzero(lagrangian.is_dead)
     if not (len(dead) and lagrangian.problem.function.kinks):
         return
-    rows = lagrangian.along.rows[:, dead]
-    free = NullSpace(rows[np.flatnonzero((rows**2).sum(axis=1) > _UNMOVED**2)])
+    rows = lagrangian.along.rows.matrix[:, dead]
+    free = NullSpace(Jacobian(rows[np.flatnonzero((rows**2).sum(axis=1) > _UNMOVED**2)]))
     shortest = _CLEAR * float(np.linalg.norm(point[dead]))
     for _ in range(_affordable(lagrangian, _TURNS, _STARTS)):
         start = free.project(lagrangian.problem.random.normal(size=len(dead)))

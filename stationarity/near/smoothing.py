@@ -20,16 +20,17 @@ from scipy.sparse import csr_array
 from solvers.kernel.array_types import TINY, Floats, Indices
 from solvers.kernel.balls import signed_power
 from solvers.kernel.deadline import Deadline
+from solvers.kernel.rational import Q
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
 from stationarity.functions.operations import p_norm
-from stationarity.near.powers import dual_projection, power_slopes, touching
 
 _SHARP = 1e-30  # a reach that smooths nothing
 _PROBES = 4  # random moves that measure how fast each kink's argument changes
 _ROUNDING = 2e-15  # of each term: a few units in the last place
 _LEAST_SLOPE = 1e-12  # of a cone, by which its width is divided
 _CONCAVE = -1e-12  # an adjoint below this share of the largest is more than rounding
+_MOST_STEPS, _SETTLED = 60, 1e-14  # of Newton's method for the slopes of a power
 
 
 # One kink
@@ -68,21 +69,44 @@ class SmoothedKink(NamedTuple):
     """Of a kink with the adjoint 1. A line search never asks for it."""
 
 
-KinkSmoother = Callable[[Floats, Floats, Floats], SmoothedKink]
-"""From the argument, the guess and the widths. A kink of rows has one width for each row."""
+def smoothed(kink: Node, z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
+    """A kink of rows has one width for each row. A sort depends on its adjoint: see `ordered`."""
+    if kink.name in ("abs", "relu"):
+        return _interval(z, guess, widths, -1.0 if kink.name == "abs" else 0.0)
+    if kink.name == "max":
+        return _simplex(z, guess, widths)
+    return (_tangents if kink.name == "sharp_power" else _dual_ball)(z, guess, widths, order(kink))
 
 
-def _interval(lowest: float) -> KinkSmoother:
-    def smoothed(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
-        slopes = np.clip(guess + z / widths, lowest, 1.0)
+def order(kink: Node) -> float:
+    """The p of a norm or a power."""
+    return 2.0 if kink.data is None else float(kink.data.flat[0])
 
-        def curvature() -> KinkHessian:
-            entries = np.flatnonzero((slopes > lowest) & (slopes < 1))
-            return KinkHessian(entries, 1 / np.ravel(widths)[entries])
 
-        return SmoothedKink(slopes * z - widths / 2 * (slopes - guess) ** 2, slopes, curvature)
+def side(kink: Node, z: Floats) -> Floats:
+    """The slopes of one piece that holds z."""
+    if kink.name in ("abs", "relu"):
+        return np.where(z < 0, -1.0, 1.0) if kink.name == "abs" else np.asarray(z > 0, float)
+    if kink.name == "max":
+        return np.asarray(np.arange(z.shape[-1]) == z.argmax(axis=-1)[..., None], float)
+    if kink.name == "sharp_power":
+        return np.asarray(order(kink) * signed_power(z, order(kink) - 1))
+    shares = z / np.maximum(p_norm(z, Q(order(kink))), TINY)[..., None]
+    return np.asarray(signed_power(shares, order(kink) - 1))
 
-    return smoothed
+
+def _envelope(z: Floats, guess: Floats, widths: Floats, slopes: Floats) -> Floats:
+    return slopes * z - widths / 2 * (slopes - guess) ** 2
+
+
+def _interval(z: Floats, guess: Floats, widths: Floats, lowest: float) -> SmoothedKink:
+    slopes = np.clip(guess + z / widths, lowest, 1.0)
+
+    def curvature() -> KinkHessian:
+        entries = np.flatnonzero((slopes > lowest) & (slopes < 1))
+        return KinkHessian(entries, 1 / np.ravel(widths)[entries])
+
+    return SmoothedKink(_envelope(z, guess, widths, slopes), slopes, curvature)
 
 
 def _simplex(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
@@ -92,74 +116,99 @@ def _simplex(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
     level = ((sums - 1) / np.arange(1, count + 1)).max(axis=-1, keepdims=True)
     slopes = np.maximum(target - level, 0)
     slopes /= slopes.sum(axis=-1, keepdims=True)
-    below = (slopes * (z - top) - widths / 2 * (slopes - guess) ** 2).sum(axis=-1)
 
     def curvature() -> KinkHessian:
         sizes = (slopes > 0).sum(axis=-1, keepdims=True)
         entries = np.flatnonzero((slopes > 0) & (sizes > 1))
         return _ties(entries, entries // count, 1 / np.ravel(widths)[entries // count])
 
+    below = _envelope(z - top, guess, widths, slopes).sum(axis=-1)
     return SmoothedKink(top[..., 0] + below, slopes, curvature)
 
 
-def _ball(z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
-    target = guess + z / widths
-    lengths = np.maximum(np.linalg.norm(target, axis=-1, keepdims=True), 1)
-    slopes = target / lengths
-
-    def curvature() -> KinkHessian:
-        entries = np.arange(z.size)
-        rows = entries // z.shape[-1]
-        diagonal = np.ravel(1 / (widths * lengths))[rows]
-        return KinkHessian(
-            entries, diagonal, rows, np.ravel(slopes * (lengths > 1)) * np.sqrt(diagonal)
-        )
-
-    return SmoothedKink(
-        (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, curvature
-    )
+def _dual_ball(z: Floats, guess: Floats, widths: Floats, p: float) -> SmoothedKink:
+    slopes, diagonal, b = _dual_projection(guess + z / widths, p)
+    curvature = partial(by_rows, diagonal / widths, b / np.sqrt(widths))
+    return SmoothedKink(_envelope(z, guess, widths, slopes).sum(axis=-1), slopes, curvature)
 
 
-def _dual_ball(p: float, z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
-    slopes, diagonal, b = dual_projection(guess + z / widths, p)
-
-    def curvature() -> KinkHessian:
-        entries = np.arange(z.size)
-        rows = entries // z.shape[-1]
-        return KinkHessian(entries, np.ravel(diagonal / widths), rows, np.ravel(b / widths**0.5))
-
-    value = (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1)
-    return SmoothedKink(value, slopes, curvature)
+def by_rows(diagonal: Floats, b: Floats) -> KinkHessian:
+    entries = np.arange(b.size)
+    diagonal = np.broadcast_to(diagonal, b.shape).ravel()
+    return KinkHessian(entries, diagonal, entries // b.shape[-1], b.ravel())
 
 
-def _tangents(p: float, z: Floats, guess: Floats, widths: Floats) -> SmoothedKink:
-    slopes, rates = power_slopes(guess + z / widths, widths, p)
-    tangent = slopes * (z - (1 - 1 / p) * touching(slopes, p))
-    hessian = KinkHessian(np.arange(z.size), np.ravel(rates / widths))
-    return SmoothedKink(tangent - widths / 2 * (slopes - guess) ** 2, slopes, lambda: hessian)
+def _dual_projection(target: Floats, p: float) -> tuple[Floats, Floats, Floats]:
+    """Each row's nearest point in the dual norm's ball. Its derivative is diag(d) - b b^T."""
+    if p == 2:
+        lengths = np.maximum(np.linalg.norm(target, axis=-1, keepdims=True), 1)
+        return target / lengths, 1 / lengths, target / lengths**1.5 * (lengths > 1)
+    q = p / (p - 1)
+    slopes, d, b = np.array(target), np.ones(target.shape), np.zeros(target.shape)
+    is_outside = (np.abs(target) ** q).sum(axis=-1) > 1
+    if not is_outside.any():
+        return slopes, d, b
+    sizes, signs = np.abs(target[is_outside]), np.sign(target[is_outside])
+    top = sizes.max(axis=-1, keepdims=True)
+    multiplier = top * ((sizes / top) ** p).sum(axis=-1, keepdims=True) ** (1 / p)  # too large
+    for _ in range(_MOST_STEPS):
+        a, rest = _root(sizes, np.log(multiplier), q - 1)
+        total, yields = (a**q).sum(axis=-1, keepdims=True), a / (a + (q - 1) * rest)
+        if not (np.abs(total - 1) > q * _SETTLED).any():
+            break
+        # Newton's method on total^(-1 / p), which is nearly linear in the multiplier.
+        rate = (a**q * (1 - yields)).sum(axis=-1, keepdims=True) / total
+        multiplier = multiplier * np.clip(1 - (1 - total ** (1 / p)) / rate, 1e-2, 1e2)
+    normal = signs * a ** (q - 1)
+    slopes[is_outside], d[is_outside] = signs * a / total ** (1 / q), yields
+    b[is_outside] = yields * normal / np.sqrt((yields * normal**2).sum(axis=-1, keepdims=True))
+    return slopes, d, b
+
+
+def _tangents(z: Floats, guess: Floats, widths: Floats, p: float) -> SmoothedKink:
+    """The slopes s of abs(z)^p solve s + touching(s) / widths = guess + z / widths."""
+    target, k = guess + z / widths, 1 / (p - 1)
+    sizes, rest = _root(np.abs(target), -k * np.log(p) - np.log(widths), k)
+    slopes = np.sign(target) * sizes
+    hessian = KinkHessian(np.arange(z.size), np.ravel(sizes / (sizes + k * rest) / widths))
+    value = _envelope(z - (1 - 1 / p) * touching(slopes, p), guess, widths, slopes)
+    return SmoothedKink(value, slopes, lambda: hessian)
+
+
+def _root(b: Floats, log_c: Floats, k: float) -> tuple[Floats, Floats]:
+    """The a and c a^k that add up to b. In log a this is convex, so Newton's steps go straight."""
+    log_b = np.log(np.maximum(b, TINY))
+    u = np.minimum(log_b, (log_b - log_c) / k)
+    for _ in range(_MOST_STEPS):
+        total = np.logaddexp(u, log_c + k * u)
+        share = np.exp(u - total)
+        u = u - (step := (total - log_b) / (share + k * (1 - share)))
+        if not (np.abs(step) > _SETTLED * (1 + np.abs(u))).any():
+            break
+    return np.exp(u), np.exp(log_c + k * u)
+
+
+def touching(slopes: Floats, p: float) -> Floats:
+    """Where abs(z)^p has these slopes."""
+    return np.asarray(np.sign(slopes) * np.abs(slopes / p) ** (1 / (p - 1)))
 
 
 def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> SmoothedKink:
     """weights . sort(z) for nondecreasing weights. Its slopes are the averages of their orders."""
     count = z.shape[-1]
-    widths = widths / np.maximum(
-        np.ptp(weights, axis=-1, keepdims=True), np.finfo(float).tiny ** 0.5
-    )
+    widths = widths / np.maximum(np.ptp(weights, axis=-1, keepdims=True), TINY**0.5)
     target = (guess + z / widths).reshape(-1, count)
-    order = np.argsort(target, axis=-1)
-    rising, ranked = np.take_along_axis(target, order, -1), weights.reshape(-1, count)
+    ranking = np.argsort(target, axis=-1)
+    rising, ranked = np.take_along_axis(target, ranking, -1), weights.reshape(-1, count)
     starts = np.zeros(rising.shape, bool)
     for row, gaps in enumerate(np.nan_to_num(rising - ranked)):
         starts[row, isotonic_regression(gaps).blocks[:-1]] = True
+    blocks = np.flatnonzero(starts)
+    is_level = np.maximum.reduceat(ranked.ravel(), blocks) == ranked.flat[blocks]
+    starts = starts.ravel() | is_level[np.cumsum(starts) - 1]  # equal weights need no order
     ties = np.cumsum(starts) - 1
-    sizes, first = np.bincount(ties), np.flatnonzero(starts)[ties]
-    starts[:, 1:] |= (ranked.flat[first] == ranked.flat[first + sizes[ties] - 1]).reshape(
-        starts.shape
-    )[:, 1:]  # among equal weights the order does not matter
-    ties = np.cumsum(starts) - 1
-    sizes, first = np.bincount(ties), np.flatnonzero(starts)[ties]
-    spread = rising.ravel() - rising.flat[first]
-    entries = (order + count * np.arange(len(order))[:, None]).ravel()
+    sizes, spread = np.bincount(ties), rising.ravel() - rising.ravel()[starts][ties]
+    entries = (ranking + count * np.arange(len(ranking))[:, None]).ravel()
     slopes = np.zeros(z.shape)
     slopes.flat[entries] = spread + (np.bincount(ties, ranked.ravel() - spread) / sizes)[ties]
 
@@ -167,57 +216,13 @@ def ordered(z: Floats, guess: Floats, widths: Floats, weights: Floats) -> Smooth
         tied = sizes[ties] > 1
         return _ties(entries[tied], ties[tied], 1 / np.ravel(widths)[entries[tied] // count])
 
-    return SmoothedKink(
-        (slopes * z - widths / 2 * (slopes - guess) ** 2).sum(axis=-1), slopes, curvature
-    )
+    return SmoothedKink(_envelope(z, guess, widths, slopes).sum(axis=-1), slopes, curvature)
 
 
 def _ties(entries: Indices, groups: Indices, stiffness: Floats) -> KinkHessian:
     """The curvature that pulls the entries of each group to their mean."""
     b = np.sqrt(stiffness / np.bincount(groups)[groups])
     return KinkHessian(entries, stiffness, groups, b, is_level=True)
-
-
-class ConvexKink(NamedTuple):
-    smoothed: KinkSmoother
-    middle: Callable[[Floats], Floats]
-    """The slopes that favour no side."""
-    side: Callable[[Floats], Floats]
-    """The slopes of one piece that holds z."""
-
-
-def _unit(z: Floats) -> Floats:
-    return np.asarray(z / np.maximum(np.linalg.norm(z, axis=-1, keepdims=True), TINY))
-
-
-CONVEX_KINKS = {
-    "abs": ConvexKink(_interval(-1.0), np.zeros_like, lambda z: np.where(z < 0, -1.0, 1.0)),
-    "relu": ConvexKink(
-        _interval(0.0), lambda z: np.full(z.shape, 0.5), lambda z: np.asarray(z > 0, float)
-    ),
-    "max": ConvexKink(
-        _simplex,
-        lambda z: np.full(z.shape, 1 / z.shape[-1]),
-        lambda z: 1.0 * (np.arange(z.shape[-1]) == z.argmax(axis=-1)[..., None]),
-    ),
-    "norm": ConvexKink(_ball, np.zeros_like, _unit),
-}
-"""`sort` is not here: whether it is convex depends on its adjoint. `ordered` serves it."""
-
-
-def convex_kink(kink: Node) -> ConvexKink:
-    if kink.name in CONVEX_KINKS:
-        return CONVEX_KINKS[kink.name]
-    p = kink.data.flat[0]
-
-    def side(z: Floats) -> Floats:
-        if kink.name == "p_norm":
-            shares = z / np.maximum(p_norm(z, p), TINY)[..., None]
-            return np.asarray(signed_power(shares, p - 1))
-        return np.asarray(float(p) * signed_power(z, p - 1))
-
-    smoothed = _dual_ball if kink.name == "p_norm" else _tangents
-    return ConvexKink(partial(smoothed, float(p)), np.zeros_like, side)
 
 
 # The whole function
@@ -230,7 +235,7 @@ def gradient(function: Function, values: Values, seeds: Values | None = None) ->
         z = np.asarray(values[kink.arguments[0]])
         if kink.name == "sort":
             return np.take_along_axis(adjoint, np.argsort(np.argsort(z, axis=-1), axis=-1), -1)
-        return np.asarray(_by_entry(kink, adjoint) * convex_kink(kink).side(z))
+        return np.asarray(_by_entry(kink, adjoint) * side(kink, z))
 
     return np.asarray(function.adjoints(values, seeds or {function.output: np.ones(())}, rule))
 
@@ -296,11 +301,12 @@ class LocalProblem:
         values = self.function.values(point, self.deadline)
         for kink in self.function.kinks:
             z = np.asarray(values[kink.arguments[0]])
+            middle = {"relu": 0.5, "max": kink.size / (z.size or 1)}.get(kink.name, 0.0)
+            guesses[kink] = np.full(z.shape, middle)
             if kink.name == "sort":
-                guesses[kink] = weights[kink] = np.zeros(z.shape)
-            else:
-                rounding = convex_kink(kink)
-                guesses[kink] = rounding.middle(z) if sides_of is None else rounding.side(z)
+                weights[kink] = guesses[kink]
+            elif sides_of is not None:
+                guesses[kink] = side(kink, z)
         smoothing = Smoothing(self, reach, guesses, weights, np.zeros(len(self.constraints)))
         if not weights:
             return smoothing
@@ -344,7 +350,7 @@ class Smoothing:
     def smoothed(self, kink: Node, z: Floats) -> SmoothedKink:
         if kink.name == "sort":
             return ordered(z, self.guesses[kink], self.widths[kink], self.weights[kink])
-        return convex_kink(kink).smoothed(z, self.guesses[kink], self.widths[kink])
+        return smoothed(kink, z, self.guesses[kink], self.widths[kink])
 
     def duals(self, levels: Floats) -> Floats:
         """The multipliers that the constraints answer with, at these values of their rows."""
@@ -410,7 +416,7 @@ class State:
 
     @property
     def slopes(self) -> dict[Node, Floats]:
-        return {kink: smoothed.slopes for kink, smoothed in self.kinks.items()}
+        return {kink: own.slopes for kink, own in self.kinks.items()}
 
     def adjoint(self, node: Node) -> Floats:
         _ = self.gradient
@@ -428,12 +434,6 @@ class State:
             return pulled
         return np.asarray(_by_entry(kink, adjoint) * self.kinks[kink].slopes)
 
-    def push(self, kink: Node, tangent: Floats) -> Floats:
-        if kink.name == "sort":
-            return np.take_along_axis(tangent, self.orders[kink], -1)
-        moved = self.kinks[kink].slopes * tangent
-        return np.asarray(moved if kink.shape == moved.shape else moved.sum(axis=-1))
-
     def weight(self, kink: Node) -> Floats:
         """The factor of a kink's Hessian in the whole one, for each entry of its argument."""
         factor = np.ones(()) if kink.name == "sort" else _by_entry(kink, self.adjoint(kink))
@@ -441,7 +441,7 @@ class State:
 
     @cached_property
     def hessians(self) -> dict[Node, KinkHessian]:
-        return {kink: smoothed.curvature() for kink, smoothed in self.kinks.items()}
+        return {kink: own.curvature() for kink, own in self.kinks.items()}
 
     def convex_weights(self) -> dict[Node, Floats]:
         weights = {}
@@ -457,8 +457,8 @@ class State:
         for kink in self.kinks:
             weight = self.weight(kink)
             if (is_concave := weight < _CONCAVE * np.abs(weight).max(initial=0)).any():
-                side = convex_kink(kink).side(np.asarray(self.values[kink.arguments[0]]))
-                guesses[kink] = np.where(is_concave, side, guesses[kink])
+                z = np.asarray(self.values[kink.arguments[0]])
+                guesses[kink] = np.where(is_concave, side(kink, z), guesses[kink])
         # A heavy penalty uses a sliver of its slopes. At full stiffness, the rounded tip of its
         # cone is a curved valley too narrow for Newton's steps.
         problem, softness = self.smoothing.problem, dict(self.smoothing.softness)

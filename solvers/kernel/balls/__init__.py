@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import flint
 import numpy as np
 
-from solvers.kernel.balls import elementary, sliced_product, triples
+from solvers.kernel.balls import elementary, triples
 from solvers.kernel.balls.triples import SLACK, Doubles, Triple, sum_up
 from solvers.kernel.rational import HALF, Q
 
@@ -55,7 +55,7 @@ class Balls:
     """
 
     triple: Triple
-    _sliced: sliced_product.Sliced | None = None
+    _sliced: triples.Sliced | None = None
     _transpose_of: "Balls | None" = None
 
     @_quiet
@@ -187,11 +187,11 @@ class Balls:
     def __rmatmul__(self, other: Any) -> "Balls":
         return _matmul(other, self)
 
-    def _slices(self) -> sliced_product.Sliced:
+    def _slices(self) -> triples.Sliced:
         if self._transpose_of is not None:
             return self._transpose_of._slices().transposed()
         if self._sliced is None:
-            self._sliced = sliced_product.sliced(self.triple)
+            self._sliced = triples.sliced(self.triple)
         return self._sliced
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -244,8 +244,8 @@ def _matmul(first: Any, second: Any) -> Balls:
     a, b = a if a.ndim == 2 else a[None], b if b.ndim == 2 else b[:, None]
     # The larger matrix keeps its slices: it is the data, which meets many vectors.
     if a.size >= b.size:
-        return _balls(sliced_product.product(a._slices(), b.triple)).reshape(shape)
-    return _balls(sliced_product.product(b.T._slices(), a.T.triple)).T.reshape(shape)
+        return _balls(triples.product(a._slices(), b.triple)).reshape(shape)
+    return _balls(triples.product(b.T._slices(), a.T.triple)).T.reshape(shape)
 
 
 def chosen(mask: Any, a: Any, b: Any) -> Balls:

@@ -23,7 +23,7 @@ point is examined. This rule only rejects; the inequalities of a claim are prove
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
 from stationarity.near.check.duplicates import Duplicates
-from stationarity.near.check.kinks import Box, enclose, rationals
+from stationarity.near.check.kinks import Box, Pulled, enclose, rationals
 from stationarity.near.check.linearisation import Linearisation, row_forms
 from stationarity.near.check.rewriting import rewritten
 from stationarity.near.check.witness import Exact, Nearness, NearWitness
@@ -151,13 +151,6 @@ class SlopeBound(NamedTuple):
     """Whether a hull met an adjoint that a smaller radius would not shrink to 0."""
 
 
-class _Pass(NamedTuple):
-    gamma: float
-    eta: float
-    residual: Floats
-    concave: bool
-
-
 class Centre:
     """An exactly feasible point, with every node enclosed there in `values`."""
 
@@ -190,42 +183,39 @@ class Centre:
         if isinstance(multipliers, np.ndarray) and not multipliers.size:
             multipliers = np.zeros(len(self.constraints))
         slack = slack_cost(self.constraints, self.balls, multipliers)
-        if frozen is not None:
-            model = Linearisation(box, self.values)
-            gamma = model.gamma(self.constraints, multipliers, frozen)
-            found = _Pass(gamma, model.change.eta, np.zeros(self.function.dimension), False)
-        else:
-            terms = Balls.of(self.constraints.entries) * multipliers[self.constraints.rows]
-            normal = placed(terms, self.constraints.columns, self.balls.shape)
-            found = self._backward(box, None, given, normal)
-            if found.concave:
-                merged = self._backward(box, Duplicates(box), given, normal)
-                found = min(merged, found, key=lambda bound: bound.gamma + bound.eta / radius)
-        eta = total(found.eta, slack)
-        epsilon = above(Balls.of(eta) / float(radius) + found.gamma)
         undecided = {
             position: box.kinks[node].undecided.reshape(node.arguments[0].shape)
             for node, position in self.function.kinks.items()
         }
-        epsilon = epsilon if epsilon < math.inf else math.inf  # not NaN, after an overflow
-        return SlopeBound(found.gamma, eta, epsilon, found.residual, undecided, found.concave)
 
-    def _backward(
-        self, box: Box, duplicates: Duplicates | None, given: Mapping[Node, Floats], normal: Balls
-    ) -> _Pass:
-        etas, concave = [], []
+        def summed(gamma: float, etas: list[float], residual: Floats, concave: bool) -> SlopeBound:
+            eta = total(*etas, slack)
+            epsilon = above(Balls.of(eta) / float(radius) + gamma)
+            epsilon = epsilon if epsilon < math.inf else math.inf  # not NaN, after an overflow
+            return SlopeBound(gamma, eta, epsilon, residual, undecided, concave)
 
-        def rule(node: Node, adjoint: Balls) -> Balls:
-            if duplicates is None:
-                pulled = box.kinks[node].pull(adjoint, given.get(node), self.values)
-            else:
-                pulled = duplicates.pull(node, adjoint, given, self.values)
-            etas.append(pulled.eta)
-            concave.append(pulled.concave)
-            return pulled.adjoint
+        if frozen is not None:
+            model = Linearisation(box, self.values)
+            gamma = model.gamma(self.constraints, multipliers, frozen)
+            return summed(gamma, [model.change.eta], np.zeros(self.balls.shape), False)
+        terms = Balls.of(self.constraints.entries) * multipliers[self.constraints.rows]
+        normal = placed(terms, self.constraints.columns, self.balls.shape)
 
-        gradient = box.gradient({self.function.output: Balls.of(1.0)}, rule) + normal
-        return _Pass(float(gradient.norm_bound()), total(*etas), gradient.high, any(concave))
+        def backward(pull: Callable[[Node, Balls, Floats | None, Values], Pulled]) -> SlopeBound:
+            etas, concave = [], []
+
+            def rule(node: Node, adjoint: Balls) -> Balls:
+                pulled = pull(node, adjoint, given.get(node), self.values)
+                etas.append(pulled.eta)
+                concave.append(pulled.concave)
+                return pulled.adjoint
+
+            gradient = box.gradient({self.function.output: Balls.of(1.0)}, rule) + normal
+            return summed(float(gradient.norm_bound()), etas, gradient.high, any(concave))
+
+        plain = backward(lambda node, *rest: box.kinks[node].pull(*rest))
+        merged = backward(Duplicates(box).pull) if plain.concave else plain
+        return merged if merged.epsilon <= plain.epsilon else plain
 
     def _by_kink(self, slopes: Mapping[int, Floats]) -> dict[Node, Floats]:
         require(isinstance(slopes, Mapping), "the slopes must map positions to arrays")

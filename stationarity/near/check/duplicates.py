@@ -8,7 +8,7 @@ operation and the numbers of its arguments. Keys are compared in full, so no two
 number by chance. One function may get two numbers, which only loses a merge.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -49,10 +49,8 @@ class Duplicates:
         self._moments: dict[int, Floats] = {}
         """By the width of a row, the pooled products of adjoints and given slopes."""
 
-    def pull(
-        self, node: Node, adjoint: Balls, given: Mapping[Node, Floats], centre: Values
-    ) -> Pulled:
-        kink, slopes = self.kinks[node], given.get(node)
+    def pull(self, node: Node, adjoint: Balls, slopes: Floats | None, centre: Values) -> Pulled:
+        kink = self.kinks[node]
         if node in self._slots and isinstance(kink, Convex):
             rows, slots = kink.open_rows, self._slots[node]
             own = adjoint.reshape(-1)[rows]

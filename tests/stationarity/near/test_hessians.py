@@ -9,7 +9,7 @@ from solvers.kernel.deadline import NEVER
 from stationarity.functions.function import UNCONSTRAINED
 from stationarity.functions.tracing import trace
 from stationarity.near import hessians, jacobians, systems
-from stationarity.near.directional import hessian_times
+from stationarity.near.hessians import hessian_times
 from stationarity.near.smoothing import LocalProblem
 from stationarity.networks.simplifying import TiedWeights
 
@@ -71,17 +71,17 @@ def test_outer_products_stand_for_the_same_rows(monkeypatch, network, has_outers
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(training(network), 0.01)
     rows, lean = (
-        systems.active_set(state).rows.toarray(),
+        systems.active_set(state).rows.matrix.toarray(),
         systems.active_set(state, lean=True),
     )
     weights = [np.abs(state.weight(k).flat[bend.entries]) for k, bend in state.hessians.items()]
     rows = rows[np.concatenate(weights) > 0]
-    assert bool(lean.outers) == has_outers
-    assert lean.unit_factors() * np.linalg.norm(rows, axis=1) == pytest.approx(
+    assert bool(lean.rows.outers) == has_outers
+    assert lean.rows.unit_factors() * np.linalg.norm(rows, axis=1) == pytest.approx(
         1.0 * rows.any(axis=1)
     )
-    force, factors = np.ones(SIZE), np.sqrt(lean.stiffness)
-    step = lean.ridge(factors).solver(0.5)(force)
+    force = np.ones(SIZE)
+    step = systems.Ridge(lean.stiff_rows()).solver(0.5)(force)
     assert rows.T @ (lean.stiffness * (rows @ step)) + 0.5 * step == pytest.approx(force)
 
 
@@ -90,7 +90,7 @@ def test_the_stiff_part_of_a_linear_model_is_all_its_curvature(monkeypatch, loss
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     state = state_of(trace(lambda x: loss(X @ x.reshape(8, 4)), np.zeros(32)))
     held, force = systems.stiff_part(state), np.arange(32.0)
-    step = held.ridge(np.sqrt(held.stiffness)).solver(0.01)(force)
+    step = systems.Ridge(held.stiff_rows()).solver(0.01)(force)
     assert hessian_times(state, step) + 0.01 * step == pytest.approx(force, abs=1e-6)
 
 
@@ -111,6 +111,9 @@ def test_many_active_rows_on_few_parameters_are_all_kept(monkeypatch):
     monkeypatch.setattr(jacobians, "_FACTORED_WEIGHTS", 10)
     monkeypatch.setattr(systems, "_MOST_ACTIVE", 20)
     state = state_of(training(deep))
-    assert systems.active_set(state, lean=True).rows.shape == systems.active_set(state).rows.shape
+    assert (
+        systems.active_set(state, lean=True).rows.matrix.shape
+        == systems.active_set(state).rows.matrix.shape
+    )
     monkeypatch.setattr(systems, "DENSE_SIDE", SIZE - 1)
     assert len(systems.stiff_part(state).stiffness) == 20

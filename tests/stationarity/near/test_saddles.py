@@ -209,7 +209,7 @@ def test_held_kinks_are_followed_as_outer_products_where_their_rows_do_not_fit(m
         if not lean:
             raise TooLarge
         held = active_set(state, lean=True)
-        assert held.outers
+        assert held.rows.outers
         return held
 
     monkeypatch.setattr(saddles, "active_set", lean_only)

@@ -9,8 +9,7 @@ from solvers.kernel.deadline import NEVER
 from stationarity.functions.function import Constraints
 from stationarity.functions.tracing import trace
 from stationarity.near import systems
-from stationarity.near.directional import hessian_times
-from stationarity.near.hessians import hessian
+from stationarity.near.hessians import hessian, hessian_times
 from stationarity.near.smoothing import LocalProblem
 from stationarity.near.systems import active_set
 
@@ -53,7 +52,7 @@ def test_active_rows_are_the_curvature_of_a_convex_piecewise_linear_function():
     function = trace(lambda x: np.abs(A @ x).sum() + 3 * np.maximum(x[:3], x[3:]).sum(), x)
     state = LocalProblem(function, ROWS, x, 1e-3, NEVER).smoothing(3.0).at(x)
     held = active_set(state)
-    rows = held.rows.toarray()
+    rows = held.rows.matrix.toarray()
     assert len(held.selectors) == 2
     assert rows.T * held.stiffness @ rows == pytest.approx(hessian(state))
 
