@@ -20,7 +20,7 @@ from solvers.kernel.errors import InputError, LimitError, located
 from solvers.kernel.rational import brief
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import in_order
-from stationarity.files.user_code import UserCodeError, blamed
+from stationarity.files.user_code import UserCodeError, blamed, loading_within
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 
@@ -180,7 +180,8 @@ def hunt(
     >>> hunt(lambda n: abs(x) - n * x, range(5), lambda n: n > 0).counterexample
     1
     """
-    chain = chain_of(to, source)
+    with loading_within(timeout, enforce):
+        chain = chain_of(to, source)
     if oracle is None:
         if solves is not None:
             raise InputError("`solves` needs an oracle")

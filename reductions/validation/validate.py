@@ -16,8 +16,10 @@ from reductions.validation.trial import Case, Trial, Validation
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, LimitError, located
+from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import in_order
 from stationarity.files.files import PathLike
+from stationarity.files.user_code import loading_within
 
 DEFAULT_REDUCTIONS = "plt,nnt,anft"
 
@@ -83,7 +85,8 @@ def validate(
     >>> [(row.reduction, row.sat, row.agree) for row in validate([[1], [-1]], "plt,nnt")]
     [('plt', False, True), ('nnt', False, True)]
     """
-    job = Job(chains_of(to, source, three_sat, scramble), engine, timeout, reproducers)
+    with loading_within(timeout, enforce):
+        job = Job(chains_of(to, source, three_sat, scramble), engine, timeout, reproducers)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
     results = Validations()
     with closing(job.run([(file, instance_of(job.source, formula, k))])) as rows:

@@ -51,7 +51,8 @@ def certify(
     from sat2stat.checking import save_certificate
     from sat2stat.presentation.results import near_summary
     from solvers.kernel.deadline import Deadline
-    from stationarity.files.user_code import script_of
+    from solvers.runtime.watchdog import enforce
+    from stationarity.files.user_code import loading_within, script_of
     from stationarity.near import certify as near
     from stationarity.near.check.argument_files import arguments_in
     from stationarity.near.tolerances import positive
@@ -65,7 +66,7 @@ def certify(
     layout = console.table_layout(separator, header, drop, decimal)
     try:
         given = arguments_in(function, point, data, lower, upper, layout, console.warn)
-        with console.searching(function), given as (f, x, region):
+        with console.searching(function), loading_within(timeout, enforce), given as (f, x, region):
             result = near.certify(f, x, eps, delta, constraints=region, timeout=timeout)
     except (InputError, MemoryError) as error:
         batch.refuse(function, error)

@@ -11,9 +11,10 @@ the ties of a sum of rays are those that all of them have.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from solvers.engines.normalise import blocks, normalise
@@ -121,8 +122,15 @@ class Subdifferential:
             return NotImplemented
         if self.dimension != other.dimension:
             return False
-        covers, shared = list(map(_Cover, other.polytopes)), set(other.polytopes)
-        return all(_lies_in(own, covers) for own in self.polytopes if own not in shared)
+        tests, shared = list(map(_holds_for, other.polytopes)), set(other.polytopes)
+        for own in self.polytopes:
+            if own in shared or any(all(map(holds, own.vertices)) for holds in tests):
+                continue
+            # The vertices mostly decide; only a polytope that straddles several needs their facets.
+            may_fit = all(any(holds(vertex) for holds in tests) for vertex in own.vertices)
+            if not (may_fit and is_covered(_forms(own), [*map(_forms, other.polytopes)], NEVER)):
+                return False
+        return True
 
     def __lt__(self, other: object) -> bool:
         if not isinstance(other, Subdifferential):
@@ -180,33 +188,18 @@ def _forms(polytope: Polytope) -> list[Form]:
     return [sparse(map(rational, vertex)) for vertex in polytope.vertices]
 
 
-class _Cover:
-    """A polytope that is asked about many points. Its vertices and its box spare most LPs."""
+def _holds_for(polytope: Polytope) -> Callable[[tuple[Fraction, ...]], bool]:
+    """The test of membership, for many points. The vertices and their box spare most LPs."""
+    points, vertices = _forms(polytope), set(polytope.vertices)
+    box = [(min(own), max(own)) for own in zip(*vertices, strict=True)]
 
-    def __init__(self, polytope: Polytope) -> None:
-        self.points = _forms(polytope)
-        self._box = [(min(own), max(own)) for own in zip(*polytope.vertices, strict=True)]
-        self._known = dict.fromkeys(polytope.vertices, True)
-
-    def may_hold(self, point: tuple[Fraction, ...]) -> bool:
-        return all(low <= x <= high for x, (low, high) in zip(point, self._box, strict=True))
-
-    def holds(self, point: tuple[Fraction, ...]) -> bool:
-        if not self.may_hold(point):
+    @cache
+    def holds(point: tuple[Fraction, ...]) -> bool:
+        if not all(low <= x <= high for x, (low, high) in zip(point, box, strict=True)):
             return False
-        if point not in self._known:
-            self._known[point] = in_hull(sparse(map(rational, point)), self.points, NEVER)
-        return self._known[point]
+        return point in vertices or in_hull(sparse(map(rational, point)), points, NEVER)
 
-
-def _lies_in(polytope: Polytope, covers: list[_Cover]) -> bool:
-    """The vertices mostly decide; only a polytope that straddles several needs their facets."""
-    points = polytope.vertices
-    if any(all(map(c.may_hold, points)) and all(map(c.holds, points)) for c in covers):
-        return True
-    if not all(any(cover.holds(point) for cover in covers) for point in points):
-        return False
-    return is_covered(_forms(polytope), [cover.points for cover in covers], NEVER)
+    return holds
 
 
 def _counted(count: int, one: str, many: str) -> str:

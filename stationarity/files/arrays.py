@@ -3,9 +3,9 @@
 Large ones stay packed in arrays until someone asks for their Python form.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, overload
@@ -15,7 +15,7 @@ import numpy as np
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, dense, sparse
-from solvers.kernel.integers import Indices, Integers, gcd, integers, largest, small_lcm
+from solvers.kernel.integers import Indices, Integers, integers, small_lcm
 from solvers.kernel.lists import Lists, positions_in, starts_of
 from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import CONSTANT
@@ -147,12 +147,8 @@ class PackedVector:
         return Nonzeros(np.array(positions, np.int64), *fractions_of(values))
 
     @property
-    def is_packed(self) -> bool:
-        return "entries" in vars(self)
-
-    @property
     def is_zero(self) -> bool:
-        return not len(self.entries.positions if self.is_packed else self.form)
+        return not len(self.entries.positions if "entries" in vars(self) else self.form)
 
     def followed_by(self, other: "PackedVector") -> "PackedVector":
         later = other.entries._replace(positions=other.entries.positions + self.length)
@@ -206,12 +202,7 @@ class PackedGroups:
         return tuple(self.lists)
 
 
-class VectorField(_Field[Vector]):
-    pass
-
-
-class GroupsField(_Field[Groups]):
-    pass
+VectorField, GroupsField = _Field[Vector], _Field[Groups]
 
 
 def vector_of(owner: object, name: str) -> PackedVector:
@@ -233,6 +224,17 @@ def as_list(value: object, name: str) -> Sequence[Any]:
     return listed
 
 
+def each(value: object, name: str, read: Callable[[Any], _Plain]) -> tuple[_Plain, ...]:
+    """Read the entries of a list. An error names the entry."""
+    entries, found = as_list(value, name), []
+    try:
+        for entry in entries:
+            found.append(read(entry))
+    except InputError as error:
+        raise type(error)(f"{name}[{len(found)}]: {error}") from None
+    return tuple(found)
+
+
 def vector(value: object, name: str, length: int | None = None) -> Vector:
     """Read a vector. Where the length is known, None stands for zeros."""
     if value is None and length is not None:
@@ -245,10 +247,7 @@ def vector(value: object, name: str, length: int | None = None) -> Vector:
     try:
         return tuple([ZERO if type(e) is int and not e else rational(e) for e in entries])
     except InputError:
-        for position, entry in enumerate(entries):
-            with located(f"{name}[{position}]"):
-                rational(entry)
-        raise
+        return each(entries, name, rational)
 
 
 def packed_vector(value: object, name: str, length: int | None = None) -> PackedVector:
@@ -259,10 +258,10 @@ def packed_vector(value: object, name: str, length: int | None = None) -> Packed
         if length in (None, value.length):
             return value
         value = value.values
-    is_long = isinstance(value, list | tuple) and len(value) > _FEW
-    is_long |= isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > _FEW
+    is_flat = isinstance(value, list | tuple) or (type(value) is np.ndarray and value.ndim == 1)
     entries: Any = value
-    if is_long and length in (None, len(entries)) and (found := _fractions(entries)):
+    is_long = is_flat and len(entries) > _FEW and length in (None, len(entries))
+    if is_long and (found := _fractions(entries)):
         return PackedVector.from_fractions(*found)
     return PackedVector.of(vector(value, name, length))
 
@@ -347,16 +346,16 @@ def _from_entries(document: dict[str, Any]) -> Matrix:
     if is_large and (table := _plain_entries(entries, height, width)) is not None:
         return Matrix(table, width)
     filled: dict[int, Form] = {}
-    for position, entry in enumerate(entries):
-        try:
-            if not isinstance(entry, list | tuple) or len(entry) != 3:
-                raise InputError(f"expected [row, column, value], found {brief(entry)}")
-            row, column = filled.setdefault(index(entry[0], height), {}), index(entry[1], width)
-            if column in row:
-                raise InputError(f"row {entry[0]}, column {column} is given twice")
-            row[column] = rational(entry[2])
-        except InputError as error:
-            raise type(error)(f"entries[{position}]: {error}") from None
+
+    def fill(entry: Any) -> None:
+        if not isinstance(entry, list | tuple) or len(entry) != 3:
+            raise InputError(f"expected [row, column, value], found {brief(entry)}")
+        row, column = filled.setdefault(index(entry[0], height), {}), index(entry[1], width)
+        if column in row:
+            raise InputError(f"row {entry[0]}, column {column} is given twice")
+        row[column] = rational(entry[2])
+
+    each(entries, "entries", fill)
     rows: list[Form] = [{}] * height
     for position, row in filled.items():
         rows[position] = row if all(row.values()) else {c: v for c, v in row.items() if v}
@@ -387,11 +386,19 @@ def _are_indices(values: Integers, size: int) -> bool:
 
 def groups(value: object, size: int, *, allow_empty: bool) -> PackedGroups:
     """Read the lists of row indices over which a maximum runs."""
-    lists = value if isinstance(value, Lists) else _plain_lists(as_list(value, "groups"))
+    listed: Any = value if isinstance(value, Lists) else as_list(value, "groups")
+    if not listed:
+        raise InputError("groups: a maximum needs at least one group")
+    lists = listed if isinstance(listed, Lists) else _plain_lists(listed)
     if lists and _are_indices(lists.items, size) and (allow_empty or lists.lengths.all()):
         return PackedGroups(lists)
-    listed = list(value) if isinstance(value, Lists) else value
-    return PackedGroups(Lists.of(_groups_one_by_one(listed, size, allow_empty)))
+
+    def members(group: object) -> list[int]:
+        if not as_list(group, "a group") and not allow_empty:
+            raise InputError("a minimum needs at least one piece")
+        return [index(member, size) for member in as_list(group, "a group")]
+
+    return PackedGroups(Lists.of(each(list(listed), "groups", members)))
 
 
 def _plain_lists(lists: Sequence[Any]) -> Lists | None:
@@ -402,63 +409,37 @@ def _plain_lists(lists: Sequence[Any]) -> Lists | None:
     return None
 
 
-def _groups_one_by_one(value: object, size: int, allow_empty: bool) -> Groups:
-    result = []
-    for position, group in enumerate(as_list(value, "groups")):
-        members = as_list(group, f"groups[{position}]")
-        try:
-            if not members and not allow_empty:
-                raise InputError("a minimum needs at least one piece")
-            result.append(tuple([index(member, size) for member in members]))
-        except InputError as error:
-            raise InputError(f"groups[{position}]: {error}") from None
-    if not result:
-        raise InputError("groups: a maximum needs at least one group")
-    return tuple(result)
-
-
 def number_json(value: Q) -> int | str:
     """An integer where every JSON reader keeps it exact, else a string."""
     return int(value) if value.denominator == 1 and abs(value) < _EXACT_IN_JSON else str(value)
 
 
-def _numbers_json(numerators: Integers, denominators: Integers) -> Any:
-    """`number_json` of each fraction, as an array."""
-    if numerators.dtype == object or denominators.dtype == object:
-        values = map(Q, numerators.tolist(), denominators.tolist())
-        return np.fromiter(map(number_json, values), object, len(numerators))
-    if largest(denominators) <= 1 and largest(numerators) < _EXACT_IN_JSON:
-        return numerators
-    divisors = gcd(numerators, denominators)
-    above, above_codes = np.unique(numerators // divisors, return_inverse=True)
-    below, below_codes = np.unique(denominators // divisors, return_inverse=True)
-    pairs, codes = np.unique(above_codes * len(below) + below_codes, return_inverse=True)
-    distinct = map(Q, above[pairs // len(below)].tolist(), below[pairs % len(below)].tolist())
-    return np.fromiter(map(number_json, distinct), object, len(pairs))[codes]
+def _numbers_json(numerators: Integers, denominators: Integers) -> list[int | str]:
+    """`number_json` of each fraction. Few of them differ."""
+    spelled = cache(lambda above, below: number_json(Q(above, below)))
+    return list(map(spelled, numerators.tolist(), denominators.tolist()))
 
 
 def vector_json(values: Sequence[Q] | PackedVector) -> list[int | str]:
-    if isinstance(values, PackedVector):
-        if values.is_packed and values.length > _FEW:
-            cells = np.zeros(values.length, object)
-            cells[values.entries.positions] = _numbers_json(*values.entries[1:])
-            return list(cells.tolist())
-        values = values.values
-    return [number_json(value) for value in values]
+    if not isinstance(values, PackedVector):
+        return [number_json(value) for value in values]
+    cells = np.zeros(values.length, object)
+    cells[values.entries.positions] = np.array(_numbers_json(*values.entries[1:]), object)
+    return list(cells.tolist())
 
 
 @lazy_collection()
 def matrix_json(value: Matrix) -> object:
-    is_large = value.is_packed and len(value.table.symbols) > _FEW
-    nonzeros = len(value.table.symbols) if is_large else sum(map(len, value.rows))
-    if 0 < len(value) * value.width <= max(400, 3 * nonzeros):
-        return [vector_json(dense(row, value.width)) for row in value.rows]
-    if is_large:
+    if value.is_packed:
         table = value.table
-        numbers = _numbers_json(table.numerators, np.repeat(table.denominators, table.lengths))
-        columns = table.owners.tolist(), table.symbols.tolist(), numbers.tolist()
-        entries = list(zip(*columns, strict=True))
+        numbers = _numbers_json(table.numerators, table.denominators.repeat(table.lengths))
+        entries = list(zip(table.owners.tolist(), table.symbols.tolist(), numbers, strict=True))
     else:
         rows = enumerate(value.rows)
         entries = [(i, j, number_json(row[j])) for i, row in rows for j in sorted(row)]
-    return {"shape": [len(value), value.width], "entries": entries}
+    if not 0 < len(value) * value.width <= max(400, 3 * len(entries)):
+        return {"shape": [len(value), value.width], "entries": entries}
+    cells: list[list[int | str]] = [[0] * value.width for _ in range(len(value))]
+    for i, j, number in entries:
+        cells[i][j] = number
+    return cells

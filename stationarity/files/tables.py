@@ -120,6 +120,14 @@ def _roles(
     features: int | None,
 ) -> tuple[list[int], list[int], list[int], list[int]]:
     """The columns of the features, the targets, the sample weights and any remarks."""
+    if table.ends_in_doubt and (
+        (target is None and features is None)
+        or any(re.search(r"(^|,) *-[0-9]", str(given)) for given in (target, weight, *drops))
+    ):
+        raise InputError(
+            f"{table.place(len(table.names) - 1)} is empty, so it may be a missing target or "
+            "only a last separator; fill it in, or give --target, and number columns from 0"
+        )
     dropped = {column for names in drops for column in table.find_all(str(names))}
     weights = [] if weight is None else [table.find(weight)]
     rest = [column for column in table.columns if column not in weights and column not in dropped]
@@ -144,7 +152,7 @@ def _roles(
         inputs = [column for column in inputs if column not in remarks]
     # A model that takes just these columns was trained on them all.
     is_confirmed = features == len(inputs) and not remarks and (target or len(targets) == 1)
-    if not (drops or is_confirmed) and len(inputs) > 1:
+    if not (drops or (is_confirmed and not table.ends_in_doubt)) and len(inputs) > 1:
         table.require_no_identifier(inputs)
     if not targets or not inputs or features not in (None, len(inputs)):
         wanted = "features" if features is None else f"{features} features"
@@ -193,6 +201,11 @@ class Table:
                     "name it in the header, and then use it or --drop it"
                 )
         return cls(*layout, columns, has_index)
+
+    @property
+    def ends_in_doubt(self) -> bool:
+        """Whether the last column is empty, and no header says that it is none."""
+        return not any(self.names) and len(self.names) - 1 not in self.columns
 
     def cells(self, column: int) -> list[str]:
         return list(map(str.strip, self.text[:, column]))

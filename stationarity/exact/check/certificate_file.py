@@ -43,7 +43,7 @@ from stationarity.exact.check.certificate import (
     is_about_constraints,
 )
 from stationarity.files import files
-from stationarity.files.arrays import as_list
+from stationarity.files.arrays import as_list, each
 from stationarity.files.files import PathLike, require_keys
 from stationarity.problems.notions import Notion, Verdict
 
@@ -88,23 +88,13 @@ def _record(kind: type, document: Any) -> Any:
     fields = {}
     for key, read in _FIELDS[kind].items():
         if isinstance(read, list):
-            fields[key] = _each(document[key], key, read[0])
+            fields[key] = each(document[key], key, read[0])
         elif key not in optional or document.get(key) is not None:
             try:  # `located` would double the time for millions of lemmas
                 fields[key] = read(document[key])
             except InputError as error:
                 raise type(error)(f"{key}: {error}") from None
     return kind(**fields)
-
-
-def _each(document: Any, key: str, read: _Reader) -> tuple[Any, ...]:
-    items: list[Any] = []
-    for entry in as_list(document, key):
-        try:
-            items.append(read(entry))
-        except InputError as error:
-            raise type(error)(f"{key}[{len(items)}]: {error}") from None
-    return tuple(items)
 
 
 def _typed(kinds: dict[str, type], document: Any) -> Any:
@@ -182,7 +172,7 @@ def _merge(entry: Any) -> Merge:
 
 def _rate_proof(document: Any) -> Any:
     if isinstance(document, list):
-        return Cases(_each(document, "cases", partial(_unless_null, _boolean)))
+        return Cases(each(document, "cases", partial(_unless_null, _boolean)))
     return _unless_null(partial(_record, Proof), document)
 
 
@@ -207,7 +197,7 @@ def _steps(document: Any) -> Sequence[Step]:
     lines = as_list(document, "steps")
     regular = [m for line in lines if type(line) is str and (m := _REGULAR_STEP.fullmatch(line))]
     if len(regular) < len(lines):
-        return _each(lines, "steps", _step)
+        return each(lines, "steps", _step)
 
     def lists(texts: list[str]) -> Lists:  # each number comes with one blank
         starts = starts_of([text.count(" ") for text in texts])

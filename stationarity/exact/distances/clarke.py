@@ -10,7 +10,6 @@ bounds meet.
 
 import random
 from collections.abc import Iterator
-from itertools import chain
 
 from solvers.engines import Descent
 from solvers.exact.linalg import solve
@@ -64,8 +63,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
                 piece = None
                 bounds.raise_lower(*secant_bound(block, direction, found))
             else:
-                point = generic_point_near(block, found, inquiry.deadline)
-                piece = point, block.gradient(point) or {}
+                piece = sampler.near(found)
             continue
         outcome = inquiry.search(secant)
         if isinstance(outcome, Descent):
@@ -77,20 +75,7 @@ def refine(block: Model, inquiry: Inquiry, bounds: DistanceBounds) -> Iterator[N
 
 
 def generic_point_near(model: Model, point: Form, deadline: Deadline) -> Form:
-    """The point, or one so close that it changes no strict choice and lies on no kink."""
-    if model.gradient(point) is not None:
-        return point
-    values = model.values(point)
-    sampler = _Sampler(model, deadline)
-    for moved in sampler.perturbations(point):
-        after = model.values(moved)
-        keeps_choices = all(
-            any(dot(arm, values) == values[s] and dot(arm, after) == after[s] for arm in arms(node))
-            for s, node in model.nodes.items()
-        )
-        if keeps_choices and model.gradient(moved) is not None:
-            return moved
-    raise AssertionError("perturbations never end")
+    return _Sampler(model, deadline).near(point)[0]
 
 
 class _Sampler:
@@ -106,18 +91,30 @@ class _Sampler:
         draws = sparse(Q(self._random.randint(-size, size)) for _ in self._variables)
         return {self._variables[index]: value for index, value in draws.items()}
 
-    def perturbations(self, point: Form) -> Iterator[Form]:
-        """Ever smaller random moves of a point, scaled up to integers."""
-        base, size = primitive(point), _FIRST_NOISE
+    def _sizes(self) -> Iterator[int]:
+        """A move by noise of this size, over its square, gets ever smaller."""
+        size = _FIRST_NOISE
         while True:
             self._deadline.check()
-            yield plus(self._noise(size), Q(size) ** 2, base)
+            yield size
             size *= min(size, _NOISE_STRIDE)
 
     def near(self, point: Form) -> tuple[Form, Form]:
-        points = chain([point], self.perturbations(point))
-        gradients = ((moved, self._model.gradient(moved)) for moved in points)
-        return next((moved, gradient) for moved, gradient in gradients if gradient is not None)
+        """The point, or one so close that it changes no strict choice and lies on no kink."""
+        model = self._model
+        if (gradient := model.gradient(point)) is not None:
+            return point, gradient
+        values, base = model.values(point), primitive(point)
+        tied = {
+            symbol: [arm for arm in arms(node) if dot(arm, values) == values[symbol]]
+            for symbol, node in (model.nodes.items() if point else ())
+        }
+        for size in self._sizes():
+            after = model.values(moved := plus(self._noise(size), Q(size) ** 2, base))
+            keeps_choices = all(any(dot(a, after) == after[s] for a in tied[s]) for s in tied)
+            if keeps_choices and (gradient := model.gradient(moved)) is not None:
+                return moved, gradient
+        raise AssertionError("the sizes never end")
 
     def likely_lower(self, guess: Form) -> tuple[Form, Form] | None:
         """A piece whose gradient has h . guess < guess . guess, if a cheap try finds one."""
@@ -137,7 +134,7 @@ class _Sampler:
             sides = [-1 if model.output[node] > 0 else 1 for node in model.nodes]
             targets = [side * dot(form, guess) for side, form in zip(sides, forms, strict=True)]
             if (point := solve(forms, targets, self._deadline)) is not None:
-                yield generic_point_near(model, point, self._deadline)
+                yield point
         yield from (negated(guess), guess)
         yield from [{}] * _RANDOM_TRIES
 
@@ -145,8 +142,7 @@ class _Sampler:
         """From a secant whose slope is below the rate, a piece whose slope is, by bisection."""
         model, length = self._model, abs(descent.get(self._model.dimension, ZERO))
         start = scaled(1 / length, model.linear_part(descent))
-        size = _FIRST_NOISE
-        while True:
+        for size in self._sizes():
             left, step = plus(start, Q(1, size * size), self._noise(size)), ONE
             height = model(left)
             slow = model(plus(left, step, direction)) - height < rate
@@ -160,8 +156,7 @@ class _Sampler:
                     return primitive(middle), gradient
                 if (reached := model(middle)) - height >= rate * step:
                     left, height = middle, reached
-            self._deadline.check()
-            size *= min(size, _NOISE_STRIDE)
+        raise AssertionError("the sizes never end")
 
 
 def slow_piece(model: Model, direction: Form, rate: Q, deadline: Deadline) -> Form | Cases:

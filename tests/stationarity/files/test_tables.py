@@ -152,6 +152,16 @@ def test_columns_keep_their_numbers_when_others_are_dropped():
         read("a,a,y\n1,2,3\n", drop="a")
 
 
+def test_an_empty_last_column_does_not_shift_the_target():
+    text = "0.5,1.5,2,\n2.5,3.5,4,\n"
+    for options in ({}, {"target": "-1"}, {"drop": -1, "features": 1}):
+        assert "column 4 is empty" in refusal(text, **options)
+    assert "not 3 features and a target" in refusal(text, features=3)
+    assert "row number" in refusal("0,.5,2,\n1,.7,4,\n2,.1,1,\n3,.9,5,\n", features=2)
+    expected = ([[0.5, 1.5], [2.5, 3.5]], [2, 4], "")
+    assert read(text, target="2") == read(text, features=2) == read(f"a,b,c,\n{text}") == expected
+
+
 def test_separator():
     text = "1,5 2,5 0\n3,5 4,5 1\n"
     with pytest.raises(sat2stat.InputError, match="--separator"):
