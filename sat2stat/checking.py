@@ -7,7 +7,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from solvers.kernel.memory import checking_memory
-from stationarity.exact.check import Check, certificate_file, check
+from stationarity.exact.check import Check, certificate_file
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Certificate
 from stationarity.files.files import PathLike, is_archive
 from stationarity.problems.problem_file import as_problem

@@ -20,7 +20,7 @@ from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, brief, rational, spell
 from solvers.runtime.watchdog import enforce
-from stationarity.exact.check import check
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Claim
 from stationarity.exact.decide import decide
 from stationarity.exact.result import Result

@@ -104,7 +104,7 @@ def explain(
     """Check a certificate, and print it as a proof to read; a large one in outline."""
     from sat2stat.checking import load_certificate, refuse_witness
     from sat2stat.presentation import proofs
-    from stationarity.exact.check.outcome import Invalid
+    from stationarity.exact.check import Invalid
     from stationarity.networks.check.witness import Witness
     from stationarity.problems.problem_file import load_problem
 

@@ -35,7 +35,7 @@ from sat2stat.suites.sources import (
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
 from solvers.runtime.watchdog import enforce
-from stationarity.exact.check import check
+from stationarity.exact.check.bounds import check
 from stationarity.exact.decide import decide
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict

@@ -23,9 +23,9 @@ from solvers.kernel.forms import Form, combination, dot, negated, plus, primitiv
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Proof
 from solvers.kernel.rational import ONE, ZERO, Q, spell
+from stationarity.exact.check import Invalid
 from stationarity.exact.check.certificate import Penalty, Tangent
 from stationarity.exact.check.constrained import Cone, check_tangent, cone_of, penalised
-from stationarity.exact.check.outcome import Invalid
 from stationarity.exact.distances.inquiry import (
     DistanceBounds,
     Inquiry,

@@ -13,7 +13,7 @@ from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, within_memory
-from stationarity.exact.check.outcome import Invalid, require
+from stationarity.exact.check import Invalid, require
 from stationarity.exact.decide import attempt
 from stationarity.functions.function import UNCONSTRAINED, Constraints, Function
 from stationarity.near import tolerances

@@ -19,8 +19,8 @@ from solvers.kernel.errors import LimitError, Undecided
 from solvers.kernel.forms import Form, dot
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ZERO, Q, rational
+from stationarity.exact.check import Invalid, require
 from stationarity.exact.check.certificate import Certificate, Claim, Subgradient
-from stationarity.exact.check.outcome import Invalid, require
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node, ancestry
 from stationarity.near.check.claims import (

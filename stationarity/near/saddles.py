@@ -25,7 +25,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
-from stationarity.exact.check.outcome import Invalid
+from stationarity.exact.check import Invalid
 from stationarity.functions.function import UNCONSTRAINED, Function
 from stationarity.functions.node import Node
 from stationarity.near.check.kinks import enclose

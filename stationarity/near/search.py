@@ -17,7 +17,7 @@ from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.balls import Balls
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.runtime.watchdog import enforce
-from stationarity.exact.check.outcome import Invalid
+from stationarity.exact.check import Invalid
 from stationarity.functions.function import Constraints, Function
 from stationarity.near.check.claims import switches
 from stationarity.near.check.witness import Exact, NearWitness

@@ -19,7 +19,7 @@ from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, interruptible
-from stationarity.exact.check.outcome import Invalid, require
+from stationarity.exact.check import Invalid, require
 from stationarity.functions.function import Function
 from stationarity.near.newton import Candidate, candidate_of
 from stationarity.near.proving import Prover

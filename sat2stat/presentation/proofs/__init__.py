@@ -17,10 +17,10 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.memory import checking_memory
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
+from stationarity.exact.check import Invalid
 from stationarity.exact.check.bounds import check_as_cited
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
-from stationarity.exact.check.outcome import Invalid
 from stationarity.exact.diagnostics import scope_notes
 from stationarity.files.files import PathLike
 from stationarity.networks.check.witness import Witness

@@ -21,6 +21,7 @@ from solvers.kernel.forms import Form, combination, dot, scaled, substituted
 from solvers.kernel.model import Model, abs_normal
 from solvers.kernel.rational import ONE, ZERO, Q, spell
 from solvers.kernel.secant import SlopeRanges, secant_model
+from stationarity.exact.check import Check, Invalid, require, require_vectors
 from stationarity.exact.check.certificate import (
     Cases,
     Certificate,
@@ -35,7 +36,6 @@ from stationarity.exact.check.certificate import (
     require_exact,
 )
 from stationarity.exact.check.constrained import check_constrained, is_constrained
-from stationarity.exact.check.outcome import Check, Invalid, require, require_vectors
 from stationarity.exact.check.refutation import apply_merges, check_proof, summand
 from stationarity.problems.base import Problem
 from stationarity.problems.graph import Graph

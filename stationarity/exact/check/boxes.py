@@ -23,7 +23,7 @@ from solvers.kernel.boxes import (
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Boxes
-from stationarity.exact.check.outcome import require
+from stationarity.exact.check import require
 
 _PAIR = "-?[0-9]{1,9} -?[0-9]{1,9}"
 _HINTS = re.compile(f"(?:{_PAIR}(?: {_PAIR})*+)?")

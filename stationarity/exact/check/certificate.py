@@ -21,7 +21,7 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.proof import Boxes, Cuts, Merge, Merges, Proof, Rays, Steps
 from solvers.kernel.rational import ONE, Q, rational
 from solvers.kernel.rows import Rows
-from stationarity.exact.check.outcome import Invalid, require
+from stationarity.exact.check import Invalid, require
 from stationarity.problems.notions import Notion, Verdict
 
 

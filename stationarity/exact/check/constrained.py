@@ -11,8 +11,8 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, add_into, dot, plus, substituted
 from solvers.kernel.model import Model
 from solvers.kernel.rational import HALF, ONE, ZERO, Q
+from stationarity.exact.check import Invalid, require, require_vectors
 from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
-from stationarity.exact.check.outcome import Invalid, require, require_vectors
 from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.base import Problem
 from stationarity.problems.graph import Program

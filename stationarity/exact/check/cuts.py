@@ -10,7 +10,7 @@ from solvers.kernel.forms import Form, dot, negated
 from solvers.kernel.model import Model, arms
 from solvers.kernel.proof import Cut, Cuts
 from solvers.kernel.rational import ONE
-from stationarity.exact.check.outcome import require
+from stationarity.exact.check import require
 
 _PAIR = "[0-9]{1,9} [1-9][0-9]*+"
 _LEAF = re.compile(f"{_PAIR}(?: {_PAIR})*+")

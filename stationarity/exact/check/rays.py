@@ -8,7 +8,7 @@ from solvers.kernel.errors import LimitError
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Rays
 from solvers.kernel.rays import MOST_VECTORS, Cells, Generators, convex_pieces, falling
-from stationarity.exact.check.outcome import Invalid, require
+from stationarity.exact.check import Invalid, require
 
 
 def check(model: Model, part: Rays, deadline: Deadline) -> None:

@@ -47,8 +47,8 @@ from solvers.kernel.proof import (
 )
 from solvers.kernel.rational import ONE, ZERO, Q
 from solvers.kernel.rows import Rows, fractions
+from stationarity.exact.check import Invalid, require
 from stationarity.exact.check.certificate import KINDS
-from stationarity.exact.check.outcome import Invalid, require
 
 _BATCH_TERMS = 1 << 15  # that wait in lists
 _CHUNK_NONZEROS = 1 << 17  # between looks at the deadline

@@ -36,8 +36,8 @@ from solvers.kernel.balls import Balls, above, length, placed, total
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination
 from solvers.kernel.rational import ONE, ZERO, Q, approximate
+from stationarity.exact.check import Check, Invalid, require
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.outcome import Check, Invalid, require
 from stationarity.functions.function import Constraints, Function, Values
 from stationarity.functions.node import Node
 from stationarity.near.check.duplicates import Duplicates

@@ -31,7 +31,7 @@ from solvers.kernel.array_types import TINY, Floats, Indices, Mask
 from solvers.kernel.balls import Balls, above, chosen, length, placed, signed_power
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.rational import ONE, Q
-from stationarity.exact.check.outcome import require
+from stationarity.exact.check import require
 from stationarity.functions.function import Function, KinkRule, Values
 from stationarity.functions.node import Node
 from stationarity.functions.operations import Array, Entrywise, p_norm

@@ -26,9 +26,9 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination, negated
 from solvers.kernel.model import Model, ModelBuilder
 from solvers.kernel.rational import HALF, ONE, Q, rational
+from stationarity.exact.check import require
 from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Certificate, exact_claim
-from stationarity.exact.check.outcome import require
 from stationarity.functions.function import Constraints, Values
 from stationarity.functions.node import Node
 from stationarity.near.check.kinks import Box, Convex, Sort

@@ -10,7 +10,7 @@ import numpy as np
 
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from stationarity.exact.check.outcome import Check, Invalid, require
+from stationarity.exact.check import Check, Invalid, require
 from stationarity.near.check import check_near
 from stationarity.near.check.witness import Nearness, NearWitness
 from stationarity.networks.check.witness import rounded_up

@@ -28,7 +28,7 @@ from solvers.kernel.balls import Balls
 from solvers.kernel.balls.elementary import PRECISION, to_arb
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
-from stationarity.exact.check.outcome import Check, Invalid, require
+from stationarity.exact.check import Check, Invalid, require
 from stationarity.networks.models.losses import loss_slopes
 from stationarity.networks.models.network import Network, Objective
 from stationarity.problems.notions import Notion

@@ -10,7 +10,8 @@ import pytest
 import sat2stat
 from solvers.kernel.boxes import GRID, NO_HINT, BoxBounds, RoundedGoal
 from solvers.kernel.rational import Q
-from stationarity.exact.check import boxes, check
+from stationarity.exact.check import boxes
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
 from tests import guards

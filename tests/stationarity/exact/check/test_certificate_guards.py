@@ -15,8 +15,10 @@ from solvers.kernel.lists import Lists
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Rays, Refutation, Step, Steps
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
-from stationarity.exact.check import bounds, certificate_file, check, outcome, refutation
+from stationarity.exact import check as outcome
+from stationarity.exact.check import bounds, certificate_file, refutation
 from stationarity.exact.check import certificate as evidence
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Hull, Penalty, Slopes, Tangent
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.problems.problem_file import problem_from_document
@@ -315,9 +317,8 @@ def test_each_guard_of_the_reader_alone_stops_a_file(guard):
 
 
 def test_no_file_of_the_checker_is_left_out():
-    tested = {module.__name__.rpartition(".")[2] for module in (*CHECKERS, certificate_file)}
-    others = {"__init__"}
-    others.add("constrained")  # in test_constrained_guards.py
+    tested = {Path(module.__file__).stem for module in (*CHECKERS, certificate_file)}
+    others = {"constrained"}  # in test_constrained_guards.py
     for name in evidence.KINDS:  # each kind of part has its guard tests in a file of its own
         texts = [path.read_text("utf-8") for path in (ROOT / "tests").rglob(f"test_*{name}*.py")]
         assert any("guards_of(" in text for text in texts), name

@@ -9,7 +9,8 @@ import sat2stat
 from sat2stat import maximum, minimum
 from solvers.kernel.proof import Proof
 from solvers.kernel.rational import Q
-from stationarity.exact.check import check, constrained
+from stationarity.exact.check import constrained
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Certificate, Claim, Penalty, Tangent
 from stationarity.problems.notions import Notion, Verdict
 from tests import guards

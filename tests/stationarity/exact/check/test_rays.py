@@ -13,7 +13,8 @@ from solvers.kernel import rays as enumeration
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.rational import Q
 from solvers.kernel.rays import Cells, convex_pieces
-from stationarity.exact.check import check, rays
+from stationarity.exact.check import rays
+from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate_file import certificate_from_document
 from stationarity.exact.check.refutation import check_proof
 from stationarity.problems.problem_file import problem_from_document
