@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from benchmarks.formulas import unsatisfiable
 from benchmarks.race import Race, certified_verdict
 from benchmarks.timing import timed, timed_apart
-from sat2stat.suites.mpec import Mpec, planted_mpec
+from sat2stat.suites.planted import Mpec, planted_mpec
 
 PAIRS, SEEDS, LIMIT = 50, 3, 10
 TOLERANCE = 1e-3  # HiGHS ends near -2e-5 on some that have no descent

@@ -15,7 +15,7 @@ from benchmarks.formulas import unsatisfiable
 from benchmarks.page import shown
 from benchmarks.race import certified_verdict, decided, lead, race
 from benchmarks.timing import timed_apart
-from sat2stat.suites.functions import dense_layers, zonotope
+from sat2stat.suites.thresholds import dense_layers, zonotope
 from stationarity.problems.problem_file import problem_from_document, problem_text
 
 HERE = Path(__file__).parent

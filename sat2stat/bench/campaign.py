@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -120,8 +119,8 @@ def run_campaign(
 def _here(waiting: Iterator[RunJob], jobs: int | None) -> Generator[Run | None, None, None]:
     workers = jobs or cores()
     with ThreadPoolExecutor(workers) as pool, closing(Supervisors()) as supervisors:
-        submit = partial(pool.submit, execute, supervisors=supervisors)
-        yield from map(Future.result, _as_finished(map(submit, waiting), lambda: workers))
+        starts = (pool.submit(execute, job, supervisors) for job in waiting)
+        yield from map(Future.result, _as_finished(starts, lambda: workers))
 
 
 def _on_dask(
@@ -130,8 +129,9 @@ def _on_dask(
     """Each job carries its problem and its tester's files. Dask reruns what a lost worker held."""
     distributed = import_extra("distributed", "bench")
     with dask_client(address) as client:
-        submit = partial(client.get_executor(pure=False).submit, execute)
-        for future in _as_finished(map(submit, waiting), lambda: jobs or dask_threads(client)):
+        pool = client.get_executor(pure=False)
+        starts = (pool.submit(execute, job) for job in waiting)
+        for future in _as_finished(starts, lambda: jobs or dask_threads(client)):
             try:
                 yield future.result()
             except distributed.KilledWorker:  # no crash of the tester, which runs apart

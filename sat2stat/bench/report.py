@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from sat2stat.bench import tables
 from sat2stat.bench.scores import Row, Scores, score
@@ -138,7 +139,7 @@ def _plots(scores: Scores) -> tuple[dict[str, bytes], list[str]]:
     """The PDF files by name, and the page's section for each kind of plot."""
     from sat2stat.bench import figures
 
-    def keep(stem: str, kind: str, names: list[str]) -> "figures.Figure":
+    def keep(stem: str, kind: str, names: list[str]) -> Any:
         figure, path = plots.figure(kind, names), f"{stem}.pdf"
         contents[path] = figures.pdf(figure, _SIGNATURE.format(Path(path)))
         return figure

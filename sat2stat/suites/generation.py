@@ -1,30 +1,36 @@
 """Generate suites of instances, byte for byte the same from the same arguments.
 
-A `Request` names sources, and a `SuiteBuilder` turns each into problem files with their answers.
+A `Request` turns each source into members, and a `SuiteBuilder` those into files with answers.
 """
 
 import inspect
 import math
-import operator
 import os
-import shlex
-import sys
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from fractions import Fraction
+from itertools import groupby
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reductions.catalogue import source_named
 from reductions.chain import reduction_names
 from reductions.sources import Source
-from sat2stat import __version__
-from sat2stat.manifest import Command, Entry, SuiteWriter, open_suite
-from sat2stat.suites.families import FAMILIES, Family
-from sat2stat.suites.options import listed, restored, spelled, stored
-from sat2stat.suites.own_family import own_family, spelling
-from sat2stat.suites.sources import Request, question
+from reductions.sources.graphs import GraphSource
+from sat2stat.manifest import Entry, SuiteWriter, open_suite
+from sat2stat.suites.families import FAMILIES, FORMULAS, Family, own_family
+from sat2stat.suites.options import (
+    DISGUISES,
+    QUESTION,
+    SHAPE,
+    TIMEOUT,
+    checked,
+    command,
+    listed,
+    stored,
+)
+from sat2stat.suites.sources import Origin, Request, is_recipe
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, Sat2StatError
 from solvers.kernel.rational import brief
@@ -32,9 +38,19 @@ from stationarity.files import files
 from stationarity.files.files import PathLike
 
 if TYPE_CHECKING:
+    from sat2stat.suites.builder import SuiteBuilder
     from sat2stat.suites.hardness import Trial
 
-_TIMEOUT = 60
+_TIMED_SEEDS = 2  # for hardness: one of each answer, where a family has both
+_TAKERS = {
+    "sizes": "families",
+    "seeds": "random families",
+    "floats": "problem files",
+    "from": "files",
+    "k": "files that --from names",
+    **dict.fromkeys(QUESTION, "problem files and families of functions"),
+    **dict.fromkeys(["to", *DISGUISES], f"formula files and the families {', '.join(FORMULAS)}"),
+}
 
 
 def generate(
@@ -54,7 +70,7 @@ def generate(
     floats: str = "decimal",
     hardness: float | None = None,
     tester: Any = None,
-    timeout: float | None = _TIMEOUT,
+    timeout: float | None = TIMEOUT,
     progress: Callable[[Entry], None] | None = None,
     skipped: Callable[[Sat2StatError], None] | None = None,
     found: "Callable[[Trial], None] | None" = None,
@@ -62,8 +78,8 @@ def generate(
 ) -> list[Entry]:
     """Add instances to the suite in `folder`, and return all its entries.
 
-    Every option takes a list too, and an instance is made for each combination. What the suite
-    already holds is not made again.
+    Every option takes a list too, and an instance is made for each combination. An option applies
+    to the sources that take it, and is refused if none does. Nothing is made twice.
 
     Parameters
     ----------
@@ -126,80 +142,37 @@ def generate(
     >>> [(entry.size, entry.answer) for entry in generate("pigeonhole", "suite", sizes=[2])]
     [(2, 'stationary')]
     """
-    is_one = isinstance(sources, str | os.PathLike | Source) or callable(sources)
-    sources = [sources] if is_one else sources
-    axes = {
-        name: [stored(name, value) for value in listed(name, values)]
-        for name, values in options.items()
-        if values is not None or name not in ("ratio", "width", "margin")
-    }
-    names, words, own = _named(sources, axes)
-    built_in = {key for name in names if name in FAMILIES for key in FAMILIES[name].options}
-    for name in axes:
-        if name in built_in:
-            axes[name] = [_built_in_option(name, restored(value)) for value in axes[name]]
-    asked = {"notion": notion, "eps": eps}
-    start = held = None if source is None else source_named(source)
-    starts = [family.source if family else None for family in map((FAMILIES | own).get, names)]
-    if held is None and starts and starts.count(starts[0]) == len(starts):
-        start = starts[0]
-    request = Request(
-        names=names,
-        sizes=None if sizes is None else _integers("sizes", listed("sizes", sizes)),
-        seeds=_seeds(2 if seeds is None else seeds),
-        options=axes,
-        reductions=[] if to is None else reduction_names(to, start),
-        disguises=_switches(three_sat=three_sat, scramble=scramble, dense=dense),
-        question={
-            name: [question(**dict.fromkeys(asked) | {name: v})[name] for v in listed(name, values)]
-            for name, values in asked.items()
-            if values is not None
-        },
-        floats=floats,
-        takes_all_reductions=to == "all",
-        own=own,
-        source=held,
-        k=listed("k", k),
-        start=start,
-    )
     files.wants_binary_floats(floats)
     Deadline(timeout or None)
-    request.require_valid()
-    _require_hardness(request, hardness, tester)
-    given = _given(request, has_seeds=seeds is not None, has_to=to is not None)
-    if source is not None:
-        given["from"] = source if isinstance(source, str) else f"<{source.name}>"
-    if k is not None:
-        given["k"] = ",".join(str(stored("k", value)) for value in request.k)
+    options = {k: v for k, v in sorted(options.items()) if v is not None or k not in SHAPE}
+    words, families = _named(sources, options)
+    _require_hardness(hardness, tester, sizes, [name for name in words if name not in families])
+    ours = {"sizes": sizes, "seeds": seeds, "to": to, "from": source, "k": k, "floats": floats}
+    ours |= {"three_sat": three_sat, "scramble": scramble, "dense": dense}
+    request, spelled = _request(words, families, ours | {"notion": notion, "eps": eps}, options)
+    failures: list[Sat2StatError] = []
+    skipped = skipped or failures.append
+    origins = _origins(request, words, families, folder, skipped)
     from sat2stat.suites.builder import SuiteBuilder  # only now, as it loads the engines
 
-    failures: list[Sat2StatError] = []
     with open_suite(folder) as suite:
-        builder = SuiteBuilder(suite, timeout, skipped or failures.append, progress)
-        paths = builder.find_files(request)
-        kinds = {kind for found_files in paths.values() for _, kind in found_files}
-        # Every family has seed 0, so asking for it alone is never in vain.
-        request.require_used(kinds, given.keys() - (["seeds"] if request.seeds == [0] else []))
         _fill_in_defaults(suite)
-        for name in request.built(kinds):
-            if lacking := request.lacking(name, given):
-                builder.skipped(Sat2StatError(f"{name} is made without {' and '.join(lacking)}"))
-        if hardness is None or not request.seeds:
-            suite.note(_command(words, given, timeout))
-            builder.add_all(request, paths)
+        builder = SuiteBuilder(suite, timeout, skipped, progress, expects_oversized=to == "all")
+        if hardness is None or request.given.get("seeds") == []:
+            suite.note(command(words.values(), request.given | spelled, timeout))
+            for origin in origins:
+                builder.add(origin)
         else:
-            from sat2stat.suites.hardness import size_for
-
-            for name, word in zip(names, words, strict=True):
+            for name, family in families.items():
                 with builder.skipping(name):
-                    trial = size_for(name, hardness, tester or "search", request, builder)
+                    trial = _size_for(name, family, request, hardness, tester or "search", builder)
                     if found is not None:
                         found(trial)
-                    idle = request.lacking(name, given)
-                    idle += [] if request.families[name].is_seeded else ["seeds", "first_seed"]
-                    used = {key: value for key, value in given.items() if key not in idle}
-                    suite.note(_command([word], {"sizes": str(trial.size)} | used, timeout))
-                    builder.add_family(name, replace(request, sizes=[trial.size]))
+                    sized = replace(request, given={"sizes": [trial.size]} | request.given)
+                    origin = sized.family(name, family)
+                    used = {k: v for k, v in (sized.given | spelled).items() if k in origin.takes}
+                    suite.note(command([words[name]], used, timeout))
+                    builder.add(origin)
     for failure in failures:
         if not isinstance(failure, InputError):
             warnings.warn(str(failure), stacklevel=2)
@@ -208,86 +181,138 @@ def generate(
     return list(suite.entries.values())
 
 
-def _named(
-    sources: Iterable[Any], options: dict[str, Any]
-) -> tuple[list[Any], list[str], dict[str, Family]]:
-    """Each source's name and its word in a command, and the user's own families."""
+def _named(sources: Any, options: dict[str, Any]) -> tuple[dict[Any, str], dict[str, Family]]:
+    """By name: each source's word in a command, and those sources that are families."""
     reserved = {*inspect.signature(generate).parameters} - {"options"}
     reserved |= {"output", "first_seed", "verbose", "help", "own_reduction"}
-    names, words, own = [], [], {}
-    for source in sources:
-        name = source
-        if found := own_family(source, options, reserved):
-            name, family = found
-            if name in own:
+    is_one = isinstance(sources, str | os.PathLike | Source) or callable(sources)
+    words: dict[Any, str] = {}
+    families = {}
+    for source in [sources] if is_one else sources:
+        name, is_path = source, isinstance(source, str | os.PathLike)
+        if own := own_family(source, options, reserved):
+            if (name := own[0]) in families:
                 raise InputError(f"two of your families are called {name}")
-            own[name] = family
-        elif not isinstance(source, str | os.PathLike):
+            families[name] = own[1]
+        elif not is_path:
             raise InputError(f"expected a family or a path, not {brief(source)}")
-        names.append(name)
-        is_path = isinstance(source, str | os.PathLike)
-        words.append(os.fspath(source) if is_path else spelling(source))
-    return names, words, own
+        elif name in FAMILIES:
+            families[name] = FAMILIES[name]
+        words[name] = os.fspath(source) if is_path else _spelling(source)
+    return words, families
 
 
-def _integers(name: str, values: Iterable[Any]) -> list[int]:
-    try:
-        return list(dict.fromkeys(map(operator.index, values)))
-    except TypeError:
-        raise InputError(f"{name}: expected integers, not {brief(values)}") from None
+def _spelling(function: Callable[..., Any]) -> str:
+    """FILE.py:FUNCTION, or <FUNCTION> for one that no command line can name."""
+    name, space = getattr(function, "__name__", "function"), getattr(function, "__globals__", {})
+    if space.get(name) is function and os.path.isfile(path := space.get("__file__", "")):
+        return f"{os.path.relpath(path)}:{name}"
+    return f"<{name.strip('<>')}>"
 
 
-def _seeds(seeds: Any) -> list[int]:
-    return _integers("seeds", range(seeds) if isinstance(seeds, Integral) else seeds)
+def _request(
+    words: dict[Any, str], families: dict[str, Family], ours: Any, options: dict[str, Any]
+) -> tuple[Request, dict[str, list[Any]]]:
+    """Also how a command spells those options whose values are not plain."""
+    given: dict[str, list[Any]] = {}
+    for name in ("sizes", "seeds", *DISGUISES, *QUESTION):
+        if (values := ours[name]) is not None:
+            is_count = name == "seeds" and isinstance(values, Integral)
+            values = range(values) if is_count else listed(name, values)
+            given[name] = list(dict.fromkeys(checked(name, value) for value in values))
+    given = {name: own for name, own in given.items() if name not in DISGUISES or any(own)}
+    built_in = {key for name in families if name in FAMILIES for key in FAMILIES[name].options}
+    for name, values in options.items():
+        convert = checked if name in built_in else stored
+        given[name] = [convert(name, value) for value in listed(name, values)]
+    starts = [families[name].source if name in families else None for name in words]
+    start = starts[0] if starts and starts.count(starts[0]) == len(starts) else None
+    of_files: Source | None = next((s for s in starts if isinstance(s, GraphSource)), None)
+    spelled: dict[str, list[Any]] = {}
+    if (source := ours["from"]) is not None:
+        start = of_files = source_named(source)
+        given["from"] = [source if isinstance(source, str) else f"<{source.name}>"]
+    if ours["to"] is not None:
+        given["to"] = reduction_names(ours["to"], start)
+        names = [to if isinstance(to, str) else _spelling(to.build) for to in given["to"]]
+        spelled["to"] = ["all"] if ours["to"] == "all" else names
+    if ours["k"] is not None:
+        given["k"] = listed("k", ours["k"])
+        spelled["k"] = [stored("k", value) for value in given["k"]]
+    if ours["floats"] != "decimal":
+        given["floats"] = [ours["floats"]]
+    return Request(given, start, of_files), spelled
 
 
-def _built_in_option(name: str, value: Any) -> float:
-    if name == "width":
-        (value,) = _integers(name, [value])
-    if isinstance(value, bool) or not isinstance(value, int | float | Fraction):
-        raise InputError(f"{name}: expected numbers, not {brief(value)}")
-    if not 0 < value < (1 if name == "margin" else sys.float_info.max):
-        raise InputError(f"{name} is out of range: {value}")
-    return int(value) if name == "width" else float(value)
-
-
-def _switches(**switches: Any) -> dict[str, list[bool]]:
-    """Those that are ever on."""
-    axes = {name: listed(name, given) for name, given in switches.items()}
-    for name, values in axes.items():
-        if any(value not in (None, False, True) for value in values):
-            raise InputError(f"{name}: expected yes or no, not {brief(values)}")
-    return {name: [*map(bool, values)] for name, values in axes.items() if any(values)}
-
-
-def _given(request: Request, *, has_seeds: bool, has_to: bool) -> dict[str, str]:
-    """The options that were given, spelled for the command line."""
-    given = {"sizes": spelled([*request.sizes])} if request.sizes else {}
-    if has_seeds:
-        first, count = min(request.seeds, default=0), len(request.seeds)
-        if request.seeds != [*range(first, first + count)]:
-            given["seeds"] = spelled([*request.seeds])
+def _origins(
+    request: Request,
+    names: Iterable[Any],
+    families: dict[str, Family],
+    folder: PathLike,
+    skipped: Callable[[Sat2StatError], None],
+) -> list[Origin]:
+    """An option applies to the sources that take it, and is refused if there are none."""
+    origins: list[Origin] = []
+    failures = []
+    for name in names:
+        if name in families:
+            origins.append(request.family(name, families[name]))
+        elif is_recipe(name):
+            origins.append(request.recipe(name))
         else:
-            given |= {"seeds": str(count)} | ({"first_seed": str(first)} if first else {})
-    if has_to:
-        names = (to if isinstance(to, str) else spelling(to.build) for to in request.reductions)
-        given["to"] = "all" if request.takes_all_reductions else ",".join(names)
-    given |= {name: spelled(values) for name, values in request.options.items()}
-    for name, values in request.disguises.items():
-        given[name] = ",".join("yes" if is_on else "no" for is_on in values)
-    given |= {name: ",".join(values) for name, values in request.question.items()}
-    return given | ({} if request.floats == "decimal" else {"floats": request.floats})
+            try:
+                origins += request.files(name, folder)
+            except InputError as error:
+                failures.append(error)
+    if failures and not origins and not any(map(os.path.exists, names)):
+        raise failures[0]
+    if "sizes" not in request.given and any("k" in origin.takes for origin in origins):
+        # A family only says what its files hold.
+        idle = [name for name, family in families.items() if family.source == request.of_files]
+        origins = [origin for origin in origins if origin.name not in idle]
+    _require_taken(request, origins)
+    for failure in failures:
+        skipped(failure)
+    # Each of the others concerns only some kind of source, so none is missed by the rest.
+    shaping = [key for key in request.given if key not in ("sizes", "seeds", "floats", "from", "k")]
+    for name, own in groupby(origins, lambda origin: origin.name):
+        takes = {key for origin in own for key in origin.takes}
+        if lacking := [key for key in shaping if key not in takes]:
+            skipped(Sat2StatError(f"{name} is made without {' and '.join(lacking)}"))
+    return origins
 
 
-def _command(sources: list[str], given: dict[str, str], timeout: float | None) -> Command:
-    """It names no real folder, so that a suite's bytes do not depend on where it lies."""
-    if timeout != _TIMEOUT:
-        given = given | {"timeout": str(math.inf if timeout is None else float(timeout))}
-    words = ["sat2stat", "generate", *(f"./{s}" if s.startswith("-") else s for s in sources)]
-    for name, text in given.items():
-        option = f"--{name.replace('_', '-')}"
-        words += [f"{option}={text}"] if text.startswith("-") else [option, text]
-    return Command(__version__, shlex.join([*words, "-o", "suite"]))
+def _require_taken(request: Request, origins: list[Origin]) -> None:
+    taken = {key for origin in origins for key in origin.takes}
+    for key, values in request.given.items():
+        if key in taken or (key == "seeds" and values == [0]):  # every family has seed 0
+            continue
+        if key in _TAKERS:
+            raise InputError(f"{key}: only for {_TAKERS[key]}, and there are none")
+        hint = files.suggestion(key, offered) if (offered := sorted(taken - {*_TAKERS})) else ""
+        raise InputError(f"none of these sources has the option {key}{hint}")
+    sources = {id(origin.source): origin.source for origin in origins}.values()
+    for to in request.given.get("to", []):
+        if not any(to in request.reductions_from(source) for source in sources):
+            raise InputError(f"to: {to} starts from none of these sources")
+
+
+def _size_for(
+    name: str, family: Family, request: Request, seconds: float, tester: Any, like: "SuiteBuilder"
+) -> "Trial":
+    """Time instances that are made as the request would make them."""
+    from sat2stat.suites.hardness import find_size
+
+    def fail(error: Sat2StatError) -> None:
+        raise error
+
+    def build(folder: Path, size: int) -> None:
+        trial = {"sizes": [size], "seeds": request.given.get("seeds", [0, 1])[:_TIMED_SEEDS]}
+        origin = replace(request, given=request.given | trial).family(name, family)
+        with open_suite(folder) as suite:
+            replace(like, suite=suite, skipped=fail, progress=None, seeks_answers=False).add(origin)
+
+    return find_size(name, family, seconds, tester, build, like.skipped)
 
 
 def _fill_in_defaults(suite: SuiteWriter) -> None:
@@ -299,13 +324,13 @@ def _fill_in_defaults(suite: SuiteWriter) -> None:
                 suite.record(replace(entry, options=options), suite.sought.get(entry.name, 0))
 
 
-def _require_hardness(request: Request, hardness: float | None, tester: Any) -> None:
+def _require_hardness(hardness: float | None, tester: Any, sizes: Any, others: list[Any]) -> None:
     if hardness is None:
         if tester is not None:
             raise InputError("a tester is only used to measure hardness, and none is given")
     elif not 0 < hardness < math.inf:
         raise InputError(f"hardness must be a positive number of seconds, not {hardness}")
-    elif request.sizes is not None:
+    elif sizes is not None:
         raise InputError("give sizes or hardness, not both")
-    elif fixed := [name for name in request.names if name not in request.families]:
-        raise InputError(f"{fixed[0]}: hardness chooses the size of a family, and this is none")
+    elif others:
+        raise InputError(f"{others[0]}: hardness chooses the size of a family, and this is none")

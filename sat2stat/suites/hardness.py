@@ -3,21 +3,17 @@
 import math
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sat2stat.bench.campaign import run_campaign
 from sat2stat.bench.results import Outcome, read_results
-from sat2stat.manifest import open_suite
-from sat2stat.suites.builder import SuiteBuilder
-from sat2stat.suites.families import FAMILIES, Family
-from sat2stat.suites.sources import Request
+from sat2stat.suites.families import Family
 from solvers.kernel.errors import InputError, Sat2StatError
 from stationarity.problems.notions import Verdict
 
 _MOST_TRIALS = 14
-_TIMED_SEEDS = 2  # one of each answer, where a family has both
 _PATIENCE = 2  # a run is stopped at this many times the target
 _NEAR = 1.5  # within this factor of the target the search ends; seeds differ by more
 _BOLD_SHARE = 1 / 8  # under this share of the target the size doubles; over it, it grows by half
@@ -39,41 +35,19 @@ class Trial:
         return f"{self.family} of size {self.size} costs {self.tester} {cost}{self.remark}"
 
 
-def size_for(
-    family: str, seconds: float, tester: Any, request: Request, builder: SuiteBuilder
-) -> Trial:
-    """`find_size`, on instances that are made as the request would make them."""
-
-    def fail(error: Sat2StatError) -> None:
-        raise error
-
-    def build(folder: Path, size: int) -> None:
-        trial = replace(request, names=[family], sizes=[size], seeds=request.seeds[:_TIMED_SEEDS])
-        trial.require_buildable(family)
-        with open_suite(folder) as suite:
-            SuiteBuilder(suite, builder.timeout, fail, seeks_answers=False).add_family(
-                family, trial
-            )
-
-    return find_size(family, seconds, tester, build, builder.skipped, request.families[family])
-
-
 def find_size(
     family: str,
+    shape: Family,
     seconds: float,
     tester: Any,
     build: Callable[[Path, int], None],
     warn: Callable[[Sat2StatError], None],
-    shape: Family | None = None,
 ) -> Trial:
     """Grow the size until it costs too much, then bisect. `build(folder, size)` makes a suite."""
-    shape = shape or FAMILIES[family]
     trials: list[Trial] = []
     easy, hard, obstacle = 0, math.inf, ""
-    size: int | None = shape.sizes[0]
+    size, limit = shape.sizes[0], _PATIENCE * seconds
     for _ in range(_MOST_TRIALS):
-        if size is None:
-            break
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 build(Path(scratch), size)
@@ -82,32 +56,25 @@ def find_size(
                     raise
                 is_easy, obstacle = size < trials[0].size, f" ({error})"
             else:
-                trials.append(_trial(family, size, tester, Path(scratch), _PATIENCE * seconds))
-                if _is_near(trials[-1], seconds):
-                    return trials[-1]
-                is_easy = trials[-1].seconds < seconds and not trials[-1].is_stopped
+                trials.append(last := _trial(family, size, tester, Path(scratch), limit))
+                if not last.is_stopped and seconds / _NEAR <= last.seconds <= seconds * _NEAR:
+                    return last
+                is_easy = last.seconds < seconds and not last.is_stopped
         easy, hard = (size, hard) if is_easy else (easy, size)
         growth = 2 if trials[-1].seconds < _BOLD_SHARE * seconds else 1.5
-        size = _between(shape.makes, easy, hard, growth)
+        aim = easy * growth if hard == math.inf else (easy + hard) / 2
+        if not (between := [*filter(shape.makes, range(easy + 1, int(min(hard, 4 * aim))))]):
+            break
+        _, size = min((abs(size - aim), size) for size in between)
     best = min(trials, key=lambda trial: _remoteness(trial, seconds))
     warn(Sat2StatError(f"no size was found near {seconds:g} s{obstacle}; the nearest: {best}"))
     return best
-
-
-def _is_near(trial: Trial, seconds: float) -> bool:
-    return not trial.is_stopped and seconds / _NEAR <= trial.seconds <= seconds * _NEAR
 
 
 def _remoteness(trial: Trial, seconds: float) -> tuple[float, int]:
     """A stopped run counts as twice its limit. Among equals, the smallest size is nearest."""
     cost = 2 * _PATIENCE * seconds if trial.is_stopped else max(trial.seconds, 1e-6)
     return abs(math.log(cost / seconds)), trial.size
-
-
-def _between(makes: Callable[[int], bool], easy: int, hard: float, growth: float) -> int | None:
-    aim = easy * growth if hard == math.inf else (easy + hard) / 2
-    sizes = filter(makes, range(easy + 1, int(min(hard, 4 * aim))))
-    return min(sizes, key=lambda size: abs(size - aim), default=None)
 
 
 def _trial(family: str, size: int, tester: Any, suite: Path, limit: float) -> Trial:

@@ -1,21 +1,30 @@
-"""Options as grids of plain values, and their spelling on the command line."""
+"""The options of `generate` as checked lists of plain values, and as a command line."""
 
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+import shlex
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
-from itertools import product
 from numbers import Integral, Rational, Real
 from typing import Any
 
 import numpy as np
 
-from sat2stat.manifest import Scalar
+from sat2stat import __version__
+from sat2stat.manifest import Command, Scalar
 from solvers.kernel.errors import InputError
-from solvers.kernel.rational import brief
+from solvers.kernel.rational import brief, fraction
+from stationarity.problems.notions import Notion, tolerance
 
+TIMEOUT = 60
+SHAPE = ("ratio", "width", "margin")
+"""The options that built-in families may have."""
+DISGUISES = ("three_sat", "scramble", "dense")
+QUESTION = ("notion", "eps")
+_TEXTS = (*QUESTION, "to", "floats", "from", "k")  # which the command does not parse
 _WORDS = {"yes": True, "true": True, "no": False, "false": False, "none": None}
 
 
@@ -28,8 +37,31 @@ def listed(name: str, given: Any) -> list[Any]:
     return sorted(values, key=str) if isinstance(given, set | frozenset) else values
 
 
-def grid(axes: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+def checked(name: str, value: Any) -> Any:
+    """A value of one of our own options, as a manifest holds it."""
+    if name == "notion":
+        return Notion.named(str(value)).value
+    if name == "eps":
+        return str(fraction(tolerance(value)))
+    if name in DISGUISES:
+        if value not in (None, False, True):
+            raise InputError(f"{name}: expected yes or no, not {brief(value)}")
+        return bool(value)
+    if name in ("sizes", "seeds", "width"):
+        if not isinstance(value, Integral):
+            raise InputError(f"{name}: expected integers, not {brief(value)}")
+    elif not isinstance(value := restored(stored(name, value)), int | float | Fraction):
+        raise InputError(f"{name}: expected numbers, not {brief(value)}")
+    most = 1 if name == "margin" else sys.float_info.max
+    if isinstance(value, bool) or not (name == "seeds" or 0 < value < most):
+        raise InputError(f"{name} is out of range: {brief(value)}")
+    return float(value) if name in ("ratio", "margin") else int(value)
+
+
+def question(notion: Any, eps: Any) -> dict[str, Any]:
+    """The two as a manifest holds them; None stands for the usual one."""
+    notion, eps = "frechet" if notion is None else notion, 0 if eps is None else eps
+    return {"notion": checked("notion", notion), "eps": checked("eps", eps)}
 
 
 def stored(name: str, value: Any) -> Scalar:
@@ -67,6 +99,23 @@ def _value(word: str) -> Any:
 
 def spelled(values: list[Scalar]) -> str:
     """The text that `parsed` reads as these values."""
-    plain = ",".join(map(str, values))
+    plain = ",".join(("no", "yes")[v] if isinstance(v, bool) else str(v) for v in values)
     is_faithful = repr(parsed(plain)) == repr(values)
     return plain if is_faithful else json.dumps(values, separators=(",", ":"))[1:-1]
+
+
+def command(sources: Iterable[str], given: dict[str, list[Any]], timeout: float | None) -> Command:
+    """It names no real folder, so that a suite's bytes do not depend on where it lies."""
+    texts = {}
+    for name, values in given.items():
+        texts[name] = ",".join(map(str, values)) if name in _TEXTS else spelled(values)
+        if name == "seeds" and values and values == [*range(values[0], values[0] + len(values))]:
+            texts[name] = str(len(values))
+            texts |= {"first_seed": str(values[0])} if values[0] else {}
+    if timeout != TIMEOUT:
+        texts["timeout"] = str(math.inf if timeout is None else float(timeout))
+    words = ["sat2stat", "generate", *(f"./{s}" if s.startswith("-") else s for s in sources)]
+    for name, text in texts.items():
+        option = f"--{name.replace('_', '-')}"
+        words += [f"{option}={text}"] if text.startswith("-") else [option, text]
+    return Command(__version__, shlex.join([*words, "-o", "suite"]))

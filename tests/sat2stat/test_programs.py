@@ -15,7 +15,7 @@ from sat2stat import InputError, minimum, relu, variables
 from sat2stat.bench.peers import run_peer
 from sat2stat.bench.results import read_results
 from sat2stat.presentation.section import Sampler, plane_for
-from sat2stat.suites.mpec import planted_mpec
+from sat2stat.suites.planted import planted_mpec
 
 x, y = variables(2)
 

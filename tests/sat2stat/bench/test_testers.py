@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import sat2stat
+from sat2stat.bench import testers
 from sat2stat.bench.results import read_results
 from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, run
 
@@ -215,3 +216,13 @@ if os.path.dirname(__file__) == os.path.dirname(sys.argv[1]): print("s NOT-STATI
     assert [result.outcome for result in results] == ["correct"] * 8
     assert all(result.version and result.machine and result.cpu_seconds for result in results)
     assert len({result.instance for result in results}) == 8
+
+
+def test_a_worker_gets_no_file_outside_its_runs_folder():
+    Path("code").mkdir()
+    Path("code/mine.py").touch()
+    Path("data").touch()
+    Path("t.toml").write_text('[testers.mine]\ncallable = "code/mine.py:test"\nfiles = ["data"]')
+    (tester,) = testers.testers_from("t.toml")
+    with pytest.raises(sat2stat.InputError, match=r"gets no \.\./data; move it"):
+        tester.packed()

@@ -14,7 +14,7 @@ import pytest
 import sat2stat
 from reductions.catalogue import clique, max_cut
 from sat2stat.manifest import read_manifest
-from sat2stat.suites import applied, hadamard, hardness, market_split
+from sat2stat.suites import hardness, planted, thresholds
 from sat2stat.suites.families import FAMILIES
 from tests.support import run
 
@@ -38,27 +38,27 @@ def test_the_least_value_on_the_cube_is_beside_zero(name):
         assert (least < 0, 0 < abs(least) <= 2) == (seed % 2 == 1, True)
 
 
-@pytest.mark.parametrize("name", [*applied.SIDES, "interval-matrix"])
+@pytest.mark.parametrize("name", [*thresholds.SIDES, "interval-matrix"])
 def test_applied_families_lie_on_both_sides_of_their_threshold(name):
     entries = sat2stat.generate(name, "suite", sizes=2, margin=0.01)
     assert [entry.answer for entry in entries] == ["stationary", "not-stationary"]
 
 
 def test_hadamard_matrices_and_their_bound():
-    for order in filter(hadamard.is_order, range(41)):
-        for matrix, _ in hadamard._constructions(order):
+    for order in filter(planted.is_order, range(41)):
+        for matrix, _ in planted._constructions(order):
             assert (matrix @ matrix.T == order * np.eye(order)).all()
             assert (abs(matrix) == 1).all()
             if order <= 16:
-                assert abs(sign_vectors(order) @ matrix.T).sum(1).max() == hadamard.upper_bound(
+                assert abs(sign_vectors(order) @ matrix.T).sum(1).max() == planted.upper_bound(
                     order
                 )
-    assert hadamard._value(*hadamard._tightest(64)) == hadamard.upper_bound(64) == 512
+    assert planted._value(*planted._tightest(64)) == planted.upper_bound(64) == 512
 
 
 def test_market_split_is_solved_or_just_missed():
     for columns, seed in product((4, 5, 9, 14), range(10)):
-        rows = np.array(market_split.split_matrix(columns, seed))
+        rows = np.array(planted.split_matrix(columns, seed))
         assert abs(sign_vectors(columns) @ rows.T).sum(1).min() == (0 if seed % 2 else 2)
 
 
@@ -261,7 +261,10 @@ def test_the_search_for_a_size(monkeypatch, family, cost, sizes, is_near):
 
     monkeypatch.setattr(hardness, "_trial", trial)
     warnings = []
-    assert hardness.find_size(family, 1, "t", lambda *_: None, warnings.append).size in sizes
+    assert (
+        hardness.find_size(family, FAMILIES[family], 1, "t", lambda *_: None, warnings.append).size
+        in sizes
+    )
     assert bool(warnings) != is_near
 
 

@@ -1,6 +1,7 @@
 """`generate` loses no finished work, and resumes."""
 
 import json
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ from sat2stat.cli import app
 from sat2stat.suites import builder, sources
 from sat2stat.suites.families import FAMILIES, Family
 from solvers.kernel.deadline import OutOfTime
-from tests.support import COMMAND, ENVIRONMENT
+from tests.support import COMMAND, DATA, ENVIRONMENT
 
 SAT, UNSAT = "p cnf 2 2\n1 2 0\n-1 0\n", "p cnf 1 2\n1 0\n-1 0\n"
 
@@ -145,3 +146,13 @@ def test_a_suite_is_tested_with_its_own_questions():
         ]
     rows = map(json.loads, cli("test all --json --notion frechet --eps 0").stdout.splitlines())
     assert {(row["notion"], row["eps"]) for row in rows} == {("frechet", "0")}
+
+
+def test_generate_resumes_from_stored_progress(monkeypatch):
+    """Its manifest lists nothing yet, and one answer was sought in vain for a second."""
+    shutil.copytree(DATA / "stored" / "unfinished-2", "suite")
+    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, builder, "decide")
+    entries = sat2stat.generate("ksat", "suite", sizes=[4, 400], seeds=1, timeout=1)
+    assert [(e.size, e.known_by) for e in entries] == [(4, "certificate"), (400, "not-yet")]
+    assert (built, decided, Path("suite", suite.PROGRESS).exists()) == ([], [], False)
+    assert suite.read_manifest("suite") == entries

@@ -68,7 +68,9 @@ def test_the_grid_is_whole_even_where_two_points_give_one_problem():
 
 
 def test_calls_from_python_are_recorded_as_commands():
-    sat2stat.generate("ksat", "first", sizes=4, seeds=[5, 2], ratio=np.arange(1, 3), dense=True)
+    sat2stat.generate(
+        "ksat", "first", sizes=4, seeds=[5, 2], width=2, ratio=np.arange(1, 3), dense=True
+    )
     sat2stat.generate("xor", "first", sizes=4, seeds=[7], to=["plt", "gap"], timeout=None)
     sat2stat.generate("mine.py:tilted", "first", sizes=2, tilt=[Fraction(-1, 3), 1.5], eps=[0, 1])
     assert len(read_manifest("first")) == 4 + 2 + 8
@@ -115,6 +117,8 @@ def test_a_changed_family_is_not_mixed_in_but_its_answer_is_corrected():
     [
         ("hadamard", {"scramble": True}, "scramble: only for formula"),
         ("hadamard", {"to": "plt"}, "to: only for formula"),
+        (["ksat", "hadamard"], {"margin": 0.1}, "has the option margin"),
+        (["ksat", "hadamard"], {"to": "plt,partition"}, "partition starts from none"),
         ("pigeonhole", {"seeds": 5}, "seeds: only for random"),
         ("ksat", {"floats": "binary"}, "floats: only for problem"),
         ("ksat", {"ratio": []}, "the list is empty"),
@@ -130,6 +134,22 @@ def test_a_changed_family_is_not_mixed_in_but_its_answer_is_corrected():
 def test_refusals(source, options, message):
     with pytest.raises(sat2stat.InputError, match=message):
         sat2stat.generate(source, "suite", **options)
+
+
+def test_an_option_goes_to_the_sources_that_take_it_and_the_others_are_named():
+    Path("f.cnf").write_text("p cnf 1 1\n1 0\n")
+    with pytest.warns(UserWarning) as caught:
+        entries = sat2stat.generate(["ksat", "hadamard", "f.cnf"], "suite", sizes=4, ratio=2, eps=1)
+    assert [str(warning.message) for warning in caught] == [
+        "ksat is made without eps",
+        "hadamard is made without ratio",
+        "f.cnf is made without eps and ratio",
+    ]
+    assert [(e.options.get("ratio"), e.eps) for e in entries[::2]] == [
+        (2, "0"),
+        (None, "1"),
+        (None, "0"),
+    ]
 
 
 @pytest.mark.parametrize("values", [[1, 1.0, True, None], ["a", "b"], ["1", "no", "a,b", ""], [""]])

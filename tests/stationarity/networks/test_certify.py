@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import sat2stat
-from sat2stat.suites.functions import planted_network
+from sat2stat.suites.planted import planted_network
 from stationarity.near import systems
 from stationarity.networks.check.witness import check_witness
 from stationarity.networks.landscape import Landscape

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import sat2stat
 from sat2stat import paper
-from sat2stat.suites.functions import planted_network
+from sat2stat.suites.planted import planted_network
 from stationarity.exact.distances import clarke, limiting
 from tests.support import certified, exact, json_lines, reference_cases, run
 
