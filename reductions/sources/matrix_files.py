@@ -14,7 +14,7 @@ from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import ZERO, Q, brief, rational, spell
 from stationarity.files import files
 from stationarity.files.archive import arrays_in
-from stationarity.files.tables import Table, TableLayout, is_number, read_layout
+from stationarity.files.tables import Table, is_number, read_table
 
 _BANNER = re.compile(
     r"%%?matrixmarket\s+matrix\s+(coordinate|array)\s+"
@@ -109,33 +109,33 @@ def _real(word: str) -> Q:
     return rational(re.sub(r"(?<=[0-9.])[dD](?=[-+0-9])", "e", word))  # Fortran writes 1.5D+03
 
 
-def _layout(text: str, aspect: int | None) -> TableLayout:
+def _layout(text: str, aspect: int | None) -> Table:
     """A first row of numbers is a row of the matrix, unless it is pandas' header 0, 1, ..."""
     try:
-        layout = read_layout(text, header=False)
+        layout = read_table(text, header=False)
     except InputError:
-        return read_layout(text)
-    first = [cell.strip() for cell in layout.cells[0]]
+        return read_table(text)
+    first = [cell.strip() for cell in layout.text[0]]
     if not all(is_number(cell.partition("/")[0]) for cell in first if cell):
-        return read_layout(text)
-    height, width = layout.cells.shape
-    index = [cell.strip() for cell in layout.cells[:, 0]]
+        return read_table(text)
+    height, width = layout.text.shape
+    index = [cell.strip() for cell in layout.text[:, 0]]
     for start in (0, 1):  # numbered rows and columns, around an empty corner
         numbers = ["", *map(str, range(start, start + max(height, width)))]
         if height > 1 and (first, index) == (numbers[:width], numbers[:height]):
-            return read_layout(text, header=True)
+            return read_table(text, header=True)
     if height > 1 and first == [*map(str, range(width))]:
         if aspect is None:
             raise InputError(
                 f"line {layout.lines[0]}: may be a row, or the header that pandas writes; "
                 "delete it if it is a header, and otherwise write its 0 as 0.0"
             )
-        return read_layout(text, header=width == aspect * (height - 1))
+        return read_table(text, header=width == aspect * (height - 1))
     return layout
 
 
 def _table(text: str, aspect: int | None) -> list[list[Q]]:
-    table = Table.of(_layout(text, aspect))
+    table = _layout(text, aspect)
     require_small(len(table.lines), len(table.columns))
     if aspect is None:  # no shape tells a gap from a column whose zeros were left out
         for column, following in pairwise(table.columns):

@@ -13,7 +13,7 @@ from stationarity.exact.check.certificate import Hull, Slopes
 from stationarity.exact.check.certificate_file import FORMAT, certificate_from_document
 from stationarity.files import files
 from stationarity.files.arrays import Vector, as_list, vector
-from stationarity.files.tables import Table, read_layout
+from stationarity.files.tables import read_table
 from stationarity.problems.notions import Verdict
 
 _NEGATIVE = -1e-5  # ten times a MILP solver's tolerance; an objective above it is noise around 0
@@ -227,7 +227,7 @@ def parse_direction(text: str, dimension: int, *, binary: bool = False) -> Vecto
 def _column_or_row(text: str, dimension: int) -> list[str] | None:
     """The entries of a table, which may have a title, a header, an index or decimal commas."""
     with suppress(InputError):
-        table = Table.of(read_layout(text, size=dimension))
+        table = read_table(text, size=dimension)
         table = table.with_mark(None, table.columns)
         if 1 in (len(table.columns), len(table.lines)):
             return [table.plain(cell) or cell for c in table.columns for cell in table.cells(c)]

@@ -1,4 +1,8 @@
-"""Data sets from CSV files as people save them, or from .npz files."""
+"""Text tables as people save them, and data sets from those or from .npz files.
+
+`read_table` tells a table's title, header and rows apart, and has pandas split the rows. `Table`
+names its columns and reads their numbers. Where the file leaves a doubt, both refuse.
+"""
 
 import csv
 import io
@@ -11,8 +15,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -50,13 +55,6 @@ _COUNTING_ROWS, _RISING_ROWS = 4, 12  # fewer rows count up, or only rise, by ch
 _EXACT_INTEGERS = 2**53
 
 
-class TableLayout(NamedTuple):
-    separator: str
-    names: list[str]  # empty strings without a header
-    lines: list[int]  # where each row stands in the file
-    cells: Any  # a matrix of strings
-
-
 def load_data(
     path: PathLike,
     *,
@@ -86,9 +84,13 @@ def load_data(
                     "holds arrays, not columns; --target, --sample-weight, --separator, --header, "
                     "--drop and --decimal are for text tables"
                 )
-            return _arrays(path)
+            if not {"X", "y"} <= (arrays := read_arrays(path)).keys():
+                raise InputError(
+                    f"expected the arrays X and y, found {', '.join(arrays) or 'none'}"
+                )
+            return {name: arrays[name] for name in ("X", "y", "sample_weight") if name in arrays}
         mark, text = decimal_mark(decimal), files.decode_text(files.read_bytes(path))
-        table = Table.of(read_layout(text, separator, header, check_rows=check_rows))
+        table = read_table(text, separator, header, check_rows=check_rows)
         inputs, targets, weights, remarks = _roles(table, target, weight, drops, features)
         table = table.with_mark(mark, [*inputs, *targets, *weights])
         data = {"X": table.numbers(inputs), "y": table.labels(targets)}
@@ -103,13 +105,6 @@ def decimal_mark(decimal: str | None) -> str | None:
     if decimal not in (None, *_MARKS):
         raise InputError(f"--decimal: expected point or comma, not {brief(decimal)}")
     return None if decimal is None else _MARKS[decimal]
-
-
-def _arrays(path: PathLike) -> dict[str, Any]:
-    arrays = read_arrays(path)
-    if not {"X", "y"} <= arrays.keys():
-        raise InputError(f"expected the arrays X and y, found {', '.join(arrays) or 'none'}")
-    return {name: arrays[name] for name in ("X", "y", "sample_weight") if name in arrays}
 
 
 def _roles(
@@ -180,27 +175,31 @@ def _require_distinct(labels: list[str]) -> None:
 @dataclass(frozen=True)
 class Table:
     separator: str
-    names: list[str]
-    lines: list[int]
-    text: Any
-    columns: list[int]
-    has_index: bool
+    names: list[str]  # empty strings without a header
+    lines: list[int]  # where each row stands in the file
+    text: Any  # a matrix of strings
     mark: str = "."
     groups_thousands: bool = False
 
-    @classmethod
-    def of(cls, layout: TableLayout) -> "Table":
-        """Without empty columns, and without the unnamed index that pandas and R write first."""
-        names, text = layout.names, layout.cells
-        columns = [c for c, name in enumerate(names) if name or any(map(str.strip, text[:, c]))]
-        if has_index := any(names) and names[columns[0]] in _INDEX_NAMES:
-            index = map(str.strip, text[:, columns.pop(0)])
-            if any(is_number(cell) and not cell.isdigit() for cell in index):
-                raise InputError(
-                    "the first column has no name, like an index, but holds measurements; "
-                    "name it in the header, and then use it or --drop it"
-                )
-        return cls(*layout, columns, has_index)
+    @cached_property
+    def _filled(self) -> list[int]:
+        pairs = enumerate(zip(self.names, self.text.T, strict=True))
+        return [column for column, (name, cells) in pairs if name or any(map(str.strip, cells))]
+
+    @property
+    def has_index(self) -> bool:
+        return any(self.names) and self.names[self._filled[0]] in _INDEX_NAMES
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """Without empty ones, and without the unnamed index that pandas and R write first."""
+        index = self.cells(self._filled[0]) if self.has_index else []
+        if any(is_number(cell) and not cell.isdigit() for cell in index):
+            raise InputError(
+                "the first column has no name, like an index, but holds measurements; "
+                "name it in the header, and then use it or --drop it"
+            )
+        return self._filled[self.has_index :]
 
     @property
     def ends_in_doubt(self) -> bool:
@@ -319,7 +318,8 @@ class Table:
         """Numbers, or the words of a single column of class names."""
         cells = self.cells(columns[0])
         is_boolean = {cell.lower() for cell in cells} <= {"true", "false"}
-        if len(columns) == 1 and not is_boolean and not any(map(_is_numeral, cells)):
+        has_numerals = any(is_number(cell) and not cell.isalpha() for cell in cells)
+        if len(columns) == 1 and not is_boolean and not has_numerals:
             for row, cell in enumerate(cells):
                 if MISSING.fullmatch(cell) and cell.lower() not in ("-", "none"):
                     self._number(row, columns[0])
@@ -366,10 +366,6 @@ class Table:
         return InputError(f"line {self.lines[row]}, {self.place(column)}: {cause}")
 
 
-def _is_numeral(cell: str) -> bool:
-    return is_number(cell) and not cell.isalpha()
-
-
 def _is_rounded(text: str, value: float) -> bool:
     """Whether a large number has digits that its double lacks. 1e23 has none."""
     written = Decimal(text)
@@ -388,14 +384,14 @@ def separator_hint(separator: str) -> str:
     return f"; if the separator is not {separator!r}, give --separator"
 
 
-def read_layout(
+def read_table(
     text: str,
     separator: str | None = None,
     header: bool | None = None,
     *,
     size: int | None = None,
     check_rows: Callable[[int], object] = int,
-) -> TableLayout:
+) -> Table:
     """`size`, the number of entries, settles a doubtful header. `check_rows` may refuse early."""
     if "\0" in text:
         raise InputError("expected UTF-8 text or an .npz file, but this is binary or UTF-16")
@@ -429,9 +425,8 @@ def read_layout(
     check_rows(len(rows))
     for number, line in rows:  # pandas would pad a short row
         is_plain = separator != " " and '"' not in line
-        if (
-            found := line.count(separator) + 1 if is_plain else len(_fields(line, separator))
-        ) != width:
+        found = line.count(separator) + 1 if is_plain else len(_fields(line, separator))
+        if found != width:
             cause = f"has {found} fields, but most lines have {width}"
             raise InputError(f"line {number}: {cause}{separator_hint(separator)}")
     import pandas as pd  # slow to load
@@ -445,7 +440,7 @@ def read_layout(
         skipinitialspace=True,
         skip_blank_lines=False,
     )
-    return TableLayout(separator, names or [""] * width, [n for n, _ in rows], frame.to_numpy())
+    return Table(separator, names or [""] * width, [n for n, _ in rows], frame.to_numpy())
 
 
 def _named_separator(name: str) -> str:

@@ -21,7 +21,7 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from stationarity.files import files
 from stationarity.files.archive import Array, arrays_in, format_of
-from stationarity.files.tables import Table, Warn, decimal_mark, read_layout
+from stationarity.files.tables import Warn, decimal_mark, read_table
 from stationarity.files.user_code import script_member
 from stationarity.functions.expression import Expression
 from stationarity.functions.function import Constraints
@@ -243,15 +243,14 @@ def _table(
         header = bool(header)
     if separator is None and mark == "," and not re.search(r"[;|\t]", text):
         separator = "space"
-    layout = read_layout(text, separator, header, size=size)
-    is_open = separator is None and mark is None and layout.separator == "," and layout.lines[1:]
-    rows = map(",".join, layout.cells)
-    if is_open and not any(layout.names) and all(map(_DECIMAL_COMMA.fullmatch, rows)):
+    table = read_table(text, separator, header, size=size)
+    is_open = separator is None and mark is None and table.separator == "," and table.lines[1:]
+    rows = map(",".join, table.text)
+    if is_open and not any(table.names) and all(map(_DECIMAL_COMMA.fullmatch, rows)):
         raise InputError(
             "may be one column with decimal commas, or two columns; give --decimal comma or "
             "--separator comma"
         )
-    table = Table.of(layout)
     dropped = {column for given in drop or () for column in table.find_all(given)}
     if not (columns := [column for column in table.columns if column not in dropped]):
         raise InputError("has no column of numbers")
