@@ -23,10 +23,10 @@ from solvers.engines.ledger import term_rows
 from solvers.exact.linalg import express, solve, transposed
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, negated, plus
+from solvers.kernel.forms import Form, dot, negated, plus, substituted
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import compact, owners_of, starts_of
-from solvers.kernel.model import Model
+from solvers.kernel.model import Model, Node, arms
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import Weights
 from solvers.kernel.rational import ONE, ZERO, Q, approximate
@@ -74,6 +74,25 @@ def is_convex(model: Model) -> bool:
                 low[cited] = low.get(cited, ZERO) + min(end * min(slopes) for end in ends)
                 high[cited] = high.get(cited, ZERO) + max(end * max(slopes) for end in ends)
     return True
+
+
+def descent_near(model: Model, point: Form, deadline: Deadline) -> Form | None:
+    """Seek descent of a convex function above the model that equals it on a point's piece.
+
+    Wherever a node would lower the output, the arm that it takes at the point stands in for it.
+    """
+    values, taken, nodes = model.values(point), dict[int, Form](), dict[int, Node]()
+
+    def raised(form: Form) -> Form:
+        return substituted(form, {s: taken[s] for s, c in form.items() if c < 0 and s in taken})
+
+    for symbol, node in model.nodes.items():
+        deadline.check()
+        nodes[symbol] = tuple(map(raised, arms(node)))
+        arm = next(arm for arm in arms(node) if dot(arm, values) == values[symbol])
+        taken[symbol] = negated(raised(negated(arm)))
+    convex = Model(model.dimension, nodes, {}).with_output(raised(model.output))
+    return Epigraph(convex, deadline).decide()[1]
 
 
 def stranded(model: Model) -> int:

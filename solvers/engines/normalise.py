@@ -8,43 +8,41 @@ merging goes in rounds. The merges are recorded, and the checker repeats them.
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from solvers.engines.parallel_rows import lines
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.integers import Indices, times
+from solvers.kernel.integers import Indices, gcds, times
 from solvers.kernel.lists import compact, positions_in, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import NodeTable
 from solvers.kernel.proof import Merges
-from solvers.kernel.rows import Rows
+from solvers.kernel.rows import Matches, Rows, equal_rows
 
 # Each round costs a pass over the model, and a deep chain could need one for each node. Merging
 # is optional, so it stops after this many nonzeros in all, or after the fewest rounds.
 _WORK, _WORK_PER_ROUND, _FEWEST_ROUNDS = 20_000_000, 5_000, 32
-_FEW_NONZEROS, _EARLY = 100_000, 4  # in a larger model, the first quarter goes first
 
 
 def normalise(model: Model, deadline: Deadline) -> tuple[Model, Merges]:
     """The same function with no zero, parallel or unused switch, and the merges made."""
-    table, merges = _merged(model.table, deadline)
-    table = _without_unused(table)
-    return (model if table is model.table else Model.from_table(model.dimension, table)), merges
-
-
-def _merged(table: NodeTable, deadline: Deadline) -> tuple[NodeTable, Merges]:
-    nonzeros, merges = len(table.rows.symbols), Merges.of(())
-    if nonzeros > _FEW_NONZEROS:
-        # Most merges are among the early nodes. Found there first, they cost the rest one pass.
-        count = table.rows.starts[table.starts].searchsorted(nonzeros // _EARLY, "right") - 1
-        if count > 1 and len(merges := _merged(table.take(np.arange(count)), deadline)[1]):
-            table = _without(table, merges)
-    rounds = max(_FEWEST_ROUNDS, _WORK // (nonzeros + _WORK_PER_ROUND))
+    table, merges = model.table, Merges.of(())
+    rounds = max(_FEWEST_ROUNDS, _WORK // (len(table.rows.symbols) + _WORK_PER_ROUND))
     for _ in range(rounds):
         deadline.check()
         if not len(found := _parallel_switches(table)):
             break
         table = _without(table, found)
         merges = _composed(merges, found) if len(merges) else found
-    return table, merges
+    table = _without_unused(table)
+    return (model if table is model.table else Model.from_table(model.dimension, table)), merges
+
+
+def lines(rows: Rows, *, any_sign: bool) -> Matches:
+    """Group the positive multiples of a row, or with `any_sign` all its nonzero multiples."""
+    divisors = gcds(rows.numerators, rows.starts)
+    if any_sign:
+        filled = np.flatnonzero(rows.lengths)
+        divisors[filled] *= np.where(rows.numerators[rows.starts[filled]] < 0, -1, 1)
+    numerators = rows.numerators // np.repeat(divisors, rows.lengths)
+    return equal_rows(Rows(rows.starts, rows.symbols, numerators, np.ones(len(rows), np.int64)))
 
 
 def _without(table: NodeTable, merges: Merges) -> NodeTable:

@@ -8,7 +8,7 @@ needs a margin, so the route gives up on a goal that is zero along some ray.
 """
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import itemgetter
@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.backends.highs import ConeProgram
-from solvers.engines import Descent, NoDescent
+from solvers.engines import Descent
+from solvers.engines.epigraph import descent_near
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel.array_types import Floats
@@ -33,11 +33,10 @@ from solvers.kernel.boxes import (
     symbol_count,
 )
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form, primitive
+from solvers.kernel.forms import Form
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Boxes, Proof
+from solvers.kernel.proof import Boxes
 from solvers.kernel.rational import Q
-from solvers.runtime.workers import Pool
 
 # Powers of two that bring every symbol to a size of about 1, where the rule's grid is finest.
 #
@@ -103,24 +102,11 @@ _TIE_BREAK = 1e-6  # with no error to remove, the widest variable is halved
 _TINY = np.float32(1e-12)
 
 
-class Relaxed(NamedTuple):
-    multipliers: Table
-    """For a switch with a sign, its push; for another, the slope of its lower line."""
-    points: Table
-    hints: Table
-    splits: Table
-
-
-def relax(network: RoundedGoal, cases: BoxBounds, start: Table, points: Table) -> Relaxed:
-    with np.errstate(all="ignore"):
-        program = _Programs(network, cases)
-        multipliers, points = program.solve(start, points)
-        splits = program.splits(multipliers, points)
-        return Relaxed(multipliers, points, program.hints(multipliers), splits)
-
-
 class _Programs:
-    """The linear programs of some cases, with a column for each."""
+    """The linear programs of some cases, with a column for each.
+
+    The multiplier of a switch with a sign is its push; of another, the slope of its lower line.
+    """
 
     def __init__(self, network: RoundedGoal, cases: BoxBounds) -> None:
         def single(table: Table) -> Table:
@@ -251,10 +237,6 @@ class Subproblems(NamedTuple):
             np.array([face.to_bytes(2) for face in range(count)], object),
         )
 
-    @classmethod
-    def joined(cls, batches: list["Subproblems"]) -> "Subproblems":
-        return cls(*(np.concatenate(tables, axis=-1) for tables in zip(*batches, strict=True)))
-
     @property
     def size(self) -> int:
         return len(self.paths)
@@ -265,78 +247,59 @@ class Subproblems(NamedTuple):
         return Subproblems(*(table.take(chosen, axis=-1) for table in self))
 
 
+def _pop(stack: list[Subproblems], wanted: int) -> Subproblems:
+    batches = []
+    while stack and wanted:
+        top = stack.pop()
+        if top.size > wanted:
+            stack.append(top.take(slice(-wanted)))
+            top = top.take(slice(-wanted, None))
+        batches.append(top)
+        wanted -= top.size
+    return Subproblems(*(np.concatenate(own, axis=-1) for own in zip(*batches[::-1], strict=True)))
+
+
 @dataclass
-class Branching:
-    """A depth-first search below some cases. It can be sent to a worker, and back."""
+class _Job:
+    """A depth-first search below some cases, for at least one step. A worker can take it."""
 
     network: RoundedGoal
     stack: list[Subproblems]
     prove: bool
+    budget: float
     entries: list[tuple[bytes, int | str]] = field(default_factory=list)
     cases: int = 0
     work: float = 0
-    lowest: float = np.inf
-    """The least value of the goal seen so far. It is at `point`, until someone takes that."""
     point: Table | None = None
-    jobs_out: int = 0
+    """One at which the goal is negative, or at which the search is stuck."""
     is_stuck: bool = False
     """Whether there is a case in which the goal is too close to zero for the rule's grid."""
 
-    @property
-    def is_done(self) -> bool:
-        return not self.stack and not self.jobs_out
+    def run(self) -> "_Job":
+        while self.stack and self.work <= self.budget and self.point is None:
+            self._step(_pop(self.stack, _batch_size(self.network)))
+        return self
 
-    def can_share(self, workers: int) -> bool:
-        """Whether there are enough open cases to fill the workers' batches."""
-        return sum(batch.size for batch in self.stack) >= workers * batch_size(self.network) // 2
-
-    def hand_out(self, most: int) -> list["Branching"]:
-        """Independent searches that take over the topmost cases."""
-        batch = batch_size(self.network)
-        cases = self._pop(most * batch)
-        count = self.jobs_out = min(most, math.ceil(2 * cases.size / batch))
-        shares = (cases.take(np.arange(first, cases.size, count)) for first in range(count))
-        return [Branching(self.network, [share], self.prove) for share in shares]
-
-    def take_back(self, job: "Branching") -> None:
-        self.jobs_out -= 1
-        self.stack += job.stack
-        self.entries += job.entries
-        self.cases += job.cases
-        self.work += job.work
-        self.is_stuck |= job.is_stuck
-        if job.lowest < self.lowest:
-            self.lowest, self.point = job.lowest, job.point
-
-    def step(self) -> None:
-        network, cases = self.network, self._pop(batch_size(self.network))
-        enclosure = BoxBounds(network, cases.low, cases.high, cases.signs)
-        relaxed = relax(network, enclosure, cases.multipliers, cases.points)
-        bound, charge = enclosure.goal_bound(relaxed.hints)
-        holds = enclosure.holds(bound)
+    def _step(self, cases: Subproblems) -> None:
+        network, depth = self.network, len(self.network.layers)
         self.cases += cases.size
-        self.work += step_work(network, cases.size)
+        self.work += 600 + 250 * depth + 10 * depth**2 + cases.size * _case_work(network)
+        enclosure = BoxBounds(network, cases.low, cases.high, cases.signs)
+        with np.errstate(all="ignore"):
+            programs = _Programs(network, enclosure)
+            multipliers, points = programs.solve(cases.multipliers, cases.points)
+            splits, hints = programs.splits(multipliers, points), programs.hints(multipliers)
+        bound, charge = enclosure.goal_bound(hints)
+        holds = enclosure.holds(bound)
         if self.prove:
-            leaves = _leaves(network, relaxed.hints[:, holds])
+            leaves = _leaves(network, hints[:, holds])
             self.entries += zip(cases.paths[holds].tolist(), leaves, strict=True)
         # The lowest bound comes last, and so is split first: descent is likeliest there.
         rest = np.flatnonzero(~holds)
         if len(rest := rest[np.argsort(-bound[rest], kind="stable")]):
-            cases = cases._replace(multipliers=relaxed.multipliers, points=relaxed.points)
-            cases = cases.take(rest)
+            cases = cases._replace(multipliers=multipliers, points=points).take(rest)
             self._look(cases, bound[rest] / GRID, charge[rest] / GRID)
-            self._split(cases, relaxed.splits[rest])
-
-    def _pop(self, wanted: int) -> Subproblems:
-        batches = []
-        while self.stack and wanted:
-            top = self.stack.pop()
-            if top.size > wanted:
-                self.stack.append(top.take(slice(-wanted)))
-                top = top.take(slice(-wanted, None))
-            batches.append(top)
-            wanted -= top.size
-        return Subproblems.joined(batches[::-1])
+            self._split(cases, splits[rest])
 
     def _look(self, cases: Subproblems, bounds: Table, charges: Table) -> None:
         """Evaluate the goal at the cases' points."""
@@ -344,9 +307,9 @@ class Branching:
         heights = _evaluate(self.network, points)
         is_flat = (heights < 2 * charges) & (bounds > -4 * charges)
         is_tiny = (cases.high - cases.low).max(axis=0) <= 1
-        self.is_stuck |= bool((is_flat | is_tiny).any())
-        if heights[best := heights.argmin()] < self.lowest:
-            self.lowest, self.point = float(heights[best]), points[:, best]
+        self.is_stuck = bool((is_flat | is_tiny).any())
+        if self.is_stuck or heights.min() < 0:
+            self.point = points[:, heights.argmin()]
 
     def _split(self, cases: Subproblems, splits: Table) -> None:
         if self.prove:
@@ -382,12 +345,7 @@ def _case_work(network: RoundedGoal) -> float:
     return 0.3 * network.size + sweeps * (0.006 + 0.00002 * network.size)
 
 
-def step_work(network: RoundedGoal, cases: int) -> float:
-    depth = len(network.layers)
-    return 600 + 250 * depth + 10 * depth**2 + cases * _case_work(network)
-
-
-def batch_size(network: RoundedGoal) -> int:
+def _batch_size(network: RoundedGoal) -> int:
     return int(np.clip(_STEP_WORK / _case_work(network), _FEWEST_CASES, _MOST_CASES))
 
 
@@ -401,99 +359,13 @@ def _leaves(network: RoundedGoal, hints: Table) -> list[str]:
     return [" ".join(words[first:stop]) for first, stop in pairwise(starts)]
 
 
-# Local search for descent, from a low point on a face of the box.
-#
-# While no switch changes its sign the goal is linear, so one linear program finds the lowest point
-# of that cell. It lies on some kinks, and the search goes on across them. Descent that is far too
-# slight for the rule's grid is found this way, since the weights here are not rounded to it.
-
-_NEGLIGIBLE = 1e-10  # for values whose typical size is 1
-
-
-class LocalSearch:
-    def __init__(
-        self, block: Model, forms: Sequence[Form], scales: Sequence[Q], network: RoundedGoal
-    ) -> None:
-        self._network, self._variables = network, block.variables()
-        self._block, self._scales = block, dict(zip(self._variables, scales, strict=False))
-        weights = np.zeros(network.weights.shape)
-        for k, form in enumerate(forms):
-            weights[k, list(form)] = [float(c * scales[i] / scales[k]) for i, c in form.items()]
-        self._weights = weights[np.ix_(np.append(network.numbers, network.size), network.numbers)]
-        self.cell_work = 1000 + 3 * network.size * network.dimension
-        self._random = np.random.default_rng(0)
-
-    def descend(
-        self, point: Floats, cells: int, deadline: Deadline
-    ) -> Generator[float, None, Form | None]:
-        """A direction of descent, if one turns up in so many cells."""
-        signs = np.zeros(self._network.size)
-        for _ in range(cells):
-            signs, slopes = self._cell(point, self._random.choice([-1, -1, 1], len(signs)) * signs)
-            if slopes[-1] @ point < -_NEGLIGIBLE and (direction := self._exact(point)):
-                return direction
-            yield self.cell_work
-            lowest = self._lowest_in_cell(point, signs, slopes, deadline)
-            point = point if lowest is None else lowest
-            if slopes[-1] @ point < _NEGLIGIBLE and (direction := self._exact(point)):
-                return direction
-        return None
-
-    def _cell(self, point: Floats, ties: Floats) -> tuple[Floats, Floats]:
-        """The switches' signs, by `ties` where they are zero; and their and the goal's slopes."""
-        network, signs = self._network, np.zeros(len(ties))
-        values = np.eye(network.size, network.dimension)
-        for layer in network.layers:
-            slopes = self._weights[layer] @ values
-            switches = slopes @ point
-            leaning = np.where(np.abs(switches) > _NEGLIGIBLE, switches, ties[layer])
-            signs[layer] = np.where(leaning < 0, -1, 1)
-            values[layer] = signs[layer, None] * slopes
-        return signs, self._weights @ values
-
-    def _lowest_in_cell(
-        self, point: Floats, signs: Floats, slopes: Floats, deadline: Deadline
-    ) -> Floats | None:
-        effects = self._weights[-1].copy()
-        for layer in reversed(self._network.layers):
-            effects += (effects[layer] * signs[layer]) @ self._weights[layer]
-        walls = (signs[:, None] * slopes[:-1])[(signs != 0) & (np.abs(effects) > _NEGLIGIBLE)]
-        walls /= np.maximum(np.abs(walls).max(axis=1, keepdims=True), _NEGLIGIBLE)
-        # In y = x - low >= 0, with a slack for each row: y <= high - low and -walls x <= 0.
-        low, high = np.full(len(point), -1.0), np.ones(len(point))
-        face = np.abs(point).argmax()
-        low[face] = high[face] = np.sign(point[face])
-        rows, target = np.vstack([np.eye(len(point)), -walls]), np.append(high - low, walls @ low)
-        columns = [dict(enumerate(column)) for column in rows.T.tolist()]
-        columns += [{row: 1.0} for row in range(len(rows))]
-        program = ConeProgram(columns, [*slopes[-1], *[0.0] * len(rows)], target)
-        solution = program.solve(np.ones(len(columns), bool), deadline)
-        return None if solution is None else solution[: len(point)] + low
-
-    def _exact(self, point: Floats) -> Form | None:
-        def unscaled(direction: Form) -> Form:
-            return primitive({s: value * self._scales[s] for s, value in direction.items()})
-
-        def scaled(form: Form) -> Form:
-            return {s: value * self._scales.get(s, 1) for s, value in form.items()}
-
-        block = self._block
-        if any(scale != 1 for scale in self._scales.values()):
-            nodes = {symbol: tuple(map(scaled, node)) for symbol, node in block.nodes.items()}
-            block = Model(block.dimension, nodes, scaled(block.output))
-        direction = rounded_descent(block, self._variables, point)
-        return direction and unscaled(direction)
-
-
-# The route: branching, with a share of the work for local search.
+# The route.
 
 _MOST_VARIABLES = 40  # beyond, the faces are many and the intervals too wide
 _MOST_SYMBOLS = 600  # a case costs their square, and more
 _MOST_LAYERS = 64  # a step costs their square, however few its cases
 _SUITED_VARIABLES = 12  # up to here, this is usually the best route for a deep block
 _SET_UP_WORK, _WORK_PER_NONZERO = 2_000, 5  # told before it is done, to wait its turn
-_LOCAL_SHARE = 0.1  # of the work, for local search
-_CELLS, _LAST_CELLS = 4, 24  # that a local search visits; more in the one before giving up
 _JOB_WORK, _JOBS_PER_WORKER = 200_000, 4
 
 
@@ -520,54 +392,44 @@ def _share(block: Model) -> float:
 
 
 def _search(attempt: Attempt) -> Search:
-    block, dimension = attempt.block, len(attempt.block.variables())
+    block, variables = attempt.block, attempt.block.variables()
     yield _SET_UP_WORK + _WORK_PER_NONZERO * block.nonzeros()
     forms = numbered_forms(block)
     yield _WORK_PER_NONZERO * sum(map(len, forms))  # maxima fill in
-    scales = choose_scales(forms, dimension)
-    network = RoundedGoal.of(forms, dimension, scales).in_doubles()
+    scales = choose_scales(forms, len(variables))
+    network = RoundedGoal.of(forms, len(variables), scales).in_doubles()
     if len(network.layers) > _MOST_LAYERS:
         return GaveUp()
-    local, local_work = LocalSearch(block, forms, scales, network), 0.0
-    search = Branching(network, [Subproblems.faces(network)], attempt.prove)
-    steps = _steps(search, attempt.pool)
-    while True:
-        work = next(steps)
-        attempt.counters["cases"] += search.cases
-        search.cases = 0
-        is_due = local_work + _CELLS * local.cell_work <= _LOCAL_SHARE * search.work
-        if search.point is not None and (is_due or search.is_stuck or search.lowest < 0):
-            point, search.point = search.point, None
-            cells = _LAST_CELLS if search.is_stuck else _CELLS
-            local_work += cells * local.cell_work
-            if direction := (yield from local.descend(point, cells, attempt.deadline)):
-                return Descent(direction)
-        if search.is_stuck:
-            return GaveUp()
-        if search.is_done:
-            tree = tuple(map(itemgetter(1), sorted(search.entries, key=itemgetter(0))))
-            part = Boxes(block.output, scales, tree)
-            return NoDescent(Proof((), (part,)) if attempt.prove else None)
-        yield work
+    pool, stack, entries, work = attempt.pool, [Subproblems.faces(network)], [], 0.0
+    while stack:
+        jobs = _jobs(network, stack, pool.size if work > _JOB_WORK else 1, attempt.prove)
+        for job in pool.map(_Job.run, jobs) if len(jobs) > 1 else [jobs[0].run()]:
+            attempt.counters["cases"] += job.cases
+            if job.point is not None:
+                direction = rounded_descent(block, variables, job.point, scales)
+                if direction is None and job.is_stuck:  # the grid may hide slight descent
+                    values = zip(variables, job.point.tolist(), scales, strict=False)
+                    point = {symbol: Q(value) * scale for symbol, value, scale in values}
+                    direction = descent_near(block, point, attempt.deadline)
+                if direction is not None or job.is_stuck:
+                    return GaveUp() if direction is None else Descent(direction)
+            stack += job.stack
+            entries += job.entries
+            work += job.work
+            yield job.work / min(pool.size, len(jobs))
+    tree = tuple(map(itemgetter(1), sorted(entries, key=itemgetter(0))))
+    return attempt.proved(Boxes(block.output, scales, tree))
 
 
-def _steps(search: Branching, pool: Pool) -> Iterator[float]:
-    """Advance the search again and again, and tell the work, as far as it is waited for."""
-    while True:
-        if pool.size == 1 or search.work < _JOB_WORK or not search.can_share(pool.size):
-            before = search.work
-            search.step()
-            yield search.work - before
-        else:
-            for job in pool.map(_run, search.hand_out(_JOBS_PER_WORKER * pool.size)):
-                search.take_back(job)
-                yield job.work / pool.size
-
-
-def _run(job: Branching) -> Branching:
-    while job.stack and job.work < _JOB_WORK and job.lowest >= 0 and not job.is_stuck:
-        job.step()
-    return job
+def _jobs(network: RoundedGoal, stack: list[Subproblems], workers: int, prove: bool) -> list[_Job]:
+    """One step on the topmost cases; or long jobs, if there are cases enough for the workers."""
+    batch, most = _batch_size(network), _JOBS_PER_WORKER * workers
+    if workers == 1 or sum(cases.size for cases in stack) < workers * batch // 2:
+        return [_Job(network, [_pop(stack, batch)], prove, budget=0)]
+    cases = _pop(stack, most * batch)
+    count = min(most, math.ceil(2 * cases.size / batch))
+    shares = (cases.take(np.arange(first, cases.size, count)) for first in range(count))
+    return [_Job(network, [share], prove, _JOB_WORK) for share in shares]
 
 
 ROUTE = Route("boxes", _is_small, _search, share=_share)

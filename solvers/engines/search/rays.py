@@ -1,16 +1,17 @@
 """The search from the convex side: test the rays of the cones on which a block is concave.
 
-Its cost depends on the convex kinks alone, and is known in advance. So it waits until the other
-routes have had a part of that time, and then runs ahead of them.
+Its cost depends on the convex kinks alone, and is known in advance. So after a short local search
+it waits until the other routes have had a part of that time, and then runs ahead of them.
 """
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
 from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
 
-from solvers.engines import Descent, NoDescent
+from solvers.engines import Descent
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel import rays as limits
 from solvers.kernel.deadline import Deadline
@@ -18,89 +19,11 @@ from solvers.kernel.errors import LimitError
 from solvers.kernel.heights import Heights, converted, exact_type, magnitude
 from solvers.kernel.integers import Integers
 from solvers.kernel.model import Model
-from solvers.kernel.proof import Proof, Rays
-from solvers.kernel.rays import Cells, Frames, Generators, Pieces, RayBatch, convex_pieces, falling
+from solvers.kernel.proof import Rays
+from solvers.kernel.rays import Cells, Generators, Pieces, RayBatch, convex_pieces, falling
 
-# Local searches among the rays of a model's cells. They find descent early, or nothing.
-#
-# Each is an endless generator of the work that a move took, and returns a point with descent.
-
-Walk: TypeAlias = Generator[float, None, Integers | None]
-
-_MOVE_WORK = 100  # the fixed cost of a few array operations
-_POINTS_WORK = 300  # what the points of one move may cost
-_MOST_WALKERS = 32
-_TENURE = 3  # moves for which a flipped sign stays, so that a walker leaves a local minimum
-_MOST_TURNS = 256  # ties that are tried in one move
-_RESOLUTION = 2**20  # of a slope, which is a ratio of integers
-
-
-def walk(generators: Generators, deadline: Deadline) -> Walk:
-    """Among the vertices of the norm's ball if it is bounded, and along edges if it is not."""
-    if len(generators.cells.norm_kernel):
-        return (yield from _along_edges(generators))
-    for batch in generators.batches(deadline):
-        yield _MOVE_WORK
-        if batch.signs and len(bases := batch.bases()):
-            return (yield from _by_flips(generators, bases[0]))
-    return None
-
-
-def _by_flips(generators: Generators, basis: Integers) -> Walk:
-    """Tabu search over the sums of the rows with signs, by several walkers at once."""
-    size, random = len(basis), np.random.default_rng(0)
-    bound = (size + 2) * magnitude(basis)
-    each = 2 * size * generators.rate(bound.bit_length(), size)
-    walkers = np.arange(max(1, min(_MOST_WALKERS, int(_POINTS_WORK / each))))
-    kind = exact_type(bound)
-    columns = converted(basis, kind).T
-    while True:
-        signs = converted(random.choice([1, -1], (len(walkers), size)), kind)
-        free_at = np.zeros(signs.shape, np.int64)
-        for move in range(4 * size):
-            around = (columns @ signs.T)[:, :, None] - 2 * columns[:, None, :] * signs
-            points = around.reshape(size, -1)
-            values = generators.heights(points)
-            if values.min() < 0:
-                return np.asarray(points[:, values.argmin()])
-            flips = np.where(free_at <= move, values.reshape(signs.shape), values.max()).argmin(1)
-            signs[walkers, flips] *= -1
-            free_at[walkers, flips] = move + 2 + random.integers(0, _TENURE, len(walkers))
-            yield _MOVE_WORK + each * len(walkers)
-
-
-def _along_edges(generators: Generators) -> Walk:
-    """Give up the oldest tie of a ray, and take the one that leads to the least slope."""
-    ties, start = generators.ties, generators.cells.norm_kernel
-    random, kept = np.random.default_rng(0), len(start) - 2
-    if kept < 0:
-        return None
-    chosen: list[int] = []
-    while True:
-        plane, used = Frames.of(start), list[int]()
-        for pair in [*chosen, *random.integers(0, ties.count, 4 * kept).tolist()]:
-            if len(used) < kept:
-                equation = ties.equations(np.array([pair]))
-                smaller, alive = plane.cut(np.zeros(1, np.int64), equation, hold=False)
-                plane, used = (smaller, [*used, pair]) if len(alive) else (plane, used)
-                yield _MOVE_WORK
-        each = 2 * generators.rate((magnitude(plane.bases) * ties.size).bit_length(), 1)
-        turns = min(ties.count, _MOST_TURNS, 1 + int(10 * _POINTS_WORK / each))
-        pairs = random.choice(ties.count, turns, replace=False)
-        rays, alive = plane.cut(np.zeros(turns, np.int64), ties.equations(pairs), hold=False)
-        chosen = []
-        if len(alive):
-            points = np.concatenate([rays.bases[:, 0], -rays.bases[:, 0]]).T
-            values = converted(generators.heights(points), object)
-            if values.min() < 0:
-                return points[:, values.argmin()]
-            best = (values * _RESOLUTION // np.abs(points).max(axis=0)).argmin() % len(alive)
-            if pairs[alive[best]] not in used and random.integers(0, 4 * len(start)):
-                chosen = [*used[1:], int(pairs[alive[best]])]
-        yield 3 * _MOVE_WORK + each * turns
-
-
-# The route: a short local search, and then every ray.
+_Hunt: TypeAlias = Generator[float, None, Integers | None]
+"""Yields its work, and returns a point with descent if it finds one."""
 
 _MOST_NONZEROS = 100_000  # the cells are found through dictionaries
 _TINY, _TINY_WAIT = 40, 10_000  # up to this many nonzeros, a proof by lemmas reads better
@@ -112,7 +35,11 @@ _WAIT = 1 / 16  # of the whole enumeration's work, which the other routes get fi
 _CHARGE = 1 / 32  # of each batch's work, from then on
 _WALK_SHARE = 1 / 16  # of the enumeration's work
 _LEAST_WALK, _MOST_WALK = 500, 300_000
-_JOB_WORK = 100_000  # so that sending a job to a worker costs little beside it
+_BATCHES_PER_JOB = 32  # so that sending them to a worker costs little beside them
+_MOVE_WORK = 100  # the fixed cost of a few array operations
+_POINTS_WORK = 300  # what the points of one move may cost
+_MOST_WALKERS = 32
+_TENURE = 3  # moves for which a flipped sign stays, so that a walker leaves a local minimum
 
 
 def _applies(block: Model, _: Deadline) -> bool:
@@ -151,7 +78,7 @@ def _search(attempt: Attempt) -> Search:
         point = yield from _enumerated(generators, estimate, attempt)
     if point is not None:
         return Descent(generators.vector(point))
-    return NoDescent(Proof((), (Rays(block.output, norm),)) if attempt.prove else None)
+    return attempt.proved(Rays(block.output, norm))
 
 
 def _pieces(block: Model, deadline: Deadline) -> Generator[float, None, dict[int, Pieces] | None]:
@@ -174,66 +101,66 @@ def _largest_norm(pieces: dict[int, Pieces]) -> int | None:
     return max(norms, key=lambda s: len(pieces[s].forms), default=None)
 
 
-def _walked(
-    generators: Generators, budget: float, deadline: Deadline
-) -> Generator[float, None, Integers | None]:
-    if budget < _LEAST_WALK:
+def _walked(generators: Generators, budget: float, deadline: Deadline) -> _Hunt:
+    """Tabu search among the vertices of the norm's ball, which are sums of rows with signs."""
+    if budget < _LEAST_WALK or len(generators.cells.norm_kernel):
         return None
-    moves = walk(generators, deadline)
-    try:
-        while budget > 0:
-            budget -= (work := next(moves))
-            yield work
-    except StopIteration as end:
-        point: Integers | None = end.value
-        return point
-    return None
-
-
-def _enumerated(
-    generators: Generators, estimate: float, attempt: Attempt
-) -> Generator[float, None, Integers | None]:
-    yield _WAIT * estimate
-    pool = attempt.pool
-    jobs = _jobs(generators.batches(attempt.deadline), _JOB_WORK if pool.size > 1 else 0)
-    for results in pool.map(partial(_tested, generators.heights), jobs):
-        for point, count, rate, work in results:
-            attempt.counters["rays"] += count
-            if point is not None:
-                return point
-            # Long integers show only on the way. Then the others are owed more time.
-            if (longer := rate * generators.cells.count) > 8 * estimate:
-                yield _WAIT * (longer - estimate)
-                estimate = longer
-            yield _CHARGE * work
-    return None
-
-
-def _jobs(batches: Iterable[RayBatch], least_work: float) -> Iterator[list[RayBatch]]:
-    job, work = [], 0.0
-    for batch in batches:
-        job.append(batch)
-        if (work := work + batch.work) >= least_work:
-            yield job
-            job, work = [], 0.0
-    if job:
-        yield job
-
-
-def _tested(
-    heights: Heights, job: list[RayBatch]
-) -> list[tuple[Integers | None, int, float, float]]:
-    """For each batch: a point with descent if it has one, its vectors, its rate and its work."""
-    results: list[tuple[Integers | None, int, float, float]] = []
-    for batch in job:
-        point, count = None, 0
-        if batch.signs:
-            points = batch.points()
-            point, count = falling(heights, points), 2 * points.shape[1]
-        results.append((point, count, batch.rate, batch.work))
-        if point is not None:
+    for batch in generators.batches(deadline):
+        yield _MOVE_WORK
+        if batch.signs and len(bases := batch.bases()):
             break
-    return results
+    else:
+        return None
+    basis = bases[0]
+    size, random = len(basis), np.random.default_rng(0)
+    bound = (size + 2) * magnitude(basis)
+    each = 2 * size * generators.rate(bound.bit_length(), size)
+    walkers = np.arange(max(1, min(_MOST_WALKERS, int(_POINTS_WORK / each))))
+    kind = exact_type(bound)
+    columns = converted(basis, kind).T
+    work = _MOVE_WORK + each * len(walkers)
+    while True:
+        signs = converted(random.choice([1, -1], (len(walkers), size)), kind)
+        free_at = np.zeros(signs.shape, np.int64)
+        for move in range(4 * size):
+            around = (columns @ signs.T)[:, :, None] - 2 * columns[:, None, :] * signs
+            points = around.reshape(size, -1)
+            values = generators.heights(points)
+            if values.min() < 0:
+                return np.asarray(points[:, values.argmin()])
+            flips = np.where(free_at <= move, values.reshape(signs.shape), values.max()).argmin(1)
+            signs[walkers, flips] *= -1
+            free_at[walkers, flips] = move + 2 + random.integers(0, _TENURE, len(walkers))
+            yield work
+            if (budget := budget - work) <= 0:
+                return None
+
+
+def _enumerated(generators: Generators, estimate: float, attempt: Attempt) -> _Hunt:
+    yield _WAIT * estimate
+    pool, batches = attempt.pool, generators.batches(attempt.deadline)
+    size = _BATCHES_PER_JOB if pool.size > 1 else 1
+    jobs = iter(lambda: list(islice(batches, size)), [])
+    for point, count, rate, work in pool.map(partial(_tested, generators.heights), jobs):
+        attempt.counters["rays"] += count
+        if point is not None:
+            return point
+        # Long integers show only on the way. Then the others are owed more time.
+        if (longer := rate * generators.cells.count) > 8 * estimate:
+            yield _WAIT * (longer - estimate)
+            estimate = longer
+        yield _CHARGE * work
+    return None
+
+
+def _tested(heights: Heights, job: list[RayBatch]) -> tuple[Integers | None, int, float, float]:
+    """A point with descent if there is one; and the vectors tested, their rate and the work."""
+    point, count = None, 0
+    for batch in job:
+        if batch.signs and point is None:
+            points = batch.points()
+            point, count = falling(heights, points), count + 2 * points.shape[1]
+    return point, count, max(batch.rate for batch in job), sum(batch.work for batch in job)
 
 
 ROUTE = Route("rays", _applies, _search)

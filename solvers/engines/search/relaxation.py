@@ -18,6 +18,7 @@ from solvers.kernel.rational import ONE
 _MOST_NONZEROS = 2_000_000
 _FIXED_WORK, _WORK_PER_NONZERO = 1000, 5
 _PATIENCE = 8  # the LP seldom closes a block with concave arms, so other routes get a head start
+_WALKS = (100, 100, 300, 900)  # steps in each round of the hunt; slower walks stall less often
 _MOST_NESTED = 2000  # arms; beyond this, even the test of convexity waits for its turn
 
 
@@ -35,9 +36,9 @@ def _search(attempt: Attempt) -> Search:
     if floors is not None:
         ledger = Ledger(block)
         return attempt.refuted(ledger, ledger.prove({GOAL: ONE, **floors}))
-    if direction is None and is_promising:
-        direction = yield from walk_downhill(block)
-    return GaveUp() if direction is None else Descent(direction)
+    if direction is not None:
+        return Descent(direction)
+    return (yield from walk_downhill(block, _WALKS)) if is_promising else GaveUp()
 
 
 def _is_promising(block: Model) -> bool:

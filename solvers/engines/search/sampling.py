@@ -1,19 +1,18 @@
-"""Two floating-point hunts for descent. A negative point is rounded and checked exactly, so a
-direction is always right, and finding none means nothing.
+"""A floating-point hunt for descent: many walks on the sphere, each against its gradient.
 
-The route draws random unit directions, ever closer to the lowest so far. `walk_downhill` is for
-narrow descent: many walks on the sphere, each against its gradient. Their steps shrink
-geometrically, which converges quickly to the sharp minima of a piecewise-linear function.
+They start at random, and their steps shrink geometrically, which converges quickly to the sharp
+minima of a piecewise-linear function. A negative point is rounded and checked exactly, so a
+direction is always right, and finding none means nothing.
 """
 
-from collections.abc import Generator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from solvers.engines import Descent
 from solvers.engines.farkas import rounded_descent
-from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
+from solvers.engines.search.route import GaveUp, Route, Search
 from solvers.kernel.array_types import Floats, Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
@@ -22,14 +21,11 @@ from solvers.kernel.lists import compact, owners_of, starts_of
 from solvers.kernel.model import Model, arms
 from solvers.kernel.rational import approximate
 
-_MOST_ARMS, _MOST_VARIABLES = 200, 200  # for sampling; chance does little in high dimension
-_POINTS, _SURVIVORS, _ROUNDS = 256, 16, 8  # together a few milliseconds
-_SHRINK = 0.6  # of the spread, in each round
-
+_MOST_ARMS, _MOST_VARIABLES = 200, 200  # for the route; chance does little in high dimension
 _MOST_CELLS = 100_000  # of the dense tables
 _WALKS = 128
-_FIRST_STEP, _LAST_STEP = 0.5, 1e-4
-_LENGTHS = (100, 100, 300, 900)  # steps in each round of walks; slower ones stall less often
+_FIRST_STEP = 0.5  # the last is 1 / length^2
+_SHORT_WALK = 12  # steps, which take a few milliseconds
 _MOMENTUM = 0.5  # damps the zigzag across a valley
 _WORK_PER_LAYER, _WORK_PER_CELL = 100, 0.03
 
@@ -96,44 +92,28 @@ def _is_small(block: Model, _: Deadline) -> bool:
     return arms <= _MOST_ARMS and 0 < len(block.variables()) <= _MOST_VARIABLES
 
 
-def _sample(attempt: Attempt) -> Outcome:
-    function, generator = _FloatModel(attempt.block), np.random.default_rng(0)
-    centres = np.zeros((len(function.variables), _POINTS))
-    for round_number in range(_ROUNDS):
-        spread = _SHRINK**round_number / len(centres)
-        points = _unit(centres + spread * generator.normal(size=centres.shape))
-        with np.errstate(all="ignore"):
-            heights, _ = function.evaluate(points)
-        lowest = np.argsort(heights)[:_SURVIVORS]
-        if heights[lowest[0]] < 0:
-            direction = rounded_descent(attempt.block, function.variables, points[:, lowest[0]])
-            return GaveUp() if direction is None else Descent(direction)
-        centres = np.repeat(points[:, lowest], _POINTS // _SURVIVORS, axis=1)
-    return GaveUp()
-
-
-def walk_downhill(model: Model) -> Generator[float, None, Form | None]:
-    """A direction of descent, if one is found. It yields its work after each round."""
+def walk_downhill(model: Model, lengths: Iterable[int]) -> Search:
+    """One round of walks for each number of steps."""
     rows = model.table.rows
     if len(rows) * len(compact(rows.symbols)[0]) > _MOST_CELLS:
-        return None
+        return GaveUp()
     function, generator = _FloatModel(model), np.random.default_rng(0)
     if not (variables := function.variables):
-        return None
+        return GaveUp()
     work = sum(_WORK_PER_LAYER + _WORK_PER_CELL * layer.arms.size for layer in function.layers)
-    for length in _LENGTHS:
+    for length in lengths:
         with np.errstate(all="ignore"):
             point = _walk(function, generator.normal(size=(len(variables), _WALKS)), length)
         if (direction := rounded_descent(model, variables, point)) is not None:
-            return direction
+            return Descent(direction)
         yield work * length
-    return None
+    return GaveUp()
 
 
 def _walk(function: _FloatModel, points: Floats, length: int) -> Floats:
     """The first negative point that a walk reaches; else the lowest at the end."""
     heading = np.zeros(points.shape)
-    for step in np.geomspace(_FIRST_STEP, _LAST_STEP, length):
+    for step in np.geomspace(_FIRST_STEP, length**-2, length):
         points = _unit(points)
         heights, taken = function.evaluate(points)
         lowest = points[:, heights.argmin()]
@@ -149,4 +129,4 @@ def _unit(columns: Floats) -> Floats:
     return np.asarray(columns / (np.sqrt((columns * columns).sum(axis=0)) + 1e-300))
 
 
-ROUTE = Route("sampling", _is_small, in_one_step(_sample))
+ROUTE = Route("sampling", _is_small, lambda attempt: walk_downhill(attempt.block, [_SHORT_WALK]))

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.backends.highs import ConeProgram
-from solvers.backends.lrat import ProvingSolver
+from solvers.backends.sat import ProvingSolver
 from solvers.engines import Descent, NoDescent
 from solvers.engines.ledger import Ledger
 from solvers.engines.search.route import Attempt, GaveUp, Route, Search

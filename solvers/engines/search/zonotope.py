@@ -7,10 +7,9 @@ function is then a sum of terms w abs(p.d) - v p.d with abs(v) <= w, and none is
 u are found by projections in floating point, and confirmed in integers.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import flint
 import numpy as np
@@ -20,7 +19,7 @@ from numpy.typing import NDArray
 from solvers.engines import Descent, NoDescent
 from solvers.engines.farkas import RowSystem, rounded_descent
 from solvers.engines.ledger import Ledger, term_rows
-from solvers.engines.search import unopposed
+from solvers.engines.search.polynomial import UNOPPOSED
 from solvers.engines.search.route import Attempt, Route, Search
 from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.exact.linalg import elimination_work, pivot_symbols, rank, to_flint, transposed
@@ -45,7 +44,8 @@ class Representation:
     """The rows P, and targets in their span whose integer combinations are the right sides c.
 
     Off a basis of P, u is rounded to a grid; on the basis, it is solved for exactly.
-    `outer` and `targets` are floating-point copies in coordinates that make P orthonormal.
+    `outer` and `targets` are floating-point copies in coordinates that make P orthonormal, and
+    `back` leads from there to `variables`.
     """
 
     def __init__(self, outer: Sequence[Form], targets: Sequence[Form], deadline: Deadline) -> None:
@@ -53,10 +53,11 @@ class Representation:
         self.variables = pivot_symbols(outer, deadline)
         rows, wanted = (_float_matrix(forms, self.variables) for forms in (outer, targets))
         self.outer, triangle = np.linalg.qr(rows)
-        self._back = np.linalg.pinv(triangle)
-        self.targets: Floats = wanted @ self._back
+        self.back = np.linalg.pinv(triangle)
+        self.targets: Floats = wanted @ self.back
 
-        ranked = _best_conditioned_first(self.outer)
+        # Each next row is the farthest from the span of those before.
+        ranked = scipy.linalg.qr(self.outer.T, mode="r", pivoting=True)[1].tolist()
         columns = transposed([outer[index] for index in ranked])
         positions = pivot_symbols([columns[symbol] for symbol in self.variables], deadline)
         self._basis = [ranked[position] for position in positions]
@@ -77,10 +78,6 @@ class Representation:
         work = elimination_work([*basis, *sources], len(basis))
         cells, denominator = interruptible(invert, work, self._deadline)
         return flint.fmpz_mat(len(sources), len(basis), cells), denominator
-
-    def direction(self, point: Floats) -> Floats:
-        """From the orthonormal coordinates back to `variables`."""
-        return self._back @ point
 
     def exact(self, picks: NDArray[np.int64], guesses: Floats) -> list[list[Q]]:
         """For each row of picks, a u near its guess with u P = picks . targets exactly."""
@@ -124,12 +121,6 @@ def _float_matrix(forms: Sequence[Form], symbols: Sequence[int]) -> Floats:
     return np.array([[float(form.get(symbol, ZERO)) for symbol in symbols] for form in forms])
 
 
-def _best_conditioned_first(rows: Floats) -> list[int]:
-    """Each next row is the farthest from the span of those before."""
-    order: list[int] = scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1].tolist()
-    return order
-
-
 # The route: a local search for descent, and then the tree of signs.
 
 _MOST_KINKS = 800  # the projections are dense and cubic in this
@@ -146,15 +137,8 @@ _LEAST_PRICE, _LEAST_EASE = 0.05, 0.01  # so that no row drops out of the balanc
 _MOMENTUM, _STEP = 0.85, 1.3  # of the projections; tuned on random zonotopes
 _ROUNDS_PER_LOOK = 3  # testing for success costs as much as a round
 _ROOM = 1e-6  # left free in floating point, so that the exact u still fits
-
-
-class _Effort(NamedTuple):
-    rounds: int
-    inner_box: float
-
-
-_INSIDE = _Effort(30, 0.98)  # a node that stays open is only split
-_AT_LEAF = _Effort(300, 0.999)  # a leaf that stays open costs an exact LP
+_INSIDE = 30, 0.98  # rounds of projections, and their box; a node that stays open is only split
+_AT_LEAF = 300, 0.999  # a leaf that stays open costs an exact LP
 
 
 def is_containment(model: Model, deadline: Deadline) -> bool:
@@ -185,15 +169,17 @@ def _search(attempt: Attempt) -> Search:
     linear = model.linear_part(model.output)
     table = Representation(outer, [negated(linear), *inner], deadline)
     if rank([*outer, *inner, linear], deadline) > len(table.variables):
-        return (yield from unopposed.ROUTE.search(attempt))  # some term is outside the span of P
-    for guess in _local_search(table):
-        if (direction := rounded_descent(model, table.variables, guess)) is not None:
-            return Descent(direction)
+        return (yield from UNOPPOSED.search(attempt))  # some term is outside the span of P
+    if (direction := rounded_descent(model, table.variables, _local_search(table))) is not None:
+        return Descent(direction)
     return (yield from _Tree(attempt, table, convex, concave).search())
 
 
-def _local_search(table: Representation) -> Iterator[Floats]:
-    """Alternate between the signs of Qd and a reweighted least-squares step towards the LP."""
+def _local_search(table: Representation) -> Floats:
+    """Alternate between the signs of Qd and a reweighted least-squares step towards the LP.
+
+    The result is likely a direction of descent, or else zero.
+    """
     outer, shift, inner = table.outer, table.targets[0], table.targets[1:]
     points = np.random.default_rng(0).normal(size=(_STARTS, outer.shape[1]))
     sizes = np.ones((_STARTS, len(outer)))
@@ -205,8 +191,7 @@ def _local_search(table: Representation) -> Iterator[Floats]:
         totals = sizes.sum(axis=1, keepdims=True) + 1e-300
         points, sizes = points / totals, sizes / totals + _SMALLEST_WEIGHT
     gains = np.abs(points @ inner.T).sum(axis=1) + points @ shift
-    if gains.max() > 1:
-        yield table.direction(points[gains.argmax()])
+    return table.back @ (points[gains.argmax()] * (gains.max() > 1))
 
 
 @dataclass
@@ -215,11 +200,7 @@ class _Level:
 
     shares: list[list[Q]]  # for each undecided q, its G
     room: list[Q]  # 1 - r
-    limits: Floats = field(init=False)
     row: Row | None = None  # the goal with the undecided q bounded, once a proof needs it
-
-    def __post_init__(self) -> None:
-        self.limits = np.array([float(value) for value in self.room]) - _ROOM
 
 
 class _Tree:
@@ -229,7 +210,8 @@ class _Tree:
         self._attempt, self._deadline, self._prove = attempt, attempt.deadline, attempt.prove
         self._ledger, self._table = Ledger(attempt.block), table
         self._convex = convex
-        self._order = _branching_order(table.targets[1:])
+        # Long vectors first: they cost the most while undecided.
+        self._order = np.argsort(-np.linalg.norm(table.targets[1:], axis=1), kind="stable").tolist()
         self._concave = [concave[index] for index in self._order]
         self._inner = table.targets[1:][self._order]
         self._levels: dict[int, _Level | None] = {}
@@ -279,7 +261,8 @@ class _Tree:
         if level is None:
             return closed
         effort = _AT_LEAF if depth == len(self._concave) else _INSIDE
-        found, guesses = _fit_in_box(self._table.outer, self._centres(signs), level.limits, effort)
+        limits = np.array(level.room, float) - _ROOM
+        found, guesses = _fit_in_box(self._table.outer, self._centres(signs), limits, *effort)
         picks = np.zeros((len(found), len(self._order) + 1), np.int64)
         picks[:, 0] = 1
         picks[:, [index + 1 for index in self._order[:depth]]] = signs[found]
@@ -338,12 +321,6 @@ class _Tree:
         self._closed[path] = reason
 
 
-def _branching_order(inner: Floats) -> list[int]:
-    """Long vectors first: they cost the most while undecided."""
-    order: list[int] = np.argsort(-np.linalg.norm(inner, axis=1), kind="stable").tolist()
-    return order
-
-
 def _balanced_shares(outer: Floats, free: Floats) -> Floats:
     """Rows G with G P = q for each free q, and with small, even column sums of abs(G)."""
     shares = free @ outer.T
@@ -357,7 +334,7 @@ def _balanced_shares(outer: Floats, free: Floats) -> Floats:
 
 
 def _fit_in_box(
-    outer: Floats, centres: Floats, limits: Floats, effort: _Effort
+    outer: Floats, centres: Floats, limits: Floats, rounds: int, inner_box: float
 ) -> tuple[NDArray[np.intp], Floats]:
     """The centres that equal u P for some u within the limits, and those u.
 
@@ -371,7 +348,6 @@ def _fit_in_box(
     solved = np.zeros(len(centres), bool)
     live = np.arange(len(centres))
     current = previous = points.copy()
-    rounds, inner_box = effort
     for round_number in range(rounds):
         ahead = current + _MOMENTUM * (current - previous)
         excess = ahead - np.minimum(np.maximum(ahead, -inner_box), inner_box)

@@ -26,7 +26,7 @@ def test_near_threshold_families_agree_with_yices(family, margin):
 @pytest.mark.parametrize("handicap", [None, "_local_search", "_fit_in_box"])
 def test_containment_with_linear_terms_and_low_rank(handicap, monkeypatch):
     if handicap:
-        monkeypatch.setattr(containment, "_local_search", lambda _: ())
+        monkeypatch.setattr(containment, "_local_search", lambda table: np.zeros(len(table.back)))
     if handicap == "_fit_in_box":  # claims that every node closes at u = 0
         monkeypatch.setattr(
             containment,

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from solvers.engines.parallel_rows import lines
+from solvers.engines.normalise import lines
 from solvers.kernel import rows as rows_module
 from solvers.kernel.model import Model
 from solvers.kernel.node_table import evaluate

@@ -6,26 +6,27 @@ its hyperplanes on their sides directly, and then by an LP. The LP gives a direc
 that excludes the assignment. There are finitely many assignments, so the search ends.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 
 import numpy as np
 
-from solvers.backends.lrat import ProvingSolver
-from solvers.backends.sat import QuickSolver, SatSolver
+from solvers.backends.sat import ProvingSolver, QuickSolver, SatSolver
 from solvers.engines import Descent, NoDescent
+from solvers.engines.epigraph import Epigraph, descent_near
+from solvers.engines.farkas import RowSystem
 from solvers.engines.ledger import Ledger
 from solvers.engines.search.clauses import cubes
 from solvers.engines.search.clauses.encoding import Encoding
 from solvers.engines.search.clauses.peel import peel
-from solvers.engines.search.clauses.theory import Theory
 from solvers.engines.search.route import Attempt, Route, Search, is_dense
+from solvers.engines.search.triangles import dependent_triples, prove_triangle
 from solvers.exact.linalg import solve
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
 from solvers.kernel.lists import Lists, compact
-from solvers.kernel.model import Model
-from solvers.kernel.proof import Row, Steps
-from solvers.kernel.rational import ONE, Q
+from solvers.kernel.model import Model, ModelBuilder
+from solvers.kernel.proof import Steps
+from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
 
 _LEMMA_WORK, _LEMMA_WORK_PER_NONZERO = 600, 6  # an assignment, an LP and its exact multipliers
@@ -42,7 +43,7 @@ def _search(attempt: Attempt) -> Search:
     counters.update({"goals": len(encoding.goals.forms), "clauses": len(encoding.sign_clauses)})
     if len(empty := np.flatnonzero(encoding.sign_clauses.lengths == 0)):
         return attempt.refuted(ledger, encoding.prove_sign_clause(empty.item(0)))
-    theory: Theory | None = None
+    theory: _Theory | None = None
     learnt = 0
     with _solver(attempt) as solver:
         feed = _Feed(ledger, encoding, solver, deadline)
@@ -51,7 +52,7 @@ def _search(attempt: Attempt) -> Search:
             if feed.empty is not None:
                 return attempt.refuted(ledger, feed.empty)
             counters["SAT calls"] += 1
-            model = yield from _solve(attempt, solver, feed)
+            model = yield from _solve(attempt, solver, ledger.facts)
             if isinstance(model, cubes.Refuted):
                 if model.steps is None:
                     return NoDescent()
@@ -62,7 +63,7 @@ def _search(attempt: Attempt) -> Search:
                 direction = _realise_signs(block, encoding, chosen, true, deadline)
                 if direction is not None and block(direction) < 0:
                     return Descent(direction)
-                theory = Theory(ledger, encoding, deadline)
+                theory = _Theory(ledger, encoding, deadline)
             elif (direction := theory.check(chosen, true)) is not None:
                 return Descent(direction)
             else:
@@ -82,7 +83,7 @@ def _solver(attempt: Attempt) -> SatSolver:
 
 
 def _solve(
-    attempt: Attempt, solver: SatSolver, feed: "_Feed"
+    attempt: Attempt, solver: SatSolver, facts: Iterable[int]
 ) -> Generator[float, None, list[int] | cubes.Refuted]:
     """One SAT call. If it proves hard and there are workers, they take it over."""
     slices, work = solver.search(attempt.deadline), 0.0
@@ -99,11 +100,7 @@ def _solve(
         work += step
         yield step
     clauses = Lists.of(solver.clauses())
-    variables = cubes.busiest(clauses, attempt.pool.size, feed.facts)
-    outcome = yield from cubes.conquer(attempt, clauses, variables)
-    if isinstance(outcome, cubes.Refuted):
-        feed.add_tautologies(variables)
-    return outcome
+    return (yield from cubes.conquer(attempt, clauses, list(facts)))
 
 
 class _Feed:
@@ -135,19 +132,6 @@ class _Feed:
                 self._solver.add(clause)
                 self._sent.append(index)
 
-    @property
-    def facts(self) -> list[int]:
-        return list(self._ledger.facts)
-
-    def add_tautologies(self, booleans: list[int]) -> None:
-        """Prove "b or not b" for each, and count those lemmas as the next clauses sent."""
-        for boolean in booleans:
-            meaning = self._ledger.booleans[boolean - 1]
-            rows: list[Row] = [("atom", boolean, 0), ("atom", -boolean, 0)]
-            if isinstance(meaning, int):
-                rows = [("ceiling", meaning, 0), ("sign", meaning, 0), ("floor", meaning, 1)]
-            self._sent.append(self._ledger.prove(dict.fromkeys(rows, ONE)))
-
     def conclude(self, steps: Steps) -> int:
         """Put the solver's refutation into the ledger, with the sign clauses that it used."""
         hints, count = steps.hints.items, len(self._encoding.sign_clauses)
@@ -160,6 +144,78 @@ class _Feed:
         hints = hints.copy()
         hints[is_input] = np.array(lemmas)[places]
         return self._ledger.conclude(Steps(steps.clauses, Lists(steps.hints.starts, hints)))
+
+
+class _Theory:
+    """The linear side of the search: does an assignment hold a direction of descent?
+
+    It says which goals hold and which arm each concave node takes. These are linear inequalities.
+    A convex node needs only t >= arm, as a larger t cannot help a goal to hold. A solution is a
+    direction of descent. Otherwise Farkas multipliers rule out this assignment, and many others.
+    """
+
+    def __init__(self, ledger: Ledger, encoding: Encoding, deadline: Deadline) -> None:
+        self._ledger, self._encoding = ledger, encoding
+        self._deadline, self._checks = deadline, 0
+        self._concave_under: dict[int, list[int]] = {}
+        model, goals = ledger.model, encoding.goals
+        # Peeling a convex switch forgets that other goals hold its absolute value too.
+        whole = np.flatnonzero(goals.is_fact & goals.is_flat & goals.needs_all).tolist()
+        forms = [goals.form(leaf) for leaf in encoding.leaves]
+        nodes = model.support([*forms, *map(goals.form, whole)])
+        concave = model.concave_nodes(forms)
+        rows = [*map(encoding.premise, encoding.leaves + whole), *ledger.floors(nodes)]
+        rows += ledger.choices(concave)
+        for node in concave:
+            if node not in ledger.switches:
+                ledger.some_arm(node)
+        if goals.terms is not None:
+            encoding.link_arms(concave)
+        for node, parts in dependent_triples(model, concave, nodes, deadline):
+            rows.append(prove_triangle(ledger, node, parts))
+        self._system = RowSystem(ledger, rows, deadline)
+
+    def check(self, chosen: Sequence[int], true: set[int]) -> Form | None:
+        """A descent direction; or None, with a lemma that the assignment violates."""
+        ledger = self._ledger
+        self._checks += 1
+        # A guess teaches the SAT solver nothing, so guesses become ever rarer.
+        may_guess = self._encoding.goals.terms is not None and self._checks.bit_count() == 1
+        if may_guess and (guess := self._guess(true)) is not None:
+            return guess
+        leaves = [*self._encoding.fact_leaves.tolist(), *chosen]
+        literals = [0, *(self._encoding.literals[leaf] for leaf in leaves)]
+        for node in set[int]().union(*map(self._concave, leaves)):
+            picks = ledger.arm_literals(node)
+            # A switch that is in no clause has no value, and may take either.
+            literals.append(next((pick for pick in picks if pick in true), picks[-1]))
+        holds = np.zeros(2 * len(ledger.booleans) + 1, bool)
+        holds[literals] = True
+        weights, direction = self._system.decide(holds[self._system.conditions])
+        if weights is None:
+            return direction
+        ledger.prove(weights)
+        return None
+
+    def _guess(self, true: set[int]) -> Form | None:
+        """Find a point where the true linear leaves hold, and seek descent under its arms.
+
+        The bounded terms of a sum leave many of its arms open, and a point chooses them alike.
+        """
+        encoding, model = self._encoding, self._ledger.model
+        linear = encoding.linear_among(np.array(encoding.leaves, np.int64)).tolist()
+        forms = [encoding.goals.form(leaf) for leaf in linear if encoding.literals[leaf] in true]
+        if len(forms) < 2:
+            return None
+        builder = ModelBuilder(model.dimension)
+        _, point = Epigraph(builder.model(builder.maximum(forms)), self._deadline).decide()
+        return point and descent_near(model, point, self._deadline)
+
+    def _concave(self, leaf: int) -> list[int]:
+        if leaf not in self._concave_under:
+            form = self._encoding.goals.form(leaf)
+            self._concave_under[leaf] = self._ledger.model.with_output(form).concave_nodes([form])
+        return self._concave_under[leaf]
 
 
 def _realise_signs(

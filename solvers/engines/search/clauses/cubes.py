@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solvers.backends.lrat import ProvingSolver
-from solvers.backends.sat import QuickSolver
+from solvers.backends.sat import ProvingSolver, QuickSolver
 from solvers.engines.search.route import Attempt
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.lists import Lists, joined, starts_of
@@ -26,11 +25,7 @@ _WORK_PER_CUBE = 100_000
 
 
 class Refuted(NamedTuple):
-    """`steps` is None if no proof was wanted.
-
-    Hints cite clause i as i and step j as ~j. After the clauses come the tautologies "v or not v"
-    of the cubes' variables, in their order.
-    """
+    """`steps` is None if no proof was wanted. Hints cite clause i as i and step j as ~j."""
 
     steps: Steps | None
 
@@ -42,7 +37,7 @@ class _Job(NamedTuple):
     deadline: Deadline
 
 
-def busiest(clauses: Lists, workers: int, settled: Sequence[int]) -> list[int]:
+def _busiest(clauses: Lists, workers: int, settled: Sequence[int]) -> list[int]:
     """Variables that often occur with both signs, so that either value shortens many clauses."""
     weights = np.repeat(0.5 ** np.minimum(clauses.lengths, 30), clauses.lengths)
     variables = np.abs(clauses.items)
@@ -54,9 +49,10 @@ def busiest(clauses: Lists, workers: int, settled: Sequence[int]) -> list[int]:
 
 
 def conquer(
-    attempt: Attempt, clauses: Lists, variables: Sequence[int]
+    attempt: Attempt, clauses: Lists, settled: Sequence[int]
 ) -> Generator[float, None, list[int] | Refuted]:
-    """A model of the clauses, or their refutation."""
+    """A model of the clauses, or their refutation. The `settled` literals are in no cube."""
+    variables = _busiest(clauses, attempt.pool.size, settled)
     cubes = list(itertools.product(*((variable, -variable) for variable in variables)))
     jobs = (_Job(clauses, cube, attempt.prove, attempt.deadline) for cube in cubes)
     proofs = []
@@ -72,9 +68,9 @@ def conquer(
 
 def _solve(job: _Job) -> list[int] | Refuted:
     with ProvingSolver() if job.prove else QuickSolver() as solver:
-        solver.add_all(job.clauses, job.deadline)
-        for literal in job.cube:
+        for literal in job.cube:  # first, so that no conflict is found in one of these
             solver.add([literal])
+        solver.add_all(job.clauses, job.deadline)
         if (model := solver.solve(job.deadline)) is not None:
             return model
         if not isinstance(solver, ProvingSolver):
@@ -83,18 +79,15 @@ def _solve(job: _Job) -> list[int] | Refuted:
 
 
 def _without_units(steps: Steps, job: _Job) -> Steps:
-    """A step that denies the cube assumes its units, so only a conflict still needs to cite one.
-
-    There the tautology of its variable, which has the unit's number, does the same job.
-    """
+    """A step that denies the cube assumes its units, and so need not cite them."""
     clauses, hints = steps.clauses, steps.hints
     denial = np.tile(-np.array(job.cube, np.int64), len(clauses))
     literals = np.insert(clauses.items, np.repeat(clauses.starts[1:], len(job.cube)), denial)
-    is_kept = hints.items < len(job.clauses)
-    is_kept[hints.starts[1:] - 1] = True
+    is_kept = (hints.items < 0) | (hints.items >= len(job.cube))
+    cited = hints.items[is_kept]
     return Steps(
         Lists(starts_of(clauses.lengths + len(job.cube)), literals),
-        Lists(starts_of(is_kept)[hints.starts], hints.items[is_kept]),
+        Lists(starts_of(is_kept)[hints.starts], np.where(cited < 0, cited, cited - len(job.cube))),
     )
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solvers.engines.ledger import Ledger, term_rows
-from solvers.engines.parallel_rows import lines
+from solvers.engines.normalise import lines
 from solvers.engines.search.clauses.peel import NO_NODE, ROOT, Goals
 from solvers.engines.search.clauses.terms import TermBounds
 from solvers.exact.linalg import Span, express, ratio
@@ -74,9 +74,10 @@ class Encoding:
         while self._pending:
             self._encode(self._pending.pop())
         if goals.terms is None:
-            self._exclude_opposites()
+            linear = self.linear_among(np.append(self.fact_leaves, self._open_leaves).astype(int))
+            self._exclude_opposites(linear.tolist(), {}, GOAL)
         else:
-            self._exclude_across(goals.terms.rest, bounds.rest)
+            self._exclude_opposites(self.leaves, goals.terms.rest, bounds.rest)
 
     @property
     def leaves(self) -> list[int]:
@@ -248,7 +249,9 @@ class Encoding:
         variables = set[int]().union(*(nodes[node][0] for node in switches))
         if sum(form[node] < 0 for node in switches) > len(variables):
             return
-        found = _slopes(linear, [nodes[node][0] for node in switches], self._deadline)
+        forms = [nodes[node][0] for node in switches]
+        is_wide = len(forms) > _WIDEST_DENSE_CLAUSE
+        found = express(linear, forms, self._deadline) if is_wide else Span(forms).express(linear)
         if found is None:
             return
         slopes = {switches[index]: slope for index, slope in found.items()}
@@ -269,16 +272,7 @@ class Encoding:
         leaves = leaves[forms.starts[leaves + 1] > forms.starts[leaves]]
         return leaves[forms.symbols[forms.starts[leaves + 1] - 1] < self._model.dimension]
 
-    def _exclude_opposites(self) -> None:
-        leaves = self.linear_among(np.append(self.fact_leaves, np.array(self._open_leaves, int)))
-        if len(leaves) < 2:
-            return
-        first = leaves[lines(self.goals.forms.take(leaves), any_sign=True).first]
-        for leaf, other in zip(leaves.tolist(), first.tolist(), strict=True):
-            if (factor := ratio(self.goals.form(leaf), self.goals.form(other))) < 0:
-                self._ledger.prove({self.premise(leaf): ONE, self.premise(other): -factor})
-
-    def _exclude_across(self, rest: Form, premise: Row) -> None:
+    def _exclude_opposites(self, leaves: list[int], rest: Form, premise: Row) -> None:
         """Exclude pairs of leaves that are opposite but for a multiple of the negative `rest`.
 
         Where t > 0, the leaves x > t/2 and -x > t/3 are such a pair.
@@ -286,7 +280,7 @@ class Encoding:
         form, pivot = self.goals.form, min(rest, default=NO_NODE)
         shares = {
             leaf: form(leaf).get(pivot, ZERO) / rest.get(pivot, ONE)
-            for leaf in self.leaves
+            for leaf in leaves
             if leaf != ROOT
         }
         others = {leaf: plus(form(leaf), -share, rest) for leaf, share in shares.items()}
@@ -309,21 +303,6 @@ class Encoding:
                 if (excess := sum((shares[leaf] * w for leaf, w in pair), ZERO)) <= 0:
                     rows = {self.premise(leaf): weight for leaf, weight in pair}
                     self._ledger.prove(rows | ({premise: -excess} if excess else {}))
-
-
-def _slopes(linear: Form, switches: list[Form], deadline: Deadline) -> Form | None:
-    """Coefficients, by position, that combine the switches into the linear part."""
-    if all(len(switch) == 1 for switch in switches):  # as in a formula; this saves a tenth there
-        slopes = {
-            index: linear[symbol] / value
-            for index, switch in enumerate(switches)
-            for symbol, value in switch.items()
-            if symbol in linear
-        }
-        return slopes if len(slopes) == len(linear) else None
-    if len(switches) > _WIDEST_DENSE_CLAUSE:
-        return express(linear, switches, deadline)
-    return Span(switches).express(linear)
 
 
 # Read flat goals as clauses over the signs of their switches, many at a time.

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from solvers.engines.parallel_rows import lines
+from solvers.engines.normalise import lines
 from solvers.engines.search.clauses.terms import (
     MOST_FAILURES,
     TermSum,
@@ -24,7 +23,7 @@ from solvers.engines.search.clauses.terms import (
 from solvers.kernel.array_types import Mask
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form
-from solvers.kernel.integers import Indices, Integers, largest, reduce_runs, times
+from solvers.kernel.integers import Indices, Integers, reduce_runs
 from solvers.kernel.lists import gather, owners_of, starts_of
 from solvers.kernel.model import Model
 from solvers.kernel.rational import ONE, Q
@@ -33,7 +32,6 @@ from solvers.kernel.rows import Rows
 ROOT = 0
 NO_NODE = -1
 _FEW_NODES = 3  # this many may be peeled although nothing cancels
-_FEW_TERMS = 2000  # in a wave; below this, SciPy costs more than it saves
 _GROWTH = 16  # all goals together hold at most this many times the model's nonzeros
 
 
@@ -162,28 +160,6 @@ def _peel(model: Model, terms: TermSum | None, deadline: Deadline) -> Goals:
     )
 
 
-def _both_signs(rests: Rows, factors: Integers, switches: Rows) -> Rows | None:
-    """A + b z and A - b z, where b is a factor over A's denominator; None for long integers.
-
-    SciPy merges sorted rows in one pass, where a general product sorts them for each sign.
-    """
-    parts = (rests, switches.denominators), (switches, factors)
-    above = [times(rows.numerators, own.repeat(rows.lengths)) for rows, own in parts]
-    if any(values.dtype == object for values in above) or sum(map(largest, above)) >= 2**63:
-        return None
-    shape = len(rests), 1 + max(rows.symbols.max(initial=0) for rows, _ in parts)
-    first, second = (
-        csr_array((values, rows.symbols, rows.starts), shape)
-        for values, (rows, _) in zip(above, parts, strict=True)
-    )
-    below = times(rests.denominators, switches.denominators)
-    sides = [
-        Rows(side.indptr.astype(np.int64), side.indices.astype(np.int64), side.data, below).tidied()
-        for side in (first + second, first - second)
-    ]
-    return Rows.stack(*sides).take(np.arange(2 * len(rests)).reshape(2, -1).T.ravel())
-
-
 class _Peeler:
     def __init__(self, model: Model, given: list[Form]) -> None:
         self._table = table = model.table
@@ -241,13 +217,7 @@ class _Peeler:
         is_kept[entries] = False
         rests = goals.where(is_kept).take(chosen)
         starts, places = gather(self._table.starts, nodes)
-        own = self._table.rows
-        own = (
-            own.between(places[0], places[-1] + 1) if len(nodes) == 1 else own.take(places)
-        )  # one node may hold most of the model
-        is_long = len(rests.symbols) > _FEW_TERMS and len(own) == len(rests)
-        if is_long and (both := _both_signs(rests, goals.numerators[entries], own)) is not None:
-            return both, rests
+        own = self._table.rows.take(places)
         parents = owners_of(starts_of(arms))
         arm = np.arange(len(parents)) - starts_of(arms)[parents]
         is_negated = arm >= np.diff(starts)[parents]  # the second arm of an absolute value

@@ -10,7 +10,7 @@ import pytest
 
 from reductions.sources.formulas import random_ksat
 from sat2stat.referee import check as referee
-from solvers.backends import lrat
+from solvers.backends import sat
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model
@@ -194,7 +194,7 @@ def test_steps_keep_their_text():
 
 
 def refutation_of(clauses):
-    with lrat.ProvingSolver() as solver:
+    with sat.ProvingSolver() as solver:
         for clause in clauses:
             solver.add(clause)
         assert solver.solve(NEVER) is None
@@ -203,7 +203,7 @@ def refutation_of(clauses):
 
 @pytest.mark.parametrize("chunk_bytes", [3, 1000])
 def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, chunk_bytes):
-    monkeypatch.setattr(lrat, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(sat, "_CHUNK_BYTES", chunk_bytes)
     hard = [(1, -1), (2, 2, 3), *random_ksat(60, 0, ratio=6).clauses]
     for clauses in (hard, [(1,), (2, 3), (-1,)], [(1, 2), (), (3,)]):
         found = refutation_of(clauses)
@@ -218,10 +218,10 @@ def test_a_refutation_follows_and_has_no_spare_step(monkeypatch, chunk_bytes):
 
 def test_a_log_that_is_cut_short_gives_no_steps():
     log = b"a\x06\x02\x00\x02\x00d\x02\x00a\x08\x00\x06\x04\x00"
-    assert lrat.needed_steps(io.BytesIO(log), NEVER).hints.items.tolist() == [0, -1, 1]
+    assert sat.needed_steps(io.BytesIO(log), NEVER).hints.items.tolist() == [0, -1, 1]
     for size in range(len(log)):
         with pytest.raises(ValueError, match="no empty clause"):
-            lrat.needed_steps(io.BytesIO(log[:size]), NEVER)
+            sat.needed_steps(io.BytesIO(log[:size]), NEVER)
 
 
 def test_steps_in_arrays_mind_the_deadline():

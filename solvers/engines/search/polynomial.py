@@ -1,22 +1,23 @@
-"""The polynomial first-order test of Griewank and Walther, for independent switches.
-
-With switches z = Z d + L abs(z) and independent rows of Z, every z is reached. The function is
-nowhere negative exactly when a = Z'm for some multipliers m (tangential stationarity) and
-b - L'm >= abs(m) in every entry (normal growth).
-"""
+"""Two routes that take polynomial time, each under its qualification."""
 
 from solvers.engines import Descent
 from solvers.engines.ledger import Ledger, term_rows
-from solvers.engines.search.route import Attempt, Outcome, Route, in_one_step
-from solvers.exact.linalg import express, solve
-from solvers.exact.qualification import satisfies_likq
+from solvers.engines.search.route import Attempt, GaveUp, Outcome, Route, in_one_step
+from solvers.exact.linalg import express, rank, solve
+from solvers.exact.qualification import satisfies_likq, sides
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, dot, negated
 from solvers.kernel.proof import GOAL
 from solvers.kernel.rational import ONE, ZERO
 
 
-def _decide(attempt: Attempt) -> Outcome:
+def _likq(attempt: Attempt) -> Outcome:
+    """The first-order test of Griewank and Walther, for independent switches.
+
+    With switches z = Z d + L abs(z) and independent rows of Z, every z is reached. The function is
+    nowhere negative exactly when a = Z'm for some multipliers m (tangential stationarity) and
+    b - L'm >= abs(m) in every entry (normal growth).
+    """
     model, deadline = attempt.block, attempt.deadline
     rows = [model.linear_part(switch) for (switch,) in model.nodes.values()]
     linear = model.linear_part(model.output)
@@ -46,4 +47,23 @@ def _descent(rows: list[Form], targets: Form, deadline: Deadline) -> Descent:
     return Descent(direction)
 
 
-ROUTE = Route("likq", satisfies_likq, in_one_step(_decide))
+def _unopposed(attempt: Attempt) -> Outcome:
+    """Descent along a line that no convex kink opposes, for one layer of kinks.
+
+    Where every convex switch stays zero, only the linear term and the concave kinks are left.
+    Unless they all vanish there too, one of the line's two directions descends. Under the span
+    qualification every concave kink gives such a line.
+    """
+    block, deadline = attempt.block, attempt.deadline
+    convex, concave = sides(block) or ([], [])
+    others = [block.linear_part(block.output), *concave]
+    if rank(convex + others, deadline) > rank(convex, deadline):
+        for form in others:
+            line = solve([*convex, form], [*[ZERO] * len(convex), ONE], deadline)
+            if line is not None:
+                return Descent(min(line, negated(line), key=block))
+    return GaveUp()
+
+
+LIKQ = Route("likq", satisfies_likq, in_one_step(_likq))
+UNOPPOSED = Route("unopposed", lambda block, _: block.is_one_layer(), in_one_step(_unopposed))

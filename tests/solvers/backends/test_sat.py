@@ -4,7 +4,7 @@ import os
 
 import sat2stat
 from reductions.sources.formulas import random_ksat
-from solvers.backends import lrat
+from solvers.backends import sat
 from solvers.kernel.deadline import NEVER
 from tests.support import (
     certified,
@@ -13,7 +13,7 @@ from tests.support import (
 
 def test_pysat_still_logs_lrat_and_the_environment_is_restored(monkeypatch):
     monkeypatch.setenv("CADICAL_FACTOR", "1")
-    with lrat.ProvingSolver() as solver:
+    with sat.ProvingSolver() as solver:
         for clause in ((1, 2), (1, -2), (-1, 2), (-1, -2)):
             solver.add(clause)
         assert solver.solve(NEVER) is None
