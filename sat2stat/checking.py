@@ -6,7 +6,7 @@ Certificates are JSON and are checked in exact arithmetic. Archives go to `witne
 import os
 from typing import TYPE_CHECKING, Any
 
-from solvers.kernel.memory import checking_memory
+from solvers.kernel.limits import checking_memory
 from stationarity.exact.check import Check, certificate_file
 from stationarity.exact.check.bounds import check
 from stationarity.exact.check.certificate import Certificate

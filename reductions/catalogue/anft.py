@@ -16,8 +16,7 @@ from reductions.sources.layout import Layout
 from solvers.kernel import limits
 from solvers.kernel.forms import combination
 from solvers.kernel.integers import Integers, integers, largest, lcms, times
-from solvers.kernel.model import Model, ModelBuilder
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, ModelBuilder, NodeTable
 from solvers.kernel.rational import ONE
 from solvers.kernel.rows import Rows
 from solvers.runtime.watchdog import memory_bytes

@@ -16,7 +16,7 @@ from reductions.sources.sat import SAT
 from solvers.display import Displayed
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.limits import lazy_collection
 from solvers.kernel.model import Model
 from solvers.kernel.rational import Q, brief, rational, spell
 from solvers.runtime.watchdog import enforce

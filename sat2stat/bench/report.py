@@ -12,7 +12,7 @@ from sat2stat.bench import tables
 from sat2stat.bench.scores import Row, Scores, score
 from sat2stat.bench.tables import html_table, shown
 from solvers.kernel.errors import InputError, import_extra
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.limits import lazy_collection
 from stationarity.files import files, output
 from stationarity.files.files import PathLike
 

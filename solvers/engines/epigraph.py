@@ -26,8 +26,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, dot, negated, plus, substituted
 from solvers.kernel.integers import Indices
 from solvers.kernel.lists import compact, owners_of, starts_of
-from solvers.kernel.model import Model, Node, arms
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, Node, NodeTable, arms
 from solvers.kernel.proof import Weights
 from solvers.kernel.rational import ONE, ZERO, Q, approximate
 from solvers.kernel.rows import Rows

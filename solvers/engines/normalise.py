@@ -11,8 +11,7 @@ from scipy.sparse import csgraph, csr_array
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.integers import Indices, gcds, times
 from solvers.kernel.lists import compact, positions_in, starts_of
-from solvers.kernel.model import Model
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, NodeTable
 from solvers.kernel.proof import Merges
 from solvers.kernel.rows import Matches, Rows, equal_rows
 

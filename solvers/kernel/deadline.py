@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from solvers.kernel.errors import InputError, Sat2StatError
-from solvers.kernel.memory import require_room
+from solvers.kernel.limits import require_room
 
 
 class OutOfTime(Sat2StatError):

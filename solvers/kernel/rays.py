@@ -1,7 +1,7 @@
 """The arithmetic of `docs/rules/rays.md`. Search and checker share it.
 
 `Cells` are cones on which a model is concave (steps 1 to 5), and `Generators` the vectors that
-generate them (steps 6 and 7).
+generate them (steps 6 and 7). `Heights` evaluates the model there.
 
 Systems of equations are built one equation at a time, as a tree, with many branches in one array.
 Each branch holds a basis of its solutions. An equation that follows from the earlier ones ends its
@@ -20,7 +20,6 @@ import numpy as np
 
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, negated, plus, primitive, primitive_factor
-from solvers.kernel.heights import Heights, converted, exact_type, magnitude
 from solvers.kernel.integers import Indices, Integers, gcds, integers
 from solvers.kernel.limits import require_within
 from solvers.kernel.model import Model, arms
@@ -125,18 +124,15 @@ class Cells:
         for group in _groups(others, deadline):
             deadline.check()
             groups.append(_matrix(group, variables))
-        pivots, kernel = null_space(np.concatenate([rows, *(group[1:] for group in groups)]))
-        lines = [
-            {s: ONE * entry for s, entry in zip(variables, line, strict=True) if entry}
-            for line in kernel.tolist()
-        ]
+        pivots, kernel = _null_space(np.concatenate([rows, *(group[1:] for group in groups)]))
+        lines = [_form(variables, line) for line in kernel]
         axes = [variables[column] for column in pivots]
         return cls(axes, lines, rows[:, pivots], [group[:, pivots] for group in groups])
 
     @cached_property
     def norm_kernel(self) -> Integers:
         """A basis of the vectors on which the norm is 0."""
-        return null_space(self.norm)[1]
+        return _null_space(self.norm)[1]
 
     @cached_property
     def tie_counts(self) -> list[int]:
@@ -180,7 +176,11 @@ def _matrix(forms: Sequence[Form], variables: Sequence[int]) -> Integers:
     return integers(entries).reshape(len(forms), len(variables))
 
 
-def null_space(matrix: Integers) -> tuple[list[int], Integers]:
+def _form(variables: Sequence[int], vector: Integers) -> Form:
+    return primitive({s: ONE * int(x) for s, x in zip(variables, vector, strict=True) if x})
+
+
+def _null_space(matrix: Integers) -> tuple[list[int], Integers]:
     """The pivot columns, and as rows a basis of the vectors that the matrix sends to 0."""
     height, width = matrix.shape
     echelon, scale, rank = flint.fmpz_mat(height, width, matrix.ravel().tolist()).rref()
@@ -196,12 +196,153 @@ def null_space(matrix: Integers) -> tuple[list[int], Integers]:
     return pivots, integers(entries).reshape(width - rank, width)
 
 
+# A model's exact values at many integer points at once.
+#
+# Each node is scaled so that its arms have integer coefficients. A bound on every sum that can
+# arise then picks the cheapest type in which no operation rounds or overflows.
+
+# Each type holds every integer below its bound, so sums and products that stay there are exact.
+_TYPES = ((2**24, np.float32), (2**53, np.float64), (2**63, np.int64))
+_LAYER_ROWS = 64  # layers are dense, so a longer one could be mostly zeros
+_FEWEST_LEADING_BITS = 8  # with fewer, an estimate of the output would settle too few points
+
+
+def exact_type(bound: int) -> Any:
+    """The cheapest type for integers that are at most `bound` in absolute value."""
+    return next((kind for limit, kind in _TYPES if bound < limit), object)
+
+
+def converted(values: Integers, kind: Any) -> Integers:
+    """Integers in another type, which must be able to hold them."""
+    if kind is object and values.dtype.kind == "f":
+        values = values.astype(np.int64)
+    return values.astype(kind, copy=False)
+
+
+def magnitude(values: Integers) -> int:
+    """The largest absolute value, and at least 1."""
+    return max(int(values.max(initial=1)), -int(values.min(initial=0)))
+
+
+class _Layer(NamedTuple):
+    """The absolute value of each row, or the maximum of all of them, goes to `targets`."""
+
+    sources: list[int]
+    matrix: Integers
+    targets: list[int]
+    gain: int
+    """No sum in a row exceeds this times the point's largest entry."""
+
+
+class Heights:
+    """A positive multiple of a model without constants, with all but some variables at 0."""
+
+    def __init__(self, model: Model, variables: Sequence[int]) -> None:
+        self._places = {s: place for place, s in enumerate([*variables, *model.nodes])}
+        self._scales = dict.fromkeys(variables, 1)
+        self._gains = dict.fromkeys(variables, 1)
+        self._layers = [self._layer([model.nodes[s] for s in own], own) for own in _layers(model)]
+        self.gain = max(self._gains.values(), default=1)
+        """No node's value exceeds this times the point's largest entry."""
+        self._output = self._layer([[model.output]], [])
+        self.is_even = _is_even(model)
+        self.products = sum(layer.matrix.size for layer in (*self._layers, self._output))
+        self.rows = len(self._places) + sum(len(layer.matrix) for layer in self._layers)
+
+    def _layer(self, nodes: Sequence[Sequence[Form]], symbols: Sequence[int]) -> _Layer:
+        cited = sorted({s for node in nodes for form in node for s in form} & self._places.keys())
+        entries, scales, gains = [], [], []
+        for node in nodes:
+            forms = [
+                {s: v / self._scales[s] for s, v in f.items() if s in self._scales} for f in node
+            ]
+            scale = math.lcm(*{value.denominator for form in forms for value in form.values()})
+            rows = [{s: int(scale * value) for s, value in form.items()} for form in forms]
+            entries += [row.get(s, 0) for row in rows for s in cited]
+            scales.append(scale)
+            gains.append(
+                max(1, *(sum(abs(c) * self._gains[s] for s, c in r.items()) for r in rows))
+            )
+        self._scales.update(zip(symbols, scales, strict=False))
+        self._gains.update(zip(symbols, gains, strict=False))
+        matrix = integers(entries).reshape(sum(map(len, nodes)), len(cited))
+        sources, targets = ([self._places[s] for s in own] for own in (cited, symbols))
+        return _Layer(sources, matrix, targets, max(gains))
+
+    def __call__(self, points: Integers) -> Integers:
+        """The value at each column."""
+        size = magnitude(points)
+        return self._sum(self._terms(points, size), size)
+
+    def falling(self, points: Integers) -> Integers | None:
+        """A column, or the negation of one, at which the value is negative."""
+        for sign in (1,) if self.is_even else (1, -1):
+            if (column := self._first_negative(points if sign > 0 else -points)) is not None:
+                return sign * converted(points[:, column], object)
+        return None
+
+    def _first_negative(self, points: Integers) -> int | None:
+        size = magnitude(points)
+        terms, columns = self._terms(points, size), np.arange(points.shape[1])
+        if terms.dtype != object and exact_type(self._output.gain * size) is object:
+            columns = columns[~self._is_surely_nonnegative(terms)]
+            terms = terms[:, columns]
+        negative = columns[self._sum(terms, size) < 0]
+        return int(negative[0]) if len(negative) else None
+
+    def _terms(self, points: Integers, size: int) -> Integers:
+        """The values of the symbols in the output."""
+        kind = exact_type(self.gain * size)
+        values = np.empty((len(self._places), points.shape[1]), kind)
+        values[: len(points)] = converted(points, kind)
+        for sources, matrix, targets, _ in self._layers:
+            levels = converted(matrix, kind) @ values[sources]
+            is_absolute = len(matrix) == len(targets)
+            values[targets] = np.abs(levels, out=levels) if is_absolute else levels.max(axis=0)
+        return values[self._output.sources]
+
+    def _sum(self, terms: Integers, size: int) -> Integers:
+        kind = exact_type(self._output.gain * size)
+        total: Integers = converted(self._output.matrix[0], kind) @ converted(terms, kind)
+        return total
+
+    def _is_surely_nonnegative(self, terms: Integers) -> Integers:
+        """Judge by the leading bits of long coefficients; the rest of each is below one unit."""
+        weights = converted(self._output.matrix[0], object)
+        leading = 61 - (len(terms) * magnitude(terms)).bit_length()
+        if leading < _FEWEST_LEADING_BITS:
+            return np.zeros(terms.shape[1], bool)
+        weights = converted(weights >> max(0, magnitude(weights).bit_length() - leading), np.int64)
+        terms = converted(terms, np.int64)
+        is_sure: Integers = weights @ terms >= np.abs(terms).sum(axis=0)
+        return is_sure
+
+
+def _layers(model: Model) -> Iterator[list[int]]:
+    """The nodes in an order of evaluation: a maximum alone, and switches together."""
+    for wave in model.layers():
+        switches = [s for s in wave if len(model.nodes[s]) == 1]
+        yield from (switches[i : i + _LAYER_ROWS] for i in range(0, len(switches), _LAYER_ROWS))
+        yield from ([s] for s in wave if len(model.nodes[s]) > 1)
+
+
+def _is_even(model: Model) -> bool:
+    """Whether negating the variables only permutes each node's arms, and keeps the output."""
+
+    def mirrored(form: Form) -> object:
+        return _key(form | negated(model.linear_part(form)))
+
+    nested = (arms(node) for s, node in model.nodes.items() if not model.is_flat(s))
+    return not model.linear_part(model.output) and all(
+        {*map(_key, own)} == {*map(mirrored, own)} for own in nested
+    )
+
+
+# The vectors that generate the cells.
+
+
 def _widened(bound: int, *arrays: Integers) -> list[Integers]:
     return [array.astype(np.int64 if bound < 2**63 else object, copy=False) for array in arrays]
-
-
-def _narrowed(array: Integers) -> Integers:
-    return integers(array.ravel()).reshape(array.shape)
 
 
 class Ties:
@@ -280,8 +421,8 @@ class Frames(NamedTuple):
             starts = np.arange(len(alive) + 1) * bases.shape[1] * bases.shape[2]
             divisors = gcds(bases.ravel(), starts)
             pivots = pivots * scales // divisors
-        bases = _narrowed(bases // divisors[:, None, None])
-        return Frames(bases, _narrowed(pivots), held + hold), alive
+        bases = integers(bases // divisors[:, None, None])
+        return Frames(bases, integers(pivots), held + hold), alive
 
 
 @dataclass(frozen=True)
@@ -367,20 +508,15 @@ class Generators:
 
     def vector(self, point: Integers) -> Form:
         """A column of a batch, in the model's variables and in lowest terms."""
-        entries = [int(entry) for entry in point]
-        unit = ONE / math.gcd(*entries)
-        return {s: unit * x for s, x in zip(self.cells.axes, entries, strict=True) if x}
+        return _form(self.cells.axes, point)
 
     def falling_line(self) -> Form | None:
         """A direction along the lines in which the model is negative."""
         if not (lines := self.cells.lines):
             return None
         variables = self.model.variables()
-        rows = integers([int(line.get(s, 0)) for line in lines for s in variables])
-        found = falling(Heights(self.model, variables), rows.reshape(len(lines), -1).T)
-        if found is None:
-            return None
-        return {s: ONE * x for s, x in zip(variables, found.tolist(), strict=True) if x}
+        found = Heights(self.model, variables).falling(_matrix(lines, variables).T)
+        return None if found is None else _form(variables, found)
 
     def rate(self, bits: int, rows: int) -> float:
         """The work for one vector with entries of so many bits, from a frame of so many rows."""
@@ -445,14 +581,6 @@ class Generators:
             for signs in _spans(sums, together):
                 work = _CALL_WORK + 2 * rate * len(span) * together
                 yield RayBatch(branches, span, signs, rate, work)
-
-
-def falling(heights: Heights, points: Integers) -> Integers | None:
-    """A column, or the negation of one, at which the model is negative."""
-    for sign in (1,) if heights.is_even else (1, -1):
-        if (column := heights.first_negative(points if sign > 0 else -points)) is not None:
-            return sign * converted(points[:, column], object)
-    return None
 
 
 def _spans(count: int, length: int) -> Iterator[range]:

@@ -25,8 +25,8 @@ from solvers.kernel.integers import (
     sums,
     times,
 )
+from solvers.kernel.limits import require_room
 from solvers.kernel.lists import chunks, compact, gather, owners_of, positions_in, starts_of
-from solvers.kernel.memory import require_room
 from solvers.kernel.rational import Q
 
 _CHUNK_TERMS = 1 << 17  # of a product at once: its temporaries then stay small, and in the cache
@@ -155,9 +155,8 @@ class Rows(Sequence[Form]):
         terms_before = starts_of(sizes)[self.starts]
         if terms_before[-1] <= _CHUNK_TERMS:
             return self._product(table)
-        marks = np.arange(_CHUNK_TERMS, terms_before[-1], _CHUNK_TERMS)
-        cuts = np.unique([0, *np.searchsorted(terms_before, marks), len(self)]).tolist()
-        return Rows.stack(*(self.between(*cut)._product(table) for cut in pairwise(cuts)))
+        spans = chunks(terms_before, _CHUNK_TERMS)
+        return Rows.stack(*(self.between(*span)._product(table) for span in spans))
 
     def _product(self, table: "Rows") -> "Rows":
         picked, factors, below = table.take(self.symbols), self.numerators, self.denominators

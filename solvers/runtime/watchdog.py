@@ -30,7 +30,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NoReturn, ParamSpec, TypeVar
 
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime, watches
-from solvers.kernel.memory import MemoryGauge, lazy_collection, memory_caps
+from solvers.kernel.limits import MemoryGauge, lazy_collection, memory_caps
 
 _Result = TypeVar("_Result")
 _Arguments = ParamSpec("_Arguments")

@@ -9,7 +9,7 @@ from typing import Any
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Undecided
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.limits import lazy_collection
 from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
 from solvers.runtime.workers import SERIAL, Pool, pool_of

@@ -16,8 +16,8 @@ from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, dense, sparse
 from solvers.kernel.integers import Indices, Integers, integers, small_lcm
+from solvers.kernel.limits import lazy_collection
 from solvers.kernel.lists import Lists, positions_in, starts_of
-from solvers.kernel.memory import lazy_collection
 from solvers.kernel.model import CONSTANT
 from solvers.kernel.rational import ZERO, Q, brief, rational
 from solvers.kernel.rows import Rows

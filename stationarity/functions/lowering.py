@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, LimitError
 from solvers.kernel.forms import Form, add_into, combination, negated, plus, scaled
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.limits import lazy_collection
 from solvers.kernel.model import CONSTANT, ModelBuilder
 from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.functions.node import Node, ancestry

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from solvers.kernel import limits
 from solvers.kernel.deadline import OutOfTime, require_uninterrupted
 from solvers.kernel.errors import InputError, Undecided
-from solvers.kernel.memory import lazy_collection
+from solvers.kernel.limits import lazy_collection
 from solvers.kernel.rational import brief
 from stationarity.files.user_code import library_call, users_line
 from stationarity.functions.batching import batched

@@ -12,8 +12,7 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form, dot, sparse
 from solvers.kernel.integers import largest
-from solvers.kernel.model import CONSTANT, Model, abs_normal
-from solvers.kernel.node_table import NodeTable, evaluate
+from solvers.kernel.model import CONSTANT, Model, NodeTable, abs_normal, evaluate
 from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief
 from solvers.kernel.rows import Rows, added
 from stationarity.files.arrays import (

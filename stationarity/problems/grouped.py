@@ -13,8 +13,7 @@ from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, dot, sparse
 from solvers.kernel.integers import Indices, integers, largest
 from solvers.kernel.lists import Lists, compact
-from solvers.kernel.model import Model, ModelBuilder
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, ModelBuilder, NodeTable
 from solvers.kernel.rational import ONE, ZERO, Q, fraction
 from solvers.kernel.rows import Rows, added, equal_rows
 from stationarity.files import arrays

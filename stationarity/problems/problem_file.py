@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from solvers.kernel.errors import InputError, located
-from solvers.kernel.memory import checking_memory, lazy_collection
+from solvers.kernel.limits import checking_memory, lazy_collection
 from solvers.kernel.rational import brief
 from stationarity.files import files
 from stationarity.files.files import PathLike

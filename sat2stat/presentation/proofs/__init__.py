@@ -14,7 +14,7 @@ from sat2stat.presentation.proofs.subject import Subject
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import sparse
-from solvers.kernel.memory import checking_memory
+from solvers.kernel.limits import checking_memory
 from solvers.kernel.rational import HALF
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Invalid

@@ -16,11 +16,20 @@ from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel import rays as limits
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import LimitError
-from solvers.kernel.heights import Heights, converted, exact_type, magnitude
 from solvers.kernel.integers import Integers
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Rays
-from solvers.kernel.rays import Cells, Generators, Pieces, RayBatch, convex_pieces, falling
+from solvers.kernel.rays import (
+    Cells,
+    Generators,
+    Heights,
+    Pieces,
+    RayBatch,
+    converted,
+    convex_pieces,
+    exact_type,
+    magnitude,
+)
 
 _Hunt: TypeAlias = Generator[float, None, Integers | None]
 """Yields its work, and returns a point with descent if it finds one."""
@@ -159,7 +168,7 @@ def _tested(heights: Heights, job: list[RayBatch]) -> tuple[Integers | None, int
     for batch in job:
         if batch.signs and point is None:
             points = batch.points()
-            point, count = falling(heights, points), count + 2 * points.shape[1]
+            point, count = heights.falling(points), count + 2 * points.shape[1]
     return point, count, max(batch.rate for batch in job), sum(batch.work for batch in job)
 
 

@@ -52,13 +52,8 @@ class _FloatModel:
                 row[[place[symbol] for symbol in form]] = list(map(approximate, form.values()))
             return table
 
-        depths = dict.fromkeys(self.variables, 0)
-        by_depth: dict[int, list[int]] = {}
-        for symbol, node in model.nodes.items():
-            depths[symbol] = 1 + max((depths[s] for form in node for s in form), default=0)
-            by_depth.setdefault(depths[symbol], []).append(symbol)
         self.layers: list[_Layer] = []
-        for _, symbols in sorted(by_depth.items()):
+        for symbols in model.layers():
             choices = [arms(model.nodes[symbol]) for symbol in symbols]
             starts = starts_of(np.array(list(map(len, choices))))
             table = dense([arm for node in choices for arm in node])

@@ -7,7 +7,7 @@ from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import LimitError
 from solvers.kernel.model import Model
 from solvers.kernel.proof import Rays
-from solvers.kernel.rays import MOST_VECTORS, Cells, Generators, convex_pieces, falling
+from solvers.kernel.rays import MOST_VECTORS, Cells, Generators, convex_pieces
 from stationarity.exact.check import Invalid, require
 
 
@@ -16,7 +16,7 @@ def check(model: Model, part: Rays, deadline: Deadline) -> None:
     require(generators.falling_line() is None, "the goal is negative on a line")
     for batch in generators.batches(deadline):
         if batch.signs:
-            found = falling(generators.heights, batch.points())
+            found = generators.heights.falling(batch.points())
             require(found is None, "the goal is negative on a ray")
 
 

@@ -31,8 +31,7 @@ from solvers.kernel.lists import (
     positions_in,
     starts_of,
 )
-from solvers.kernel.model import Model
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, NodeTable
 from solvers.kernel.proof import (
     Clause,
     Lemma,

@@ -21,7 +21,7 @@ import numpy as np
 
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, LimitError, located
-from solvers.kernel.memory import checking_memory
+from solvers.kernel.limits import checking_memory
 from solvers.kernel.model import CONSTANT
 from solvers.kernel.rational import ONE, ZERO, approximate, brief, rational
 from stationarity.exact.check import Check

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from solvers.engines.normalise import lines
 from solvers.kernel import rows as rows_module
-from solvers.kernel.model import Model
-from solvers.kernel.node_table import evaluate
+from solvers.kernel.model import Model, evaluate
 from solvers.kernel.rational import Q
 from solvers.kernel.rows import Rows
 

@@ -13,8 +13,7 @@ from sat2stat.referee import check as referee
 from solvers.backends import sat
 from solvers.kernel.deadline import NEVER, Deadline, OutOfTime
 from solvers.kernel.errors import InputError
-from solvers.kernel.model import Model
-from solvers.kernel.node_table import NodeTable
+from solvers.kernel.model import Model, NodeTable
 from solvers.kernel.proof import GOAL, Lemma, Merge, Merges, Proof, Refutation, Step, Steps
 from solvers.kernel.rational import Q
 from stationarity.exact.check import Invalid, certificate_file, refutation
