@@ -7,17 +7,30 @@
 from fractions import Fraction
 from typing import Any
 
+import flint
 import numpy as np
 
 from reductions.catalogue.polars import reduce_max_cut, reduce_stable_set
 from reductions.sources.graphs import read_graph
-from solvers.convex import exact_polars, polars
-from solvers.convex.exact_polars import completely_positive_gauge
-from solvers.convex.polars import Polar, enclosure, upper_float
+from solvers.convex.exact_polars import (
+    MOST_CASES,
+    completely_positive_gauge,
+    exact_box_polar,
+    exact_relu_polar,
+    exact_simplex_polar,
+    rationals,
+)
+from solvers.convex.polars import (
+    Polar,
+    box_polar,
+    enclosure,
+    relu_polar,
+    simplex_polar,
+    upper_float,
+)
 from solvers.convex.task import matching_loss, transfer_named
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
-from solvers.kernel.rational import rational
 from stationarity.exact.result import public_number
 from stationarity.networks.models.network import finite_array
 
@@ -35,7 +48,6 @@ _EXACT_BY_DEFAULT = 8  # rows; a polar then has at most 3^8 faces to enumerate
 _EXACT_LIPSCHITZ_BY_DEFAULT = 12  # rows; its matrix is PSD, so only 2^12 vertices count
 _GAUGE_ROWS = 10  # proving that a matrix is outside enumerates every support
 _SMALLEST, _LARGEST = 1e-100, 1e100  # between these, products of entries fit in doubles
-_rationals = np.frompyfunc(rational, 1, 1)
 
 
 def polar(
@@ -93,23 +105,15 @@ def polar(
         raise InputError(f"the width must be from {least} to {limits.CONVEX_SAMPLES}")
     if exact is None:
         exact = len(floats) <= _EXACT_BY_DEFAULT and (name != "sparsemax" or width == 2)
-    generator = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if name == "relu":
-        return (
-            exact_polars.exact_relu_polar(_rationals(floats))
-            if exact
-            else polars.relu_polar(floats, generator)
-        )
+        return exact_relu_polar(rationals(floats)) if exact else relu_polar(floats, rng)
     if name == "sparsemax":
         if exact:
-            return exact_polars.exact_simplex_polar(_rationals(floats), width)
-        return polars.simplex_polar(floats, width, generator)
-    found = (
-        exact_polars.exact_box_polar(_rationals(floats))
-        if exact
-        else polars.box_polar(floats, generator)
-    )
-    upper = upper_float(enclosure(np.array([[found.upper]]))[0, 0] * width)
+            return exact_simplex_polar(rationals(floats), width)
+        return simplex_polar(floats, width, rng)
+    found = exact_box_polar(rationals(floats)) if exact else box_polar(floats, rng)
+    upper = upper_float(flint.arb(found.upper) * width)
     return Polar(width * found.value, upper, found.point)
 
 
@@ -137,7 +141,7 @@ def gauge(matrix: object) -> Fraction | float | None:
     >>> gauge([[2, 1], [1, 2]]), gauge([[2, -1], [-1, 2]])
     (Fraction(4, 1), inf)
     """
-    exact = _symmetric(_rationals(np.asarray(matrix, object)))
+    exact = _symmetric(rationals(np.asarray(matrix, object)))
     limits.require_within(len(exact), _GAUGE_ROWS, "rows")
     value = completely_positive_gauge(exact)
     return None if value is None else public_number(value)
@@ -182,26 +186,20 @@ def lipschitz(
     if activation not in ("relu", "abs"):
         raise InputError(f"the activation must be relu or abs, not {activation!r}")
     # With one more sign, a 0/1 combination of the rows is a +-1 combination of these.
-    weighting = (
-        np.eye(len(rows))
-        if activation == "abs"
-        else np.vstack([np.ones(len(rows)), np.eye(len(rows))]) / 2
-    )
+    weighting = np.eye(len(rows))
+    if activation == "relu":
+        weighting = np.vstack([np.ones(len(rows)), weighting]) / 2
     if exact is None:
         exact = len(rows) <= _EXACT_LIPSCHITZ_BY_DEFAULT
     if exact:
-        limits.require_within(
-            2 ** min(len(weighting), 64), exact_polars.MOST_CASES, "signs to enumerate"
-        )
-        corners = _rationals(weighting) @ _rationals(rows)
-        found = exact_polars.exact_box_polar(corners @ corners.T)
+        limits.require_within(2 ** min(len(weighting), 64), MOST_CASES, "signs to enumerate")
+        corners = rationals(weighting) @ rationals(rows)
+        found = exact_box_polar(corners @ corners.T)
     else:
         balls, near = enclosure(weighting) * enclosure(rows), weighting @ rows
-        found = polars.box_polar(
-            near @ near.T, np.random.default_rng(seed), balls * balls.transpose()
-        )
+        found = box_polar(near @ near.T, np.random.default_rng(seed), balls * balls.transpose())
     point = (found.point * (-1 if found.point[0] < 0 else 1)) @ weighting @ rows
-    upper = upper_float(enclosure(np.array([[found.upper]]))[0, 0].sqrt())
+    upper = upper_float(flint.arb(found.upper).sqrt())
     return Polar(float(np.linalg.norm(point)), upper, point)
 
 

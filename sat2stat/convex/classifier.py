@@ -10,12 +10,9 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from solvers.convex.baselines import fine_tuned, train_ffnn, train_local
-from solvers.convex.decision import unmasked
-from solvers.convex.lower_bound import lower_bound
-from solvers.convex.relaxation import train_relaxation
-from solvers.convex.selection import select
-from solvers.convex.task import RELU, Task, transfer_named
+from solvers.convex.relaxation import lower_bound
+from solvers.convex.task import Task, transfer_named
+from solvers.convex.training import select, train, train_baseline
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError, import_extra
@@ -117,22 +114,10 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train the relaxation, and fine-tune an ordinary network from it.
+        """Train the relaxation on rows X with labels y, and fine-tune an ordinary network from it.
 
-        Parameters
-        ----------
-        X, y : array_like
-            A row of features and a label for each sample.
-
-        Returns
-        -------
-        ConvexTwoLayerClassifier
-            This classifier.
-
-        Raises
-        ------
-        ValueError
-            If the data or a setting cannot be used, or there are too many samples.
+        Returns this classifier. Raises ValueError if the data or a setting cannot be used, or
+        there are too many samples.
 
         Examples
         --------
@@ -160,9 +145,8 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         if len(self.classes_) == 2:
             targets = targets[1:]  # the first row is only the second's negative
         alpha = 1.0 if isinstance(self.alpha, str) else float(self.alpha)
-        task = Task(
-            self._inputs(X), targets, transfer_named(self.transfer), alpha, self.beta, self.width
-        )
+        transfer = transfer_named(self.transfer)
+        task = Task(self._inputs(X), targets, transfer, alpha, self.beta, self.width)
         self._seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         self.predictor_ = "network" if self.predictor == "network" else "projection"
         # These matrices are so small that threads cost more than they give.
@@ -173,12 +157,10 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
                     task, codes, self.predictor, self.rounds, self._seed, progress
                 )
                 task = replace(task, alpha=alpha)
-            relaxation = train_relaxation(
-                task, rounds=self.rounds, seed=self._seed, progress=partial(show, "training")
-            )
-            self._relaxation = unmasked(relaxation, task)
-            self._network = unmasked(fine_tuned(task, relaxation.inner, self._seed), task)
-        self.alpha_ = task.alpha
+            progress = partial(show, "training")
+            trained = train(task, self._seed, rounds=self.rounds, progress=progress)
+        self._models, self._dual = trained
+        self._task, self.alpha_ = task, task.alpha
         return self
 
     def _inputs(self, X: Floats) -> Floats:
@@ -189,28 +171,11 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _labels(self, scores: Floats) -> Any:
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
 
     def decision_function(self, X: Any) -> Floats:
-        """Score samples.
-
-        Parameters
-        ----------
-        X : array_like
-            One row of features for each sample.
-
-        Returns
-        -------
-        ndarray
-            A score for each sample and class. With two classes, one that is positive for the
-            second.
-
-        Raises
-        ------
-        NotFittedError
-            Before `fit`.
+        """A score for each row of X and class. With two classes, one: positive for the second.
 
         Examples
         --------
@@ -220,25 +185,10 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         [False, True]
         """
         check_is_fitted(self)
-        return self._scores(self._network if self.predictor_ == "network" else self._relaxation, X)
+        return self._scores(self._models[self.predictor_], X)
 
     def predict(self, X: Any) -> Any:
-        """Label samples.
-
-        Parameters
-        ----------
-        X : array_like
-            One row of features for each sample.
-
-        Returns
-        -------
-        ndarray
-            The class with the top score, for each sample.
-
-        Raises
-        ------
-        NotFittedError
-            Before `fit`.
+        """The class with the top score, for each row of X.
 
         Examples
         --------
@@ -252,16 +202,8 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     def bounds(self) -> Bounds:
         """How far the model that predicts may be from the best. The proof takes a moment.
 
-        Returns
-        -------
-        Bounds
-            `lower` is proved to lie below every network's objective, `upper` is the training
-            objective of the model in `predictor_`, and `gap` is their relative difference.
-
-        Raises
-        ------
-        NotFittedError
-            Before `fit`.
+        `lower` is proved to lie below every network's objective, `upper` is the training objective
+        of the model in `predictor_`, and `gap` is their relative difference.
 
         Examples
         --------
@@ -272,27 +214,16 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         """
         check_is_fitted(self)
         with threadpool_limits(1):
-            return Bounds(lower_bound(self._relaxation), self.baseline(self.predictor_).objective)
+            return Bounds(
+                lower_bound(self._task, self._dual), self._models[self.predictor_].objective
+            )
 
     def baseline(self, name: str, restarts: int = 3) -> Baseline:
         """Train another model on the same data, with the same alpha, beta and width.
 
-        Parameters
-        ----------
-        name : {"local", "ffnn", "projection", "network"}
-            The last two give this classifier's own predictors.
-        restarts : int
-            How many random starts to take the best of.
-
-        Returns
-        -------
-        Baseline
-            The `objective` reached, and a function `predict`.
-
-        Raises
-        ------
-        InputError
-            If the name is unknown.
+        `name` is "local" or "ffnn", for the best of `restarts` random starts; "projection" and
+        "network" give this classifier's own predictors. The result has the `objective` reached,
+        and a function `predict`.
 
         Examples
         --------
@@ -302,32 +233,20 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         [0, 1]
         """
         check_is_fitted(self)
-        trainers = {"local": train_local, "ffnn": train_ffnn}
-        model: Any = {"projection": self._relaxation, "network": self._network}.get(name)
-        if name in trainers:
+        if name in ("local", "ffnn"):
             with threadpool_limits(1):
-                task = self._relaxation.task
-                model = unmasked(trainers[name](task, self._seed, restarts), task)
-        if model is None:
+                model = train_baseline(name, self._task, self._seed, restarts)
+        elif name in self._models:
+            model = self._models[name]
+        else:
             raise InputError(f"unknown baseline {name!r}; use local, ffnn, projection or network")
-        objective = model.upper if name == "projection" else model.objective
-        return Baseline(objective, lambda X: self._labels(self._scores(model, X)))
+        return Baseline(model.objective, lambda X: self._labels(self._scores(model, X)))
 
     def to_network(self) -> Network:
         """The ordinary ReLU network fine-tuned from the relaxation, on the original features.
 
-        Returns
-        -------
-        Network
-            Its outputs are scores, as in `decision_function`. It is the model that predicts
-            if `predictor_` is "network".
-
-        Raises
-        ------
-        NotFittedError
-            Before `fit`.
-        InputError
-            If the transfer is not "relu".
+        Its outputs are scores, as in `decision_function`. It is the model that predicts if
+        `predictor_` is "network". Raises InputError if the transfer is not "relu".
 
         Examples
         --------
@@ -337,9 +256,9 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         [[False], [True]]
         """
         check_is_fitted(self)
-        if self._network.transfer.name != RELU.name:
+        if self._task.transfer.name != "relu":
             raise InputError("only the relu transfer gives a ReLU network")
-        inner, readout = self._network.inner, self._network.readout
+        inner, _, readout, _ = self._models["network"]
         weights = inner[:, :-1] / self.scale_
         return Network(weights, readout.weights, inner[:, -1] - weights @ self.mean_, readout.bias)
 

@@ -58,7 +58,6 @@ def read_split(
 
 
 def _labelled(path: str, reading: dict[str, Any]) -> tuple[Any, Any]:
-
     arrays = load_data(path, **reading)
     with located(path):
         X, y = finite_array(arrays["X"], "X", 2), arrays["y"]

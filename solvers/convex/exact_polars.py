@@ -24,6 +24,7 @@ from solvers.kernel.forms import sparse
 from solvers.kernel.rational import Q, rational
 
 Rationals = Any  # a NumPy array of Q
+rationals: Any = np.frompyfunc(rational, 1, 1)
 MOST_CASES = 2**18  # enumeration holds a table of rationals with this many rows
 MOST_SUPPORTS = 2**15  # each takes an eigenvector and an exact solve
 _FIRST_MARGIN, _MARGIN_GROWTH = 1e-14, 100  # from about the rounding error, until the proof holds
@@ -35,19 +36,17 @@ def _subsets(items: Sequence[int]) -> Iterator[list[int]]:
 
 
 def _block(matrix: Rationals, rows: list[int], columns: list[int]) -> Any:
-    return flint.fmpq_mat(
-        len(rows), len(columns), list(map(to_flint, matrix[np.ix_(rows, columns)].flat))
-    )
+    entries = map(to_flint, matrix[np.ix_(rows, columns)].flat)
+    return flint.fmpq_mat(len(rows), len(columns), list(entries))
 
 
 def _table(matrix: Any) -> Any:
     return np.array(matrix.entries(), object).reshape(matrix.nrows(), matrix.ncols())
 
 
-def _rounded_up(value: Q) -> float:
-    return (
-        float(value) if rational(float(value)) >= value else math.nextafter(float(value), math.inf)
-    )
+def _reached(value: Q, point: Floats) -> Polar:
+    near = float(value)
+    return Polar(near, near if rational(near) >= value else math.nextafter(near, math.inf), point)
 
 
 def is_copositive(matrix: Rationals) -> bool:
@@ -80,13 +79,13 @@ def exact_relu_polar(matrix: Rationals) -> Polar:
     return Polar(value, float(value + margin), point)
 
 
-def exact_box(matrix: Rationals) -> tuple[Q, list[Q]]:
+def _box(matrix: Rationals) -> tuple[Q, Floats]:
     """Each coordinate is -1, 1 or free. One with a diagonal entry of 0 or more need not be free."""
     size = len(matrix)
     concave = [index for index in range(size) if matrix[index, index] < 0]
     cases = 3 ** len(concave) * 2 ** (size - len(concave))
     limits.require_within(cases, MOST_CASES, "faces to enumerate")
-    best, point = Q(0), [Q(0)] * size
+    best, point = Q(0), np.zeros(size)
     for free in _subsets(concave):
         fixed = [index for index in range(size) if index not in free]
         if not fixed:
@@ -101,29 +100,22 @@ def exact_box(matrix: Rationals) -> tuple[Q, list[Q]]:
         inner = _table(exact_signs * response.transpose())
         values = (_table(exact_signs * reduced) * signs.astype(object)).sum(axis=1)
         feasible = np.flatnonzero((np.abs(inner) <= 1).all(axis=1))
-        if not len(feasible):
-            continue
-        top = max(feasible, key=values.__getitem__)
-        if from_flint(values[top]) > best:
+        top = max(feasible, key=values.__getitem__, default=None)
+        if top is not None and from_flint(values[top]) > best:
             best = from_flint(values[top])
-            entries = [*map(Q, signs[top].tolist()), *map(from_flint, inner[top])]
-            placed = dict(zip(fixed + free, entries, strict=True))
-            point = [placed[index] for index in range(size)]
+            point[fixed], point[free] = signs[top], [float(from_flint(x)) for x in inner[top]]
     return best, point
 
 
 def exact_box_polar(matrix: Rationals) -> Polar:
-    value, point = exact_box(matrix)
-    return Polar(float(value), _rounded_up(value), np.array(point, float))
+    return _reached(*_box(matrix))
 
 
 def exact_simplex_polar(matrix: Rationals, width: int) -> Polar:
     size = len(matrix)
     if width == 2:
-        boxed, signs = exact_box(matrix)
-        value = (matrix.sum() + boxed) / 2
-        halves = np.array(signs, float) / 2
-        return Polar(float(value), _rounded_up(value), np.array([0.5 + halves, 0.5 - halves]))
+        boxed, signs = _box(matrix)
+        return _reached((matrix.sum() + boxed) / 2, np.array([1 + signs, 1 - signs]) / 2)
     if min(matrix.diagonal()) < 0:
         raise InputError("above width 2, the exact sparsemax polar needs a nonnegative diagonal")
     limits.require_within(width ** min(size - 1, 64), MOST_CASES, "labellings to enumerate")
@@ -132,7 +124,7 @@ def exact_simplex_polar(matrix: Rationals, width: int) -> Polar:
     for first, second in itertools.combinations(range(size), 2):
         values[labels[:, first] == labels[:, second]] += 2 * matrix[first, second]
     top = values.argmax()
-    return Polar(float(values[top]), _rounded_up(values[top]), np.eye(width)[:, labels[top]])
+    return _reached(values[top], np.eye(width)[:, labels[top]])
 
 
 # The gauge of the completely positive matrices of trace at most 1.
@@ -142,7 +134,6 @@ def exact_simplex_polar(matrix: Rationals, width: int) -> Polar:
 # is outside if some S has <S, T> above the trace times the polar of S. Floating point guesses Phi
 # and S, and both conditions are checked in rationals.
 
-_exact: Any = np.frompyfunc(rational, 1, 1)
 _ROOMS = (1e-4, 1e-6)  # much room forgives a rough factor; little reaches nearer the boundary
 _TO_FULL_ACCURACY = {"ftol": 0, "gtol": 1e-14, "maxiter": 3000}  # the misfit must fit in the room
 _NOISE = 1e-7  # smaller entries become zero, or they would spoil the matrix's own zeros
@@ -163,12 +154,12 @@ def completely_positive_gauge(matrix: Rationals) -> Q | float | None:
     for room in _ROOMS:
         # Aim a little inside the cone, so that the rounding error fits in the room left.
         inside = floats - room * ((floats > 0) + len(floats) * np.diag(np.diag(floats) > 0))
-        factor = _exact(_nonnegative_factor(inside))
+        factor = rationals(_nonnegative_factor(inside))
         factor[:, matrix.diagonal() == 0] = 0
         if _is_dominant(matrix / trace - factor.T @ factor):
             return trace
     factor = _nonnegative_factor(floats)
-    residual = _exact(floats - factor.T @ factor)
+    residual = rationals(floats - factor.T @ factor)
     separator = (residual + residual.T) / 2
     is_outside = (separator * matrix).sum() > rational(exact_relu_polar(separator).upper) * trace
     return math.inf if is_outside else None
@@ -197,9 +188,6 @@ def _nonnegative_factor(target: Floats) -> Floats:
         return float(np.vdot(error, error)), 4 * (factor @ error).ravel()
 
     start = np.random.default_rng(0).random(size * size * (size + 1) // 2) / size**1.5
-    options = _TO_FULL_ACCURACY
-    found = minimize(
-        misfit, start, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(start), options=options
-    )
-    factor = np.maximum(found.x, 0).reshape(-1, size)
-    return np.where(factor > _NOISE, factor, 0)
+    bounds, options = [(0, None)] * len(start), _TO_FULL_ACCURACY
+    found = minimize(misfit, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.where(found.x > _NOISE, found.x, 0).reshape(-1, size)

@@ -31,10 +31,6 @@ def enclosure(array: Any) -> BallMatrix:
     return flint.arb_mat(*array.shape, array.ravel().tolist())
 
 
-def midpoints(matrix: BallMatrix) -> Floats:
-    return np.array(list(map(float, matrix.entries()))).reshape(matrix.nrows(), matrix.ncols())
-
-
 def upper_float(value: Ball) -> float:
     bound = float(value.upper())
     if math.isnan(bound):
@@ -47,7 +43,7 @@ def largest_eigenvalue_bound(matrix: BallMatrix) -> float:
 
     For any L, x'Mx <= p + |M - pI + LL'|; a floating-point Cholesky factor makes the rest tiny.
     """
-    guess = midpoints(matrix)
+    guess = np.reshape([*map(float, matrix.entries())], (matrix.nrows(), -1))
     guess = (guess + guess.T) / 2
     values = np.linalg.eigvalsh(guess)
     shift = values[-1] + _CHOLESKY_MARGIN * len(guess) * np.abs(values).max() + 1e-300
@@ -82,13 +78,11 @@ class Polar:
     point: Floats = field(repr=False)
 
 
-def relu_point(
-    matrix: Floats, generator: np.random.Generator, rounds: int = _ASCENT_STEPS
-) -> Floats:
+def relu_point(matrix: Floats, rng: np.random.Generator, rounds: int = _ASCENT_STEPS) -> Floats:
     """A nonnegative unit vector. For a PSD matrix it reaches half the largest eigenvalue."""
     values, vectors = np.linalg.eigh(matrix)
     top = vectors[:, -_EIGENVECTOR_STARTS:]
-    points = np.hstack([top, -top, generator.normal(size=(len(matrix), _RANDOM_STARTS))])
+    points = np.hstack([top, -top, rng.normal(size=(len(matrix), _RANDOM_STARTS))])
     # A shift to PSD changes no maximiser, and makes every polishing step an ascent.
     shifted = matrix + (_DEFINITE * np.abs(values).max() + 1e-300 - values[0]) * np.eye(len(matrix))
     shifted /= np.abs(shifted).max()
@@ -101,49 +95,42 @@ def relu_point(
     return np.asarray(feasible[:, (feasible * points).sum(axis=0).argmax()])
 
 
-class NonnegativeShift:
-    """ADMM for a symmetric N >= 0 that makes the largest eigenvalue of G + N small."""
-
-    def __init__(self, size: int) -> None:
-        self._slack, self._multiplier = np.zeros((2, size, size))
-
-    def improve(self, matrix: Floats, target: float, iterations: int) -> tuple[float, Floats]:
-        """Seek target * I - G = PSD + N, from the last call's state. Returns the best found."""
-        best = float(np.linalg.eigvalsh(matrix)[-1]), np.zeros_like(matrix)
-        wanted = target * np.eye(len(matrix)) - matrix
-        for iteration in range(1, iterations + 1):
-            mixed = wanted - self._slack - self._multiplier
-            values, vectors = np.linalg.eigh(mixed)
-            below = vectors[:, values < 0]
-            psd = mixed - (below * values[values < 0]) @ below.T
-            psd = (1 + _OVERSHOOT) * psd - _OVERSHOOT * (wanted - self._slack)
-            free = wanted - psd - self._multiplier
-            self._slack, self._multiplier = np.maximum(free, 0), np.maximum(-free, 0)
-            if iteration % _CHECK_EVERY == 0 or iteration == iterations:
-                shift = np.maximum(self._slack, self._slack.T)
-                best = min(
-                    best, (float(np.linalg.eigvalsh(matrix + shift)[-1]), shift), key=lambda b: b[0]
-                )
-                if best[0] <= target:
-                    break
-        return best
+def nonnegative_shift(matrix: Floats, target: float, iterations: int) -> Floats:
+    """N >= 0 for which G + N has small eigenvalues, by ADMM on target I - G = PSD + N."""
+    slack, multiplier = np.zeros((2, *matrix.shape))
+    best = float(np.linalg.eigvalsh(matrix)[-1]), np.zeros_like(matrix)
+    wanted = target * np.eye(len(matrix)) - matrix
+    for iteration in range(1, iterations + 1):
+        mixed = wanted - slack - multiplier
+        values, vectors = np.linalg.eigh(mixed)
+        below = vectors[:, values < 0]
+        psd = mixed - (below * values[values < 0]) @ below.T
+        psd = (1 + _OVERSHOOT) * psd - _OVERSHOOT * (wanted - slack)
+        free = wanted - psd - multiplier
+        slack, multiplier = np.maximum(free, 0), np.maximum(-free, 0)
+        if iteration % _CHECK_EVERY == 0 or iteration == iterations:
+            shift = np.maximum(slack, slack.T)
+            if (top := float(np.linalg.eigvalsh(matrix + shift)[-1])) < best[0]:
+                best = top, shift
+            if best[0] <= target:
+                break
+    return best[1]
 
 
-def relu_polar(matrix: Floats, generator: np.random.Generator) -> Polar:
+def relu_polar(matrix: Floats, rng: np.random.Generator) -> Polar:
     """The largest x'Gx over nonnegative unit vectors."""
-    point = relu_point(matrix, generator, _CLOSE_STEPS)
+    point = relu_point(matrix, rng, _CLOSE_STEPS)
     value = float(point @ matrix @ point)
-    _, shift = NonnegativeShift(len(matrix)).improve(
-        matrix, value, _CLOSE_STEPS if len(matrix) <= _LARGE else _LARGE_STEPS
-    )
+    steps = _CLOSE_STEPS if len(matrix) <= _LARGE else _LARGE_STEPS
+    shift = nonnegative_shift(matrix, value, steps)
     return Polar(value, largest_eigenvalue_bound(enclosure(matrix) + enclosure(shift)), point)
 
 
-def sdp_factor(matrix: Floats, generator: np.random.Generator, rounds: int = _SDP_STEPS) -> Floats:
+def sdp_factor(matrix: Floats, rng: np.random.Generator, rounds: int = _SDP_STEPS) -> Floats:
     """Rows of norm at most 1 that nearly maximise <Q, VV'>, by accelerated projected gradient."""
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
     rank = 2 + int(np.sqrt(2 * len(matrix)))
-    rows = previous = generator.normal(size=(len(matrix), rank)) / rank
+    rows = previous = rng.normal(size=(len(matrix), rank)) / rank
     for _ in range(rounds):
         ahead = rows + _MOMENTUM * (rows - previous)
         ahead += step * (matrix @ ahead)
@@ -162,52 +149,44 @@ def sdp_bound(matrix: BallMatrix, prices: Floats) -> flint.arb:
     return sum(map(flint.arb, prices.tolist()), flint.arb(max(shift, 0)) * len(prices))
 
 
-def box_point(matrix: Floats, factor: Floats, generator: np.random.Generator) -> Floats:
+def box_point(matrix: Floats, factor: Floats, rng: np.random.Generator) -> Floats:
     """The best of many Gaussian roundings. For PSD Q each reaches 2/pi of sdp(Q) on average."""
     lengths = np.linalg.norm(factor, axis=1, keepdims=True)
-    points = lengths * np.where(
-        factor @ generator.normal(size=(factor.shape[1], _ROUNDINGS)) < 0, -1, 1
-    )
+    sides = factor @ rng.normal(size=(factor.shape[1], _ROUNDINGS))
+    points = lengths * np.where(sides < 0, -1, 1)
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
     for _ in range(_ASCENT_STEPS):
         points = np.clip(points + step * (matrix @ points), -1, 1)
     return np.asarray(points[:, (points * (matrix @ points)).sum(axis=0).argmax()])
 
 
-def box_polar(matrix: Floats, generator: np.random.Generator, exact: BallMatrix = None) -> Polar:
+def box_polar(matrix: Floats, rng: np.random.Generator, exact: BallMatrix = None) -> Polar:
     """The largest s'Qs over [-1, 1]^t. `exact` encloses Q, where `matrix` is only near it."""
-    factor = sdp_factor(matrix, generator)
-    point = box_point(matrix, factor, generator)
+    factor = sdp_factor(matrix, rng)
+    point = box_point(matrix, factor, rng)
     bound = sdp_bound(enclosure(matrix) if exact is None else exact, sdp_prices(matrix, factor))
     return Polar(float(point @ matrix @ point), upper_float(bound), point)
 
 
-def simplex_point(
-    matrix: Floats, signs: Floats, width: int, generator: np.random.Generator
-) -> Floats:
+def simplex_point(matrix: Floats, signs: Floats, width: int, rng: np.random.Generator) -> Floats:
     """Simplex columns, polished from a split into two classes and from random starts."""
     split = np.zeros((width, len(matrix)))
     split[:2] = (1 + signs) / 2, (1 - signs) / 2
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
-    found = []
-    for start in (
-        split,
-        *generator.dirichlet(np.ones(width), (_SIMPLEX_STARTS, len(matrix))).transpose(0, 2, 1),
-    ):
-        point = start
-        for _ in range(_ASCENT_STEPS):
-            point = onto_simplex(point + step * (point @ matrix))
-        found.append(point)
-    return max(found, key=lambda point: np.vdot(point @ matrix, point))
+    starts = rng.dirichlet(np.ones(width), (_SIMPLEX_STARTS, len(matrix))).transpose(0, 2, 1)
+    points = [split, *starts]
+    for _ in range(_ASCENT_STEPS):
+        points = [onto_simplex(point + step * (point @ matrix)) for point in points]
+    return max(points, key=lambda point: np.vdot(point @ matrix, point))
 
 
 def simplex_bound(matrix: BallMatrix, prices: Floats, width: int) -> flint.arb:
     return (sum(matrix.entries(), flint.arb(0)) + (width - 1) * sdp_bound(matrix, prices)) / width
 
 
-def simplex_polar(matrix: Floats, width: int, generator: np.random.Generator) -> Polar:
+def simplex_polar(matrix: Floats, width: int, rng: np.random.Generator) -> Polar:
     """The largest tr(Phi Q Phi') over matrices of `width` rows whose columns are in the simplex."""
-    factor = sdp_factor(matrix, generator)
-    point = simplex_point(matrix, box_point(matrix, factor, generator), width, generator)
+    factor = sdp_factor(matrix, rng)
+    point = simplex_point(matrix, box_point(matrix, factor, rng), width, rng)
     bound = simplex_bound(enclosure(matrix), sdp_prices(matrix, factor), width)
     return Polar(float(np.vdot(point @ matrix, point)), upper_float(bound), point)

@@ -10,6 +10,7 @@ every trainer solves for them directly.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,25 +38,16 @@ def onto_l1_ball(columns: Floats) -> Floats:
     return np.where(sizes.sum(axis=0) <= 1, columns, np.sign(columns) * onto_simplex(sizes))
 
 
-def onto_orthant(columns: Floats) -> Floats:
-    return np.maximum(columns, 0)
+def potential(values: Floats, levels: Floats) -> float:
+    """F(z) = z.f(z) - |f(z)|^2 / 2, summed over the columns, given f(z). Its gradient is f."""
+    return float(np.vdot(values, levels - values / 2))
 
 
-def onto_box(columns: Floats) -> Floats:
-    return np.clip(columns, -1, 1)
-
-
-@dataclass(frozen=True)
-class Transfer:
+class Transfer(NamedTuple):
     name: str
     apply: Callable[[Floats], Floats]
     onto_domain: Callable[[Floats], Floats]
     """Projects columns onto D, the mixtures of training points that stay in C."""
-
-    def potential(self, levels: Floats) -> float:
-        """F(z) = z.f(z) - |f(z)|^2 / 2, summed over the columns; its gradient is f."""
-        values = self.apply(levels)
-        return float(np.vdot(values, levels) - np.vdot(values, values) / 2)
 
     def pull_back(self, values: Floats, gradient: Floats) -> Floats:
         """The chain rule through f, given its values."""
@@ -65,10 +57,10 @@ class Transfer:
         return gradient * is_free
 
 
-RELU = Transfer("relu", onto_orthant, onto_orthant)
+_onto_orthant = partial(np.maximum, 0)
 TRANSFERS = {
-    "relu": RELU,
-    "hard-tanh": Transfer("hard-tanh", onto_box, onto_l1_ball),
+    "relu": Transfer("relu", _onto_orthant, _onto_orthant),
+    "hard-tanh": Transfer("hard-tanh", partial(np.clip, a_min=-1, a_max=1), onto_l1_ball),
     "sparsemax": Transfer("sparsemax", onto_simplex, onto_simplex),
 }
 
@@ -117,7 +109,7 @@ def matching_loss(hidden: object, levels: object, transfer: str = "relu") -> flo
     if transfer == "softmax":
         used = phi > 0
         return float(phi[used] @ (np.log(phi[used]) - z[used] + np.logaddexp.reduce(z.ravel())))
-    return float(np.vdot(phi, phi) / 2 - np.vdot(phi, z) + chosen.potential(z))
+    return float(np.vdot(phi, phi) / 2 - np.vdot(phi, z) + potential(chosen.apply(z), z))
 
 
 # The objective J, and the local method that every trainer uses.
@@ -132,6 +124,18 @@ class Readout(NamedTuple):
     bias: Floats
     residuals: Floats
     cost: float
+
+
+class Predictor(NamedTuple):
+    """x -> U activation(W x) + b, and the objective that its training reached, in floats."""
+
+    inner: Floats
+    activation: Callable[[Floats], Floats]
+    readout: Readout
+    objective: float
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return self.readout.weights @ self.activation(self.inner @ inputs) + self.readout.bias
 
 
 @dataclass(frozen=True)
@@ -162,26 +166,32 @@ class Task:
         cost = (np.vdot(residuals, residuals) + self.beta * np.vdot(weights, weights)) / 2
         return Readout(weights, level - weights @ mean, residuals, float(cost))
 
-    def objective(self, inner: Floats, hidden: Floats) -> float:
-        """J, with the best readout."""
-        levels = inner @ self.inputs
-        matching = np.vdot(hidden, hidden / 2 - levels) + self.transfer.potential(levels)
-        return float(matching + self.alpha * np.vdot(inner, inner) / 2 + self.readout(hidden).cost)
+    def predictor(
+        self, inner: Floats, hidden: Floats, activation: Callable[[Floats], Floats]
+    ) -> Predictor:
+        """With the best readout. The activation is a projection; if it is f, the objective is J."""
+        levels, readout = inner @ self.inputs, self.readout(hidden)
+        matching = np.vdot(hidden, hidden / 2 - levels) + potential(activation(levels), levels)
+        objective = matching + self.alpha * np.vdot(inner, inner) / 2 + readout.cost
+        return Predictor(inner, activation, readout, float(objective))
 
 
 def descend(
     function: Callable[[Floats], tuple[float, Floats]],
     start: Floats,
     iterations: int,
-    bounds: tuple[Floats, Floats] | None = None,
+    *,
+    decay: float = 0,
+    bounds: Bounds | None = None,
 ) -> Floats:
-    """L-BFGS-B on an array of any shape."""
+    """L-BFGS-B on an array x of any shape, for the function plus decay |x|^2 / 2."""
 
     def flat(values: Floats) -> tuple[float, Floats]:
         value, gradient = function(values.reshape(start.shape))
-        return value, gradient.ravel()
+        return value + decay * float(values @ values) / 2, gradient.ravel() + decay * values
 
-    box = None if bounds is None else Bounds(bounds[0].ravel(), bounds[1].ravel())
     options = {"maxiter": iterations, "maxcor": _MEMORY, "ftol": _STALLED}
-    found = minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", bounds=box, options=options)
+    found = minimize(
+        flat, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     return np.asarray(found.x).reshape(start.shape)
