@@ -4,7 +4,7 @@ import io
 import math
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,14 @@ import numpy as np
 import scipy.io
 
 from sat2stat.exporters import verifiers
-from sat2stat.exporters.scaling import require_narrow_spread, rescaled
+from sat2stat.exporters.scaling import (
+    DOUBLE,
+    SINGLE,
+    TEXT,
+    Storage,
+    coefficients,
+    require_narrow_spread,
+)
 from solvers.backends.bigm import big_m_program, value_ranges
 from solvers.backends.smtlib import smtlib_query
 from solvers.engines.normalise import normalise
@@ -21,9 +28,9 @@ from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import InputError
 from solvers.kernel.forms import Form
 from solvers.kernel.model import Model, abs_normal
-from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief, rational
+from solvers.kernel.rational import ONE, ZERO, Q, rational
 from stationarity.exact.check.constrained import has_constraints
-from stationarity.exact.constrained import Posed, posed
+from stationarity.exact.constrained import posed
 from stationarity.files.archive import archive_bytes
 from stationarity.files.files import PathLike
 from stationarity.files.output import require_side_file, together, whole_file, writing
@@ -37,8 +44,6 @@ UNUSED_VARIABLES = 1_000_000
 """Arrays and networks keep a place for every variable, even one that the function ignores."""
 _CONSTRAINED = ("smt2", "mps", "lp")
 _LARGEST_BOUND = 10**12  # HiGHS rejects a big-M of 1e15
-
-Storage = Callable[[float], float | str]
 
 
 def export(
@@ -134,143 +139,98 @@ def exported(
     """File contents by suffix, the main one first."""
     if suffix not in FORMATS:
         raise InputError(f"the output's name must end in one of .{', .'.join(FORMATS)}")
-
-    def require_exact(values: Iterable[Q], holder: str, stored: Storage) -> None:
-        for value in set(values):
-            if (held := _held(value, stored)) is None:
-                raise InputError(f"{brief(str(value))} is too large for {holder}")
-            if not force and held != value:
-                raise InputError(
-                    f"{holder} cannot hold {brief(str(value))} exactly, and rounding may change "
-                    "the answer; .smt2 is exact, and --force rounds"
-                )
-
     if convolution:
         if suffix != "onnx" or not isinstance(problem, Nnt):
             raise InputError("only an nnt problem has a convolutional network, and only as .onnx")
-        entries = (value for row in problem.Y.rows for value in row.values())
-        require_exact(entries, "float32", _single)
+        SINGLE.require((value for row in problem.Y.rows for value in row.values()), rounds=force)
         return {suffix: verifiers.convolutional(problem)}
+
+    def concede(doubt: str, remedy: str, outcome: str = "") -> None:
+        if not force:
+            raise InputError(f"{doubt}; {remedy}")
+        note(f"{doubt}; {outcome}" if outcome else doubt)
+
     notion, eps = Notion.named(notion), rational(tolerance)
     if has_constraints(problem) and suffix not in _CONSTRAINED:
         raise InputError(f".{suffix} cannot hold constraints; use .{', .'.join(_CONSTRAINED)}")
     if obstacle := _obstacle(problem, suffix, notion, eps):
-        if not force:
-            raise InputError(f"{obstacle}; --force asks whether there is descent instead")
-        note(f"{obstacle}; the file asks whether there is descent instead")
+        instead = "asks whether there is descent instead"
+        concede(obstacle, f"--force {instead}", f"the file {instead}")
         notion, eps = Notion.FRECHET, ZERO
-    local, constraints, doubt = question = posed(problem, notion)
+    local, constraints, doubt = posed(problem, notion)
     if doubt:
-        if not force:
-            raise InputError(f"{doubt}; --force asks about the linearisation instead")
-        note(f"{doubt}; the file is about the linearisation, so only stationary carries over")
-    model = local if constraints else normalise(local, NEVER)[0]
+        outcome = "the file is about the linearisation, so only stationary carries over"
+        concede(doubt, "--force asks about the linearisation instead", outcome)
     if suffix == "smt2":
+        model = local if constraints else normalise(local, NEVER)[0]
         return {suffix: smtlib_query(model, notion, eps, constraints=constraints).encode()}
-    if constraints:
-        model = local = _bundled(question)
-    storages: dict[str, Storage] = {"mps": _text, "lp": _text, "onnx": _single}
-    stored = storages.get(suffix, float)
-    base = {"mps": 10, "lp": 10, "onnx": 2}.get(suffix)  # arrays are read as they are written
-    model = rescaled(model, base) if base else model
-    if not _fits(model, stored):  # merging abs(3x) and abs(x) may have brought in a third
-        unmerged = local.with_output(local.output)
-        unmerged = rescaled(unmerged, base) if base else unmerged
-        model = unmerged if _fits(unmerged, stored) else model
     if suffix in ("mps", "lp"):
-        bounds = [Q(math.ceil(abs(end))) for ends in value_ranges(model).values() for end in ends]
-        require_exact(_coefficients(model), "the 12 digits that PuLP writes", _text)
-        if 2 * max(bounds, default=0) >= _LARGEST_BOUND:
-            raise InputError("its big-M constants are too large for a MILP solver; .smt2 is exact")
-        if not force:
-            require_narrow_spread(model)
-        if constraints:
-            model, constraints, _ = _unbundled(model)
-        return {suffix: _program(model, constraints, suffix, notion)}
+        return {suffix: _program(local, constraints, suffix, notion, force)}
+    model = _prepared(local, SINGLE if suffix == "onnx" else DOUBLE)
+    _require_room(model, is_dense=suffix != "mat")
+    switched = abs_normal(model)
+    numbers = coefficients(switched)
+    DOUBLE.require(numbers, rounds=force)
+    if suffix != "onnx":
+        return {suffix: _arrays(switched, suffix, notion, eps)}
+    if not force:
+        require_narrow_spread(model)
+    is_single, widest = SINGLE.holds(numbers), verifiers.widest_box(model)
+    rounds = force and not is_single and all(map(SINGLE.held, numbers))
+    box = verifiers.sufficient_box(model, widest) if not rounds and DOUBLE.holds(numbers) else None
+    if box is None:
+        concede(verifiers.caveat(widest), ".smt2 is exact, and --force writes it anyway")
+    if not (is_single or rounds):
+        note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
+    bounds = verifiers.property_text(model.dimension, box or widest, is_proved=box is not None)
+    return {suffix: verifiers.relu_network(switched, single=is_single or rounds), "vnnlib": bounds}
+
+
+def _prepared(local: Model, storage: Storage) -> Model:
+    """With like terms merged, unless that spoils the numbers, as abs(3x) and abs(x) may."""
+    merged = storage.rescaled(normalise(local, NEVER)[0])
+    if storage.holds(coefficients(merged)):
+        return merged
+    unmerged = storage.rescaled(local.with_output(local.output))
+    return unmerged if storage.holds(coefficients(unmerged)) else merged
+
+
+def _require_room(model: Model, *, is_dense: bool) -> None:
     unused = model.dimension - len(model.variables())
-    limits.require_within(
-        unused, UNUSED_VARIABLES, "unused variables (.smt2, .mps and .lp omit them)"
-    )
-    if suffix != "mat":
+    what = "unused variables (.smt2, .mps and .lp omit them)"
+    limits.require_within(unused, UNUSED_VARIABLES, what)
+    if is_dense:
         switches = sum(max(1, len(node) - 1) for node in model.nodes.values())
         cells = (1 + switches) * (model.dimension + switches)
         limits.require_within(
             cells, limits.DENSE_CELLS, "dense entries (.mat and .smt2 are sparse)"
         )
-    switched = abs_normal(model)
-    require_exact(_coefficients(switched), "a double", float)
-    if suffix != "onnx":
-        return {suffix: _arrays(switched, suffix, notion, eps)}
+
+
+def _program(local: Model, rows: Sequence[Form], suffix: str, notion: Notion, force: bool) -> bytes:
+    if rows:  # the objective and the constraints become arms of a last node, to be scaled as one
+        top = max(local.nodes, default=local.dimension - 1) + 1
+        nodes = {**local.nodes, top: (local.output, *rows)}
+        model = TEXT.rescaled(Model(local.dimension, nodes, {}).with_output({top: ONE}))
+    else:
+        model = _prepared(local, TEXT)
+    TEXT.require(coefficients(model), rounds=force)
+    bounds = [math.ceil(abs(end)) for ends in value_ranges(model).values() for end in ends]
+    if 2 * max(bounds, default=0) >= _LARGEST_BOUND:
+        raise InputError("its big-M constants are too large for a MILP solver; .smt2 is exact")
     if not force:
         require_narrow_spread(model)
-    single, widest = _fits(switched, _single), verifiers.widest_box(model)
-    rounds = force and not single and all(_held(v, _single) for v in set(_coefficients(switched)))
-    is_exact = not rounds and _fits(switched, float)
-    box = verifiers.sufficient_box(model, widest) if is_exact else None
-    if box is None:
-        if not force:
-            raise InputError(
-                f"{verifiers.caveat(widest)}; .smt2 is exact, and --force writes it anyway"
-            )
-        note(verifiers.caveat(widest))
-    if not (single or rounds):
-        note("float32 cannot hold the weights, and Marabou reads no doubles; --force rounds")
-    return {
-        suffix: verifiers.relu_network(switched, single=single or rounds),
-        "vnnlib": verifiers.property_text(
-            model.dimension, box or widest, is_proved=box is not None
-        ),
-    }
-
-
-def _bundled(question: Posed) -> Model:
-    """The objective and the constraints as arms of a last node, to be scaled and checked as one."""
-    model = question.model
-    top = max(model.nodes, default=model.dimension - 1) + 1
-    nodes = {**model.nodes, top: (model.output, *question.constraints)}
-    return Model(model.dimension, nodes, {top: ONE})
-
-
-def _unbundled(model: Model) -> Posed:
-    nodes = dict(model.nodes)
-    _, (output, *constraints) = nodes.popitem()
-    return Posed(Model(model.dimension, nodes, output), constraints)
-
-
-def _single(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number))
-
-
-def _text(number: float) -> str:
-    return f"{number:.12g}"
-
-
-def _held(value: Q, stored: Storage) -> Q | None:
-    """What a file would hold in place of a number; None if it overflows."""
-    held = stored(approximate(value))
-    return rational(held) if math.isfinite(float(held)) else None
-
-
-def _fits(model: Model, stored: Storage) -> bool:
-    return all(_held(value, stored) == value for value in set(_coefficients(model)))
-
-
-def _coefficients(model: Model) -> list[Q]:
-    return [value for form in model.forms() for value in form.values()]
-
-
-def _program(model: Model, constraints: Sequence[Form], suffix: str, notion: Notion) -> bytes:
-    program, _ = big_m_program(model, whole_bounds=True, constraints=constraints)
+    if rows:
+        nodes = dict(model.nodes)
+        output, *rows = nodes.pop(top)
+        model = Model(model.dimension, nodes, output)
+    program, _ = big_m_program(model, whole_bounds=True, constraints=rows)
     with (
         tempfile.TemporaryDirectory() as folder,
         writing(path := Path(folder, f"descent.{suffix}")),
     ):
-        if suffix == "mps":
-            program.writeMPS(str(path))
-        else:
-            program.writeLP(str(path))
-        claim = "B-stationary" if constraints else "Frechet stationary at eps = 0"
+        (program.writeMPS if suffix == "mps" else program.writeLP)(str(path))
+        claim = "B-stationary" if rows else "Frechet stationary at eps = 0"
         claim = "a sharp minimum" if notion == Notion.SHARP else claim
         meaning = f"The point is {claim} unless the minimum is negative."
         comment = "*" if suffix == "mps" else "\\"

@@ -9,23 +9,65 @@ that of its largest term.
 """
 
 import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
 
 from solvers.kernel.errors import InputError
 from solvers.kernel.model import Model, Node
-from solvers.kernel.rational import ONE, ZERO, Q
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, brief, rational
 
 _COMFORTABLE = 1000  # numbers from its inverse up to it need no scaling
 _WIDEST_SPREAD = 10**6
 
 
-def rescaled(model: Model, base: int) -> Model:
+class Storage(NamedTuple):
+    """How a file holds numbers. Without a base, they are read as written and need no scaling."""
+
+    name: str
+    stored: Callable[[float], float | str]
+    base: int | None
+
+    @np.errstate(over="ignore")
+    def held(self, value: Q) -> Q | None:
+        """What the file would hold in place of a number; None if it overflows."""
+        held = self.stored(approximate(value))
+        return rational(held) if math.isfinite(float(held)) else None
+
+    def holds(self, values: Iterable[Q]) -> bool:
+        return all(self.held(value) == value for value in values)
+
+    def require(self, values: Iterable[Q], *, rounds: bool) -> None:
+        for value in set(values):
+            if (held := self.held(value)) is None:
+                raise InputError(f"{brief(str(value))} is too large for {self.name}")
+            if not rounds and held != value:
+                raise InputError(
+                    f"{self.name} cannot hold {brief(str(value))} exactly, and rounding may change "
+                    "the answer; .smt2 is exact, and --force rounds"
+                )
+
+    def rescaled(self, model: Model) -> Model:
+        return _rescaled(model, self.base) if self.base else model
+
+
+TEXT = Storage("the 12 digits that PuLP writes", "{:.12g}".format, 10)
+SINGLE = Storage("float32", lambda number: float(np.float32(number)), 2)
+DOUBLE = Storage("a double", float, None)
+
+
+def coefficients(model: Model) -> set[Q]:
+    return {value for form in model.forms() for value in form.values()}
+
+
+def _rescaled(model: Model, base: int) -> Model:
     """A positive multiple of the model. Every factor is a power of `base`, so no digit changes."""
     sizes = node_sizes(model)
     if not (reach := _reach(model, sizes)):
         return model
-    coefficients = {abs(value) for form in model.forms() for value in form.values()}
     extremes = min(reach.values()), max(reach.values())
-    numbers = (*coefficients, *sizes.values(), *extremes)
+    numbers = (*map(abs, coefficients(model)), *sizes.values(), *extremes)
     if all(1 <= _COMFORTABLE * number <= _COMFORTABLE**2 for number in numbers):
         return model
     units = {symbol: Q(base) ** math.floor(_log(size, base)) for symbol, size in sizes.items()}

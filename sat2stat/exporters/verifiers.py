@@ -160,15 +160,11 @@ class _OnnxGraph:
         """The model whose output Y is the last node."""
         helper, kind = self._onnx.helper, getattr(self._onnx.TensorProto, element)
         self._nodes[-1].output[0] = "Y"
-        sources = [
-            helper.make_tensor_value_info(name, kind, shape) for name, shape in inputs.items()
-        ]
+        sources = [helper.make_tensor_value_info(n, kind, shape) for n, shape in inputs.items()]
         result = helper.make_tensor_value_info("Y", kind, [1, 1])
         graph = helper.make_graph(self._nodes, "sat2stat", sources, [result], self._constants)
-        opsets = [helper.make_opsetid("", 14)]
-        return bytes(
-            helper.make_model(graph, opset_imports=opsets, ir_version=7).SerializeToString()
-        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=7)
+        return bytes(model.SerializeToString())
 
 
 def relu_network(model: Model, *, single: bool) -> bytes:
@@ -196,14 +192,11 @@ def relu_network(model: Model, *, single: bool) -> bytes:
         return reduce(partial(graph.node, "Add"), terms)
 
     for _, layer in sorted(layers.items()):
-        levels, identity = (
-            linear([model.nodes[s][0] for s in layer]),
-            np.eye(len(layer), dtype=element),
-        )
+        levels = linear([model.nodes[symbol][0] for symbol in layer])
+        identity = np.eye(len(layer), dtype=element)
         twice = graph.node("MatMul", graph.node("Relu", levels), graph.constant(2 * identity))
-        values.append(
-            graph.node("Add", twice, graph.node("MatMul", levels, graph.constant(-identity)))
-        )
+        minus = graph.node("MatMul", levels, graph.constant(-identity))
+        values.append(graph.node("Add", twice, minus))
         widths.append(len(layer))
         places |= {symbol: i for i, symbol in enumerate(layer)}
     linear([model.output])
@@ -224,7 +217,6 @@ def convolutional(problem: Nnt) -> bytes:
     padded = graph.node("Concat", "u", graph.constant(np.zeros(1, np.float32)), axis=0)
     kernels = graph.node("Gather", padded, graph.constant(np.array(members, np.int64)[:, None, :]))
     sums = graph.node("Conv", graph.reshaped(hidden, 1, count, span), kernels, group=count)
-    graph.reshaped(
-        graph.node("MaxPool", graph.reshaped(sums, 1, 1, count), kernel_shape=[count]), 1, 1
-    )
+    largest = graph.node("MaxPool", graph.reshaped(sums, 1, 1, count), kernel_shape=[count])
+    graph.reshaped(largest, 1, 1)
     return graph.finish({"u": [len(problem.u)], "w": [features]}, "FLOAT")

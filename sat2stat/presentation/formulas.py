@@ -184,6 +184,8 @@ def _applied(notation: Notation, operation: str, inside: list[str]) -> str:
             return notation.power(inside[0], "2")
         case "abs_power":
             return notation.power(notation.absolute(inside[0]), inside[1])
+        case "where":
+            return notation.call(operation, [f"{inside[0]} > 0", *inside[1:]])
         case "linear" | "max" | "min" if len(inside) == 1:
             return inside[0]
     return notation.call(operation, inside)

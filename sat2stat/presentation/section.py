@@ -214,11 +214,13 @@ class Sampler:
     def _bends(self, plane: Plane, places: Floats, steps: Floats, height: float) -> Mask:
         """Whether the function itself bends there: a tie below the top of a maximum does not."""
         middle, bends = self.at(plane, places)[0], np.zeros(places.shape[1], bool)
+
+        def second_difference(step: Floats) -> Floats:
+            ahead, behind = self.at(plane, places + step)[0], self.at(plane, places - step)[0]
+            return np.asarray(abs(ahead + behind - 2 * middle))
+
         for share in _PROBES:
-            near, far = (
-                abs(sum(self.at(plane, places + s)[0] - middle for s in (step, -step)))
-                for step in (share * steps, 2 * share * steps)
-            )
+            near, far = (second_difference(factor * share * steps) for factor in (1, 2))
             # Twice the step doubles the second difference at a kink, and quadruples a smooth one.
             bends |= (far < 3.9 * near) & (near > _NOISE * height)
         return bends

@@ -4,20 +4,21 @@ import hashlib
 import math
 import os
 import re
-import tempfile
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from importlib import resources
 from pathlib import Path
 
 from sat2stat.checking import refuse_witness
-from sat2stat.referee import page, propositional
+from sat2stat.referee import page
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
+from solvers.kernel.proof import Clause, Refutation
 from solvers.runtime.watchdog import within_memory
 from stationarity.exact.check import Check
 from stationarity.exact.check.bounds import check_as_cited
 from stationarity.exact.check.certificate import Certificate
-from stationarity.exact.check.certificate_file import certificate_from_document, save_certificate
+from stationarity.exact.check.certificate_file import certificate_from_document, certificate_text
 from stationarity.files import files, output
 from stationarity.files.files import PathLike, is_archive
 from stationarity.networks.check.witness import Witness
@@ -92,9 +93,11 @@ def write_referee_folder(
         "certificate.json": certificate_data,
         "check.py": checker,
     }
-    for name, part in propositional.refutations(evidence):
-        contents[f"{name}.cnf"] = propositional.dimacs_text(part).encode()
-        contents[f"{name}.lrat"] = propositional.lrat_text(part).encode()
+    for name, proof in evidence.proofs().items():
+        for place, part in enumerate(proof.parts):
+            if isinstance(part, Refutation):
+                contents[f"{name}-{place}.cnf"] = dimacs_text(part).encode()
+                contents[f"{name}-{place}.lrat"] = lrat_text(part).encode()
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
     text = page.page_text(function, evidence.claim, checker.decode(), digests, binary=binary)
     inputs = [path for path in (problem, certificate) if isinstance(path, str | os.PathLike)]
@@ -107,9 +110,7 @@ def write_referee_folder(
 
 def _certificate(source: object) -> tuple[Certificate, bytes]:
     if isinstance(source, Certificate):
-        with tempfile.TemporaryDirectory() as scratch:
-            save_certificate(source, path := Path(scratch, "certificate.json"))
-            return source, path.read_bytes()
+        return source, certificate_text(source).encode()
     if isinstance(source, Witness):
         raise InputError(_NO_WITNESS)
     if not isinstance(source, str | os.PathLike):
@@ -162,3 +163,52 @@ def _digest(path: Path) -> str | None:
         return None
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def dimacs_text(part: Refutation) -> str:
+    """The lemmas' clauses, under the certificate's own numbers."""
+    clauses = [_distinct(lemma.clause) for lemma in part.lemmas]
+    every_clause = [*clauses, *(step.clause for step in part.steps)]
+    variables = max([1, *(abs(literal) for clause in every_clause for literal in clause)])
+    return f"p cnf {variables} {len(clauses)}\n" + "".join(_line(*c, 0) for c in clauses)
+
+
+def lrat_text(part: Refutation) -> str:
+    """The proof for `dimacs_text(part)`, if the part is valid.
+
+    LRAT checkers are stricter than a certificate's rule for steps, so what they would refuse is
+    left out: repeated literals, steps that are tautologies, hints that are already satisfied, and
+    hints after the conflict. None of these contributes to a conflict.
+    """
+    clauses = {number: _distinct(lemma.clause) for number, lemma in enumerate(part.lemmas, 1)}
+    for number, clause in clauses.items():
+        if not clause:  # checkers want the empty clause derived, even where it is given
+            return _line(len(clauses) + 1, 0, number, 0)
+    lines = []
+    for number, step in enumerate(part.steps, len(clauses) + 1):
+        clause = clauses[number] = _distinct(step.clause)
+        if set(clause).isdisjoint(-literal for literal in clause):
+            lines.append(_line(number, *clause, 0, *_needed(step.hints, clause, clauses), 0))
+        if not clause:
+            break
+    return "".join(lines)
+
+
+def _needed(hints: Iterable[int], clause: Clause, clauses: dict[int, Clause]) -> Iterator[int]:
+    false = set(clause)
+    for hint in hints:
+        left = [literal for literal in clauses[hint] if literal not in false]
+        if not left:
+            yield hint
+            return
+        if -left[0] not in false:
+            false.add(-left[0])
+            yield hint
+
+
+def _distinct(clause: Clause) -> Clause:
+    return tuple(dict.fromkeys(literal for literal in clause if literal))
+
+
+def _line(*numbers: int) -> str:
+    return " ".join(map(str, numbers)) + "\n"

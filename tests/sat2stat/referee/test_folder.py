@@ -16,8 +16,7 @@ from typer.testing import CliRunner
 import sat2stat
 from sat2stat.cli import app
 from sat2stat.referee import check as referee
-from sat2stat.referee.folder import write_referee_folder
-from sat2stat.referee.propositional import dimacs_text, lrat_text
+from sat2stat.referee.folder import dimacs_text, lrat_text, write_referee_folder
 from solvers.kernel.proof import Lemma, Refutation, Step
 from tests.fuzz.edited_certificates import stored_pairs
 from tests.support import DATA
