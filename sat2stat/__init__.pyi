@@ -45,7 +45,7 @@ from stationarity.near.check.witness import NearWitness as NearWitness
 from stationarity.near.result import NearResult as NearResult
 from stationarity.networks.certify import StoppingRule as StoppingRule
 from stationarity.networks.certify import certify_network as certify_network
-from stationarity.networks.check.deep_witness import DeepWitness as DeepWitness
+from stationarity.networks.check.witness import DeepWitness as DeepWitness
 from stationarity.networks.check.witness import Witness as Witness
 from stationarity.networks.models.network import Network as Network
 from stationarity.networks.result import NetworkResult as NetworkResult

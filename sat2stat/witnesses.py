@@ -13,8 +13,7 @@ from stationarity.functions import function_file
 from stationarity.near.check import witness as near_witness
 from stationarity.near.check.witness import NearWitness
 from stationarity.networks.check import witness_file
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness import Witness
+from stationarity.networks.check.witness import DeepWitness, Witness
 
 Evidence: TypeAlias = Certificate | Witness | DeepWitness | NearWitness
 

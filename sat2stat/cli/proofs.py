@@ -43,8 +43,7 @@ def check_certificate(
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
     from stationarity.near.check.witness import NearWitness
-    from stationarity.networks.check.deep_witness import DeepWitness
-    from stationarity.networks.check.witness import Witness
+    from stationarity.networks.check.witness import DeepWitness, Witness
     from stationarity.problems.problem_file import load_problem
 
     layout = console.table_layout(separator, header, drop, decimal)

@@ -25,8 +25,7 @@ from stationarity.near.check.witness import Nearness
 from stationarity.near.proving import improvement_witness
 from stationarity.near.result import shown_values
 from stationarity.near.saddles import second_order_descent
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness import enclose
+from stationarity.networks.check.witness import DeepWitness, enclose
 from stationarity.networks.descent import descend
 from stationarity.networks.models.deep import DeepNetwork, training_loss
 from stationarity.networks.models.training import Training, training_from

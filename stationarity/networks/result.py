@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from solvers.display import Displayed
 from solvers.kernel.array_types import Floats
 from stationarity.near.check.witness import Nearness
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness import Witness
+from stationarity.networks.check.witness import DeepWitness, Witness
 from stationarity.problems.notions import Notion
 
 

@@ -25,8 +25,7 @@ from stationarity.near.newton import Candidate, candidate_of
 from stationarity.near.proving import Prover
 from stationarity.near.smoothing import gradient
 from stationarity.networks import rounding
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness import Witness, enclose
+from stationarity.networks.check.witness import DeepWitness, Witness, enclose
 from stationarity.networks.landscape import Landscape, MeasuredPoint
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.network import Network, Objective

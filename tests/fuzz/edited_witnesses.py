@@ -28,7 +28,7 @@ from stationarity.files.archive import read_arrays
 from stationarity.functions.function import Function
 from stationarity.near.check.arguments import matrix_rows
 from stationarity.near.check.claims import Centre, distance_bound, improvement
-from stationarity.networks.check.deep_witness import DeepWitness
+from stationarity.networks.check.witness import DeepWitness
 from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.losses import loss_from
 from tests.fuzz import known_slopes as known

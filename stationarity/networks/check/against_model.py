@@ -14,13 +14,17 @@ import numpy as np
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.exact.check import Check, Invalid, require
-from stationarity.networks.check.deep_witness import DeepWitness, check_deep_witness
-from stationarity.networks.check.witness import Witness, check_witness
+from stationarity.networks.check.witness import (
+    DeepWitness,
+    Witness,
+    check_deep_witness,
+    check_witness,
+)
 from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, finite_array
 from stationarity.networks.models.reading import LoadedModel
-from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
+from stationarity.networks.models.sklearn_model import SklearnModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.training import (
     ObjectiveOptions,
@@ -47,39 +51,28 @@ def check_network_witness(
     outcome = _against(model, stored, witness, X, y, options)
     if outcome or options.get("optimizer") is not None:
         return outcome
-    return _in_own_variables(model, stored, witness, X, y, options) or outcome
-
-
-def _in_own_variables(
-    model: Any,
-    stored: LoadedModel,
-    witness: Witness | DeepWitness,
-    X: Any,
-    y: Any,
-    options: ObjectiveOptions,
-) -> Check | None:
-    """Read the model again, with the witness's variables. A wrong guess of them proves nothing."""
+    # Read the model again, with the witness's variables. A wrong guess of them proves nothing.
     arrays = trained = stored.general.arrays
     if is_torch_module(model):
         arrays = {name: finite_array(p, name) for name, p in model.named_parameters()}
     chosen = _variables_of(witness, arrays)
     if not chosen or set(chosen) == trained.keys():
-        return None
+        return outcome
     try:
         if is_torch_module(model):
             stored = network_from_torch(model, X, chosen=set(chosen))
         elif isinstance(model, str | os.PathLike):
             stored = load_weights(model, options.get("leak"), set(chosen))
-        outcome = _against(model, stored, witness, X, y, options)
+        again = _against(model, stored, witness, X, y, options)
     except InputError:
-        return None
+        return outcome
     free = stored.general.arrays
-    parts = [outcome.reason, f"the witness's variables are {', '.join(free)}"]
+    parts = [again.reason, f"the witness's variables are {', '.join(free)}"]
     if held := [name for name in trained if name not in free]:
         parts.append(f"it holds {', '.join(held)} fixed, which the model lets train")
     if freed := [name for name in free if name not in trained]:
         parts.append(f"it lets {', '.join(freed)} vary, which the model holds fixed")
-    return Check(outcome.valid, "; ".join(parts))
+    return Check(True, "; ".join(parts)) if again else outcome
 
 
 def _variables_of(witness: Witness | DeepWitness, arrays: dict[str, Floats]) -> list[str]:
@@ -112,9 +105,8 @@ def _against(
 ) -> Check:
     loss, loss_reduction = options.get("loss"), options.get("loss_reduction")
     l1_penalty, sample_weight = options.get("l1_penalty"), options.get("sample_weight")
-    claimed, fitted, notes = witness.objective, None, list(stored.notes)
-    if is_sklearn_model(model):
-        fitted = SklearnModel.unwrap(model)
+    claimed, fitted, notes = witness.objective, SklearnModel.of(model), list(stored.notes)
+    if fitted is not None:
         loss, loss_reduction = fitted.criterion(loss, loss_reduction)
     stated, torch_loss, outputs = None, None, claimed.y.shape[1]
     if loss is not None:
@@ -177,9 +169,7 @@ def _against(
     except Invalid as error:
         return Check(False, str(error))
     if stored.doubt:
-        notes.append(
-            f"the model is read as the witness has it, though {stored.doubt.split(';')[0]}"
-        )
+        notes.append(stored.doubt.partition(";")[0])  # without the advice
     if stored.squash is not None and claimed.loss.name not in ("logistic", "softmax"):
         notes.append(f"out is the value before {stored.squash.name}")
     reason = outcome.reason if has_data else f"{outcome.reason}, on the witness's own data"

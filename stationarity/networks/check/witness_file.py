@@ -16,8 +16,7 @@ from stationarity.files import files
 from stationarity.files.archive import Arrays, Envelope, read_arrays, write_arrays
 from stationarity.files.files import PathLike
 from stationarity.near.check import witness as near_witness
-from stationarity.networks.check.deep_witness import DeepWitness
-from stationarity.networks.check.witness import Witness
+from stationarity.networks.check.witness import DeepWitness, Witness
 from stationarity.networks.models.losses import Loss, loss_from
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.problems.notions import subdifferential_named

@@ -9,32 +9,14 @@ import numpy as np
 
 from solvers.kernel.array_types import Floats, Indices
 from solvers.kernel.errors import InputError
+from stationarity.networks.models import graph
 from stationarity.networks.models.graph import (
     PADDING,
     ZERO,
-    Addition,
-    Concatenation,
     KnownArray,
-    Origin,
-    Pooling,
-    Rectify,
-    Scale,
-    Select,
-    Shift,
     Signal,
-    Sliding,
-    Squash,
-    Squashing,
-    StoredArray,
     Value,
-    Windowed,
     as_signal,
-    broadcast,
-    einsum_labels,
-    is_a_step,
-    patches,
-    per_sample,
-    share_entries,
 )
 
 _MIXES = "runs along an axis that mixes the samples of a batch"
@@ -46,7 +28,7 @@ class Algebra:
 
     def __init__(self, name: str, samples: int, notes: list[str]) -> None:
         self.name, self.samples, self.notes = name, samples, notes
-        self._used: set[StoredArray] = set()
+        self._used: set[graph.StoredArray] = set()
 
     def require_used(self, inputs: Sequence[object]) -> None:
         """A parameter that a rule took for a plain number would be missing from the gradient."""
@@ -69,14 +51,14 @@ class Algebra:
             return self._shift(first, second)
         if first.is_step != second.is_step:
             raise InputError("adds a step function, which is not continuous")
-        if share_entries(first, second):
+        if graph.share_entries(first, second):
             return self._entrywise(np.add, first.is_step, first, second)
         shape = np.broadcast_shapes(first.shape, second.shape)
-        left, right = (self.settle(broadcast(term, shape)) for term in (first, second))
+        left, right = (self.settle(graph.broadcast(term, shape)) for term in (first, second))
         if not np.array_equal(left.cells, right.cells):
             raise InputError("mixes the samples of a batch")
         return Signal.of(
-            Addition(self.name, left.layer.width, (left.layer, right.layer)), left.cells
+            graph.Addition(self.name, left.layer.width, (left.layer, right.layer)), left.cells
         )
 
     def subtract(self, first: Value, second: Value) -> Value:
@@ -100,9 +82,8 @@ class Algebra:
             second = second.taken_as_trained("initializer")  # a matrix, whose sum is still to come
         if isinstance(second, KnownArray) and second.is_trained:
             signal, factors, origin = self._for_each_entry(first, second)
-            layer = Scale(self.name, len(factors), (signal.layer,), factors, origin)
+            layer = graph.Scale(self.name, len(factors), (signal.layer,), factors, origin)
             return Signal.of(layer, signal.cells)
-        self._note_if_fixed(second)
         if isinstance(second, Signal):
             if not (first.is_step or second.is_step):
                 raise InputError("multiplies two values that depend on the input; it is not linear")
@@ -114,7 +95,6 @@ class Algebra:
     def divide(self, first: Value, second: Value) -> Value:
         if isinstance(second, Signal) or not second.numbers.all():
             raise InputError("divides by zero or by a value that depends on the input")
-        self._note_if_fixed(second)
         return self.multiply(first, KnownArray(1 / second.numbers))
 
     def maximum(self, first: Value, second: Value) -> Value:
@@ -124,11 +104,11 @@ class Algebra:
             return self.add(self.maximum(self.subtract(first, second), ZERO), second)
         if isinstance(first, Signal) and isinstance(second, Signal):
             shape = np.broadcast_shapes(first.shape, second.shape)
-            first, second = broadcast(first, shape), broadcast(second, shape)
-            if first.is_step != second.is_step or not share_entries(first, second):
+            first, second = graph.broadcast(first, shape), graph.broadcast(second, shape)
+            if first.is_step != second.is_step or not graph.share_entries(first, second):
                 pair = [side.moved(lambda a: a[..., None]) for side in (first, second)]
                 return self.reduce("max", self.concatenate(pair, -1), [-1], False)
-        return self._entrywise(np.maximum, is_a_step(first), first, second)
+        return self._entrywise(np.maximum, first.is_step, first, second)
 
     def minimum(self, first: Value, second: Value) -> Value:
         return self.negate(self.maximum(self.negate(first), self.negate(second)))
@@ -142,7 +122,7 @@ class Algebra:
         return value
 
     def absolute(self, value: Value) -> Value:
-        return self._entrywise(np.abs, is_a_step(value), value)
+        return self._entrywise(np.abs, value.is_step, value)
 
     def leaky(self, value: Value, slope: Value) -> Value:
         if isinstance(slope, Signal):
@@ -151,7 +131,7 @@ class Algebra:
             above = self.settle(as_signal(self.maximum(value, ZERO)))
             return self.add(above, self.multiply(self.subtract(value, above), slope))
         return self._entrywise(
-            lambda z, leak: np.where(z > 0, z, leak * z), is_a_step(value), value, slope
+            lambda z, leak: np.where(z > 0, z, leak * z), value.is_step, value, slope
         )
 
     def sign(self, value: Value) -> Value:
@@ -222,7 +202,7 @@ class Algebra:
         return self.einsum(f"...{rows}k,...k{columns}->...{rows}{columns}", first, second)
 
     def einsum(self, equation: str, *operands: Value) -> Value:
-        terms, wanted = einsum_labels(equation, [len(operand.shape) for operand in operands])
+        terms, wanted = graph.einsum_labels(equation, [len(operand.shape) for operand in operands])
         if len(operands) == 2 and isinstance(operands[0], KnownArray):
             operands, terms = operands[::-1], terms[::-1]
         match operands:
@@ -233,10 +213,10 @@ class Algebra:
         raise InputError("is not the product of one value and stored weights, so not linear")
 
     def convolve(
-        self, value: Value, kernel: Value, bias: Value | None, sliding: Sliding, groups: int
+        self, value: Value, kernel: Value, bias: Value | None, sliding: graph.Sliding, groups: int
     ) -> Value:
         signal, weights = self.settle(as_signal(value)), _stored(kernel)
-        seen = patches(signal.cells, sliding.tables(signal.shape[2:]))
+        seen = graph.patches(signal.cells, sliding.tables(signal.shape[2:]))
         owners = self._owners(signal, range(1, len(signal.shape)))
         parts = []
         for windows, channels in zip(
@@ -261,13 +241,13 @@ class Algebra:
         signal = self.settle(as_signal(value))
         rank = len(signal.shape)
         owners = self._owners(signal, range(rank - len(tables), rank))
-        return self._pooled(how, signal, patches(signal.cells, tables), owners, divisors)
+        return self._pooled(how, signal, graph.patches(signal.cells, tables), owners, divisors)
 
     def reduce(self, how: str, value: Value, axes: Sequence[int] | None, keep: bool) -> Signal:
         """The "max", "sum" or "mean" along axes."""
         signal = self.settle(as_signal(value))
         over = sorted(axis % len(signal.shape) for axis in axes or range(len(signal.shape)))
-        owners, groups = self._owners(signal, over), self._groups(signal, over)
+        owners, groups = self._owners(signal, over), _groups(signal, over)
         divisor = groups.shape[1] if how == "mean" else 1
         result = self._pooled(how, signal, groups.reshape(*owners.shape, -1), owners, divisor)
         return result if keep else result.moved(lambda a: a.squeeze(tuple(over)))
@@ -293,65 +273,56 @@ class Algebra:
             part.cells // part.layer.width * width + part.cells % part.layer.width + start
             for part, start in zip(parts, starts, strict=True)
         ]
-        layer = Concatenation(self.name, width, tuple(part.layer for part in parts))
+        layer = graph.Concatenation(self.name, width, tuple(part.layer for part in parts))
         return Signal.of(layer, np.concatenate(cells, axis))
 
-    def squash(self, function: Squashing, value: Value, axis: int = -1) -> Value:
+    def squash(self, function: graph.Squashing, value: Value, axis: int = -1) -> Value:
         signal = self.settle(as_signal(value))
-        if function != "sigmoid" and len(self._groups(signal, [axis])) != self.samples:
+        if function != "sigmoid" and self._owners(signal, [axis]).size != self.samples:
             raise InputError(f"runs along axis {axis}, which is not the outputs of one sample")
-        layer = Squash(self.name, signal.layer.width, (signal.layer,), function)
+        layer = graph.Squash(self.name, signal.layer.width, (signal.layer,), function)
         return Signal.of(layer, signal.cells)
 
     def settle(self, signal: Signal) -> Signal:
         """The same tensor, as the plain entries of a layer."""
         if signal.is_step:
             raise InputError("takes a step function, which is not continuous")
-        order, layer = self._by_sample(signal), signal.layer
+        order, layer = self._by_sample(signal.cells // signal.layer.width), signal.layer
         entries, above, below = (
-            per_sample(a, order) for a in (signal.cells % layer.width, signal.above, signal.below)
+            graph.per_sample(a, order)
+            for a in (signal.cells % layer.width, signal.above, signal.below)
         )
         width, scaled_by = len(entries), signal.scaled_by or self.name
         if not np.array_equal(entries, np.arange(layer.width)):
-            layer = Select(self.name, width, (layer,), entries)
+            layer = graph.Select(self.name, width, (layer,), entries)
         if (above != -below).any():
             if (is_mirrored := np.abs(below) > np.abs(above)).any():
-                layer = Scale(scaled_by, width, (layer,), np.where(is_mirrored, -1.0, 1.0))
+                layer = graph.Scale(scaled_by, width, (layer,), np.where(is_mirrored, -1.0, 1.0))
                 above, below = np.where(is_mirrored, [below, above], [above, below])
             leaks = np.full(width, -below[above != 0][0] / above[above != 0][0])
             np.divide(-below, above, out=leaks, where=above != 0)
-            layer = Rectify(signal.bent_by or self.name, width, (layer,), leaks + 0.0)
+            layer = graph.Rectify(signal.bent_by or self.name, width, (layer,), leaks + 0.0)
         if (above != 1).any():
-            layer = Scale(scaled_by, width, (layer,), above)
+            layer = graph.Scale(scaled_by, width, (layer,), above)
         return Signal.of(layer, np.argsort(order.ravel()).reshape(signal.shape))
 
-    def _by_sample(self, signal: Signal) -> Indices:
-        """For each sample, its places in the flattened tensor."""
-        owners = signal.cells.ravel() // signal.layer.width
-        if not owners.size or np.ptp(np.bincount(owners, minlength=self.samples)):
+    def _by_sample(self, owners: Indices) -> Indices:
+        """For each sample, the flat places that it owns."""
+        if not owners.size or np.ptp(np.bincount(owners.ravel(), minlength=self.samples)):
             raise InputError("treats the samples of a batch differently")
-        return np.argsort(owners, kind="stable").reshape(self.samples, -1)
-
-    def _groups(self, signal: Signal, axes: Sequence[int]) -> Indices:
-        """One row of cells for each slice along the axes, which must lie within a sample."""
-        size = math.prod(signal.shape[axis] for axis in axes)
-        groups = np.moveaxis(signal.cells, axes, range(-len(axes), 0)).reshape(-1, size)
-        if np.ptp(groups // signal.layer.width, axis=1).any():
-            raise InputError(_MIXES)
-        return groups
+        return np.argsort(owners, axis=None, kind="stable").reshape(self.samples, -1)
 
     def _shift(self, signal: Signal, offset: KnownArray) -> Signal:
         signal, offsets, origin = self._for_each_entry(signal, offset)
         if origin is not None and not origin.is_trained:
-            before = signal.layer.sources[0] if isinstance(signal.layer, Select) else signal.layer
-            is_bias = isinstance(before, Windowed) and math.prod(offset.shape) == len(
-                before.weights
+            before = (
+                signal.layer.sources[0] if isinstance(signal.layer, graph.Select) else signal.layer
             )
-            if is_bias and origin.source.role != "fixed" and offset.shape:
+            channels = len(before.weights) if isinstance(before, graph.Windowed) else 0
+            is_bias = offset.shape and math.prod(offset.shape) == channels
+            if is_bias and origin.source.role != "fixed":
                 origin = replace(origin, is_trained=True)
-            else:
-                self._note_if_fixed(offset)
-        layer = Shift(self.name, len(offsets), (signal.layer,), offsets, origin)
+        layer = graph.Shift(self.name, len(offsets), (signal.layer,), offsets, origin)
         return Signal.of(layer, signal.cells)
 
     def _contract(
@@ -372,17 +343,14 @@ class Algebra:
             raise InputError("is not one matrix product for each sample")
         arranged = signal.moved(lambda a: a.transpose([own.index(x) for x in kept + summed]))
         arranged = self.settle(arranged)
-        rows = self._groups(arranged, range(len(kept), len(own)))
+        rows = _groups(arranged, range(len(kept), len(own)))
         order = [theirs.index(x) for x in others + made + summed]
         matrix = weights.moved(lambda a: np.transpose(a, order).reshape(-1, rows.shape[1]))
         shape = [sizes[x] for x in kept] + [extents[x] for x in made]
-        product = self._apply_matrix(arranged, rows, matrix)
+        product = self._weigh(arranged, rows, rows[:, 0] // arranged.layer.width, matrix)
         return product.moved(
             lambda a: a.reshape(shape).transpose([(kept + made).index(x) for x in wanted])
         )
-
-    def _apply_matrix(self, signal: Signal, rows: Indices, matrix: KnownArray) -> Signal:
-        return self._weigh(signal, rows, rows[:, 0] // signal.layer.width, matrix)
 
     def _weigh(self, signal: Signal, rows: Indices, owners: Indices, matrix: KnownArray) -> Signal:
         windows, places = self._alike(signal, rows, owners)
@@ -391,7 +359,7 @@ class Algebra:
         if matrix.shape[1] != windows.shape[1]:
             raise InputError("has weights that do not fit its input")
         width, sources = len(windows) * count, (signal.layer,)
-        layer = Windowed(self.name, width, sources, windows, matrix.numbers, origin)
+        layer = graph.Windowed(self.name, width, sources, windows, matrix.numbers, origin)
         return Signal.of(layer, places[..., None] * count + np.arange(count))
 
     def _pooled(
@@ -401,8 +369,10 @@ class Algebra:
         if how == "max" and (windows == PADDING).all(axis=1).any():
             raise InputError("takes the maximum of padding alone")
         order = np.argsort(places.ravel()).reshape(self.samples, -1)
-        shares = per_sample(np.broadcast_to(np.asarray(divisors, float), places.shape), order)
-        layer = Pooling(self.name, len(windows), (signal.layer,), windows, how == "max", shares)
+        shares = graph.per_sample(np.broadcast_to(np.asarray(divisors, float), places.shape), order)
+        layer = graph.Pooling(
+            self.name, len(windows), (signal.layer,), windows, how == "max", shares
+        )
         return Signal.of(layer, places)
 
     def _alike(self, signal: Signal, rows: Indices, owners: Indices) -> tuple[Indices, Indices]:
@@ -411,11 +381,9 @@ class Algebra:
         cells, width = rows.reshape(len(owners), -1), signal.layer.width
         if ((cells != PADDING) & (cells // width != owners[:, None])).any():
             raise InputError(_MIXES)
-        if np.ptp(np.bincount(owners, minlength=self.samples)):
-            raise InputError("treats the samples of a batch differently")
-        order = np.argsort(owners, kind="stable")
+        order = self._by_sample(owners).ravel()
         entries = np.where(cells == PADDING, PADDING, cells % width)[order]
-        windows = per_sample(entries, np.arange(entries.size).reshape(self.samples, -1))
+        windows = graph.per_sample(entries, np.arange(entries.size).reshape(self.samples, -1))
         return windows.reshape(-1, cells.shape[1]), np.argsort(order).reshape(rows.shape[:-1])
 
     def _owners(self, signal: Signal, axes: Sequence[int]) -> Indices:
@@ -427,28 +395,22 @@ class Algebra:
 
     def _for_each_entry(
         self, signal: Signal, constant: KnownArray
-    ) -> tuple[Signal, Floats, Origin | None]:
-        signal = self.settle(broadcast(signal, np.broadcast_shapes(signal.shape, constant.shape)))
-        order = self._by_sample(signal)
-        spread = constant.moved(lambda a: per_sample(np.broadcast_to(a, signal.shape), order))
+    ) -> tuple[Signal, Floats, graph.Origin | None]:
+        signal = self.settle(
+            graph.broadcast(signal, np.broadcast_shapes(signal.shape, constant.shape))
+        )
+        order = self._by_sample(signal.cells // signal.layer.width)
+        spread = constant.moved(lambda a: graph.per_sample(np.broadcast_to(a, signal.shape), order))
         return signal, spread.numbers, self._use(spread)
 
-    def _use(self, constant: KnownArray) -> Origin | None:
+    def _use(self, constant: KnownArray) -> graph.Origin | None:
         if constant.origin is not None:
             self._used.add(constant.origin.source)
         return constant.origin
 
-    def _note_if_fixed(self, value: Value) -> None:
-        origin = value.origin if isinstance(value, KnownArray) else None
-        if origin and origin.source.role == "initializer" and not origin.is_trained:
-            self.notes.append(
-                f"{origin.source.name} is held fixed in {self.name}; the file does not say "
-                "whether it was trained"
-            )
-
     def _entrywise(self, function: Callable[..., Any], is_step: bool, *values: Value) -> Signal:
         signals = [value for value in values if isinstance(value, Signal)]
-        if not all(share_entries(signals[0], other) for other in signals[1:]):
+        if not all(graph.share_entries(signals[0], other) for other in signals[1:]):
             raise InputError("combines different units in a way that is neither linear nor a ReLU")
         above, below = (
             np.asarray(function(*sides), float)
@@ -457,6 +419,12 @@ class Algebra:
         cells = np.broadcast_to(signals[0].cells, above.shape)
         bent_by = (signals[0].bent_by or self.name) if (above != -below).any() else ""
         return Signal(signals[0].layer, cells, above, below, is_step, signals[0].scaled_by, bent_by)
+
+
+def _groups(signal: Signal, axes: Sequence[int]) -> Indices:
+    """One row of cells for each slice along the axes."""
+    size = math.prod(signal.shape[axis] for axis in axes)
+    return np.moveaxis(signal.cells, axes, range(-len(axes), 0)).reshape(-1, size)
 
 
 def _at_plus_and_minus_one(value: Value) -> tuple[Floats, Floats]:

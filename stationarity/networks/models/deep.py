@@ -326,7 +326,7 @@ def training_loss(network: DeepNetwork, objective: Objective) -> Function:
 
     Witnesses cite this graph by its digest, so the order of its operations is part of their format.
     """
-    objective.require_fit(network)
+    objective.require_fit(network.input_size, network.output_size)
     parameters = variables(len(network.parameters()))
     losses = objective.loss.expression(network.outputs(parameters, objective.X), objective.y)
     if objective.sample_weight is None:

@@ -12,7 +12,7 @@ no table of spellings is needed. Reshaping only moves the entries about.
 import math
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -70,6 +70,7 @@ class KnownArray:
     array: Any
     stored_as: frozenset[str] = frozenset()
     origin: Origin | None = None
+    is_step: ClassVar[bool] = False
 
     @classmethod
     def stored(cls, name: str, array: Any, role: Role, rank: float = np.inf) -> "KnownArray":
@@ -341,10 +342,6 @@ def as_signal(value: Value) -> Signal:
     if isinstance(value, KnownArray):
         raise InputError("is set by a value that depends on the input")
     return value
-
-
-def is_a_step(value: Value) -> bool:
-    return isinstance(value, Signal) and value.is_step
 
 
 def share_entries(first: Signal, second: Signal) -> bool:

@@ -3,23 +3,13 @@
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from solvers.kernel.array_types import Floats
 from solvers.kernel.errors import InputError
 from stationarity.networks.models.losses import Loss
-
-
-class Sized(Protocol):
-    """A network of any depth."""
-
-    @property
-    def input_size(self) -> int: ...
-
-    @property
-    def output_size(self) -> int: ...
 
 
 def finite_array(value: Any, name: str, dimensions: int | None = None) -> Floats:
@@ -237,10 +227,10 @@ class Objective:
         """Whether the network's own kinks are the only ones."""
         return self.loss.is_smooth and not self.l1_penalty
 
-    def require_fit(self, network: Sized) -> None:
+    def require_fit(self, inputs: int, outputs: int) -> None:
         for name, found, wanted, what in (
-            ("X", self.X.shape[1], network.input_size, "inputs"),
-            ("y", self.y.shape[1], network.output_size, "outputs"),
+            ("X", self.X.shape[1], inputs, "inputs"),
+            ("y", self.y.shape[1], outputs, "outputs"),
         ):
             if found != wanted:
                 raise InputError(f"{name} has {found} columns, but the network has {wanted} {what}")

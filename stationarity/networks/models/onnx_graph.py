@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -141,6 +142,7 @@ RULES: dict[str, Any] = {
 _MOVES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather"}
 _MOVES |= {"Expand", "Dropout"}
 _ENTRYWISE = {"Add", "Sub", "Mul", "Div", "Sum", "Mean", "Max", "Min", "Clip", "Where"}
+_STATISTIC = re.compile(r"(?<![a-z])(mean|std|stdev|stddev|var|variance)s?(?![a-z])", re.IGNORECASE)
 _SHAPES = {"Shape", "Size"}
 _CASTS = {"Cast", "CastLike"}
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -323,12 +325,7 @@ class _OnnxGraph:
             with at_node(node.name):
                 self._run(node, theirs)
         reading.confirm(name, stored, ours[output], other, theirs[output])
-        if doubtful := next(_doubtful(nodes, ours, stored), None):
-            doubt = (
-                f"the file does not say whether {doubtful} was trained; pass the torch module, or "
-                "store it as a Constant node if it was fixed"
-            )
-            stored = replace(stored, doubt=doubt)
+        stored = _with_held_arrays(stored, nodes, ours)
         return replace(stored, sample_shape=shape[1:]) if axis == 0 else stored
 
     def _require_known(self, node: _Node, is_fixed: bool, theirs: dict[str, Any]) -> None:
@@ -386,21 +383,37 @@ class _OnnxGraph:
         return values[node.outputs[0]]
 
 
-def _doubtful(nodes: list[_Node], values: dict[str, Value], stored: LoadedModel) -> Iterator[str]:
-    """Stored factors and offsets that are neither round numbers nor a normalisation of the data."""
+def _with_held_arrays(
+    stored: LoadedModel, nodes: list[_Node], values: dict[str, Value]
+) -> LoadedModel:
+    """A stored factor, offset or bound is in doubt, unless the file shows that it was not trained.
+
+    It shows that by a round number, at which training does not end, or by naming a statistic that
+    it applies to the data. An array that is trained in one place is so in all.
+    """
+    layers, notes = (*stored.preprocessing, *stored.general.layers), []
     for node in (node for node in nodes if node.kind in _ENTRYWISE):
         inputs = [values[name] for name in node.inputs if name]
-        layers = [x.layer for x in inputs if isinstance(x, Signal)]
-        is_on_data = all(not layer.sources or layer in stored.preprocessing for layer in layers)
-        for origin in (
-            x.origin for x in inputs if layers and isinstance(x, KnownArray) and x.origin
-        ):
-            source = origin.source
-            if source.role != "initializer" or source.name in stored.general.arrays:
+        behind = [x.layer for x in inputs if isinstance(x, Signal)]
+        is_on_data = all(not layer.sources or layer in stored.preprocessing for layer in behind)
+        uses = [getattr(layer, "origin", None) for layer in layers if layer.name == node.name]
+        for source in (x.origin.source for x in inputs if isinstance(x, KnownArray) and x.origin):
+            is_trained = {use.is_trained for use in uses if use and use.source is source}
+            if not behind or source.role != "initializer" or is_trained == {True}:
                 continue
+            is_fixed = _is_round(source.array) or (
+                is_on_data and all(map(_STATISTIC.search, source.parts))
+            )
             is_named_so = source.name.endswith(("weight", "bias", "gamma", "beta"))
-            if is_named_so or not (is_on_data or _is_round(source.array)):
-                yield source.name
+            if not is_fixed or is_named_so or not source.parts.isdisjoint(stored.general.arrays):
+                doubt = (
+                    f"the file does not say whether {source.name} was trained in {node.name}; pass "
+                    "the torch module, or store it as a Constant node if it was fixed"
+                )
+                stored = replace(stored, doubt=stored.doubt or doubt)
+            if np.any(source.array):
+                notes.append(f"{source.name} is held fixed in {node.name}")
+    return replace(stored, notes=(*stored.notes, *notes))
 
 
 def _is_round(array: Any) -> bool:

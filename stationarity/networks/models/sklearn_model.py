@@ -32,17 +32,16 @@ _COMPARED_ROWS = 64
 _CROSS_FITTING = ("TargetEncoder",)
 
 
-def is_sklearn_model(model: object) -> bool:
-    return any(cls.__module__.startswith("sklearn.") for cls in type(model).__mro__)
-
-
 @dataclass(frozen=True)
 class SklearnModel:
     mlp: Any
     transformers: tuple[Any, ...]
 
     @classmethod
-    def unwrap(cls, model: Any) -> "SklearnModel":
+    def of(cls, model: Any) -> "SklearnModel | None":
+        """None for a model that is not scikit-learn's."""
+        if not any(base.__module__.startswith("sklearn.") for base in type(model).__mro__):
+            return None
         transformers: list[Any] = []
         while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
             steps = [step for _, step in getattr(model, "steps", ())] or [model.best_estimator_]
@@ -70,14 +69,12 @@ class SklearnModel:
             arrays |= dict(zip(names[-1], layer, strict=True))
         return with_two_layers(DeepNetwork.dense(arrays, names, is_transposed=True))
 
-    @property
-    def loss(self) -> str:
-        """With several outputs scikit-learn reports their mean loss, but descends their sum."""
-        return _LOSSES[self.mlp.out_activation_]
-
     def criterion(self, loss: object, reduction: str | None) -> tuple[object, str]:
-        """The loss and its reduction, with scikit-learn's own for what is unsaid."""
-        loss = loss or self.loss
+        """The loss and its reduction, with scikit-learn's own for what is unsaid.
+
+        With several outputs it reports their mean loss, but descends their sum.
+        """
+        loss = loss or _LOSSES[self.mlp.out_activation_]
         return loss, reduction or getattr(loss, "reduction", "mean")
 
     def features(self, X: Any) -> Any:
@@ -87,16 +84,14 @@ class SklearnModel:
                     f"{type(step).__name__} cross-fits, so training saw other features than it "
                     "gives now; pass the MLP itself, with the features that it was fitted on"
                 )
+            if hasattr(step, "fit_resample"):
+                raise InputError(
+                    f"{type(step).__name__} changed the samples for training; pass the MLP itself, "
+                    "with the resampled data"
+                )
         try:
             for transformer in self.transformers:
-                if hasattr(transformer, "fit_resample"):
-                    raise InputError(
-                        f"{type(transformer).__name__} changed the samples for training; pass "
-                        "the MLP itself, with the resampled data"
-                    )
                 X = transformer.transform(X)
-        except InputError:
-            raise
         except ValueError as error:
             raise InputError(f"X: the pipeline refuses it: {error}") from None
         names = list(getattr(self.mlp, "feature_names_in_", ()))
@@ -112,8 +107,7 @@ class SklearnModel:
     def require_forward_pass(self, X: Floats) -> None:
         """A subclass, or attributes changed after fitting, may compute something else."""
         rows, is_classifier = X[:_COMPARED_ROWS], hasattr(self.mlp, "classes_")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about the feature names that an array lacks
+        with warnings.catch_warnings(action="ignore"):  # about missing feature names
             predict = self.mlp.predict_proba if is_classifier else self.mlp.predict
             theirs = np.reshape(predict(rows), (len(rows), -1))[:, -self.mlp.n_outputs_ :]
         with np.errstate(all="ignore"):
@@ -154,8 +148,7 @@ class SklearnModel:
                 test_size=mlp.validation_fraction,
                 stratify=self.targets(y) if is_binary else None,
             )
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about the feature names that an array lacks
+            with warnings.catch_warnings(action="ignore"):  # about missing feature names
                 score = mlp.score(X[held], labels[held], None if weights is None else weights[held])
             if mlp.t_ == mlp.n_iter_ * len(kept) and np.isclose(score, mlp.best_validation_score_):
                 return np.asarray(kept)

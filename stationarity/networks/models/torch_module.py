@@ -8,8 +8,7 @@ what happens on the way back, so the finished network's gradient is compared wit
 import importlib
 import math
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,46 +73,32 @@ def _conv(do: Algebra, x: Any, kernel: Any, bias: Any, *settings: Any) -> Value:
     return do.convolve(x, kernel, bias, sliding, groups)
 
 
-def _max_pool(rank: int) -> Callable[..., Value]:
-    def rule(
-        do: Algebra,
-        x: Any,
-        kernel: Any,
-        stride: Any = (),
-        padding: Any = (),
-        dilation: Any = (),
-        ceil_mode: bool = False,
-    ) -> Value:
-        sliding = Sliding(kernel, stride or kernel, padding, padding, dilation, ceil_mode)
-        return do.pool("max", x, sliding.tables(x.shape[-rank:]))
-
-    return rule
+def _max_pool(
+    rank: int, do: Algebra, x: Any, kernel: Any, stride: Any = (), padding: Any = (), *rest: Any
+) -> Value:
+    sliding = Sliding(kernel, stride or kernel, padding, padding, *rest)
+    return do.pool("max", x, sliding.tables(x.shape[-rank:]))
 
 
-def _average_pool(rank: int) -> Callable[..., Value]:
-    def rule(
-        do: Algebra,
-        x: Any,
-        kernel: Any,
-        stride: Any = (),
-        padding: Any = (),
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Value:
-        sliding = Sliding(kernel, stride or kernel, padding, padding, (), ceil_mode)
-        counts = counts_seen(sliding.tables(x.shape[-rank:], with_padding=count_include_pad))
-        return do.pool("sum", x, sliding.tables(x.shape[-rank:]), divisor_override or counts)
-
-    return rule
+def _average_pool(
+    rank: int,
+    do: Algebra,
+    x: Any,
+    kernel: Any,
+    stride: Any = (),
+    padding: Any = (),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Value:
+    sliding = Sliding(kernel, stride or kernel, padding, padding, (), ceil_mode)
+    counts = counts_seen(sliding.tables(x.shape[-rank:], with_padding=count_include_pad))
+    return do.pool("sum", x, sliding.tables(x.shape[-rank:]), divisor_override or counts)
 
 
-def _adaptive_pool(how: str) -> Callable[..., Value]:
-    def rule(do: Algebra, x: Any, sizes: Any) -> Value:
-        tables = adaptive(x.shape[-len(sizes) :], sizes)
-        return do.pool(how, x, tables, counts_seen(tables) if how == "sum" else 1)
-
-    return rule
+def _adaptive_pool(how: str, do: Algebra, x: Any, sizes: Any) -> Value:
+    tables = adaptive(x.shape[-len(sizes) :], sizes)
+    return do.pool(how, x, tables, counts_seen(tables) if how == "sum" else 1)
 
 
 def _max(do: Algebra, x: Any, axis: Any = None, keep: bool = False) -> Value:
@@ -135,10 +120,6 @@ def _affine(do: Algebra, c: Any, a: Any, b: Any, beta: float = 1, alpha: float =
     return do.gemm(a, b, c, alpha, beta)
 
 
-def _comparison(relation: Any) -> Callable[..., Value]:
-    return lambda do, a, b: do.compare(relation, a, _value(b))
-
-
 # Each rule takes the algebra and the kernel's arguments.
 RULES: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot"), lambda do, *xs: do.matmul(*xs)),
@@ -148,10 +129,11 @@ RULES: dict[str, Callable[..., Value]] = {
     "mean": lambda do, x, axes=None, keep=False, dtype=None: do.reduce("mean", x, axes, keep),
     **dict.fromkeys(("max", "amax"), _max),
     **dict.fromkeys(("min", "amin"), lambda do, x, *rest: do.negate(_max(do, do.negate(x), *rest))),
-    **{f"max_pool{n}d{end}": _max_pool(n) for n in (1, 2, 3) for end in ("", "_with_indices")},
-    **{f"avg_pool{n}d": _average_pool(n) for n in (2, 3)},
-    **{f"adaptive_max_pool{n}d": _adaptive_pool("max") for n in (2, 3)},
-    **{f"_adaptive_avg_pool{n}d": _adaptive_pool("sum") for n in (2, 3)},
+    **{f"max_pool{n}d": partial(_max_pool, n) for n in (1, 2, 3)},
+    **{f"max_pool{n}d_with_indices": partial(_max_pool, n) for n in (1, 2, 3)},
+    **{f"avg_pool{n}d": partial(_average_pool, n) for n in (2, 3)},
+    **{f"adaptive_max_pool{n}d": partial(_adaptive_pool, "max") for n in (2, 3)},
+    **{f"_adaptive_avg_pool{n}d": partial(_adaptive_pool, "sum") for n in (2, 3)},
     "cat": lambda do, xs, axis=0: do.concatenate(xs, axis),
     "stack": lambda do, xs, axis=0: do.concatenate(
         [x.moved(lambda a: np.expand_dims(a, axis)) for x in xs], axis
@@ -180,10 +162,10 @@ RULES: dict[str, Callable[..., Value]] = {
     "hardtanh": lambda do, x, low=-1, high=1: do.clip(x, _value(low), _value(high)),
     "abs": lambda do, *xs: do.absolute(*xs),
     **dict.fromkeys(("sign", "sgn"), lambda do, *xs: do.sign(*xs)),
-    "gt": _comparison(np.greater),
-    "ge": _comparison(np.greater_equal),
-    "lt": _comparison(np.less),
-    "le": _comparison(np.less_equal),
+    "gt": lambda do, a, b: do.compare(np.greater, a, _value(b)),
+    "ge": lambda do, a, b: do.compare(np.greater_equal, a, _value(b)),
+    "lt": lambda do, a, b: do.compare(np.less, a, _value(b)),
+    "le": lambda do, a, b: do.compare(np.less_equal, a, _value(b)),
     **dict.fromkeys(("bitwise_not", "logical_not"), lambda do, x: do.subtract(KnownArray(1.0), x)),
     "where": lambda do, *xs: do.where(*xs),
     "masked_fill": lambda do, x, mask, fill: do.where(mask, _value(fill), x),
@@ -421,8 +403,8 @@ class _TorchReader:
         self._ranks = {name: rank for rank, name in enumerate(parameters) if name in trained}
         self._unread: dict[int, str] = {}
         """Why a tensor may not be used."""
-        self._memory = _Memory()
-        self._memory.add([start])
+        self._by_address = {start.untyped_storage().data_ptr(): {id(start): start}}
+        """The tensors that share a storage. They are kept alive, so no address is used twice."""
         self._values: dict[int, Value] = {id(start): reading.input}
 
     def value(self, x: Any) -> Any:
@@ -448,10 +430,13 @@ class _TorchReader:
             self._unread |= {id(tensor): reason for tensor in call.results}
             return
         self._read(name, call)
-        self._memory.add(call.results)
-        for changed in call.results if call.overwrites else ():
-            reason = f"{name} also changes a view or a base that is used later; avoid work in place"
-            self._unread |= {id(tensor): reason for tensor in self._memory.overlapping(changed)}
+        reason = f"{name} also changes a view or a base that is used later; avoid work in place"
+        for tensor in call.results:
+            sharing = self._by_address.setdefault(tensor.untyped_storage().data_ptr(), {})
+            sharing[id(tensor)] = tensor
+            for other in sharing.values() if call.overwrites else ():
+                if other is not tensor and np.isin(_cells(other), _cells(tensor)).any():
+                    self._unread[id(other)] = reason
 
     def _spread_states(self, name: str, call: _Call) -> None:
         """A fixed row for each sample, such as a recurrence's first state, is read as 0 x + row."""
@@ -531,29 +516,6 @@ def _constant(call: _Call, leaves: list[Any], array: Any) -> KnownArray:
         return replace(leaves[0], array=array)  # type: ignore[no-any-return]
     sources = frozenset[str]().union(*(x.stored_as for x in leaves if isinstance(x, KnownArray)))
     return KnownArray(array, sources, computed(call.kind, leaves, array))
-
-
-class _Memory:
-    """Which tensors share entries. It keeps its tensors alive, so no address is used twice."""
-
-    def __init__(self) -> None:
-        self._tensors: dict[int, dict[int, Any]] = defaultdict(dict)
-
-    def add(self, tensors: Iterable[Any]) -> None:
-        for tensor in tensors:
-            self._tensors[_address(tensor)][id(tensor)] = tensor
-
-    def overlapping(self, tensor: Any) -> list[Any]:
-        """The other tensors that have an entry in common with this one."""
-        return [
-            other
-            for other in self._tensors[_address(tensor)].values()
-            if other is not tensor and np.isin(_cells(other), _cells(tensor)).any()
-        ]
-
-
-def _address(tensor: Any) -> int:
-    return int(tensor.untyped_storage().data_ptr())
 
 
 def _cells(tensor: Any) -> Indices:

@@ -14,7 +14,7 @@ from stationarity.networks.models.deep import DeepNetwork
 from stationarity.networks.models.losses import OF_CLASSES, Loss, loss_from, traced
 from stationarity.networks.models.network import Network, Objective, finite_array
 from stationarity.networks.models.reading import LoadedModel
-from stationarity.networks.models.sklearn_model import SklearnModel, is_sklearn_model
+from stationarity.networks.models.sklearn_model import SklearnModel
 from stationarity.networks.models.torch_module import is_torch_module, network_from_torch
 from stationarity.networks.models.torch_training import (
     TorchLoss,
@@ -86,8 +86,8 @@ def read_model(
     elif is_torch_module(model):
         moved = None if optimizer is None else set(decays_from(optimizer, model, is_overruled=True))
         stored = network_from_torch(model, X, moved)
-    elif is_sklearn_model(model):
-        stored = SklearnModel.unwrap(model).stored
+    elif fitted := SklearnModel.of(model):
+        stored = fitted.stored
     else:
         raise InputError(
             "expected a weights file, a Network, a fitted scikit-learn MLP or a torch module, "
@@ -110,8 +110,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
         )
     if stored.doubt:
         raise InputError(stored.doubt)
-    notes = list(stored.notes)
-    fitted = SklearnModel.unwrap(model) if is_sklearn_model(model) else None
+    notes, fitted = list(stored.notes), SklearnModel.of(model)
     if X is not None and sample_weight is None and "sample_weight" in stored.data:
         notes.append("the model's sample weights are not used, as other data is given")
     X, y, weights, own_decay = samples_from(stored, fitted, X, y, sample_weight)
@@ -140,12 +139,9 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
         float(l1_penalty),
         decays,
     )
-    objective.require_fit(network)
-    if (
-        decay_biases is None
-        and stored.general.biases
-        and (l1_penalty or (weight_decay and not decays))
-    ):
+    objective.require_fit(network.input_size, network.output_size)
+    has_penalty = l1_penalty or (weight_decay and not decays)
+    if decay_biases is None and has_penalty and stored.general.biases:
         raise InputError(
             "say whether the penalty covers the biases: decay_biases=True (--decay-biases), as "
             "torch's optimizers have it, or decay_biases=False (--no-decay-biases)"
@@ -153,9 +149,8 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
     if torch_loss is not None:
         given = targets if np.prod(np.shape(y)) == targets.size else targets.argmax(axis=1)
         torch_loss.require_same(chosen, objective.y, given, stored.ending)
-    return Training(
-        network, objective, notes, stored.named if decays is None else stored.general.named
-    )
+    named = stored.named if decays is None else stored.general.named
+    return Training(network, objective, notes, named)
 
 
 def _shape_of(y: Any) -> tuple[int, ...]:
@@ -170,7 +165,7 @@ def decay_from(
 ) -> Decay:
     """From the options, the optimizer, or a scikit-learn model and its `own` decay."""
     stated, covers_biases = options.get("weight_decay"), options.get("decay_biases")
-    if is_sklearn_model(model):
+    if SklearnModel.of(model):
         return Decay(own if stated is None else stated, covers_biases or False)
     if (optimizer := options.get("optimizer")) is None:
         return Decay(stated, covers_biases)
@@ -183,11 +178,8 @@ def decay_from(
     has_l1 = bool(options.get("l1_penalty"))
     for flag in (True, False):
         if all(d == largest * (flag or name not in network.biases) for name, d in decays.items()):
-            if (
-                not network.biases
-                or covers_biases == flag
-                or (covers_biases is None and not has_l1)
-            ):
+            is_unsaid = covers_biases is None and not has_l1
+            if not network.biases or covers_biases == flag or is_unsaid:
                 return Decay(largest, flag)
             if not has_l1:
                 raise InputError(f"decay_biases is {covers_biases}, but the optimizer's is {flag}")

@@ -11,7 +11,7 @@ from stationarity.functions.tracing import trace
 from stationarity.near import hessians, jacobians, systems
 from stationarity.near.hessians import hessian_times
 from stationarity.near.smoothing import LocalProblem
-from stationarity.networks.simplifying import TiedWeights
+from stationarity.networks.polishing import TiedWeights
 
 RNG = np.random.default_rng(0)
 X, LABELS, SIZE = RNG.normal(size=(120, 8)), RNG.integers(4, size=120), 168

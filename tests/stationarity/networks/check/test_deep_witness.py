@@ -9,7 +9,7 @@ import sat2stat
 from sat2stat import DeepWitness, NearWitness
 from stationarity.functions.function import Constraints
 from stationarity.near.check.witness import Nearness
-from stationarity.networks.check import deep_witness
+from stationarity.networks.check import witness as checker
 from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.losses import loss_from
 from stationarity.networks.models.network import Objective
@@ -53,7 +53,7 @@ FALSE = {
 
 
 def checking(network, forged):
-    return guards.outcome(deep_witness.check_deep_witness, network, forged)
+    return guards.outcome(checker.check_deep_witness, network, forged)
 
 
 @pytest.mark.parametrize("honest", [FITS, LASSO, AT_A_KINK])
@@ -69,7 +69,10 @@ def test_forgeries_are_rejected():
     assert [name for name, forgery in FALSE.items() if checking(*forgery) != "rejected"] == []
 
 
-@pytest.mark.parametrize("guard", guards.guards_of(deep_witness), ids=str)
+GUARDS = [guard for guard in guards.guards_of(checker) if guard.path == ("check_deep_witness",)]
+
+
+@pytest.mark.parametrize("guard", GUARDS, ids=str)
 def test_each_guard_alone_stops_a_false_claim(guard):
     with guard.removed():
         assert any(checking(*forgery) == "accepted" for forgery in FALSE.values())

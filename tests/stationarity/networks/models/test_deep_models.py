@@ -12,7 +12,7 @@ import sat2stat
 from stationarity.networks.models import torch_module
 from stationarity.networks.models.deep import DeepNetwork, gradient_of
 from stationarity.networks.models.training import read_model
-from stationarity.networks.simplifying import hidden_layers
+from stationarity.networks.polishing import hidden_layers
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional

@@ -26,6 +26,8 @@ SHAPES = {"W": (4, 6), "b": 6, "U": (6, 3), "c": 3, "m": 4, "g": 6, "S": (6, 6),
 ARRAYS = {name: RNG.normal(size=shape).astype("f4") for name, shape in SHAPES.items()}
 ARRAYS |= {
     "v": ARRAYS["g"] ** 2,
+    "mean": ARRAYS["m"] + 1,
+    "input_std": ARRAYS["m"] ** 2 + 1,
     "s": ARRAYS["m"] ** 2,
     "k": ARRAYS["S"][:2, :4].reshape(2, 1, 2, 2),
 }
@@ -410,7 +412,19 @@ def test_an_onnx_file_that_leaves_the_objective_open_is_refused():
     for step in ("Mul(a, g)", "Add(a, g)", "Div(a, v)"):
         with pytest.raises(sat2stat.InputError, match=r"does not say whether [gv] was trained"):
             training_from(graph(h=f"a = Relu(z); h = {step}"), X, Y, **MEAN)
-    fixed = {"z": "d = Sub(x, m); e = Div(d, s); z = Gemm(e, W, b)", "h": "h = Clip(z, zero, six)"}
+    for name, parts in (
+        ("m", {"z": "d = Sub(x, m); z = Gemm(d, W, b)"}),  # a learnt shift looks the same
+        ("s", {"z": "d = Mul(x, s); z = Gemm(d, W, b)"}),
+        ("b", {"h": "a = Relu(z); h = Mul(a, b)"}),  # it is a variable as the bias
+        ("b", {"h": "a = Relu(z); h = Add(a, b)"}),
+        ("g", {"z": "z = MatMul(x, W)", "h": "h = Max(z, g)"}),
+    ):
+        with pytest.raises(sat2stat.InputError, match=f"does not say whether {name} was trained"):
+            training_from(graph(**parts), X, Y, **MEAN)
+    fixed = {
+        "z": "d = Sub(x, mean); e = Div(d, input_std); z = Gemm(e, W, b)",
+        "h": "h = Clip(z, zero, six)",
+    }
     assert list(training_from(graph(**fixed), X, Y, **MEAN).network.arrays) == list("WbUc")
     both = "(float[n,4] x) => (float[n,3] y, float[n,3] p)"
     with pytest.raises(sat2stat.InputError, match="outputs before and after"):

@@ -4,7 +4,7 @@ import pytest
 import sat2stat
 from stationarity.networks.models.deep import training_loss
 from stationarity.networks.models.training import training_from
-from stationarity.networks.simplifying import hidden_layers, subspaces
+from stationarity.networks.polishing import hidden_layers, subspaces
 from tests.stationarity.networks.chains import chain
 
 DECAYED = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.01, "decay_biases": True}
