@@ -20,7 +20,7 @@ from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce
 from stationarity.functions.function import UNCONSTRAINED
 from stationarity.near import tolerances
-from stationarity.near.check import distance_bound
+from stationarity.near.check import check_near, distance_bound
 from stationarity.near.check.witness import Nearness
 from stationarity.near.proving import improvement_witness
 from stationarity.near.result import shown_values
@@ -269,7 +269,8 @@ def _improved(
         points = [point.astype(kind).astype(float) for point in points for kind in ("f4", "f8")]
     for point in points:
         asked = question.eps, question.delta
-        if proof := improvement_witness(function, UNCONSTRAINED, x, point, asked, budget.end):
+        proof = improvement_witness(function, UNCONSTRAINED, x, point, asked, budget.end)
+        if proof is not None and check_near(function, proof, budget.end).valid:
             before, after = (function(Balls.of(y)) for y in (x, proof.point))
             value_at_x, value_at_point = shown_values(before, after, is_lower=True)
             return replace(

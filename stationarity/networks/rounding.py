@@ -1,9 +1,8 @@
 """Round the weights of two layers onto nearby kinks: by active sets, or as Tian and So do.
 
 A kink matters if it stops a neuron's descent, which its distance alone does not tell. So each
-neuron takes proximal steps of several sizes, and the kinks that stop a step form one option. Each
-option has a move and an estimated residual, and one option for each neuron is chosen so that the
-moves fit in the radius. The estimates freeze the other neurons, so every projection is measured.
+neuron takes proximal steps of several sizes, and is projected onto the kinks that stop them. Those
+are convex ones; a wide gap in the distances shows kinks of either sign.
 
 The paper goes by distance. A move of at most delta changes a level w.x by at most R delta, where R
 is the largest norm of a sample. So levels within that width of zero may be kinks of a nearby
@@ -14,8 +13,8 @@ shortest move. Once delta is below the separation constant, these are exactly th
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,17 +31,11 @@ from stationarity.problems.notions import Notion
 
 _FRACTIONAL = 1e-7  # a kink stops a step if its slope lies this far inside (0, 1); less is noise
 _STEP_SIZES = 10.0 ** np.arange(-5, 2)  # the right one depends on the data's scale, so try each
-_LONGEST_STEP = 10  # in radii; the kinks that stop a longer step are out of reach
 _SPARE_KINKS = 100  # a neuron looks at this many more kinks than it has weights, to keep QPs small
 _GROWTH_ROUNDS = 12  # the working set can double in each, so these cover the pool
 _LEAST_GROWTH = 16  # crossed kinks that join it at once, to save QP solves
 _GAPS_TRIED, _WIDE_GAP = 2, 3  # the widest gaps in the distances, if their ratio exceeds this
 _ROUNDOFF = 1e-16  # relative to the weights, so that gaps among rounding errors do not count
-_RIDGE = 1e-13  # keeps the projection solvable on dependent kinks
-_PRICES = 10.0 ** np.arange(-4, 24, 0.25)  # of a squared move: from nearly free to prohibitive
-_NEARER = 5  # each candidate moves this many times less than the last, so that they differ
-_PROJECTIONS = 3
-_DEAD = 1e-3  # neurons below this norm are also tried at zero
 
 _CURVATURE_BOUNDS = {"squared": 1.0, "mse": 2.0, "logistic": 0.25, "softmax": 0.5}
 _ROWS_PER_WEIGHT = 4  # so many kinks nearly always show full rank, which saves an SVD of all
@@ -52,31 +45,35 @@ _INFEASIBLE = 1e-12  # a least-distance program whose residual vanishes has no s
 _BELOW_ROUNDOFF = 1e-17  # relative to the weights; a smaller move leaves them as they are
 
 
-@dataclass(frozen=True)
-class _Option:
-    kinks: Indices
-    move_sq: float
-    residual_sq: float
-
-
-class Neighbourhood:
+class _Neuron:
     """One neuron's nearest kinks, with everything else about the objective frozen."""
 
-    def __init__(self, landscape: Landscape, state: Pass, neuron: int, nearest: Indices) -> None:
-        self._pool = nearest
-        lengths = landscape.lengths[nearest]
+    def __init__(self, landscape: Landscape, state: Pass, neuron: int) -> None:
+        gaps = state.levels[:, neuron] / landscape.lengths
+        count = min(len(gaps), _SPARE_KINKS + landscape.width)
+        nearest = np.argpartition(np.abs(gaps), count - 1)[:count]
+        self._pool = nearest = nearest[np.argsort(np.abs(gaps[nearest]))]
+        self._gaps, lengths = gaps[nearest], landscape.lengths[nearest]
         self._normals = landscape.rows[nearest] / lengths[:, None]
-        self._gaps = state.levels[nearest, neuron] / lengths
         self._jumps = landscape.bend * state.pulls[nearest, neuron] * lengths
         self._weights = landscape.split(state.point)[0][neuron]
         self._gradient = landscape.split(state.gradient)[0][neuron]
         self._working = np.flatnonzero((self._gaps == 0) & (self._jumps > 0))
+        self._stopping = np.zeros(0, np.intp)
 
-    def proximal_step(self, size: float) -> tuple[Floats, Indices]:
-        """Minimise g.step + |step|^2 / (2 size) with relu kept exact at convex kinks.
+    def before_gap(self, rank: int, radius: float) -> Indices:
+        """The kinks before the widest gap in their distances, or before the next widest."""
+        floor = _ROUNDOFF * np.abs(self._weights).max() + TINY
+        distances = np.abs(self._gaps[: len(self._weights)]) + floor
+        ratios = np.where(distances[:-1] <= radius, distances[1:] / distances[:-1], 0)
+        wide = [last for last in np.argsort(-ratios)[: rank + 1] if ratios[last] > _WIDE_GAP]
+        return np.sort(self._pool[: wide[-1] + 1 if wide else 0])
 
-        Returns the step and the kinks that stop it. The dual is a box QP over a working set,
-        which grows from the sign changes, nearest first.
+    def stopping(self, size: float, radius: float) -> Indices:
+        """The convex kinks that stop a proximal step; if out of reach, those of the last step.
+
+        It minimises g.step + |step|^2 / (2 size) with relu kept exact at convex kinks. The dual is
+        a box QP over a working set, which grows from the sign changes, nearest first.
         """
         above = self._gaps > 0
         for _ in range(_GROWTH_ROUNDS):
@@ -96,104 +93,27 @@ class Neighbourhood:
             self._working = np.append(
                 working, np.flatnonzero(crossed)[: _LEAST_GROWTH + len(working)]
             )
-        return step, np.sort(working[is_fractional(forces / jumps)])
-
-    def options(self, radius: float) -> list[_Option]:
-        """Sets of kinks within the radius, with estimated residuals. The empty set is first."""
-        found = {(): self._option(np.zeros(0, np.intp))}
-        with suppress(np.linalg.LinAlgError):
-            for positions in self._kink_sets(radius):
-                if (key := tuple(positions.tolist())) not in found:
-                    found[key] = self._option(positions)
-        return [option for option in found.values() if option.move_sq <= radius**2]
-
-    def _kink_sets(self, radius: float) -> Iterator[Indices]:
-        # A wide gap in the distances marks kinks of either sign; the proximal steps find only
-        # convex ones.
-        distances = (
-            np.abs(self._gaps[: len(self._weights)]) + _ROUNDOFF * np.abs(self._weights).max()
-        )
-        jumps = distances[1:] / np.maximum(distances[:-1], TINY)
-        for last in np.argsort(-jumps)[:_GAPS_TRIED]:
-            if jumps[last] > _WIDE_GAP and distances[last] <= radius:
-                yield np.arange(last + 1)
-        for size in _STEP_SIZES:
-            step, positions = self.proximal_step(size)
-            yield positions
-            if (
-                np.abs(self._gaps[positions]).max(initial=0) > radius
-                or step @ step > _LONGEST_STEP**2 * radius**2
-            ):
-                return
-
-    def _option(self, positions: Indices) -> _Option:
-        if not len(positions):
-            return _Option(positions, 0.0, float(self._gradient @ self._gradient))
-        normals, jumps = self._normals[positions], self._jumps[positions]
-        gram = normals @ normals.T
-        move = -np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), self._gaps[positions]) @ normals
-        above = self._gaps + self._normals @ move > 0
-        above[positions] = False
-        smooth = (
-            self._gradient
-            + (self._jumps * (above.astype(float) - (self._gaps > 0))) @ self._normals
-        )
-        signs = np.sign(jumps)
-        forces = box_qp(gram * np.outer(signs, signs), signs * (normals @ smooth), np.abs(jumps))
-        residual = smooth + (signs * forces) @ normals
-        kinks = np.sort(self._pool[positions])
-        return _Option(kinks, float(move @ move), float(residual @ residual))
+        stopping = working[is_fractional(forces / jumps)]
+        if np.abs(self._gaps[stopping]).max(initial=0) <= radius:
+            self._stopping = stopping
+        return np.sort(self._pool[self._stopping])
 
 
-def _neighbourhoods(landscape: Landscape, point: Floats) -> Iterator[Neighbourhood]:
-    state = landscape.evaluate(point)
-    distances = np.ascontiguousarray(np.abs(state.levels.T) / landscape.lengths)
-    count = min(len(landscape.rows), _SPARE_KINKS + landscape.width)
-    for neuron, own in enumerate(distances):
-        nearest = np.argpartition(own, count - 1)[:count]
-        yield Neighbourhood(landscape, state, neuron, nearest[np.argsort(own[nearest])])
-
-
-def roundings(
-    landscape: Landscape, radius: float, deadline: Deadline
-) -> Iterator[tuple[MeasuredPoint, str]]:
-    """Those of the weights, and then of the weights with the nearly dead neurons set to zero."""
-    yield from _projections(landscape, landscape.start, radius, deadline)
-    point = landscape.start.copy()
-    inner, outer, _ = landscape.split(point)
-    squares = (inner**2).sum(axis=1) + (outer**2).sum(axis=0)
-    order = np.argsort(squares)
-    is_dead = (squares[order] < _DEAD**2) | ~inner[order].any(axis=1)
-    dead = order[is_dead][np.cumsum(squares[order][is_dead]) <= radius**2]
-    if spent := squares[dead].sum():
-        inner[dead] = outer[:, dead] = 0
-        yield landscape.measure(point), "snapping"
-        yield from _projections(landscape, point, math.sqrt(max(0, radius**2 - spent)), deadline)
-
-
-def _projections(
-    landscape: Landscape, point: Floats, radius: float, deadline: Deadline
-) -> Iterator[tuple[MeasuredPoint, str]]:
-    """The most promising ones within the radius, from far to near.
-
-    Missing one kink can cost two orders of magnitude, so each neuron gets its own radius: a
-    common price on the squared move shares the budget out.
-    """
-    menus = []
-    for neighbourhood in _neighbourhoods(landscape, point):
+def roundings(landscape: Landscape, radius: float, deadline: Deadline) -> Iterator[MeasuredPoint]:
+    """The projections onto each new choice of kinks, as far as they lie within the radius."""
+    state = landscape.evaluate(landscape.start)
+    neurons = [_Neuron(landscape, state, neuron) for neuron in range(landscape.neurons)]
+    rules = [partial(_Neuron.before_gap, rank=rank) for rank in range(_GAPS_TRIED)]
+    rules += [partial(_Neuron.stopping, size=size) for size in _STEP_SIZES]
+    seen = {(b"",) * len(neurons)}
+    for rule in rules:
         deadline.check()
-        menus.append(neighbourhood.options(radius))
-    budget, count = radius**2, 0
-    for price in _PRICES:
-        chosen = [min(menu, key=lambda o: price * o.move_sq + o.residual_sq) for menu in menus]
-        if (spent := sum(option.move_sq for option in chosen)) > budget:
-            continue
-        kinks = [option.kinks for option in chosen]
-        if count == _PROJECTIONS or not any(map(len, kinks)):
-            return
-        deadline.check()
-        yield landscape.measure(landscape.projected(point, kinks), kinks), "rounding"
-        budget, count = spent / _NEARER**2 - TINY, count + 1
+        kinks = [rule(neuron, radius=radius) for neuron in neurons]
+        if (key := tuple(own.tobytes() for own in kinks)) not in seen:
+            seen.add(key)
+            point = landscape.projected(landscape.start, kinks)
+            if np.linalg.norm(point - landscape.start) <= radius:
+                yield landscape.measure(point, kinks)
 
 
 def is_fractional(slopes: Floats) -> Any:
@@ -303,10 +223,10 @@ def radii(landscape: Landscape, largest: float) -> Iterator[float]:
 
 def paper_candidates(
     landscape: Landscape, radius: float, notion: Notion, deadline: Deadline
-) -> Iterator[tuple[MeasuredPoint, str]]:
+) -> Iterator[MeasuredPoint]:
     """Algorithm 4 at each radius of the line search."""
     for delta in radii(landscape, radius):
         deadline.check()
         for point, kinks in neural_rounding(landscape, delta, notion, delta):
             if np.linalg.norm(point - landscape.start) <= delta:
-                yield landscape.measure(point, kinks), "paper"
+                yield landscape.measure(point, kinks)

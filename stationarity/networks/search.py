@@ -21,6 +21,7 @@ from solvers.kernel.errors import InputError
 from solvers.runtime.watchdog import enforce, interruptible
 from stationarity.exact.check import Invalid, require
 from stationarity.functions.function import Function
+from stationarity.near.check import check_near
 from stationarity.near.newton import Candidate, candidate_of
 from stationarity.near.proving import Prover
 from stationarity.near.smoothing import gradient
@@ -264,6 +265,8 @@ class _AnyDepth(_Search):
         problem.deadline = self.budget.proof
         eps = min(max(self.eps, 2 * candidate.residual), question.eps)
         proof = Prover(problem, question.x, eps, question.delta).near(candidate)
+        outcome = check_near(question.function, proof.witness, self.budget.proof)
+        require(outcome.valid, outcome.reason)
         proved = proposal.with_witness(DeepWitness(question.objective, proof.witness))
         return replace(proved, residual=proof.bound.residual)
 
@@ -287,7 +290,8 @@ class _TwoLayers(_Search):
             rounded = rounding.paper_candidates(landscape, radius, question.notion, deadline)
         else:
             rounded = rounding.roundings(landscape, radius, deadline)
-        for point, method in rounded:
+        method = "paper" if question.method == "paper" else "rounding"
+        for point in rounded:
             yield (proposal := self._proposal(landscape, point, method))
             lowest = min(lowest, proposal.epsilon)
         if question.method != "polish":

@@ -18,38 +18,28 @@ from stationarity.networks.models.losses import OF_CLASSES, Loss
 from stationarity.networks.models.network import finite_array
 from stationarity.networks.models.reading import LoadedModel, Probe, Reading
 
-_NAMES = {
-    "MSELoss": "mse",
-    "BCELoss": "logistic",
-    "BCEWithLogitsLoss": "softplus(out) - y * out",
-    "SoftMarginLoss": "softplus(-y * out)",
-    "PoissonNLLLoss": "exp(out) - y * out",
-    "CrossEntropyLoss": "softmax",
-    "NLLLoss": "softmax",
-    "L1Loss": "l1",
-    "HuberLoss": "huber",
-    "SmoothL1Loss": "smooth_l1",
-    "MultiMarginLoss": "multi_margin",
-}
+# Each loss's class, its function in torch.nn.functional, and our name for it.
+_LOSSES = [
+    ("MSELoss", "mse_loss", "mse"),
+    ("BCELoss", "binary_cross_entropy", "logistic"),
+    ("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", "softplus(out) - y * out"),
+    ("SoftMarginLoss", "soft_margin_loss", "softplus(-y * out)"),
+    ("PoissonNLLLoss", "poisson_nll_loss", "exp(out) - y * out"),
+    ("CrossEntropyLoss", "cross_entropy", "softmax"),
+    ("NLLLoss", "nll_loss", "softmax"),
+    ("L1Loss", "l1_loss", "l1"),
+    ("HuberLoss", "huber_loss", "huber"),
+    ("SmoothL1Loss", "smooth_l1_loss", "smooth_l1"),
+    ("MultiMarginLoss", "multi_margin_loss", "multi_margin"),
+]
+_NAMES = {kind: name for kind, _, name in _LOSSES}
+_FUNCTIONS = {function: kind for kind, function, _ in _LOSSES}
 # The last step that a model may have under each loss; any, if the loss is not listed.
 _ENDINGS: dict[str, list[str | None]] = {
     "BCELoss": ["sigmoid"],
     "NLLLoss": ["log_softmax"],
     "CrossEntropyLoss": [None, "log_softmax"],
     "MultiMarginLoss": [None],
-}
-_FUNCTIONS = {
-    "mse_loss": "MSELoss",
-    "binary_cross_entropy": "BCELoss",
-    "binary_cross_entropy_with_logits": "BCEWithLogitsLoss",
-    "soft_margin_loss": "SoftMarginLoss",
-    "poisson_nll_loss": "PoissonNLLLoss",
-    "cross_entropy": "CrossEntropyLoss",
-    "nll_loss": "NLLLoss",
-    "l1_loss": "L1Loss",
-    "huber_loss": "HuberLoss",
-    "smooth_l1_loss": "SmoothL1Loss",
-    "multi_margin_loss": "MultiMarginLoss",
 }
 _BROADCASTING = ["MSELoss", "L1Loss", "HuberLoss", "SmoothL1Loss"]
 _BROADCASTING += ["PoissonNLLLoss", "SoftMarginLoss"]

@@ -25,9 +25,9 @@ VERSION = 1
 _DATA = ("X", "y", "sample_weight")
 _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
 _UNSTATED = (
-    "a state dictionary does not say whether ReLUs stand between its layers; if they form a plain chain "
-    "with a ReLU between each two and nothing after the last, say so with leak=0 (--leak 0), or "
-    "give the slope of leaky ones. Otherwise pass the torch module or its ONNX export"
+    "a state dictionary does not say whether ReLUs stand between its layers; if they form a plain "
+    "chain with a ReLU between each two and nothing after the last, say so with leak=0 (--leak 0), "
+    "or give the slope of leaky ones. Otherwise pass the torch module or its ONNX export"
 )
 
 

@@ -74,6 +74,24 @@ def test_the_command_saves_better_weights_and_their_proof():
     assert command("check-certificate", "model.npz", "w.npz").stdout.startswith("valid: improvable")
 
 
+@pytest.mark.parametrize("shift", [1e-4, 1])
+def test_a_verdict_rests_on_the_checker(shift, monkeypatch):
+    save_beside_a_fit("model.npz", shift)
+    for module in "search", "certify":
+        monkeypatch.setattr(
+            f"stationarity.networks.{module}.check_near", lambda *_: sat2stat.Check(False, "no")
+        )
+    assert command("network", "model.npz", "--loss", "mse", *SUMMED).exit_code == console.UNDECIDED
+
+
+def test_the_default_delta_is_left_twice_at_most(public_data, caplog):
+    path = public_data / "deep-networks" / "diabetes_8x8_s0.npz"
+    objective = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.02, "leak": 0}
+    with caplog.at_level(logging.INFO, "stationarity.networks"):
+        result = sat2stat.certify_network(path, **objective, decay_biases=True, descent_steps=20)
+    assert (result.verdict, caplog.text.count("descending with")) == ("improvable", 2)
+
+
 def test_better_weights_keep_the_leak():
     save_beside_a_fit("model.npz", 1)
     np.savez("leaky.npz", **dict(np.load("model.npz"), leak=0.5))
