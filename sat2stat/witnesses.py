@@ -69,16 +69,12 @@ def save(witness: object, path: PathLike) -> None:
 def refuse(given: object) -> None:
     path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
     place, kind = path and f"{path}: ", _format_of(path)
-    if kind == near_witness.ENVELOPE.format or isinstance(given, NearWitness):
+    is_near = kind == near_witness.ENVELOPE.format or isinstance(given, NearWitness)
+    if is_near or kind == witness_file.DEEP_ENVELOPE.format or isinstance(given, DeepWitness):
+        what = "a witness of certify" if is_near else "this network's witness"
         raise InputError(
-            f"{place}a witness of certify is verified in ball arithmetic by check-certificate "
+            f"{place}{what} is verified in ball arithmetic by check-certificate "
             "(check_certificate in Python), which also says in words what it proves"
-        )
-    if kind == witness_file.DEEP_ENVELOPE.format or isinstance(given, DeepWitness):
-        raise InputError(
-            f"{place}this network's witness is verified in ball arithmetic by "
-            "check-certificate (check_certificate in Python), which also says in words what "
-            "it proves"
         )
     if kind == function_file.ENVELOPE.format or isinstance(given, function_file.StoredFunction):
         raise InputError(f"{place}this is a function for certify, not a certificate")

@@ -164,7 +164,8 @@ class _Point:
             columns = columns[chosen]
         moving = replace(general, entries=general.entries * np.isin(general.columns, columns))
         forms = row_forms(moving, np.isin(np.arange(len(general)), rows))
-        step = solve([forms.get(row, {}) for row in rows], [*self._targets(rows)], region.deadline)
+        lefts = [forms.get(row, {}) for row in rows.tolist()]
+        step = solve(lefts, list(self._targets(rows)), region.deadline)
         return self._moved(list(step), np.array(list(step.values()), object)) if step else None
 
     def planned(self) -> "tuple[_Point, Array] | None":

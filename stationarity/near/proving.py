@@ -218,7 +218,7 @@ class Prover:
     def _tuned(self, radius: float, bound: SlopeBound, room: float) -> float:
         """The radius that balances L r and eta / r; 0 if it is not worth another pass."""
         residual = float(np.linalg.norm(bound.residual))
-        rate = max(bound.gamma - residual, _NOISE * bound.gamma, TINY) / radius
+        rate = max(bound.gamma - residual, _NOISE * bound.gamma) / radius + TINY
         balanced = math.sqrt(bound.eta / rate)
         better = min(max(balanced, _MOST_SHRINKING * radius), _MOST_GROWTH * radius, room)
         promise = residual + rate * better + bound.eta / better

@@ -157,7 +157,8 @@ class Search:
         """Where it comes to rest. It starts at x, or at a point on a chosen side of the kinks."""
         reach = max(share * self.delta, finest_reach(self.start, self.delta))
         force = self.problem.steepness * np.sqrt(len(self.start))
-        schedule = Schedule(min(_WIDEST * reach, _WIDE * self.delta), steps, force / self.delta**2)
+        widest = min(_WIDEST * reach, _WIDE * self.delta)
+        schedule = Schedule(widest, steps, force / self.delta / self.delta)
         widest_gap = _ON_THE_KINKS * self.delta * min(1, self.eps / (_ORDINARY_EPS * force))
         smoothing, start = self.problem.smoothing(reach, side), self.start if side is None else side
         rest, failures = None, 0

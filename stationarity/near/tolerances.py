@@ -181,8 +181,8 @@ def _small_entries_deltas(
 ) -> Iterator[float]:
     """Entries far smaller than the rest have a unit of their own, if f feels them far more.
 
-    It is their length. Those that vanish have none. If f is a sum of their part and that of the
-    largest, these give them none either, so it is found as for an x near 0.
+    It is their length. Those that vanish have none. Theirs is found as for an x near 0, unless f
+    bends by a mix of them and the largest entries, which then give them a scale.
     """
 
     def way(entries: Indices) -> Floats:
@@ -197,7 +197,7 @@ def _small_entries_deltas(
 
     here = function.values(Balls.of(point), deadline)[function.output]
     order = np.argsort(np.abs(point))
-    zeros, order = np.split(order, [np.sum(np.abs(point) <= _NOISE * math.hypot(*point))])
+    zeros, order = np.split(order, [np.count_nonzero(abs(point) <= _NOISE * math.hypot(*point))])
     sizes = np.abs(point[order])
     *groups, largest = np.split(order, np.flatnonzero(sizes[1:] > _GAP * sizes[:-1]) + 1)
     for group in groups:
@@ -209,11 +209,11 @@ def _small_entries_deltas(
         return
     # Over a short way any kink stands out from a smooth minimum, so these moves go far.
     own, other = sizes[-1] * way(zeros), sizes[-1] * way(largest)
-    mixed = change(own + other) - change(own) - change(other)
-    if abs(mixed.high) <= mixed.radius and stands_out(own, other):
-        error = math.hypot(*x[zeros])
+    if stands_out(own, other):
+        error, mixed = math.hypot(*x[zeros]), change(own + other) - change(own) - change(other)
         bend = _bend_distance(function, point * (own == 0), way(zeros), error, deadline)
-        if (limit := NEAR * _DISCOUNT * (bend if bend < math.inf else 1.0)) < error:
+        limit = NEAR * _DISCOUNT * (bend if bend < math.inf else 1.0)
+        if limit < error and (bend == math.inf or abs(mixed.high) <= mixed.radius):
             yield limit
 
 

@@ -11,7 +11,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -53,8 +53,10 @@ def arguments_in(
 ) -> Iterator[tuple[Any, Array | None, list[Constraints] | None]]:
     """f, x and the constraints, while f's script can run. `sample` has a witness's shape of x."""
     arrays, has_second_x = _arrays(point, data, layout)
-    with _opened(function) as opened:
-        f = opened
+    sources = " and ".join(filter(None, (point, data)))
+    script, member = script_member(function, "objective") or (None, "")
+    with script.running() if script else nullcontext():
+        f = script.member(member) if script else read_function(function)
         with located(point or data):
             x = point_from(arrays.pop("x")) if "x" in arrays else None
         if isinstance(f, StoredFunction):
@@ -68,12 +70,12 @@ def arguments_in(
                 f = _with_parameters(f, arrays, has_second_x)
         if has_second_x:
             warn(f"{data}: its x is not used, as the point is that of {point}")
-        with located(" and ".join(filter(None, (point, data)))):
+        with located(sources):
             rows = _constraints(arrays, shape)
         if meant := next(filter(_LIKE_CONSTRAINT.fullmatch, arrays), None):
             raise InputError(
-                f"{' and '.join(filter(None, (point, data)))}: the array {meant} may be meant as a "
-                f"constraint; remove it, or name it one of {', '.join(_CONSTRAINTS)}"
+                f"{sources}: the array {meant} may be meant as a constraint; "
+                f"remove it, or name it one of {', '.join(_CONSTRAINTS)}"
             )
         if arrays:
             warn(
@@ -106,16 +108,6 @@ def _arrays(
     if twice := sorted(arrays.keys() & more.keys()):
         raise InputError(f"{twice[0]} is in both {point} and {data}")
     return arrays | more, has_second_x
-
-
-@contextmanager
-def _opened(function: str) -> Iterator[Any]:
-    if (named := script_member(function, "objective")) is None:
-        yield read_function(function)
-        return
-    script, member = named
-    with script.running():
-        yield script.member(member)
 
 
 def _with_parameters(f: Callable[..., Any], arrays: dict[str, Any], has_second_x: bool) -> Any:
@@ -257,10 +249,7 @@ def _table(
     numbers = np.asarray(table.with_mark(mark, columns).numbers(columns))
     if 1 in numbers.shape:
         return numbers.reshape(-1)
-    if (
-        not drop
-        and size != numbers.size
-        and table.cells(columns[0])[:2] in (["0", "1"], ["1", "2"])
-    ):
+    counts = table.cells(columns[0])[:2] in (["0", "1"], ["1", "2"])
+    if counts and not drop and size != numbers.size:
         table.require_no_identifier(columns[:1], rows=2)
     return numbers

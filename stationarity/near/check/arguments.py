@@ -219,12 +219,8 @@ def check_near_witness(
         return Check(False, f"the witness is for another point, {_point_text(own)}")
     if asked.constraints is not None and not are_same(asked.constraints, witness.constraints):
         return Check(False, f"the witness is for other constraints: {_text(witness.constraints)}")
-    require_traced_at(
-        f,
-        args,
-        asked.function,
-        witness.point.astype(float).reshape(shape if asked.x is None else asked.x.shape),
-    )
+    point = witness.point.astype(float).reshape(shape if asked.x is None else asked.x.shape)
+    require_traced_at(f, args, asked.function, point)
     parts = [outcome.reason]
     if asked.x is None:
         parts.append(f"x is the witness's own point, {_point_text(own)}")

@@ -236,15 +236,15 @@ def _violated_row(constraints: Constraints, point: Exact, centre: Balls) -> int 
     if not len(constraints):
         return None
     levels = levels_at(constraints, centre)
-    is_clear = (constraints.lower < levels.lower()) & (levels.upper() < constraints.upper)
-    exact = exact_levels(constraints, point, ~is_clear)
-    lower, upper = rationals(constraints.lower), rationals(constraints.upper)
-    is_met = is_clear | ((lower <= exact) & (exact <= upper))
-    return None if is_met.all() else int(is_met.argmin())
+    is_open = ~((constraints.lower < levels.lower()) & (levels.upper() < constraints.upper))
+    exact = exact_levels(constraints, point, is_open)
+    lower, upper = rationals(constraints.lower[is_open]), rationals(constraints.upper[is_open])
+    violated = np.flatnonzero(is_open)[~((lower <= exact) & (exact <= upper))]
+    return int(violated[0]) if len(violated) else None
 
 
 def exact_levels(constraints: Constraints, point: Exact, is_wanted: Mask) -> Exact:
-    """The rows' values in rationals, and 0 for those that are not wanted."""
+    """The values of some rows, in rationals."""
     cells, levels = is_wanted[constraints.rows], np.full(len(constraints), ZERO, object)
     used, places = np.unique(constraints.columns[cells], return_inverse=True)
     values, common = rationals(point[used]), gmpy2.mpz(1)
@@ -252,7 +252,7 @@ def exact_levels(constraints: Constraints, point: Exact, is_wanted: Mask) -> Exa
         common = gmpy2.lcm(common, *{value.denominator for value in values})
     terms = rationals(constraints.entries[cells]) * (values * common)[places]
     np.add.at(levels, constraints.rows[cells], terms)
-    return np.asarray(levels / common)
+    return np.asarray(levels[is_wanted] / common)
 
 
 def levels_at(constraints: Constraints, centre: Balls) -> Balls:
@@ -288,9 +288,10 @@ def redundant_rows(constraints: Constraints, deadline: Deadline) -> list[int]:
         terms = [share * sides[each] for each, share in shares.items()]
         if form:
             kept.append((min(form), form, shares))
-        elif miss := abs(sum(terms)):
+        elif miss := abs(sum(terms, ZERO)):
             require(
-                miss <= min(_LAST_PLACES * sum(map(abs, terms)), _MOST_MISS * abs(sides[row])),
+                miss
+                <= min(_LAST_PLACES * sum(map(abs, terms), ZERO), _MOST_MISS * abs(sides[row])),
                 f"no point is feasible: the equations in {_listed(sorted(shares))} contradict "
                 f"each other by {approximate(miss):.3g}, which is more than rounding",
             )

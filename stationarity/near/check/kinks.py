@@ -292,9 +292,8 @@ class SharpPower(Convex):
     def offset(self, rows: Indices, slopes: Balls) -> Balls | float:
         """Young's inequality: s z - abs(z)^p is at most (p - 1) abs(s / p)^(p / (p - 1))."""
         p = self.p
-        return Balls.of(
-            signed_power(abs(slopes[:, 0]) / Balls.of(p), p / (p - 1)) * Balls.of(p - 1)
-        )
+        conjugate = signed_power(abs(slopes[:, 0]) / Balls.of(p), p / (p - 1))
+        return Balls.of(conjugate * Balls.of(p - 1))
 
 
 _CONVEX: dict[str, Callable[[Node, Values], Convex]] = {

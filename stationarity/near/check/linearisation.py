@@ -124,12 +124,12 @@ class Linearisation:
         changes = []
         for row in kink.open_rows:
             places = row * kink.width + np.flatnonzero(kink.undecided[row])
-            arms = [self._entry(kink.argument, place) for place in places]
-            forms, levels = [arm.form for arm in arms], self._levels(kink.argument, places)
+            arms, forms, levels = self._arms_at(kink.argument, places)
             if kink.node.name == "max":
                 form, spread = self._largest(forms), levels.max(axis=-1) - levels
             else:
-                form, spread = self._absolute(forms[0]), abs(levels) * 2.0
+                form = {self._builder.shared_abs(forms[0]): ONE} if forms[0] else {}
+                spread = abs(levels) * 2.0
                 if kink.node.name == "relu":
                     form, spread = combination([(HALF, form), (HALF, forms[0])]), abs(levels)
             changes.append(_kinked(form, arms, spread))
@@ -137,12 +137,10 @@ class Linearisation:
 
     def _ties(self, kink: Sort) -> tuple[Indices, list[Change]]:
         changes = []
-        for start, size in zip(
-            kink.starts[kink.sizes > 1], kink.sizes[kink.sizes > 1], strict=True
-        ):
+        for tie in np.flatnonzero(kink.sizes > 1):
+            start, size = kink.starts[tie], kink.sizes[tie]
             places = kink.members[start : start + size]
-            arms = [self._entry(kink.argument, place) for place in places]
-            forms, levels = [arm.form for arm in arms], self._levels(kink.argument, places)
+            arms, forms, levels = self._arms_at(kink.argument, places)
             for i in (i for end in range(size - 1, 0, -1) for i in range(end)):  # a bubble sort
                 larger = self._largest(forms[i : i + 2])
                 smaller = combination([(ONE, forms[i]), (ONE, forms[i + 1]), (-ONE, larger)])
@@ -150,12 +148,10 @@ class Linearisation:
             changes += [_kinked(form, arms, levels.max(axis=-1) - levels) for form in forms]
         return np.flatnonzero(kink.is_tied), changes
 
-    def _levels(self, node: Node, places: Indices) -> Balls:
-        levels: Balls = self._centre[node].reshape(-1)[places]
-        return levels
-
-    def _absolute(self, form: Form) -> Form:
-        return {self._builder.shared_abs(form): ONE} if form else {}
+    def _arms_at(self, node: Node, places: Indices) -> tuple[list[Change], list[Form], Balls]:
+        """The changes of these entries, their models, and their values at the centre."""
+        arms = [self._entry(node, place) for place in places]
+        return arms, [arm.form for arm in arms], self._centre[node].reshape(-1)[places]
 
     def _largest(self, forms: Sequence[Form]) -> Form:
         return self._builder.maximum(list({frozenset(f.items()): f for f in forms}.values()))
@@ -167,9 +163,8 @@ def _kinked(form: Form, arms: Sequence[Change], spread: Balls) -> Change:
 
 
 def _arms(kink: Convex | Sort) -> int:
-    return int(
-        (kink.sizes[kink.sizes > 1] ** 2 if isinstance(kink, Sort) else kink.undecided).sum()
-    )
+    counts = kink.sizes[kink.sizes > 1] ** 2 if isinstance(kink, Sort) else kink.undecided
+    return int(counts.sum())
 
 
 def _middle(balls: Balls) -> Floats:

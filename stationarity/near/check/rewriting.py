@@ -43,10 +43,8 @@ def rewritten(function: Function, deadline: Deadline = NEVER) -> Function:
     final: dict[Node, Node] = {function.variables: function.variables}
     for node in ancestry([function.variables, new[function.output]])[1:]:
         is_sharp = node.name == "abs_power" and node.varies and node.data.item() < 2
-        name, arguments = (
-            "sharp_power" if is_sharp else node.name,
-            map(final.__getitem__, node.arguments),
-        )
+        name = "sharp_power" if is_sharp else node.name
+        arguments = (final[argument] for argument in node.arguments)
         final[node] = Node(name, *arguments, data=node.data, shape=node.shape)
     return Function(function.variables, final[new[function.output]])
 
@@ -225,11 +223,8 @@ def _expanded(output: Node, deadline: Deadline) -> tuple[Node, list[Any]] | None
             else:
                 atoms.append(node)
                 degrees[node] = 1
-    nodes, count, terms = (
-        [n for n in nodes if n in needed and n not in degrees],
-        sum(a.size for a in atoms),
-        0,
-    )
+    nodes = [node for node in nodes if node in needed and node not in degrees]
+    count, terms = sum(atom.size for atom in atoms), 0
     for node in nodes:
         below = [degrees[argument] for argument in node.arguments]
         degree = max(below, default=0) if node.name in _LINEAR else sum(below)

@@ -66,6 +66,7 @@ def test_units_do_not_change_a_verdict(name):
     [
         lambda p: abs(p[0] - 1e6) + abs(1e3 * p[1]),
         lambda p: abs(p[0] - 1e6) + abs(1e3 * p[1]) + abs(p[1] - 1),
+        lambda p: np.maximum(abs(p[0] - 1e6), abs(1e3 * p[1])),
         lambda p: (p[0] / 1e6 - 1) ** 2 + abs(p[1]),
         lambda p: (p[0] - 1e6) ** 2 + (1e3 * p[1]) ** 2,
     ],
@@ -89,6 +90,11 @@ def test_given_tolerances_are_absolute_and_all_are_shown():
     chosen = certify(lambda x: 1e-7 * abs(x - 1).sum(), [3.0]).to_json()
     assert (chosen["asked_eps"], chosen["asked_delta"]) == (1e-17, 3e-3)
     assert certify(lambda x: abs(x).sum(), [1e-9]).asked_delta == 1e-3
+
+
+def test_a_delta_whose_square_overflows():
+    assert certify(lambda x: abs(x).sum(), [1e200]).verdict != "near-stationary"
+    assert certify(lambda x: abs(x - 1e200).sum(), [1e200])
 
 
 def test_values_do_not_cancel():

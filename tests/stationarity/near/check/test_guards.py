@@ -169,5 +169,7 @@ def test_each_guard_alone_stops_a_forgery(guard):
         if any(reason in guard.text for reason in ONLY_EXPLAIN):
             reason, forgery = likeliest[0]
             assert reason not in check_near(*forgery).reason
+        elif guard.text == "radius > 0":  # so is eta / 0
+            assert "only the slope inf" in check_near(*claim(vee, [0], 0, radius=0.0)).reason
         else:
             assert any(guards.outcome(check_near, *f) != "rejected" for _, f in likeliest)
