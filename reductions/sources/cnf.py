@@ -28,11 +28,9 @@ _BEYOND = 2**62  # no formula has such a variable
 
 
 class HoldsClauses:
-    """Clauses as arrays and as tuples. An object stores one, and makes the other on first use."""
+    """Clauses are held in arrays, and become tuples on first use."""
 
-    @cached_property
-    def lists(self) -> Lists:
-        return Lists.of(self.clauses)
+    lists: Lists
 
     @cached_property
     def clauses(self) -> Sequence[Sequence[int]]:
@@ -100,9 +98,7 @@ class Cnf(HoldsClauses, Displayed):
         return hash((self.variables, *(zlib.crc32(array.tobytes()) for array in arrays)))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"lists": self.lists}
-        state.pop("clauses", None)
-        return state
+        return {name: value for name, value in vars(self).items() if name != "clauses"}
 
     @property
     def literals(self) -> int:

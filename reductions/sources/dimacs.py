@@ -26,7 +26,7 @@ _HEADER = re.compile(rb"\np[^\n]*")
 _OPEN_LINE = re.compile(rb"(?:[1-9]|[0-9]0) *+(?:\n|\Z)")
 _BAD_TOKEN = re.compile(rb"[^-+0-9 \n]|[-+](?:(?![0-9])|(?<=[^ \n].))|[1-9][0-9]{17}")
 _SHAPES = bytes.maketrans(b"123456789+\n", b"000000000- ")  # of digits, signs and blanks
-_GRAPH = "this is a graph, not CNF; `sat2stat generate max-cut` reads graphs"
+_GRAPH = "this is a graph, not CNF; say what to ask of it, as in --from max-cut"
 _WEIGHTS = "so this may be WCNF (weighted MaxSAT) with a weight before each clause"
 _NOT_CNF = {
     rb"\xff\xfe|\xfe\xff|.?\0.\0": "this is UTF-16 or binary; save it as ASCII or UTF-8",

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,13 +28,9 @@ class Layout(HoldsClauses):
     """
 
     variables: int
-    clauses: Sequence[Sequence[int]] = field()  # so that the inherited property is no default
+    lists: Lists
     mixing: Sequence[Form] | None = None
     scales: Sequence[Sequence[int]] | None = None
-
-    def __post_init__(self) -> None:
-        if isinstance(self.clauses, Lists):
-            vars(self)["lists"] = vars(self).pop("clauses")
 
     def vector(self, literal: int) -> Form:
         """The form y.d of a literal, in the problem's coordinates."""
@@ -89,7 +85,7 @@ def lay_out(cnf: Cnf, seed: int | None, *, dense: bool = False) -> Layout:
     scales = [[generator.randint(1, 3) for _ in clause] for clause in clauses]
     draw_mixing = _dense_mixing if dense else _unimodular_mixing
     mixing = draw_mixing(cnf.variables, generator)
-    return Layout(cnf.variables, clauses, mixing, scales)
+    return Layout(cnf.variables, Lists.of(clauses), mixing, scales)
 
 
 def _unimodular_mixing(size: int, generator: random.Random) -> list[Form]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Context, Inexact
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any
 
 from solvers.kernel import limits
@@ -138,9 +137,10 @@ def _table(text: str, aspect: int | None) -> list[list[Q]]:
     table = _layout(text, aspect)
     require_small(len(table.lines), len(table.columns))
     if aspect is None:  # no shape tells a gap from a column whose zeros were left out
-        for column, following in pairwise(table.columns):
-            if following > column + 1:
-                raise InputError(f"{table.place(column + 1)} is blank; fill it in, or delete it")
+        first, last = min(table.columns, default=0), max(table.columns, default=0)
+        span = range(first, last) if any(table.names) else range(len(table.names))
+        if blank := set(span).difference(table.columns):
+            raise InputError(f"{table.place(min(blank))} is blank; fill it in, or delete it")
     table = table.with_mark(None, table.columns)
     rows = [[ZERO] * len(table.columns) for _ in table.lines]
     for j, column in enumerate(table.columns):

@@ -184,6 +184,8 @@ class Sat(Source):
             entries = list(decoded)
             if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
                 literals = np.flatnonzero(entries) + 1
+            elif all(isinstance(entry, float) and entry.is_integer() for entry in entries):
+                literals = literal_array(entries)
             else:
                 literals = literal_array(map(operator.index, entries))
             if not is_contradictory(literals):

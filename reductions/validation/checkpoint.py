@@ -6,7 +6,9 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypedDict
+
+import msgspec
 
 from reductions.chain import Chain
 from solvers.kernel.errors import InputError, located
@@ -14,6 +16,11 @@ from stationarity.files import files, output
 
 FORMAT, VERSION = "sat2stat-campaign", 1
 _SECONDS_BETWEEN_SAVES = 0.5
+
+
+class _Stored(TypedDict):
+    settings: dict[str, Any]
+    counts: dict[str, list[Annotated[int, msgspec.Meta(ge=0)]]]
 
 
 class Checkpoint:
@@ -61,7 +68,7 @@ class Checkpoint:
         self._save()
 
     def _save(self) -> None:
-        own = [{"settings": self._settings, "counts": self._counts}] if self._counts else []
+        own = [_Stored(settings=self._settings, counts=self._counts)] if self._counts else []
         if campaigns := self._others + own:
             document = {"format": FORMAT, "version": VERSION, "campaigns": campaigns}
             output.write_text(self._path, json.dumps(document) + "\n")
@@ -70,23 +77,16 @@ class Checkpoint:
         self._saved_at = time.monotonic()
 
 
-def read_campaigns(path: Path) -> list[dict[str, Any]]:
+def read_campaigns(path: Path) -> list[_Stored]:
     with located(f"{path} (delete it to start afresh)"):
         document = files.parse_json(files.read_bytes(path), binary_floats=True)
         if isinstance(document, dict):
             files.require_version(document.get("version"), VERSION, "campaign")
         campaigns = files.require_keys(document, ("format", "version", "campaigns"))["campaigns"]
-        if not (isinstance(campaigns, list) and all(map(_is_campaign, campaigns))):
-            raise InputError("campaigns: expected a list of settings, each with its counts")
-    return campaigns
-
-
-def _is_campaign(entry: Any) -> bool:
-    files.require_keys(entry, ("settings", "counts"))
-    return all(isinstance(part, dict) for part in entry.values()) and all(
-        isinstance(counts, list) and all(type(n) is int and n >= 0 for n in counts)
-        for counts in entry["counts"].values()
-    )
+        try:
+            return msgspec.convert(campaigns, list[_Stored])
+        except msgspec.ValidationError as error:
+            raise InputError(f"campaigns: {error}") from None
 
 
 def digest(parts: Iterable[object]) -> str:

@@ -182,18 +182,7 @@ def hunt(
     """
     with loading_within(timeout, enforce):
         chain = chain_of(to, source)
-    if oracle is None:
-        if solves is not None:
-            raise InputError("`solves` needs an oracle")
-        start = chain.source
-
-        def read(given: object) -> Any:
-            place = "without an oracle, instances are formulas" if start == SAT else start.name
-            with located(place):
-                return instance_of(start, given)
-
-        instances = start.examples() if instances is None else map(read, instances)
-    else:
+    if oracle is not None:
         if source is not None:
             raise InputError("a source has its own oracle; give one of the two")
         if instances is None:
@@ -204,7 +193,18 @@ def hunt(
                 "with an oracle, witnesses are checked by `decode` and `solves` together"
             )
         chain = replace(chain, links=(link, *chain.links[1:]))
-    return search(Job([chain], engine, timeout), instances, shrink)
+        return search(Job([chain], engine, timeout), instances, shrink)
+    if solves is not None:
+        raise InputError("`solves` needs an oracle")
+    start = chain.source
+
+    def read(given: object) -> Any:
+        with located("without an oracle, instances are formulas" if start == SAT else start.name):
+            return instance_of(start, given)
+
+    instances = start.examples() if instances is None else map(read, instances)
+    smaller = None if shrink is None else lambda instance: map(read, shrink(instance))
+    return search(Job([chain], engine, timeout), instances, smaller)
 
 
 @dataclass(frozen=True)

@@ -85,8 +85,7 @@ def validate(
     >>> [(row.reduction, row.sat, row.agree) for row in validate([[1], [-1]], "plt,nnt")]
     [('plt', False, True), ('nnt', False, True)]
     """
-    with loading_within(timeout, enforce):
-        job = Job(chains_of(to, source, three_sat, scramble), engine, timeout, reproducers)
+    job = job_of(to, source, engine, timeout, three_sat, scramble, reproducers)
     file = os.fspath(formula) if isinstance(formula, str | os.PathLike) else None
     results = Validations()
     with closing(job.run([(file, instance_of(job.source, formula, k))])) as rows:
@@ -98,22 +97,26 @@ def validate(
     return results
 
 
-def chains_of(
+def job_of(
     to: Choice | Iterable[Choice] | None,
     source: str | Source | None,
+    engine: str,
+    timeout: float | None,
     three_sat: bool,
     scramble: int | None,
-) -> list[Chain]:
-    """The chains that `validate` runs. They all start from one source."""
-    start = None if source is None else source_named(source)
-    if to is None and start in (None, SAT):
-        to = DEFAULT_REDUCTIONS
-    choices = [None] if to is None else reduction_names(to, start)
-    chains = [chain_of(choice, start, three_sat, scramble) for choice in choices]
+    reproducers: PathLike | None = None,
+) -> "Job":
+    """From the options of `validate`. The job's chains all start from one source."""
+    with loading_within(timeout, enforce):
+        start = None if source is None else source_named(source)
+        if to is None and start in (None, SAT):
+            to = DEFAULT_REDUCTIONS
+        choices = [None] if to is None else reduction_names(to, start)
+        chains = [chain_of(choice, start, three_sat, scramble) for choice in choices]
     for chain in chains:
         if node_of(chain.source) != node_of(chains[0].source):
             raise InputError(f"{chains[0].name} and {chain.name} start from different problems")
-    return chains
+    return Job(chains, engine, timeout, reproducers)
 
 
 @dataclass(frozen=True)

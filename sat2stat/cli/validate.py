@@ -59,16 +59,13 @@ def validate(
 ) -> None:
     """Reduce instances, test them, check the proofs and compare with an independent oracle."""
     from reductions.validation.trial import Validation
-    from reductions.validation.validate import Job, chains_of
-    from solvers.runtime.watchdog import enforce
-    from stationarity.files.user_code import loading_within
+    from reductions.validation.validate import job_of
 
     if not inputs and not sample:
         raise InputError(
             "name files or folders" if source else "name DIMACS files or folders, or try --sample"
         )
-    with loading_within(timeout, enforce):
-        job = Job(chains_of(to, source, three_sat, scramble), engine, timeout, reproducers)
+    job = job_of(to, source, engine, timeout, three_sat, scramble, reproducers)
     if sample and job.source.name != "sat":
         raise InputError(f"--sample is a formula, and no instance of {job.source.name}")
     read = reader(job.source, k, ignore_header)
@@ -123,9 +120,7 @@ def campaign(
 ) -> None:
     """Validate the built-in reductions on many formulas, or hunt for a counterexample to one."""
     from reductions.validation.campaign import Campaign, hunts
-    from reductions.validation.validate import Job, chains_of
-    from solvers.runtime.watchdog import enforce
-    from stationarity.files.user_code import loading_within
+    from reductions.validation.validate import job_of
 
     is_hunt = to is not None or source not in (None, "sat")
     if not is_hunt and (timeout is not None or three_sat or scramble is not None):
@@ -143,8 +138,7 @@ def campaign(
             say(f"{found.validations} validations, {found.failed} failed; the plot is {picture}")
             raise typer.Exit(console.DISAGREEMENT if found.failed else 0)
         seconds = _SECONDS_EACH if timeout is None else timeout
-        with loading_within(seconds, enforce):
-            job = Job(chains_of(to, source, three_sat, scramble), "search", seconds)
+        job = job_of(to, source, "search", seconds, three_sat, scramble)
         for chain in job.chains:
             if chain.links[1:]:
                 say(console.chain_line(chain.stops))

@@ -104,7 +104,7 @@ def broken(monkeypatch, damage):
     honest = CATALOGUE["plt"]
 
     def build(layout):
-        return honest.build(Layout(layout.variables, damage(layout.clauses)))
+        return honest.build(Layout(layout.variables, Cnf(damage(layout.clauses)).lists))
 
     monkeypatch.setitem(CATALOGUE, "plt", dataclasses.replace(honest, build=build))
 
@@ -174,7 +174,7 @@ def test_problems_are_written_as_the_release_wrote_them(name):
 @pytest.mark.parametrize("size", [Q(2**60), Q(2**62, 3), Q(1, 2**61), Q(5**40, 7)])
 def test_the_tree_is_exact_on_both_sides_of_int64(size):
     mixing = [{0: size, 1: Q(1)}, {1: -size}, {0: Q(1, 2), 2: size}]
-    layout = Layout(3, random_ksat(3, 1, width=2).clauses, mixing)
+    layout = Layout(3, random_ksat(3, 1, width=2).lists, mixing)
     tree, plain = (CATALOGUE[name].build(layout) for name in ("anft", "plt"))
     for point in ([1, 2, 3], [-1, Fraction(1, 3), 5], [7, -2, -1], [0, 1, -1]):
         assert tree.value(point) == plain.value(point)

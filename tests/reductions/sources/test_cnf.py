@@ -70,6 +70,14 @@ def test_validation_makes_no_tuples_of_clauses(name):
     assert "clauses" not in vars(formula)
 
 
+def test_assignments_as_people_hold_them():
+    instance = sat2stat.reduce([[1, 2], [-1]])
+    for assignment in ([2], {-1, 2}, np.array([-1.0, 2.0]), [False, True]):
+        assert instance.encode(assignment) == (-1, 1)
+    with pytest.raises(sat2stat.InputError, match="consistent"):
+        instance.encode([-2, 2])
+
+
 def test_formulas_as_people_hold_them():
     clauses = [[1, -2], [2]]
     sat2stat.write_dimacs(clauses, "a.cnf")

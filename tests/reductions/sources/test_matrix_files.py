@@ -86,6 +86,9 @@ def test_bad_input_names_its_cause(source, k, text, cause):
         read(text, source, k)
 
 
-def test_a_blank_column_is_not_dropped_where_it_could_mean_zeros():
-    with pytest.raises(InputError, match="column 2 is blank"):
-        read("1,,2,3\n4,,5,6\n", NULL_SPACE, k=1)
+@pytest.mark.parametrize(
+    ("text", "column"), [(",1,2\n,4,5\n", 1), ("1,,2,3\n4,,5,6\n", 2), ("1,2,\n4,5,\n", 3)]
+)
+def test_a_blank_column_is_not_dropped_where_it_could_mean_zeros(text, column):
+    with pytest.raises(InputError, match=f"column {column} is blank"):
+        read(text, NULL_SPACE, k=1)

@@ -151,6 +151,14 @@ def test_options():
         sat2stat.reduce([[1]], HONEST["build"]).decode([-1, 1])
 
 
+def test_shrinking_may_yield_lists_of_clauses():
+    def shrink(formula):
+        yield from (formula.clauses[:end] for end in range(len(formula.clauses)))
+
+    found = sat2stat.hunt(lambda _: -abs(sat2stat.variables(1)), [[[1], [-1], [2]]], shrink=shrink)
+    assert (found.counterexample, found.minimal) == (Cnf([[1], [-1]]), True)
+
+
 def test_an_oracle_must_answer():
     with pytest.raises(InputError, match="the oracle, on 1: expected True or False"):
         sat2stat.hunt(HONEST["build"], [1], lambda _: None)

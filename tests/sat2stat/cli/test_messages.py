@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sat2stat
-from reductions.catalogue import REDUCTIONS
+from reductions.catalogue import CATALOGUE
 from sat2stat.bench.builtin import BUILTIN
 from sat2stat.bench.results import Journal, Outcome, Run
 from sat2stat.bench.tables import latex_families
@@ -49,8 +49,8 @@ def test_a_broken_tester_is_explained_once():
     ("command", "registry"),
     [
         ("bench", BUILTIN),
-        ("reduce", REDUCTIONS),
-        ("decode", REDUCTIONS),
+        ("reduce", CATALOGUE),
+        ("decode", CATALOGUE),
         ("generate", FAMILIES),
         ("generate", RECIPES),
         ("test", ENGINES),
