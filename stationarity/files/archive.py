@@ -143,17 +143,13 @@ def small(integers: Any) -> Array:
     return array.astype(np.min_scalar_type(array.max(initial=0)))
 
 
-def text_array(text: str) -> Array:
-    return np.frombuffer(text.encode(), np.uint8)
-
-
 def exact_array(numbers: Array) -> Array:
     """Doubles as they are, and rationals as text."""
     if numbers.dtype != object:
         return numbers.astype(float).reshape(-1)
     words = [str(rational(number)) for number in numbers.flat]
     limits.require_within(max(map(len, words), default=0), limits.DIGITS, "digits in a number")
-    return text_array(" ".join(words))
+    return np.frombuffer(" ".join(words).encode(), np.uint8)
 
 
 def read_indices(arrays: Arrays, key: str, limit: int, length: int | None = None) -> Array:
