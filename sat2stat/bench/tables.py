@@ -1,11 +1,14 @@
 """A report's tables: as CSV, for a terminal, for a page, and in LaTeX that needs no package."""
 
+import csv
+import io
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from html import escape
+from itertools import chain
 from operator import attrgetter, call
 from string import Template
 from typing import Any
@@ -15,9 +18,9 @@ import numpy as np
 from sat2stat.bench.results import Run, hardware
 from sat2stat.bench.scores import Row, Scores, Setting
 from sat2stat.presentation.notation import latex_character
-from sat2stat.presentation.spreadsheet import csv_text
 
 LATEX_MARK = "% Written by sat2stat report."
+_FORMULA_STARTS = frozenset("=+-@")
 _SHOWN_ROWS, _UNSCROLLED_ROWS = 500, 20  # of a table on a page
 _LINES = 30  # of a LaTeX table, so that it fits a page with its caption
 _TESTERS = 4  # the most columns of one table by family
@@ -179,3 +182,14 @@ def _escaped(text: str) -> str:
         return joint.join(map(latex_character, found[0]))
 
     return re.sub(r"\S+", word, " ".join(unicodedata.normalize("NFC", text).split()))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which no text can be taken for a spreadsheet formula."""
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerows(
+        [f"'{v}" if isinstance(v, str) and v.lstrip()[:1] in _FORMULA_STARTS else v for v in row]
+        for row in chain([header], rows)
+    )
+    return stream.getvalue()

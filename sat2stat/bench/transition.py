@@ -6,7 +6,7 @@ from typing import Any
 from reductions.sources.sat import PER_RATIO, VARIABLES
 from reductions.validation.campaign import FRECHET, Campaign, Transition, phase_transition
 from sat2stat import plots
-from sat2stat.presentation.spreadsheet import csv_text
+from sat2stat.bench.tables import csv_text
 from stationarity.files import output
 
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from solvers.convex.relaxation import lower_bound
-from solvers.convex.task import Task, transfer_named
+from solvers.convex.task import Predictor, Task, transfer_named
 from solvers.convex.training import select, train, train_baseline
 from solvers.kernel import limits
 from solvers.kernel.array_types import Floats
@@ -166,7 +166,7 @@ class ConvexTwoLayerClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
     def _inputs(self, X: Floats) -> Floats:
         return np.vstack([((X - self.mean_) / self.scale_).T, np.ones(len(X))])
 
-    def _scores(self, model: Callable[[Floats], Floats], X: Any) -> Floats:
+    def _scores(self, model: Predictor, X: Any) -> Floats:
         scores = model(self._inputs(validate_data(self, X, dtype=np.float64, reset=False))).T
         return scores[:, 0] if len(self.classes_) == 2 else scores
 

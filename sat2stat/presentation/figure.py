@@ -76,7 +76,7 @@ def _title(names: Names, verdict: Verdict, is_constrained: bool) -> str:
         finding = (
             f"No descent direction was {'proved feasible' if is_constrained else 'found in time'}"
         )
-    formula = one_line(names)
+    formula = one_line(names, NEVER)
     return f"{names.letter('F')} = {formula}\n{finding}" if formula else finding
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from sat2stat.presentation.functions import Function, as_named, function_of
+from sat2stat.presentation.functions import Function, as_named
 from sat2stat.presentation.notation import Notation
 from sat2stat.presentation.pages import Page, counted
 from solvers.kernel.forms import Form, negated, plus
@@ -270,14 +270,12 @@ def is_short(function: Function, notation: Notation) -> bool:
     return function.terms() <= notation.most(MOST_TERMS)
 
 
-def stated(names: Names) -> Statement | None:
-    """The problem's function, or None if it is too long to write out."""
-    problem, notation = names.problem, names.notation
-    function = as_named(problem)
-    if function is None or not is_short(function, notation):
-        function = function_of(problem, notation.most(MOST_TERMS))
-    if function and (isinstance(problem, Nnt | TwoLayer) or is_short(function, notation)):
-        return Statement.of(function, names.coordinates, names)
+def stated(names: Names, function: Function | None) -> Statement | None:
+    """The problem's function, as `function_of` gives it; None if it is too long to write out."""
+    is_network = isinstance(names.problem, Nnt | TwoLayer)  # whose terms `function_of` counts
+    for candidate in (as_named(names.problem), function):
+        if candidate and (is_network or is_short(candidate, names.notation)):
+            return Statement.of(candidate, names.coordinates, names)
     return None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.forms import Form, combination
 from solvers.kernel.model import CONSTANT, Model, ModelBuilder
 from solvers.kernel.rational import HALF, ONE
@@ -32,11 +33,11 @@ class Function(NamedTuple):
         return self.graph.nonzeros() + len(self.graph.nodes) + rows
 
 
-def function_of(problem: Problem, most_terms: int) -> Function | None:
+def function_of(problem: Problem, most_terms: int, deadline: Deadline = NEVER) -> Function | None:
     """None for an unknown kind, and for a network whose graph would have too many terms."""
     names = {symbol: Name(name) for symbol, name in problem.node_names().items()}
     if isinstance(problem, PiecewiseLinear):
-        return Function(problem.model(), (), names)
+        return Function(problem.model(deadline), (), names)
     if isinstance(problem, Program):
         return Function(problem._graph, problem.constraints, names, problem._operations)
     if isinstance(problem, Nnt):

@@ -5,7 +5,15 @@ from contextlib import suppress
 from functools import partial
 
 from sat2stat.presentation import formulas
-from sat2stat.presentation.formulas import Formulas, Names, Statement, excerpt, is_short, stated
+from sat2stat.presentation.formulas import (
+    MOST_TERMS,
+    Formulas,
+    Names,
+    Statement,
+    excerpt,
+    is_short,
+    stated,
+)
 from sat2stat.presentation.functions import Function, function_of
 from sat2stat.presentation.notation import Latex, Notation
 from sat2stat.presentation.pages import LatexPage, Page, counted, joined
@@ -83,40 +91,36 @@ def problem_line(problem: Problem) -> str:
         return f"{line}, with {counted(len(problem.constraints), 'constraint')}"
     names = Names(problem, Notation("glance"))
     with suppress(OutOfTime):
-        if names.coordinates.is_listed:
-            _whole_model(problem, Deadline(_LINE_PATIENCE))
-            if formula := one_line(names):
-                line += f": {formula} at {names.coordinates.vector(sparse(problem.point))}"
+        if names.coordinates.is_listed and (formula := one_line(names, Deadline(_LINE_PATIENCE))):
+            line += f": {formula} at {names.coordinates.vector(sparse(problem.point))}"
     return line
 
 
-def one_line(names: Names) -> str | None:
+def one_line(names: Names, deadline: Deadline) -> str | None:
     """The function's formula, if it is that short."""
-    found = stated(names)
-    return (
-        found.formula if found and not found.definitions and len(found.formula) <= _LINE else None
-    )
-
-
-def _whole_model(problem: Problem, deadline: Deadline) -> Model | None:
-    return problem.model(deadline) if isinstance(problem, PiecewiseLinear) else None
+    found = stated(names, function_of(names.problem, MOST_TERMS, deadline))
+    is_line = found and not found.definitions and len(found.formula) <= _LINE
+    return found.formula if found and is_line else None
 
 
 def _write(page: Page, names: Names, deadline: Deadline) -> None:
     problem, notation, label = names.problem, page.notation, names.letter("F")
-    whole, point = _whole_model(problem, deadline), sparse(problem.point)
-    statement, size = stated(names), ""
+    function, point = function_of(problem, MOST_TERMS, deadline), sparse(problem.point)
+    statement, size = stated(names, function), ""
     if statement is None:
-        statement, size = _outline(names)
+        statement, size = _outline(names, function)
     page.say(f"${label}{names.coordinates.variables()} = {statement.formula}$")
     statement.write_conditions(page)
     if size:
         page.say(f"This {problem.kind} problem has {counted(problem.dimension, 'variable')}{size}.")
-    local = whole.localised(point, deadline) if whole else problem.local_model(deadline)
+    whole = function if isinstance(problem, PiecewiseLinear) else None
+    local = whole.graph.localised(point, deadline) if whole else problem.local_model(deadline)
     level = ""
     with suppress(InputError):  # it may be irrational
-        level = f", where ${label} = {notation.number(whole(point) if whole else problem.value())}$"
+        value = whole.graph(point) if whole else problem.value()
+        level = f", where ${label} = {notation.number(value)}$"
     page.say(f"The point is ${names.coordinates.vector(point)}${level}.")
+    slopes = None
     if isinstance(problem, Program):
         slopes = Function(problem.linearised().model, problem.linearised().constraints)
         kinks = counted(len(slopes.graph.nodes), "kink") if slopes.graph.nodes else "no kink"
@@ -124,8 +128,9 @@ def _write(page: Page, names: Names, deadline: Deadline) -> None:
         page.say(f"It lies on {kinks}{active if problem.constraints else ''}.")
     else:
         _write_kinks(page, problem, whole, local, statement.definitions)
-        slopes = Function(local.with_output(local.output))
-    if local != whole and is_short(slopes, notation):
+        if whole is None or local != whole.graph:
+            slopes = Function(local.with_output(local.output))
+    if slopes and is_short(slopes, notation):
         lead = f"Its derivative in the direction ${names.steps.variables()}$ is"
         formulas.write_slopes(page, names, slopes, lead)
     notion, eps = problem.question()
@@ -136,7 +141,7 @@ def _write(page: Page, names: Names, deadline: Deadline) -> None:
         page.say(f"It asks whether the {notion.label} subdifferential comes within ${bound}$ of 0.")
 
 
-def _outline(names: Names) -> tuple[Statement, str]:
+def _outline(names: Names, function: Function | None) -> tuple[Statement, str]:
     """What stands for a function that is too long, and what it has besides variables."""
     problem, notation = names.problem, names.notation
     if isinstance(problem, Nnt | TwoLayer):
@@ -147,7 +152,7 @@ def _outline(names: Names) -> tuple[Statement, str]:
         )
         neurons = counted(len(problem.u), "neuron")
         return Statement(formula[isinstance(notation, Latex)]), f", {parts} and {neurons}"
-    if (function := function_of(problem, 0)) is None:
+    if function is None:
         return Statement("..."), ""
     write = partial(excerpt, function, names.coordinates)
     graph, constraints = function.graph, function.constraints
@@ -186,16 +191,16 @@ def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
 
 
 def _write_kinks(
-    page: Page, problem: Problem, whole: Model | None, local: Model, defined: Sequence[str]
+    page: Page, problem: Problem, whole: Function | None, local: Model, defined: Sequence[str]
 ) -> None:
     """`whole` is the function, if it is one model, and `local` its directional derivative."""
-    if not (kinks := active_kinks(local, whole)):
+    # A network's kinks are linear and pass through 0, so its derivative has the same equations.
+    function = whole or Function(local)
+    if not (kinks := active_kinks(local, whole.graph if whole else None)):
         page.say("There is no kink at the point.")
         return
     notation = page.notation
     names = Names(problem, notation)  # afresh, so that long nodes are numbered as in the function
-    # A network's kinks are linear and pass through 0, so its derivative has the same equations.
-    function = (function_of(problem, 0) if whole else None) or Function(local)
     spelled = Formulas(function, names.coordinates, names) if is_short(function, notation) else None
     write: Callable[[Form], str] = partial(excerpt, function, names.coordinates)
     values = function.graph.values(sparse(problem.point) if whole else {})

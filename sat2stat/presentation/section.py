@@ -148,6 +148,8 @@ class Sampler:
         levels, changes = {**self._point, CONSTANT: ONE}, dict[int, Floats]()
 
         def quantity(form: Form) -> Quantity:
+            if len(form) == 1 and (only := min(form)) in changes and form[only] == 1:
+                return Quantity(levels[only], changes[only])
             linear = graph.linear_part(form)
             total = plane.units[:, list(linear)] @ [*map(approximate, linear.values())] @ places
             for symbol in form.keys() & changes.keys():

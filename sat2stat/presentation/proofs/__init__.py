@@ -6,8 +6,15 @@ from dataclasses import replace
 from typing import Any, cast
 
 from sat2stat.checking import check_certificate, load_certificate, refuse_witness
-from sat2stat.presentation.formulas import Names, Statement, is_short, stated, write_slopes
-from sat2stat.presentation.functions import Function
+from sat2stat.presentation.formulas import (
+    MOST_TERMS,
+    Names,
+    Statement,
+    is_short,
+    stated,
+    write_slopes,
+)
+from sat2stat.presentation.functions import Function, function_of
 from sat2stat.presentation.pages import LatexPage, Page, counted
 from sat2stat.presentation.proofs.evidence import write_evidence
 from sat2stat.presentation.proofs.subject import Subject
@@ -113,7 +120,8 @@ def _write_function(page: Page, names: Names) -> Statement | None:
     problem, coordinates, notation = names.problem, names.coordinates, page.notation
     label, variables = names.letter("F"), coordinates.variables()
     page.heading("The function")
-    if (statement := stated(names)) is None:
+    statement = stated(names, function_of(problem, notation.most(MOST_TERMS)))
+    if statement is None:
         page.say(
             f"The function ${label}{variables}$ of this {problem.kind} problem has "
             f"{counted(problem.dimension, 'variable')}, and is too long to write out.",

@@ -151,20 +151,14 @@ def _all_boxes(part: Boxes, subject: Subject, model: Model) -> None:
 def _cases(model: Model, part: Boxes) -> Iterator[tuple[list[_Enclosure], int]]:
     """Each leaf's symbols in the rule's order, and its bound on the goal."""
     exact = RoundedGoal.of(numbered_forms(model), len(model.variables()), part.scales)
-    fast, leaves = exact.in_doubles(), leaves_of(part.tree, exact.dimension, exact.size)
-    order = exact.numbers.argsort()
+    leaves, order = leaves_of(part.tree, exact.dimension, exact.size), exact.numbers.argsort()
     while batch := list(islice(leaves, _BATCH)):
         *tables, hints = tables_of(batch, exact)
-        together = BoxBounds(fast, *tables)
-        bounds = together.goal_bound(hints)[0]
-        for leaf in range(len(batch)):
-            case, column, bound = together, leaf, bounds[leaf]
-            if not together.is_exact[leaf]:
-                case, column = BoxBounds(exact, *(table[:, [leaf]] for table in tables)), 0
-                bound = case.goal_bound(hints[:, [leaf]])[0][0]
-            found = case.low, case.high, case.below, case.above, case.lift, case.signs
-            columns = [*(table[order, column] for table in found), hints[order, leaf]]
-            yield [_Enclosure(*map(int, row)) for row in zip(*columns, strict=True)], int(bound)
+        cases = BoxBounds(exact, *tables)
+        found = cases.low, cases.high, cases.below, cases.above, cases.lift, cases.signs, hints
+        for leaf, bound in enumerate(cases.goal_bound(hints)[0]):
+            rows = zip(*(table[order, leaf] for table in found), strict=True)
+            yield [_Enclosure(*map(int, row)) for row in rows], int(bound)
 
 
 def _lines(

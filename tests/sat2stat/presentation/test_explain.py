@@ -338,3 +338,27 @@ def test_every_line_of_a_proof_by_boxes_holds_in_its_case():
                         assert evaluate(claim, values), line
                 checked += 1
     assert checked
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_constraints_long_numbers_and_long_sums_fit_the_page():
+    x, y = sat2stat.variables(2)
+    many = sat2stat.variables(60)
+    questions = [
+        ((x + y + abs(x - y)).at(constraints=[x >= 0, y >= 0]), {"notion": "sharp"}),
+        ((-x).at(constraints=[x * x <= y]), {}),
+        ((abs(x) + 1e-200 * abs(y) + x / 2).at(), {}),
+        ((abs(many).sum() - many.sum()).at(constraints=[many.sum() <= 0]), {}),
+    ]
+    documents = []
+    for problem, options in questions:
+        certificate = sat2stat.test(problem, certificate=True, **options).certificate
+        documents += [
+            explain(problem, certificate, latex=True, full=full) for full in (False, True)
+        ]
+        documents.append(sat2stat.show(problem, latex=True))
+    opening, ending = r"\begin{document}", r"\end{document}"
+    bodies = (text.split(opening)[1].replace(ending, r"\newpage") for text in documents)
+    Path("all.tex").write_text(documents[0].split(opening)[0] + opening + "".join(bodies) + ending)
+    log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "all.tex"])
+    assert b"Overfull" not in log

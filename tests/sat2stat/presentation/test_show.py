@@ -123,3 +123,26 @@ def test_every_sign_in_a_name_is_set_without_bitmap_fonts(tmp_path):
     (tmp_path / "f.tex").write_text(document, encoding="ascii")
     log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "f.tex"])
     assert b"pk>" not in log.replace(b"\n", b"")  # the log names each font file as <...>
+
+
+def test_a_number_never_runs_into_a_coefficient_in_latex():
+    assert r"3 \cdot 2\,x_{0}\,x_{1}" in sat2stat.show((3 * ((2 * X) * Y)).at(), latex=True)
+
+
+def test_bars_and_dollars_in_names_hide_no_sum():
+    nodes = [{"name": "p", "product": [{"a|$": 1, "b|$": 1}, "c"]}]
+    text = sat2stat.show(sat2stat.Program(["a|$", "b|$", "c"], nodes, "p"))
+    assert "F('a|$', 'b|$', c) = p" in text
+    assert "p = ('a|$' + 'b|$')*c" in text
+
+
+def test_a_choice_shows_its_test():
+    problem = sat2stat.Program(["x"], [{"name": "w", "where": ["x", 1, 2]}], "w", point=[1])
+    assert "w = where(x > 0, 1, 2)" in sat2stat.show(problem)
+
+
+def test_a_line_is_drawn_with_its_kinks():
+    x = sat2stat.variables(1)[0]
+    problem = (abs(x) - 2 * sat2stat.relu(x - 1) + sat2stat.maximum(abs(x + 1), 9)).at()
+    samples = Sampler(problem).sample(plane_for(problem.local_model(), None), None)
+    assert sorted(samples.kinks) == pytest.approx([0, 1], abs=1e-3)
