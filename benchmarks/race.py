@@ -9,7 +9,7 @@ import numpy as np
 import sat2stat
 from benchmarks.page import shown
 from benchmarks.timing import timed_apart
-from sat2stat.bench.peers import run_peer
+from sat2stat.bench.builtin import run_peer
 from solvers.engines import milp
 from solvers.engines.farkas import rounded_descent
 from solvers.engines.normalise import normalise

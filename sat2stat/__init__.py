@@ -3,17 +3,15 @@
 The names in `__all__` are the public API. Each loads on first use, so importing is instant.
 """
 
-from sat2stat._shadowing import refuse_shadowed_packages
+from sat2stat import _exports
 
 __version__ = "0.2.0"
+__all__ = sorted(_exports.HOMES)  # noqa: PLE0605
+__getattr__ = _exports.load
 
-refuse_shadowed_packages()
+_exports.refuse_shadowed_packages()
 
-from sat2stat._exports import HOMES as _HOMES  # noqa: E402
-from sat2stat._exports import load as __getattr__  # noqa: E402, F401
 from solvers import display as _display  # noqa: E402
-
-__all__ = sorted(_HOMES)  # noqa: PLE0605
 
 
 def __dir__() -> list[str]:

@@ -25,9 +25,8 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import sat2stat
-from sat2stat.bench.builtin import BUILTIN
+from sat2stat.bench.builtin import ALL_PEERS, BUILTIN, find_program, program_of
 from sat2stat.bench.child import PICKLED
-from sat2stat.bench.peers import ALL_PEERS, find_program, program_of
 from sat2stat.exporters import FORMATS
 from solvers.engines import ENGINES
 from solvers.kernel.errors import InputError, import_extra, located

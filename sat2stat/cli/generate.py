@@ -11,6 +11,7 @@ from solvers.kernel.errors import InputError, Sat2StatError
 
 SWITCH = "[no,yes]"
 """The metavar of an option that means yes when it stands alone."""
+_PYTHON_ONLY = ("sources", "source", "folder", "progress", "skipped", "found")
 
 
 def _switch(help_text: str) -> Any:
@@ -143,14 +144,7 @@ def _with_own_options(words: list[str]) -> tuple[list[str], dict[str, str | None
             sources.append(word)
             continue
         name, is_joined, text = word[2:].partition("=")
-        if name in (
-            "sources",
-            "source",
-            "folder",
-            "progress",
-            "skipped",
-            "found",
-        ):  # the function's own
+        if name in _PYTHON_ONLY:
             raise InputError(f"none of these sources has the option {name}")
         if not is_joined and (text := next(rest, "--")).startswith("--"):
             raise InputError(f"{word}: no such option, or it lacks its value")

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import groupby
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reductions.catalogue import source_named
@@ -28,20 +27,21 @@ from sat2stat.suites.options import (
     checked,
     command,
     listed,
+    spelling,
     stored,
 )
 from sat2stat.suites.sources import Origin, Request, is_recipe
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError, Sat2StatError
 from solvers.kernel.rational import brief
+from solvers.runtime.watchdog import enforce
 from stationarity.files import files
 from stationarity.files.files import PathLike
+from stationarity.files.user_code import loading_within
 
 if TYPE_CHECKING:
-    from sat2stat.suites.builder import SuiteBuilder
     from sat2stat.suites.hardness import Trial
 
-_TIMED_SEEDS = 2  # for hardness: one of each answer, where a family has both
 _TAKERS = {
     "sizes": "families",
     "seeds": "random families",
@@ -144,34 +144,37 @@ def generate(
     """
     files.wants_binary_floats(floats)
     Deadline(timeout or None)
-    options = {k: v for k, v in sorted(options.items()) if v is not None or k not in SHAPE}
-    words, families = _named(sources, options)
-    _require_hardness(hardness, tester, sizes, [name for name in words if name not in families])
+    options = {name: v for name, v in sorted(options.items()) if v is not None or name not in SHAPE}
     ours = {"sizes": sizes, "seeds": seeds, "to": to, "from": source, "k": k, "floats": floats}
     ours |= {"three_sat": three_sat, "scramble": scramble, "dense": dense}
-    request, spelled = _request(words, families, ours | {"notion": notion, "eps": eps}, options)
+    with loading_within(timeout, enforce):
+        words, families = _named(sources, options)
+        request = _request(words, families, ours | {"notion": notion, "eps": eps}, options)
+    _require_hardness(hardness, tester, sizes, [name for name in words if name not in families])
     failures: list[Sat2StatError] = []
     skipped = skipped or failures.append
     origins = _origins(request, words, families, folder, skipped)
+    spelled = request.given | ({"to": ["all"]} if to == "all" else {})
     from sat2stat.suites.builder import SuiteBuilder  # only now, as it loads the engines
 
     with open_suite(folder) as suite:
         _fill_in_defaults(suite)
         builder = SuiteBuilder(suite, timeout, skipped, progress, expects_oversized=to == "all")
-        if hardness is None or request.given.get("seeds") == []:
-            suite.note(command(words.values(), request.given | spelled, timeout))
+        if hardness is None or not request.seeds:
+            suite.note(command(words.values(), spelled, timeout))
             for origin in origins:
                 builder.add(origin)
         else:
+            from sat2stat.suites.hardness import find_size
+
             for name, family in families.items():
                 with builder.skipping(name):
-                    trial = _size_for(name, family, request, hardness, tester or "search", builder)
+                    trial = find_size(name, family, hardness, tester or "search", request, builder)
                     if found is not None:
                         found(trial)
-                    sized = replace(request, given={"sizes": [trial.size]} | request.given)
-                    origin = sized.family(name, family)
-                    used = {k: v for k, v in (sized.given | spelled).items() if k in origin.takes}
-                    suite.note(command([words[name]], used, timeout))
+                    origin = request.family(name, family, sizes=[trial.size])
+                    used = {key: values for key, values in spelled.items() if key in origin.takes}
+                    suite.note(command([words[name]], {"sizes": [trial.size]} | used, timeout))
                     builder.add(origin)
     for failure in failures:
         if not isinstance(failure, InputError):
@@ -198,22 +201,14 @@ def _named(sources: Any, options: dict[str, Any]) -> tuple[dict[Any, str], dict[
             raise InputError(f"expected a family or a path, not {brief(source)}")
         elif name in FAMILIES:
             families[name] = FAMILIES[name]
-        words[name] = os.fspath(source) if is_path else _spelling(source)
+        words[name] = os.fspath(source) if is_path else spelling(source)
     return words, families
-
-
-def _spelling(function: Callable[..., Any]) -> str:
-    """FILE.py:FUNCTION, or <FUNCTION> for one that no command line can name."""
-    name, space = getattr(function, "__name__", "function"), getattr(function, "__globals__", {})
-    if space.get(name) is function and os.path.isfile(path := space.get("__file__", "")):
-        return f"{os.path.relpath(path)}:{name}"
-    return f"<{name.strip('<>')}>"
 
 
 def _request(
     words: dict[Any, str], families: dict[str, Family], ours: Any, options: dict[str, Any]
-) -> tuple[Request, dict[str, list[Any]]]:
-    """Also how a command spells those options whose values are not plain."""
+) -> Request:
+    """`ours` are the options that `generate` itself has, and `options` those of families."""
     given: dict[str, list[Any]] = {}
     for name in ("sizes", "seeds", *DISGUISES, *QUESTION):
         if (values := ours[name]) is not None:
@@ -228,20 +223,16 @@ def _request(
     starts = [families[name].source if name in families else None for name in words]
     start = starts[0] if starts and starts.count(starts[0]) == len(starts) else None
     of_files: Source | None = next((s for s in starts if isinstance(s, GraphSource)), None)
-    spelled: dict[str, list[Any]] = {}
     if (source := ours["from"]) is not None:
         start = of_files = source_named(source)
         given["from"] = [source if isinstance(source, str) else f"<{source.name}>"]
     if ours["to"] is not None:
         given["to"] = reduction_names(ours["to"], start)
-        names = [to if isinstance(to, str) else _spelling(to.build) for to in given["to"]]
-        spelled["to"] = ["all"] if ours["to"] == "all" else names
     if ours["k"] is not None:
         given["k"] = listed("k", ours["k"])
-        spelled["k"] = [stored("k", value) for value in given["k"]]
     if ours["floats"] != "decimal":
         given["floats"] = [ours["floats"]]
-    return Request(given, start, of_files), spelled
+    return Request(given, start, of_files)
 
 
 def _origins(
@@ -266,7 +257,7 @@ def _origins(
                 failures.append(error)
     if failures and not origins and not any(map(os.path.exists, names)):
         raise failures[0]
-    if "sizes" not in request.given and any("k" in origin.takes for origin in origins):
+    if "sizes" not in request.given and any(o.source and "k" in o.takes for o in origins):
         # A family only says what its files hold.
         idle = [name for name, family in families.items() if family.source == request.of_files]
         origins = [origin for origin in origins if origin.name not in idle]
@@ -295,24 +286,6 @@ def _require_taken(request: Request, origins: list[Origin]) -> None:
     for to in request.given.get("to", []):
         if not any(to in request.reductions_from(source) for source in sources):
             raise InputError(f"to: {to} starts from none of these sources")
-
-
-def _size_for(
-    name: str, family: Family, request: Request, seconds: float, tester: Any, like: "SuiteBuilder"
-) -> "Trial":
-    """Time instances that are made as the request would make them."""
-    from sat2stat.suites.hardness import find_size
-
-    def fail(error: Sat2StatError) -> None:
-        raise error
-
-    def build(folder: Path, size: int) -> None:
-        trial = {"sizes": [size], "seeds": request.given.get("seeds", [0, 1])[:_TIMED_SEEDS]}
-        origin = replace(request, given=request.given | trial).family(name, family)
-        with open_suite(folder) as suite:
-            replace(like, suite=suite, skipped=fail, progress=None, seeks_answers=False).add(origin)
-
-    return find_size(name, family, seconds, tester, build, like.skipped)
 
 
 def _fill_in_defaults(suite: SuiteWriter) -> None:

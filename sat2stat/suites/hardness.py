@@ -2,18 +2,21 @@
 
 import math
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sat2stat.bench.campaign import run_campaign
 from sat2stat.bench.results import Outcome, read_results
+from sat2stat.manifest import open_suite
+from sat2stat.suites.builder import SuiteBuilder
 from sat2stat.suites.families import Family
+from sat2stat.suites.sources import Origin, Request
 from solvers.kernel.errors import InputError, Sat2StatError
 from stationarity.problems.notions import Verdict
 
 _MOST_TRIALS = 14
+_TIMED_SEEDS = 2  # one of each answer, where a family has both
 _PATIENCE = 2  # a run is stopped at this many times the target
 _NEAR = 1.5  # within this factor of the target the search ends; seeds differ by more
 _BOLD_SHARE = 1 / 8  # under this share of the target the size doubles; over it, it grows by half
@@ -36,21 +39,17 @@ class Trial:
 
 
 def find_size(
-    family: str,
-    shape: Family,
-    seconds: float,
-    tester: Any,
-    build: Callable[[Path, int], None],
-    warn: Callable[[Sat2StatError], None],
+    family: str, shape: Family, seconds: float, tester: Any, request: Request, like: SuiteBuilder
 ) -> Trial:
-    """Grow the size until it costs too much, then bisect. `build(folder, size)` makes a suite."""
+    """Grow the size until it costs too much, then bisect."""
     trials: list[Trial] = []
+    seeds = request.seeds[:_TIMED_SEEDS]
     easy, hard, obstacle = 0, math.inf, ""
     size, limit = shape.sizes[0], _PATIENCE * seconds
     for _ in range(_MOST_TRIALS):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                build(Path(scratch), size)
+                _build(request.family(family, shape, sizes=[size], seeds=seeds), scratch, like)
             except Sat2StatError as error:
                 if not trials:
                     raise
@@ -67,8 +66,17 @@ def find_size(
             break
         _, size = min((abs(size - aim), size) for size in between)
     best = min(trials, key=lambda trial: _remoteness(trial, seconds))
-    warn(Sat2StatError(f"no size was found near {seconds:g} s{obstacle}; the nearest: {best}"))
+    reason = f"no size was found near {seconds:g} s{obstacle}; the nearest: {best}"
+    like.skipped(Sat2StatError(reason))
     return best
+
+
+def _build(origin: Origin, folder: str, like: SuiteBuilder) -> None:
+    def fail(error: Sat2StatError) -> None:
+        raise error
+
+    with open_suite(folder) as suite:
+        SuiteBuilder(suite, like.timeout, fail, seeks_answers=False).add(origin)
 
 
 def _remoteness(trial: Trial, seconds: float) -> tuple[float, int]:

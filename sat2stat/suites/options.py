@@ -2,10 +2,11 @@
 
 import json
 import math
+import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
 from numbers import Integral, Rational, Real
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from reductions.reduction import Reduction
 from sat2stat import __version__
 from sat2stat.manifest import Command, Scalar
 from solvers.kernel.errors import InputError
@@ -54,7 +56,8 @@ def checked(name: str, value: Any) -> Any:
         raise InputError(f"{name}: expected numbers, not {brief(value)}")
     most = 1 if name == "margin" else sys.float_info.max
     if isinstance(value, bool) or not (name == "seeds" or 0 < value < most):
-        raise InputError(f"{name} is out of range: {brief(value)}")
+        bound = " below 1" if name == "margin" else ""
+        raise InputError(f"{name}: expected positive numbers{bound}, not {brief(value)}")
     return float(value) if name in ("ratio", "margin") else int(value)
 
 
@@ -108,7 +111,7 @@ def command(sources: Iterable[str], given: dict[str, list[Any]], timeout: float 
     """It names no real folder, so that a suite's bytes do not depend on where it lies."""
     texts = {}
     for name, values in given.items():
-        texts[name] = ",".join(map(str, values)) if name in _TEXTS else spelled(values)
+        texts[name] = ",".join(map(_word, values)) if name in _TEXTS else spelled(values)
         if name == "seeds" and values and values == [*range(values[0], values[0] + len(values))]:
             texts[name] = str(len(values))
             texts |= {"first_seed": str(values[0])} if values[0] else {}
@@ -119,3 +122,15 @@ def command(sources: Iterable[str], given: dict[str, list[Any]], timeout: float 
         option = f"--{name.replace('_', '-')}"
         words += [f"{option}={text}"] if text.startswith("-") else [option, text]
     return Command(__version__, shlex.join([*words, "-o", "suite"]))
+
+
+def _word(value: Any) -> str:
+    return spelling(value.build) if isinstance(value, Reduction) else str(stored("k", value))
+
+
+def spelling(function: Callable[..., Any]) -> str:
+    """FILE.py:FUNCTION, or <FUNCTION> for one that no command line can name."""
+    name, space = getattr(function, "__name__", "function"), getattr(function, "__globals__", {})
+    if space.get(name) is function and os.path.isfile(path := space.get("__file__", "")):
+        return f"{os.path.relpath(path)}:{name}"
+    return f"<{name.strip('<>')}>"

@@ -94,9 +94,15 @@ class Request:
 
         return Origin(name, takes, members, source)
 
-    def family(self, name: str, family: Family) -> Origin:
-        sizes, grid = self.given.get("sizes", [*family.sizes]), self.grid(family.options)
-        seeds = self.given.get("seeds", [0, 1]) if family.is_seeded else [0]
+    @property
+    def seeds(self) -> list[int]:
+        return self.given.get("seeds", [0, 1])
+
+    def family(self, name: str, family: Family, **instead: list[int]) -> Origin:
+        """`instead` may give other sizes and seeds."""
+        axes = {"sizes": [*family.sizes], "seeds": self.seeds} | self.given | instead
+        sizes, seeds = axes["sizes"], axes["seeds"] if family.is_seeded else [0]
+        grid = self.grid(family.options)
         defaults = family.defaults
         family.require_buildable(name, sizes, [defaults | chosen for chosen in grid])
 
@@ -119,7 +125,7 @@ class Request:
             for line in RECIPES[name]:
                 given = {key: listed(key, values) for key, values in line.items()}
                 given["to"] = reduction_names(line.get("to", "plt"))
-                request = Request(given | {"seeds": self.given.get("seeds", [0, 1])})
+                request = Request(given | {"seeds": self.seeds})
                 for family in line["sources"]:
                     yield from request.family(family, FAMILIES[family]).members()
 

@@ -13,7 +13,7 @@ from tests.support import DATA, ENVIRONMENT, ROOT
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
 (CONTRACT,) = (each for each in SETTINGS["contracts"] if each["type"] == "allow_list")
-FRONT_DOOR = {"sat2stat", "sat2stat._exports", "sat2stat._shadowing", "solvers.display"}
+FRONT_DOOR = {"sat2stat", "sat2stat._exports", "solvers.display"}
 FRONT_DOOR |= {"solvers", "stationarity", "stationarity.exact"}
 SOLVERS = ["daqp", "highspy", "pulp", "pysat", "pysolvers", "scipy.optimize", "z3"]
 

@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 
 import sat2stat
 from sat2stat import InputError, minimum, relu, variables
-from sat2stat.bench.peers import run_peer
+from sat2stat.bench.builtin import run_peer
 from sat2stat.bench.results import read_results
 from sat2stat.presentation.section import Sampler, plane_for
 from sat2stat.suites.planted import planted_mpec

@@ -8,7 +8,7 @@ import highspy
 import pytest
 
 import sat2stat
-from sat2stat.bench.peers import run_peer, scip_program, scip_verdict
+from sat2stat.bench.builtin import run_peer, scip_program, scip_verdict
 from solvers.kernel.deadline import NEVER
 from solvers.kernel.errors import MissingExtraError
 from tests.support import random_abs_linear, z3_finds_descent

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import sat2stat
 from reductions.catalogue import REDUCTIONS
-from sat2stat.bench.peers import find_program, run_peer
+from sat2stat.bench.builtin import find_program, run_peer
 from sat2stat.bench.results import read_results
 from tests.support import DATA, random_abs_linear, run
 

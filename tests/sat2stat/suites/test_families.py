@@ -15,7 +15,9 @@ import sat2stat
 from reductions.catalogue import clique, max_cut
 from sat2stat.manifest import read_manifest
 from sat2stat.suites import hardness, planted, thresholds
+from sat2stat.suites.builder import SuiteBuilder
 from sat2stat.suites.families import FAMILIES
+from sat2stat.suites.sources import Request
 from tests.support import run
 
 
@@ -260,11 +262,10 @@ def test_the_search_for_a_size(monkeypatch, family, cost, sizes, is_near):
         return hardness.Trial(family, size, tester, min(cost(size), limit), cost(size) > limit)
 
     monkeypatch.setattr(hardness, "_trial", trial)
+    monkeypatch.setattr(hardness, "_build", lambda *_: None)
     warnings = []
-    assert (
-        hardness.find_size(family, FAMILIES[family], 1, "t", lambda *_: None, warnings.append).size
-        in sizes
-    )
+    builder = SuiteBuilder(None, None, warnings.append)
+    assert hardness.find_size(family, FAMILIES[family], 1, "t", Request({}), builder).size in sizes
     assert bool(warnings) != is_near
 
 
@@ -286,3 +287,10 @@ def test_hardness_with_a_real_tester():
     )
     (entry,) = read_manifest("suite")
     assert f"max-cut of size {entry.size} costs test" in done.stdout
+
+
+def test_a_graph_without_a_question_displaces_no_family():
+    Path("g.col").write_text("p edge 2 1\ne 1 2\n")
+    with pytest.raises(sat2stat.InputError, match="is a graph"):
+        sat2stat.generate(["nesterov", "g.col"], "suite", seeds=1)
+    assert {entry.family for entry in read_manifest("suite")} == {"nesterov"}

@@ -5,7 +5,7 @@ import pytest
 
 import sat2stat
 from reductions.sources.formulas import random_ksat
-from sat2stat.bench.peers import PEERS, run_peer
+from sat2stat.bench.builtin import PEERS, run_peer
 from sat2stat.suites.thresholds import dense_layers, zonotope
 from solvers.engines.normalise import normalise
 from solvers.engines.search import ROUTES

@@ -16,6 +16,8 @@ REFUSAL = "slow.py: was still loading after 1 s"
     [
         lambda: sat2stat.validate([[1]], "slow.py:build", timeout=0.1),
         lambda: sat2stat.hunt("slow.py:build", [[[1]]], timeout=0.1),
+        lambda: sat2stat.generate("slow.py:family", "suite", timeout=0.1),
+        lambda: sat2stat.generate("ksat", "suite", to="slow.py:build", timeout=0.1),
     ],
 )
 def test_a_script_that_never_loads_is_refused(job):
