@@ -56,6 +56,11 @@ class Tester:
     version: str = ""
     version_command: tuple[str, ...] = ()
     version_needs: tuple[str, ...] = ()
+    depth: int = 0
+    """How far {here} lies below a run's folder, so that a needed `../data` stays within that."""
+
+    def here(self, folder: str) -> str:
+        return self.home or os.path.join(folder, *["tester"] * self.depth)
 
     @property
     def is_python(self) -> bool:
@@ -70,21 +75,20 @@ class Tester:
 
     def unpack(self, folder: str) -> None:
         for name, content in self.attachments.items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(content)
-            Path(folder, name).chmod(0o700)
+            (path := Path(self.here(folder), name)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            path.chmod(0o700)
 
     def filled(self, words: Iterable[str], folder: str, **values: str) -> list[str]:
-        values |= {"python": sys.executable, "here": self.home or folder}
+        values |= {"python": sys.executable, "here": self.here(folder)}
         return [re.sub(r"\{(\w+)\}", lambda m: values.get(m[1], m[0]), word) for word in words]
 
     def packed(self) -> "Tester":
         """The same tester, for a machine that does not see our files."""
-        if outside := [name for name in self.needs if not _stays_inside(name)]:
-            raise InputError(f"{self.name}: a worker gets no {outside[0]}; move it to {self.home}")
         names = self.needs + self.version_needs
         contents = {name: Path(self.home or ".", name).read_bytes() for name in names}
-        return replace(self, home=None, attachments=self.attachments | contents)
+        depth = max((Path(name).parts.count("..") for name in names), default=0)
+        return replace(self, home=None, depth=depth, attachments=self.attachments | contents)
 
 
 def testers_from(requests: Iterable[Any] | Mapping[str, Any] | str) -> list[Tester]:
@@ -228,7 +232,7 @@ def version_of(tester: Tester, campaign: str) -> str:
         if tester.version_command:
             return _printed(tester.name, tester.filled(tester.version_command, folder), folder)
         words = tester.filled(tester.command, folder)
-        paths = [Path(tester.home or folder, name) for name in tester.needs]
+        paths = [Path(tester.here(folder), name) for name in tester.needs]
         paths += [Path(word) for word in words[1:] if os.path.isabs(word) and os.path.isfile(word)]
         if tester.command[0] != "{python}":
             return f"digest {_digest([Path(shutil.which(words[0]) or words[0]), *paths])}"

@@ -224,5 +224,7 @@ def test_a_worker_gets_no_file_outside_its_runs_folder():
     Path("data").touch()
     Path("t.toml").write_text('[testers.mine]\ncallable = "code/mine.py:test"\nfiles = ["data"]')
     (tester,) = testers.testers_from("t.toml")
-    with pytest.raises(sat2stat.InputError, match=r"gets no \.\./data; move it"):
-        tester.packed()
+    tester.packed().unpack("worker/run")
+    assert [path.name for path in Path("worker").iterdir()] == ["run"]
+    script = Path(tester.packed().filled(tester.command, "worker/run")[3].removesuffix(":test"))
+    assert (script.is_file(), (script.parent.parent / "data").is_file()) == (True, True)
