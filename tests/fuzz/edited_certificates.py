@@ -62,6 +62,7 @@ def stored_pairs():
     """The JSON documents of each stored certificate's problem, and its own."""
     stored = DATA / "stored"
     paths = [(p.with_name(p.name.split(".")[0] + ".json"), p) for p in stored.glob("kinds/*.*.*")]
+    paths.append((stored / "disagreement/problem.json", stored / "disagreement/certificate.json"))
     for path in stored.glob("certificate-*.json"):
         name = path.stem.removeprefix("certificate-")
         paths.append((stored / f"{STORED_PROBLEMS.get(name, name)}.json", path))
