@@ -1,7 +1,7 @@
 """The HiGHS adapter: warm programs whose bounds change between questions."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, SupportsFloat
 
 import highspy
 import numpy as np
@@ -9,7 +9,6 @@ from scipy.sparse import csc_array, eye_array, hstack
 
 from solvers.kernel.array_types import Floats, Indices, Mask
 from solvers.kernel.deadline import Deadline
-from solvers.kernel.forms import Form
 from solvers.runtime.watchdog import interruptible
 
 _ITERATIONS_PER_SLICE = 1000  # between two looks at the deadline
@@ -83,7 +82,9 @@ class _Program:
 class ConeProgram(_Program):
     """Minimise costs . x subject to A x = target and x >= 0, with x = 0 off the active columns."""
 
-    def __init__(self, columns: Sequence[Form], costs: Sequence[float], target: Floats) -> None:
+    def __init__(
+        self, columns: Sequence[Mapping[int, SupportsFloat]], costs: Sequence[float], target: Floats
+    ) -> None:
         rows = [row for column in columns for row in column]
         entries = np.array([float(value) for column in columns for value in column.values()])
         starts = np.cumsum([0, *map(len, columns)])

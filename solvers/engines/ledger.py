@@ -144,7 +144,11 @@ class Ledger:
                 return reference
         literals = dict.fromkeys(self.clause(first) + self.clause(second))
         clause = tuple(literal for literal in literals if abs(literal) != abs(boolean))
-        self.steps.append(Step(clause, array("i", (first, second))))
+        return self.step(clause, (first, second))
+
+    def step(self, clause: Clause, hints: Iterable[int]) -> int:
+        """Record a clause that follows by unit propagation through the hinted ones."""
+        self.steps.append(Step(clause, array("i", hints)))
         return ~(len(self.steps) - 1)
 
     def conclude(self, steps: Steps) -> int:

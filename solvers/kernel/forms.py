@@ -1,7 +1,7 @@
 """Sparse rational linear forms. A form holds no zero, and is never changed once shared."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from operator import mul
 from typing import TypeAlias
@@ -87,25 +87,13 @@ def primitive(form: Form) -> Form:
 
 
 def sparse(values: Iterable[Q]) -> Form:
-    return {
-        index: value
-        for start, chunk in chunks_in_use(values)
-        for index, value in enumerate(chunk, start)
-        if value
-    }
-
-
-def chunks_in_use(values: Iterable[Q]) -> Iterator[tuple[int, tuple[Q, ...]]]:
-    """Pieces of a vector and where they start, without long runs of zeros.
-
-    Comparing tuples skips identical objects at the speed of memory, so that a vector of millions
-    of shared zeros costs next to nothing.
-    """
-    remaining, start = iter(values), 0
+    remaining, start, form = iter(values), 0, Form()
     while chunk := tuple(islice(remaining, len(_ZEROS))):
+        # Tuples skip identical objects at the speed of memory, so shared zeros cost very little.
         if chunk != _ZEROS:
-            yield start, chunk
+            form.update((index, value) for index, value in enumerate(chunk, start) if value)
         start += len(chunk)
+    return form
 
 
 def dense(form: Form, length: int) -> list[Q]:

@@ -25,7 +25,6 @@ from solvers.engines.search import (
     cuts,
     polynomial,
     rays,
-    relaxation,
     sampling,
     tables,
     zonotope,
@@ -44,7 +43,7 @@ _GROWTH = 1.5
 
 ROUTES = (
     polynomial.LIKQ,
-    relaxation.ROUTE,
+    polynomial.RELAXATION,
     polynomial.UNOPPOSED,
     zonotope.ROUTE,
     sampling.ROUTE,

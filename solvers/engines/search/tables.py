@@ -7,7 +7,6 @@ variables, each by a clause, and a SAT solver does the rest. An absolute value m
 sums, so an LP first shares out its weight to make the peaks least.
 """
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
@@ -24,7 +23,7 @@ from solvers.engines.search.route import Attempt, GaveUp, Route, Search
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.forms import Form, add_into, dot, negated, plus
 from solvers.kernel.model import Model, arms
-from solvers.kernel.proof import GOAL, Clause, Row, Step, Weights
+from solvers.kernel.proof import GOAL, Clause, Row, Weights
 from solvers.kernel.rational import HALF, ONE, ZERO, Q
 
 _MOST_VARIABLES, _MOST_TERMS = 4, 16  # in one table; its proof may double with each term
@@ -195,10 +194,6 @@ class _Prover:
                 rows[row] = rows.get(row, ZERO) + weight
         return rows
 
-    def step(self, clause: Clause, hints: list[int]) -> int:
-        self.ledger.steps.append(Step(clause, array("i", hints)))
-        return ~(len(self.ledger.steps) - 1)
-
     def _cap(self, node: int) -> tuple[Row, Q]:
         """A proved row t - size * M <= 0, and that size."""
         if node not in self._caps:
@@ -258,11 +253,11 @@ def _search(attempt: Attempt) -> Search:
         atoms = [near, *(atom for key, atom in above.items() if key != id(table))]
         is_near = prover.ledger.prove({GOAL: ONE} | {("atom", -atom, 0): ONE for atom in atoms})
         is_low = prover.refute(near, table.terms, table.peak - excess, signs)
-        proved[index] = prover.step(clauses[index], [*peaks, is_near, is_low])
+        proved[index] = prover.ledger.step(clauses[index], [*peaks, is_near, is_low])
     first = len(prover.ledger.steps)
     for clause, hints in steps:
         deadline.check()
-        empty = prover.step(clause, [proved[h] if h >= 0 else h - first for h in hints])
+        empty = prover.ledger.step(clause, [proved[h] if h >= 0 else h - first for h in hints])
     return attempt.refuted(prover.ledger, empty)
 
 

@@ -191,7 +191,7 @@ def _local_search(table: Representation) -> Floats:
         totals = sizes.sum(axis=1, keepdims=True) + 1e-300
         points, sizes = points / totals, sizes / totals + _SMALLEST_WEIGHT
     gains = np.abs(points @ inner.T).sum(axis=1) + points @ shift
-    return table.back @ (points[gains.argmax()] * (gains.max() > 1))
+    return np.asarray(table.back @ points[gains.argmax()] * (gains.max() > 1))
 
 
 @dataclass

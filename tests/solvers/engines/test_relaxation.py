@@ -11,8 +11,9 @@ import z3
 import sat2stat
 from reductions.sources.formulas import random_ksat
 from solvers.backends.highs import ElasticProgram
-from solvers.engines.epigraph import is_convex
+from solvers.engines.epigraph import descent_near, is_convex
 from solvers.engines.ledger import Ledger
+from solvers.kernel.deadline import NEVER
 from solvers.kernel.forms import combination
 from solvers.kernel.model import ModelBuilder, arms
 from solvers.kernel.rational import Q
@@ -143,6 +144,17 @@ def test_convexity_is_seen_through_a_relu_but_not_through_an_absolute_value():
     assert is_convex(builder.model(builder.relu(top)))
     assert not is_convex(builder.model(builder.abs(top)))
     assert not is_convex(builder.model(builder.relu({2: Q(-1)})))
+
+
+def test_descent_is_found_from_any_point_of_its_piece():
+    builder, x, y = ModelBuilder(2), {0: Q(1)}, {1: Q(1)}
+    valley = builder.abs(builder.abs(x) | {1: Q(-1)})  # zero where y = abs(x)
+    model = builder.model(valley | {1: Q(-1, 10**12)})
+    assert model(descent_near(model, {0: Q(-1), 1: Q(5)}, NEVER)) < 0
+    model = builder.model(valley | {0: Q(-1, 10**12)})
+    assert model(descent_near(model, x, NEVER)) < 0
+    assert descent_near(builder.model(valley), y, NEVER) is None
+    assert descent_near(builder.model({0: Q(1), 2: Q(-1)}), x, NEVER) is None  # nothing is left
 
 
 @pytest.mark.parametrize("notion", NOTIONS)

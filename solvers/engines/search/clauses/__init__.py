@@ -45,7 +45,9 @@ def _search(attempt: Attempt) -> Search:
         return attempt.refuted(ledger, encoding.prove_sign_clause(empty.item(0)))
     theory: _Theory | None = None
     learnt = 0
-    with _solver(attempt) as solver:
+    # MiniSat cannot pause, so it would keep a hard formula from the workers.
+    unproving = QuickSolver if attempt.pool.size == 1 else SatSolver
+    with ProvingSolver() if attempt.prove else unproving() as solver:
         feed = _Feed(ledger, encoding, solver, deadline)
         while True:
             feed.catch_up()
@@ -73,13 +75,6 @@ def _search(attempt: Attempt) -> Search:
                     yield _DENSE_LEMMA * work
                 elif learnt > _FREE_LEMMAS or learnt * work > _FREE_WORK:
                     yield work
-
-
-def _solver(attempt: Attempt) -> SatSolver:
-    if attempt.prove:
-        return ProvingSolver()
-    # MiniSat cannot pause, so it would keep a hard formula from the workers.
-    return QuickSolver() if attempt.pool.size == 1 else SatSolver()
 
 
 def _solve(
@@ -169,8 +164,6 @@ class _Theory:
         for node in concave:
             if node not in ledger.switches:
                 ledger.some_arm(node)
-        if goals.terms is not None:
-            encoding.link_arms(concave)
         for node, parts in dependent_triples(model, concave, nodes, deadline):
             rows.append(prove_triangle(ledger, node, parts))
         self._system = RowSystem(ledger, rows, deadline)

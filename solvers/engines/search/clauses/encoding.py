@@ -107,25 +107,6 @@ class Encoding:
         """The lemma for one of `sign_clauses`. It may leave out literals that facts refute."""
         return self._prove_by_terms(self._clause_goals.item(index), self._read.slopes[index])
 
-    def link_arms(self, nodes: list[int]) -> None:
-        """Prove that the arm which one of these nodes takes makes that child of its goals true.
-
-        Otherwise the SAT solver would choose arms for the root, and children for the root's bounded
-        terms, with no regard to each other.
-        """
-        goals, ledger = self.goals, self._ledger
-        is_choice = np.isin(goals.node, nodes) & ~goals.needs_all
-        for goal in self._options.keys() & np.flatnonzero(is_choice).tolist():
-            self._deadline.check()
-            node = goals.node.item(goal)
-            for arm, edge in enumerate(goals.edges(goal)):
-                taken: Row = ("ceiling", node, arm)
-                if node not in ledger.switches:
-                    taken = ("atom", -ledger.arm_atoms(node)[arm], 0)
-                rows = {self.premise(goal): ONE, taken: -goals.weight(goal)}
-                if (child := goals.child.item(edge)) in self._options[goal]:
-                    ledger.prove(rows | {self._denied(child): goals.factor(edge)})
-
     def _number_switches(self, goals: Indices) -> Indices:
         """Give the goals' switches Booleans, in the order of their variables as in a formula.
 
