@@ -28,7 +28,8 @@ def test_a_planted_bug_is_found_and_shrunk(name):
     honest = CATALOGUE[name]
 
     def build(layout):
-        return honest.build(replace(layout, clauses=[c[:2] for c in layout.clauses]))
+        shortened = sat2stat.Cnf(clause[:2] for clause in layout.clauses)
+        return honest.build(replace(layout, lists=shortened.lists))
 
     found = sat2stat.hunt(replace(honest, build=build), [random_ksat(4, s) for s in range(9)])
     assert found.minimal
