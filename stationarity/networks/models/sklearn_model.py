@@ -63,7 +63,7 @@ class SklearnModel:
 
     @property
     def stored(self) -> LoadedModel:
-        arrays, names = {}, []
+        arrays, names = dict[str, Floats](), []
         for depth, layer in enumerate(zip(self.mlp.coefs_, self.mlp.intercepts_, strict=True)):
             names.append((f"coefs_[{depth}]", f"intercepts_[{depth}]"))
             arrays |= dict(zip(names[-1], layer, strict=True))
