@@ -82,8 +82,8 @@ def certify_network(
     sample_weight : array_like, optional
         A weight of 0 or more for each sample.
     leak : float, optional
-        The activation's slope below zero, for a file that stores none. A state dictionary does not
-        say its activations, so it needs this: 0 says that they are ReLUs.
+        The activation's slope below zero, for a file that stores none. A state dictionary does
+        not say its activations, so it needs this: 0 says that they are ReLUs.
     l1_penalty : float
         The objective adds this times the sum of the weights' absolute values.
     delta : float, optional

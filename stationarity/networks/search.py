@@ -217,9 +217,7 @@ class _Search:
             result = replace(result, notes=(*result.notes, f"{note} by the chain rule"))
         parts = question.network.named(best.residual)
         if best.kinks is not None:
-            neurons = np.column_stack(
-                [parts[name].T if name == "U" else parts[name] for name in parts if name != "c"]
-            )
+            neurons = np.column_stack([Network(**parts).inner(), parts["U"].T])
             counts = np.bincount(best.kinks[:, 0], minlength=len(neurons))
             sizes = np.linalg.norm(neurons, axis=1)
             result = replace(
