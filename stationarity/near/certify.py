@@ -131,8 +131,9 @@ def certify(
     result, reason = None, found.shortfall
     if found.witness is not None:
         witness = replace(found.witness, x=flat, shape=shape, constraints=region)
-        try:  # with time of its own, so that the best claim outlasts the search
-            result = enforce(lambda: _checked(f, args, function, witness, found), Deadline(timeout))
+        again = Deadline(timeout)  # so that the best claim outlasts the search
+        try:
+            result = enforce(lambda: _checked(f, args, function, witness, found, again), again)
         except OutOfTime:
             reason = f"the time limit of {timeout:g} s was reached while the witness was checked"
         except Invalid as error:
@@ -161,10 +162,10 @@ def _rank(proposal: Proposal) -> tuple[bool, float]:
 
 
 def _checked(
-    f: Any, args: Any, traced: Function, witness: NearWitness, found: Proposal
+    f: Any, args: Any, traced: Function, witness: NearWitness, found: Proposal, deadline: Deadline
 ) -> NearResult:
     """The only way to a verdict."""
-    outcome = check_near(traced, witness)
+    outcome = check_near(traced, witness, deadline)
     require(outcome.valid, outcome.reason)
     point = witness.point.astype(float).reshape(witness.x_shape)
     require_traced_at(f, args, traced, point)

@@ -197,7 +197,10 @@ def _dense(matrix: Matrix) -> Floats:
 
 
 def _weighted_square(rows: Matrix, weights: Floats) -> Floats:
-    if sparse.issparse(rows) or (weights < 0).any():
+    if sparse.issparse(rows):
         return _dense(rows.T @ scaled(weights, rows))
-    rows *= np.sqrt(weights)[:, None]  # BLAS squares a matrix in half the time
-    return np.asarray(rows.T @ rows)
+    rows *= np.sqrt(np.abs(weights))[:, None]  # BLAS squares a matrix in half the time
+    if not (is_falling := weights < 0).any():
+        return np.asarray(rows.T @ rows)
+    rising, falling = (np.compress(is_in, rows.T, 1) for is_in in (~is_falling, is_falling))
+    return np.asarray(rising @ rising.T - falling @ falling.T)

@@ -93,8 +93,12 @@ class Lagrangian:
         """Whether the held kinks were too many to follow. Then all kinks are sharp."""
         try:
             self.along = self._along_held_kinks()
-        except TooLarge:
-            self.is_straight, self.state = True, _all_sharp(self.state)
+        except TooLarge:  # the point keeps its slopes, and elsewhere f itself is used
+            smoothing = self.state.smoothing
+            assert isinstance(smoothing, _Linearised)
+            held = {kink: np.zeros_like(own) for kink, own in smoothing.held.items()}
+            sharp = replace(smoothing, held=held)
+            self.is_straight, self.state = True, replace(self.state, smoothing=sharp, adjoints={})
             self.along = NullSpace(Jacobian(csr_array((0, len(self.point)))))
         self.leftover = self.along.project(balanced.gradient)
         """The gradient that the slopes of all the kinks leave, along those that hold."""
@@ -189,13 +193,6 @@ def _released(state: State, asleep: State) -> State:
     return replace(sharp, kinks=sharp.kinks | sided)
 
 
-def _all_sharp(state: State) -> State:
-    """The point keeps its slopes, and everywhere else the smoothing is the function itself."""
-    assert isinstance(state.smoothing, _Linearised)
-    held = {kink: np.zeros_like(own) for kink, own in state.smoothing.held.items()}
-    return replace(state, smoothing=replace(state.smoothing, held=held), adjoints={})
-
-
 # Directions along the held kinks in which the function may curve downward. The Hessian shows smooth
 # saddles, and those that split parallel neurons. It misses a dead neuron, around which the function
 # is only piecewise quadratic; there true gradients are taken on a sphere.
@@ -245,9 +242,8 @@ def _affordable(lagrangian: Lagrangian, gradients_each: int, limits: tuple[int, 
 def _eigenpairs(lagrangian: Lagrangian) -> Iterator[tuple[float, Floats]]:
     basis, matrix = _restricted_hessian(lagrangian)
     if len(matrix) and np.isfinite(matrix).all():
-        values, vectors = scipy.linalg.eigh(
-            matrix, subset_by_index=(0, min(_EIGENVECTORS, len(matrix)) - 1)
-        )
+        lowest = 0, min(_EIGENVECTORS, len(matrix)) - 1
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=lowest)
         yield from zip(map(float, values), vectors.T @ basis, strict=True)
 
 
