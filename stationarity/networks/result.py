@@ -21,7 +21,7 @@ class CurvePoint(NamedTuple):
     method: str
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class NetworkResult(Displayed):
     """The verdict on a network. A result is true only if that is "near-stationary".
 
@@ -84,12 +84,12 @@ class NetworkResult(Displayed):
 
     objective: str
     gradient_norm: float
-    notion: Notion
-    asked_eps: float
-    asked_delta: float
     epsilon: float = math.inf
     delta: float = 0.0
     kinks: int = 0
+    notion: Notion
+    asked_eps: float
+    asked_delta: float
     curve: tuple[CurvePoint, ...] = ()
     neuron_residuals: tuple[float, ...] = ()
     neuron_kinks: tuple[int, ...] = ()
