@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -20,10 +21,13 @@ def compacted(cnf: Cnf) -> tuple[Cnf, Callable[[Assignment], Assignment]]:
     if cnf.variables <= _MOST_UNUSED + cnf.literals:
         return cnf, tuple
     used, places = compact(np.abs(cnf.lists.items))
+    all_false = cache(lambda: list(range(-1, -cnf.variables - 1, -1)))  # the rows share its ints
 
     def expand(assignment: Assignment) -> Assignment:
-        true = used[np.array(assignment) > 0]
-        return tuple(literals_of(truth_of(true, cnf.variables)).tolist())
+        literals = all_false().copy()
+        for variable in used[np.array(assignment) > 0].tolist():
+            literals[variable - 1] = variable
+        return tuple(literals)
 
     renumbered = Lists(cnf.lists.starts, (places + 1) * np.sign(cnf.lists.items))
     return Cnf(renumbered, len(used), cnf.warnings), expand
