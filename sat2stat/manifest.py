@@ -186,7 +186,7 @@ def require_format(document: Any, name: str, newest: int, what: str) -> None:
 
 def record_of(kind: type[_Record], document: Any, *ignored: str) -> _Record:
     """A dataclass from a JSON object that has its fields, with their types, and no other key."""
-    files.require_keys(document, [], [*kind.__annotations__, *ignored])
+    files.require_keys(document, [], kind.__annotations__ | dict.fromkeys(ignored))
     try:
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:

@@ -12,10 +12,12 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import IO, Annotated, NamedTuple, Self
+from typing import IO, Annotated, Any, NamedTuple, Self
 
+import msgspec
 from msgspec import Meta
 
 from sat2stat.manifest import Scalar, record_of, require_format
@@ -135,7 +137,7 @@ def _read_runs(stream: IO[bytes]) -> Iterator[Run]:
     for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
         try:
             if line.strip():
-                yield record_of(Run, files.parse_json(line, binary_floats=True))
+                yield record_of(Run, _parsed(line))
         except InputError as error:
             if b"}\r{" in line:  # whole runs, which a resume must not drop as a cut line
                 raise InputError("its lines end with CR alone; convert them to LF") from None
@@ -143,6 +145,16 @@ def _read_runs(stream: IO[bytes]) -> Iterator[Run]:
                 raise type(error)(f"line {number}: {error}") from None
             stream.seek(-len(line), os.SEEK_CUR)
             return
+
+
+def _parsed(line: bytes) -> Any:
+    """Plain parsing is much faster. A repeated key would show in surplus quotation marks."""
+    with suppress(ValueError, RecursionError, TypeError, AttributeError, msgspec.DecodeError):
+        document = msgspec.json.decode(line)
+        values = [*document.values(), *document.get("options", {}).values()]
+        if line.count(b'"') == 2 * (len(values) + [*map(type, values)].count(str)):
+            return document
+    return files.parse_json(line, binary_floats=True)
 
 
 def _line(record: Header | Run) -> bytes:
