@@ -119,17 +119,11 @@ def _recorded(
     raise refusal
 
 
-def _of_copy(
-    f: Callable[..., Any], variables: Node, *, has_gradient: bool, is_by_place: bool = False
-) -> Node:
-    """The value, which must be the same whichever way the `if`s of a gradient's code go.
-
-    A few are tried in every combination. Of more, the source must show that the value uses none.
-    It cannot show an array's other names, so each place is still tried both ways.
-    """
-    filled, seen, waiting, value = set[object](), set[object](), [frozenset[object]()], None
+def _of_copy(f: Callable[..., Any], variables: Node, *, has_gradient: bool) -> Node:
+    """The value, which must be the same whichever way the `if`s of a gradient's code go."""
+    filled, waiting, values = set[object](), [list[bool]()], []
     while waiting:
-        run = Run(Expression(variables, variables), filled, has_gradient, is_by_place, waiting[-1])
+        run = Run(Expression(variables, variables), filled, has_gradient, waiting[-1])
         token = RUN.set(run)
         try:
             result = _called(partial(call_rebound, f), run.argument)
@@ -137,17 +131,14 @@ def _of_copy(
             continue
         finally:
             RUN.reset(token)
-        found = lift(_value(result, variables.size))
-        if len(run.asked) > _MOST_CHOICES and not is_by_place:
-            return _of_copy(f, variables, has_gradient=True, is_by_place=True)
-        if run.may_steer_value:
-            raise InputError(f"{run.refusal}; or return the value without its gradient")
-        if not are_equal(value := value or found, found):
-            raise InputError(str(run.refusal or "the function keeps a state"))
-        affirmed = waiting.pop()
-        waiting += [affirmed | {key} for key in run.asked if key not in seen]
-        seen.update(run.asked)
-    return lift(value)
+        values.append(lift(_value(result, variables.size)))
+        if len(run.questions) > _MOST_CHOICES:
+            raise InputError(f"{run.questions[0]}; or return the value without its gradient")
+        if not are_equal(values[0], values[-1]):
+            raise run.questions[0]
+        made = waiting.pop()
+        waiting += [[*made, *[False] * n, True] for n in range(len(run.questions) - len(made))]
+    return values[0]
 
 
 def _is_pair(result: Any, dimension: int) -> bool:

@@ -4,19 +4,15 @@
 result of what we cannot follow, where that may be part of a gradient that nobody will read.
 """
 
-import ast
-import linecache
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache, partialmethod, wraps
 from inspect import signature
-from itertools import islice, takewhile
-from traceback import walk_stack
-from types import CodeType, FrameType
+from itertools import islice
+from types import CodeType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -32,7 +28,6 @@ _CHANGING = {"at", "put", "put_along_axis", "copyto", "place", "putmask", "fill_
 _CHANGING_METHODS = {"sort", "partition", "fill", "put", "resize"}
 _NEVER_VIEWS = """where select dot outer sum mean clip copy solve zeros_like ones_like
 concatenate""".split()  # noqa: SIM905
-_MOST_REPEATS = 100_000  # of one `if`; then it is false, which ends a `while`
 
 
 @dataclass
@@ -41,14 +36,10 @@ class Run:
     filled: set[object]
     """The places in the code that make an array in which an expression is stored later."""
     has_gradient: bool = False
-    is_by_place: bool = False
-    """Whether an `if` on the unknowns is known by its place, not by the answers before it."""
-    affirmed: frozenset[object] = frozenset()
-    """The `if`s that are true in this run."""
-    asked: Counter[object] = field(default_factory=Counter)
-    refusal: InputError | None = None
-    """That of the first `if`, in case the value depends on one."""
-    may_steer_value: bool = False
+    choices: Sequence[bool] = ()
+    """The answers to the first `if`s on the unknowns. Later ones are false."""
+    questions: list[InputError] = field(default_factory=list)
+    """For each such `if`, the refusal in case the value depends on it."""
 
 
 RUN = ContextVar[Run | None]("RUN", default=None)
@@ -63,9 +54,13 @@ def allocated(array: Any, *, is_unset: bool = False) -> Any:
     is_plain = type(array) in (np.ndarray, DataArray) and array.dtype == float and array.ndim
     if (run := RUN.get()) is None or not is_plain:
         return array
-    if (place := _place()) not in run.filled:
+    frame, place = sys._getframe(1), []
+    while frame.f_back and frame.f_code.co_name != "call_rebound":
+        place.append((frame.f_code, _position(frame.f_code, frame.f_lasti)))
+        frame = frame.f_back
+    if tuple(place) not in run.filled:
         array = array.view(DataArray)
-        array.place = place
+        array.place = tuple(place)
         return array
     is_unset = is_unset or not np.isfinite(array.view(np.ndarray)).any()  # np.full(n, np.nan)
     node = lift(np.zeros(array.shape) if is_unset else array)
@@ -73,18 +68,8 @@ def allocated(array: Any, *, is_unset: bool = False) -> Any:
     return expression._unset() if is_unset else expression
 
 
-def _callers() -> list[FrameType]:
-    """From here out to the start of the run."""
-    frames = (frame for frame, _ in walk_stack(sys._getframe(1)))
-    return list(takewhile(lambda frame: frame.f_code.co_name != "call_rebound", frames))
-
-
-def _place() -> object:
-    return tuple((frame.f_code, _position(frame.f_code, frame.f_lasti)) for frame in _callers())
-
-
 @lru_cache(maxsize=1024)
-def _position(code: CodeType, offset: int) -> Any:
+def _position(code: CodeType, offset: int) -> object:
     """Lines and columns. The offset of a call changes when Python specialises the code."""
     return next(islice(code.co_positions(), offset // 2, None))
 
@@ -272,77 +257,8 @@ def forgives(kind: type[_Array]) -> type[_Array]:
 
 
 def choice(error: InputError) -> bool:
-    """The answer to an `if` on the unknowns. The tracer tries the other answers in other runs."""
+    """The answer to an `if` on the unknowns. The tracer tries every combination of answers."""
     if (run := RUN.get()) is None or not run.has_gradient:
         raise error
-    run.refusal = run.refusal or _placed(error)
-    key: object = len(run.asked), frozenset(filter(run.asked.__contains__, run.affirmed))
-    if run.is_by_place:
-        key = _place()
-        run.may_steer_value |= key not in run.asked and not _is_in_gradient_code()
-    run.asked[key] += 1
-    return key in run.affirmed and run.asked[key] < _MOST_REPEATS
-
-
-def _is_in_gradient_code() -> bool:
-    """Whether the traced function's source shows that its value does not use the running step."""
-    own = [
-        f for f in _callers() if not f"{f.f_globals.get('__name__')}".startswith("stationarity.")
-    ]
-    code = own[-1].f_code
-    line, _, column, _ = _position(code, own[-1].f_lasti)
-    return any(
-        (part.lineno, part.col_offset)
-        <= (line, column or 0)
-        < (part.end_lineno, part.end_col_offset)
-        for part in _gradient_code(code)
-    )
-
-
-@lru_cache(maxsize=8)
-def _gradient_code(code: CodeType) -> list[Any]:
-    """Of a function that ends in `return value, gradient`: a backward slice, by names."""
-    start = code.co_firstlineno
-    for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
-        match node:
-            case ast.Lambda(body=ast.Tuple(elts=[_, gradient])):
-                if node.lineno == start and code.co_name == "<lambda>":
-                    return [gradient]
-            case ast.FunctionDef(body=[*body, ast.Return(value=ast.Tuple(elts=[value, gradient]))]):
-                if min([node.lineno, *(d.lineno for d in node.decorator_list)]) == start:
-                    needed, count = set(_read(value)), -1
-                    while count < len(needed):
-                        count, unused = len(needed), list(_unused(body, needed))
-                    return [*unused, gradient]
-    return []
-
-
-def _unused(parts: Iterable[ast.AST], needed: set[str]) -> Iterator[ast.AST]:
-    """The statements that change no needed name. What the others read becomes needed."""
-    for part in parts:
-        if not isinstance(part, ast.stmt):
-            needed.update(_read(part))
-        elif any(_may_change(node, needed) for node in ast.walk(part)):
-            yield from _unused(ast.iter_child_nodes(part), needed)
-        else:
-            yield part
-
-
-def _may_change(node: ast.AST, needed: set[str]) -> bool:
-    match node:
-        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target, attr="append"))):
-            return _root(target) in needed
-        case ast.stmt():  # any other may jump or have effects
-            return not isinstance(node, ast.Assign | ast.AugAssign | ast.If | ast.For | ast.Pass)
-    return isinstance(getattr(node, "ctx", None), ast.Store) and _root(node) in needed
-
-
-def _read(node: ast.AST) -> Iterator[str]:
-    return (n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load)
-
-
-def _root(target: ast.AST) -> str | None:
-    """The a of a[i].b"""
-    while isinstance(target, ast.Subscript | ast.Attribute):
-        target = target.value
-    return getattr(target, "id", None)
+    run.questions.append(_placed(error))
+    return len(run.questions) <= len(run.choices) and run.choices[len(run.questions) - 1]

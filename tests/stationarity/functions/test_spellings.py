@@ -113,54 +113,43 @@ def test_a_refusal_names_its_cause(code):
         trace(function_of(code), np.arange(1.0, 5))
 
 
-def hinge(x):
-    loss, g = 0, np.zeros(4)
-    for row, t in zip(A, b, strict=True):
-        margin = 1 - t * (row @ x)
-        loss += max(0, margin)
-        if margin > 0:
-            g -= t * row
-        elif margin == 0:
-            g = g - t * row / 2
-    return loss, g
+def signs(x, found):
+    """Also notes neighbours of opposite sign, which only mixed answers to its `if` give."""
+    s = [1.0 if entry > 0 else -1.0 for entry in x]
+    found["pairs"] = [i for i in range(len(s) - 1) if s[i] != s[i + 1]]
+    return np.array(s)
 
 
-def signs(r):
-    return np.array([1.0 if entry > 0 else -1.0 for entry in r])
+def by_a_side_effect(x):
+    found = {}
+    gradient = signs(x, found)
+    return abs(x).sum() + sum(abs(x[i] - x[i + 1]) for i in found["pairs"]), gradient
 
 
-def deviations(x):
-    return abs(A @ x - b).sum(), A.T @ signs(A @ x - b)
-
-
-@pytest.mark.parametrize("f", [hinge, deviations, lambda x: (x @ x, A.T @ signs(A @ x))])
-def test_the_gradient_may_have_many_ifs(f):
-    first, other = np.random.default_rng(1).normal(size=(2, 4))
-    assert trace(f, first)(other) == pytest.approx(f(other)[0])
-
-
-def by_a_pattern(x):
-    """Its value is x.sum() near 0, and also if all `if`s are true, or all false."""
-    count = 0
-    for row in A:
-        if row @ x > 99:
-            count += 1
-    return x.sum() + (count == 7), x
+def by_a_count(x):
+    count = sum(1 for entry in x if entry > 99)
+    return x.sum() + (count == 3), x
 
 
 def by_another_name(x):
     r = x * 1
     same = r
-    for row in A:
-        if row @ x > 99:
+    for entry in x:
+        if entry > 99:
             same[0] = 0
     return r.sum(), x
 
 
-@pytest.mark.parametrize("f", [by_a_pattern, by_another_name])
-def test_many_ifs_that_steer_the_value_are_refused(f):
+@pytest.mark.parametrize("size", [4, 12])
+@pytest.mark.parametrize("f", [by_a_side_effect, by_a_count, by_another_name])
+def test_ifs_that_steer_the_value_far_from_the_point_are_refused(f, size):
     with pytest.raises(sat2stat.InputError, match="truth value"):
-        trace(f, np.zeros(4))
+        trace(f, np.ones(size))
+
+
+def test_too_many_ifs_in_a_gradient_are_refused_with_a_way_out():
+    with pytest.raises(sat2stat.InputError, match="return the value without its gradient"):
+        trace(lambda x: (abs(x).sum(), signs(x, {})), np.ones(11))
 
 
 def test_a_refusal_names_the_call_that_the_user_wrote():
