@@ -1,14 +1,16 @@
 """`test`: from a problem and a question to a result and its certificate."""
 
 import logging
+import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from solvers.engines import load_engine
 from solvers.kernel.deadline import Deadline, OutOfTime
-from solvers.kernel.errors import InputError, LimitError, Undecided
+from solvers.kernel.errors import InputError, LimitError, Undecided, located
 from solvers.kernel.limits import lazy_collection
 from solvers.kernel.rational import ZERO, Q, fraction
 from solvers.runtime.watchdog import enforce
@@ -99,9 +101,10 @@ def test(
     >>> print(result.verdict, result.distance_sq)
     not-stationary 1
     """
+    naming = located(problem) if isinstance(problem, str | os.PathLike) else nullcontext()
     problem, deadline = as_problem(problem, floats, is_timed=True), Deadline(timeout)
     notion, eps = problem.question(notion, eps)
-    with pool_of(jobs, scheduler, deadline) as pool:
+    with pool_of(jobs, scheduler, deadline) as pool, naming:
         return decide(
             problem,
             notion=notion,

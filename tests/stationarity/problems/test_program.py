@@ -239,5 +239,5 @@ def test_the_time_limit_covers_linearising_a_file(monkeypatch):
 def test_a_file_with_an_infeasible_point_is_refused():
     sat2stat.save_problem(Program(["x"], [], "x", [{"le": "x"}], [1]), "p.json")
     for use in (sat2stat.load_problem, sat2stat.test):
-        with pytest.raises(InputError, match="infeasible"):
+        with pytest.raises(InputError, match=r"^p\.json: the point is infeasible"):
             use("p.json")
