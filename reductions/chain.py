@@ -175,5 +175,7 @@ def _path(start: Source, end: Source | None, scripts: list[Script]) -> list[Redu
         nodes = nx.shortest_path(graph, node_of(start), node_of(end))
     except (nx.NodeNotFound, nx.NetworkXNoPath):
         goal = end.name if end else f"{STATIONARITY}; name one with --to"
+        if end and goal == start.name:
+            goal = f"another source of that name, a {type(end).__name__}; use one source for both"
         raise InputError(f"no reduction leads from {start.name} to {goal}") from None
     return [graph.edges[ends]["reductions"][0] for ends in pairwise(nodes)]

@@ -8,6 +8,7 @@ from reductions.sources import Source as Source
 from reductions.sources.cnf import Cnf as Cnf
 from reductions.sources.dimacs import read_dimacs as read_dimacs
 from reductions.sources.dimacs import write_dimacs as write_dimacs
+from reductions.sources.graphs import GraphSource as GraphSource
 from reductions.validation.hunt import Hunt as Hunt
 from reductions.validation.hunt import hunt as hunt
 from reductions.validation.trial import Validation as Validation

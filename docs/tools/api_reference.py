@@ -36,7 +36,7 @@ JOBS = {
     "Test a point": "test Result Verdict Notion subdifferential",
     "Reduce and validate": (
         "read_dimacs write_dimacs Cnf reduce Instance validate Validation Reduction "
-        "Source Decision hunt Hunt"
+        "Source GraphSource Decision hunt Hunt"
     ),
     "Generate and benchmark": "generate run_campaign write_report export",
     "Judge a solver's answer": (

@@ -21,7 +21,7 @@ from gmpy2 import next_prime
 from reductions.catalogue import copositivity
 from reductions.reduction import Reduction
 from reductions.sources import Decision, require_count
-from reductions.sources.graphs import GraphInstance, GraphSource, random_graph
+from reductions.sources.graphs import GraphInstance, NodeChoice, random_graph
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError
 from stationarity.functions.expression import Expression, variables
@@ -33,7 +33,7 @@ COLOURS = 4
 _NODE_RADIUS, _EDGE_RADIUS = Fraction(1, 8), Fraction(1, 4)
 
 
-class _NodeSet(GraphSource):
+class _NodeSet(NodeChoice):
     """Are there k nodes of which any two fit together? Loops and weights play no part."""
 
     parameter, oracle_name = "the number of nodes", "branch and bound"

@@ -15,7 +15,7 @@ import numpy as np
 
 from reductions.reduction import Reduction
 from reductions.sources import Decision, exact
-from reductions.sources.graphs import GraphInstance, GraphSource
+from reductions.sources.graphs import GraphInstance, NodeChoice
 from solvers.kernel import limits
 from solvers.kernel.errors import located
 from solvers.kernel.rational import rational
@@ -36,7 +36,7 @@ _LONG_COST = 32  # a table entry that is a Python integer, against one in int64
 _MOST_DIGITS = 1000  # of the weights' common denominator; any doubles fit
 
 
-class MaxCut(GraphSource):
+class MaxCut(NodeChoice):
     """The solution is one side of the cut. The oracle is dynamic programming, or local search."""
 
     name, question = "max-cut", "A cut has weight k or more"

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, nullcontext, suppress
 from fractions import Fraction
 from functools import partial, wraps
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ from solvers.kernel.rational import brief, fraction, rational
 from solvers.runtime.watchdog import enforce
 from stationarity.files.files import PathLike, read_bytes
 from stationarity.files.user_code import Script, UserCodeError, blamed
+
+_REMEDY = "for other instances, give your source `read` and `text`, or subclass GraphSource"
 
 
 class Decision(NamedTuple):
@@ -64,7 +68,7 @@ class Source(ABC):
 
     Write `solve` and `flaw`. Neither may share code with your reduction, as they are what a
     verdict is compared with. Hunts also need `examples`, and shrink a failure by `smaller`.
-    Files hold Python literals, unless you write `read` and `text`.
+    Files hold Python literals, unless you write `read` and `text`. For graphs, see `GraphSource`.
 
     Attributes
     ----------
@@ -111,13 +115,15 @@ class Source(ABC):
     """What starts a line that `read` skips."""
     smaller: Callable[[Any], Iterable[Any]] | None = None
     _origin: tuple[Script, str] | None = None
+    _is_ours = True
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.name or cls.__name__.lower())
-        if not cls.__module__.startswith("reductions."):
-            for name, method in list(vars(cls).items()):
-                if isinstance(method, FunctionType) and name[0] != "_" and name in vars(Source):
-                    setattr(cls, name, _guarded(method))
+        cls._is_ours = cls.__module__.startswith("reductions.")
+        hooks = {n for base in cls.__mro__[1:] if vars(base).get("_is_ours") for n in vars(base)}
+        for name, method in [] if cls._is_ours else list(vars(cls).items()):
+            if isinstance(method, FunctionType) and name[0] != "_" and name in hooks:
+                setattr(cls, name, _guarded(method))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (source_in, self._origin) if self._origin else super().__reduce_ex__(protocol)
@@ -138,12 +144,12 @@ class Source(ABC):
             except InputError:
                 raise
             except (SyntaxError, ValueError, TypeError, RecursionError):
-                raise InputError("expected a Python literal in UTF-8, such as [1, 2]") from None
+                raise InputError(f"expected a Python literal such as [1, 2]; {_REMEDY}") from None
         return (data, k) if self.parameter else data
 
     def text(self, instance: Any) -> str:
         """The instance as `read` reads it back, without its k."""
-        return repr(instance[0] if self.parameter else instance)
+        return _spelled(instance[0] if self.parameter else instance)
 
     def instance(self, given: Any) -> Any:
         """The instance behind what was given: a file, or one of the ways to hold it."""
@@ -196,6 +202,31 @@ class Source(ABC):
             decision = decision._replace(is_yes=bool(decision.is_yes))
         decision = decision._replace(seconds=round(time.perf_counter() - started, 6))
         yield lambda: decision
+
+
+def _spelled(value: Any) -> str:
+    """`repr`, but a graph shows its nodes and edges, and not its address."""
+    if type(value) in (list, tuple):
+        items = ", ".join(map(_spelled, value))
+        return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+    if not hasattr(value, "adjacency"):
+        return repr(value)
+    nodes = [(node, data) if data else node for node, data in value.nodes(data=True)]
+    edges = [edge if edge[2] else edge[:2] for edge in value.edges(data=True)]
+    return f"{type(value).__name__}(nodes={nodes}, edges={edges})"
+
+
+def file_text(source: Source, instance: Any, comment: str = "") -> str:
+    """What to save of an instance; an `InputError` if that would not read back."""
+    text = source.text(instance)
+    if source._is_ours:
+        return comment + text
+    with TemporaryDirectory() as folder, suppress(InputError):
+        (path := Path(folder, "instance" + source.suffixes[0])).write_text(comment + text, "utf-8")
+        again = instance_of(source, str(path), k_of(source, instance))
+        if sorted(source.text(again)) == sorted(text):  # a set may come back in another order
+            return comment + text
+    raise InputError(f"its text does not read back; {_REMEDY}")
 
 
 def source_in(script: Script, member: str) -> Source:

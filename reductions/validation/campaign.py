@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reductions.catalogue import CATALOGUE, REDUCTIONS
-from reductions.sources import k_of
+from reductions.sources import file_text, k_of
 from reductions.sources.cnf import Cnf
 from reductions.sources.formulas import random_ksat
 from reductions.sources.sat import RATIOS, SAT, probes, two_variable_formulas
@@ -54,14 +54,19 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
         "instances": digest(described(source, instance) for instance in instances),
     }
     saved: dict[str, str] = {}
+    written: dict[str, Path] = {}
 
     def keep(instance: Any, is_counterexample: bool) -> None:
         stem = "counterexample" if is_counterexample else "error"
-        path = path_for(stem, k := k_of(source, instance))
-        output.write_text(path, _mark(stem, job) + source.text(instance))
-        if stem in saved and paths[stem] != path:  # shrinking changed k
-            paths[stem].unlink()
-        paths[stem], saved[stem] = path, str(path) if k is None else f"{path}, with --k {k}"
+        try:
+            text = file_text(source, instance, _mark(stem, job))
+        except InputError as error:
+            saved.setdefault(stem, f"no file, as {error}")
+            return
+        output.write_text(path := path_for(stem, k := k_of(source, instance)), text)
+        if written.setdefault(stem, path) != path:  # shrinking changed k
+            written[stem].unlink()
+        written[stem], saved[stem] = path, str(path) if k is None else f"{path}, with --k {k}"
 
     def note(name: str, tally: Tally) -> None:
         checkpoint.note(name, tally)
@@ -89,7 +94,7 @@ def hunts(campaign: Campaign, job: Job, sizes: dict[str, int]) -> Iterator[Hunt]
                 campaign.tell(f"the {noun} is in {saved['counterexample']}")
                 break
     for stem, path in paths.items():
-        if stem not in saved and path.exists():
+        if stem not in written and path.exists():
             campaign.tell(f"{path} is from an earlier run")
 
 

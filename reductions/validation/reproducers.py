@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from reductions.catalogue import SOURCES
 from reductions.reduction import Reduction
-from reductions.sources import Source
+from reductions.sources import Source, file_text
 from reductions.validation.trial import Trial, Validation
 from solvers.kernel.errors import InputError
 from stationarity.exact.check.certificate_file import save_certificate
@@ -57,7 +57,7 @@ def _unsaved(row: Validation, error: Exception) -> Validation:
 def _reproducer(row: Validation, trial: Trial, given: object, options: list[str]) -> Reproducer:
     chain, source = trial.chain, trial.chain.source
     file = _plain(source.instance_noun) + source.suffixes[0]
-    contents = {file: source.text(given).encode()}
+    contents = {file: file_text(source, given).encode()}
     words = ["sat2stat", "validate", file]
     for option, choice in (("--to", chain.to), ("--from", chain.start)):
         if choice is not None:

@@ -13,6 +13,10 @@ import json
 import math
 import re
 import sys
+
+if sys.version_info < (3, 11):  # noqa: UP036
+    print("error: check.py needs Python 3.11 or later", file=sys.stderr)
+    sys.exit(2)
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from decimal import Context, Decimal, InvalidOperation, Overflow, Underflow, localcontext
@@ -409,7 +413,7 @@ def irrational(operation: str, *values: Form) -> Form:
     slack = (max(map(abs, results)) + (operation not in ("*", "size", "exp"))) / 10**60
     if operation in ("sin", "cos"):
         slack = slack * (1 + max(map(abs, ends[0])) ** 3) + max(ends[0]) - min(ends[0])
-    INTERVALS[s := len(INTERVALS)] = min(results) - slack, max(results) + slack
+    INTERVALS[(s := len(INTERVALS))] = min(results) - slack, max(results) + slack
     return symbol(s)
 
 

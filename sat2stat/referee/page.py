@@ -1,8 +1,10 @@
 """The page of a referee's folder. It quotes the rules from the docstrings of `check.py`."""
 
 import ast
+import json
 import math
 import re
+from textwrap import indent
 
 from solvers.kernel.rational import spell
 from stationarity.exact.check.certificate import Claim
@@ -11,6 +13,7 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict
 
 TITLE = "# A sat2stat certificate, for the referee"
+_MOST_SHOWN = 2000  # characters of a formula
 
 _PAGE = """\
 {title}
@@ -19,7 +22,7 @@ _PAGE = """\
 
 `problem.json` gives a function of {variables}, of the kind `{kind}`, and a point.
 
-{function}
+{function}{unchecked}
 
 {claim}
 
@@ -140,6 +143,7 @@ def page_text(
         variables=f"{problem.dimension} variable{'' if problem.dimension == 1 else 's'}",
         kind=problem.kind,
         function=dict(prose)[problem.kind.replace("-", "_")],
+        unchecked=_unchecked(problem),
         claim=_claim(problem, claim),
         carry_over=_SMALLER_SETS if problem.kind in ("program", "nnt") else _SAME_SETS,
         floats=_BINARY if binary else "",
@@ -153,6 +157,17 @@ def listed_digests(page: str) -> dict[str, str]:
     """The digest of each file that an earlier page lists, by name."""
     lines = re.findall(r"^    ([0-9a-f]{64})  (\w[\w.-]*)\r?$", page, re.MULTILINE)
     return {name: digest for digest, name in lines}
+
+
+def _unchecked(problem: Problem) -> str:
+    """What ties the problem file to a paper."""
+    text = ""
+    if len(shown := indent(str(problem), "    ")) <= _MOST_SHOWN:
+        text += f"\n\n`sat2stat show` prints it as follows. This text is unchecked.\n\n{shown}"
+    if problem.provenance:
+        origin = json.dumps(dict(problem.provenance), default=str)
+        text += f"\n\nThe file says this of its origin, which is unchecked.\n\n    {origin}"
+    return text
 
 
 def _claim(problem: Problem, claim: Claim) -> str:

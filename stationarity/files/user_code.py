@@ -28,7 +28,7 @@ _LIBRARIES = (
     "<frozen",
 )
 _time_limit = ContextVar[tuple[float, Callable[..., Any]] | None]("time limit", default=None)
-_LEAST_SECONDS = 1  # for a script's imports, however short the limit
+_LEAST_SECONDS = 60  # for a script's imports, however short the limit
 
 
 class UserCodeError(InputError):
@@ -173,8 +173,8 @@ class Script:
             enforce(execute, Deadline(seconds))
         except OutOfTime:
             raise UserCodeError(
-                f"{self.path}: was still loading after {seconds:g} s; raise the time limit, or put "
-                'its slow work under `if __name__ == "__main__":`'
+                f"{self.path}: was still loading after {seconds:g} s; raise --timeout (in Python, "
+                'timeout=), or put its slow work under `if __name__ == "__main__":`'
             ) from None
         return module
 

@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
-from typing import Any
+from numbers import Real
+from typing import Any, cast
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def maximum(*values: object) -> "Expression":
     Parameters
     ----------
     *values : Expression, array_like or number
-        They broadcast as in NumPy. At least one is an expression.
+        They broadcast as in NumPy. At least one is an expression, or one number is returned as is.
 
     Returns
     -------
@@ -133,6 +134,8 @@ def maximum(*values: object) -> "Expression":
     >>> maximum(x, 2 * y, 1).at([3, 2]).value()
     Fraction(4, 1)
     """
+    if len(values) == 1 and isinstance(values[0], Real):
+        return cast("Expression", values[0])
     return _entrywise(arithmetic.maximum, lambda *arrays: reduce(np.maximum, arrays), values)
 
 
@@ -156,6 +159,8 @@ def minimum(*values: object) -> "Expression":
     >>> minimum(x, 2 * y, 1).at([3, 2]).value()
     Fraction(1, 1)
     """
+    if len(values) == 1 and isinstance(values[0], Real):
+        return cast("Expression", values[0])
     return _entrywise(arithmetic.minimum, lambda *arrays: reduce(np.minimum, arrays), values)
 
 

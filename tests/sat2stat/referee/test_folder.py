@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,22 @@ def assert_strict_lrat(dimacs, lrat):
     for clause in clauses.values():
         assert len(set(clause)) == len(clause)
         assert all(0 < abs(literal) <= int(header.split()[2]) for literal in clause)
+
+
+def test_the_page_states_the_function_and_its_origin():
+    problem = sat2stat.reduce([[1], [-1]]).problem
+    write_referee_folder(problem, sat2stat.test(problem, certificate=True).certificate, "out")
+    page = contents()["README.md"].decode()
+    assert all(f"\n    {line}\n" in page for line in sat2stat.show(problem).splitlines())
+    assert 'unchecked.\n\n    {"reduction": "plt"' in page
+
+
+def test_an_old_python_gives_no_verdict():
+    old = "import runpy, sys; sys.version_info = 3, 9; runpy.run_path(sys.argv[1])"
+    arguments = [sys.executable, "-c", old, referee.__file__]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    assert (done.returncode, "needs Python 3.11" in done.stderr) == (2, True)
+    assert not re.search(r"\[\w+ :=", Path(referee.__file__).read_text())  # 3.9 cannot parse it
 
 
 def test_the_folder_checks_on_its_own():
