@@ -105,7 +105,7 @@ class Clique(_NodeSet):
             raise InputError("a colour must be hashable, such as a number or a text") from None
         return _unweighted(graph), None
 
-    def node_lines(self, instance: GraphInstance) -> list[str]:
+    def _node_lines(self, instance: GraphInstance) -> list[str]:
         graph, k = instance
         classes = colour_classes(graph) if k is None else []
         colour = {node: number for number, own in enumerate(classes, 1) for node in own}

@@ -246,12 +246,12 @@ class GraphSource(Source):
         keys = {key for *_, data in (*graph.nodes.data(), *graph.edges.data()) for key in data}
         if not self._is_ours and (type(graph) is not nx.Graph or keys - {"weight"}):
             return super().text(instance)  # DIMACS would drop what the question may depend on
-        lines = [f"p edge {len(graph)} {graph.number_of_edges()}", *self.node_lines(instance)]
+        lines = [f"p edge {len(graph)} {graph.number_of_edges()}", *self._node_lines(instance)]
         for u, v, weight in graph.edges(data="weight", default=1):
             lines.append(f"e {u} {v}" if weight == 1 else f"e {u} {v} {rational(weight)}")
         return "\n".join(lines) + "\n"
 
-    def node_lines(self, instance: GraphInstance) -> list[str]:
+    def _node_lines(self, instance: GraphInstance) -> list[str]:
         weights = enumerate(dict(instance[0].nodes(data="weight")).values(), 1)
         return [f"n {i} {rational(weight)}" for i, weight in weights if weight is not None]
 
@@ -265,6 +265,7 @@ class GraphSource(Source):
             yield self.example(graph, generator)
 
     def smaller(self, instance: GraphInstance) -> Iterator[GraphInstance]:
+        """The instance without a node or an edge, or with k lower by 1."""
         import networkx as nx
 
         graph, k = instance
