@@ -1,5 +1,6 @@
 """Functions on which we race the peers: our families, functions from elsewhere, held-out ones."""
 
+import gzip
 import json
 import math
 import time
@@ -16,7 +17,7 @@ from benchmarks.page import shown
 from benchmarks.race import certified_verdict, decided, lead, race
 from benchmarks.timing import timed_apart
 from sat2stat.suites.thresholds import dense_layers, zonotope
-from stationarity.problems.problem_file import problem_from_document, problem_text
+from stationarity.problems.problem_file import problem_from_document
 
 HERE = Path(__file__).parent
 LIMIT, SHORT_LIMIT = 15, 5
@@ -65,11 +66,10 @@ def families(page):
 
 
 def wild(name, term, factor, direction):
-    problem = sat2stat.load_problem(HERE / f"wild/{name}.json.gz")
-    document = json.loads(problem_text(problem))
+    document = stored(f"wild/{name}")
     lowered = weighted(document, [term] if term else convex_terms(document), Fraction(factor))
     assert lowered.value(direction) < 0
-    return zip((problem, lowered), ANSWERS, strict=True)
+    return zip((problem_from_document(document), lowered), ANSWERS, strict=True)
 
 
 def peers_for(name):
@@ -83,9 +83,11 @@ def peers_for(name):
 def applied_fields(page):
     races = {}
     for path in sorted((HERE / "applied-functions").glob("*.json.gz")):
-        problem = sat2stat.load_problem(path)
-        cases = [(problem, "stationary"), *((p, "not-stationary") for p in lowered(problem, 1, 15))]
-        races[path.name.partition(".")[0]] = [race(*case, ["highs"], LIMIT) for case in cases]
+        name = path.name.partition(".")[0]
+        document = stored(f"applied-functions/{name}")
+        cases = [(problem_from_document(document), "stationary")]
+        cases += [(problem, "not-stationary") for problem in lowered(document, 1, 15)]
+        races[name] = [race(*case, ["highs"], LIMIT) for case in cases]
     page.say(f"""Against HiGHS on the big-M program, with a limit of {LIMIT} s. For descent, the
         weight of the convex term is lowered by 1% and by 15% from what a known direction needs.
         A direction of HiGHS counts only if it passes the exact check. The engine was tuned on
@@ -119,13 +121,16 @@ def johnson():
 
 def sorted_null_space():
     """`null-space-20x10x3`, whose file spells out the three largest entries by comparisons."""
-    problem = sat2stat.load_problem(HERE / "applied-functions/null-space-20x10x3.json.gz")
-    document = json.loads(problem_text(problem))
+    document = stored("applied-functions/null-space-20x10x3")
     nodes = document["nodes"][:20]
     matrix = np.array([[int(node["abs"].get(f"x{j}", 0)) for j in range(10)] for node in nodes])
     entries = abs(matrix @ sat2stat.variables(10))
     weight = Fraction(document["output"][nodes[0]["name"]])
     return (weight * entries.sum() - np.sort(entries)[-3:].sum()).at()
+
+
+def stored(name):
+    return json.loads(gzip.decompress((HERE / f"{name}.json.gz").read_bytes()))
 
 
 def convex_terms(document):
@@ -138,19 +143,19 @@ def weighted(document, terms, factor):
     return problem_from_document(document | {"output": document["output"] | changed})
 
 
-def lowered(problem, *percents):
+def lowered(document, *percents):
     """The problem with its weight so far under the largest that is shown to leave descent.
 
     The weight is a factor on the convex terms: on those with fractions, if there are any.
     """
-    document = json.loads(problem_text(problem))
     terms = convex_terms(document)
     terms = [term for term in terms if Fraction(document["output"][term]).denominator > 1] or terms
 
     def at(weight):
         return weighted(document, terms, rounded(weight))
 
-    bare, best, step, stop = at(0), 0, 0.25, time.process_time() + THRESHOLD_SECONDS
+    bare, problem = at(0), at(1)
+    best, step, stop = 0, 0.25, time.process_time() + THRESHOLD_SECONDS
     while step > 0.002 and time.process_time() < stop:
         d = sat2stat.test(at(best * (1 + step)), timeout=STEP_SECONDS).direction
         if d is None:
