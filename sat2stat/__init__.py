@@ -5,7 +5,7 @@ The names in `__all__` are the public API. Each loads on first use, so importing
 
 from sat2stat import _exports
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = sorted(_exports.HOMES)  # noqa: PLE0605
 __getattr__ = _exports.load
 
