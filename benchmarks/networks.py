@@ -132,7 +132,7 @@ def planted_deep(page, kind):
     options = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", decay]
     options += ["--decay-biases", "--eps", 1e-7, "--delta", 0.03, "--timeout", 300, "--json"]
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "network.npz"), X=X, y=y, leak=0, **arrays)
+        np.savez(path := Path(folder, "network.npz"), X=X, y=y, **arrays)
         seconds, output, megabytes = timed_command("network", path, *options)
     result = json.loads(output)
     page.aim(f"The memory for the deep network `{kind}`", megabytes, " MB", most=2048)

@@ -217,7 +217,7 @@ def test_deep_network(keeps_its_limit, tmp_path, samples, widths, interrupt):
         for depth, (inputs, outputs) in enumerate(itertools.pairwise([*widths, 1]), 1)
     }
     X, y = RANDOM.normal(size=(samples, widths[0])), RANDOM.normal(size=samples)
-    np.savez(tmp_path / "net.npz", **layers, leak=0)
+    np.savez(tmp_path / "net.npz", **layers)
     np.savez(tmp_path / "data.npz", X=X, y=y)
     objective = ["--loss", "mse", "--loss-reduction", "mean", "--weight-decay", "0.01"]
     objective += ["--no-decay-biases"]

@@ -75,11 +75,7 @@ DecayBiases = Annotated[
     ),
 ]
 Leak = Annotated[
-    float | None,
-    typer.Option(
-        metavar="SLOPE",
-        help="The ReLUs' slope below 0, if the model stores none. A state dictionary needs it.",
-    ),
+    float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")
 ]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")

@@ -82,8 +82,7 @@ def certify_network(
     sample_weight : array_like, optional
         A weight of 0 or more for each sample.
     leak : float, optional
-        The activation's slope below zero, for a file that stores none. A state dictionary does
-        not say its activations, so it needs this: 0 says that they are ReLUs.
+        The activation's slope below zero, for a file that stores none.
     l1_penalty : float
         The objective adds this times the sum of the weights' absolute values.
     delta : float, optional
@@ -150,7 +149,8 @@ def certify_network(
     with np.errstate(all="ignore"):
         question = _question(training, subdifferential_named(notion), method, eps, delta, timeout)
         result = _verdict(training, question, descent_steps)
-    return replace(result, seconds=round(time.perf_counter() - started, 6))
+    objective = "; ".join(filter(None, [result.objective, training.assumed]))
+    return replace(result, objective=objective, seconds=round(time.perf_counter() - started, 6))
 
 
 class StoppingRule:

@@ -56,7 +56,7 @@ def test_progress_of_an_unfinished_suite():
 
 def test_deep_witness_of_version_2():
     paths = STORED / "deep-network-2.npz", STORED / "deep-witness-2.npz"
-    outcome = sat2stat.check_certificate(*paths, leak=0)
+    outcome = sat2stat.check_certificate(*paths)
     assert outcome.valid
     assert "0.125/2 |0.bias|^2 + 0.25/2 |2.weight|^2" in outcome.reason
 

@@ -168,8 +168,7 @@ def _against(
         require(outcome.valid, outcome.reason)
     except Invalid as error:
         return Check(False, str(error))
-    if stored.doubt:
-        notes.append(stored.doubt.partition(";")[0])  # without the advice
+    notes += filter(None, [stored.assumed, (stored.doubt or "").partition(";")[0]])  # no advice
     if stored.squash is not None and claimed.loss.name not in ("logistic", "softmax"):
         notes.append(f"out is the value before {stored.squash.name}")
     reason = outcome.reason if has_data else f"{outcome.reason}, on the witness's own data"

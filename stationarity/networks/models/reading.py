@@ -65,6 +65,8 @@ class LoadedModel:
     """Arrays of the network that are functions of the trained ones."""
     doubt: str | None = None
     """What the source leaves open. Nothing is certified then, and a check says what it assumed."""
+    assumed: str = ""
+    """How arrays were read that show no architecture."""
     is_squash_optional: bool = False
     """Whether the source gives the value before `squash` as an output too."""
     output_shape: tuple[int, ...] | None = None

@@ -47,6 +47,7 @@ class Training:
     notes: list[str]
     named: Callable[[Floats], dict[str, Floats]]
     """From the network's flat parameters to the model's own arrays."""
+    assumed: str
 
 
 class TrainingData(NamedTuple):
@@ -150,7 +151,7 @@ def training_from(model: Any, X: Any, y: Any, **options: Unpack[ObjectiveOptions
         given = targets if np.prod(np.shape(y)) == targets.size else targets.argmax(axis=1)
         torch_loss.require_same(chosen, objective.y, given, stored.ending)
     named = stored.named if decays is None else stored.general.named
-    return Training(network, objective, notes, named)
+    return Training(network, objective, notes, named, stored.assumed)
 
 
 def _shape_of(y: Any) -> tuple[int, ...]:

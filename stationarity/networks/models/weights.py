@@ -24,11 +24,6 @@ from stationarity.networks.models.reading import LoadedModel, with_two_layers
 VERSION = 1
 _DATA = ("X", "y", "sample_weight")
 _TENSOR_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4"}
-_UNSTATED = (
-    "a state dictionary does not say whether ReLUs stand between its layers; if they form a plain "
-    "chain with a ReLU between each two and nothing after the last, say so with leak=0 (--leak 0), "
-    "or give the slope of leaky ones. Otherwise pass the torch module or its ONNX export"
-)
 
 
 def load_weights(
@@ -66,12 +61,12 @@ def from_arrays(arrays: Mapping[str, Any], leak: float | None = None) -> LoadedM
     data = {name: arrays[name] for name in _DATA if name in arrays}
     if "version" in arrays:
         files.require_version(np.asarray(arrays["version"]).tolist(), VERSION, "network format")
-    stated = arrays.get("leak", leak)
-    leak = 0.0 if stated is None else float(finite_array(stated, "leak", 0))
+    leak = float(finite_array(arrays.get("leak", leak or 0), "leak", 0))
     weights = {k: v for k, v in arrays.items() if k not in (*_DATA, "version", "leak", "comment")}
     if any("weight" in name or _is_weight(name) for name in weights):
-        doubt = _UNSTATED if stated is None else None
-        return replace(_from_state_dict(weights, leak), data=data, doubt=doubt)
+        kind = f"leaky ReLU of slope {leak!r}" if leak else "ReLU"
+        assumed = f"the layers were read as a chain with {kind} between each two"
+        return replace(_from_state_dict(weights, leak), data=data, assumed=assumed)
     files.require_keys(weights, ["W", "U"], ["b", "c"])
     return LoadedModel(Network(**weights, leak=leak), data)
 

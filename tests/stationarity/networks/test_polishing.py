@@ -59,6 +59,6 @@ def test_split_neurons_and_the_zero_saddle(public_data):
 def test_a_public_deep_network(public_data):
     path = public_data / "deep-networks" / "wine_8x8_s0.npz"
     objective = DECAYED | {"loss": "softmax", "weight_decay": 0.02}
-    result = sat2stat.certify_network(path, **objective, delta=1, leak=0)
+    result = sat2stat.certify_network(path, **objective, delta=1)
     assert result.epsilon <= 1e-6 and result.kinks == 29
     assert sat2stat.check_certificate(path, result.witness, **objective)

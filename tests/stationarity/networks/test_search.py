@@ -27,7 +27,7 @@ def save_beside_a_fit(name, shift=1e-4):
         weights = rng.random(shape)
         out = values @ weights.T
         arrays[f"{layer}.weight"], values = weights + shift, np.maximum(out, 0)
-    np.savez(name, **arrays, leak=0, X=X, y=out)
+    np.savez(name, **arrays, X=X, y=out)
 
 
 @pytest.mark.parametrize("loss", ["mse", "l1", "huber:0.5"])
@@ -86,7 +86,7 @@ def test_a_verdict_rests_on_the_checker(shift, monkeypatch):
 
 def test_the_default_delta_is_left_twice_at_most(public_data, caplog):
     path = public_data / "deep-networks" / "diabetes_8x8_s0.npz"
-    objective = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.02, "leak": 0}
+    objective = {"loss": "mse", "loss_reduction": "mean", "weight_decay": 0.02}
     with caplog.at_level(logging.INFO, "stationarity.networks"):
         result = sat2stat.certify_network(path, **objective, decay_biases=True, descent_steps=20)
     assert (result.verdict, caplog.text.count("descending with")) == ("improvable", 2)

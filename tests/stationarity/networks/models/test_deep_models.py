@@ -330,16 +330,14 @@ def test_state_dictionaries_that_do_not_say_enough(shapes, message):
 
 
 @pytest.mark.parametrize("names", [("0.weight", "2.weight"), ("W1", "W2", "W3")])
-def test_a_state_dictionary_must_be_told_its_activation(names):
+@pytest.mark.parametrize(("leak", "kind"), [(None, "ReLU"), (0.5, "leaky ReLU of slope 0.5")])
+def test_the_objective_says_how_a_state_dictionary_was_read(names, leak, kind):
     model = {name: [[1.0]] for name in names}
     stated = {"X": [[1]], "y": [1], "loss": "mse", "loss_reduction": "sum", "weight_decay": 0}
-    with pytest.raises(sat2stat.InputError, match=r"between its layers.*--leak 0"):
-        sat2stat.certify_network(model, **stated)
-    assert sat2stat.certify_network(model | {"leak": 0}, **stated)
-    witness = sat2stat.certify_network(model, **stated, leak=0).witness
-    for leak in (None, 0):
-        check = sat2stat.check_certificate(model, witness, **stated, leak=leak)
-        assert (check.valid, "does not say" in check.reason) == (True, leak is None)
+    result = sat2stat.certify_network(model, **stated, leak=leak)
+    check = sat2stat.check_certificate(model, result.witness, **stated, leak=leak)
+    assert result.verified and check.valid
+    assert all(f"read as a chain with {kind} " in text for text in (str(result), check.reason))
 
 
 def test_a_missing_relu_is_refused():
