@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import sat2stat
+from reductions.validation.checkpoint import read_campaigns
 from sat2stat.bench.testers import testers_from as read_testers
 from sat2stat.manifest import read_manifest
 from stationarity.exact.check.certificate_file import certificate_from_document
@@ -81,6 +82,12 @@ def read_suite(path):
     read_manifest(".")
 
 
+def read_unfinished(path):
+    shutil.copy(STORED / "unfinished-2/manifest.json", "manifest.json")
+    shutil.copy(path, "manifest.progress.jsonl")
+    read_manifest(".")
+
+
 READERS = {
     "formula.cnf": sat2stat.read_dimacs,
     "graph.col": sat2stat.convex.read_graph,
@@ -101,7 +108,13 @@ READERS = {
     "point.npy": lambda path: read_named(path, "x"),
     "point.csv": lambda path: read_named(path, "x"),
     "suite/manifest.json": read_suite,
+    "unfinished-2/manifest.progress.jsonl": read_unfinished,
+    "campaign.json": lambda path: read_campaigns(Path(path)),
+    "mpec.json": sat2stat.load_problem,
+    "certificate-penalty.json": lambda path: sat2stat.check_certificate(STORED / "mpec.json", path),
+    "certificate-cuts.json": lambda path: sat2stat.check_certificate(STORED / "cuts.json", path),
     "results.jsonl": sat2stat.write_report,
+    "results-3.jsonl": sat2stat.write_report,
     "testers.toml": lambda path: read_testers([path]),
 }
 
@@ -118,6 +131,36 @@ def test_damaged_bytes(name):
         except sat2stat.InputError:
             refused += 1
     assert refused
+
+
+MATRIX_MARKET = "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 1\n2 1 -1.5\n2 2 2\n"
+INSTANCES = [
+    ("stable-set", 2, "g.col", "p edge 4 3\ne 1 2\ne 2 3\ne 2 4\n"),
+    ("stable-set", 2, "g.gr", "p td 4 3\n1 2\n2 3\n2 4\n"),
+    ("clique", 3, "g.csv", "source,target\n0,1\n1,2\n2,0\n2,3\n"),
+    ("max-cut", 3, "g.txt", "4 3\n1 2 1\n2 3 -2\n2 4 3\n"),
+    ("partition", None, "n.txt", "# weights\n3 1 4, 2\n"),
+    ("copositivity", None, "m.mtx", MATRIX_MARKET),
+    ("p-matrix", None, "m.csv", "a,b\n2,-1\n1/2,3\n"),
+    ("interval-matrix", None, "m.txt", "2 0 0.5 1\n0 2 1 0.5\n"),
+    ("null-space", 1, "m.txt", "1 1 0\n0 1 1\n"),
+]
+
+
+@pytest.mark.parametrize(("source", "k", "name", "text"), INSTANCES)
+def test_damaged_instances_are_refused_or_agree_with_the_oracle(source, k, name, text):
+    rng, outcomes = random.Random(0), set()
+    for _ in range(ROUNDS // 3):
+        Path(name).write_bytes(damaged(text.encode(), rng))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                (row,) = sat2stat.validate(name, source=source, k=k, timeout=2)
+        except sat2stat.InputError:
+            outcomes.add("refused")
+        else:
+            assert not row.faults
+            outcomes.add(row.agree)
+    assert {"refused", True} <= outcomes <= {"refused", True, None}
 
 
 def test_slice_of_the_differential_run():
