@@ -295,7 +295,7 @@ def reduce(
     three_sat : bool
         First give every clause exactly three literals.
     scramble : int, optional
-        Seeds a change of variables that hides the clauses from generic solvers.
+        Seeds a change of variables that hides the clauses from generic solvers. It keeps no secret.
     dense : bool
         Make that change dense, not sparse.
 

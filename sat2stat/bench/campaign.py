@@ -48,7 +48,7 @@ def run_campaign(
     jobs : int, optional
         How many runs at once; by default one for each core.
     scheduler : str, optional
-        The address of a Dask scheduler to run on.
+        The address of a Dask scheduler to run on. Its workers need no shared file system.
     progress : function, optional
         Called with each run, the number done and the total.
     mix_versions : bool

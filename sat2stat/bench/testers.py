@@ -1,6 +1,7 @@
 """Who takes part: built-in testers, Python functions, and commands named in a TOML file.
 
-Results files hold the digests that are made here, so what these cover must not change.
+Results files hold the digests that are made here, so what these cover must not change. They do not
+cover the libraries that a tester loads.
 """
 
 import hashlib

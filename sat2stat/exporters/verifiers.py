@@ -1,7 +1,8 @@
 """For network verifiers: an ONNX network, and the VNN-LIB property Y <= -1 somewhere on a box.
 
 Verifiers have no strict inequality. The function is positively homogeneous, so any descent reaches
--1 on a large enough box; the work is in proving how large.
+-1 on a large enough box; the work is in proving how large. Marabou 2 stalls on a few of these
+networks, so it needs a time limit.
 """
 
 import math

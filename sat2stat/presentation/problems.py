@@ -175,7 +175,8 @@ def and_more(notation: Notation, lines: list[str], count: int) -> list[str]:
 def active_kinks(local: Model, whole: Model | None = None) -> list[int]:
     """The nodes of a directional derivative that it depends on, and whose arms differ.
 
-    Of absolute values whose arguments are multiples of one another, only the first counts.
+    Of absolute values whose arguments are multiples of one another, only the first counts. The
+    rest may still cancel, as in abs(x) - max(x, -x).
     """
     local = Model(local.dimension, dict(local.nodes.items()), local.output)  # all forms at once
     kinks: dict[object, int] = {}

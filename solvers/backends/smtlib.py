@@ -1,7 +1,7 @@
 """Stationarity questions in SMT-LIB. Every script is satisfiable exactly when the answer is no.
 
-The model f is positively homogeneous and piecewise linear. docs/benchmarking.md gives the reason
-for each encoding.
+The model f is positively homogeneous and piecewise linear. The scripts speak only of its values, so
+a piece without interior adds no false gradient.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -92,7 +92,10 @@ def _descent(
 
 
 def _steep_envelope(model: Model, eps: Q, disjunctions: bool) -> list[str]:
-    """The slopes along n + 1 directions, whose sum is shorter than 1, add up to less than -eps."""
+    """The slopes along n + 1 directions, whose sum is shorter than 1, add up to less than -eps.
+
+    Fréchet's set is that of the largest convex function below f, whose values are such sums.
+    """
     used = model.variables()
     what = "nonzeros in the query for an eps above 0"
     limits.require_within((len(used) + 1) * model.nonzeros(), limits.NONZEROS, what)
@@ -115,7 +118,11 @@ def _steep_envelope(model: Model, eps: Q, disjunctions: bool) -> list[str]:
 
 
 def _descent_everywhere(model: Model, eps: Q, disjunctions: bool) -> list[str]:
-    """f(x + d) < f(x) - eps for every x."""
+    """f(x + d) < f(x) - eps for every x, where d is shorter than 1 unless eps is 0.
+
+    The largest f(x + d) - f(x) is the largest g.d over Clarke's set. So d separates that set from
+    the ball of radius eps.
+    """
     used = model.variables()
     holds_up = _step(model, negated(model.output), disjunctions, "<=", eps, "x", [])
     bound = [_shorter_than_one(f"d{symbol}" for symbol in used)] if eps else []
@@ -123,7 +130,11 @@ def _descent_everywhere(model: Model, eps: Q, disjunctions: bool) -> list[str]:
 
 
 def _no_local_minimum(model: Model, disjunctions: bool) -> list[str]:
-    """For every x, some d in the unit cube has f(x + d) < f(x)."""
+    """For every x, some d in the unit cube has f(x + d) < f(x).
+
+    0 is a limiting subgradient exactly when f has a local minimum, which scaling makes as wide as
+    the cube.
+    """
     used = model.variables()
     cube = [f"(<= (- 1) d{symbol}) (<= d{symbol} 1)" for symbol in used]
     falls = _step(model, model.output, disjunctions, "<", ZERO, "d", cube)

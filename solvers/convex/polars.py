@@ -169,7 +169,10 @@ def box_polar(matrix: Floats, rng: np.random.Generator, exact: BallMatrix = None
 
 
 def simplex_point(matrix: Floats, signs: Floats, width: int, rng: np.random.Generator) -> Floats:
-    """Simplex columns, polished from a split into two classes and from random starts."""
+    """Simplex columns, polished from a split into two classes and from random starts.
+
+    For PSD Q the split reaches on average 2/pi of the optimum at width 2, and 1/pi at any width.
+    """
     split = np.zeros((width, len(matrix)))
     split[:2] = (1 + signs) / 2, (1 - signs) / 2
     step = 1 / (np.linalg.norm(matrix, 2) or 1)
@@ -181,6 +184,7 @@ def simplex_point(matrix: Floats, signs: Floats, width: int, rng: np.random.Gene
 
 
 def simplex_bound(matrix: BallMatrix, prices: Floats, width: int) -> flint.arb:
+    """1'Q1/h + (1 - 1/h) sdp(Q), for the width h."""
     return (sum(matrix.entries(), flint.arb(0)) + (width - 1) * sdp_bound(matrix, prices)) / width
 
 

@@ -1,4 +1,4 @@
-"""Limits on sizes and on memory, checked before it is spent. `docs/formats.md` lists them."""
+"""Limits on sizes and memory, checked before it is spent. `docs/formats.md` has the main ones."""
 
 import gc
 import sys

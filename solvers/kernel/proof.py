@@ -1,4 +1,4 @@
-"""The steps of a no-descent proof. `docs/certificates.md` gives their meaning in full."""
+"""The steps of a no-descent proof. `docs/rules/certificate.md` gives their meaning in full."""
 
 from array import array
 from collections.abc import Iterator, Sequence

@@ -40,7 +40,7 @@ class Result(Displayed):
         The nearest subgradient found; its squared norm is `upper_sq`.
     pieces : tuple of (weight, direction)
         For Clarke and limiting: convex weights, and the directions in which the (sub)gradients that
-        they combine into `subgradient` are found.
+        they combine into `subgradient` are found. In JSON each has the keys `weight` and `point`.
     certificate : Certificate or None
         The proof, if one was asked for and found.
     seconds : float

@@ -253,7 +253,7 @@ def subdifferential(
         If the notion is unknown or does not apply to the kind, or the problem passes a size limit.
         Also if smooth pieces may make a limiting or Clarke set larger than the linearisation's.
         A block of variables that kinks join may have 50 variables and 2,000 linear pieces, and the
-        result 20,000 vertices; `docs/formats.md` lists the other limits.
+        result 20,000 vertices; the message names any other limit.
     Sat2StatError
         If the time runs out.
 

@@ -130,7 +130,8 @@ class Script:
     folder: str
     source: bytes
     neighbours: tuple[tuple[str, bytes], ...] = ()
-    """The modules that it imports from its own folder, by relative path."""
+    """The modules that it imports from its own folder as it loads, by relative path. One that only
+    a function imports does not reach a cluster's workers."""
 
     @classmethod
     def read(cls, path: str) -> "Script":

@@ -1,7 +1,7 @@
 """A function's graph as an .npz file, perhaps with a point and constraints. No code is stored.
 
 All nodes share a few long arrays, in which each takes its part in turn. Reading makes every node
-anew, so a file can say nothing that `Node` would refuse. `docs/formats.md` describes the arrays.
+anew, so a file can say nothing that `Node` would refuse. `docs/rules/near.md` lists the arrays.
 """
 
 import math

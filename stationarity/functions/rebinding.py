@@ -7,7 +7,8 @@ on every call that holds no expression.
 The copy has the same code. What it reads from its globals, closure, defaults and imports is rebound
 in turn, so helpers, methods and modules are covered at any depth. Nothing that another thread or
 module can see is replaced. What is out of reach runs as it is: its conversions then give arrays of
-scalar expressions, or are refused.
+scalar expressions, or are refused. That goes for a name from `from numpy import array`, a
+`singledispatch` function, and a class defined inside the function.
 """
 
 import builtins

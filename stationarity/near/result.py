@@ -85,8 +85,8 @@ class NearResult(Displayed):
         The values of f, from ball arithmetic if anything was proved. For "improvable", the second
         is lower.
     kinks : tuple
-        For each operation with kinks that are active at `point`: its `operation`, their `count`,
-        and their `places` in an array of `shape`.
+        For each operation with kinks that are active at `point`: its `operation`, its position in
+        the graph as `node`, their `count`, and their `places` in an array of `shape`.
     violation : float
         The most by which x passes a bound or a constraint. The way back counts into `delta`.
     reason : str
@@ -98,7 +98,8 @@ class NearResult(Displayed):
 
     Notes
     -----
-    A result is true only if its verdict is "near-stationary".
+    A result is true only if its verdict is "near-stationary". At the point of small slope, a
+    limiting subgradient plus a normal vector of the constraints then lies within `epsilon` of 0.
 
     Examples
     --------

@@ -55,7 +55,8 @@ class NetworkResult(Displayed):
     seconds : float
         The time taken.
     curve : tuple of CurvePoint
-        The best epsilon found within each delta, in floating point.
+        The best `epsilon` found within each `delta`, in floating point, with that point's `kinks`
+        and the `method` that found it.
     neuron_residuals, neuron_kinks : tuple
         Each neuron's part of `epsilon` and of `kinks`; empty unless there is one hidden layer and a
         smooth objective.
@@ -138,7 +139,8 @@ class NetworkResult(Displayed):
         Returns
         -------
         dict
-            Every field but the witness and the weights, ready for `json.dumps`.
+            Every field but the witness and the weights, ready for `json.dumps`. NaN becomes None,
+            and an infinite `epsilon` becomes "inf".
 
         Examples
         --------

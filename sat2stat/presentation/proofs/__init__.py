@@ -48,7 +48,7 @@ def explain(
     """Check a certificate, and write it as a proof in the problem's own names.
 
     A small proof is written in full, and a large one in outline. For a network's witness, the
-    text says what is claimed.
+    text says what is claimed, about the witness's own data.
 
     Parameters
     ----------

@@ -47,7 +47,8 @@ _arbs = np.frompyfunc(flint.arb, 1, 1)
 class Witness:
     """Claims a point within `delta` of a network where dist(0, subdifferential) <= `epsilon`.
 
-    `certify_network` finds one, and `check_certificate` verifies it.
+    `certify_network` finds one, and `check_certificate` verifies it. Casting its weights to float32
+    destroys it.
 
     Attributes
     ----------

@@ -1,4 +1,8 @@
-"""A fitted scikit-learn MLP, and the objective that scikit-learn minimised for it."""
+"""A fitted scikit-learn MLP, and the objective that scikit-learn minimised for it.
+
+That is the weighted mean loss plus `weight_decay` / 2 times the weights' squares, with free biases.
+With several outputs it descends the sum of their losses, although it reports the mean.
+"""
 
 import importlib
 import numbers
