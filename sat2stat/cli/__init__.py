@@ -6,42 +6,31 @@ import re
 import sys
 from collections.abc import Callable
 from itertools import chain
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from sat2stat import __version__
-from sat2stat.cli import (
-    bench,
-    certify,
-    convex,
-    export,
-    formulas,
-    generate,
-    network,
-    problems,
-    proofs,
-    validate,
-)
-from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, Verbose, complain
+from sat2stat.cli import bench, certify, convex, generate, network, problems, proofs, reducing
+from sat2stat.cli.console import BAD_INPUT, INTERRUPTED, VERBOSE, complain, flag
 from solvers.kernel.errors import Sat2StatError
 from solvers.runtime.watchdog import enforce
 
 # Every command, under its job, with a summary that fits one line of 80 columns.
 _JOBS: dict[str, dict[Callable[..., None], str]] = {
     "Validate a reduction": {
-        validate.validate: "Reduce instances, test them, and compare answers.",
-        validate.campaign: "Try reductions on many instances, to find a failure.",
-        formulas.reduce: "Write the stationarity problem of an instance.",
-        formulas.decode: "Turn a descent direction back into a solution.",
-        formulas.reductions: "List the reductions, or draw their graph.",
+        reducing.validate: "Reduce instances, test them, and compare answers.",
+        reducing.campaign: "Try reductions on many instances, to find a failure.",
+        reducing.reduce: "Write the stationarity problem of an instance.",
+        reducing.decode: "Turn a descent direction back into a solution.",
+        reducing.reductions: "List the reductions, or draw their graph.",
     },
     "Generate instances and benchmark testers": {
         generate.generate: "Build a suite of problems, with their answers.",
         bench.bench: "Run testers on a suite.",
         bench.report: "Compare those runs in tables and plots.",
-        export.export: "Write a problem in another solver's format.",
+        problems.export: "Write a problem in another solver's format.",
     },
     "Test a function or a model": {
         problems.test: "Decide exactly whether a point is stationary.",
@@ -117,7 +106,7 @@ app = typer.Typer(
 )
 for command in chain.from_iterable(_JOBS.values()):
     # A direction such as -1,1 looks like an option, and a user's family has options of its own.
-    settings = {"ignore_unknown_options": command in (formulas.decode, generate.generate)}
+    settings = {"ignore_unknown_options": command in (reducing.decode, generate.generate)}
     app.command(_name(command), cls=_CommandWithNames, context_settings=settings)(command)
 
 
@@ -129,10 +118,8 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-    verbose: Verbose = False,
+    version: bool = flag("--version", "Print the version.", callback=_print_version),
+    verbose: bool = VERBOSE,
 ) -> None:
     """Is this point of a nonsmooth function stationary? Exact answers, with proofs.
 

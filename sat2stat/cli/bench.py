@@ -2,35 +2,25 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import say
+from sat2stat.cli.console import argument, flag, option, output_option, say
 
 _SHOWN_WRONG = 10
 
 
 def bench(
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="RESULTS", help="A .jsonl file; resumed if it exists."
-        ),
-    ],
-    testers: Annotated[
-        str,
-        typer.Option(metavar="T,T,...", help="{testers}; a TOML file; or file.py:function."),
-    ] = "search",
-    timeout: Annotated[float, typer.Option(metavar="S", help="Seconds for each run.")] = 60,
-    memory: Annotated[float, typer.Option(metavar="MB", help="Memory for each run.")] = 4096,
-    jobs: console.Jobs = None,
-    scheduler: console.Scheduler = None,
-    mix_versions: Annotated[
-        bool, typer.Option("--mix-versions", help="Resume although a tester's version changed.")
-    ] = False,
+    suite: str = argument("SUITE"),
+    output: str = output_option("RESULTS", "A .jsonl file; resumed if it exists."),
+    testers: str = option(
+        "T,T,...", "{testers}; a TOML file; or file.py:function.", default="search"
+    ),
+    timeout: float = option("S", "Seconds for each run.", default=60),
+    memory: float = option("MB", "Memory for each run.", default=4096),
+    jobs: int | None = console.JOBS,
+    scheduler: str | None = console.SCHEDULER,
+    mix_versions: bool = flag("--mix-versions", "Resume although a tester's version changed."),
 ) -> None:
     """Run testers on a suite. The same command resumes after any interruption."""
     from sat2stat.bench.campaign import run_campaign
@@ -65,16 +55,10 @@ def bench(
 
 
 def report(
-    results: Annotated[list[str], typer.Argument(metavar="RESULTS...")],
-    output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="For HTML, CSV, LaTeX and PDF."),
-    ] = None,
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="OPTION", help="Show times and answers against it, such as ratio."),
-    ] = None,
-    cpu: Annotated[bool, typer.Option("--cpu", help="Compare CPU time, not elapsed time.")] = False,
+    results: list[str] = argument("RESULTS..."),
+    output: str | None = output_option("FOLDER", "For HTML, CSV, LaTeX and PDF.", default=None),
+    by: str | None = option("OPTION", "Show times and answers against it, such as ratio."),
+    cpu: bool = flag("--cpu", "Compare CPU time, not elapsed time."),
 ) -> None:
     """Compare the testers of a campaign. Wrong answers come first."""
     from sat2stat.bench.report import write_report
@@ -99,5 +83,4 @@ def report(
     if output is not None:
         page = Path(output, "index.html")
         lines += ["", f"{page} has the plots; CSV, LaTeX and PDF files are beside it"]
-    for line in lines:
-        say(line)
+    say(*lines)

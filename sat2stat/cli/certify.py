@@ -1,54 +1,36 @@
 """The `certify` command."""
 
-from typing import Annotated
-
-import typer
-
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, say
+from sat2stat.cli.console import Batch, argument, option, say
 from solvers.kernel.errors import InputError
 
 
 def certify(
-    function: Annotated[
-        str, typer.Argument(metavar="FUNCTION", help="A function file, or FILE.py:NAME.")
-    ],
-    point: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="[POINT]",
-            help=".npy, .npz, JSON or a table; by default the point in the function file.",
-        ),
-    ] = None,
-    eps: Annotated[
-        float | None,
-        typer.Option(metavar="E", help="The slope that is small; by default it follows f."),
-    ] = None,
-    delta: Annotated[
-        float | None,
-        typer.Option(metavar="D", help="The distance that is near; by default it follows x."),
-    ] = None,
-    data: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="More named arrays: parameters and constraints."),
-    ] = None,
-    lower: console.Lower = None,
-    upper: console.Upper = None,
-    timeout: console.Timeout = None,
-    witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
-    separator: console.Separator = None,
-    header: console.Header = None,
-    drop: console.Drop = None,
-    decimal: console.DecimalMark = None,
-    as_json: console.Json = False,
-    verbose: console.Verbose = False,
+    function: str = argument("FUNCTION", "A function file, or FILE.py:NAME."),
+    point: str | None = argument(
+        "[POINT]",
+        ".npy, .npz, JSON or a table; by default the point in the function file.",
+        default=None,
+    ),
+    eps: float | None = option("E", "The slope that is small; by default it follows f."),
+    delta: float | None = option("D", "The distance that is near; by default it follows x."),
+    data: str | None = option("FILE", "More named arrays: parameters and constraints."),
+    lower: str | None = console.LOWER,
+    upper: str | None = console.UPPER,
+    timeout: float | None = console.TIMEOUT,
+    witness: str | None = option("FILE", "Save the witness."),
+    separator: str | None = console.SEPARATOR,
+    header: bool | None = console.HEADER,
+    drop: list[str] | None = console.DROP,
+    decimal: str | None = console.DECIMAL_MARK,
+    as_json: bool = console.JSON,
+    verbose: bool = console.VERBOSE,
 ) -> None:
     """Judge a solver's answer: prove that it is near-stationary, or that it can be improved.
 
     Further arrays in POINT go to the function's parameters by name. The arrays lower, upper,
     bounds, A_ub, b_ub, A_eq and b_eq are constraints.
     """
-    from sat2stat.checking import save_certificate
     from sat2stat.presentation.results import near_summary
     from solvers.kernel.deadline import Deadline
     from solvers.runtime.watchdog import enforce
@@ -75,15 +57,8 @@ def certify(
         console.say_json({"file": function, **result.to_json()})
     else:
         title, rows = near_summary(result)
-        say(f"{point or function}: {title}")
-        for label, text in rows:
-            say(f"  {label}: {text}")
+        say(f"{point or function}: {title}", *(f"  {label}: {text}" for label, text in rows))
     for note in result.notes:
         console.warn(note)
-    if witness is not None and result.witness is not None:
-        save_certificate(result.witness, witness)
-    elif witness is not None:
-        console.warn(f"no verdict was proved, so {witness} was not written")
-    if not result.verified:
-        batch.note(console.UNDECIDED)
-    batch.finish()
+    console.save_proof(result.witness, witness)
+    console.stop(0 if result.verified else console.UNDECIDED)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import typer
 
@@ -15,80 +15,56 @@ from solvers.kernel.errors import InputError
 
 DISAGREEMENT, BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _SEARCHES = ("stationarity.networks", "stationarity.near")
+REQUIRED = ...
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
-Latex = Annotated[bool, typer.Option("--latex", help="Write a LaTeX document.")]
-Problem = Annotated[str, typer.Argument(metavar="PROBLEM")]
-Certificate = Annotated[str, typer.Argument(metavar="CERTIFICATE")]
-Engine = Annotated[str, typer.Option(metavar="E", help="One of {engines}.")]
-Timeout = Annotated[
-    float | None, typer.Option(metavar="S", help="Give up with 'unknown' after S seconds.")
-]
-ThreeSat = Annotated[
-    bool, typer.Option("--three-sat", help="First give every clause exactly three literals.")
-]
-Scramble = Annotated[
-    int | None, typer.Option(metavar="SEED", help="Hide the clauses by a change of variables.")
-]
-IgnoreHeader = Annotated[
-    bool, typer.Option("--ignore-header", help="Read a file with fewer clauses than it declares.")
-]
-From = Annotated[
-    str | None,
-    typer.Option("--from", metavar="SOURCE", help="{sources}, or FILE.py:NAME. By default sat."),
-]
-K = Annotated[
-    str | None, typer.Option("--k", metavar="K", help="The source's parameter, if it has one.")
-]
-Data = Annotated[str | None, typer.Option(metavar="FILE", help="Training data: CSV or .npz.")]
-Target = Annotated[
-    str | None, typer.Option(metavar="COLUMNS", help="The CSV's target columns, by name or from 0.")
-]
-SampleWeight = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="The CSV column of sample weights.")
-]
-Separator = Annotated[
-    str | None, typer.Option(metavar="C", help="The CSV's separator: a character, tab or space.")
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the CSV's first row names the columns."),
-]
-Drop = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMNS", help="CSV columns to leave out, by name or from 0."),
-]
-DecimalMark = Annotated[
-    str | None,
-    typer.Option(metavar="point|comma", help="The CSV's decimal mark; the other groups thousands."),
-]
-Lower = Annotated[
-    str | None, typer.Option(metavar="NUMBER|FILE", help="Lower bounds on the variables.")
-]
-Upper = Annotated[
-    str | None, typer.Option(metavar="NUMBER|FILE", help="Upper bounds on the variables.")
-]
-DecayBiases = Annotated[
-    bool | None,
-    typer.Option(
-        "--decay-biases/--no-decay-biases", help="Whether biases are penalised too, as by torch."
-    ),
-]
-Leak = Annotated[
-    float | None, typer.Option(metavar="SLOPE", help="For leaky ReLU, if the model stores none.")
-]
-Jobs = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Runs at once; default all cores.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-]
-Floats = Annotated[
-    str,
-    typer.Option(
-        metavar="decimal|binary", help="Whether 0.1 in a file is 1/10 or the nearest double."
-    ),
-]
+
+def option(
+    metavar: str, text: str | None = None, *, default: Any = None, name: str = "", **limits: Any
+) -> Any:
+    """An option with a value. It has its parameter's name, unless `name` gives another."""
+    return typer.Option(default, *name.split(), metavar=metavar, help=text, **limits)
+
+
+def output_option(metavar: str, text: str | None = None, *, default: Any = REQUIRED) -> Any:
+    return option(metavar, text, default=default, name="--output -o")
+
+
+def flag(name: str, text: str, *, default: bool | None = False, callback: Any = None) -> Any:
+    return typer.Option(default, *name.split(), help=text, callback=callback)
+
+
+def argument(metavar: str, text: str | None = None, *, default: Any = REQUIRED) -> Any:
+    return typer.Argument(default, metavar=metavar, help=text)
+
+
+JSON = flag("--json", "Print one JSON object per line.")
+LATEX = flag("--latex", "Write a LaTeX document.")
+PROBLEM = argument("PROBLEM")
+CERTIFICATE = argument("CERTIFICATE")
+ENGINE = option("E", "One of {engines}.", default="search")
+TIMEOUT = option("S", "Give up with 'unknown' after S seconds.")
+DATA = option("FILE", "Training data: CSV or .npz.")
+TARGET = option("COLUMNS", "The CSV's target columns, by name or from 0.")
+SAMPLE_WEIGHT = option("COLUMN", "The CSV column of sample weights.")
+SEPARATOR = option("C", "The CSV's separator: a character, tab or space.")
+HEADER = flag(
+    "--header/--no-header", "Whether the CSV's first row names the columns.", default=None
+)
+DROP = option("COLUMNS", "CSV columns to leave out, by name or from 0.")
+DECIMAL_MARK = option("point|comma", "The CSV's decimal mark; the other groups thousands.")
+LOWER = option("NUMBER|FILE", "Lower bounds on the variables.")
+UPPER = option("NUMBER|FILE", "Upper bounds on the variables.")
+DECAY_BIASES = flag(
+    "--decay-biases/--no-decay-biases",
+    "Whether biases are penalised too, as by torch.",
+    default=None,
+)
+LEAK = option("SLOPE", "For leaky ReLU, if the model stores none.")
+JOBS = option("N", "Runs at once; default all cores.", min=1)
+SCHEDULER = option("ADDRESS", "Run on this Dask scheduler's workers.")
+FLOATS = option(
+    "decimal|binary", "Whether 0.1 in a file is 1/10 or the nearest double.", default="decimal"
+)
 
 
 def table_layout(
@@ -100,11 +76,9 @@ def table_layout(
 
 def printable(text: str) -> str:
     """Text in which nothing can steer the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def write(text: str) -> None:
@@ -116,12 +90,8 @@ def write(text: str) -> None:
         raise typer.Exit(PIPE_CLOSED) from None
 
 
-def say(line: str = "") -> None:
-    write(printable(line) + "\n")
-
-
-def chain_line(stops: Iterable[str]) -> str:
-    return printable("chain: " + " -> ".join(stops))
+def say(*lines: str) -> None:
+    write("".join(printable(line) + "\n" for line in lines))
 
 
 def say_json(document: dict[str, Any]) -> None:
@@ -134,6 +104,12 @@ def warn(message: str) -> None:
 
 def complain(message: str) -> None:
     print(printable(f"error: {message}"), file=sys.stderr)
+
+
+def stop(code: int, message: str = "") -> NoReturn:
+    if message:
+        complain(message)
+    raise typer.Exit(code)
 
 
 @contextmanager
@@ -193,12 +169,7 @@ def _log_to_stderr(is_wanted: bool) -> bool:
     return is_wanted
 
 
-Verbose = Annotated[
-    bool,
-    typer.Option(
-        "--verbose", "-v", callback=_log_to_stderr, help="Log the routes taken and their counters."
-    ),
-]
+VERBOSE = flag("--verbose -v", "Log the routes taken and their counters.", callback=_log_to_stderr)
 
 
 class Batch:
@@ -231,7 +202,7 @@ class Batch:
         return found
 
     def finish(self) -> NoReturn:
-        raise typer.Exit(min(self._codes, default=0))
+        stop(min(self._codes, default=0))
 
 
 def require_output(output: str | Path, *inputs: str | Path | None) -> None:
@@ -245,3 +216,13 @@ def require_output(output: str | Path, *inputs: str | Path | None) -> None:
     if os.path.isfile(output) and not os.access(output, os.W_OK):
         raise InputError(f"{output}: is read-only")
     require_not_input(output, *inputs)
+
+
+def save_proof(proof: Any, path: str | None, lack: str = "no verdict was proved") -> None:
+    """Save a certificate or a witness if that was asked for, or say why there is none."""
+    if path is not None and proof is not None:
+        from sat2stat.checking import save_certificate
+
+        save_certificate(proof, path)
+    elif path is not None:
+        warn(f"{lack}, so {path} was not written")

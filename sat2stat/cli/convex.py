@@ -3,12 +3,10 @@
 import math
 import sys
 import time
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import say
+from sat2stat.cli.console import argument, option, say
 from solvers.kernel.errors import InputError, located
 
 _MODELS = {
@@ -20,30 +18,22 @@ _MODELS = {
 
 
 def convex(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="Labelled data: CSV or .npz.")],
-    test: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Test data; else a split.")
-    ] = None,
-    target: console.Target = None,
-    train_size: Annotated[
-        int | None, typer.Option(metavar="N", min=2, help="Train on N random points; default 70%.")
-    ] = None,
-    transfer: Annotated[str, typer.Option(metavar="relu|hard-tanh|sparsemax")] = "relu",
-    alpha: Annotated[
-        float | None, typer.Option(metavar="A", help="By default, cross-validated.")
-    ] = None,
-    beta: Annotated[float, typer.Option(metavar="B")] = 1.0,
-    width: Annotated[int, typer.Option(metavar="H", help="Not used by the ReLU relaxation.")] = 10,
-    rounds: Annotated[int, typer.Option(metavar="N", min=1)] = 22,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**31)] = 0,
-    save: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save a ReLU network as .npz.")
-    ] = None,
-    separator: console.Separator = None,
-    header: console.Header = None,
-    drop: console.Drop = None,
-    decimal: console.DecimalMark = None,
-    as_json: console.Json = False,
+    data: str = argument("DATA", "Labelled data: CSV or .npz."),
+    test: str | None = option("FILE", "Test data; else a split."),
+    target: str | None = console.TARGET,
+    train_size: int | None = option("N", "Train on N random points; default 70%.", min=2),
+    transfer: str = option("relu|hard-tanh|sparsemax", default="relu"),
+    alpha: float | None = option("A", "By default, cross-validated."),
+    beta: float = option("B", default=1.0),
+    width: int = option("H", "Not used by the ReLU relaxation.", default=10),
+    rounds: int = option("N", default=22, min=1),
+    seed: int = option("N", default=0, min=0, max=2**31),
+    save: str | None = option("FILE", "Save a ReLU network as .npz."),
+    separator: str | None = console.SEPARATOR,
+    header: bool | None = console.HEADER,
+    drop: list[str] | None = console.DROP,
+    decimal: str | None = console.DECIMAL_MARK,
+    as_json: bool = console.JSON,
 ) -> None:
     """Train a two-layer classifier through its convex relaxation, with a certified lower bound."""
     from sat2stat.convex import experiment
@@ -87,13 +77,11 @@ def _describe(row: dict[str, Any]) -> None:
         f"{row['transfer']}, alpha = {row['alpha']:g}, beta = {row['beta']:g}; "
         f"{row['train_size']} training and {row['test_size']} test points; {row['seconds']:.1f} s"
     )
-    say()
-    say("test error")
+    say("", "test error")
     for name, label in _MODELS.items():
         mark = "  (chosen)" if name == row["predictor"] else ""
         say(f"  {label:<32}{row['errors'][name]:7.1%}{mark}")
-    say()
-    say("training objective")
+    say("", "training objective")
     say(f"  {'certified lower bound':<32}{math.floor(row['lower'] * 1e4) / 1e4:9.4f}")
     say(f"  {_MODELS[row['predictor']]:<32}{row['upper']:9.4f}  (gap {row['gap']:.1%})")
     say(f"  {'LOCAL':<32}{row['local_objective']:9.4f}")

@@ -1,12 +1,10 @@
 """The `generate` command."""
 
 from collections import Counter
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import say
+from sat2stat.cli.console import argument, option, output_option, say
 from solvers.kernel.errors import InputError, Sat2StatError
 
 SWITCH = "[no,yes]"
@@ -14,72 +12,35 @@ SWITCH = "[no,yes]"
 _PYTHON_ONLY = ("sources", "source", "folder", "progress", "skipped", "found")
 
 
-def _switch(help_text: str) -> Any:
-    return typer.Option(metavar=SWITCH, help=help_text)
-
-
 def generate(
-    sources: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="SOURCE...",
-            help="{families}; a mix ({recipes}); files and folders of formulas, of problems or "
-            "of what --from names; or FILE.py:FUNCTION, a family of your own, whose "
-            "keywords are options too.",
-        ),
-    ],
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="SUITE", help="A new or old suite.")
-    ],
-    sizes: Annotated[
-        str | None, typer.Option(metavar="N,N,...", help="By default, three small ones.")
-    ] = None,
-    hardness: Annotated[
-        float | None, typer.Option(metavar="S", help="Find the size that costs about S seconds.")
-    ] = None,
-    tester: Annotated[
-        str | None, typer.Option(metavar="T", help="Whom it costs, as in bench; default search.")
-    ] = None,
-    seeds: Annotated[
-        str | None, typer.Option(metavar="N", help="How many seeds, by default 2; or a list.")
-    ] = None,
-    first_seed: Annotated[int, typer.Option(metavar="SEED", min=0)] = 0,
-    to: Annotated[
-        str | None,
-        typer.Option(metavar="KINDS", help="Reductions (default plt), all, or file.py:function."),
-    ] = None,
-    source: Annotated[
-        str | None,
-        typer.Option("--from", metavar="PROBLEM", help="What the files hold; see `reductions`."),
-    ] = None,
-    k: Annotated[
-        str | None, typer.Option("--k", metavar="K,K,...", help="That problem's parameter.")
-    ] = None,
-    ratio: Annotated[
-        str | None, typer.Option(metavar="R,R,...", help="Constraints per variable.")
-    ] = None,
-    width: Annotated[
-        str | None, typer.Option(metavar="K,K,...", help="Clause width, colours, or cheap pairs.")
-    ] = None,
-    margin: Annotated[
-        str | None, typer.Option(metavar="M,M,...", help="Distance from the threshold.")
-    ] = None,
-    three_sat: Annotated[str | None, _switch("Split long clauses first.")] = None,
-    scramble: Annotated[str | None, _switch("Change variables sparsely.")] = None,
-    dense: Annotated[str | None, _switch("Change variables densely.")] = None,
-    notion: Annotated[
-        str | None,
-        typer.Option(
-            metavar="frechet|clarke|limiting|sharp",
-            help="For problem files and families of functions.",
-        ),
-    ] = None,
-    eps: Annotated[str | None, typer.Option(metavar="E,E,...", help="Likewise.")] = None,
-    floats: console.Floats = "decimal",
-    timeout: Annotated[
-        float, typer.Option(metavar="S", help="Seconds to build and answer each; 0 only builds.")
-    ] = 60,
-    verbose: console.Verbose = False,
+    sources: list[str] = argument(
+        "SOURCE...",
+        "{families}; a mix ({recipes}); files and folders of formulas, of problems or "
+        "of what --from names; or FILE.py:FUNCTION, a family of your own, whose "
+        "keywords are options too.",
+    ),
+    output: str = output_option("SUITE", "A new or old suite."),
+    sizes: str | None = option("N,N,...", "By default, three small ones."),
+    hardness: float | None = option("S", "Find the size that costs about S seconds."),
+    tester: str | None = option("T", "Whom it costs, as in bench; default search."),
+    seeds: str | None = option("N", "How many seeds, by default 2; or a list."),
+    first_seed: int = option("SEED", default=0, min=0),
+    to: str | None = option("KINDS", "Reductions (default plt), all, or file.py:function."),
+    source: str | None = option("PROBLEM", "What the files hold; see `reductions`.", name="--from"),
+    k: str | None = option("K,K,...", "That problem's parameter."),
+    ratio: str | None = option("R,R,...", "Constraints per variable."),
+    width: str | None = option("K,K,...", "Clause width, colours, or cheap pairs."),
+    margin: str | None = option("M,M,...", "Distance from the threshold."),
+    three_sat: str | None = option(SWITCH, "Split long clauses first."),
+    scramble: str | None = option(SWITCH, "Change variables sparsely."),
+    dense: str | None = option(SWITCH, "Change variables densely."),
+    notion: str | None = option(
+        "frechet|clarke|limiting|sharp", "For problem files and families of functions."
+    ),
+    eps: str | None = option("E,E,...", "Likewise."),
+    floats: str = console.FLOATS,
+    timeout: float = option("S", "Seconds to build and answer each; 0 only builds.", default=60),
+    verbose: bool = console.VERBOSE,
 ) -> None:
     """Generate a suite of instances with a manifest of their answers. The same command resumes.
 

@@ -1,12 +1,10 @@
 """The `network` command."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, say
+from sat2stat.cli.console import REQUIRED, Batch, argument, option, say
 from solvers.kernel.errors import InputError, import_extra, located
 
 if TYPE_CHECKING:
@@ -16,69 +14,43 @@ _SHOWN_POINTS, _SHOWN_ARRAYS, _SHOWN_NEURONS = 8, 8, 5
 
 
 def network(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=".npz, safetensors or ONNX.")],
-    loss: Annotated[
-        str,
-        typer.Option(
-            metavar="L",
-            help="squared, mse, logistic, softmax, l1, huber[:T], smooth_l1[:T], hinge, "
-            "multi_margin, or a formula in out and y.",
-        ),
-    ],
-    loss_reduction: Annotated[str, typer.Option(metavar="mean|sum", help="Over the samples.")],
-    weight_decay: Annotated[
-        float,
-        typer.Option(metavar="LAMBDA", help="The penalty is LAMBDA/2 times the squared norm."),
-    ],
-    data: console.Data = None,
-    target: console.Target = None,
-    sample_weight: console.SampleWeight = None,
-    decay_biases: console.DecayBiases = None,
-    l1_penalty: Annotated[
-        float, typer.Option(metavar="MU", help="Adds MU times the weights' absolute values.")
-    ] = 0.0,
-    leak: console.Leak = None,
-    delta: Annotated[
-        float | None,
-        typer.Option(
-            metavar="D", help="The distance that is near; by default it follows the model."
-        ),
-    ] = None,
-    eps: Annotated[
-        float | None,
-        typer.Option(metavar="E", help="The slope that is small; by default it follows the loss."),
-    ] = None,
-    notion: Annotated[
-        str, typer.Option(metavar="clarke|frechet", help="The least to prove.")
-    ] = "clarke",
-    method: Annotated[
-        str, typer.Option(metavar="polish|round|paper", help="The search.")
-    ] = "polish",
-    timeout: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds for the search and the proof.")
-    ] = None,
-    witness: Annotated[str | None, typer.Option(metavar="FILE", help="Save the witness.")] = None,
-    better_weights: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="If improvable, save the better weights (.npz)."),
-    ] = None,
-    descent_steps: Annotated[
-        int, typer.Option(metavar="N", help="Gradients to spend on lowering the loss.")
-    ] = 500,
-    saddle_point: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="At a saddle, save weights with a lower loss (.npz)."),
-    ] = None,
-    plot: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Plot epsilon against delta (.png, .pdf, .svg)."),
-    ] = None,
-    separator: console.Separator = None,
-    header: console.Header = None,
-    drop: console.Drop = None,
-    decimal: console.DecimalMark = None,
-    as_json: console.Json = False,
-    verbose: console.Verbose = False,
+    model: str = argument("MODEL", ".npz, safetensors or ONNX."),
+    loss: str = option(
+        "L",
+        "squared, mse, logistic, softmax, l1, huber[:T], smooth_l1[:T], hinge, "
+        "multi_margin, or a formula in out and y.",
+        default=REQUIRED,
+    ),
+    loss_reduction: str = option("mean|sum", "Over the samples.", default=REQUIRED),
+    weight_decay: float = option(
+        "LAMBDA", "The penalty is LAMBDA/2 times the squared norm.", default=REQUIRED
+    ),
+    data: str | None = console.DATA,
+    target: str | None = console.TARGET,
+    sample_weight: str | None = console.SAMPLE_WEIGHT,
+    decay_biases: bool | None = console.DECAY_BIASES,
+    l1_penalty: float = option("MU", "Adds MU times the weights' absolute values.", default=0.0),
+    leak: float | None = console.LEAK,
+    delta: float | None = option(
+        "D", "The distance that is near; by default it follows the model."
+    ),
+    eps: float | None = option("E", "The slope that is small; by default it follows the loss."),
+    notion: str = option("clarke|frechet", "The least to prove.", default="clarke"),
+    method: str = option("polish|round|paper", "The search.", default="polish"),
+    timeout: float | None = option("S", "Seconds for the search and the proof."),
+    witness: str | None = option("FILE", "Save the witness."),
+    better_weights: str | None = option("FILE", "If improvable, save the better weights (.npz)."),
+    descent_steps: int = option("N", "Gradients to spend on lowering the loss.", default=500),
+    saddle_point: str | None = option(
+        "FILE", "At a saddle, save weights with a lower loss (.npz)."
+    ),
+    plot: str | None = option("FILE", "Plot epsilon against delta (.png, .pdf, .svg)."),
+    separator: str | None = console.SEPARATOR,
+    header: bool | None = console.HEADER,
+    drop: list[str] | None = console.DROP,
+    decimal: str | None = console.DECIMAL_MARK,
+    as_json: bool = console.JSON,
+    verbose: bool = console.VERBOSE,
 ) -> None:
     """Judge a trained ReLU network: prove that it is near-stationary, or improvable."""
 
@@ -118,15 +90,12 @@ def network(
         batch.finish()
     console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
     if result.point is not None and better_weights is None and not as_json:
-        say("")
-        say("Save the better weights with --better-weights FILE.npz.")
+        say("", "Save the better weights with --better-weights FILE.npz.")
     for note in result.notes:
         console.warn(note)
     leaks = loaded.general.leaks
     _save(result, leaks[0] if len(leaks) == 1 else 0, witness, better_weights, saddle_point, plot)
-    if result.witness is None:
-        batch.note(console.UNDECIDED)
-    batch.finish()
+    console.stop(console.UNDECIDED if result.witness is None else 0)
 
 
 def _save(
@@ -139,15 +108,11 @@ def _save(
 ) -> None:
     import numpy as np
 
-    from sat2stat.checking import save_certificate
     from stationarity.files.archive import write_arrays
     from stationarity.files.output import together
 
     with together(filter(None, (witness, better_weights, saddle_point, plot))):
-        if witness is not None and result.witness is not None:
-            save_certificate(result.witness, witness)
-        elif witness is not None:
-            console.warn(f"no verdict was proved, so {witness} was not written")
+        console.save_proof(result.witness, witness)
         leaks = {"leak": np.array(leak)} if leak else {}
         for path, weights, lack in (
             (better_weights, result.point, f"the verdict is {result.verdict}"),
@@ -165,11 +130,11 @@ def _save(
 
 def _require_outputs(outputs: dict[str, str | None], *inputs: str | None) -> None:
     options: dict[str, str] = {}
-    for option, path in outputs.items():
+    for name, path in outputs.items():
         if path:
             console.require_output(path, *inputs)
-            if (first := options.setdefault(os.path.realpath(path), option)) != option:
-                raise InputError(f"{path}: is named by both --{first} and --{option}")
+            if (first := options.setdefault(os.path.realpath(path), name)) != name:
+                raise InputError(f"{path}: is named by both --{first} and --{name}")
 
 
 def training_data(
@@ -187,9 +152,9 @@ def training_data(
         )
     if target is not None or weight is not None:
         raise InputError("--target and --sample-weight name columns of --data")
-    for option, value in layout.items():
+    for name, value in layout.items():
         if value is not None:
-            raise InputError(f"--{option} describes the table of --data")
+            raise InputError(f"--{name} describes the table of --data")
     return {}
 
 
@@ -202,8 +167,8 @@ def _describe(result: "NetworkResult") -> None:
     if result.point is not None:
         return
     for table in _curve(result), _layers(result), _neurons(result):
-        for line in ["", *table] if len(table) > 1 else ():
-            say(line)
+        if len(table) > 1:
+            say("", *table)
 
 
 def _curve(result: "NetworkResult") -> list[str]:

@@ -1,12 +1,11 @@
-"""The commands on an exact problem: `test` and `show`."""
+"""The commands on an exact problem: `test`, `show` and `export`."""
 
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, say
+from sat2stat.cli.console import Batch, argument, flag, option, output_option, say
 from solvers.kernel.errors import InputError, import_extra, located
 
 if TYPE_CHECKING:
@@ -21,42 +20,27 @@ _LEAST_DRAWING_SECONDS = 10  # with a short limit, the picture still says what w
 
 
 def test(
-    inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="PROBLEM...", help="Problem files, folders, suites, or -."),
-    ],
-    notion: Annotated[
-        str | None,
-        typer.Option(
-            metavar="frechet|clarke|limiting|sharp",
-            help="The question; by default the problem's own, or frechet.",
-        ),
-    ] = None,
-    eps: Annotated[
-        str | None,
-        typer.Option(
-            metavar="E", help="The tolerance, such as 1/3; by default the problem's own, or 0."
-        ),
-    ] = None,
-    distance: Annotated[bool, typer.Option("--distance", help="Compute the distance.")] = False,
-    engine: console.Engine = "search",
-    timeout: console.Timeout = None,
-    certificate: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save the proof of the answer.")
-    ] = None,
-    floats: console.Floats = "decimal",
-    as_json: console.Json = False,
-    verbose: console.Verbose = False,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Processes for one hard problem.")
-    ] = None,
-    scheduler: console.Scheduler = None,
+    inputs: list[str] = argument("PROBLEM...", "Problem files, folders, suites, or -."),
+    notion: str | None = option(
+        "frechet|clarke|limiting|sharp", "The question; by default the problem's own, or frechet."
+    ),
+    eps: str | None = option(
+        "E", "The tolerance, such as 1/3; by default the problem's own, or 0."
+    ),
+    distance: bool = flag("--distance", "Compute the distance."),
+    engine: str = console.ENGINE,
+    timeout: float | None = console.TIMEOUT,
+    certificate: str | None = option("FILE", "Save the proof of the answer."),
+    floats: str = console.FLOATS,
+    as_json: bool = console.JSON,
+    verbose: bool = console.VERBOSE,
+    jobs: int | None = option("N", "Processes for one hard problem.", min=1),
+    scheduler: str | None = console.SCHEDULER,
 ) -> None:
     """Decide whether dist(0, subdifferential) <= eps, or B-stationarity under constraints."""
     from solvers.engines import load_engine
     from solvers.kernel.deadline import Deadline
     from stationarity.exact import decide
-    from stationarity.exact.check.certificate_file import save_certificate
     from stationarity.problems.notions import Notion, tolerance
     from stationarity.problems.problem_file import as_problem
 
@@ -102,10 +86,7 @@ def test(
             console.warn(f"{path}: {note}")
         if result.verdict == "unknown" or (distance and result.distance_sq is None):
             batch.note(console.UNDECIDED)
-        if certificate is not None and result.certificate is not None:
-            save_certificate(result.certificate, certificate)
-        elif certificate is not None:
-            console.warn(f"{path}: there is no certificate, so {certificate} was not written")
+        console.save_proof(result.certificate, certificate, f"{path}: there is no certificate")
     batch.finish()
 
 
@@ -172,18 +153,13 @@ def _abridged(values: "Sequence[Any]") -> str:
 
 
 def show(
-    problem: console.Problem,
-    latex: console.Latex = False,
-    plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also draw it: .png, .pdf or .svg.")
-    ] = None,
-    timeout: Annotated[
-        float,
-        typer.Option(
-            metavar="S", help="For the plot: seconds each for descent, the sets and drawing."
-        ),
-    ] = 10,
-    floats: console.Floats = "decimal",
+    problem: str = console.PROBLEM,
+    latex: bool = console.LATEX,
+    plot: str | None = option("FILE", "Also draw it: .png, .pdf or .svg."),
+    timeout: float = option(
+        "S", "For the plot: seconds each for descent, the sets and drawing.", default=10
+    ),
+    floats: str = console.FLOATS,
 ) -> None:
     """Print a problem's function as a formula, with its kinks at the point."""
     from sat2stat.presentation import problems
@@ -216,4 +192,27 @@ def show(
             enforce(lambda: plots.save(figure, plot), deadline)
     except OutOfTime:
         console.warn(f"{plot}: was not drawn within {seconds:g} s; raise --timeout")
-        raise typer.Exit(console.UNDECIDED) from None
+        console.stop(console.UNDECIDED)
+
+
+def export(
+    problem: str = console.PROBLEM,
+    output: str = output_option("FILE", ".smt2, .mps, .lp, .npz, .mat or .onnx"),
+    force: bool = flag("--force", "Write it even if the answer may change."),
+    convolution: bool = flag("--convolution", "Write nnt as the paper's network (.onnx)."),
+    floats: str = console.FLOATS,
+) -> None:
+    """Write a problem's question, with its notion and eps, for another solver."""
+    from sat2stat import exporters
+    from stationarity.problems.problem_file import load_problem
+
+    console.require_output(output, problem)
+    if Path(output).suffix.lower() == ".onnx" and not convolution:
+        console.require_output(Path(output).with_suffix(".vnnlib"), problem)
+    loaded = load_problem(problem, floats=floats)
+    with located(problem), warnings.catch_warnings(record=True, action="always") as remarks:
+        for path in exporters.export(loaded, output, force=force, convolution=convolution):
+            say(str(path))
+    for remark in remarks:
+        if remark.category is UserWarning:
+            console.warn(f"{problem}: {remark.message}")

@@ -1,11 +1,9 @@
 """The commands on a proof: `check-certificate`, `explain` and `referee`."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, say
+from sat2stat.cli.console import Batch, argument, flag, option, output_option, say
 from sat2stat.cli.network import training_data
 from solvers.kernel.errors import InputError
 
@@ -13,32 +11,26 @@ _MUST_MATCH = "If given, a witness must have been made with it."
 
 
 def check_certificate(
-    problem: Annotated[
-        str, typer.Argument(metavar="PROBLEM", help="Or the model, or the FUNCTION of certify.")
-    ],
-    certificate: console.Certificate,
-    data: console.Data = None,
-    target: console.Target = None,
-    sample_weight: console.SampleWeight = None,
-    loss: Annotated[str | None, typer.Option(metavar="L", help=_MUST_MATCH)] = None,
-    loss_reduction: Annotated[
-        str | None, typer.Option(metavar="mean|sum", help=_MUST_MATCH)
-    ] = None,
-    weight_decay: Annotated[float | None, typer.Option(metavar="LAMBDA", help=_MUST_MATCH)] = None,
-    decay_biases: console.DecayBiases = None,
-    leak: console.Leak = None,
-    separator: console.Separator = None,
-    header: console.Header = None,
-    drop: console.Drop = None,
-    decimal: console.DecimalMark = None,
-    floats: console.Floats = "decimal",
-    as_json: console.Json = False,
-    point: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The POINT that was given to certify.")
-    ] = None,
-    lower: console.Lower = None,
-    upper: console.Upper = None,
-    l1_penalty: Annotated[float | None, typer.Option(metavar="MU", help=_MUST_MATCH)] = None,
+    problem: str = argument("PROBLEM", "Or the model, or the FUNCTION of certify."),
+    certificate: str = console.CERTIFICATE,
+    data: str | None = console.DATA,
+    target: str | None = console.TARGET,
+    sample_weight: str | None = console.SAMPLE_WEIGHT,
+    loss: str | None = option("L", _MUST_MATCH),
+    loss_reduction: str | None = option("mean|sum", _MUST_MATCH),
+    weight_decay: float | None = option("LAMBDA", _MUST_MATCH),
+    decay_biases: bool | None = console.DECAY_BIASES,
+    leak: float | None = console.LEAK,
+    separator: str | None = console.SEPARATOR,
+    header: bool | None = console.HEADER,
+    drop: list[str] | None = console.DROP,
+    decimal: str | None = console.DECIMAL_MARK,
+    floats: str = console.FLOATS,
+    as_json: bool = console.JSON,
+    point: str | None = option("FILE", "The POINT that was given to certify."),
+    lower: str | None = console.LOWER,
+    upper: str | None = console.UPPER,
+    l1_penalty: float | None = option("MU", _MUST_MATCH),
 ) -> None:
     """Re-check a certificate, or a witness of certify or network, without any solver."""
     from sat2stat import checking
@@ -89,16 +81,16 @@ def check_certificate(
         console.say_json({"file": certificate, "certificate": status, "reason": outcome.reason})
     else:
         say(f"{status}: {outcome.reason}")
-    raise typer.Exit(0 if outcome else console.DISAGREEMENT)
+    console.stop(0 if outcome else console.DISAGREEMENT)
 
 
 def explain(
-    problem: console.Problem,
-    certificate: console.Certificate,
-    latex: console.Latex = False,
-    floats: console.Floats = "decimal",
-    leak: console.Leak = None,
-    full: Annotated[bool, typer.Option("--full", help="Print every step, however long.")] = False,
+    problem: str = console.PROBLEM,
+    certificate: str = console.CERTIFICATE,
+    latex: bool = console.LATEX,
+    floats: str = console.FLOATS,
+    leak: float | None = console.LEAK,
+    full: bool = flag("--full", "Print every step, however long."),
 ) -> None:
     """Check a certificate, and print it as a proof to read; a large one in outline."""
     from sat2stat.checking import load_certificate, refuse_witness
@@ -115,18 +107,15 @@ def explain(
             subject = problem if is_network else load_problem(problem, floats=floats)
             proof = proofs.explain(subject, evidence, latex=latex, full=full, leak=leak)
     except Invalid as error:
-        console.complain(f"{certificate}: {error}")
-        raise typer.Exit(console.DISAGREEMENT) from None
+        console.stop(console.DISAGREEMENT, f"{certificate}: {error}")
     console.write(proof)
 
 
 def referee(
-    problem: console.Problem,
-    certificate: console.Certificate,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FOLDER", help="The folder to write.")
-    ],
-    floats: console.Floats = "decimal",
+    problem: str = console.PROBLEM,
+    certificate: str = console.CERTIFICATE,
+    output: str = output_option("FOLDER", "The folder to write."),
+    floats: str = console.FLOATS,
 ) -> None:
     """Write a folder from which a referee can check a certificate with Python alone."""
     from sat2stat.referee.folder import write_referee_folder
@@ -134,8 +123,9 @@ def referee(
     with console.working_on(certificate):
         outcome = write_referee_folder(problem, certificate, output, floats=floats)
     if not outcome:
-        console.say(f"invalid: {outcome.reason}")
-        console.complain(f"{certificate}: is invalid, so {output} was not written")
-        raise typer.Exit(console.DISAGREEMENT)
-    console.say(f"valid: {outcome.reason}")
-    console.say(f"wrote {output}; in it, run: python -I -S check.py problem.json certificate.json")
+        say(f"invalid: {outcome.reason}")
+        console.stop(
+            console.DISAGREEMENT, f"{certificate}: is invalid, so {output} was not written"
+        )
+    say(f"valid: {outcome.reason}")
+    say(f"wrote {output}; in it, run: python -I -S check.py problem.json certificate.json")
