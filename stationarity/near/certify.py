@@ -31,6 +31,8 @@ from stationarity.near.result import NearResult, active_kinks, shown_values
 from stationarity.near.search import Proposal, Search
 from stationarity.near.tolerances import positive, rounded
 
+_SEARCH_SHARE, _GRACE_SECONDS = 0.85, 0.5  # the check gets the rest of the limit, and a little more
+
 
 @within_memory
 def certify(
@@ -64,7 +66,7 @@ def certify(
     constraints : LinearConstraint, NonlinearConstraint, dict or a list of them, optional
         As in SciPy, but linear, on x in row-major order. Those in a function file hold as well.
     timeout : float, optional
-        After this many seconds the verdict is "unknown", with the best that was proved.
+        Seconds for the search and the check together. An "unknown" keeps the best that was proved.
     args : tuple, optional
         Further arguments of a Python function, which is called as f(x, *args).
 
@@ -91,11 +93,13 @@ def certify(
     improvable
     """
     eps, delta = positive(eps, "eps"), positive(delta, "delta")
-    started, deadline = time.perf_counter(), Deadline(timeout)
+    started, limit = time.perf_counter(), Deadline(timeout)
+    deadline = Deadline(timeout and timeout * _SEARCH_SHARE)
+    end = Deadline(timeout and timeout + _GRACE_SECONDS)
     try:
         asked = enforce(
             lambda: question_from(f, x, bounds, constraints, args),
-            deadline if is_python(f) else NEVER,
+            limit if is_python(f) else NEVER,
         )
     except OutOfTime:
         reason = f"the time limit of {timeout:g} s was reached while f was traced"
@@ -131,9 +135,8 @@ def certify(
     result, reason = None, found.shortfall
     if found.witness is not None:
         witness = replace(found.witness, x=flat, shape=shape, constraints=region)
-        again = Deadline(timeout)  # so that the best claim outlasts the search
         try:
-            result = enforce(lambda: _checked(f, args, function, witness, found, again), again)
+            result = enforce(lambda: _checked(f, args, function, witness, found, end), end)
         except OutOfTime:
             reason = f"the time limit of {timeout:g} s was reached while the witness was checked"
         except Invalid as error:

@@ -28,6 +28,7 @@ from stationarity.near.saddles import second_order_descent
 from stationarity.networks.check.witness import DeepWitness, enclose
 from stationarity.networks.descent import descend
 from stationarity.networks.models.deep import DeepNetwork, training_loss
+from stationarity.networks.models.network import Objective
 from stationarity.networks.models.training import Training, training_from
 from stationarity.networks.result import NetworkResult
 from stationarity.networks.search import Budget, Question, search
@@ -35,6 +36,7 @@ from stationarity.problems.notions import Notion, subdifferential_named
 
 _METHODS = ("polish", "round", "paper")
 _UNEXPLAINED = 4  # an epsilon so many times the residual is due to the kinks
+_FITTED = 1e-6  # a cross-entropy below this leaves no sample on the wrong side
 
 
 def certify_network(
@@ -255,7 +257,7 @@ def _verdict(training: Training, question: Question, steps: int) -> NetworkResul
         except OutOfTime:
             notes.append(budget.proof_stopped)
     if result.verdict == Nearness.UNKNOWN:
-        notes.append(_shortfall(result))
+        notes.append(_shortfall(result, question.objective))
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
 
@@ -301,8 +303,18 @@ def _with_saddle(result: NetworkResult, question: Question, training: Training) 
     return replace(result, saddle=True, saddle_point=lower, saddle_drop=saddle.drop)
 
 
-def _shortfall(result: NetworkResult) -> str:
+def _shortfall(result: NetworkResult, objective: Objective) -> str:
+    is_entropy = objective.loss.name == "softmax" or "softplus" in objective.loss.formula
+    is_penalised = objective.weight_decay or objective.l1_penalty
+    if is_entropy and not is_penalised and abs(result.value_at_x) < _FITTED:
+        return (
+            "the data are fitted, and this loss falls as the weights grow, so no minimiser may "
+            "exist; train with weight decay, or give an eps such as 1e-6"
+        )
     residual = math.hypot(*result.layer_residuals.values())
     if result.layer_residuals and residual < result.epsilon / _UNEXPLAINED:
         return "the point lies on kinks whose slopes the proof could not pin down; try a larger eps"
-    return "no slope below eps was proved within delta, and no lower loss beyond it"
+    return (
+        "no slope below eps was proved within delta, and no lower loss beyond it; try a larger "
+        "delta, more descent_steps, or an eps above the best epsilon found"
+    )

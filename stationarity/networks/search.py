@@ -177,7 +177,8 @@ class _Search:
 
     def _prove_the_best(self) -> None:
         waiting = [proposal for own in self._waiting.values() for proposal in own]
-        for proposal in sorted(waiting, key=lambda p: p.epsilon):
+        alike = 2 * min((p.epsilon for p in waiting), default=0)  # of those, the nearest is best
+        for proposal in sorted(waiting, key=lambda p: (max(p.epsilon, alike), p.shown.delta)):
             is_better = 2 * proposal.epsilon < self._proved or self._proved > self.question.eps
             if is_better and proposal.epsilon <= self.question.eps:
                 self._prove(proposal)

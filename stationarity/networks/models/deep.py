@@ -337,9 +337,8 @@ def training_loss(network: DeepNetwork, objective: Objective) -> Function:
     if objective.reduction == "mean":
         total = total / count
     free = frozenset() if objective.decay_biases else network.biases
-    places = np.concatenate(
-        [p.ravel() for name, p in network.positions.items() if name not in free]
-    )
+    is_covered = [np.full(array.size, name not in free) for name, array in network.arrays.items()]
+    places = np.flatnonzero(np.concatenate(is_covered))
     covered = parameters if len(places) == parameters.size else parameters[places]
     if objective.decays is not None:
         if objective.decays.keys() != network.arrays.keys():

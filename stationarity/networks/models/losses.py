@@ -172,7 +172,7 @@ def _decimal(number: Decimal) -> Node:
 class _OfClasses(Loss):
     """One value for all outputs together, with a row of indicators as its target."""
 
-    is_averaged = has_rounded_constants = False
+    is_averaged, has_rounded_constants, formula = False, False, ""
 
     def combined(self, *, averaged: bool) -> Loss:
         if averaged:

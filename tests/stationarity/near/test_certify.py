@@ -2,9 +2,11 @@
 
 import json
 import runpy
+import time
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ import sat2stat
 from sat2stat import InputError, certify, check_certificate
 from sat2stat.cli import app
 from stationarity.files.archive import read_arrays, write_arrays
+from stationarity.near.check import check_near
 from stationarity.near.search import Proposal, Search
 from tests.support import DATA, ROOT
 
@@ -211,3 +214,23 @@ def test_the_example(capsys):
     _, stalled, *solved = capsys.readouterr().out.splitlines()
     assert "improvable" in stalled and len(solved) >= 2
     assert all("near-stationary" in line for line in solved)
+
+
+def test_the_search_and_the_check_share_one_limit(monkeypatch):
+    left, run = [], Search.run
+
+    def search(self, lenient):
+        left.append(self.deadline.remaining())
+        found = run(self, lenient)
+        monkeypatch.setattr("solvers.kernel.deadline.time", later)
+        return found
+
+    def check(function, witness, deadline):
+        left.append(deadline.remaining())
+        return check_near(function, witness, deadline)
+
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 850)
+    monkeypatch.setattr(Search, "run", search)
+    monkeypatch.setattr("stationarity.near.certify.check_near", check)
+    assert certify(lambda x: abs(x).sum(), [0.0], eps=1e-6, delta=0.1, timeout=1000)
+    assert left[0] <= 850 and left[1] <= 151

@@ -69,6 +69,7 @@ def test_public_networks(public_data, name, loss, asked):
     result = sat2stat.certify_network(path, **objective, **asked, decay_biases=False)
     assert result and result.epsilon <= asked.get("eps", 1e-10) and result.delta <= 0.03
     assert sat2stat.check_certificate(path, result.witness)
+    assert result.delta < 1e-5 or "eps" not in asked  # a farther point is hardly better
 
 
 @pytest.mark.parametrize("dense_limit", [0, 800])

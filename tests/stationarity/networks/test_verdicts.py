@@ -79,3 +79,31 @@ def test_scikit_learn_takes_the_better_weights(widths):
         model.coefs_[layer] = result.point[f"coefs_[{layer}]"]
         model.intercepts_[layer] = result.point[f"intercepts_[{layer}]"]
     assert np.mean((model.predict(X) - Y[:, 0]) ** 2) / 2 == pytest.approx(result.value_at_point)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "logistic"])
+def test_fitted_labels_are_named_as_the_cause_of_unknown(loss):
+    fitted = Network([[6], [-6]], [[7, -7], [-7, 7]]), [[1], [-1]], np.eye(2)
+    objective = PLAIN | {"loss": loss, "descent_steps": 0}
+    result = certify_network(*fitted, **objective)
+    assert result.verdict == "unknown" and "the data are fitted" in result.notes[-1]
+    assert certify_network(*fitted, **objective, eps=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["mse", "softmax", "multi_margin"])
+def test_unknown_says_what_to_try(loss):
+    y = np.eye(2)[np.arange(len(X)) % 2]
+    options = PLAIN | {"loss": loss, "descent_steps": 0}
+    result = certify_network(Network(W, [U[0], -U[0]]), X, y, **options)
+    assert result.verdict == "unknown" and "larger delta, more descent_steps" in result.notes[-1]
+
+
+@pytest.mark.parametrize("penalty", [{}, {"weight_decay": 0.1}, {"l1_penalty": 0.1}])
+def test_biases_alone_are_trained_and_not_penalised(penalty):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(3, 1).double()
+    model.weight.requires_grad_(False).zero_()
+    model.bias.data[:] = Y.mean()
+    result = certify_network(model, X, Y, **PLAIN | penalty, decay_biases=False)
+    assert result.verified and result.value_at_x == pytest.approx(Y.var())
+    assert check_certificate(model, result.witness, X, Y)
