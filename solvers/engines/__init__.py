@@ -37,7 +37,10 @@ class NoDescent:
 
 class Engine(Protocol):
     def __call__(self, model: Model, deadline: Deadline, *, prove: bool) -> Descent | NoDescent:
-        """Decide, or raise OutOfTime or Undecided. `prove` asks for a proof of no descent."""
+        """Decide, or raise OutOfTime or Undecided. `prove` asks for a proof of no descent.
+
+        It calls `deadline.check()` often. A `Ledger` makes the proof from rows and multipliers.
+        """
 
 
 def load_engine(name: str, pool: Pool = SERIAL) -> Engine:

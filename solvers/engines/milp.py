@@ -1,6 +1,7 @@
 """The floating-point baseline: big-M through PuLP and HiGHS.
 
-A direction it finds is checked exactly. Its "no descent" is only a claim.
+A direction it finds is checked exactly. Its "no descent" is only a claim. It makes none where a
+row, scaled to integers, has entries above `_RESOLUTION`, as tolerances could then hide descent.
 """
 
 import math

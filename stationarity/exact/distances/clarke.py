@@ -165,7 +165,8 @@ def slow_piece(model: Model, direction: Form, rate: Q, deadline: Deadline) -> Fo
     Branch and bound fixes the switches' signs one by one. A branch closes when interval arithmetic
     shows that its slopes reach the rate, or when weights sum its strict inequalities to zero. One
     that fixes every sign and stays open is a slow piece. A switch that is zero all over a piece is
-    not constrained there; any other must be strict.
+    not constrained there; any other must be strict. Weak signs would give abs(x) - abs(x) the
+    gradients 2 and -2, and strict ones everywhere would cost abs(x + abs(x)) the gradient 0.
     """
     model = abs_normal(model)
     ranges = SlopeRanges(model, direction)
