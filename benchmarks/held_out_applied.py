@@ -1,4 +1,4 @@
-"""Four more families on which no engine is tuned, for `applied.py`. Do not change them to suit one.
+"""Four more families on which no engine is tuned. Do not change them to suit one.
 
 Each gives `gain`, `loss` and a threshold: `weight * gain - loss` has descent exactly when the
 weight is below it. Plain enumeration finds the threshold, with none of our engines.
