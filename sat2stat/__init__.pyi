@@ -33,6 +33,7 @@ from stationarity.exact.check.certificate import Certificate as Certificate
 from stationarity.exact.decide import test as test
 from stationarity.exact.result import Result as Result
 from stationarity.exact.sets import subdifferential as subdifferential
+from stationarity.exact.snapping import snap as snap
 from stationarity.functions.expression import Expression as Expression
 from stationarity.functions.expression import maximum as maximum
 from stationarity.functions.expression import minimum as minimum

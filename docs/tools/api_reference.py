@@ -33,7 +33,7 @@ def _all_of(module):
 
 JOBS = {
     "Write a function": "variables maximum minimum relu Expression show",
-    "Test a point": "test Result Verdict Notion subdifferential",
+    "Test a point": "test snap Result Verdict Notion subdifferential",
     "Reduce and validate": (
         "read_dimacs write_dimacs Cnf reduce Instance validate Validation Reduction "
         "Source GraphSource Decision hunt Hunt"

@@ -18,7 +18,14 @@ from solvers.runtime.workers import SERIAL, Pool, pool_of
 from stationarity.exact.check.certificate import Certificate, Claim
 from stationarity.exact.check.constrained import cone_of, has_constraints, is_constrained
 from stationarity.exact.constrained import settle
-from stationarity.exact.diagnostics import REPORTS, Report, rounding_notes, scope_notes
+from stationarity.exact.diagnostics import (
+    REPORTS,
+    SAY_WHICH,
+    Report,
+    rounding_notes,
+    scope_notes,
+    unrounded_program,
+)
 from stationarity.exact.distances import bound_distance
 from stationarity.exact.distances.inquiry import DistanceBounds, Inquiry
 from stationarity.exact.result import Result, public_number, public_vector
@@ -26,8 +33,6 @@ from stationarity.files.files import PathLike, wants_binary_floats
 from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict, tolerance
 from stationarity.problems.problem_file import as_problem
-
-# `test` and `subdifferential`: the public questions about a problem, or the path of its file.
 
 
 def test(
@@ -84,7 +89,7 @@ def test(
     ------
     InputError
         If the file or an option cannot be used, the problem passes a size limit, or rounding
-        leaves it in doubt whether the point is on a kink.
+        leaves in doubt whether the point is on a kink, or the verdict on a `Program`.
 
     References
     ----------
@@ -105,24 +110,34 @@ def test(
     problem, deadline = as_problem(problem, floats, is_timed=True), Deadline(timeout)
     notion, eps = problem.question(notion, eps)
     with pool_of(jobs, scheduler, deadline) as pool, naming:
-        return decide(
+        ask = partial(decide, notion=notion, eps=eps, engine=engine, timeout=timeout, pool=pool)
+        doubts = not (wants_binary_floats(floats) or problem._is_from_file)
+        meant = None
+        # This goes first, so that if time runs out on it, the verdict is unknown too.
+        if doubts and (other := unrounded_program(problem)):
+            try:
+                meant = f"the verdict is {ask(other, deadline=deadline).verdict}"
+            except InputError as reason:
+                meant = str(reason).partition(";")[0]
+        result = ask(
             problem,
-            notion=notion,
-            eps=eps,
             distance=distance,
-            engine=engine,
-            timeout=timeout,
             certificate=certificate,
             deadline=deadline,
-            pool=pool,
-            doubts_floats=not (wants_binary_floats(floats) or problem._is_from_file),
+            doubts_floats=doubts,
         )
+        if result.verdict != Verdict.UNKNOWN and meant not in (
+            None,
+            f"the verdict is {result.verdict}",
+        ):
+            raise InputError(
+                f"if floats such as 0.1 mean the decimals that they spell, {meant}, but as doubles "
+                f"they give {result.verdict}; {SAY_WHICH}"
+            )
+        return result
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would collect it from users' files
-
-
-# The stationarity test: from a problem and a question to a result and its certificate.
 
 
 _LOG = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 """Facts about a problem that go with its verdict. They come after it, and may be skipped."""
 
+import copy
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -8,17 +9,20 @@ from typing import Any, NamedTuple
 from solvers.exact.qualification import is_abs_normal, satisfies_likq
 from solvers.kernel.deadline import Deadline
 from solvers.kernel.errors import InputError
-from solvers.kernel.forms import Form, dot
+from solvers.kernel.forms import Form, dense, dot
 from solvers.kernel.model import CONSTANT, Model, abs_normal, arms
 from solvers.kernel.rational import ONE, Q, approximate, spell
+from stationarity.exact.check.constrained import has_constraints
 from stationarity.exact.span_qualification import neurons, regularity_of
 from stationarity.files.arrays import vector_of
 from stationarity.problems import AbsLinear, AbsNormal, Problem, Program, TwoLayer
 from stationarity.problems.abs_linear import is_rounding, missed_nodes
 from stationarity.problems.base import PiecewiseLinear
+from stationarity.problems.graph import unrounded
 from stationarity.problems.linearisation import ChainRule
 from stationarity.problems.notions import Notion, Verdict
 
+SAY_WHICH = 'write them exactly, as in "1/10", or ask about the doubles with floats="binary"'
 _TYPED_DIGITS = 12  # a computed double is so short only by rare chance
 _LIKQ_NONZEROS = 1_000_000  # a side remark may not cost more memory than most verdicts
 
@@ -74,12 +78,25 @@ def scope_notes(problem: Problem, notion: Notion, verdict: Verdict) -> list[str]
     return []
 
 
+def unrounded_program(problem: Problem) -> Problem | None:
+    """A program with its floats as the numbers that they seem to mean, unless that is the same."""
+    if not isinstance(problem, Program):
+        return None
+    point = vector_of(problem, "point").form
+    meant = {index: unrounded(value) for index, value in point.items()}
+    if problem._unrounded is None and meant == point:
+        return None
+    other = copy.copy(problem._unrounded or problem)
+    other.point = tuple(dense(meant, problem.dimension))
+    return other
+
+
 def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) -> list[str]:
     """A note if the point looks like a solver's answer: beside kinks, but not on them."""
     # No rounding leads to the origin, where the largest problems are tested.
     if vector_of(problem, "point").is_zero:
         return []
-    count, tool = 0, "certify"
+    count, tool = 0, "snap" if has_constraints(problem) else "certify"
     if isinstance(problem, TwoLayer):
         tool = "certify_network"
         for weights in problem.W.rows:
@@ -88,15 +105,17 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
     elif isinstance(problem, PiecewiseLinear | Program):
         # A solver's error in one coordinate is relative to the largest.
         least = max(map(abs, vector_of(problem, "point").form.values()))
-        model, point = _kinks(problem, dict, deadline)
-        count = sum(1 for _ in missed_nodes(model, point, least, deadline))
+        count = sum(1 for _ in missed_nodes(*_kinks(problem, deadline), least, deadline))
     if not count:
         return []
-    if doubts_floats and _is_on_kink_as_typed(problem, deadline):
+    if (
+        doubts_floats
+        and not isinstance(problem, Program)
+        and _is_on_kink_as_typed(problem, deadline)
+    ):
         raise InputError(
             "the point is on a kink if floats such as 0.1 mean the decimals that they spell, and "
-            'off it if they mean doubles; write them exactly, as in "1/10", or ask about the '
-            'doubles with floats="binary"'
+            f"off it if they mean doubles; {SAY_WHICH}"
         )
     kinks = "1 kink lies" if count == 1 else f"{count:,} kinks lie"
     return [
@@ -105,12 +124,9 @@ def rounding_notes(problem: Problem, deadline: Deadline, doubts_floats: bool) ->
     ]
 
 
-def _kinks(problem: Any, read: Callable[[Form], Form], deadline: Deadline) -> tuple[Model, Form]:
-    """The kinks, and the point with all numbers as `read` takes them.
-
-    A program's tests and constraints are further kinks, and its point gives every node a value.
-    """
-    point = read(vector_of(problem, "point").form)
+def _kinks(problem: Any, deadline: Deadline) -> tuple[Model, Form]:
+    """A program's tests and constraints are kinks too, and its point gives every node a value."""
+    point = vector_of(problem, "point").form
     if isinstance(problem, PiecewiseLinear):
         return problem.model(deadline), point
     graph, operations, size = problem._graph, problem._operations, problem.dimension
@@ -119,8 +135,7 @@ def _kinks(problem: Any, read: Callable[[Form], Form], deadline: Deadline) -> tu
     forms += [constraint.form for constraint in problem.constraints]
     nodes.update(enumerate(((form,) for form in forms), size + len(graph.nodes)))
     if nodes:
-        meant = {symbol: tuple(map(read, node)) for symbol, node in graph.nodes.items()}
-        chain = ChainRule(Model(size, meant, {}), operations, {}, point, differentiates=False)
+        chain = ChainRule(graph, operations, {}, point, differentiates=False)
         point = point | chain.approximate_values()
     return Model(size, nodes, {}), point
 
@@ -135,8 +150,8 @@ def _is_on_kink_as_typed(problem: Problem, deadline: Deadline) -> bool:
             if any(not dot(typed, meant) and dot(row, weights) for row, typed in samples):
                 return True
         return False
-    model, point = _kinks(problem, dict, deadline)
-    values, meant = model.values(point), _kinks(problem, _as_typed, deadline)[1] | {CONSTANT: ONE}
+    model, point = _kinks(problem, deadline)
+    values, meant = model.values(point), _as_typed(point) | {CONSTANT: ONE}
     for symbol, node in model.nodes.items():
         deadline.check()
         own = [dot(arm, values) for arm in arms(node)]

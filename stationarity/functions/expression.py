@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial, reduce
 from numbers import Real
@@ -14,7 +14,7 @@ from solvers.display import Displayed
 from solvers.kernel import limits
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.rational import brief
-from stationarity.functions.lowering import problem_at
+from stationarity.functions.lowering import Compared, problem_at
 from stationarity.functions.node import (
     Condition,
     Node,
@@ -215,7 +215,7 @@ class Expression(NumPyArray, Displayed):
     """An array of functions of the same variables; see `variables`.
 
     It has the operators and most methods of a NumPy array, and NumPy's functions take it.
-    `at` needs a piecewise-linear expression; `certify` takes smooth parts too.
+    Its parts may be piecewise linear or smooth. `at` and `snap` make a problem of it for `test`.
 
     Attributes
     ----------
@@ -270,6 +270,13 @@ class Expression(NumPyArray, Displayed):
         >>> print(test(abs(variables(1) - 2).at([2])).verdict)
         stationary
         """
+        if isinstance(point, Mapping):  # as SciPy's OptimizeResult is
+            raise InputError(
+                "at takes an exact point; for a solver's result, use sat2stat.snap(f, result)"
+            )
+        return problem_at(*self._posed(point, constraints))
+
+    def _posed(self, point: object, constraints: object) -> tuple[Node, int, object, Compared]:
         if self.size != 1:
             raise InputError(f"a function needs one value, not shape {self.shape}; try .sum()")
         values = None if point is None else np.asarray(point, object)
@@ -278,7 +285,7 @@ class Expression(NumPyArray, Displayed):
             raise InputError(f"the point has the shape {values.shape}, but the variables {shape}")
         flat = None if values is None else values.ravel()
         rows = list(_constraint_nodes(constraints, self.variables))
-        return problem_at(lift(self), self.variables.size, flat, rows)
+        return lift(self), self.variables.size, flat, rows
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -23,11 +23,13 @@ from solvers.kernel.rational import ONE, ZERO, Q, bit_size
 from stationarity.functions.node import Node, ancestry
 from stationarity.functions.notation.arithmetic import ZeroMaximum
 from stationarity.problems import Graph, Program
-from stationarity.problems.graph import SMOOTH
+from stationarity.problems.graph import SMOOTH, unrounded
 from stationarity.problems.linearisation import Constraint
 
 Cells: TypeAlias = NDArray[Any]
 """An array of forms."""
+Compared: TypeAlias = Sequence[tuple[str, Node, str]]
+"""For each constraint "le" or "eq", the node whose entries it compares with 0, and a name."""
 
 _MOST_SORTED = 500  # entries in a row; their network already has some 20,000 maxima
 _MOST_MAXIMA = 1_000_000  # in the networks of all rows, which then take about a gigabyte
@@ -47,9 +49,23 @@ def lowered(output: Node, dimension: int) -> tuple[ModelBuilder, Cells]:
 
 @lazy_collection()
 def problem_at(
-    output: Node, dimension: int, point: object, constraints: Sequence[tuple[str, Node, str]] = ()
+    output: Node, dimension: int, point: object, constraints: Compared = ()
 ) -> Graph | Program:
-    """A constraint is "le" or "eq", the node whose entries it compares with 0, and a name."""
+    problem = unchecked_problem(output, dimension, point, constraints)
+    if isinstance(problem, Program):
+        problem.linearised()  # which refuses a point that cannot be tested
+        nodes = ancestry([output, *(node for _, node, _ in constraints)])
+        data = (node.data for node in nodes if node.name in ("constant", "power", "abs_power"))
+        if any(unrounded(Q(v)) != v for array in data for v in set(array.ravel().tolist())):
+            problem._unrounded = unchecked_problem(output, dimension, None, constraints, unrounded)
+    return problem
+
+
+@lazy_collection()
+def unchecked_problem(
+    output: Node, dimension: int, point: object, constraints: Compared, read: Callable[[Q], Q] = Q
+) -> Graph | Program:
+    """Its point may be infeasible. `read` says what each constant means."""
 
     def problem_of(lowering: Lowering) -> Graph | Program:
         graph, operations = (
@@ -67,10 +83,10 @@ def problem_at(
         return Graph.from_model(graph, point)
 
     outputs = [output, *(node for _, node, _ in constraints)]
-    problem = problem_of(networks := Lowering(dimension, outputs))
+    problem = problem_of(networks := Lowering(dimension, outputs, read=read))
     if not 0 < networks.sorted_pairs <= _MOST_PAIRS:
         return problem
-    sums = _LoweringBySums(dimension, outputs)
+    sums = _LoweringBySums(dimension, outputs, read)
     if not sums.pulls_one_way([form for node in outputs for form in sums.cells[node].flat]):
         return problem
     better = problem_of(sums)
@@ -92,9 +108,10 @@ class Lowering:
         most_work: float = math.inf,
         *,
         takes_smooth: bool = True,
+        read: Callable[[Q], Q] = Q,
     ) -> None:
         nodes = sorted(ancestry(outputs), key=lambda node: node.serial)
-        self.builder = ModelBuilder(dimension)
+        self.builder, self._read = ModelBuilder(dimension), read
         self.cells: dict[Node, Cells] = {}
         self.sums_of_exp: dict[int, Form] = {}  # by the symbol of their logarithm
         self.operations: dict[int, str] = {}
@@ -144,7 +161,8 @@ class Lowering:
             case "variables":
                 return ({symbol: ONE} for symbol in range(node.size))
             case "constant":
-                return ({CONSTANT: Q(v)} if v else {} for v in node.data.ravel().tolist())
+                numbers = node.data.ravel().tolist()
+                return ({CONSTANT: self._read(Q(v))} if v else {} for v in numbers)
             case "sum":
                 return (combination((ONE, form) for form in row) for row in _rows(arguments[0]))
             case "max":
@@ -183,7 +201,9 @@ class Lowering:
                 step = -1 if node.is_zero_first else 1
                 return lambda form: self.builder.maximum([form, {}][::step])
             case "power" | "abs_power":
-                return lambda form: self._power(node.name, form, node.data.item())
+                meant = self._read(given := node.data.item())
+                exponent = meant if meant.denominator > 1 else given  # whole ones have other rules
+                return lambda form: self._power(node.name, form, exponent)
         rules: dict[str, Callable[..., Form]] = {
             "negative": negated,
             "multiply": self._product,
@@ -294,9 +314,9 @@ class _LoweringBySums(Lowering):
     maxima alone, and a weighted sum of sorted entries cancels to a sum of the T(k).
     """
 
-    def __init__(self, dimension: int, outputs: list[Node]) -> None:
+    def __init__(self, dimension: int, outputs: list[Node], read: Callable[[Q], Q]) -> None:
         self._maxima: set[int] = set()
-        super().__init__(dimension, outputs)
+        super().__init__(dimension, outputs, read=read)
 
     def pulls_one_way(self, forms: list[Form]) -> bool:
         """Whether no maximum both raises and lowers the forms, as those of a median do."""

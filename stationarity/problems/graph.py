@@ -7,12 +7,14 @@ from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self, TypeAlias
 
+import gmpy2
+
 from solvers.kernel import limits
 from solvers.kernel.deadline import NEVER, Deadline
 from solvers.kernel.errors import InputError, located
 from solvers.kernel.forms import Form, add_into, sparse
 from solvers.kernel.model import CONSTANT, Model, ModelBuilder
-from solvers.kernel.rational import ONE, ZERO, Q, bit_size, brief, fraction, rational
+from solvers.kernel.rational import ONE, ZERO, Q, approximate, bit_size, brief, fraction, rational
 from stationarity.files.arrays import as_list, number_json, vector, vector_of
 from stationarity.files.files import require_keys, suggestion
 from stationarity.problems.abs_linear import AbsLinear
@@ -31,6 +33,8 @@ SMOOTH: dict[str, int | None] = {
 """The further operations, with how many forms each takes; None for one or more."""
 
 _UNNAMED = ("relu", "min", "linear")  # whose name is that of a form, not of one node
+_SHORT = ((12, 0.0), (10, 2.0**-51))  # digits and relative error: as typed, and after a few sums
+_SIMPLE = 1000  # the largest denominator; other doubles meet these bounds only by rare chance
 
 Terms: TypeAlias = dict[str, Q]
 """Coefficients by name, with "1" for the constant."""
@@ -151,6 +155,11 @@ class Program(Problem):
     source : NamedGraph or None
         The graph as it was written, if its variables have names.
 
+    Raises
+    ------
+    InputError
+        If the point is infeasible, or a slope there is irrational.
+
     Examples
     --------
     >>> nodes = [{"name": "r", "relu": "y"}, {"name": "p", "product": ["x", "r"]}]
@@ -164,6 +173,8 @@ class Program(Problem):
     kind = "program"
     source: NamedGraph | None = None
     _linearised: tuple[Form, Linearisation] | None = None
+    _unrounded: "Graph | Program | None" = None
+    """The same with its floats `unrounded`, if that changes any. `test` compares the verdicts."""
 
     def __init__(
         self,
@@ -172,6 +183,21 @@ class Program(Problem):
         output: object,
         constraints: object = (),
         point: object = None,
+    ) -> None:
+        self._read(variables, nodes, output, constraints, point)
+        self.linearised()  # which refuses a point that cannot be tested
+        written = [[*as_list(nodes, "nodes")], output, [*as_list(constraints, "constraints")]]
+        if (meant := _unrounded_floats(written)) != written:
+            self._unrounded = self._unchecked(variables, *meant)
+
+    @classmethod
+    def _unchecked(cls, *fields: object, **named: object) -> Self:
+        """The point is looked at on first use, where a time limit may apply."""
+        (problem := cls.__new__(cls))._read(*fields, **named)
+        return problem
+
+    def _read(
+        self, variables: Any, nodes: Any, output: Any, constraints: Any = (), point: Any = None
     ) -> None:
         reader = _Reader(variables, KINKS | SMOOTH)
         graph, self.source = reader.read(nodes, output)
@@ -202,18 +228,17 @@ class Program(Problem):
     ) -> Self:
         """With numbered variables, and only the nodes in use."""
         graph, forms, number = _renumbered(graph, [constraint.form for constraint in constraints])
-        problem = cls(graph.dimension, [], 0, point=point)
+        problem = cls._unchecked(graph.dimension, [], 0, point=point)
         problem._graph = graph
         problem._operations = {n: operations[old] for old, n in number.items() if old in operations}
         pairs = zip(constraints, forms, strict=True)
         problem.constraints = tuple(constraint._replace(form=form) for constraint, form in pairs)
-        problem.linearised()  # which refuses a point that cannot be tested
         return problem
 
     def linearised(self, deadline: Deadline = NEVER) -> Linearisation:
         """The directional derivatives of the objective and of the active constraints.
 
-        They are found on first use, within its deadline. It raises InputError if the point is
+        They are found once, within the deadline. It raises InputError if the point is
         infeasible, or they are not piecewise linear with rational coefficients.
         """
         point = vector_of(self, "point").form
@@ -260,6 +285,25 @@ class Program(Problem):
                 for (relation, _, name), terms in zip(self.constraints, forms, strict=True)
             ]
         return fields | unless_zero(point=self.point)
+
+
+def unrounded(number: Q) -> Q:
+    """The short decimal or simple fraction that a double is within rounding of, or else itself."""
+    if number.denominator > 1 and (double := approximate(number)) == number:
+        for digits, error in _SHORT:
+            if abs(float(text := f"{double:.{digits}g}") - double) <= error * abs(double):
+                return rational(text)
+        if (simplest := Q(gmpy2.f2q(double))).denominator <= _SIMPLE:
+            return simplest
+    return number
+
+
+def _unrounded_floats(written: Any) -> Any:
+    if isinstance(written, dict):
+        return {key: _unrounded_floats(value) for key, value in written.items()}
+    if isinstance(written, list | tuple):
+        return [*map(_unrounded_floats, written)]
+    return unrounded(rational(written)) if isinstance(written, float) else written
 
 
 def _spelled_terms(terms: Terms) -> dict[str, int | str]:

@@ -154,7 +154,7 @@ class ChainRule:
                 excess = abs(self._approximate(jet.value))
                 raise InputError(
                     f"the point is infeasible: it violates {label} by {excess:.3g}; give exact "
-                    'numbers such as "1/10", or use sat2stat.certify for a solver\'s answer'
+                    'numbers such as "1/10", or use sat2stat.snap for a solver\'s answer'
                 )
             if not sign:
                 _, derivative, is_linear = jet
@@ -342,11 +342,11 @@ class ChainRule:
         if key not in self._irrationals:
             self._irrationals[key] = len(self._balls)
             with flint.ctx.workprec(_BITS):
-                self._balls.append(_enclosure(operation, [*map(self._ball, values)], values[-1]))
+                self._balls.append(enclosure(operation, [*map(self._ball, values)], values[-1]))
         return {self._irrationals[key]: ONE}
 
 
-def _enclosure(operation: str, balls: list[Any], last: Form) -> Any:
+def enclosure(operation: str, balls: list[Any], last: Form) -> Any:
     u, v = balls[0], balls[-1]
     match operation:
         case "product":

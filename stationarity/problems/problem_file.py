@@ -89,7 +89,8 @@ def problem_from_document(document: Any, *, is_timed: bool = False) -> Problem:
     required = [name for name, spec in parameters.items() if spec.default is spec.empty]
     optional = [name for name in parameters if name not in required]
     files.require_keys(document, required, [*optional, *_COMMON])
-    problem = KINDS[kind](**{name: document[name] for name in parameters if name in document})
+    build = Program._unchecked if kind == Program.kind else KINDS[kind]
+    problem = build(**{name: document[name] for name in parameters if name in document})
     if not isinstance(provenance := document.get("provenance", {}), dict):
         raise InputError(f"provenance: expected an object, found {brief(provenance)}")
     problem.provenance, problem._is_from_file = provenance, True
@@ -102,6 +103,8 @@ def problem_text(problem: Problem, *, provenance: Mapping[str, Any] | None = Non
     """`provenance` is written in place of the problem's own."""
     from stationarity.files import output  # here, as a check writes nothing
 
+    if isinstance(problem, Program):
+        problem.linearised()  # its point may have been set to one that no file can have
     document: dict[str, Any] = {"kind": problem.kind, "version": VERSION}
     if recorded := problem.provenance if provenance is None else provenance:
         document["provenance"] = dict(recorded)

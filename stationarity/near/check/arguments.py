@@ -36,7 +36,7 @@ from stationarity.functions.function_file import (
     write_function,
 )
 from stationarity.functions.lowering import lowered
-from stationarity.functions.node import lift
+from stationarity.functions.node import Operand, lift
 from stationarity.functions.operations import Shape
 from stationarity.functions.tracing import require_same_value, trace, trace_array
 from stationarity.near.check.claims import check_near
@@ -419,6 +419,11 @@ def _constraint(given: Any, shape: Shape, near: Array | None) -> Constraints:
     x = np.ones(shape) if near is None else near.astype(float).reshape(shape)
     if is_scipy(given, "NonlinearConstraint"):
         return _traced_rows(given.fun, given.lb, given.ub, x)
+    if isinstance(given, Operand):
+        raise InputError(
+            "certify takes no comparison of expressions, only SciPy's bounds and linear "
+            "constraints; for these, as in an MPEC, use test(snap(f, x, constraints=...))"
+        )
     if not isinstance(given, dict):
         raise InputError(f"{type(given).__name__} is not supported; {_STATE_LINEAR}")
     if unknown := given.keys() - {"type", "fun", "jac", "args"}:

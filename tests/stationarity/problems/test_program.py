@@ -1,8 +1,10 @@
 """Smooth pieces: the exact chain rule, its refusals, and what carries over to the function."""
 
 import itertools
+import json
 import random
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import scipy.sparse
 import scipy.special
 
 import sat2stat
-from sat2stat import InputError, Program, maximum, relu, variables
+from sat2stat import InputError, Program, maximum, minimum, relu, variables
 
 STEP = Fraction(1, 10**40)
 
@@ -190,6 +192,53 @@ def test_a_kink_that_only_floats_miss_is_noticed():
     assert sat2stat.test(abs(y - x**2).at(["0.1", "0.01"]))
 
 
+def _rounded_programs(n):
+    """Programs with the numbers n(text). Each is listed with its verdict in decimals."""
+    x, y = variables(2)
+    pair, tenth, fifth, three = minimum(x, y) == 0, n("0.1"), n("0.2"), n("0.3")
+    nodes = [{"name": "s", "linear": {"x0": tenth, "1": n("-0.01")}}]
+    return [
+        (False, (-y).at([1, 0], [x == 1, minimum(y, tenth * x + fifth * x - three) == 0])),
+        (True, ((x - tenth) ** 2 + y).at(["1/10", 0], [pair])),
+        (True, (5 * x**2 - x + y).at([tenth, 0], [pair])),
+        (True, (y - x).at(["1/10", 0], [x <= tenth, pair])),
+        (True, (tenth * x + fifth * x - three * y).at([0, 0], [x == y])),
+        (True, ((x - n("1000.1") + 1000) ** 2).at(["1/10", 0])),
+        (True, ((x / tenth - 3) ** 2).at(["3/10", 0])),
+        (True, ((x - (tenth + fifth)) ** 2).at(["3/10", 0])),
+        (True, ((x - n("1/3")) ** 2).at(["1/3", 0])),
+        (True, ((x - n("0.123456789012")) ** 2).at(["0.123456789012", 0])),
+        (True, (x**tenth - x / 10).at([1, 0])),
+        (True, Program(1, [*nodes, {"name": "p", "power": ["s", 2]}], "p", point=["1/10"])),
+    ]
+
+
+def test_a_verdict_that_rounding_changes_is_refused():
+    doubles = _rounded_programs(lambda text: float(Fraction(text)))
+    for (truth, exact), (_, rounded) in zip(_rounded_programs(Fraction), doubles, strict=True):
+        assert bool(certified(exact)) == truth
+        assert bool(certified(rounded, floats="binary")) != truth
+        with pytest.raises(InputError, match=r'mean the decimals.*floats="binary"'):
+            sat2stat.test(rounded)
+
+
+def test_floats_are_answered_where_they_leave_no_doubt():
+    x, y = variables(2)
+    pair = [minimum(x, y) == 0]
+    assert certified(((x - 0.1) ** 2 + 0.3 * y).at([0.1, 0], pair))
+    assert not certified(((x - 0.1) ** 2 + y).at([0, 0], pair))
+    # Without constraints, the slope of a piecewise-linear function is that of its doubles.
+    assert not certified((0.1 * x + 0.2 * x - 0.3 * x).at())
+
+
+def test_a_point_that_only_doubles_make_feasible_is_refused():
+    x, y = variables(2)
+    problem = y.at([3, 3 * Fraction(0.1) + 7], [x == 3, y - 7 == 0.1 * x])
+    with pytest.raises(InputError, match=r"decimals.*infeasible"):
+        sat2stat.test(problem)
+    assert certified(problem, floats="binary")
+
+
 def test_a_sparse_quadratic_stays_sparse():
     n = 2000
     x, matrix = variables(n), scipy.sparse.diags_array([1.0, 2.0], offsets=[0, 1], shape=(n, n))
@@ -222,7 +271,7 @@ def test_values_need_no_derivative_but_must_be_rational():
 )
 def test_mistakes_in_a_file_are_explained(node, constraints, message):
     with pytest.raises(InputError, match=message):
-        Program(["x"], [{"name": "n", **node}], "n", constraints, [2]).linearised()
+        Program(["x"], [{"name": "n", **node}], "n", constraints, [2])
 
 
 def test_the_time_limit_covers_linearising_a_file(monkeypatch):
@@ -237,7 +286,13 @@ def test_the_time_limit_covers_linearising_a_file(monkeypatch):
 
 
 def test_a_file_with_an_infeasible_point_is_refused():
-    sat2stat.save_problem(Program(["x"], [], "x", [{"le": "x"}], [1]), "p.json")
+    fields = {"variables": ["x"], "nodes": [], "output": "x", "constraints": [{"le": "x"}]}
+    with pytest.raises(InputError, match="infeasible"):
+        Program(**fields, point=[1])
+    (moved := Program(**fields)).point = [1]
+    with pytest.raises(InputError, match="infeasible"):
+        sat2stat.save_problem(moved, "p.json")
+    Path("p.json").write_text(json.dumps({"kind": "program", **fields, "point": [1]}))
     for use in (sat2stat.load_problem, sat2stat.test):
         with pytest.raises(InputError, match=r"^p\.json: the point is infeasible"):
             use("p.json")
