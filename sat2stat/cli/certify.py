@@ -1,7 +1,7 @@
 """The `certify` command."""
 
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, argument, option, say
+from sat2stat.cli.console import argument, option, say
 from solvers.kernel.errors import InputError
 
 
@@ -44,15 +44,13 @@ def certify(
     Deadline(timeout)
     if witness is not None:
         console.require_output(witness, script_of(function) or function, point, data, lower, upper)
-    batch = Batch(as_json)
     layout = console.table_layout(separator, header, drop, decimal)
     try:
         given = arguments_in(function, point, data, lower, upper, layout, console.warn)
         with console.searching(function), loading_within(timeout, enforce), given as (f, x, region):
             result = near.certify(f, x, eps, delta, constraints=region, timeout=timeout)
     except (InputError, MemoryError) as error:
-        batch.refuse(function, error)
-        batch.finish()
+        console.stop(console.refusal(function, error, as_json))
     if as_json:
         console.say_json({"file": function, **result.to_json()})
     else:

@@ -172,6 +172,15 @@ def _log_to_stderr(is_wanted: bool) -> bool:
 VERBOSE = flag("--verbose -v", "Log the routes taken and their counters.", callback=_log_to_stderr)
 
 
+def refusal(file: str, error: Exception, as_json: bool) -> int:
+    """Say why an input cannot be used, and give the exit code."""
+    message = f"{file}: out of memory" if isinstance(error, MemoryError) else str(error)
+    complain(message)
+    if as_json:
+        say_json({"file": file, "error": message})
+    return BAD_INPUT
+
+
 class Batch:
     """Tracks a run over several inputs, in which one bad file does not stop the rest."""
 
@@ -183,11 +192,7 @@ class Batch:
         self._codes.add(code)
 
     def refuse(self, file: str, error: Exception) -> None:
-        message = f"{file}: out of memory" if isinstance(error, MemoryError) else str(error)
-        self.note(BAD_INPUT)
-        complain(message)
-        if self._as_json:
-            say_json({"file": file, "error": message})
+        self.note(refusal(file, error, self._as_json))
 
     def expand(self, inputs: Iterable[str], suffixes: Sequence[str]) -> list[str]:
         """The inputs, with each folder replaced by the matching files below it."""

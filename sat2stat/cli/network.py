@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import REQUIRED, Batch, argument, option, say
+from sat2stat.cli.console import REQUIRED, argument, option, say
 from solvers.kernel.errors import InputError, import_extra, located
 
 if TYPE_CHECKING:
@@ -64,7 +64,6 @@ def network(
         from sat2stat import plots
 
         plots.format_of(plot)
-    batch = Batch(as_json)
     layout = console.table_layout(separator, header, drop, decimal)
     try:
         loaded = read_model(model, leak)
@@ -86,8 +85,7 @@ def network(
                 descent_steps=descent_steps,
             )
     except InputError as error:
-        batch.refuse(model, error)
-        batch.finish()
+        console.stop(console.refusal(model, error, as_json))
     console.say_json({"file": model, **result.to_json()}) if as_json else _describe(result)
     if result.point is not None and better_weights is None and not as_json:
         say("", "Save the better weights with --better-weights FILE.npz.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sat2stat.cli import console
-from sat2stat.cli.console import Batch, argument, flag, option, output_option, say
+from sat2stat.cli.console import argument, flag, option, output_option, say
 from sat2stat.cli.network import training_data
 from solvers.kernel.errors import InputError
 
@@ -73,9 +73,8 @@ def check_certificate(
                 l1_penalty=l1_penalty,
             )
     except InputError as error:
-        batch = Batch(as_json)
-        batch.refuse(problem if str(error).startswith(f"{problem}:") else certificate, error)
-        batch.finish()
+        culprit = problem if str(error).startswith(f"{problem}:") else certificate
+        console.stop(console.refusal(culprit, error, as_json))
     status = "valid" if outcome else "invalid"
     if as_json:
         console.say_json({"file": certificate, "certificate": status, "reason": outcome.reason})

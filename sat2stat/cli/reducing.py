@@ -280,9 +280,7 @@ def campaign(
             console.stop(console.DISAGREEMENT if found.failed else 0)
         seconds = _SECONDS_EACH if timeout is None else timeout
         job = job_of(to, source, "search", seconds, three_sat, scramble)
-        for chain in job.chains:
-            if chain.links[1:]:
-                say(_chain_line(chain.stops))
+        say(*(_chain_line(chain.stops) for chain in job.chains if chain.links[1:]))
         for hunt in hunts(run, job, sizes):
             say(*str(hunt).splitlines())
             if hunt.found or hunt.undecided:

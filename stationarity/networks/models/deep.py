@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -116,9 +116,6 @@ class DeepNetwork:
     def named(self, flat: Any) -> dict[str, Any]:
         """Anything with one entry for each parameter, cut into the arrays' shapes."""
         return {name: flat[places] for name, places in self.positions.items()}
-
-    def with_parameters(self, flat: Floats) -> "DeepNetwork":
-        return replace(self, arrays=self.named(flat))
 
     def outputs(self, parameters: Expression | Floats, X: Floats) -> Rows:
         """Samples x outputs, as an expression or in doubles, as the parameters are."""

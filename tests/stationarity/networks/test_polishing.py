@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -19,7 +21,7 @@ def widened(rng, noise):
     biases = [rng.normal(size=3)[first] * a, rng.normal(size=3)[second] * b, np.ones(1)]
     network = chain(weights, biases)
     x = network.parameters()
-    return network.with_parameters(x + noise * rng.normal(size=len(x))), x
+    return replace(network, arrays=network.named(x + noise * rng.normal(size=len(x)))), x
 
 
 def test_parallel_and_dead_neurons_are_found_and_keep_the_loss():

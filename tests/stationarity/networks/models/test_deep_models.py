@@ -1,6 +1,7 @@
 """Deep networks from every source, against the source's own outputs and gradient."""
 
 import pickle
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -215,7 +216,7 @@ def test_torch_modules_have_torchs_outputs_and_gradient(name):
         scales = RNG.uniform(0.5, 2, (len(layer.incoming), 1))
         flat[layer.incoming] *= scales
         flat[layer.outgoing] /= scales
-    rescaled = pickle.loads(pickle.dumps(network.with_parameters(flat)))
+    rescaled = pickle.loads(pickle.dumps(replace(network, arrays=network.named(flat))))
     assert rescaled(rows) == pytest.approx(network(rows))
 
 
