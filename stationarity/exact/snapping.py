@@ -226,8 +226,8 @@ class _ActiveSet:
                 break
         raise InputError(
             "no rational point was found that the answer stands for: the solution or a slope there "
-            "is irrational, or the constraints and kinks near it do not meet; change the "
-            f"tolerance, {_OR_CERTIFY}"
+            "is irrational or undefined, or the constraints and kinks near it do not meet; change "
+            f"the tolerance, {_OR_CERTIFY}"
         )
 
     def keeps_falling(self, x: Form, d: Form, slope: Q) -> bool:
