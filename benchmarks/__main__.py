@@ -64,7 +64,7 @@ def main():
     psutil.cpu_percent()
     for name in names:
         title, measure = SECTIONS[name]
-        print(f"{time.monotonic() - started:5.0f} s: {name}", file=sys.stderr)
+        first = len(page.blocks)
         page.blocks.append(f"## {title}")
         try:
             measure(page)
@@ -74,6 +74,9 @@ def main():
             traceback.print_exc()
             page.say(f"**This section failed:** {error!r}")
             has_failed = True
+        print(
+            *page.blocks[first:], f"{time.monotonic() - started:.0f} s", sep="\n", file=sys.stderr
+        )
     minutes = (time.monotonic() - started) / 60
     with output:
         print(*opening(page, minutes, psutil.cpu_percent()), *page.blocks, sep="\n\n", file=output)
