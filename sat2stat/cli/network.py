@@ -53,7 +53,6 @@ def network(
     verbose: bool = console.VERBOSE,
 ) -> None:
     """Judge a trained ReLU network: prove that it is near-stationary, or improvable."""
-
     from stationarity.networks.certify import certify_network
     from stationarity.networks.models.training import read_model
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,10 +98,8 @@ def certify(
     deadline = Deadline(timeout and timeout * _SEARCH_SHARE)
     end = Deadline(timeout and timeout + _GRACE_SECONDS)
     try:
-        asked = enforce(
-            lambda: question_from(f, x, bounds, constraints, args),
-            limit if is_python(f) else NEVER,
-        )
+        read = partial(question_from, f, x, bounds, constraints, args)
+        asked = enforce(read, limit if is_python(f) else NEVER)
     except OutOfTime:
         reason = f"the time limit of {timeout:g} s was reached while f was traced"
         return NearResult(

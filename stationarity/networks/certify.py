@@ -222,11 +222,8 @@ def _question(
     timeout: float | None,
 ) -> Question:
     """A tolerance that is None follows the problem. With no time to measure the slope, eps is 0."""
-    budget, network, objective = (
-        Budget(timeout),
-        DeepNetwork.of(training.network),
-        training.objective,
-    )
+    network, objective = DeepNetwork.of(training.network), training.objective
+    budget = Budget(timeout)
     function, x = training_loss(network, objective), network.parameters()
     # Weights of 0 are stationary but for the last bias, so only their own length is a scale.
     near, slope = tolerances.rounded(tolerances.NEAR * (math.hypot(*x) or 1.0)), 0.0

@@ -161,9 +161,7 @@ class _Search:
             self.eps = min(self.eps, self.good_enough * self.polishing.unit)
         for proposal in self.proposals():
             self._curve.append(proposal.shown)
-            if self._best is None or (
-                not self._best.witness and proposal.epsilon < self._best.epsilon
-            ):
+            if not (best := self._best) or (not best.witness and proposal.epsilon < best.epsilon):
                 self._best = proposal
             if proposal.epsilon > self.eps / 2:  # balls give a larger bound
                 waiting = self._waiting[proposal.shown.method]
@@ -310,9 +308,8 @@ class _TwoLayers(_Search):
         kinks = np.column_stack([neurons, landscape.samples[np.concatenate(found.kinks)]])
         has_notion = found.is_convex or question.notion == Notion.CLARKE
         is_usable = has_notion and found.delta <= self.polishing.radius
-        shown = CurvePoint(
-            found.delta, found.epsilon if is_usable else math.inf, len(kinks), method
-        )
+        epsilon = found.epsilon if is_usable else math.inf
+        shown = CurvePoint(found.delta, epsilon, len(kinks), method)
         slopes, objective = np.concatenate(found.slopes), question.objective
         claim = Witness(near, kinks, slopes, objective, question.notion, math.inf, question.delta)
         residual = DeepNetwork.of(landscape.network_at(np.nan_to_num(found.residual))).parameters()

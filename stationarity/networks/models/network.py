@@ -228,11 +228,10 @@ class Objective:
         return self.loss.is_smooth and not self.l1_penalty
 
     def require_fit(self, inputs: int, outputs: int) -> None:
-        for name, found, wanted, what in (
-            ("X", self.X.shape[1], inputs, "inputs"),
-            ("y", self.y.shape[1], outputs, "outputs"),
-        ):
-            if found != wanted:
+        parts = ("X", self.X, inputs, "inputs"), ("y", self.y, outputs, "outputs")
+        for name, array, wanted, what in parts:
+            if array.shape[1:] != (wanted,):
+                found = " x ".join(map(str, array.shape[1:])) or "no"
                 raise InputError(f"{name} has {found} columns, but the network has {wanted} {what}")
 
     def described(self, weights: str = "|weights|^2") -> str:

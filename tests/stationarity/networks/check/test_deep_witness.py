@@ -101,3 +101,11 @@ def test_explain_and_referee_say_what_takes_it():
             sat2stat.explain(UNIT, given)
         with pytest.raises(sat2stat.InputError, match="check-certificate"):
             sat2stat.write_referee_folder(UNIT, given, "folder")
+
+
+@pytest.mark.parametrize("name", ["X", "y"])
+@pytest.mark.parametrize(("shape", "found"), [((1,), "no"), ((1, 1, 2), "1 x 2"), ((1, 2), "2")])
+def test_data_of_another_shape_is_invalid(name, shape, found):
+    forged = replace(FITS, objective=replace(FITS.objective, **{name: np.ones(shape)}))
+    outcome = checker.check_deep_witness(UNIT, forged)
+    assert not outcome.valid and f"{name} has {found} columns" in outcome.reason
