@@ -93,19 +93,24 @@ def digest(parts: Iterable[object]) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 
 
+def with_imports(sources: list[bytes], folder: str | Path) -> list[bytes]:
+    """These texts, and those of the modules in the folder that they may import."""
+    texts, seen = list(sources), set[bytes]()
+    for text in texts:  # an import inside a function has not run yet, so go by the words
+        lines = re.findall(rb"(?m)^.*import.*$", text)
+        for word in sorted(set(re.findall(rb"\w{1,200}", b" ".join(lines))) - seen):
+            seen.add(word)
+            stem = Path(folder, word.decode())
+            paths = [stem.with_suffix(".py"), *sorted(stem.rglob("*.py"))]
+            texts.extend(path.read_bytes() for path in paths if path.is_file())
+    return texts
+
+
 def code_digest(chains: Iterable[Chain]) -> str:
     """Of our reductions, the user's files, and the modules beside them that they may import."""
     texts = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     links = [link for chain in chains for link in chain.links]
     scripts = [link.source._origin[0] for link in links if link.source._origin]
     for script in scripts + [link._script for link in links if link._script]:
-        pending, seen = [script.source, *(text for _, text in script.neighbours)], set[bytes]()
-        while pending:  # an import inside a function has not run yet, so go by the words
-            texts.append(text := pending.pop())
-            lines = re.findall(rb"(?m)^.*import.*$", text)
-            for word in sorted(set(re.findall(rb"\w{1,200}", b" ".join(lines))) - seen):
-                seen.add(word)
-                stem = Path(script.folder, word.decode())
-                paths = [stem.with_suffix(".py"), *sorted(stem.rglob("*.py"))]
-                pending += [path.read_bytes() for path in paths if path.is_file()]
+        texts += with_imports([script.source, *dict(script.neighbours).values()], script.folder)
     return digest(texts)

@@ -79,8 +79,7 @@ def run_campaign(
     entries, chosen = {entry.name: entry for entry in read_manifest(suite)}, testers_from(testers)
     definitions = {tester.name: tester.definition() for tester in chosen}
     chosen = chosen if scheduler is None else [tester.packed() for tester in chosen]
-    counts: Counter[str] = Counter()
-    campaign, total = uuid.uuid4().hex, 0
+    campaign, total, counts = uuid.uuid4().hex, 0, Counter[str]()
 
     def completed(run: Run) -> Run:
         return replace(run, **facts(entries[run.instance])) if run.instance in entries else run
@@ -89,9 +88,11 @@ def run_campaign(
         for tester in chosen:
             total += (missing := len(entries.keys() - journal.done[tester.name]))
             # A cluster's versions and machines are known only from its runs.
-            is_known = missing and scheduler is None
-            here = (version_of(tester, campaign), this_machine()) if is_known else ()
-            journal.admit(tester.name, definitions[tester.name], *here)
+            version = "" if scheduler else version_of(tester, campaign)
+            # Finished runs outlast an upgrade, but not an edit of the user's own code.
+            version = version if missing or version.startswith("digest ") else ""
+            machine = this_machine() if missing and not scheduler else ""
+            journal.admit(tester.name, definitions[tester.name], version, machine)
         if total:
             instances = {name: described(entry) for name, entry in entries.items()}
             journal.plan(Plan(list(definitions), instances), completed)

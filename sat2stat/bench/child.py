@@ -7,6 +7,7 @@ import atexit
 import importlib
 import inspect
 import pickle
+import re
 import resource
 import sys
 import time
@@ -16,9 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from solvers.engines import ENGINES, load_engine
-from solvers.kernel.rational import rational
+from solvers.kernel.errors import InputError
+from solvers.kernel.rational import brief, rational
 from solvers.runtime.supervisor import FINISHED, STARTED, cpu_seconds
-from stationarity.files.user_code import Script
+from stationarity.files.user_code import Script, blamed
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem
 
@@ -45,9 +47,25 @@ def _note_cpu(path: Path) -> None:
     path.write_text(str(cpu_seconds(resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)))
 
 
+def _printed(answer: Any) -> str:
+    verdict = getattr(answer, "verdict", Verdict.UNKNOWN if answer is None else answer)
+    direction = getattr(answer, "direction", None)
+    try:
+        if not isinstance(verdict, str):
+            is_pair = len(items := list(answer)) == 2 and str(items[0]) in list(Verdict)
+            verdict, direction = items if is_pair else (Verdict.NOT_STATIONARY, items)
+        values = "" if direction is None else "\nv " + " ".join(map(str, map(rational, direction)))
+        return f"s {Verdict(verdict).upper()}{values}"
+    except (TypeError, ValueError, InputError):
+        raise InputError(
+            f"it returned {brief(answer)}; return 'stationary', 'not-stationary', 'unknown', "
+            "a direction of finite numbers, or ('not-stationary', direction)"
+        ) from None
+
+
 def main(reference: str, path: str, notion: str, eps: str) -> None:
     atexit.register(_note_cpu, Path(FINISHED).resolve())  # it runs after the tester's own
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), blamed():
         function = _load(reference)
         _note_cpu(Path(STARTED))
         started = time.perf_counter()
@@ -57,15 +75,11 @@ def main(reference: str, path: str, notion: str, eps: str) -> None:
         elif (notion, eps) == ("frechet", "0"):
             answer = function(load_problem(path))
         seconds = time.perf_counter() - started
-    direction = getattr(answer, "direction", None)
-    verdict = getattr(answer, "verdict", Verdict.UNKNOWN if answer is None else answer)
-    if not isinstance(verdict, str):
-        verdict, direction = Verdict.NOT_STATIONARY, list(answer)
-    print("c seconds", seconds)
-    print("s", Verdict(verdict).upper())
-    if direction is not None:
-        print("v", *map(rational, direction))
+    print(f"c seconds {seconds}", _printed(answer), sep="\n")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except InputError as error:  # a run's detail is one short line
+        sys.exit(" ".join(re.sub(r"^/.*?([^/]+, line )", r"\1", str(error)).split()))

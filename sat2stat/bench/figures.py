@@ -25,6 +25,7 @@ from PIL import Image
 
 from sat2stat import plots
 from sat2stat.bench.censored import FASTEST
+from sat2stat.bench.results import Outcome
 from sat2stat.bench.scores import Row, Scores, grouped, value_order
 
 _MOST_PAIRS = 10
@@ -39,11 +40,10 @@ _SETTINGS: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
-_AXES_INCHES = {"cactus": (4.6, 3.2), "profile": (4.6, 3.2), "scatter": (2.2, 2.2)}
+_AXES_INCHES = {"cactus": (2.9, 2.2), "profile": (2.9, 2.2), "scatter": (2.2, 2.2)}
 _TITLED_INCHES = (2.4, 1.8)  # of the other kinds, whose panels bear their names
 _LINE_LETTERS, _MOST_LINES, _LINE_INCHES = 26, 3, 0.16  # of a name
-_LEGEND_ROWS = 20
-_WIDE_NUMBER = 10_000  # five such labels would touch
+_AXIS_LETTERS = 32  # about what fits along a panel
 _GRID = 70  # points of a scatter plot closer than one such part of an axis are drawn once
 _HOLLOW: Any = {"ls": "None", "markerfacecolor": "none", "markersize": 4, "markeredgewidth": 0.7}
 _LIMIT: Any = {"color": "grey", "linestyle": "--", "linewidth": 0.8}
@@ -60,12 +60,15 @@ class Plots:
         for run in scores.runs:
             seconds = max(scores.seconds(run), FASTEST) if run else math.inf
             self._times[run.tester][run.instance] = seconds
+        slowest = math.log10(max([FASTEST, *map(scores.seconds, filter(None, scores.runs))]))
+        is_reached = not any(scores.runs) or Outcome.TIMEOUT in {r.outcome for r in scores.runs}
+        self._top = max(slowest, min(self._limit, math.inf if is_reached else math.ceil(slowest)))
         self._names = _short_names(scores.testers)
         self._styles = {tester: _style(i) for i, tester in enumerate(sorted(scores.testers))}
         self._note = " (incomplete campaign)" if scores.incomplete else ""
         self._pooled = "options pooled" if scores.pooled else ""
         firsts = [row["q1"] for row in scores.medians if row["q1"] is not None]
-        self._lowest = math.log10(max(FASTEST, min([scores.timeout, *firsts])))  # of all panels
+        self._lowest = math.log10(max(FASTEST, min([10**self._top, *firsts])))  # of all panels
         ranked = [row["tester"] for row in sorted(scores.summary, key=itemgetter("PAR-2"))]
         ranked = [name for name in ranked if self._times.get(name)]
         pairs = list(itertools.combinations(ranked, 2))
@@ -111,9 +114,9 @@ class Plots:
         width, height = columns * cell[0], math.ceil(len(names) / columns) * cell[1]
         figure = FigureCanvasAgg(Figure()).figure
         if kind != "scatter":
-            box = self._legend(figure, kind).get_window_extent()
-            width += box.width / figure.dpi + 0.1
-            height = max(height, box.height / figure.dpi + 0.2)
+            box = self._legend(figure, kind, 2 * columns).get_window_extent()
+            width = max(width, box.width / figure.dpi + 0.1)
+            height += box.height / figure.dpi + 0.05
         figure.set_size_inches(width, height)
         for index, name in enumerate(names):
             row, column = divmod(index, columns)
@@ -125,26 +128,22 @@ class Plots:
             if titles:
                 axes.set_title(titles[name], fontsize=10, y=1)
             else:
-                remark = self._pooled + (self._note if kind == "scatter" else "")
-                axes.set_title(remark.strip(), fontsize=8, y=1, pad=2)
+                axes.set_title((self._pooled + self._note).strip(), fontsize=8, y=1, pad=2)
             self.panels[kind][name](axes)
         return figure
 
-    def _legend(self, figure: Figure, kind: str) -> Any:
+    def _legend(self, figure: Figure, kind: str, columns: int) -> Any:
         items = [
             (self._names[name] + (f" ({wrong} wrong)" if wrong else ""), self._styles[name])
             for name, wrong, *_ in self._scores.table
         ]
-        if kind != "profile":
+        if kind != "profile" and self._limit <= self._top:
             items.append(("limit of elapsed time" if self._scores.cpu else "time limit", _LIMIT))
-        if kind in self._titles:
+        if kind in self._titles and any(row["median"] is None for row in self._scores.medians):
             hollow = _HOLLOW | {"color": "grey", "marker": "o"}
-            items.append(("no median:\ntoo many unsolved", hollow))
+            items.append(("too few solved", hollow))
         lines = [Line2D([], [], **style, label="x") for _, style in items]
-        columns = math.ceil(len(lines) / _LEGEND_ROWS)
-        legend = figure.legend(
-            handles=lines, loc="upper right", ncols=columns, frameon=False, labelspacing=0.8
-        )
+        legend = figure.legend(handles=lines, loc="lower center", ncols=columns, frameon=False)
         # Set afterwards, since matplotlib may drop a label that starts with an underscore.
         for text, (label, _) in zip(legend.get_texts(), items, strict=True):
             text.set_text(label)
@@ -158,7 +157,7 @@ class Plots:
         if not axes.lines:
             axes.text(0.5, 0.5, "no instance was solved", ha="center", transform=axes.transAxes)
         count = self._scores.instances
-        axes.set(xlabel=f"instances solved correctly, of {count}{self._note}", xlim=(0, count + 1))
+        axes.set(xlabel=f"instances solved correctly, of {count}", xlim=(0, count + 1))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         self._time_axis(axes, self._scores.unit)
 
@@ -179,29 +178,37 @@ class Plots:
         powers = range(0, math.floor(math.log2(end)) + 1, math.ceil(math.log2(end) / 7))
         axes.set_xticks(powers, [str(2**power) for power in powers])
         axes.set(xlim=(0, math.log2(end)), ylim=(-0.02, 1.02), ylabel="share of instances solved")
-        axes.set_xlabel(f"within this factor of the fastest tester's {scores.unit}{self._note}")
+        axes.set_xlabel(f"within this factor of the fastest tester's {scores.unit}")
 
     def _scatter(self, first: str, second: str, axes: Any) -> None:
-        across, up, failed = self._times[first], self._times[second], 2 * self._scores.timeout
-        shared = [(seconds, up[name]) for name, seconds in across.items() if name in up]
-        points = np.log10(np.minimum(shared, failed)).reshape(-1, 2)
-        ends = (points.min(initial=self._limit - 1) - 0.3, math.log10(failed) + 0.3)
-        cells = np.round(points * _GRID / (ends[1] - ends[0])) @ [1, 1j]  # one number for each
-        x, y = points[np.unique(cells, return_index=True)[1]].T
+        across, up = self._times[first], self._times[second]
+        shared = [name for name in across if name in up]
+        points = np.log10([(across[name], up[name]) for name in shared]).reshape(-1, 2)
+        low = points.min(initial=self._top - 1) - 0.3
+        band = (self._top - low) * 0.28 * np.isinf(points).any()
+        points[np.isinf(points)] = self._top + band * 0.6
+        ends = (low, self._top + (band or 0.1))
+        erred = {run.instance for run in self._scores.wrong if run.tester in (first, second)}
+        wrong = np.array([name in erred for name in shared], bool)
+        if wrong.any():
+            axes.plot(*np.unique(points[wrong], axis=0).T, "x", color="C3", ms=4)
+            axes.text(1.04, 0, "crosses: wrong", color="C3", rotation=90, transform=axes.transAxes)
+        cells = np.round(points[~wrong] * _GRID / (ends[1] - ends[0])) @ [
+            1,
+            1j,
+        ]  # one number for each
+        x, y = points[~wrong][np.unique(cells, return_index=True)[1]].T
         axes.plot(ends, ends, color="grey", linewidth=0.8)
-        axes.axhline(self._limit, **_LIMIT)
-        axes.axvline(self._limit, **_LIMIT)
         _bars(axes, x, y, y + 1e-3, color="C0", lw=2.4, capstyle="round", snap=False, zorder=1.8)
         unit = "CPU s" if self._scores.cpu else "s"
         axes.set(xlim=ends, xlabel=f"{self._names[first]} ({unit})")
         axes.set(ylim=ends, ylabel=f"{self._names[second]} ({unit})")
-        _decades(axes.xaxis, *ends)
-        _decades(axes.yaxis, *ends)
+        self._scale(axes.xaxis, axes.axvline, axes.axvspan, band)
+        self._scale(axes.yaxis, axes.axhline, axes.axhspan, band)
 
     def _scaling(self, rows: list[Row], axes: Any) -> None:
         self._medians([row | {"place": row["size"]} for row in rows], axes)
-        gaps = 4 if axes.dataLim.xmax < _WIDE_NUMBER else 3
-        axes.xaxis.set_major_locator(MaxNLocator(gaps, integer=True, min_n_ticks=1))
+        _ticks_at({row["size"]: str(row["size"]) for row in rows}, axes)
         axes.set_xlabel(f"size{self._note}")
 
     def _against(
@@ -209,20 +216,21 @@ class Plots:
     ) -> None:
         """Numbers are drawn to scale. Other values stand side by side, and no line joins them."""
         places = {value: value_order(value)[0] for value in values}
-        axes.xaxis.set_major_locator(MaxNLocator(5))
         if is_text := math.inf in places.values():
             places = {value: place for place, value in enumerate(values)}
             letters, names = max(3, 36 // len(values)), _short_names(values).values()
             labels = [name if len(name) <= letters else f"{name[: letters - 1]}…" for name in names]
             axes.set_xticks(range(len(values)), labels)
             axes.set_xlim(-0.5, len(values) - 0.5)
+        else:
+            _ticks_at({place: f"{place:g}" for place in places.values()}, axes)
         draw([row | {"place": places[row["value"]]} for row in rows], axes, not is_text)
         axes.set_xlabel(_short_names([option])[option] + self._note)
 
     def _medians(self, rows: list[Row], axes: Any, is_joined: bool = True) -> None:
         """A curve breaks where its median was not measured."""
         curves = sorted(grouped(rows, itemgetter("tester")).items())
-        step = max(1, self._limit - self._lowest) * min(0.05, 0.2 / len(curves))
+        step = max(1, self._top - self._lowest) * min(0.05, 0.2 / len(curves))
         for rank, (tester, own) in enumerate(curves, 1):
             style = self._styles[tester]
             places, *seconds = _columns(own, "place", "q1", "median", "q3")
@@ -230,21 +238,29 @@ class Plots:
             axes.plot(places, median, **style | ({} if is_joined else {"ls": "None"}))
             bar = {"color": style["color"], "alpha": 0.6}
             _bars(axes, places, low, np.fmax(high, median), lw=1, **bar)
-            _bars(
-                axes, places, median, np.where(np.isnan(high), self._limit, np.nan), ls=":", **bar
-            )
+            _bars(axes, places, median, np.where(np.isnan(high), self._top, np.nan), ls=":", **bar)
             if len(unmeasured := places[np.isnan(median)]):
-                heights = [self._limit + rank * step] * len(unmeasured)
+                heights = [self._top + (rank + 1) * step] * len(unmeasured)
                 axes.plot(unmeasured, heights, **style | _HOLLOW)
         axes.update_datalim([(places[0], self._lowest)])
-        self._time_axis(axes, f"median {self._scores.unit}", step * (len(curves) + 1))
+        band = step * (len(curves) + 2) * any(row["median"] is None for row in rows)
+        self._time_axis(axes, f"median {self._scores.unit}", band)
 
-    def _time_axis(self, axes: Any, label: str, headroom: float = 0.3) -> None:
-        low, high = axes.dataLim.intervaly
-        ends = (min(low, self._limit - 1) - 0.3, max(high + 0.1, self._limit + headroom))
-        axes.axhline(self._limit, **_LIMIT)
-        axes.set(ylim=ends, ylabel=label)
-        _decades(axes.yaxis, *ends)
+    def _time_axis(self, axes: Any, label: str, band: float = 0) -> None:
+        low = min(axes.dataLim.intervaly[0], self._top - 1) - 0.3
+        axes.set(ylim=(low, self._top + (band or 0.1)), ylabel=label)
+        self._scale(axes.yaxis, axes.axhline, axes.axhspan, band)
+
+    def _scale(self, axis: Any, line: Any, span: Any, band: float) -> None:
+        """At most five powers of ten, and beyond them a band for what has no time."""
+        powers = range(math.floor(self._top), math.ceil(axis.get_view_interval()[0]) - 1, -1)
+        ticks: Any = {p: f"{10.0**p:g}" for p in powers[:: math.ceil(len(powers) / 5)]}
+        if band:
+            span(self._top, self._top + band, color="0.93", lw=0, zorder=0)
+            ticks[self._top + band * 0.6] = "none"
+        if self._limit <= self._top:
+            line(self._limit, **_LIMIT)
+        axis.set_ticks([*ticks], ticks.values())
 
 
 def _style(index: int) -> dict[str, Any]:
@@ -280,12 +296,11 @@ def _bars(axes: Any, places: Any, lows: Any, highs: Any, **style: Any) -> None:
         axes.add_artist(PathPatch(path, fill=False, **style))
 
 
-def _decades(axis: Any, low: float, high: float) -> None:
-    """Label an axis of logarithms with at most five powers of ten."""
-    powers = range(math.floor(high), math.ceil(low) - 1, -1)
-    powers = powers[:: math.ceil(len(powers) / 5)]
-    axis.set_ticks(powers, [f"{10.0**power:g}" for power in powers])
-    axis.minorticks_off()
+def _ticks_at(labels: dict[Any, str], axes: Any) -> None:
+    """At the measured places, but for those whose labels would touch."""
+    gap = (max(labels) - min(labels)) * (1 + max(map(len, labels.values()))) / _AXIS_LETTERS
+    kept: Any = {*itertools.accumulate(sorted(labels), lambda a, b: b if b > a + gap else a)}
+    axes.set_xticks(sorted(kept), map(labels.get, sorted(kept)))
 
 
 def _short_names(names: Iterable[str]) -> dict[str, str]:

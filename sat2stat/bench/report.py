@@ -23,14 +23,14 @@ _SIGNATURE = "sat2stat report: {.name}"  # of a PDF; with its name, a renamed co
 _TITLE = "<title>Stationarity testers compared</title>"
 _MEDIANS = (
     "Medians, with bars between the quartiles. A bar ends in dots if its upper quartile was not "
-    "measured. A hollow mark above the limit means that too few runs were solved for a median."
+    "measured. A hollow mark in the grey band means that too few runs were solved for a median."
 )
 _CAPTIONS = {
-    "cactus": ("Cactus plot", "Correct answers, sorted by time. The grey dashes are the limit."),
+    "cactus": ("Cactus plot", "Correct answers, sorted by time."),
     "scatter": (
         "Pairwise times",
         "Each point is an instance that both testers ran. Below the diagonal, the tester on the "
-        "vertical axis was faster. Points beyond a dashed line were not solved by that tester.",
+        "vertical axis was faster. Points in a grey band were not solved by that tester.",
     ),
     "profile": (
         "Performance profile",

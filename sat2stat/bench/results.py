@@ -1,7 +1,7 @@
 """The results file: a header line, then one JSON line for each run.
 
 A `Journal` appends to it so that neither a second campaign nor a kill loses a run. A file never
-mixes two testers of one name, and never mixes versions or machines unnoticed.
+mixes a tester's versions, or machines, unnoticed.
 """
 
 import fcntl
@@ -30,6 +30,7 @@ FORMAT = "sat2stat-results"
 VERSION = 3
 """Version 1 had no plan in its header, and its runs ended with `detail`; those of version 2
 ended with `cpu_seconds`."""
+IMPORTS = ", imports "
 _LONGEST_HEADER, _LONGEST_LINE = 2**28, 2**20
 _MOST_BYTES = 2**31  # some five million runs
 
@@ -79,6 +80,11 @@ class Run:
 def hardware(machine: str) -> str:
     """A run's `machine` without the host's name."""
     return machine.partition(": ")[2] or machine
+
+
+def distinct(versions: set[str]) -> set[str]:
+    """A version that was recorded without its IMPORTS is taken for the one that has them."""
+    return versions - {"", *(text.partition(IMPORTS)[0] for text in versions if IMPORTS in text)}
 
 
 class PlannedInstance(NamedTuple):
@@ -228,8 +234,7 @@ class Journal:
             self._definitions[run.tester] = run.definition
             if run.version or not run.label:  # a run that died with its workers has no version
                 self._versions[run.tester].add(run.version)
-            if run.machine:
-                self._machines.add(run.machine)
+            self._machines |= {run.machine} - {""}
         stream.truncate()
         stream.seek(-1, os.SEEK_END)
         if stream.read(1) != b"\n":
@@ -237,19 +242,19 @@ class Journal:
 
     def admit(self, tester: str, definition: str, version: str = "", machine: str = "") -> None:
         """Refuse runs that would not compare with the earlier ones, or warn of them."""
+        known, change = self._versions[tester], ""
         if self._definitions.get(tester, definition) != definition:
-            raise InputError(
-                f"{self._path}: holds runs of an earlier {tester}; rename it or use another file"
-            )
-        known = self._versions[tester]
-        if version and version not in known and (earlier := sorted(known - {""})):
+            change = f"holds runs of an earlier {tester}"
+        elif len(distinct(known | {version})) > len(earlier := sorted(distinct(known))) > 0:
             change = f"holds runs of {tester} at {' and '.join(earlier)}, but it is now {version}"
-            if not self._mix_versions:
-                raise InputError(
-                    f"{self._path}: {change}; restore that version, rename the tester, use "
-                    "another file, or accept the mixture with --mix-versions"
-                )
-            self._warn(f"{change}; the report will name each")
+        if change and not self._mix_versions:
+            raise InputError(
+                f"{self._path}: {change}; restore that version, rename the tester, use "
+                "another file, or accept the mixture with --mix-versions"
+            )
+        if change:
+            self._warn(f"{change}; the report will name the mixture")
+        self._definitions[tester] = definition
         known.add(version)
         if machine and self._machines and machine not in self._machines and not self._has_warned:
             self._has_warned = True  # once, since a cluster may have many workers

@@ -28,10 +28,8 @@ from stationarity.problems import Problem
 from stationarity.problems.notions import Notion, Verdict
 from stationarity.problems.problem_file import problem_from_document
 
-_STARTUP_SECONDS = 5  # Python testers are timed from after their imports
-_NO_MEMORY = re.compile(
-    r"MemoryError|bad_alloc|out of memory|cannot allocate memory", re.IGNORECASE
-)
+_STARTUP_SECONDS = 120  # for a Python tester's imports, which are off the clock
+_NO_MEMORY = re.compile(r"(?i)MemoryError|bad_alloc|out of memory|cannot allocate memory")
 _ROUNDING = 10**6  # floating-point solvers keep a constraint to within its inverse
 _SOLUTION = "solution.sol"
 _ON_WORKER = Supervisors()  # these end when the worker does
@@ -92,7 +90,7 @@ def execute(job: RunJob, supervisors: Supervisors = _ON_WORKER) -> Run | None:
             command=tester.filled(tester.command, folder, **values),
             folder=folder,
             seconds=job.timeout,
-            startup=_STARTUP_SECONDS if tester.is_python else 0,
+            startup=max(_STARTUP_SECONDS, job.timeout) if tester.is_python else 0,
             memory=int(job.memory_mb * 2**20),
         )
         if ended is None:

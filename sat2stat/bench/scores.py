@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from sat2stat.bench.censored import Growth, Time, growth, quartiles
-from sat2stat.bench.results import Outcome, Plan, PlannedInstance, Run, read_results
+from sat2stat.bench.results import Outcome, Plan, PlannedInstance, Run, distinct, read_results
 from solvers.kernel.errors import InputError
 from stationarity.files.files import PathLike
 from stationarity.problems.notions import Verdict
@@ -292,7 +292,8 @@ class Scores:
         if old := ", ".join(sorted(t for t, total in self.cpu_seconds.items() if total is None)):
             notes.append(f"Versions, machine and CPU time are unknown for old runs of {old}.")
         for tester in self.testers:
-            if len({run.version for run in self.runs_of[tester]} - {""}) > 1:
+            versions = distinct({run.version for run in self.runs_of[tester]})
+            if len(versions) > 1 or len({run.definition for run in self.runs_of[tester]}) > 1:
                 notes.append(f"The runs of {tester} mix versions: {self.versions[tester]}.")
         if (count := len(set(self.machines) - {"unknown"})) > 1:
             notes.append(f"The runs come from {count} machines, so their times may not compare.")

@@ -22,18 +22,19 @@ from sat2stat.presentation.notation import latex_character
 LATEX_MARK = "% Written by sat2stat report."
 _FORMULA_STARTS = frozenset("=+-@")
 _SHOWN_ROWS, _UNSCROLLED_ROWS = 500, 20  # of a table on a page
-_LINES = 30  # of a LaTeX table, so that it fits a page with its caption
+_LINES = 36  # of a LaTeX table, so that it fits a page with its caption
 _TESTERS = 4  # the most columns of one table by family
-_LINE_LETTERS = 18  # about what a line of the first column holds
+_LINE_LETTERS, _WORD_LETTERS = 18, 10  # about what the first column holds in a line, and at least
 _LATEX = Template(r"""\begin{table}[tp]
 \caption{$caption}\label{tab:sat2stat-$label}
-\smallskip\centering\footnotesize\setlength{\tabcolsep}{3pt}
-\begin{tabular*}{\linewidth}{@{\extracolsep{\fill}}l$columns@{}}
-\hline\noalign{\smallskip}
+\smallskip\centering\footnotesize\setlength{\tabcolsep}{1.5pt}
+\def\rows{\hline\noalign{\smallskip}
 $header \\ \noalign{\smallskip}\hline\noalign{\smallskip}
 $body \\
-\noalign{\smallskip}\hline
-\end{tabular*}\par\smallskip
+\noalign{\smallskip}\hline}
+\def\fit#1{\sbox0{\begin{tabular}{@{}l$columns@{}}\rows\end{tabular}}\ifdim\wd0>\linewidth#1\fi}
+\fit\scriptsize\fit\tiny
+\begin{tabular*}{\linewidth}{@{\extracolsep{\fill}}l$columns@{}}\rows\end{tabular*}\par\smallskip
 \parbox{\linewidth}{\raggedright $note}
 \end{table}
 """)
@@ -71,7 +72,8 @@ def csv_files(scores: Scores) -> dict[str, str]:
 
 def shown(value: object) -> str:
     """A cell of a table for people."""
-    return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+    form = (".4f" if 0 < value < 0.001 else ".3f") if isinstance(value, float) else ""
+    return "-" if value is None else format(value, form)
 
 
 def text_table(rows: Sequence[Row]) -> list[str]:
@@ -120,16 +122,19 @@ def latex_families(scores: Scores) -> str:
     cells = {}
     for row in scores.families:
         alone = f"$^{{{row['alone']}}}$" if row["alone"] and len(scores.testers) > 1 else ""
-        cells[row["family"], row["tester"]] = f"{row['solved']}{alone} ({row['PAR-2']:.2f})"
+        par2 = format(row["PAR-2"], ".2g" if row["PAR-2"] < 0.1 else ".2f")
+        wrong = f"\\par\\textbf{{{row['wrong']} wrong}}" if row["wrong"] else ""
+        cells[row["family"], row["tester"]] = f"{row['solved']}{alone} ({par2}){wrong}"
     caption = (
         f"Instances solved in each family, with PAR-2 in {scores.unit} in parentheses. "
         "A superscript counts those that no other tester solved."
     )
     tables = []
     for testers in _even_parts([row["tester"] for row in scores.summary], _TESTERS):
-        header = ["Family", "Of", *(_box(name, 0.125, "raggedleft", "b") for name in testers)]
+        header = ["Family", "Of", *(_name(name, anchor="b") for name in testers)]
+        width = round(0.64 / len(testers), 2)
         rows = {
-            str(setting): [str(len(names)), *(cells[setting, tester] for tester in testers)]
+            str(setting): [str(len(names)), *(_box(cells[setting, t], width) for t in testers)]
             for setting, names in scores.settings.items()
         }
         tables.append((header, rows))
@@ -147,22 +152,25 @@ def _latex(
     machines = "; ".join(sorted({hardware(machine) for machine in scores.machines}))
     note = f"\\textbf{{{_escaped(scores.incomplete)}}} " if scores.incomplete else ""
     note += f"Time limit: {scores.timeout:g}~s. Machine: {_escaped(machines)}."
-    parts = [LATEX_MARK]
+    parts, width = [], 0.2 if versions else 0.24
     for header, rows in tables:
         letters = max(len(name) + len(versions.get(name, "")) // 4 for name in rows)
-        for names in _even_parts([*rows], max(1, _LINES // (1 + letters // _LINE_LETTERS))):
-            used = "; ".join(f"{name}: {versions[name]}" for name in names if name in versions)
-            lines = ([_box(name, 0.24, "raggedright", "t"), *rows[name]] for name in names)
-            part = _LATEX.substitute(
-                caption=caption,
-                label=label if len(parts) == 1 else f"{label}-{len(parts)}",
-                columns="r" * len(header[1:]),
-                header=" & ".join(header),
-                body=" \\\\\n".join(map(" & ".join, lines)),
-                note=f"{note} Versions: {_escaped(used)}." if used else note,
-            )
-            parts.append(part)
-    return "\n".join(parts)
+        most = max(1, _LINES // (2 + letters // _LINE_LETTERS))
+        parts += [(header, rows, names) for names in _even_parts([*rows], most)]
+    texts = [LATEX_MARK]
+    for number, (header, rows, names) in enumerate(parts, 1):
+        used = "; ".join(f"{name}: {versions[name]}" for name in names if name in versions)
+        lines = ([_name(name, width=width, ragged="right"), *rows[name]] for name in names)
+        text = _LATEX.substitute(
+            caption=f"Part {number} of {len(parts)}. {caption}" if parts[1:] else caption,
+            label=label if number == 1 else f"{label}-{number}",
+            columns="r" * len(header[1:]),
+            header=" & ".join(header),
+            body=" \\\\\n".join(map(" & ".join, lines)),
+            note=f"{note} Versions: {_escaped(used)}." if used else note,
+        )
+        texts.append(text)
+    return "\n".join(texts)
 
 
 def _even_parts(names: list[str], most: int) -> list[Any]:
@@ -170,16 +178,20 @@ def _even_parts(names: list[str], most: int) -> list[Any]:
     return np.array_split(np.array(names, object), math.ceil(len(names) / most))
 
 
-def _box(text: str, width: float, ragged: str, anchor: str) -> str:
-    return f"\\parbox[{anchor}]{{{width}\\linewidth}}{{\\{ragged}\\strut {_escaped(text)}\\strut}}"
+def _box(latex: str, width: float = 0.16, ragged: str = "left", anchor: str = "t") -> str:
+    return f"\\parbox[{anchor}]{{{width}\\linewidth}}{{\\ragged{ragged}\\strut {latex}\\strut}}"
+
+
+def _name(text: str, **box: Any) -> str:
+    return _box(_escaped(text), **box) if len(text) > _WORD_LETTERS else f"{{{_escaped(text)}}}"
 
 
 def _escaped(text: str) -> str:
     """Text that pdflatex prints as it is, and can break where a word is long."""
 
     def word(found: re.Match[str]) -> str:
-        joint = r"\allowbreak{}" if len(found[0]) > _LINE_LETTERS * 2 // 3 else ""
-        return joint.join(map(latex_character, found[0]))
+        joint = r"\allowbreak{}" if len(found[0]) > _WORD_LETTERS else ""
+        return joint.join(map(latex_character, found[0])).replace("[U+", f"[U+{joint}")
 
     return re.sub(r"\S+", word, " ".join(unicodedata.normalize("NFC", text).split()))
 

@@ -26,8 +26,10 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import sat2stat
+from reductions.validation.checkpoint import with_imports
 from sat2stat.bench.builtin import ALL_PEERS, BUILTIN, find_program, program_of
 from sat2stat.bench.child import PICKLED
+from sat2stat.bench.results import IMPORTS
 from sat2stat.exporters import FORMATS
 from solvers.engines import ENGINES
 from solvers.kernel.errors import InputError, import_extra, located
@@ -235,13 +237,17 @@ def version_of(tester: Tester, campaign: str) -> str:
         words = tester.filled(tester.command, folder)
         paths = [Path(tester.here(folder), name) for name in tester.needs]
         paths += [Path(word) for word in words[1:] if os.path.isabs(word) and os.path.isfile(word)]
+        scripts = {path: path.read_bytes() for path in paths if path.suffix == ".py"}
+        texts = {t for path, text in scripts.items() for t in with_imports([text], path.parent)}
+        beside = b"\0".join(sorted(texts - {*scripts.values()}))
+        imports = IMPORTS + hashlib.sha256(beside).hexdigest()[:12] if beside else ""
         if tester.command[0] != "{python}":
-            return f"digest {_digest([Path(shutil.which(words[0]) or words[0]), *paths])}"
-        if not tester.is_python and "-m" in words[:-1]:
+            paths.insert(0, Path(shutil.which(words[0]) or words[0]))
+        elif not tester.is_python and "-m" in words[:-1]:
             paths += _sources(words[words.index("-m") + 1])
         elif reference not in ("", PICKLED) and not reference.startswith("{here}"):
             paths += _sources(reference.partition(":")[0])
-        return f"digest {_digest(paths)}"
+        return f"digest {_digest(paths)}{imports}"
 
 
 def _builtin_version(name: str) -> str:

@@ -126,7 +126,8 @@ def _root(
     Start with `sat2stat validate --sample`. Each command has its own --help.
 
     Exit codes: 0 done; 1 a disagreement or an invalid certificate; 2 bad input or usage;
-    3 undecided within the limit; 130 interrupted.
+    3 undecided within the limit; 130 interrupted. `bench` and `report` exit with 0 even if a
+    tester is wrong.
     """
 
 

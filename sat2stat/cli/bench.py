@@ -20,14 +20,16 @@ def bench(
     memory: float = option("MB", "Memory for each run.", default=4096),
     jobs: int | None = console.JOBS,
     scheduler: str | None = console.SCHEDULER,
-    mix_versions: bool = flag("--mix-versions", "Resume although a tester's version changed."),
+    mix_versions: bool = flag("--mix-versions", "Resume although a tester has changed."),
 ) -> None:
     """Run testers on a suite. The same command resumes after any interruption."""
     from sat2stat.bench.campaign import run_campaign
 
     crashed: set[str] = set()
+    reached = ["no new runs"]
 
     def progress(run: Any, done: int, total: int) -> None:
+        reached[0] = f"{done} of {total} new runs"
         show(f"[{done}/{total}] {run.tester}: {run.outcome}")
         if run.outcome == "crashed" and run.tester not in crashed:
             crashed.add(run.tester)  # once is enough to stop a campaign with a broken tester
@@ -39,17 +41,14 @@ def bench(
         warnings.catch_warnings(action="always", category=UserWarning),
     ):
         warnings.showwarning = lambda message, *_, **__: console.warn(str(message))
-        counts = run_campaign(
-            suite,
-            testers,
-            output,
-            timeout=timeout,
-            memory_mb=memory,
-            jobs=jobs,
-            scheduler=scheduler,
-            mix_versions=mix_versions,
-            progress=progress,
-        )
+        common: Any = {"timeout": timeout, "memory_mb": memory, "jobs": jobs, "progress": progress}
+        try:
+            counts = run_campaign(
+                suite, testers, output, scheduler=scheduler, mix_versions=mix_versions, **common
+            )
+        except KeyboardInterrupt:
+            console.warn(f"{output}: interrupted after {reached[0]}; the same command resumes")
+            raise
     outcomes = "".join(f", {count} {outcome}" for outcome, count in sorted(counts.items()))
     say(f"{output}: {sum(counts.values())} new runs{outcomes}")
 
@@ -60,7 +59,7 @@ def report(
     by: str | None = option("OPTION", "Show times and answers against it, such as ratio."),
     cpu: bool = flag("--cpu", "Compare CPU time, not elapsed time."),
 ) -> None:
-    """Compare the testers of a campaign. Wrong answers come first."""
+    """Compare the testers of a campaign. Wrong answers come first; the exit code stays 0."""
     from sat2stat.bench.report import write_report
     from sat2stat.bench.tables import text_table
 

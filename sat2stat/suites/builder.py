@@ -19,9 +19,9 @@ from reductions.chain import chain_of
 from reductions.instance import reduce
 from reductions.sources.sat import SAT
 from sat2stat.manifest import Entry, SuiteWriter
-from sat2stat.suites.families import Offer
+from sat2stat.suites.families import Family, Offer
 from sat2stat.suites.options import question
-from sat2stat.suites.sources import Member, Origin
+from sat2stat.suites.sources import Member, Origin, build_entry
 from sat2stat.suites.thresholds import seconds_left
 from solvers.kernel.deadline import Deadline, OutOfTime
 from solvers.kernel.errors import InputError, LimitError, Sat2StatError, located
@@ -31,6 +31,8 @@ from stationarity.exact.decide import decide
 from stationarity.problems import Problem
 from stationarity.problems.notions import Verdict
 from stationarity.problems.problem_file import load_problem, problem_text
+
+_CHANGED = "the function has changed, or draws numbers that its seed does not fix"
 
 
 class _Task:
@@ -140,6 +142,21 @@ class SuiteBuilder:
     expects_oversized: bool = False
     """Whether a reduction that would pass a limit is left out with only a warning."""
 
+    def require_unchanged(self, name: str, family: Family) -> None:
+        """Rebuild a user's smallest instance, since a request may share none with the suite."""
+        known = [e for e in self.suite.entries.values() if e.family == name and e.seed is not None]
+        if family.known_by == "user" and known:
+            old, deadline = min(known, key=lambda e: e.size), Deadline(self.timeout or None)
+            build, asked = partial(build_entry, family, old), question(old.notion, old.eps)
+            task = _Task(Member(name, old, build, asked=asked), None, {})
+            with located(f"{name} of size {old.size}, seed {old.seed}"):
+                try:
+                    enforce(partial(task.build, deadline), deadline)
+                except OutOfTime:
+                    self.skipped(OutOfTime(f"{name}: time ran out to check that it is unchanged"))
+                if task.entry.sha256 != old.sha256:
+                    raise InputError(f"{_CHANGED}; use another folder")
+
     def add(self, origin: Origin) -> None:
         members: Iterator[Member] = iter(())
         with self.skipping(origin.name):
@@ -164,10 +181,7 @@ class SuiteBuilder:
             built = enforce(partial(task.build, deadline), deadline)
             known = self.suite.made_like(task.entry) if is_offer else None
             if known and known.sha256 != task.entry.sha256:
-                raise InputError(
-                    "the suite holds another problem for these arguments, so the function has "
-                    "changed or draws numbers that its seed does not fix; use another folder"
-                )
+                raise InputError(f"{_CHANGED}; use another folder")
             text = built
         if text is None:
             return None

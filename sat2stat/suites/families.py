@@ -211,11 +211,13 @@ def own_family(
 
     @wraps(function)
     def build(size: int, seed: int, **chosen: Any) -> Offer:
-        keywords = {key: restored(value) for key, value in chosen.items() if key in given}
+        usual = [pair for pair in family.defaults.items() if pair[0] not in given]
+        keywords = {key: restored(v) for key, v in chosen.items() if (key, v) not in usual}
         with script.running() if script else nullcontext(), blamed():
             return _offer(function(size, seed, **keywords))
 
-    return name, Family(build, (2, 4, 8), lambda *_, **__: 0, options, known_by="user")
+    family = Family(build, (2, 4, 8), lambda *_, **__: 0, options, known_by="user")
+    return name, family
 
 
 def _keywords(function: Any, given: Collection[str], reserved: Collection[str]) -> tuple[str, ...]:

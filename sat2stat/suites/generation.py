@@ -160,6 +160,8 @@ def generate(
     with open_suite(folder) as suite:
         _fill_in_defaults(suite)
         builder = SuiteBuilder(suite, timeout, skipped, progress, expects_oversized=to == "all")
+        for name, family in families.items():
+            builder.require_unchanged(name, family)
         if hardness is None or not request.seeds:
             suite.note(command(words.values(), spelled, timeout))
             for origin in origins:

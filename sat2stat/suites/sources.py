@@ -112,7 +112,7 @@ class Request:
                 entry = replace(_BLANK, family=name, size=size, seed=seed, options=options)
                 shown = "".join(f", {key} {value}" for key, value in chosen.items())
                 label = f"{name} of size {size}{shown}, seed {seed}"
-                build = partial(_build, family, entry)
+                build = partial(build_entry, family, entry)
                 yield Member(label, entry, build, family.has_solution(seed), family.known_by)
 
         takes = {"sizes", *family.options, *(["seeds"] if family.is_seeded else [])}
@@ -190,7 +190,7 @@ def is_recipe(name: Any) -> bool:
     return name in RECIPES
 
 
-def _build(family: Family, entry: Entry, deadline: Deadline) -> Any:
+def build_entry(family: Family, entry: Entry, deadline: Deadline) -> Any:
     limit = {"deadline": deadline} if family.searches else {}
     return family.build(entry.size, entry.seed, **entry.options, **limit)
 

@@ -53,7 +53,7 @@ class Supervisors:
     ) -> Ending | None:
         """Run it in `folder`, where STDOUT and STDERR get its output. None if the run was lost.
 
-        `startup` seconds are granted on top, until the command creates the file STARTED.
+        With `startup`, the clock starts when it creates the file STARTED, within so many seconds.
         """
         with self._lock:
             if self._closed:
@@ -124,7 +124,7 @@ def _supervise(
         except (OSError, ValueError) as error:
             return Ending(f"cannot start: {error}")
     stop, peak, pause = None, 0, 0.001
-    next_look, due = started + _POLL_SECONDS, started + startup + seconds
+    next_look, due = started + _POLL_SECONDS, started + (startup or seconds)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         if select.select([sys.stdin], [], [], pause)[0]:
             _kill_all(process.pid)
@@ -140,11 +140,12 @@ def _supervise(
             elif sum(_size(path) for path in outputs) > OUTPUT_BYTES:
                 stop = "it printed without end"
         if startup and os.path.exists(os.path.join(folder, STARTED)):
-            startup, due = 0, min(due, now + seconds + _ANSWER_SECONDS)
-        stop = stop or ("time" if now > due else None)
+            startup, started, due = 0, now, now + seconds + _ANSWER_SECONDS
+        if now > due and not stop:
+            stop = f"it was still loading after {startup:g} s" if startup else "time"
         if stop:
             break
-    elapsed = time.perf_counter() - started
+    elapsed = 0 if startup else time.perf_counter() - started
     _kill_all(process.pid)
     has_ended, status, usage = ended
     process.returncode = os.waitstatus_to_exitcode(status) if has_ended else -signal.SIGKILL

@@ -37,7 +37,7 @@ class UserCodeError(InputError):
 
 def _is_users(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-    return not (is_installed or file.startswith(_LIBRARIES))
+    return not (is_installed or file.startswith(_LIBRARIES) or file.endswith((".pyx", ".pxd")))
 
 
 def users_line(error: BaseException, *, or_any: bool = False) -> str:

@@ -1,10 +1,12 @@
 """What results record about versions, machines and plans, and what reports make of it."""
 
 import csv
+import re
 import shutil
 import subprocess
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -50,6 +52,28 @@ def test_a_resume_refuses_another_version(how, tmp_path):
     with pytest.warns(UserWarning, match="mine at"):
         assert bench(toml("1.10"), mix_versions=True) == {"unknown": 1}
     assert "mine mix versions" in sat2stat.write_report("r.jsonl").caveats[0]
+
+
+@pytest.mark.parametrize("how", ['callable = "mine.py:test"', 'command = "{python} mine.py"'])
+def test_a_resume_notices_edited_code_and_may_mix_it(how):
+    toml, results = f"[testers.mine]\n{how}", Path("r.jsonl")
+    Path("mine.py").write_text("def test(problem):\n    import helper")
+    Path("helper.py").write_text("import deeper")
+    Path("deeper.py").touch()
+    grow(1)
+    bench(toml)
+    results.write_text(re.sub(r", imports \w+", "", results.read_text()))  # as 0.2 wrote it
+    grow(2)
+    bench(toml)
+    assert not sat2stat.write_report(results).caveats
+    for seeds, name in enumerate(["deeper.py", "mine.py"], 3):
+        Path(name).write_text(Path(name).read_text() + "\nedited = True")
+        with pytest.raises(sat2stat.InputError, match="--mix-versions"):
+            bench(toml)
+        grow(seeds)
+        with pytest.warns(UserWarning, match="mixture"):
+            assert sum(bench(toml, mix_versions=True).values()) == 1
+        assert "mine mix versions" in sat2stat.write_report(results).caveats[0]
 
 
 def test_a_resume_names_another_machine():
@@ -165,12 +189,21 @@ def test_a_run_with_a_repeated_key_is_refused():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_tables_compile(awkward):
+@pytest.mark.parametrize("options", ["", "twocolumn", "twocolumn,12pt"])
+def test_the_tables_compile(awkward, options):
+    outcomes = {"enumerate": Outcome.WRONG, "yices-unit": Outcome.TIMEOUT, "z": Outcome.CORRECT}
+    with Journal("wide.jsonl", 60, 100) as journal:
+        for i, (name, outcome) in product(range(120), outcomes.items()):
+            run = Run(str(i), "pigeonhole", 3, name, "", outcome, "stationary", False, 0.004, 1, "")
+            journal.append(replace(run, cpu_seconds=60))
+    sat2stat.write_report("wide.jsonl", "wide")
+    inputs = r"\input{out/table}\input{out/families}\input{wide/table}\input{wide/families}"
     Path("paper.tex").write_text(
-        r"\documentclass{article}\begin{document}\input{out/table}\input{out/families}\end{document}"
+        rf"\documentclass[{options}]{{article}}\begin{{document}}{inputs}\end{{document}}"
     )
     log = subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "paper.tex"])
     assert b"Overfull" not in log
+    assert b"too large" not in log
 
 
 @pytest.mark.parametrize(

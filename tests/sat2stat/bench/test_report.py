@@ -138,3 +138,39 @@ def test_options_stay_text_and_hide_no_column():
     assert "<b>" not in page
     assert "<i>%" not in page
     assert "$x^&" not in Path("out/families.tex").read_text() + Path("out/table.tex").read_text()
+
+
+@pytest.fixture
+def hasty():
+    """Five testers of 4 ms, of which one is wrong once."""
+    return write(
+        made(str(n), tester, 0.004, "wrong" if (tester, n) == ("a", 5) else "correct", n)
+        for tester in "abcde"
+        for n in (3, 5, 7)
+    )
+
+
+def test_the_table_by_family_shows_wrong_answers_small_times_and_its_parts(hasty):
+    sat2stat.write_report(hasty, "out")
+    text = Path("out/families.tex").read_text()
+    assert text.count("wrong") == text.count(r"2 (6.67)\par\textbf{1 wrong}") == 1
+    assert text.count("3 (0.004)") == 5
+    assert text.count("Part 1 of 2.") == text.count("Part 2 of 2.") == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*earlier runs")
+def test_plots_put_no_time_on_what_has_none(hasty):
+    plots = figures.Plots(sat2stat.write_report(hasty))
+    figure = plots.figure("scaling", ["f"])
+    assert figure.get_figwidth() < 3.6
+    (axes,) = figure.axes
+    assert [*axes.get_xticks()] == [3, 5, 7]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["0.01", "0.001", "none"]
+    (axes,) = plots.figure("scatter", ["b vs a"]).axes
+    (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
+    assert crosses.get_xydata() == pytest.approx(
+        np.array([[np.log10(0.004), axes.get_yticks()[-1]]])
+    )
+    write([made("9", "b", 10, "timeout", 9)])
+    (axes,) = figures.Plots(sat2stat.write_report(hasty)).figure("cactus", [""]).axes
+    assert axes.get_yticklabels()[0].get_text() == "10"

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import sat2stat
-from sat2stat.bench import testers
+from sat2stat.bench import runs, testers
 from sat2stat.bench.results import read_results
 from tests.support import COMMAND, ENVIRONMENT, ROOT, heed_ctrl_c, run
 
@@ -102,6 +102,42 @@ def test_python_testers_and_hindsight():
     assert scores.table[0] == ("file", 1, 0, 0, 0, 0, 0, 0, 120)
 
 
+def test_loading_is_off_the_clock_and_has_its_own_limit(one_instance, monkeypatch):
+    Path("slow.py").write_text(
+        "import os, time\ntime.sleep(3)\ndef idle(p): ...\ndef quits(p): os._exit(0)"
+    )
+    counts = sat2stat.run_campaign("suite", "slow.py:idle,slow.py:quits", "r.jsonl", timeout=2)
+    assert counts == {"unknown": 1, "crashed": 1}
+    monkeypatch.setattr(runs, "_STARTUP_SECONDS", 1)
+    sat2stat.run_campaign("suite", "slow.py:idle", "s.jsonl", timeout=0.5)
+    (result,) = read_results("s.jsonl")[1]
+    assert (result.outcome, result.detail) == ("crashed", "it was still loading after 1 s")
+
+
+def test_what_a_function_returns_or_raises_is_explained(one_instance):
+    bodies = {
+        "raises": ("1 / 0", ": mine.py, line 1: ZeroDivisionError"),
+        "quits": ("__import__('sys').exit(0)", ": mine.py, line 2: SystemExit"),
+        "true": ("True", "returned True; return 'stationary', 'not-stationary'"),
+        "spaced": ("'not stationary'", "'not stationary'; return 'stationary', 'not-stationary'"),
+        "pair": ("'not-stationary', [1, -1]", ""),
+        "texts": ("'1/2', '-1'", ""),
+    }
+    Path("mine.py").write_text("".join(f"def {n}(p): return {b[0]}\n" for n, b in bodies.items()))
+    sat2stat.run_campaign("suite", [f"mine.py:{name}" for name in bodies], "r.jsonl")
+    results = {result.tester: result for result in read_results("r.jsonl")[1]}
+    for name, (_, detail) in bodies.items():
+        assert detail in results[name].detail
+        assert results[name].proved == (not detail)
+
+
+def test_wrong_answers_leave_the_exit_code_as_the_help_says(one_instance):
+    write_testers({"lies": "print('s STATIONARY')"})
+    assert run("bench", "suite", "--testers", "testers.toml", "-o", "r.jsonl").returncode == 0
+    assert run("report", "r.jsonl").returncode == 0
+    assert "exit with 0 even if a tester is wrong" in " ".join(run("--help").stdout.split())
+
+
 def test_three_commands():
     assert run("generate", "near-tie", "--sizes", 2, "-o", "suite").returncode == 0
     assert run("generate", "planted", "--sizes", 5, "--seeds", 1, "-o", "suite").returncode == 0
@@ -139,12 +175,15 @@ print("s NOT-STATIONARY")"""
     with subprocess.Popen(
         [*COMMAND, *command],
         env=ENVIRONMENT,
+        stderr=subprocess.PIPE,
         preexec_fn=heed_ctrl_c,  # noqa: PLW1509
     ) as process:
         until(lambda: lines_in(log) == 5)
         assert "another campaign" in run(*command).stderr
         process.send_signal(stop)
         assert process.wait(60) == (130 if stop == signal.SIGINT else -9)
+        hint = b"interrupted after 4 of 10 new runs; the same command resumes"
+        assert (hint in process.stderr.read()) == (stop == signal.SIGINT)
     until(lambda: not running_from(tmp_path))
     gate.touch()
     with open("r.jsonl", "a") as stream:

@@ -178,3 +178,18 @@ def test_older_results_gain_seeds_and_answers_when_they_are_resumed():
     after = read_results("runs.jsonl")[1]
     assert [run.seconds for run in after[:-2]] == [run.seconds for run in before]
     assert {(run.seed, run.answer) for run in after} == {(0, "stationary"), (1, "not-stationary")}
+
+
+def test_an_edited_family_is_refused_at_a_new_size_too():
+    sat2stat.generate("mine.py:tilted", "suite", sizes=2, seeds=[1], tilt=Fraction(1, 3), eps=1)
+    assert len(before := sat2stat.generate("mine.py:tilted", "suite", sizes=3, seeds=1)) == 2
+    Path("mine.py").write_text(MINE.replace("abs(x).sum() +", "2 * abs(x).sum() +"))
+    with pytest.raises(sat2stat.InputError, match=r"tilted of size 2, seed 1: .* has changed"):
+        sat2stat.generate("mine.py:tilted", "suite", sizes=4)
+    assert read_manifest("suite") == before
+
+
+def test_an_error_in_compiled_code_names_the_users_line():
+    Path("f.py").write_text("import numpy\ndef f(n, s): numpy.random.default_rng(s).integers(5, 1)")
+    with pytest.raises(sat2stat.InputError, match=r"f\.py, line 2: ValueError"):
+        sat2stat.generate("f.py:f", "suite", sizes=1, seeds=1)
