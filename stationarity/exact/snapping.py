@@ -222,7 +222,8 @@ class _ActiveSet:
                     if (far := approximate(self.distance(exact))) > 1:
                         raise InputError(f"the exact point is {far:.3g} tolerances away; {_FAR}")
                     return exact
-            if x == (x := _rounded(found)):
+            previous, x = x, _rounded(found)
+            if x == previous:
                 break
         raise InputError(
             "no rational point was found that the answer stands for: the solution or a slope there "
