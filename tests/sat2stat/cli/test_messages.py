@@ -72,7 +72,7 @@ def write_runs(testers):
 def test_five_testers_share_two_labelled_tables():
     write_runs("ABCDE")
     tables = latex_families(sat2stat.write_report("runs.jsonl")).split(r"\begin{table}")[1:]
-    assert [re.findall(r"strut (\w)\\", table) for table in tables] == [[*"ABC"], [*"DE"]]
+    assert [re.findall(r"& \{(\w)\}", table) for table in tables] == [[*"ABC"], [*"DE"]]
     labels = [re.search(r"label\{(.*)\}", table)[1] for table in tables]
     assert labels == ["tab:sat2stat-families", "tab:sat2stat-families-2"]
 

@@ -64,7 +64,7 @@ def test_generate_resumes_after_a_kill(kill, monkeypatch):
     with open(Path("killed", suite.PROGRESS), "a") as stream:
         stream.write('{"entry": {"na')
     sat2stat.generate("ksat", "whole", sizes=[4], seeds=46)
-    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, builder, "decide")
+    built, decided = spy(monkeypatch, sources, "build_entry"), spy(monkeypatch, builder, "decide")
     sat2stat.generate("ksat", "killed", sizes=[4], seeds=46)
     assert (len(built), len(decided)) == (3, 3)
     assert contents("killed") == contents("whole")
@@ -151,7 +151,7 @@ def test_a_suite_is_tested_with_its_own_questions():
 def test_generate_resumes_from_stored_progress(monkeypatch):
     """Its manifest lists nothing yet, and one answer was sought in vain for a second."""
     shutil.copytree(DATA / "stored" / "unfinished-2", "suite")
-    built, decided = spy(monkeypatch, sources, "_build"), spy(monkeypatch, builder, "decide")
+    built, decided = spy(monkeypatch, sources, "build_entry"), spy(monkeypatch, builder, "decide")
     entries = sat2stat.generate("ksat", "suite", sizes=[4, 400], seeds=1, timeout=1)
     assert [(e.size, e.known_by) for e in entries] == [(4, "certificate"), (400, "not-yet")]
     assert (built, decided, Path("suite", suite.PROGRESS).exists()) == ([], [], False)
