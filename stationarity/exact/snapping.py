@@ -135,11 +135,16 @@ class _ActiveSet:
                 self.equations.append(form)
             elif excess > 0:
                 raise InputError(f"the answer violates {name} by {approximate(excess):.3g}; {_FAR}")
+        active = self.equations.copy()
         for symbol in sorted(self.piece.keys() - self.operations.keys()):
+            # A constraint may hold the node: the steep side of a pair stays 0 and meets no other.
+            held = [plus({symbol: ONE}, -1 / row[symbol], row) for row in active if symbol in row]
             for arm in arms(self.graph.nodes[symbol]):
-                gap = plus(self.piece[symbol], -ONE, arm)
-                if gap and dot(gap, values) <= self.reach(substituted(gap, gradients)):
-                    self.equations.append(gap)
+                gaps = [plus(value, -ONE, arm) for value in (self.piece[symbol], *held)]
+                if gaps[0] and all(
+                    abs(dot(gap, values)) <= self.reach(substituted(gap, gradients)) for gap in gaps
+                ):
+                    self.equations.append(gaps[0])
         span = Span()
         self.basis = [form for form in self.equations if span.add(substituted(form, gradients))]
 
@@ -225,11 +230,24 @@ class _ActiveSet:
             previous, x = x, _rounded(found)
             if x == previous:
                 break
+        if found is not None and self.distance(found) <= _MARGIN:
+            self.refuse_a_miss(found)
         raise InputError(
             "no rational point was found that the answer stands for: the solution or a slope there "
             "is irrational or undefined, or the constraints and kinks near it do not meet; change "
             f"the tolerance, {_OR_CERTIFY}"
         )
+
+    def refuse_a_miss(self, x: Form) -> None:
+        """Raise if x solves the independent equations, but not those that depend on them."""
+        values = self.jets(x, self.piece)[0]
+        miss = max([ZERO, *(abs(dot(form, values)) for form in self.equations)])
+        if miss and not any(dot(form, values) for form in self.basis):
+            raise InputError(
+                "the constraints and kinks near the answer do not meet: they miss by "
+                f"{approximate(miss):.1g}; if that is rounding, round the data to the decimals "
+                "that you mean or compute them as Fractions; if not, lower the tolerance"
+            )
 
     def keeps_falling(self, x: Form, d: Form, slope: Q) -> bool:
         """Whether the slope along d is too steep for curvature to undo within some tolerances."""

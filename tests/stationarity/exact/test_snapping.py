@@ -126,6 +126,28 @@ def test_kinks_of_the_objective_are_met_too():
     assert verdict(problem)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_steep_side_does_not_make_its_pair_biactive(order):
+    x, y = variables(2)
+    pair = minimum(*[1000 * x, y][::order]) == 0
+    problem = snap(x + (y - 0.002) ** 2, [1e-12, 0.002], constraints=[pair])
+    assert problem.point == (0, F(1, 500))
+    assert verdict(problem)
+
+
+def test_a_degenerate_point_that_rounding_splits_is_refused_by_name():
+    def corner(a, b):
+        x, y = variables(2)
+        rows = [minimum(x - a, y - b) == 0, x + y >= a + b]
+        return snap(x + y, [float(a), float(b)], constraints=rows)
+
+    a, b = 2**0.5, 2**0.5 / 64
+    assert a + b != F(a) + F(b)
+    with pytest.raises(InputError, match=r"miss by \de-1[67]; if that is rounding.*Fractions"):
+        corner(a, b)
+    assert corner(F(a), F(b)).point == (a, b)
+
+
 def test_an_answer_far_from_stationary_keeps_its_descent():
     x, y = variables(2)
     problem = snap((x - 1) ** 2 + y, [0.4142135, 1e-9], constraints=[minimum(x, y) == 0])
