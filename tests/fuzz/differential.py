@@ -20,7 +20,7 @@ from sat2stat.referee import check as referee
 from solvers.engines.search import ROUTES
 from stationarity.problems.problem_file import problem_text
 
-REFEREED_RAYS = 4  # steps; beyond them the plain checker can take seconds over one proof
+REFEREED_RAYS = 3  # steps; beyond them one proof can have a million rays, too many for check.py
 ROUTES_PER_CASE = 3  # each alone; most routes do not apply to most functions
 
 
