@@ -35,6 +35,8 @@ from solvers.kernel.rational import ONE, ZERO, Q
 
 _GRID = 720720  # every denominator up to 16 divides it
 _TIGHT = 1e-12  # a ray this near a plane, for their sizes, is taken to lie on it
+_MINOR = 0.05  # of the largest multiplier on a conditional row
+_PRUNING_TRIES, _PRUNING_REWARD = 4, 3  # pruning is dropped once it mostly fails
 _NOISE = 1e-11  # a multiplier below this is the LP's rounding; columns are scaled to about 1
 _GRID_SLACK = 1e-2  # of a grid step; a guess further off is not worth the exact check
 _ROUNDINGS = (1, 12, 840, 2**20, 2**50)  # of a direction: signs, small fractions, all the digits
@@ -71,15 +73,30 @@ class RowSystem:
         target[0] = 1
         self._program = ConeProgram(self._columns, (self.conditions != 0).tolist(), target)
         self._support: list[int] = []
+        self._pruning_score = _PRUNING_TRIES
 
     def refute(self, active: Mask) -> Weights | None:
         """Exact multipliers that contradict the active rows, if floating point leads to any."""
         guess = self._program.solve(active, self._deadline)
+        guess = None if guess is None else self._pruned(active, guess)
         self._support = [] if guess is None else np.flatnonzero(active & (guess > _NOISE)).tolist()
         if guess is None or not self._support:
             return None
         weights = self._on_grid(guess[self._support]) or self._on_support()
         return None if weights is None else self._named(weights)
+
+    def _pruned(self, active: Mask, guess: Floats) -> Floats:
+        """The least weight often takes a little of many conditional rows that it can do without.
+
+        Leaving them out shortens the lemma, which MPECs with many pairs depend on.
+        """
+        is_conditional = self.conditions != 0
+        is_minor = is_conditional & (guess < _MINOR * guess[is_conditional].max(initial=0))
+        if self._pruning_score <= 0 or not (guess[is_minor] > _NOISE).any():
+            return guess
+        shorter = self._program.solve(active & ~is_minor, self._deadline)
+        self._pruning_score += -1 if shorter is None else _PRUNING_REWARD
+        return guess if shorter is None else shorter
 
     def descent(self) -> Form | None:
         """After `refute` fails: a checked descent direction, if floating point leads to one."""
