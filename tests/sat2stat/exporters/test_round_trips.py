@@ -1,6 +1,7 @@
 """Other tools' real answers, to our exports and to the formula."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -157,12 +158,10 @@ def test_the_box_is_large_enough_or_refused():
         sat2stat.export(slighter, "n.onnx", force=True)
 
 
-@pytest.mark.parametrize(("suffix", "text"), [("lp", "0.1 d0"), ("mps", "1.000000000000e-01")])
+@pytest.mark.parametrize(("suffix", "text"), [("lp", r"0\.1 d0"), ("mps", r"1\.0{12}e-0?1\b")])
 def test_a_tenth_is_written(suffix, text):
-    assert (
-        text
-        in sat2stat.export(sat2stat.AbsLinear(["0.1"], [1], [[1]]), f"p.{suffix}")[0].read_text()
-    )
+    (path,) = sat2stat.export(sat2stat.AbsLinear(["0.1"], [1], [[1]]), f"p.{suffix}")
+    assert re.search(text, path.read_text())
 
 
 def test_exports_cost_what_is_used():

@@ -32,17 +32,25 @@ def scales(base):
 
 
 @pytest.mark.parametrize("name", ["p.lp", "p.mps"])
-def test_milp_solvers_at_any_scale(name):
+def test_highs_at_any_scale(name):
     for descends, problem in scales(10):
         sat2stat.export(problem, name)
         highs = highspy.Highs()
         highs.silent()
         assert highs.readModel(name) == highspy.HighsStatus.kOk
         highs.run()
+        assert (highs.getObjectiveValue() < -1e-5) == descends
+
+
+@pytest.mark.skipif(not hasattr(pulp, "PULP_CBC_CMD"), reason="PuLP 4 comes without CBC")
+@pytest.mark.parametrize("name", ["p.lp", "p.mps"])
+def test_cbc_at_any_scale(name):
+    for descends, problem in scales(10):
+        sat2stat.export(problem, name)
         cbc = [pulp.PULP_CBC_CMD.pulp_cbc_path, name, "solve", "solu", "solution"]
         subprocess.run(cbc, capture_output=True, check=True)
         least = float(re.search(r"objective value (\S+)", Path("solution").read_text())[1])
-        assert (highs.getObjectiveValue() < -1e-5) == (least < -1e-5) == descends
+        assert (least < -1e-5) == descends
 
 
 def test_z3_at_any_scale():
